@@ -1,0 +1,56 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "QueryEngine/Codegen/SqlValues/SqlValue.h"
+#include "QueryEngine/Plan/Expr.h"
+
+namespace kiln {
+
+/// What code for one row can ask of the kernel that it is part of.
+class ValueContext {
+ public:
+  virtual ~ValueContext() = default;
+
+  virtual Emitter& emitter() = 0;
+
+  /// A constant that is passed as an argument, and so is no part of the kernel's code. For a float
+  /// type, `bits` is its bit pattern. Usable anywhere in the kernel.
+  virtual Value argument(IrType type, Int128 bits) = 0;
+  /// The address of a read-only copy of `bytes` in `DeviceMemory`. Usable anywhere in the kernel.
+  virtual Value constantBytes(std::string_view bytes) = 0;
+
+  /// Room for a string of `length` (kI32) bytes, which lasts as long as the query.
+  virtual Value allocateBytes(const Value& length) = 0;
+
+  /// Where `condition` holds, fails the query with an `ExecutionError` and abandons the row, so
+  /// code after this may assume that it does not. A "{}" in `message` stands for `culprit`.
+  virtual void raiseIf(const Bool& condition, std::string message,
+                       const SqlValue* culprit = nullptr) = 0;
+  /// Emits `body`, but what it raises jumps to `onError` instead of failing the query.
+  virtual void catchErrors(Label onError, FunctionRef<void()> body) = 0;
+
+  /// Abandons the row if the query was stopped. For loops that can run for a millisecond.
+  virtual void poll() = 0;
+
+  /// Reads one row (an unsigned integer, in range) of a column. Strings stay coded if they are.
+  virtual SqlValue load(const ColumnPtr& column, const Value& row) = 0;
+
+  /// The value of `function` for a coded string that is not NULL. It is generated into another
+  /// kernel, with a context of its own, which runs first and calls it for each entry of the
+  /// dictionary, as a plain string. What it raises fails the query only if a row gets here with
+  /// that entry. It may use nothing of this kernel.
+  virtual SqlValue perEntry(const SqlValue& coded,
+                            FunctionRef<SqlValue(ValueContext&, const SqlValue&)> function) = 0;
+
+  /// The value of `expr`, whose only column has the value `coded`, from the query's
+  /// `DictionaryEvaluator`.
+  /// @throws UnsupportedError  There is none, or it refuses.
+  virtual SqlValue evaluateExternally(const Expr& expr, const SqlValue& coded) = 0;
+
+  /// Whether the calendar of TIMESTAMPTZ values is UTC's.
+  virtual bool timeZoneIsUtc() const = 0;
+};
+
+}  // namespace kiln

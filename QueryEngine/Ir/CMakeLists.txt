@@ -1,0 +1,1 @@
+kiln_layer(kiln_ir INTO kiln USES kiln_llvm)

@@ -1,0 +1,1 @@
+kiln_layer(kiln_optimizer INTO kiln)

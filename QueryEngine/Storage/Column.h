@@ -1,0 +1,91 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "QueryEngine/Device/Device.h"
+#include "Shared/Scalar.h"
+
+namespace kiln {
+
+/// How a whole column lies in memory. What is stored for a NULL row is 0, or the empty string.
+struct Encoding {
+  enum class Kind : uint8_t {
+    Integer,     ///< value = base + step * stored, with `stored` unsigned (modulo 2^128).
+    Floating,    ///< IEEE 754, as they are.
+    Dictionary,  ///< Unsigned positions in `Column::dictionary()`.
+    Flat,        ///< rows + 1 unsigned offsets into the bytes of the strings.
+  };
+  Kind kind = Kind::Integer;
+  int width = 1;    ///< Bytes of each stored value: 1, 2, 4, 8 or 16.
+  Int128 base = 0;  ///< 0 wherever that costs no width, which saves kernels an addition.
+  Int128 step = 1;  ///< 1 unless a common divisor saves width.
+};
+
+/// Everything here is exact, and so may serve as a proof, except `distinct`.
+struct ColumnStatistics {
+  uint64_t nulls = 0;
+  /// Of the values that are not NULL ({0, 0} if there are none); of the codes for a dictionary.
+  Range range;
+  /// Of the finite values of a floating column.
+  double floatMin = 0;
+  double floatMax = 0;
+  /// Values other than NULL, estimated to a few percent.
+  double distinct = 0;
+  /// Integers or codes that never decrease, with no NULL.
+  bool sorted = false;
+  /// No NULL, and the value in row i is range.min + i.
+  bool sequential = false;
+  /// Of strings: the longest, and the sum over all rows.
+  uint64_t maxBytes = 0;
+  uint64_t totalBytes = 0;
+  /// Of strings: no byte is above 127.
+  bool ascii = false;
+};
+
+/// A column's arrays on one device.
+struct ColumnArrays {
+  DeviceMemory values;
+  DeviceMemory validity;  ///< Bit i is set unless row i is NULL. Empty when no row is.
+  DeviceMemory bytes;     ///< Of a flat column.
+};
+
+/// One version of a column: immutable, thread-safe, and derived from a table's segments.
+class Column {
+ public:
+  virtual ~Column() = default;
+
+  virtual const Type& type() const = 0;
+  virtual uint64_t rows() const = 0;
+  virtual const Encoding& encoding() const = 0;
+  virtual const ColumnStatistics& statistics() const = 0;
+
+  /// Of a dictionary column: a flat column of its distinct strings, sorted as unsigned bytes. It
+  /// has at least one entry, and no NULL.
+  virtual std::shared_ptr<const Column> dictionary() const = 0;
+
+  /// Decodes one row on the host.
+  virtual Scalar at(uint64_t row) const = 0;
+
+  /// Whether it is proved that no value but NULL repeats. Worked out when first asked.
+  virtual bool isUnique() const = 0;
+
+  /// The arrays, copied to the device when first asked for.
+  virtual ColumnArrays arraysOn(ComputeDevice& device, const StopToken& stop) const = 0;
+
+  /// Whether this is a sorted, unique Integer column of under 2^32 rows, not sequential, whose
+  /// range spans at most 64 times its rows.
+  virtual bool hasRankIndex() const = 0;
+
+  /// Finds a value's row without a search. With k = value - range.min, bit k % 32 of the 64-bit
+  /// word k / 32 says whether it occurs, and the high half counts the rows of all earlier words.
+  virtual DeviceMemory rankIndexOn(ComputeDevice& device, const StopToken& stop) const = 0;
+};
+
+using ColumnPtr = std::shared_ptr<const Column>;
+
+/// Encodes a few values, as loading them would.
+ColumnPtr makeColumn(const Type& type, const std::vector<Scalar>& values);
+
+}  // namespace kiln

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "Shared/StopToken.h"
+#include "Shared/Type.h"
+#include "kiln/ArrowAbi.h"
+
+namespace kiln {
+
+/// Where a table's rows come from. They are split into parts that can be read independently; the
+/// table is the parts in order, and every read of a part gives the same rows in the same order.
+class ColumnSource {
+ public:
+  virtual ~ColumnSource() = default;
+
+  virtual const std::vector<Field>& schema() const = 0;
+  virtual size_t parts() const = 0;
+  /// The number of rows, if it is known without reading them.
+  virtual std::optional<uint64_t> rows() const = 0;
+  /// Whether several threads may each read a part at once.
+  virtual bool concurrent() const = 0;
+
+  /// Opens a stream of struct arrays that hold `fields` (at least one) of one part, in that order.
+  /// @throws InputError  The data is missing or damaged. The stream may report the same later.
+  virtual Owned<ArrowArrayStream> read(size_t part, std::span<const size_t> fields,
+                                       const StopToken& stop) = 0;
+};
+
+}  // namespace kiln

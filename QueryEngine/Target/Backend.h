@@ -1,0 +1,41 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "QueryEngine/Device/Device.h"
+#include "QueryEngine/Ir/IrModule.h"
+
+namespace kiln {
+
+/// Turns IR into machine code for one architecture: links the runtime's bitcode, optimises, and
+/// emits. Thread-safe; calls compile in parallel.
+///
+/// A module arrives without a triple or data layout. Its entry is its only external function, with
+/// the calling convention that `CpuWorker` describes.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  /// The optimised IR as text.
+  virtual std::string optimizedIr(IrModule ir) const = 0;
+  /// PTX, or the host's assembly.
+  virtual std::string assembly(IrModule ir) const = 0;
+  /// Compiles and loads the kernel, unless the same IR was compiled before.
+  /// @throws UnsupportedError  The IR has an operation that this architecture cannot do exactly.
+  virtual std::shared_ptr<PipelineKernel> compile(IrModule ir) = 0;
+
+  struct CacheCounts {
+    uint64_t hits = 0;
+    uint64_t compiles = 0;
+  };
+  virtual CacheCounts cacheCounts() const = 0;
+};
+
+std::unique_ptr<Backend> makeBackend(std::shared_ptr<ComputeDevice> device);
+
+/// A backend for a GPU that need not be present, such as 90. It cannot `compile`.
+/// @throws InputError  There is no such architecture.
+std::unique_ptr<Backend> makeOfflineCudaBackend(int computeCapability);
+
+}  // namespace kiln

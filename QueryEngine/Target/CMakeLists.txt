@@ -1,0 +1,1 @@
+kiln_layer(kiln_target INTO kiln USES kiln_llvm)

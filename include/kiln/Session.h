@@ -1,0 +1,106 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "kiln/ArrowAbi.h"
+#include "kiln/Error.h"
+
+namespace kiln {
+
+struct SessionOptions {
+  std::string target = "auto";    ///< "auto", "cpu", "gpu" or "gpu:N".
+  unsigned threads = 0;           ///< 0 for every core.
+  uint64_t memoryLimitBytes = 0;  ///< 0 for most of what the device has free.
+  std::string database;           ///< A DuckDB file; empty for one in memory.
+  /// Called while columns load; `rowsTotal` is 0 when unknown.
+  std::function<void(std::string_view table, uint64_t rowsDone, uint64_t rowsTotal, bool finished)>
+      onLoadProgress;
+};
+
+/// Who runs a query. Other statements always run in DuckDB.
+enum class Executor : uint8_t {
+  Auto,    ///< Kiln if it can, and otherwise DuckDB; see `Result::fallbackReason`.
+  Native,  ///< Kiln, or an `UnsupportedError`.
+  DuckDb,  ///< DuckDB, with its full optimizer: a baseline.
+};
+
+struct QueryOptions {
+  Executor executor = Executor::Auto;
+  double timeoutSeconds = 0;  ///< 0 for none.
+};
+
+struct ExplainOptions {
+  enum class Emit : uint8_t { Plan, Ir, Ptx };
+  Emit emit = Emit::Plan;
+  bool analyze = false;  ///< Run the query, and add rows and times to the plan.
+  std::string arch;      ///< Such as "sm_90", present or not. Empty for the session's device.
+  double timeoutSeconds = 0;
+};
+
+/// A statement's outcome. It owns its host memory and may outlive its session.
+struct Result {
+  Owned<ArrowSchema> schema;               ///< A struct; empty if the statement returns no rows.
+  std::vector<Owned<ArrowArray>> batches;  ///< Struct arrays of `schema`.
+  std::vector<std::string> typeNames;      ///< The SQL type of each column.
+
+  bool native = false;         ///< Whether Kiln's kernels computed it.
+  std::string fallbackReason;  ///< Why a query ran in DuckDB under `Executor::Auto`.
+  double loadMs = 0;           ///< Spent reading columns and copying them to the device.
+  double compileMs = 0;        ///< Spent planning and compiling; 0 when the plan was cached.
+};
+
+/// Runs SQL, with DuckDB's dialect and semantics, on one device.
+///
+/// Thread safety: any thread may call any method at any time.
+class Session {
+ public:
+  /// @throws DeviceError  The target does not exist.
+  /// @throws InputError  An option is malformed, or the database cannot be opened.
+  explicit Session(SessionOptions options = {});
+  Session(Session&&) noexcept;
+  Session& operator=(Session&&) noexcept;
+  ~Session();
+
+  /// Such as "GPU 0 (NVIDIA H100 80GB HBM3)" or "CPU (16 threads)".
+  std::string deviceName() const;
+
+  /// Names a Parquet or CSV file, or a folder or glob of them. A file that changes is read again.
+  void registerFile(std::string_view table, std::string_view path);
+
+  /// Runs one statement to completion.
+  /// @throws InputError, UnsupportedError, ExecutionError, InterruptedError, DeviceError
+  ///         The session stays usable.
+  Result execute(std::string_view statement, const QueryOptions& options = {});
+
+  /// Describes how Kiln runs a query.
+  /// @throws UnsupportedError  It would fall back; the message says why.
+  std::string explain(std::string_view query, const ExplainOptions& options = {});
+
+  /// Makes every call that is running now throw `InterruptedError`. Not for a signal handler.
+  void interrupt();
+
+  /// The same rows with every column as utf8, spelled as `CAST(x AS VARCHAR)` spells it.
+  Result toText(Result result);
+
+  /// Writes a .parquet, .csv or .json file. On failure an older file of that name is kept.
+  void write(Result result, std::string_view path);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+struct Script {
+  std::vector<std::string> statements;  ///< Those that end in a semicolon, without it.
+  std::string rest;                     ///< What follows, unless only blanks and comments.
+};
+
+/// Splits SQL at the semicolons outside strings, quoted names and comments.
+Script splitScript(std::string_view sql);
+
+}  // namespace kiln
