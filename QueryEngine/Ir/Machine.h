@@ -1,0 +1,44 @@
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "QueryEngine/Ir/Emitter.h"
+
+// Operations beneath the Emitter's portable ones, from which the targets are built.
+
+namespace kiln {
+
+enum class AtomicOp : uint8_t { Add, MaxUnsigned, Or, Exchange };
+enum class Ordering : uint8_t { Relaxed, Acquire, Release };
+
+/// `scope` is LLVM's name for the threads that take part; empty for all of the system.
+/// The first two return the value that was there before.
+Value atomicUpdate(AtomicOp op, const Value& address, const Value& operand, std::string_view scope);
+Value atomicCompareExchange(const Value& address, const Value& expected, const Value& desired,
+                            Ordering ordering, std::string_view scope);
+Value atomicLoad(IrType type, const Value& address, Ordering ordering, std::string_view scope);
+void atomicStore(const Value& address, const Value& value, Ordering ordering,
+                 std::string_view scope);
+
+void storeUnaligned(const Value& address, const Value& value);
+void copyBytes(const Value& to, const Value& from, const Value& count);
+
+/// The vector of kI16 or kI32 lanes 0, 1, 2, ...
+Value laneNumbers(Emitter& emit, IrType vector);
+
+/// `address` as a pointer that is known to lie in one of LLVM's address spaces.
+Value pointerInSpace(const Value& address, unsigned space);
+/// A new, uninitialised array in one of LLVM's address spaces, aligned to 16 bytes.
+Value staticArray(Emitter& emit, size_t bytes, unsigned space);
+
+/// Inline assembly with side effects, and at most one result.
+Value inlineAssembly(Emitter& emit, std::string_view code, std::string_view constraints,
+                     IrType result, const std::vector<Value>& args);
+
+/// Each adds the module's entry, which calls the finished function of `emit` with the address of
+/// its argument words. The host's passes its own second parameter on; the GPU's passes null.
+void addHostEntry(Emitter& emit);
+void addGpuEntry(Emitter& emit, size_t argumentWords);
+
+}  // namespace kiln
