@@ -205,6 +205,18 @@ struct Plan {
 
 /// Calls `visit` for each expression of the node itself; it may replace them.
 void forEachExpr(Node& node, FunctionRef<void(ExprPtr&)> visit);
+void forEachExpr(const Node& node, FunctionRef<void(const ExprPtr&)> visit);
+
+/// Calls `visit` for each column that the node itself defines; it may renumber them.
+void forEachDefinition(Node& node, FunctionRef<void(ColumnId&)> visit);
+void forEachDefinition(const Node& node, FunctionRef<void(ColumnId)> visit);
+
+/// Calls `visit` for the node and all below it, inputs first. Shared nodes are not entered.
+void forEachNode(Node& node, FunctionRef<void(Node&)> visit);
+void forEachNode(const Node& node, FunctionRef<void(const Node&)> visit);
+
+/// Whether the columns of `node.inputs[input]` are available above the node.
+bool yieldsInput(const Node& node, size_t input);
 
 /// Every column that the node can yield, whether or not it is used.
 std::vector<ColumnId> availableColumns(const Node& node);
@@ -212,6 +224,10 @@ std::vector<ColumnId> availableColumns(const Node& node);
 /// @throws InputError  A node has the wrong inputs, or uses a column that is not available to it,
 ///         or has another type. The message names the node and the column.
 void validate(const Plan& plan);
+
+/// The name of the operator's struct, or of the enumerator.
+std::string_view operatorName(const Node& node);
+std::string_view toString(JoinKind kind);
 
 /// One line for the node itself, and the whole plan as an indented tree. `tableNames` are by
 /// `Scan::table`.
