@@ -1,1 +1,1 @@
-kiln_layer(kiln_device INTO kiln)
+kiln_layer(kiln_compute_device INTO kiln)
