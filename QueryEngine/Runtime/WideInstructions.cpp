@@ -1,0 +1,133 @@
+// Division and float conversion of 128-bit integers. The backend turns those instructions into
+// calls of these functions, so none of them may be used here. Each has an inlined path for values
+// that fit 64 bits.
+
+#include <stdint.h>
+
+namespace {
+
+using Signed = __int128;
+using Unsigned = unsigned __int128;
+/// Low word first. Both targets return this in registers, with the same type in the IR.
+using Words = uint64_t __attribute__((vector_size(16)));
+
+Unsigned fromWords(uint64_t low, uint64_t high) { return static_cast<Unsigned>(high) << 64 | low; }
+Unsigned fromWords(Words words) { return fromWords(words[0], words[1]); }
+uint64_t lowWord(Unsigned value) { return static_cast<uint64_t>(value); }
+uint64_t highWord(Unsigned value) { return static_cast<uint64_t>(value >> 64); }
+Words toWords(Unsigned value) { return Words{lowWord(value), highWord(value)}; }
+
+bool isNegative(uint64_t high) { return static_cast<int64_t>(high) < 0; }
+Unsigned negateIf(bool condition, Unsigned value) { return condition ? -value : value; }
+Unsigned magnitude(uint64_t low, uint64_t high) {
+  return negateIf(isNegative(high), fromWords(low, high));
+}
+
+/// One step of long division in base 2^32. `divisor` has its top bit set, and exceeds `rest`.
+uint64_t nextQuotientDigit(uint64_t& rest, uint32_t digit, uint64_t divisor) {
+  const Unsigned dividend = static_cast<Unsigned>(rest) << 32 | digit;
+  uint64_t guess = rest / (divisor >> 32);  // Never too small, and a few too large at most.
+  while (static_cast<Unsigned>(guess) * divisor > dividend) --guess;
+  rest = lowWord(dividend) - guess * divisor;
+  return guess;
+}
+
+/// The quotient must fit 64 bits.
+uint64_t divideByWord(Unsigned dividend, uint64_t divisor) {
+  const int shift = __builtin_clzll(divisor);
+  dividend <<= shift;
+  divisor <<= shift;
+  uint64_t rest = highWord(dividend);
+  const uint64_t upper = nextQuotientDigit(rest, lowWord(dividend) >> 32, divisor);
+  return upper << 32 | nextQuotientDigit(rest, static_cast<uint32_t>(dividend), divisor);
+}
+
+[[gnu::noinline]] Words divideSlowly(uint64_t aLow, uint64_t aHigh, uint64_t bLow, uint64_t bHigh) {
+  if (bHigh == 0) return Words{divideByWord(fromWords(aLow, aHigh % bLow), bLow), aHigh / bLow};
+
+  // Dividing by the divisor's top 64 bits gives the quotient, or one more.
+  const Unsigned a = fromWords(aLow, aHigh);
+  const Unsigned b = fromWords(bLow, bHigh);
+  const int shift = __builtin_clzll(bHigh);
+  uint64_t quotient = divideByWord(a >> 1, highWord(b << shift)) >> (63 - shift);
+  if (quotient != 0) --quotient;
+  if (a - quotient * b >= b) ++quotient;
+  return Words{quotient, 0};
+}
+
+[[gnu::always_inline]] inline Unsigned divide(Unsigned a, Unsigned b) {
+  if (highWord(a | b) == 0) [[likely]] {
+    return lowWord(a) / lowWord(b);
+  }
+  return fromWords(divideSlowly(lowWord(a), highWord(a), lowWord(b), highWord(b)));
+}
+
+[[gnu::always_inline]] inline Unsigned remainder(Unsigned a, Unsigned b) {
+  if (highWord(a | b) == 0) [[likely]] {
+    return lowWord(a) % lowWord(b);
+  }
+  return a - b * fromWords(divideSlowly(lowWord(a), highWord(a), lowWord(b), highWord(b)));
+}
+
+/// Rounds once: the bits that do not fit a word are folded into its lowest, where they break a tie.
+template <typename Float>
+[[gnu::always_inline]] inline Float toFloat(Unsigned value) {
+  if (highWord(value) == 0) [[likely]] {
+    return static_cast<Float>(lowWord(value));
+  }
+  const int shift = __builtin_clzll(highWord(value));
+  const Unsigned aligned = value << shift;
+  const auto rounded = static_cast<Float>(highWord(aligned) | (lowWord(aligned) != 0 ? 1 : 0));
+  return rounded * static_cast<Float>(uint64_t{1} << (63 - shift)) * 2;
+}
+
+template <typename Float>
+[[gnu::always_inline]] inline Float signedToFloat(uint64_t low, uint64_t high) {
+  const auto size = toFloat<Float>(magnitude(low, high));
+  return isNegative(high) ? -size : size;
+}
+
+}  // namespace
+
+extern "C" {
+
+Words kiln_udiv_i128(uint64_t aLow, uint64_t aHigh, uint64_t bLow, uint64_t bHigh) {
+  return toWords(divide(fromWords(aLow, aHigh), fromWords(bLow, bHigh)));
+}
+
+Words kiln_urem_i128(uint64_t aLow, uint64_t aHigh, uint64_t bLow, uint64_t bHigh) {
+  return toWords(remainder(fromWords(aLow, aHigh), fromWords(bLow, bHigh)));
+}
+
+Words kiln_sdiv_i128(uint64_t aLow, uint64_t aHigh, uint64_t bLow, uint64_t bHigh) {
+  const Unsigned size = divide(magnitude(aLow, aHigh), magnitude(bLow, bHigh));
+  return toWords(negateIf(isNegative(aHigh ^ bHigh), size));
+}
+
+Words kiln_srem_i128(uint64_t aLow, uint64_t aHigh, uint64_t bLow, uint64_t bHigh) {
+  const Unsigned size = remainder(magnitude(aLow, aHigh), magnitude(bLow, bHigh));
+  return toWords(negateIf(isNegative(aHigh), size));
+}
+
+double kiln_uitofp_f64(uint64_t low, uint64_t high) {
+  return toFloat<double>(fromWords(low, high));
+}
+float kiln_uitofp_f32(uint64_t low, uint64_t high) { return toFloat<float>(fromWords(low, high)); }
+double kiln_sitofp_f64(uint64_t low, uint64_t high) { return signedToFloat<double>(low, high); }
+float kiln_sitofp_f32(uint64_t low, uint64_t high) { return signedToFloat<float>(low, high); }
+
+/// Serves signed and unsigned results. One that does not fit is arbitrary.
+Words kiln_fptoi_i128(double value) {
+  if (__builtin_fabs(value) < 0x1p63) [[likely]] {
+    return toWords(static_cast<Signed>(static_cast<int64_t>(value)));
+  }
+  constexpr int kFractionBits = 52;
+  constexpr int kExponentBias = 1023;
+  constexpr uint64_t kLeadingOne = uint64_t{1} << kFractionBits;
+  const auto bits = __builtin_bit_cast(uint64_t, value);
+  const Unsigned significand = kLeadingOne | (bits & (kLeadingOne - 1));
+  const uint64_t shift = ((bits >> kFractionBits) - kExponentBias - kFractionBits) % 128;
+  return toWords(negateIf(isNegative(bits), significand << shift));
+}
+
+}  // extern "C"

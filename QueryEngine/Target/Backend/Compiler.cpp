@@ -1,0 +1,241 @@
+#include "QueryEngine/Target/Backend/Compiler.h"
+
+#include <llvm/ADT/StringExtras.h>
+#include <llvm/Bitcode/BitcodeWriter.h>
+#include <llvm/IR/DiagnosticInfo.h>
+#include <llvm/IR/DiagnosticPrinter.h>
+#include <llvm/IR/LegacyPassManager.h>
+#include <llvm/IR/Module.h>
+#include <llvm/IR/Verifier.h>
+#include <llvm/MC/MCSubtargetInfo.h>
+#include <llvm/MC/TargetRegistry.h>
+#include <llvm/Support/BLAKE3.h>
+#include <llvm/Support/FileSystem.h>
+#include <llvm/Support/PrettyStackTrace.h>
+#include <llvm/Support/TargetSelect.h>
+#include <llvm/Target/TargetMachine.h>
+#include <llvm/TargetParser/Host.h>
+#include <llvm/Transforms/Utils/Cloning.h>
+
+#include <cstdlib>
+#include <mutex>
+
+#include "QueryEngine/Target/Backend/Stages.h"
+#include "Shared/Log.h"
+#include "Shared/Text.h"
+#include "kiln/Error.h"
+
+namespace kiln {
+namespace {
+
+constexpr const char* kCudaTriple = "nvptx64-nvidia-cuda";
+
+/// Thrown through LLVM's frames, in place of ending the process.
+struct LlvmFailure : UnsupportedError {
+  explicit LlvmFailure(std::string_view reason)
+      : UnsupportedError(concat("LLVM could not compile a kernel: ", reason)) {}
+};
+
+/// Kiln's LLVM is private to it, so the handlers affect no other in the process.
+void initializeLlvm() {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    llvm::InitializeNativeTarget();
+    llvm::InitializeNativeTargetAsmPrinter();
+    llvm::InitializeNativeTargetAsmParser();
+    LLVMInitializeNVPTXTargetInfo();
+    LLVMInitializeNVPTXTarget();
+    LLVMInitializeNVPTXTargetMC();
+    LLVMInitializeNVPTXAsmPrinter();
+    llvm::install_fatal_error_handler([](void*, const char* why, bool) { throw LlvmFailure(why); });
+    llvm::install_bad_alloc_error_handler(
+        [](void*, const char* why, bool) { throw LlvmFailure(why); });
+  });
+}
+
+const llvm::Target& findTarget(const llvm::Triple& triple) {
+  initializeLlvm();
+  std::string error;
+  const llvm::Target* target = llvm::TargetRegistry::lookupTarget(triple, error);
+  if (target == nullptr) throw UnsupportedError(concat("LLVM has no such target: ", error));
+  return *target;
+}
+
+std::unique_ptr<llvm::TargetMachine> makeMachine(const Architecture& architecture) {
+  const llvm::Triple triple(architecture.triple);
+  llvm::TargetOptions options;
+  options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
+  return std::unique_ptr<llvm::TargetMachine>(findTarget(triple).createTargetMachine(
+      triple, architecture.processor, architecture.features, options, llvm::Reloc::PIC_,
+      llvm::CodeModel::Small, llvm::CodeGenOptLevel::Default));
+}
+
+/// Without a handler, LLVM prints an error and exits.
+void throwOnError(const llvm::DiagnosticInfo* diagnostic, void* /*unused*/) {
+  if (diagnostic->getSeverity() != llvm::DS_Error) return;
+  std::string message;
+  llvm::raw_string_ostream stream(message);
+  llvm::DiagnosticPrinterRawOStream printer(stream);
+  diagnostic->print(printer);
+  throw LlvmFailure(message);
+}
+
+std::string print(const llvm::Module& module) {
+  std::string text;
+  llvm::raw_string_ostream(text) << module;
+  return text;
+}
+
+/// Writes a kernel's stages to KILN_DUMP_DIR, if that is set.
+class Dump {
+ public:
+  Dump(const IrModule& ir, const Architecture& architecture) {
+    const char* folder = std::getenv("KILN_DUMP_DIR");
+    if (folder == nullptr || *folder == '\0') return;
+    std::ignore = llvm::sys::fs::create_directories(folder);  // `write` reports a failure.
+    stem_ = concat(folder, "/", ir.entry, "-", fingerprint(ir).substr(0, 8), "-",
+                   architecture.processor);
+  }
+
+  bool enabled() const { return !stem_.empty(); }
+
+  void write(std::string_view suffix, std::string_view text) const {
+    const std::string path = concat(stem_, suffix);
+    llvm::Error error = llvm::writeToOutput(path, [&](llvm::raw_ostream& stream) {
+      stream << text;
+      return llvm::Error::success();
+    });
+    if (error) logWarning(concat("Cannot dump a kernel: ", llvm::toString(std::move(error))));
+  }
+
+ private:
+  std::string stem_;
+};
+
+void verify(const IrModule& ir) {
+  std::string message;
+  llvm::raw_string_ostream stream(message);
+  const llvm::Function* entry = ir.module->getFunction(ir.entry);
+  if (entry == nullptr || entry->isDeclaration()) stream << "it has no function of that name";
+  if (!message.empty() || llvm::verifyModule(*ir.module, &stream)) {
+    throw Error(concat("The IR of the kernel ", ir.entry, " is invalid: ", message));
+  }
+}
+
+/// The runtime was compiled for a baseline processor. Without the attributes that say so, its
+/// functions can be inlined, and use the instructions of the real one.
+void unifyWithRuntime(const IrModule& ir, TargetKind kind) {
+  for (llvm::GlobalObject& object : ir.module->global_objects()) {
+    if (object.isDeclaration() || object.getName() == ir.entry) continue;
+    if (object.hasAppendingLinkage()) continue;
+    object.setLinkage(llvm::GlobalValue::InternalLinkage);
+    object.setComdat(nullptr);
+  }
+  for (llvm::Function& function : *ir.module) {
+    if (function.isIntrinsic()) continue;
+    for (const char* name : {"target-cpu", "target-features", "tune-cpu", "min-legal-vector-width",
+                             "no-builtins", "frame-pointer"}) {
+      function.removeFnAttr(name);
+    }
+    function.setDoesNotThrow();
+    if (kind == TargetKind::Cpu) function.addFnAttr("prefer-vector-width", "512");
+  }
+}
+
+std::string emit(llvm::Module& module, llvm::TargetMachine& machine, llvm::CodeGenFileType type) {
+  llvm::SmallString<0> bytes;
+  llvm::raw_svector_ostream stream(bytes);
+  auto* passes = new llvm::legacy::PassManager;  // Leaked if LLVM fails midway: see `compileIr`.
+  if (machine.addPassesToEmitFile(*passes, stream, nullptr, type)) {
+    throw LlvmFailure("the target cannot emit code");
+  }
+  passes->run(module);
+  delete passes;
+  return std::string(bytes);
+}
+
+std::string runStages(const IrModule& ir, const Architecture& architecture,
+                      llvm::TargetMachine& machine, Output output) {
+  llvm::Module& module = *ir.module;
+  const Dump dump(ir, architecture);
+  module.setTargetTriple(machine.getTargetTriple());
+  module.setDataLayout(machine.createDataLayout());
+  if (dump.enabled()) dump.write(".ll", print(module));
+
+  verify(ir);
+  linkRuntime(module, architecture.kind);
+  unifyWithRuntime(ir, architecture.kind);
+  optimize(module, machine);
+  if (dump.enabled()) dump.write(".opt.ll", print(module));
+  checkEmittable(module, architecture.kind);
+  if (output == Output::OptimizedIr) return print(module);
+
+  constexpr auto kText = llvm::CodeGenFileType::AssemblyFile;
+  const bool isHost = architecture.kind == TargetKind::Cpu;
+  if (isHost && output == Output::Loadable) {
+    if (dump.enabled())
+      dump.write(".s", emit(*llvm::CloneModule(module).release(), machine, kText));
+    return emit(module, machine, llvm::CodeGenFileType::ObjectFile);
+  }
+  std::string text = emit(module, machine, kText);
+  if (dump.enabled()) dump.write(isHost ? ".s" : ".ptx", text);
+  return text;
+}
+
+}  // namespace
+
+Architecture hostArchitecture() {
+  std::vector<std::string> features;
+  for (const auto& [name, present] : llvm::sys::getHostCPUFeatures()) {
+    features.push_back(concat(present ? '+' : '-', name.str()));
+  }
+  llvm::sort(features);
+  return {TargetKind::Cpu, llvm::sys::getProcessTriple(), llvm::sys::getHostCPUName().str(),
+          llvm::join(features, ",")};
+}
+
+Architecture cudaArchitecture(int computeCapability) {
+  const llvm::Triple triple(kCudaTriple);
+  const std::unique_ptr<llvm::MCSubtargetInfo> known(
+      findTarget(triple).createMCSubtargetInfo(triple, "", ""));
+  for (int candidate = computeCapability; candidate >= kOldestComputeCapability; --candidate) {
+    // Given no features, LLVM picks the lowest PTX version that has the architecture.
+    std::string processor = concat("sm_", candidate);
+    if (known->isCPUStringValid(processor)) return {TargetKind::Cuda, kCudaTriple, processor, ""};
+  }
+  throw UnsupportedError(concat("Kiln needs a GPU of sm_", kOldestComputeCapability,
+                                " or newer, not sm_", computeCapability, "."));
+}
+
+std::string compileIr(IrModule ir, const Architecture& architecture, Output output) {
+  auto machine = makeMachine(architecture);
+  ir.context->setDiagnosticHandlerCallBack(throwOnError);
+  const void* stackTrace = llvm::SavePrettyStackState();
+  try {
+    return runStages(ir, architecture, *machine, output);
+  } catch (const LlvmFailure&) {
+    // LLVM's frames ran no destructors, so what they were changing is unsafe even to destroy.
+    llvm::RestorePrettyStackState(stackTrace);
+    std::ignore = machine.release();
+    std::ignore = ir.module.release();
+    std::ignore = ir.context.release();
+    throw;
+  }
+}
+
+std::string fingerprint(const IrModule& ir) {
+  llvm::SmallString<0> bytes;
+  {
+    llvm::BitcodeWriter writer(bytes);
+    writer.writeModule(*ir.module);
+    writer.writeStrtab();
+  }
+  bytes += concat(ir.entry, " ", ir.blockSize);
+  return fingerprint(std::string_view(bytes.str()));
+}
+
+std::string fingerprint(std::string_view bytes) {
+  return llvm::toHex(llvm::BLAKE3::hash(llvm::arrayRefFromStringRef(bytes)), /*LowerCase=*/true);
+}
+
+}  // namespace kiln

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "QueryEngine/Device/Device.h"
+#include "QueryEngine/Ir/IrModule.h"
+
+namespace kiln {
+
+inline constexpr int kOldestComputeCapability = 75;
+
+/// What code is generated for, in LLVM's terms.
+struct Architecture {
+  TargetKind kind;
+  std::string triple;
+  std::string processor;
+  std::string features;
+};
+
+/// This machine's processor, with every instruction set that it has.
+Architecture hostArchitecture();
+
+/// The newest architecture that LLVM knows and such a GPU can run.
+/// @throws UnsupportedError  The GPU is too old.
+Architecture cudaArchitecture(int computeCapability);
+
+enum class Output : uint8_t {
+  OptimizedIr,
+  Assembly,
+  Loadable,  ///< An object file for the CPU; PTX for a GPU.
+};
+
+/// Checks the module, links the runtime, optimises and emits. Thread-safe. With KILN_DUMP_DIR set,
+/// writes each stage to that folder.
+/// @throws UnsupportedError  The architecture cannot do one of the operations.
+/// @throws Error  The IR is malformed.
+std::string compileIr(IrModule ir, const Architecture& architecture, Output output);
+
+/// 64 hexadecimal digits that identify everything that code generation reads from `ir`.
+std::string fingerprint(const IrModule& ir);
+/// The same for any bytes.
+std::string fingerprint(std::string_view bytes);
+
+}  // namespace kiln
