@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "Shared/Type.h"
+#include "kiln/ArrowAbi.h"
+
+namespace kiln {
+
+/// What an Arrow schema says about one column: its SQL type, and how its values lie in memory.
+struct ArrowFormat {
+  enum class Layout : uint8_t {
+    Null,           ///< No buffers: every row is NULL.
+    Bits,           ///< A bit for each value.
+    Signed,         ///< Integers of `width` bytes.
+    Unsigned,       ///< Likewise.
+    Floating,       ///< IEEE 754 of `width` bytes.
+    Offsets,        ///< Strings, with offsets of `width` bytes.
+    Views,          ///< String views.
+    Months,         ///< An interval of 32-bit months.
+    DayMillis,      ///< An interval of 32-bit days and milliseconds.
+    MonthDayNanos,  ///< An interval of 32-bit months and days, and 64-bit nanoseconds.
+    Other,          ///< One that Kiln cannot read.
+  };
+
+  /// The type that DuckDB reads it as; `Type::other`, with DuckDB's name, if Kiln lacks that. A
+  /// dictionary array has the type of its entries, since a schema holds no ENUM's labels.
+  Type type;
+  Layout layout = Layout::Other;
+  int width = 0;
+  /// Of a date, time, timestamp or duration: the nanoseconds in one unit. Otherwise 0.
+  int64_t unitNanos = 0;
+  /// Of a dictionary array: its entries. `layout` and `width` then describe the indices.
+  std::shared_ptr<const ArrowFormat> entries;
+};
+
+/// @throws InputError  The schema is malformed.
+ArrowFormat arrowFormat(const ArrowSchema& column);
+
+/// Short for `arrowFormat(column).type`.
+Type arrowType(const ArrowSchema& column);
+
+/// The columns of a struct schema.
+/// @throws InputError  It is no struct, or is malformed; the message names the column.
+std::vector<Field> arrowFields(const ArrowSchema& schema);
+
+}  // namespace kiln
