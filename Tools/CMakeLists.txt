@@ -1,0 +1,15 @@
+find_package(LibEdit REQUIRED)
+
+# Reading and comparing results, for the command and for the SQL tests.
+file(GLOB sources CONFIGURE_DEPENDS Results/*.cpp)
+add_library(kiln_results STATIC ${sources})
+target_include_directories(kiln_results PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(kiln_results PUBLIC kiln::kiln PRIVATE Boost::json)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS Cli/*.cpp)
+add_executable(kiln-cli ${sources})
+set_target_properties(kiln-cli PROPERTIES OUTPUT_NAME kiln)
+set_source_files_properties(Cli/Main.cpp PROPERTIES
+  COMPILE_DEFINITIONS KILN_VERSION="${PROJECT_VERSION}")
+target_link_libraries(kiln-cli PRIVATE
+  kiln_results Boost::program_options LibEdit::LibEdit Threads::Threads)

@@ -1,0 +1,5 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_executable(SqlTests ${sources})
+target_compile_options(SqlTests PRIVATE -O0)
+target_link_libraries(SqlTests PRIVATE kiln_results GTest::gtest)
+add_test(NAME SqlTests COMMAND SqlTests ${PROJECT_SOURCE_DIR}/Tests/Sql)

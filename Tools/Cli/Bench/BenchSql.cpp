@@ -1,0 +1,224 @@
+#include <algorithm>
+
+#include "Tools/Cli/Bench/Baseline.h"
+#include "Tools/Cli/Bench/SqlReport.h"
+#include "Tools/Cli/Bench/Workload.h"
+#include "Tools/Cli/Commands.h"
+#include "Tools/Cli/Console.h"
+#include "Tools/Cli/CtrlC.h"
+#include "Tools/Cli/SessionSetup.h"
+#include "Tools/Cli/Stopwatch.h"
+#include "Tools/Results/Compare.h"
+#include "Tools/Results/Strings.h"
+
+namespace kiln::tools {
+namespace {
+
+struct BenchOptions {
+  SessionSetup setup;
+  std::string queryFolder;
+  std::vector<std::string> only;
+  std::string against;
+  unsigned runs = 5;
+  unsigned baselineRuns = 3;
+  std::string jsonFile;
+  std::string analyzeFile;
+};
+
+struct TimedResult {
+  Result result;
+  double ms = 0;
+};
+
+TimedResult timeQuery(Session& session, const std::string& sql, const QueryOptions& options) {
+  throwIfCtrlC();
+  const Stopwatch stopwatch;
+  Result result = session.execute(sql, options);
+  const double ms = stopwatch.elapsedMs();
+  if (!result.schema) throw InputError("The statement is not a query");
+  return {std::move(result), ms};
+}
+
+/// The last result and the median time of `runs` runs, at least one.
+TimedResult timeRepeats(Session& session, const std::string& sql, const QueryOptions& options,
+                        unsigned runs) {
+  TimedResult last;
+  std::vector<double> times;
+  for (unsigned run = 0; run < runs; ++run) {
+    last = {};
+    last = timeQuery(session, sql, options);
+    times.push_back(last.ms);
+  }
+  std::ranges::sort(times);
+  last.ms = (times[(runs - 1) / 2] + times[runs / 2]) / 2;
+  return last;
+}
+
+/// Runs `work`, and notes its failure in the query's report. Only Ctrl-C ends the benchmark.
+template <typename Work>
+void noteFailure(QueryReport& report, const std::string& label, Work work) {
+  try {
+    work();
+  } catch (const UnsupportedError& error) {
+    report.error = std::string("FALLBACK: ") + error.what();
+  } catch (const Error& error) {
+    throwIfCtrlC();
+    report.error = label + ": " + error.what();
+  }
+}
+
+/// Kiln runs every query before DuckDB loads anything, so that neither takes the other's memory.
+class SqlBenchmark {
+ public:
+  explicit SqlBenchmark(const BenchOptions& options)
+      : options_(options),
+        queries_(readQueries(options.queryFolder, options.only)),
+        answers_(queries_.size()) {}
+
+  void timeKiln() {
+    Session session = options_.setup.open();
+    const CtrlCScope ctrlC(session);
+    report_.device = session.deviceName();
+    report_.runs = options_.runs;
+    save();
+    print(formatted("Kiln on %s, median of %u runs\n", report_.device.c_str(), options_.runs) +
+          timesHeading());
+    for (size_t i = 0; i < queries_.size(); ++i) {
+      QueryReport& report = report_.queries.emplace_back(QueryReport{.name = queries_[i].name});
+      noteFailure(report, "FAILED", [&] { measure(session, i); });
+      print(timesLine(report));
+      if (report.hotMs && !options_.analyzeFile.empty()) analyze(session, i);
+      save();
+    }
+    print(timesLine(report_.total()));
+  }
+
+  void compareWithDuckDb() {
+    Session duckDb({.target = "cpu", .threads = options_.setup.session.threads});
+    const CtrlCScope ctrlC(duckDb);
+    const Stopwatch stopwatch;
+    loadBaseline(duckDb, options_.setup, queries_);
+    report_.baselineLoadMs = stopwatch.elapsedMs();
+    report_.baselineRuns = options_.baselineRuns;
+    const Row about =
+        askDuckDb(duckDb, "SELECT version(), current_setting('threads')").rows().at(0);
+    report_.baseline =
+        "DuckDB " + about[0].value_or("") + " on " + about[1].value_or("") + " threads";
+
+    const std::string timing = options_.baselineRuns == 0
+                                   ? "its first run only"
+                                   : formatted("median of %u runs", options_.baselineRuns);
+    print(formatted("\n%s, loaded in %.1f s, %s\n", report_.baseline.c_str(),
+                    stopwatch.elapsedMs() / 1000, timing.c_str()) +
+          comparisonHeading());
+    for (size_t i = 0; i < queries_.size(); ++i) {
+      QueryReport& report = report_.queries[i];
+      if (report.hotMs) noteFailure(report, "DUCKDB FAILED", [&] { check(duckDb, i); });
+      print(comparisonLine(report));
+      save();
+    }
+    print(comparisonLine(report_.total()));
+  }
+
+  /// Names on standard error the queries that went wrong.
+  ExitStatus conclude() const {
+    std::string names;
+    for (const QueryReport& query : report_.queries) {
+      if (!query.error.empty()) names += " " + query.name;
+    }
+    if (names.empty()) return kDone;
+    printNote("kiln: these queries failed, fell back or gave another answer:" + names);
+    return kFailed;
+  }
+
+ private:
+  QueryOptions runIn(Executor executor) const { return {executor, options_.setup.timeoutSeconds}; }
+
+  void measure(Session& session, size_t index) {
+    const std::string& sql = queries_[index].sql;
+    QueryReport& report = report_.queries[index];
+    TimedResult first = timeQuery(session, sql, runIn(Executor::Native));
+    if (!first.result.native) throw UnsupportedError("only DuckDB runs this kind of statement");
+    report.native = true;
+    report.firstMs = first.ms;
+    report.loadMs = first.result.loadMs;
+    report.compileMs = first.result.compileMs;
+    report.rows = countRows(first.result);
+
+    TimedResult hot = timeRepeats(session, sql, runIn(Executor::Native), options_.runs);
+    report.hotMs = hot.ms;
+    if (options_.against.empty()) return;
+    answers_[index].push_back(std::move(first.result));
+    answers_[index].push_back(std::move(hot.result));
+  }
+
+  void analyze(Session& session, size_t index) {
+    QueryReport& report = report_.queries[index];
+    analyses_ += "== " + report.name + " ==\n";
+    noteFailure(report, "ANALYZE FAILED", [&] {
+      analyses_ += session.explain(
+          queries_[index].sql, {.analyze = true, .timeoutSeconds = options_.setup.timeoutSeconds});
+    });
+    analyses_ += report.error + '\n';
+  }
+
+  void check(Session& duckDb, size_t index) {
+    const std::string& sql = queries_[index].sql;
+    QueryReport& report = report_.queries[index];
+    TimedResult baseline = timeQuery(duckDb, sql, runIn(Executor::DuckDb));
+    if (options_.baselineRuns > 0) {
+      baseline = timeRepeats(duckDb, sql, runIn(Executor::DuckDb), options_.baselineRuns);
+    }
+    const TextResult expected(duckDb, std::move(baseline.result));
+    Difference difference;
+    for (Result& answer : answers_[index]) {
+      if (!difference)
+        difference = compareAnswers(duckDb, sql, {duckDb, std::move(answer)}, expected);
+    }
+    report.baselineMs = baseline.ms;
+    report.matches = !difference;
+    if (difference) report.error = "MISMATCH: " + *difference;
+  }
+
+  /// Keeps the files current, so that a run that is cut short leaves what it had.
+  void save() const {
+    if (!options_.jsonFile.empty()) writeFile(options_.jsonFile, report_.json());
+    if (!options_.analyzeFile.empty()) writeFile(options_.analyzeFile, analyses_);
+  }
+
+  const BenchOptions& options_;
+  std::vector<BenchQuery> queries_;
+  std::vector<std::vector<Result>> answers_;  // Each query's first and last.
+  SqlReport report_;
+  std::string analyses_;
+};
+
+}  // namespace
+
+ExitStatus runBenchSql(Arguments arguments) {
+  Options options(
+      "kiln bench sql --data DIR --queries DIR [OPTION...]\n\n"
+      "Times each query from its text to the last row on the host: once cold, then hot. Fails if "
+      "a\n"
+      "query fails, would fall back, or gives another answer than the baseline.");
+  BenchOptions bench;
+  options.text("queries", "DIR", bench.queryFolder, "A folder of .sql files, one query in each");
+  options.texts("only", "NAMES", bench.only, "Run just these queries, such as q01,q06 or 'q1*'");
+  options.count("runs", 1, bench.runs, "Hot runs of each query, at least 1; 5 by default");
+  options.choice("against", "duckdb", bench.against,
+                 "Also time this baseline, and compare answers");
+  options.count("baseline-runs", 0, bench.baselineRuns,
+                "The baseline's hot runs; 3 by default, 0 only to check the answers");
+  options.text("json", "FILE", bench.jsonFile, "Write the figures as JSON");
+  options.text("analyze", "FILE", bench.analyzeFile, "Write each query's `explain --analyze`");
+  bench.setup.addTo(options);
+  if (!options.parse(arguments)) return kDone;
+  if (bench.queryFolder.empty()) throw UsageError("--queries is required");
+
+  SqlBenchmark benchmark(bench);
+  benchmark.timeKiln();
+  if (!bench.against.empty()) benchmark.compareWithDuckDb();
+  return benchmark.conclude();
+}
+
+}  // namespace kiln::tools

@@ -1,0 +1,86 @@
+#include "Tools/Cli/Bench/SqlReport.h"
+
+#include "Tools/Cli/JsonObject.h"
+#include "Tools/Results/Strings.h"
+
+namespace kiln::tools {
+namespace {
+
+std::optional<std::string> unlessEmpty(const std::string& text) {
+  return text.empty() ? std::nullopt : std::optional(text);
+}
+
+JsonObject toJson(const QueryReport& query) {
+  return JsonObject()
+      .add("name", query.name)
+      .add("hot_ms", query.hotMs)
+      .add("first_ms", query.firstMs)
+      .add("load_ms", query.loadMs)
+      .add("compile_ms", query.compileMs)
+      .add("baseline_ms", query.baselineMs)
+      .add("rows", query.rows)
+      .add("native", query.native)
+      .add("matches", query.matches)
+      .add("error", unlessEmpty(query.error));
+}
+
+void add(std::optional<double>& sum, const std::optional<double>& part) {
+  sum = sum && part ? std::optional(*sum + *part) : std::nullopt;
+}
+
+}  // namespace
+
+QueryReport SqlReport::total() const {
+  QueryReport sum{.name = "total", .hotMs = 0, .firstMs = 0, .baselineMs = 0};
+  for (const QueryReport& query : queries) {
+    if (!query.hotMs) continue;
+    sum.rows += query.rows;
+    sum.loadMs += query.loadMs;
+    sum.compileMs += query.compileMs;
+    add(sum.hotMs, query.hotMs);
+    add(sum.firstMs, query.firstMs);
+    add(sum.baselineMs, query.baselineMs);
+  }
+  return sum;
+}
+
+std::string SqlReport::json() const {
+  std::vector<JsonObject> objects;
+  objects.reserve(queries.size());
+  for (const QueryReport& query : queries) objects.push_back(toJson(query));
+  JsonObject report;
+  report.add("version", 1).add("device", device).add("runs", runs);
+  report.add("load_ms", total().loadMs).add("peak_memory_bytes", peakMemoryBytes);
+  report.add("baseline", unlessEmpty(baseline)).add("baseline_runs", baselineRuns);
+  report.add("baseline_load_ms", baselineLoadMs).add("queries", objects);
+  return report.text() + '\n';
+}
+
+std::string timesHeading() {
+  return formatted("%-10s %12s %12s %12s %12s %10s\n", "query", "hot ms", "first ms", "load ms",
+                   "compile ms", "rows");
+}
+
+std::string timesLine(const QueryReport& query) {
+  if (!query.hotMs) return formatted("%-10s %s\n", query.name.c_str(), query.error.c_str());
+  return formatted("%-10s %12.3f %12.1f %12.1f %12.1f %10s\n", query.name.c_str(), *query.hotMs,
+                   query.firstMs.value_or(0), query.loadMs, query.compileMs,
+                   std::to_string(query.rows).c_str());
+}
+
+std::string comparisonHeading() {
+  return formatted("%-10s %12s %12s %10s  %s\n", "query", "hot ms", "DuckDB ms", "speed-up",
+                   "answer");
+}
+
+std::string comparisonLine(const QueryReport& query) {
+  if (!query.hotMs || !query.baselineMs) {
+    return formatted("%-10s %s\n", query.name.c_str(), query.error.c_str());
+  }
+  const std::string verdict = query.matches.value_or(false) ? "matches" : query.error;
+  return formatted("%-10s %12.3f %12.3f %9.1fx%s%s\n", query.name.c_str(), *query.hotMs,
+                   *query.baselineMs, *query.baselineMs / *query.hotMs, verdict.empty() ? "" : "  ",
+                   verdict.c_str());
+}
+
+}  // namespace kiln::tools

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+
+#include "kiln/Session.h"
+
+namespace kiln::tools {
+
+struct PrintOptions {
+  std::string format = "box";  ///< "box", "csv" or "json".
+  std::string nullText = "NULL";
+  bool shorten = false;  ///< Whether a box leaves out rows and text to fit the terminal.
+};
+
+/// Prints a result that has a schema to standard output.
+void printResult(Session& session, Result result, const PrintOptions& options);
+
+}  // namespace kiln::tools

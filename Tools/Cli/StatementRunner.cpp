@@ -1,0 +1,61 @@
+#include "Tools/Cli/StatementRunner.h"
+
+#include <algorithm>
+
+#include "Tools/Cli/Console.h"
+#include "Tools/Cli/Stopwatch.h"
+#include "Tools/Results/Strings.h"
+
+namespace kiln::tools {
+namespace {
+
+std::string describeTime(const Session& session, const Result& result, double totalMs) {
+  if (!result.native) return formatted("Time: %.3f ms in DuckDB", totalMs);
+  return formatted("Time: %.3f ms on %s (load %.1f ms, compile %.1f ms)", totalMs,
+                   session.deviceName().c_str(), result.loadMs, result.compileMs);
+}
+
+}  // namespace
+
+void StatementRunner::addTo(Options& options) {
+  const auto takeNull = [this](const std::string& value) {
+    printing.nullText = value;
+    return true;
+  };
+  const auto takeOutput = [this](const std::string& value) {
+    outputFile = value;
+    const std::string name = lowerCase(value);
+    return name.ends_with(".parquet") || name.ends_with(".csv") || name.ends_with(".json");
+  };
+  const auto forbidFallback = [this](const std::string&) {
+    query.executor = Executor::Native;
+    return true;
+  };
+  options.choice("format", "box|csv|json", printing.format, "How to print results; box by default");
+  options.custom("null", "TEXT", takeNull, "How box and csv show NULL");
+  options.custom("output,o", "FILE", takeOutput,
+                 "Write the result to a .parquet, .csv or .json file");
+  options.flag("timer", timer, "Report each statement's time");
+  options.custom("no-fallback", nullptr, forbidFallback, "Fail rather than run a query in DuckDB");
+}
+
+void StatementRunner::run(Session& session, const std::string& statement) {
+  const Stopwatch stopwatch;
+  Result result = session.execute(statement, query);
+  const std::string time = describeTime(session, result, stopwatch.elapsedMs());
+  if (!result.fallbackReason.empty()) {
+    std::ranges::replace(result.fallbackReason, '\n', ' ');
+    printNote("kiln: fallback to DuckDB: " + result.fallbackReason);
+  }
+  if (result.schema) deliver(session, std::move(result));
+  if (timer) printNote(time);
+}
+
+void StatementRunner::deliver(Session& session, Result result) {
+  if (outputFile.empty()) return printResult(session, std::move(result), printing);
+  session.write(std::move(result), outputFile);
+  if (hasWrittenFile_) printNote("kiln: this result replaced the one before in " + outputFile);
+  hasWrittenFile_ = true;
+}
+
+}  // namespace kiln::tools
