@@ -1,1 +1,2 @@
 kiln_layer(kiln_compute_device INTO kiln)
+add_subdirectory(Sort)

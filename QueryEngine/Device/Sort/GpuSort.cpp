@@ -1,0 +1,159 @@
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <string_view>
+
+#include "QueryEngine/Device/Sort/Kernels.h"
+#include "QueryEngine/Device/Sort/Sorters.h"
+
+namespace kiln {
+
+// Embedded by CMakeLists.txt.
+std::string_view sortKernelsFatbin();
+std::string_view sortKernelsPtx();
+
+namespace sorting {
+namespace {
+
+/// From here on a radix sort's many launches pay.
+constexpr uint32_t kMinRadixRows = 1 << 20;
+/// From here on the host waits for each pass, so that a stop finds little work queued.
+constexpr uint32_t kMinPacedRows = 1 << 24;
+/// One block selects among this many items sooner than two launches would.
+constexpr uint32_t kMaxItemsForOneBlock = 32768;
+constexpr uint32_t kMinSelectShare = 8 * kMaxSelected;
+
+struct ItemMemory {
+  DeviceMemory words;
+  DeviceMemory rows;
+
+  ItemArray array() const { return {elementsOf<uint64_t>(words), elementsOf<uint32_t>(rows)}; }
+};
+
+class GpuSorter {
+ public:
+  explicit GpuSorter(const Job& job)
+      : job_(job),
+        step_{.keys = job.keys,
+              .status = reinterpret_cast<const uint32_t*>(job.queue.controlAddress()),
+              .count = job.rows,
+              .limit = job.limit} {}
+
+  DeviceMemory select() {
+    const auto kernel = load("kilnSelectFirst", kSelectThreads);
+    ItemMemory from;
+    while (step_.count > kMaxItemsForOneBlock) {
+      const unsigned blocks = blocksFor(*kernel, step_.count / kMinSelectShare);
+      ItemMemory to = allocateItems(size_t{blocks} * job_.limit);
+      launch(*kernel, blocks, from, to);
+      from = std::move(to);
+      step_.count = blocks * job_.limit;
+    }
+    const ItemMemory result = allocateResult();
+    launch(*kernel, 1, from, result);
+    return result.rows;
+  }
+
+  DeviceMemory mergeSort() {
+    const ItemMemory result = allocateResult();
+    ItemMemory runs = job_.rows <= kSortTile ? result : allocateItems(job_.rows);
+    launch(*load("kilnSortTiles", kSortThreads), divideRoundingUp(job_.rows, kSortTile), {}, runs);
+
+    ItemMemory merged = job_.rows <= 2 * kSortTile ? result : allocateItems(job_.rows);
+    for (step_.runLength = kSortTile; step_.runLength < job_.rows; step_.runLength *= 2) {
+      pace();
+      const bool isLast = 2 * step_.runLength >= job_.rows;
+      launch(*load("kilnMergeRuns", kMergeThreads), divideRoundingUp(job_.rows, kMergeTile), runs,
+             isLast ? result : merged);
+      std::swap(runs, merged);
+    }
+    return result.rows;
+  }
+
+  DeviceMemory radixSort() {
+    ItemMemory items = allocateItems(job_.rows);
+    ItemMemory spare = allocateItems(job_.rows);
+    for (int32_t wordBit = 0; wordBit < std::max(job_.keys.numberBits, 1); wordBit += 64) {
+      uint64_t differing = loadWords(wordBit, items);
+      while (differing != 0) {
+        const int bit = std::countr_zero(differing);
+        differing &= ~(uint64_t{kDigits - 1} << bit);
+        sortByDigit(bit, items, differing != 0 ? spare : ItemMemory{.rows = spare.rows});
+        std::swap(items, spare);
+      }
+    }
+    return {items.rows.owner, job_.limit * sizeof(uint32_t)};
+  }
+
+ private:
+  /// Waits, and returns the bits that differ between rows: only those need a pass.
+  uint64_t loadWords(int32_t lowestBit, const ItemMemory& items) {
+    uint64_t differing = 0;
+    const DeviceMemory memory = job_.queue.allocate(sizeof(differing));
+    job_.queue.fill(memory.address(), 0, sizeof(differing));
+    step_.differing = elementsOf<uint64_t>(memory);
+    step_.bit = lowestBit;
+    launch(*load("kilnLoadWords", kRadixThreads), divideRoundingUp(job_.rows, kRadixThreads),
+           lowestBit == 0 ? ItemMemory{} : items, items);
+    job_.queue.download(&differing, memory.address(), sizeof(differing));
+    return differing;
+  }
+
+  void sortByDigit(int bit, const ItemMemory& from, const ItemMemory& to) {
+    pace();
+    const auto count = load("kilnCountDigits", kRadixThreads);
+    const auto scatter = load("kilnScatterDigits", kRadixThreads);
+    step_.bit = bit;
+    step_.shares = blocksFor(*count, blocksFor(*scatter, divideRoundingUp(job_.rows, kRadixTile)));
+    const DeviceMemory counts =
+        job_.queue.allocate(sizeof(uint32_t) * kDigits * (step_.shares + 1));
+    step_.counts = elementsOf<uint32_t>(counts);
+    launch(*count, step_.shares, from, to);
+    launch(*load("kilnScanCounts", kRadixThreads), kDigits, from, to);
+    launch(*scatter, step_.shares, from, to);
+  }
+
+  std::shared_ptr<PipelineKernel> load(const char* name, unsigned blockSize) const {
+    return job_.device.loadPtx(std::string(sortKernelsPtx()), name, blockSize);
+  }
+
+  static unsigned blocksFor(const PipelineKernel& kernel, uint64_t wanted) {
+    return static_cast<unsigned>(std::min<uint64_t>(wanted, kernel.resources().maxGroups));
+  }
+
+  void launch(const PipelineKernel& kernel, uint64_t blocks, const ItemMemory& from,
+              const ItemMemory& to) {
+    job_.stop.check();
+    step_.from = from.array();
+    step_.to = to.array();
+    job_.queue.launch(kernel, blocksFor(kernel, blocks),
+                      std::bit_cast<std::array<uint64_t, sizeof(Step) / sizeof(uint64_t)>>(step_));
+  }
+
+  void pace() const {
+    if (job_.rows >= kMinPacedRows) job_.queue.readControl();
+  }
+
+  ItemMemory allocateItems(size_t count) const {
+    return {job_.queue.allocate(count * sizeof(uint64_t)),
+            job_.queue.allocate(count * sizeof(uint32_t))};
+  }
+
+  ItemMemory allocateResult() const {
+    return {.rows = job_.queue.allocate(job_.limit * sizeof(uint32_t))};
+  }
+
+  const Job& job_;
+  Step step_;
+};
+
+}  // namespace
+
+DeviceMemory sortOnGpu(const Job& job) {
+  GpuSorter sorter(job);
+  if (job.limit <= kMaxSelected && job.rows > kSortTile) return sorter.select();
+  return !job.hasStrings && job.limit >= kMinRadixRows ? sorter.radixSort() : sorter.mergeSort();
+}
+
+}  // namespace sorting
+}  // namespace kiln

@@ -1,0 +1,287 @@
+// Sampled splitters cut the rows into even buckets, however skewed the keys are, and each thread
+// radix-sorts one bucket at a time in its cache.
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <numeric>
+#include <random>
+#include <utility>
+#include <vector>
+
+#include "QueryEngine/Device/Sort/Sorters.h"
+
+namespace kiln::sorting {
+namespace {
+
+constexpr size_t kMaxSerialRows = 8192;
+constexpr size_t kMaxInsertionRows = 20;
+constexpr size_t kMaxSelectedRows = 4096;
+constexpr size_t kBucketRows = 32768;
+constexpr size_t kMaxBuckets = 1024;
+constexpr size_t kSamplesPerBucket = 16;
+constexpr int kMaxDigitBits = 11;
+constexpr uint32_t kRowsPerPoll = 65536;
+
+using Items = std::span<Item>;
+
+auto orderOf(const Keys& keys) {
+  return [&keys](const Item& a, const Item& b) { return keys.less(a, b); };
+}
+
+void writeRowNumbers(std::span<const Item> items, uint32_t* out) {
+  std::ranges::transform(items, out, &Item::row);
+}
+
+/// Sorts items that are in row order, most significant digit first. Where all words of a range
+/// are equal they are replaced by the next part of the keys.
+class RadixSorter {
+ public:
+  RadixSorter(const Job& job, Items items) : job_(job), scratch_(items.size()) {
+    add({items, job.keys.countInPrefix, 0});
+  }
+
+  void run() {
+    while (!pending_.empty()) {
+      job_.stop.check();
+      const Range range = pending_.back();
+      pending_.pop_back();
+      uint64_t differing = 0;
+      for (const Item& item : range.items) differing |= item.word ^ range.items[0].word;
+      if (differing != 0) {
+        splitByDigit(range, std::bit_width(differing));
+      } else {
+        loadNextWords(range);
+      }
+    }
+  }
+
+ private:
+  struct Range {
+    Items items;
+    uint32_t nextKey;
+    uint32_t nextByte;  ///< Of a string.
+  };
+
+  void add(const Range& range) {
+    if (range.items.size() > kMaxInsertionRows) {
+      pending_.push_back(range);
+      return;
+    }
+    const Items items = range.items;
+    for (size_t next = 1; next < items.size(); ++next) {
+      const Item item = items[next];
+      size_t hole = next;
+      for (; hole > 0 && job_.keys.less(item, items[hole - 1]); --hole) {
+        items[hole] = items[hole - 1];
+      }
+      items[hole] = item;
+    }
+  }
+
+  void splitByDigit(const Range& range, int differingBits) {
+    const Items items = range.items;
+    const int bits = std::min({differingBits, kMaxDigitBits, std::bit_width(items.size() / 4)});
+    const size_t digits = size_t{1} << bits;
+    const auto digit = [&](const Item& item) {
+      return item.word >> (differingBits - bits) & (digits - 1);
+    };
+    std::fill_n(offsets_.begin(), digits, 0);
+    for (const Item& item : items) ++offsets_[digit(item)];
+    std::exclusive_scan(offsets_.begin(), offsets_.begin() + digits, offsets_.begin(), 0U);
+    for (const Item& item : items) scratch_[offsets_[digit(item)]++] = item;
+    std::copy_n(scratch_.begin(), items.size(), items.begin());
+
+    uint32_t begin = 0;
+    for (const uint32_t end : std::span(offsets_).first(digits)) {
+      if (end - begin > 1) add({items.subspan(begin, end - begin), range.nextKey, range.nextByte});
+      begin = end;
+    }
+  }
+
+  void loadNextWords(Range range) {
+    constexpr uint32_t kStep = 7;  // A word's last byte tells how many of the string's are left.
+    const uint32_t firstRow = range.items[0].row;
+    if (range.nextByte > 0 && job_.keys[range.nextKey].lengths[firstRow] <= range.nextByte) {
+      range = {range.items, range.nextKey + 1, 0};
+    }
+    if (range.nextKey == job_.keys.count) return;
+
+    const Key key = job_.keys[range.nextKey];
+    if (key.lengths == nullptr) {
+      for (Item& item : range.items) item.word = key.values[item.row];
+      add({range.items, range.nextKey + 1, 0});
+      return;
+    }
+    for (Item& item : range.items) {
+      const uint32_t left = key.lengths[item.row] - range.nextByte;
+      item.word = leadingBytes(key.values[item.row] + range.nextByte, std::min(left, kStep)) |
+                  std::min(left, kStep + 1);
+      if (key.descending != 0) item.word = ~item.word;
+    }
+    // Only a string within 7 bytes of 4 GiB is affected by the cap, and that one has ended.
+    add({range.items, range.nextKey, std::min(range.nextByte, UINT32_MAX - kStep) + kStep});
+  }
+
+  const Job& job_;
+  std::vector<Item> scratch_;
+  std::vector<Range> pending_;
+  std::array<uint32_t, 1 << kMaxDigitBits> offsets_{};
+};
+
+/// Even shares of the rows, a few for each thread.
+class Chunks {
+ public:
+  explicit Chunks(const Job& job)
+      : job_(job),
+        count_(std::clamp<size_t>(job.rows / kMaxSerialRows, 1,
+                                  size_t{4} * job.device.threadPool().threads())) {}
+
+  size_t count() const { return count_; }
+
+  void forEach(FunctionRef<void(size_t chunk)> task) const {
+    job_.device.threadPool().parallelFor(count_, task);
+  }
+
+  template <typename Visit>
+  void forEachRow(size_t chunk, Visit visit) const {
+    const auto end = static_cast<uint32_t>(job_.rows * (chunk + 1) / count_);
+    for (auto row = static_cast<uint32_t>(job_.rows * chunk / count_); row < end; ++row) {
+      if (row % kRowsPerPoll == 0) job_.stop.check();
+      visit(row);
+    }
+  }
+
+ private:
+  const Job& job_;
+  size_t count_;
+};
+
+void sortSerially(const Job& job, uint32_t* out) {
+  std::vector<Item> items(job.rows);
+  for (uint32_t row = 0; row < job.rows; ++row) items[row] = job.keys.item(row);
+  RadixSorter(job, items).run();
+  writeRowNumbers(Items(items).first(job.limit), out);
+}
+
+/// Leaves the first `limit` items in no order, but for the last of them at the end.
+void keepFirst(const Job& job, std::vector<Item>& items) {
+  if (items.size() < job.limit) return;
+  std::ranges::nth_element(items, items.begin() + job.limit - 1, orderOf(job.keys));
+  items.resize(job.limit);
+}
+
+/// Each chunk collects the rows that beat the last of its best so far.
+void selectFirst(const Job& job, uint32_t* out) {
+  const Chunks chunks(job);
+  std::vector<std::vector<Item>> best(chunks.count());
+  chunks.forEach([&](size_t chunk) {
+    std::vector<Item> items;
+    std::optional<Item> bound;
+    chunks.forEachRow(chunk, [&](uint32_t row) {
+      const Item item = job.keys.item(row);
+      if (bound && !job.keys.less(item, *bound)) return;
+      items.push_back(item);
+      if (items.size() < size_t{2} * job.limit + 64) return;
+      keepFirst(job, items);
+      bound = items.back();
+    });
+    keepFirst(job, items);
+    best[chunk] = std::move(items);
+  });
+
+  std::vector<Item> all;
+  for (const auto& items : best) all.insert(all.end(), items.begin(), items.end());
+  keepFirst(job, all);
+  std::ranges::sort(all, orderOf(job.keys));
+  writeRowNumbers(all, out);
+}
+
+class Splitters {
+ public:
+  /// `buckets` is a power of two.
+  Splitters(const Job& job, size_t buckets) : keys_(job.keys) {
+    std::minstd_rand random;  // NOLINT(*-msc*,*-random-generator-seed): any spread will do.
+    std::uniform_int_distribution<uint32_t> anyRow(0, job.rows - 1);
+    std::vector<Item> samples(buckets * kSamplesPerBucket);
+    for (Item& sample : samples) sample = keys_.item(anyRow(random));
+    std::ranges::sort(samples, orderOf(keys_));
+    for (size_t i = 1; i < buckets; ++i) splitters_.push_back(samples[i * kSamplesPerBucket]);
+  }
+
+  /// How many splitters come before `item`.
+  size_t bucketOf(const Item& item) const {
+    size_t bucket = 0;
+    for (size_t step = (splitters_.size() + 1) / 2; step > 0; step /= 2) {
+      bucket += step * static_cast<size_t>(keys_.less(splitters_[bucket + step - 1], item));
+    }
+    return bucket;
+  }
+
+ private:
+  const Keys& keys_;
+  std::vector<Item> splitters_;
+};
+
+void sortInBuckets(const Job& job, uint32_t* out) {
+  ThreadPool& pool = job.device.threadPool();
+  const size_t wanted = std::max<size_t>(job.rows / kBucketRows, size_t{2} * pool.threads());
+  const size_t buckets = std::bit_ceil(std::min(wanted, kMaxBuckets));
+  const Splitters splitters(job, buckets);
+  const Chunks chunks(job);
+
+  const DeviceMemory bucketMemory = job.queue.allocate(job.rows * sizeof(uint16_t));
+  auto* bucketOf = elementsOf<uint16_t>(bucketMemory);
+  std::vector<std::vector<uint32_t>> cursors(chunks.count());
+  chunks.forEach([&](size_t chunk) {
+    cursors[chunk].resize(buckets);
+    chunks.forEachRow(chunk, [&](uint32_t row) {
+      bucketOf[row] = static_cast<uint16_t>(splitters.bucketOf(job.keys.item(row)));
+      ++cursors[chunk][bucketOf[row]];
+    });
+  });
+
+  // Counts become positions. Buckets that start past the limit are never filled.
+  std::vector<uint32_t> starts = {0};
+  for (size_t bucket = 0; starts.back() < job.limit; ++bucket) {
+    uint32_t position = starts.back();
+    for (auto& cursor : cursors) position += std::exchange(cursor[bucket], position);
+    starts.push_back(position);
+  }
+  const size_t needed = starts.size() - 1;
+
+  const DeviceMemory itemMemory = job.queue.allocate(starts.back() * sizeof(Item));
+  auto* items = elementsOf<Item>(itemMemory);
+  chunks.forEach([&](size_t chunk) {
+    chunks.forEachRow(chunk, [&](uint32_t row) {
+      if (bucketOf[row] < needed) items[cursors[chunk][bucketOf[row]]++] = job.keys.item(row);
+    });
+  });
+
+  pool.parallelFor(needed, [&](size_t bucket) {
+    const uint32_t start = starts[bucket];
+    const Items share(items + start, items + starts[bucket + 1]);
+    RadixSorter(job, share).run();
+    writeRowNumbers(share.first(std::min<size_t>(share.size(), job.limit - start)), out + start);
+  });
+}
+
+}  // namespace
+
+DeviceMemory sortOnHost(const Job& job) {
+  DeviceMemory result = job.queue.allocate(job.limit * sizeof(uint32_t));
+  // After a kernel failed the keys may be unwritten, and no later kernel will read the result.
+  if (job.queue.readControl().status != ControlBlock::kRunning) return result;
+
+  auto* out = elementsOf<uint32_t>(result);
+  if (job.limit <= kMaxSelectedRows && job.limit <= job.rows / 16) {
+    selectFirst(job, out);
+  } else if (job.rows <= kMaxSerialRows) {
+    sortSerially(job, out);
+  } else {
+    sortInBuckets(job, out);
+  }
+  return result;
+}
+
+}  // namespace kiln::sorting

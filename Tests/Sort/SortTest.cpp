@@ -1,0 +1,200 @@
+#include "QueryEngine/Device/Sort.h"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <numeric>
+#include <random>
+
+#include "Shared/FunctionRef.h"
+#include "kiln/Error.h"
+
+namespace kiln {
+namespace {
+
+struct TestKey {
+  std::vector<uint64_t> words;
+  int bits = 64;
+  std::vector<std::string> strings;
+  bool descending = false;
+
+  int compare(uint32_t a, uint32_t b) const {
+    if (!strings.empty()) return strings[descending ? b : a].compare(strings[descending ? a : b]);
+    return static_cast<int>(words[a] > words[b]) - static_cast<int>(words[a] < words[b]);
+  }
+};
+using TestKeys = std::vector<TestKey>;
+
+class SortTest : public testing::TestWithParam<TargetKind> {
+ protected:
+  void SetUp() override {
+    if (const auto why = whyUnavailable(GetParam())) GTEST_SKIP() << *why;
+    device_ = openDevice(GetParam(), 0, std::make_shared<ThreadPool>(3));
+    queue_ = device_->makeQueue(stop_);
+  }
+
+  static TestKey words(size_t rows, int bits, FunctionRef<uint64_t(size_t row)> value) {
+    TestKey key{.bits = bits};
+    for (size_t row = 0; row < rows; ++row) key.words.push_back(value(row));
+    return key;
+  }
+
+  TestKey randomWords(size_t rows, int bits) {
+    return words(rows, bits, [&](size_t) { return bits == 0 ? 0 : random_() >> (64 - bits); });
+  }
+
+  /// Few distinct words that use all 64 bits.
+  TestKey tiedWords(size_t rows, uint64_t distinct) {
+    return words(rows, 64, [&](size_t) { return random_() % distinct * 0x9e3779b97f4a7c15; });
+  }
+
+  /// `prefix` and up to `maxLength` bytes, which include the least and the greatest.
+  TestKey strings(size_t rows, const std::string& prefix, size_t maxLength, bool descending) {
+    TestKey key{.descending = descending};
+    for (size_t row = 0; row < rows; ++row) {
+      std::string text = prefix;
+      for (size_t n = random_() % (maxLength + 1); n > 0; --n) text += "\0\0a\xff"[random_() % 4];
+      key.strings.push_back(text);
+    }
+    return key;
+  }
+
+  template <typename Values>
+  uint64_t upload(const Values& values) {
+    const size_t bytes = values.size() * sizeof(values[0]);
+    memory_.push_back(queue_->allocate(bytes));
+    queue_->upload(memory_.back().address(), values.data(), bytes);
+    return memory_.back().address();
+  }
+
+  SortColumn uploadKey(const TestKey& key) {
+    if (key.strings.empty()) return {.values = upload(key.words), .bits = key.bits};
+    std::string bytes;
+    for (const std::string& text : key.strings) bytes += text;
+    uint64_t next = upload(bytes);
+    std::vector<uint64_t> addresses;
+    std::vector<uint32_t> lengths;
+    for (const std::string& text : key.strings) {
+      addresses.push_back(text.empty() ? 0 : next);
+      lengths.push_back(text.size());
+      next += text.size();
+    }
+    return {.values = upload(addresses), .lengths = upload(lengths), .descending = key.descending};
+  }
+
+  void expectSorts(size_t rows, const TestKeys& keys, const std::vector<uint64_t>& limits) {
+    std::vector<uint32_t> expected(rows);
+    std::iota(expected.begin(), expected.end(), 0);
+    std::ranges::stable_sort(expected, [&](uint32_t a, uint32_t b) {
+      for (const TestKey& key : keys) {
+        if (const int order = key.compare(a, b); order != 0) return order < 0;
+      }
+      return false;
+    });
+
+    memory_.clear();
+    std::vector<SortColumn> columns;
+    for (const TestKey& key : keys) columns.push_back(uploadKey(key));
+    for (const uint64_t limit : limits) {
+      const DeviceMemory result = sortRows(*device_, *queue_, columns, rows, limit, stop_);
+      std::vector<uint32_t> actual(std::min<uint64_t>(rows, limit));
+      ASSERT_EQ(result.bytes, actual.size() * sizeof(uint32_t));
+      queue_->download(actual.data(), result.address(), result.bytes);
+      const auto wrong = std::ranges::mismatch(actual, expected).in1;
+      ASSERT_TRUE(wrong == actual.end())
+          << rows << " rows, limit " << limit << ": wrong at " << wrong - actual.begin();
+    }
+  }
+
+  std::mt19937_64 random_{1};
+  StopToken stop_;
+  std::shared_ptr<ComputeDevice> device_;
+  std::unique_ptr<Queue> queue_;
+  std::vector<DeviceMemory> memory_;
+};
+
+constexpr uint64_t kAll = UINT64_MAX;
+const std::vector<uint64_t> kLimits = {1, 100, 512, 513, 5000, kAll};
+
+TEST_P(SortTest, SizesAroundEachThreshold) {
+  for (const size_t rows :
+       {0, 1, 2, 5, 20, 21, 1023, 1025, 4096, 4097, 8192, 8193, 12'289, 32'768, 32'769}) {
+    expectSorts(rows, {randomWords(rows, 9), randomWords(rows, 3)}, {0, 1, 10, rows - 1, kAll});
+  }
+}
+
+TEST_P(SortTest, KeysThatStraddleThePrefix) {
+  constexpr size_t kRows = 9000;
+  expectSorts(kRows, {randomWords(kRows, 5), tiedWords(kRows, 7), randomWords(kRows, 64)}, kLimits);
+  expectSorts(kRows, {tiedWords(kRows, 2), randomWords(kRows, 0), randomWords(kRows, 1)}, kLimits);
+}
+
+TEST_P(SortTest, ManyKeys) {
+  constexpr size_t kRows = 9000;
+  TestKeys keys;
+  for (int i = 0; i < 11; ++i) keys.push_back(randomWords(kRows, 1));
+  keys.push_back(strings(kRows, "", 2, true));
+  keys.push_back(randomWords(kRows, 2));
+  expectSorts(kRows, keys, kLimits);
+}
+
+TEST_P(SortTest, TiesKeepTheirOrder) {
+  constexpr size_t kRows = 40'000;
+  expectSorts(kRows, {}, kLimits);
+  expectSorts(kRows, {tiedWords(kRows, 1), strings(kRows, "all the same", 0, false)}, kLimits);
+}
+
+TEST_P(SortTest, InputInOrderAndReversed) {
+  constexpr size_t kRows = 40'000;
+  expectSorts(kRows, {words(kRows, 16, [](size_t row) { return row; })}, kLimits);
+  expectSorts(kRows, {words(kRows, 16, [](size_t row) { return kRows - row; })}, kLimits);
+}
+
+TEST_P(SortTest, Strings) {
+  for (const bool descending : {false, true}) {
+    for (const size_t rows : {300, 10'000}) {
+      expectSorts(rows, {strings(rows, "", 18, descending), randomWords(rows, 2)}, kLimits);
+      expectSorts(rows, {randomWords(rows, 3), strings(rows, "Name#0", 4, descending)}, kLimits);
+      const TestKey longPrefix = strings(rows, std::string(61, 'x'), 4, descending);
+      expectSorts(rows, {longPrefix, strings(rows, "", 9, !descending)}, kLimits);
+    }
+  }
+}
+
+TEST_P(SortTest, LargeWithWords) {
+  constexpr size_t kRows = 1'100'003;
+  const TestKey sparseBits =
+      words(kRows, 64, [&](size_t) { return random_() & 0xc000'0030'0000'0001; });
+  expectSorts(kRows, {randomWords(kRows, 3), sparseBits, randomWords(kRows, 11)},
+              {10, 512, 70'000, kRows - 5, kAll});
+  expectSorts(kRows, {}, {kAll});
+}
+
+TEST_P(SortTest, LargeWithStrings) {
+  constexpr size_t kRows = 300'001;
+  expectSorts(kRows, {tiedWords(kRows, 3), strings(kRows, "ab", 12, false)}, {100, 5000, kAll});
+}
+
+TEST_P(SortTest, ReadsNoKeysAfterAKernelFailed) {
+  constexpr size_t kRows = 100;
+  const SortColumn unwritten{.values = upload(std::vector<uint64_t>(kRows, 8)),
+                             .lengths = upload(std::vector<uint32_t>(kRows, 8))};
+  const uint32_t status = ControlBlock::kFirstError;
+  queue_->upload(queue_->controlAddress(), &status, sizeof(status));
+  sortRows(*device_, *queue_, {&unwritten, 1}, kRows, kAll, stop_);
+  EXPECT_EQ(queue_->readControl().status, status);
+}
+
+TEST_P(SortTest, RefusesTooManyRowsAndObeysAStop) {
+  EXPECT_THROW(sortRows(*device_, *queue_, {}, uint64_t{1} << 32, 1, stop_), UnsupportedError);
+  stop_.request();
+  EXPECT_THROW(sortRows(*device_, *queue_, {}, 10, 1, stop_), InterruptedError);
+}
+
+INSTANTIATE_TEST_SUITE_P(Targets, SortTest, testing::Values(TargetKind::Cpu, TargetKind::Cuda),
+                         [](const auto& info) {
+                           return info.param == TargetKind::Cpu ? "Cpu" : "Cuda";
+                         });
+
+}  // namespace
+}  // namespace kiln
