@@ -1,0 +1,319 @@
+#include "kiln/Session.h"
+
+#include <algorithm>
+#include <charconv>
+#include <chrono>
+#include <mutex>
+#include <optional>
+
+#include "QueryEngine/Api/PlanCache.h"
+#include "QueryEngine/Execution/Engine.h"
+#include "QueryEngine/Sql/ArrowStream.h"
+#include "QueryEngine/Sql/Frontend.h"
+#include "Shared/ArrowExport.h"
+#include "Shared/Text.h"
+
+namespace kiln {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using Lock = std::unique_lock<std::timed_mutex>;
+
+/// The number that is all of `text` after `prefix`.
+std::optional<int> numberAfter(std::string_view prefix, std::string_view text) {
+  if (!text.starts_with(prefix)) return std::nullopt;
+  int number = 0;
+  const char* end = text.data() + text.size();
+  const auto [stop, error] = std::from_chars(text.data() + prefix.size(), end, number);
+  return error == std::errc() && stop == end && number >= 0 ? std::optional(number) : std::nullopt;
+}
+
+std::shared_ptr<ComputeDevice> openTarget(const SessionOptions& options) {
+  const std::string& target = options.target;
+  const std::optional<int> gpu = target == "gpu" ? 0 : numberAfter("gpu:", target);
+  if (!gpu && target != "cpu" && target != "auto") {
+    throw InputError(concat("Unknown target '", target, "': use auto, cpu, gpu or gpu:N"));
+  }
+  const auto pool = std::make_shared<ThreadPool>(options.threads);
+  const bool useGpu = gpu || (target == "auto" && !whyUnavailable(TargetKind::Cuda));
+  return openDevice(useGpu ? TargetKind::Cuda : TargetKind::Cpu, gpu.value_or(0), pool,
+                    options.memoryLimitBytes);
+}
+
+int computeCapability(const std::string& arch) {
+  if (arch.empty()) return 0;
+  const int number = numberAfter("sm_", arch).value_or(0);
+  if (number == 0) throw InputError(concat("Unknown architecture '", arch, "': write it as sm_90"));
+  return number;
+}
+
+ExplainStage stageOf(ExplainOptions::Emit emit) {
+  if (emit == ExplainOptions::Emit::Plan) return ExplainStage::Plan;
+  return emit == ExplainOptions::Emit::Ir ? ExplainStage::Ir : ExplainStage::Ptx;
+}
+
+Result toResult(ArrowRows rows) {
+  Result result{.schema = std::move(rows.schema), .batches = std::move(rows.batches)};
+  for (int64_t i = 0; result.schema && i < result.schema->n_children; ++i) {
+    const ArrowArray* values = result.batches.empty() ? nullptr : result.batches[0]->children[i];
+    result.typeNames.push_back(sqlTypeName(*result.schema->children[i], values));
+  }
+  return result;
+}
+
+Result toResult(ResultSet rows) {
+  Result result{
+      .schema = arrowSchema(rows.fields), .batches = std::move(rows.batches), .native = true};
+  result.typeNames.reserve(rows.fields.size());
+  for (const Field& field : rows.fields) result.typeNames.push_back(field.type.name());
+  return result;
+}
+
+/// Whether the plan only hands over stored or constant rows.
+bool computesNothing(const Plan& plan) {
+  const Node* node = plan.root.get();
+  if (node->as<Compute>() != nullptr && node->inputs[0]->as<Values>() != nullptr) return true;
+  return node->as<Scan>() != nullptr || node->as<Values>() != nullptr;
+}
+
+/// The calls that are running, each with the token that stops it.
+class RunningCalls {
+ public:
+  class Call {
+   public:
+    Call(RunningCalls& calls, double timeoutSeconds) : calls_(calls) {
+      if (!(timeoutSeconds >= 0)) throw InputError("A timeout must be 0 or more seconds");
+      if (timeoutSeconds > 0) stop.requestAfter(std::chrono::duration<double>(timeoutSeconds));
+      const std::scoped_lock lock(calls_.mutex_);
+      calls_.tokens_.push_back(&stop);
+    }
+    Call(const Call&) = delete;
+    Call& operator=(const Call&) = delete;
+    ~Call() {
+      const std::scoped_lock lock(calls_.mutex_);
+      std::erase(calls_.tokens_, &stop);
+    }
+
+    StopToken stop;
+
+   private:
+    RunningCalls& calls_;
+  };
+
+  void interrupt() {
+    const std::scoped_lock lock(mutex_);
+    for (StopToken* token : tokens_) token->request();
+  }
+
+ private:
+  std::mutex mutex_;
+  std::vector<StopToken*> tokens_;
+};
+
+}  // namespace
+
+struct Session::State {
+  struct Prepared {
+    std::shared_ptr<const PreparedQuery> query;
+    double loadMs = 0;
+    double compileMs = 0;
+  };
+
+  explicit State(SessionOptions sessionOptions)
+      : options(std::move(sessionOptions)),
+        device(openTarget(options)),
+        frontend(options.database, options.threads) {}
+
+  /// Waits for the frontend in a way that a stop ends.
+  Lock lockFrontend(const StopToken& stop) {
+    Lock lock(frontendMutex, std::defer_lock);
+    // The system clock, since ThreadSanitizer does not know the lock that waits by the steady one.
+    while (!lock.try_lock_until(std::chrono::system_clock::now() + std::chrono::milliseconds(2))) {
+      stop.check();
+    }
+    return lock;
+  }
+
+  // From here to `runInDuckDb`, the caller holds the frontend.
+
+  Engine& engine() {
+    if (!lazyEngine) lazyEngine = std::make_unique<Engine>(device);
+    return *lazyEngine;
+  }
+
+  BoundQuery bind(const Statement& query, const StopToken& stop) {
+    if (frontend.dropChangedFiles()) plans.clear();
+    return frontend.bind(query, stop);
+  }
+
+  QueryInput inputFor(BoundQuery& bound, const StopToken& stop) {
+    QueryInput input{.plan = std::move(bound.plan),
+                     .tables = std::move(bound.tables),
+                     .evaluator = &frontend.scratch(stop),
+                     .timeZoneIsUtc = bound.timeZoneIsUtc};
+    if (options.onLoadProgress) {
+      input.onLoad = [this](const LoadProgress& progress) {
+        options.onLoadProgress(progress.table, progress.rowsDone, progress.rowsTotal,
+                               progress.finished);
+      };
+    }
+    return input;
+  }
+
+  Prepared compile(BoundQuery& bound, Clock::time_point start, const StopToken& stop) {
+    const double bindMs = std::chrono::duration<double, std::milli>(Clock::now() - start).count();
+    const auto query = engine().prepare(inputFor(bound, stop), stop);
+    return {query, bound.loadMs + query->loadMs(), bindMs - bound.loadMs + query->compileMs()};
+  }
+
+  /// Nothing if DuckDB is to run the whole statement. It then reports any error in its own way.
+  std::optional<Result> runInnerQueryNatively(const Statement& statement, const StopToken& stop) {
+    const auto span = statement.innerQuery();
+    if (!span) return std::nullopt;
+    Prepared prepared;
+    ResultSet rows;
+    try {
+      const Clock::time_point start = Clock::now();
+      const Statement query(statement.text().substr(span->begin, span->end - span->begin));
+      BoundQuery bound = bind(query, stop);
+      if (computesNothing(bound.plan)) return std::nullopt;
+      prepared = compile(bound, start, stop);
+      rows = prepared.query->run(stop);
+    } catch (const Error&) {
+      stop.check();
+      return std::nullopt;
+    }
+    Result result = toResult(frontend.runWithRows(
+        statement, rows.fields, {arrowSchema(rows.fields), std::move(rows.batches)}, stop));
+    result.native = true;
+    result.loadMs = prepared.loadMs;
+    result.compileMs = prepared.compileMs;
+    return result;
+  }
+
+  Result runInDuckDb(const Statement& statement, Executor executor, const StopToken& stop) {
+    const Lock lock = lockFrontend(stop);
+    if (!statement.onlyReads()) plans.clear();
+    try {
+      if (executor != Executor::DuckDb) {
+        if (auto result = runInnerQueryNatively(statement, stop)) return std::move(*result);
+      }
+      return toResult(frontend.run(statement, stop));
+    } catch (const Error&) {
+      if (frontend.inTransaction()) plans.clear();  // Now every query must fail.
+      throw;
+    }
+  }
+
+  /// The frontend is held while columns load, so that no statement changes a table meanwhile.
+  Prepared prepare(std::string_view sql, const Statement& query, const StopToken& stop) {
+    const Lock lock = lockFrontend(stop);
+    if (auto cached = plans.find(sql)) return {std::move(cached)};
+    const Clock::time_point start = Clock::now();
+    BoundQuery bound = bind(query, stop);
+    Prepared prepared = compile(bound, start, stop);
+    if (bound.reusable) plans.insert(sql, prepared.query, std::move(bound.files));
+    return prepared;
+  }
+
+  static Result run(const Prepared& prepared, const StopToken& stop) {
+    Result result = toResult(prepared.query->run(stop));
+    result.loadMs = prepared.loadMs;
+    result.compileMs = prepared.compileMs;
+    return result;
+  }
+
+  Result execute(std::string_view sql, Executor executor, const StopToken& stop) {
+    try {
+      if (executor != Executor::DuckDb) {
+        if (auto cached = plans.find(sql)) return run({std::move(cached)}, stop);
+      }
+      const Statement statement(sql);
+      if (statement.empty()) return {};
+      if (executor == Executor::DuckDb || !statement.isQuery()) {
+        return runInDuckDb(statement, executor, stop);
+      }
+      return run(prepare(sql, statement, stop), stop);
+    } catch (const UnsupportedError& reason) {
+      if (executor != Executor::Auto) throw;
+      Result result = runInDuckDb(Statement(sql), Executor::DuckDb, stop);
+      const std::string_view text = reason.what();
+      result.fallbackReason = text.substr(0, text.find('\n'));
+      return result;
+    }
+  }
+
+  Scratch& scratch(const StopToken& stop) {
+    const Lock lock = lockFrontend(stop);
+    return frontend.scratch(stop);
+  }
+
+  SessionOptions options;
+  std::shared_ptr<ComputeDevice> device;
+  RunningCalls calls;
+  std::timed_mutex frontendMutex;
+  Frontend frontend;
+  std::unique_ptr<Engine> lazyEngine;
+  PlanCache plans;  ///< Filled and cleared only by whoever holds the frontend.
+};
+
+Session::Session(SessionOptions options) : state_(std::make_unique<State>(std::move(options))) {}
+Session::Session(Session&&) noexcept = default;
+Session& Session::operator=(Session&&) noexcept = default;
+Session::~Session() = default;
+
+std::string Session::deviceName() const { return state_->device->name(); }
+
+void Session::registerFile(std::string_view table, std::string_view path) {
+  const RunningCalls::Call call(state_->calls, 0);
+  const Lock lock = state_->lockFrontend(call.stop);
+  state_->plans.clear();
+  state_->frontend.registerFile(std::string(table), std::string(path), call.stop);
+}
+
+Result Session::execute(std::string_view statement, const QueryOptions& options) {
+  const RunningCalls::Call call(state_->calls, options.timeoutSeconds);
+  return state_->execute(statement, options.executor, call.stop);
+}
+
+std::string Session::explain(std::string_view query, const ExplainOptions& options) {
+  const RunningCalls::Call call(state_->calls, options.timeoutSeconds);
+  const int capability = computeCapability(options.arch);
+  if (options.analyze && (options.emit != ExplainOptions::Emit::Plan || capability != 0)) {
+    throw InputError(
+        "Analyzing runs the query, so it goes with neither IR, PTX nor an architecture");
+  }
+  Statement statement(query);
+  if (const auto span = statement.innerQuery()) {
+    statement = Statement(statement.text().substr(span->begin, span->end - span->begin));
+  }
+  if (!statement.isQuery()) throw InputError("Only a query can be explained");
+  if (options.analyze) {
+    return state_->prepare(statement.text(), statement, call.stop).query->analyze(call.stop);
+  }
+  const Lock lock = state_->lockFrontend(call.stop);
+  BoundQuery bound = state_->bind(statement, call.stop);
+  return state_->engine().explain(state_->inputFor(bound, call.stop), stageOf(options.emit),
+                                  capability, call.stop);
+}
+
+void Session::interrupt() { state_->calls.interrupt(); }
+
+Result Session::toText(Result result) {
+  if (!result.schema) return result;
+  const RunningCalls::Call call(state_->calls, 0);
+  ArrowRows text = state_->scratch(call.stop).toText(
+      {std::move(result.schema), std::move(result.batches)}, call.stop);
+  result.schema = std::move(text.schema);
+  result.batches = std::move(text.batches);
+  return result;
+}
+
+void Session::write(Result result, std::string_view path) {
+  if (!result.schema) throw InputError(concat("There are no rows to write to ", path));
+  const RunningCalls::Call call(state_->calls, 0);
+  state_->scratch(call.stop).write({std::move(result.schema), std::move(result.batches)},
+                                   std::string(path), call.stop);
+}
+
+}  // namespace kiln

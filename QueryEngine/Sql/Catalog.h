@@ -1,0 +1,87 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+
+#include "QueryEngine/Sql/DuckDb.h"
+#include "QueryEngine/Sql/FileWatch.h"
+#include "QueryEngine/Sql/Statement.h"
+
+namespace kiln {
+
+/// The settings of DuckDB that matter to Kiln.
+struct Settings {
+  std::string timeZone;
+  std::string calendar;
+  std::string disabledOptimizers;
+  std::string currentDatabase;
+  bool defaultSearchPath = true;
+  bool scansInOrder = true;
+  std::string whyNotNative;  ///< Empty unless a setting changes what every plan means.
+
+  bool timeZoneIsUtc() const;
+};
+
+struct View {
+  std::string database;
+  std::string schema;
+  std::string definition;  ///< CREATE VIEW ...
+};
+
+/// What a statement's result depends on besides tables and settings, through views and macros too.
+/// It is found from words alone, and so errs on the side of more.
+struct Dependencies {
+  bool reusable = true;  ///< False if it may read the clock, or files that cannot be watched.
+  bool mayReadCsv = false;
+  FileWatch files;
+  std::set<std::string> names;  ///< In lower case.
+};
+
+/// What Kiln knows of the user's database. Each part is fetched when first needed.
+class Catalog {
+ public:
+  Catalog(std::shared_ptr<Connection> connection, bool isFile);
+
+  /// Forgets what `statement` may change. Call it whether or not the statement succeeds.
+  void outdate(const Statement& statement);
+
+  const Settings& settings(const StopToken& stop);
+  Dependencies dependencies(const Tokens& tokens, const StopToken& stop);
+
+  /// Whether a table or view, in any schema, has this name.
+  bool hasRelation(const std::string& name, const StopToken& stop);
+  /// The view that a name stands for, where that is certain. The qualifiers may be empty.
+  const View* findView(const std::string& catalog, const std::string& schema,
+                       const std::string& name, const StopToken& stop);
+
+ private:
+  /// By name in lower case.
+  struct Relations {
+    std::multimap<std::string, View> views;
+    std::multimap<std::string, std::string> tableDatabases;
+  };
+  using Macros = std::multimap<std::string, std::string>;
+
+  const Relations& relations(const StopToken& stop);
+  const Macros& macros(const StopToken& stop);
+
+  std::shared_ptr<Connection> connection_;
+  std::optional<Settings> settings_;
+  std::optional<Relations> relations_;
+  std::optional<Macros> macros_;
+};
+
+/// Whether a built-in function or keyword has another value in the next query.
+bool readsClock(std::string_view name);
+
+/// Whether DuckDB reads a table of this name as CSV.
+bool isCsvPath(std::string_view path);
+
+/// The paths that are the first argument of the call whose parenthesis is at `open`, unless they
+/// are computed.
+std::optional<std::vector<std::string>> literalPaths(const Tokens& tokens, size_t open);
+
+}  // namespace kiln

@@ -1,0 +1,176 @@
+#include "QueryEngine/Sql/Frontend.h"
+
+#include <algorithm>
+#include <chrono>
+
+#include "QueryEngine/Sql/DataFiles.h"
+#include "QueryEngine/Sql/PlanTranslator.h"
+#include "QueryEngine/Sql/StandIns.h"
+#include "Shared/Text.h"
+#include "kiln/Error.h"
+
+namespace kiln {
+namespace {
+
+/// These make operators that do not serialise, take an empty stand-in at its word, or decide what
+/// Kiln decides itself.
+constexpr std::string_view kUnwantedOptimizers =
+    "compressed_materialization,late_materialization,statistics_propagation,join_filter_pushdown,"
+    "column_lifetime,build_side_probe_side,unused_columns,top_n_window_elimination,"
+    "window_self_join,row_group_pruner,sampling_pushdown,in_clause";
+
+/// Runs a statement when it goes out of scope.
+class Cleanup {
+ public:
+  Cleanup(Connection& connection, std::string sql)
+      : connection_(connection), sql_(std::move(sql)) {}
+  Cleanup(const Cleanup&) = delete;
+  Cleanup& operator=(const Cleanup&) = delete;
+  ~Cleanup() { connection_.tryExecute(sql_); }
+
+ private:
+  Connection& connection_;
+  std::string sql_;
+};
+
+void nameOutputs(Plan& plan, const std::vector<SqlColumn>& columns) {
+  if (columns.size() != plan.outputs.size()) {
+    throw UnsupportedError("DuckDB's plan does not have the columns of its result");
+  }
+  for (size_t i = 0; i < columns.size(); ++i) {
+    const Type& type = plan.columns[plan.outputs[i].column].type;
+    if (type.id() == TypeId::Other ||
+        (type.id() != TypeId::Enum && type.name() != columns[i].type)) {
+      const bool isCollated = type.name().starts_with("VARCHAR ");  // DESCRIBE does not say.
+      throw UnsupportedError(concat("Kiln does not support the column ", columns[i].name,
+                                    " of type ", isCollated ? type.name() : columns[i].type));
+    }
+    plan.outputs[i].name = columns[i].name;
+  }
+}
+
+/// What DuckDB gives for a PRAGMA or CALL that has no result.
+bool isOnlySuccess(const ArrowRows& rows) {
+  return rows.schema->n_children == 1 && rows.batches.empty() &&
+         std::string_view(rows.schema->children[0]->name) == "Success";
+}
+
+}  // namespace
+
+Frontend::Frontend(const std::string& database, unsigned threads)
+    : database_(openDatabase(database, threads)),
+      connection_(std::make_shared<Connection>(database_)),
+      settingsConnection_(database_),
+      scratch_(threads),
+      catalog_(connection_, !database.empty()),
+      tables_(database_, connection_, scratch_) {}
+
+BoundQuery Frontend::bind(const Statement& query, const StopToken& stop) {
+  try {
+    return translate(query, stop);
+  } catch (const Error& error) {
+    stop.check();
+    // If the query is at fault, DuckDB says so best about its very text.
+    connection_->check(query.text(), stop);
+    throw UnsupportedError(error.what());
+  }
+}
+
+BoundQuery Frontend::translate(const Statement& query, const StopToken& stop) {
+  const Settings& settings = catalog_.settings(stop);
+  if (!settings.whyNotNative.empty()) throw UnsupportedError(settings.whyNotNative);
+  scratch_.setCalendar(settings.timeZone, settings.calendar);
+
+  Dependencies dependencies = catalog_.dependencies(query.tokens(), stop);
+  StandIns standIns(*connection_, catalog_, tables_, stop);
+  const std::string sql = dependencies.mayReadCsv ? standIns.rewrite(query.text()) : query.text();
+  TranslatedPlan translated = translatePlan(serializePlan(sql, stop));
+
+  std::vector<SqlColumn> columns = describeQuery(sql, *connection_, stop);
+  if (std::ranges::any_of(columns, StandIns::showsIn, &SqlColumn::name)) {
+    columns = describeQuery(query.text(), *connection_, stop);
+  }
+  nameOutputs(translated.plan, columns);
+
+  BoundQuery bound{.plan = std::move(translated.plan),
+                   .timeZoneIsUtc = settings.timeZoneIsUtc(),
+                   .reusable = dependencies.reusable,
+                   .files = std::move(dependencies.files)};
+  bound.files.add(standIns.files());
+  const auto start = std::chrono::steady_clock::now();
+  for (const TableReference& table : translated.tables) {
+    if (table.isParquet()) {
+      bound.tables.push_back(tables_.openParquet(table, bound.files, stop));
+    } else if (const auto csv = standIns.find(table)) {
+      bound.tables.push_back(tables_.openCsv(*csv, table.schema, stop));
+    } else {
+      bound.tables.push_back(tables_.openStored(table, settings, inTransaction_, stop));
+    }
+  }
+  bound.loadMs =
+      std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
+  return bound;
+}
+
+std::string Frontend::serializePlan(const std::string& query, const StopToken& stop) {
+  const std::string& usersChoice = catalog_.settings(stop).disabledOptimizers;
+  const auto disable = [](const std::string& optimizers) {
+    return "SET disabled_optimizers = " + quoteString(optimizers);
+  };
+  const Cleanup restore(settingsConnection_, disable(usersChoice));
+  settingsConnection_.execute(disable(concat(kUnwantedOptimizers, ',', usersChoice)), stop);
+  const std::string sql = concat("SELECT system.main.json_serialize_plan(", quoteString(query),
+                                 ", optimize := true, skip_null := true)");
+  return std::move(connection_->queryText(sql, stop).at(0).at(0));
+}
+
+void Frontend::outdate(const Statement& statement) {
+  if (statement.onlyReads()) return;
+  catalog_.outdate(statement);
+  tables_.outdate(statement);
+}
+
+ArrowRows Frontend::run(const Statement& statement, const StopToken& stop) {
+  outdate(statement);
+  ArrowRows rows = connection_->query(statement.text(), stop);
+
+  const std::string& verb = statement.verb();
+  if (verb == "begin" || verb == "start") inTransaction_ = true;
+  if (verb == "commit" || verb == "end" || verb == "rollback" || verb == "abort") {
+    inTransaction_ = false;
+  }
+  const bool hasRows = statement.isQuery() || (statement.mayReturnRows() && !isOnlySuccess(rows));
+  return hasRows ? std::move(rows) : ArrowRows();
+}
+
+ArrowRows Frontend::runWithRows(const Statement& statement, const std::vector<Field>& fields,
+                                ArrowRows rows, const StopToken& stop) {
+  const std::string table = "kiln_native_rows";
+  const Cleanup drop(*connection_, "DROP TABLE IF EXISTS temp.main." + table);
+  connection_->ingest(table, std::move(rows), stop);
+
+  std::vector<SqlColumn> columns;
+  columns.reserve(fields.size());
+  for (const Field& field : fields) columns.push_back({field.name, field.type.name()});
+  const Statement::Span query = statement.innerQuery().value();
+  const std::string& text = statement.text();
+  return run(Statement(concat(text.substr(0, query.begin), ' ', selectIngested(table, columns), ' ',
+                              text.substr(query.end))),
+             stop);
+}
+
+void Frontend::registerFile(const std::string& table, const std::string& path,
+                            const StopToken& stop) {
+  if (table.empty()) throw InputError(concat("The table for ", path, " needs a name"));
+  const std::string relation = relationForPath(path, *connection_, stop);
+  run(Statement(concat("CREATE OR REPLACE TEMP VIEW ", quoteName(table), " AS FROM ", relation)),
+      stop);
+}
+
+Scratch& Frontend::scratch(const StopToken& stop) {
+  const Settings& settings = catalog_.settings(stop);
+  scratch_.setCalendar(settings.timeZone, settings.calendar);
+  return scratch_;
+}
+
+}  // namespace kiln

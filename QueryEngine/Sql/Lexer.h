@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace kiln {
+
+/// A piece of SQL text, delimited as DuckDB delimits it.
+struct Token {
+  enum class Kind : uint8_t {
+    Word,        ///< A keyword or a bare name.
+    QuotedName,  ///< "..."
+    String,      ///< '...', E'...' or $tag$...$tag$
+    Number,
+    Symbol,        ///< One character.
+    Unterminated,  ///< A string, name or comment that runs to the end of the text.
+  };
+  Kind kind;
+  size_t begin;
+  size_t end;
+  std::string text;  ///< Of a word, in lower case; of a string or quoted name, its contents.
+
+  bool is(std::string_view wordOrSymbol) const {
+    return (kind == Kind::Word || kind == Kind::Symbol) && text == wordOrSymbol;
+  }
+  bool isAnyOf(std::initializer_list<std::string_view> choices) const;
+  /// Whether it can name a table. DuckDB takes a string there too.
+  bool canBeName() const { return kind <= Kind::String; }
+};
+
+using Tokens = std::vector<Token>;
+
+/// Blanks, comments and byte-order marks yield nothing. Never fails.
+Tokens tokenize(std::string_view sql);
+
+/// The position of the parenthesis that closes the one at `open`, or `tokens.size()`.
+size_t closingParenthesis(const Tokens& tokens, size_t open);
+
+/// Folds ASCII only, as DuckDB does for names.
+std::string lowerCase(std::string_view text);
+
+std::string quoteName(std::string_view name);
+std::string quoteString(std::string_view text);
+
+}  // namespace kiln

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <cstddef>
+
+// The limits that docs/sql.md states.
+
+namespace kiln {
+
+// Past these a statement is refused.
+inline constexpr size_t kMaxStatementBytes = size_t{64} << 20;
+inline constexpr size_t kMaxBracketDepth = 1000;
+
+// Past these a query is not native. They bound the recursion of every later stage.
+inline constexpr size_t kMaxExpressionDepth = 1000;
+inline constexpr size_t kMaxOperatorDepth = 1000;
+inline constexpr size_t kMaxJoins = 256;
+
+}  // namespace kiln

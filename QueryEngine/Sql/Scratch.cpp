@@ -1,0 +1,192 @@
+#include "QueryEngine/Sql/Scratch.h"
+
+#include <unistd.h>
+
+#include <atomic>
+#include <filesystem>
+
+#include "QueryEngine/Plan/Expr.h"
+#include "QueryEngine/Sql/ArrowStream.h"
+#include "QueryEngine/Sql/ExprToSql.h"
+#include "QueryEngine/Sql/FileWatch.h"
+#include "QueryEngine/Sql/Lexer.h"
+#include "QueryEngine/Sql/Sources.h"
+#include "QueryEngine/Storage/Table.h"
+#include "Shared/ArrowExport.h"
+#include "Shared/Text.h"
+#include "kiln/Error.h"
+
+namespace kiln {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kRows = "kiln_rows";
+
+/// The strings of `entries` from `begin` on, as many as make a good batch; then one NULL.
+Owned<ArrowArray> entryBatch(const Column& entries, uint64_t& begin) {
+  constexpr size_t kBatchBytes = size_t{16} << 20;
+  struct Buffers {
+    std::vector<int32_t> offsets{0};
+    std::string bytes;
+    uint64_t validity = 0;
+  };
+  const auto buffers = std::make_shared<Buffers>();
+  const bool isNullRow = begin == entries.rows();
+  do {
+    if (!isNullRow) buffers->bytes += std::get<std::string>(entries.at(begin));
+    buffers->offsets.push_back(static_cast<int32_t>(buffers->bytes.size()));
+  } while (++begin < entries.rows() && buffers->bytes.size() < kBatchBytes);
+
+  const auto rows = static_cast<int64_t>(buffers->offsets.size() - 1);
+  std::vector<Owned<ArrowArray>> columns;
+  columns.push_back(arrowColumn(
+      TypeId::Varchar, rows, isNullRow ? 1 : 0,
+      {isNullRow ? &buffers->validity : nullptr, buffers->offsets.data(), buffers->bytes.data()},
+      buffers));
+  return arrowBatch(rows, std::move(columns));
+}
+
+std::string outputFormat(const std::string& path) {
+  const std::string extension = lowerCase(fs::path(path).extension().string());
+  if (extension != ".parquet" && extension != ".csv" && extension != ".json") {
+    throw InputError(
+        concat("Cannot write ", path, ": its name must end in .parquet, .csv or .json"));
+  }
+  return extension.substr(1);
+}
+
+/// A name beside `target` that is removed again unless it is moved there.
+class PendingFile {
+ public:
+  explicit PendingFile(const std::string& target) {
+    std::error_code error;
+    target_ = fs::weakly_canonical(target, error);
+    if (error) target_ = target;
+    static std::atomic<uint64_t> next = 0;
+    path_ = target_.parent_path() / concat(".kiln-", getpid(), '-', next++, ".tmp");
+  }
+  PendingFile(const PendingFile&) = delete;
+  PendingFile& operator=(const PendingFile&) = delete;
+  ~PendingFile() {
+    std::error_code ignored;
+    fs::remove(path_, ignored);
+  }
+
+  std::string path() const { return path_.string(); }
+
+  void commit() {
+    std::error_code error;
+    if (const fs::file_status old = fs::status(target_, error); fs::is_regular_file(old)) {
+      fs::permissions(path_, old.permissions(), error);
+    } else if (fs::exists(old)) {
+      throw InputError("it is not a regular file");
+    }
+    fs::rename(path_, target_, error);
+    if (error) throw InputError(error.message());
+  }
+
+ private:
+  fs::path target_;
+  fs::path path_;
+};
+
+}  // namespace
+
+std::shared_ptr<Database> openDatabase(const std::string& path, unsigned threads) {
+  Database::Options options{{"autoinstall_known_extensions", "false"},
+                            {"arrow_lossless_conversion", "true"}};
+  if (threads != 0) options.emplace_back("threads", std::to_string(threads));
+  auto database = std::make_shared<Database>(path, options);
+  // A query is bound twice, and a file is opened once for each part.
+  Connection(database).execute("SET GLOBAL parquet_metadata_cache = true", StopToken());
+  return database;
+}
+
+std::shared_ptr<Database> Scratch::database() {
+  const std::scoped_lock lock(mutex_);
+  if (!database_) database_ = openDatabase("", threads_);
+  if (appliedCalendar_ != wantedCalendar_) {
+    Connection(database_).execute(wantedCalendar_, StopToken());
+    appliedCalendar_ = wantedCalendar_;
+  }
+  return database_;
+}
+
+void Scratch::setCalendar(const std::string& timeZone, const std::string& calendar) {
+  const std::scoped_lock lock(mutex_);
+  wantedCalendar_ = concat("SET GLOBAL TimeZone = ", quoteString(timeZone),
+                           "; SET GLOBAL Calendar = ", quoteString(calendar));
+}
+
+ColumnPtr Scratch::evaluate(const Expr& expr, const Column& entries, const StopToken& stop) {
+  const std::string value = toSql(expr, "c0");
+  const Field entry{"entry", TypeId::Varchar};
+  ArrowRows rows{.schema = arrowSchema({&entry, 1})};
+  for (uint64_t next = 0; next <= entries.rows();)
+    rows.batches.push_back(entryBatch(entries, next));
+
+  try {
+    const auto connection = std::make_shared<Connection>(database());
+    connection->ingest(kRows, std::move(rows), stop);
+    StoredTable results{.sqlName = concat("(SELECT ", value, " AS result FROM ", kRows, ')'),
+                        .schema = {{"result", expr.type}},
+                        .onlyConnection = connection};
+    Table table("dictionary", openStoredTable(std::move(results), stop).source);
+    ThreadPool caller(1);
+    const size_t field = 0;
+    table.load({&field, 1}, caller, stop);
+    return table.column(field);
+  } catch (const Error& error) {
+    stop.check();
+    const std::string_view message = error.what();
+    throw UnsupportedError(
+        concat("DuckDB cannot work out ", expr.function,
+               " for every value of the column: ", message.substr(0, message.find('\n'))));
+  }
+}
+
+ArrowRows Scratch::toText(ArrowRows rows, const StopToken& stop) {
+  std::vector<SqlColumn> columns;
+  for (int64_t i = 0; i < rows.schema->n_children; ++i) {
+    columns.push_back({rows.schema->children[i]->name, "VARCHAR"});
+  }
+  Connection connection(database());
+  connection.ingest(kRows, std::move(rows), stop);
+  return connection.query(selectIngested(kRows, columns), stop);
+}
+
+void Scratch::write(ArrowRows rows, const std::string& path, const StopToken& stop) {
+  const std::string format = outputFormat(path);
+  std::vector<SqlColumn> columns;
+  for (int64_t i = 0; i < rows.schema->n_children; ++i) {
+    const ArrowSchema& column = *rows.schema->children[i];
+    // DuckDB would round these to DOUBLE.
+    const bool isHuge = format == "parquet" && sqlTypeName(column, nullptr).ends_with("HUGEINT");
+    columns.push_back({column.name, isHuge ? "DECIMAL(38,0)" : ""});
+  }
+  Connection connection(database());
+  connection.ingest(kRows, std::move(rows), stop);
+  try {
+    PendingFile file(expandHome(path));
+    connection.execute(concat("COPY (", selectIngested(kRows, columns), ") TO ",
+                              quoteString(file.path()), " (FORMAT ", format, ')'),
+                       stop);
+    file.commit();
+  } catch (const InputError& error) {
+    throw InputError(concat("Cannot write ", path, ": ", error.what()));
+  }
+}
+
+std::string selectIngested(const std::string& table, const std::vector<SqlColumn>& columns) {
+  size_t position = 0;
+  const auto select = [&position](const SqlColumn& column) {
+    const std::string source = concat("ingested.c", position++);
+    return concat(column.type.empty() ? source : concat("CAST(", source, " AS ", column.type, ')'),
+                  column.name.empty() ? "" : " AS " + quoteName(column.name));
+  };
+  return concat("SELECT ", join(columns, ", ", select), " FROM temp.main.", quoteName(table),
+                " AS ingested");
+}
+
+}  // namespace kiln

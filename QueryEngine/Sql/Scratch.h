@@ -1,0 +1,50 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "QueryEngine/Sql/DuckDb.h"
+#include "QueryEngine/Storage/DictionaryEvaluator.h"
+
+namespace kiln {
+
+/// What every database that Kiln opens is set to. `threads` is 0 for every core.
+std::shared_ptr<Database> openDatabase(const std::string& path, unsigned threads);
+
+/// A database of Kiln's own, in memory, out of reach of the user's names, settings and
+/// transactions. It reads files and converts values. It is opened when first used. Thread-safe.
+class Scratch final : public DictionaryEvaluator {
+ public:
+  explicit Scratch(unsigned threads) : threads_(threads) {}
+
+  std::shared_ptr<Database> database();
+  void setCalendar(const std::string& timeZone, const std::string& calendar);
+
+  ColumnPtr evaluate(const Expr& expr, const Column& entries, const StopToken& stop) override;
+
+  /// Casts each column to VARCHAR.
+  ArrowRows toText(ArrowRows rows, const StopToken& stop);
+
+  /// Writes the format that the extension names, replacing an older file only on success.
+  void write(ArrowRows rows, const std::string& path, const StopToken& stop);
+
+ private:
+  unsigned threads_;
+  std::mutex mutex_;
+  std::shared_ptr<Database> database_;
+  std::string wantedCalendar_;  ///< As a list of SET statements.
+  std::string appliedCalendar_;
+};
+
+struct SqlColumn {
+  std::string name;
+  std::string type;
+  bool operator==(const SqlColumn&) const = default;
+};
+
+/// A query for the rows that `Connection::ingest` put in `table`. An empty type means no cast.
+std::string selectIngested(const std::string& table, const std::vector<SqlColumn>& columns);
+
+}  // namespace kiln

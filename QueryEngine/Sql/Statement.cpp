@@ -1,0 +1,157 @@
+#include "QueryEngine/Sql/Statement.h"
+
+#include <algorithm>
+
+#include "QueryEngine/Sql/Limits.h"
+#include "Shared/Text.h"
+#include "kiln/Error.h"
+
+namespace kiln {
+namespace {
+
+bool startsQuery(const Token& token) {
+  return token.isAnyOf(
+      {"select", "from", "with", "values", "table", "pivot", "unpivot", "pivot_wider", "("});
+}
+
+/// The first position from `start` that is outside all parentheses and that `matches`.
+template <typename Predicate>
+size_t findOutermost(const Tokens& tokens, size_t start, Predicate matches) {
+  for (size_t i = start; i < tokens.size(); ++i) {
+    if (matches(i)) return i;
+    if (tokens[i].is("(")) i = closingParenthesis(tokens, i);
+  }
+  return tokens.size();
+}
+
+std::string findVerb(const Tokens& tokens) {
+  if (tokens.empty()) return "";
+  if (tokens[0].is("with")) {
+    const size_t verb = findOutermost(tokens, 1, [&](size_t i) {
+      return tokens[i - 1].is(")") && !tokens[i].isAnyOf({",", "as", "using"});
+    });
+    if (verb < tokens.size() && tokens[verb].isAnyOf({"insert", "update", "delete", "merge"})) {
+      return tokens[verb].text;
+    }
+  }
+  return startsQuery(tokens[0]) ? "select" : tokens[0].text;
+}
+
+void checkNesting(const Tokens& tokens) {
+  size_t depth = 0;
+  for (const Token& token : tokens) {
+    if (token.isAnyOf({")", "]", "}"}) && depth > 0) --depth;
+    if (token.isAnyOf({"(", "[", "{"}) && ++depth > kMaxBracketDepth) {
+      throw InputError(concat("The statement nests brackets more than ", kMaxBracketDepth,
+                              " deep, which is the limit"));
+    }
+  }
+}
+
+bool isOneOf(std::string_view word, std::initializer_list<std::string_view> choices) {
+  return std::ranges::find(choices, word) != choices.end();
+}
+
+}  // namespace
+
+Statement::Statement(std::string_view sql) {
+  if (sql.size() > kMaxStatementBytes) {
+    throw InputError(concat("The statement is ", formatBytes(sql.size()), " long; the limit is ",
+                            formatBytes(kMaxStatementBytes)));
+  }
+  if (sql.find('\0') != std::string_view::npos) {
+    throw InputError("The statement holds a NUL byte; SQL must be UTF-8 text");
+  }
+  tokens_ = tokenize(sql);
+  const auto isSemicolon = [](const Token& token) { return token.is(";"); };
+  while (!tokens_.empty() && isSemicolon(tokens_.back())) tokens_.pop_back();
+  tokens_.erase(tokens_.begin(), std::ranges::find_if_not(tokens_, isSemicolon));
+  if (tokens_.empty()) return;
+  if (std::ranges::any_of(tokens_, isSemicolon)) {
+    throw InputError("Expected one statement but found several; split them with splitScript");
+  }
+  checkNesting(tokens_);
+
+  const size_t begin = tokens_.front().begin;
+  text_ = sql.substr(begin, tokens_.back().end - begin);
+  for (Token& token : tokens_) {
+    token.begin -= begin;
+    token.end -= begin;
+  }
+  verb_ = findVerb(tokens_);
+}
+
+bool Statement::isQuery() const { return verb_ == "select"; }
+
+bool Statement::onlyReads() const {
+  if (mentions("checkpoint") || mentions("force_checkpoint")) return false;
+  if (verb_ == "explain") return !mentions("analyze") && !mentions("analyse");
+  return isOneOf(verb_, {"select", "describe", "desc", "show", "summarize"});
+}
+
+bool Statement::mayReturnRows() const {
+  if (verb_ == "copy") return mentions("return_files") || mentions("return_stats");
+  return mentions("returning") || isOneOf(verb_, {"select", "describe", "desc", "show", "summarize",
+                                                  "explain", "pragma", "call", "execute"});
+}
+
+bool Statement::mentions(std::string_view word) const {
+  return std::ranges::any_of(tokens_, [word](const Token& token) { return token.is(word); });
+}
+
+std::optional<std::set<std::string>> Statement::tablesChanged() const {
+  std::set<std::string> names;
+  if (isOneOf(verb_, {"set", "reset", "use", "begin", "start", "prepare", "deallocate", "comment",
+                      "checkpoint"}) ||
+      onlyReads()) {
+    return names;
+  }
+  const bool namesItsTarget = isOneOf(verb_, {"insert", "update", "delete", "merge", "truncate",
+                                              "copy", "create", "alter", "drop"});
+  if (!namesItsTarget) return std::nullopt;
+
+  const std::optional<Span> query = innerQuery();
+  for (const Token& token : tokens_) {
+    if (query && token.begin >= query->begin && token.end <= query->end) continue;
+    if (token.isAnyOf({"schema", "database", "cascade"})) return std::nullopt;
+    if (token.canBeName()) names.insert(lowerCase(token.text));
+  }
+  return names;
+}
+
+std::optional<Statement::Span> Statement::innerQuery() const {
+  const size_t count = tokens_.size();
+  const auto span = [&](size_t first, size_t end) -> std::optional<Span> {
+    if (first >= end || !startsQuery(tokens_[first])) return std::nullopt;
+    return Span{tokens_[first].begin, tokens_[end - 1].end};
+  };
+  if (count < 4) return std::nullopt;
+
+  if (tokens_[0].is("copy") && tokens_[1].is("(")) return span(2, closingParenthesis(tokens_, 1));
+
+  if (tokens_[0].is("create")) {
+    const size_t object = findOutermost(tokens_, 1, [&](size_t i) {
+      return !tokens_[i].isAnyOf({"or", "replace", "temp", "temporary", "local"});
+    });
+    if (object == count || !tokens_[object].is("table")) return std::nullopt;
+    const size_t as = findOutermost(tokens_, object, [&](size_t i) { return tokens_[i].is("as"); });
+    return tokens_.back().is("data") ? std::nullopt : span(as + 1, count);
+  }
+
+  if (tokens_[0].is("insert")) {
+    // A parenthesis here may open a list of columns, and VALUES may be followed by DEFAULT.
+    const size_t first = findOutermost(tokens_, 3, [&](size_t i) {
+      return tokens_[i].isAnyOf({"select", "from", "with", "values"}) ||
+             (tokens_[i].is("(") && i + 1 < count && tokens_[i + 1].isAnyOf({"select", "from"}));
+    });
+    if (first == count || tokens_[first].is("values")) return std::nullopt;
+    const size_t end = findOutermost(tokens_, first, [&](size_t i) {
+      return tokens_[i].is("returning") ||
+             (tokens_[i].is("on") && i + 1 < count && tokens_[i + 1].is("conflict"));
+    });
+    return span(first, end);
+  }
+  return std::nullopt;
+}
+
+}  // namespace kiln
