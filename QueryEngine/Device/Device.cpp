@@ -1,133 +1,167 @@
 #include "QueryEngine/Device/Device.h"
 
 #include <algorithm>
-#include <atomic>
-#include <chrono>
+#include <map>
+#include <mutex>
 
+#include "CudaMgr/Host/Cpu.h"
 #include "CudaMgr/Host/HostPool.h"
-#include "CudaMgr/Host/ParallelMemory.h"
 #include "CudaMgr/Sizes.h"
-#include "QueryEngine/Device/MemoryBudget.h"
-#include "Shared/Text.h"
-#include "kiln/Error.h"
+#include "QueryEngine/Device/CudaQueue.h"
+#include "QueryEngine/Device/QueuePool.h"
+#include "Shared/Log.h"
 
 namespace kiln {
 namespace {
 
-using device::HostPool;
+static_assert(offsetof(CpuWorker, index) == offsetof(device::HostWorker, index));
+static_assert(offsetof(CpuWorker, count) == offsetof(device::HostWorker, count));
+static_assert(offsetof(CpuWorker, cursor) == offsetof(device::HostWorker, cursor));
 
-void* pointer(uint64_t address) { return reinterpret_cast<void*>(address); }
-
-struct CpuKernel final : PipelineKernel {
-  const Resources& resources() const override { return limits; }
-
-  void (*function)(const uint64_t*, const CpuWorker*) = nullptr;
-  std::shared_ptr<void> owner;
-  Resources limits;
-};
-
-class CpuQueue final : public Queue {
+class LoadedKernel final : public PipelineKernel {
  public:
-  CpuQueue(std::shared_ptr<ThreadPool> pool, std::shared_ptr<MemoryBudget> budget,
-           const StopToken& stop)
-      : pool_(std::move(pool)), budget_(std::move(budget)), onStop_(stop, [this] { flag_ = 1; }) {
-    control_.hostStopFlag = reinterpret_cast<uint64_t>(&flag_);
+  explicit LoadedKernel(std::unique_ptr<device::DeviceKernel> kernel) : kernel_(std::move(kernel)) {
+    const device::Occupancy occupancy = kernel_->occupancy();
+    resources_.maxGroups = occupancy.residentBlocks;
+    if (!device::isGpu(kernel_->stream().device())) return;
+    resources_.registers = kernel_->attributes().registers;
+    resources_.sharedBytes = kernel_->attributes().staticSharedBytes;
+    resources_.blockSize = occupancy.blockSize;
+    resources_.occupancy = occupancy.fraction;
   }
 
-  DeviceMemory allocate(size_t bytes) override {
-    return budget_->charge(bytes, [&] { return allocateHost(bytes).owner; });
-  }
-  void fill(uint64_t address, uint8_t byte, size_t bytes) override {
-    device::parallelFill(*pool_, pointer(address), byte, bytes);
-  }
-  void copy(uint64_t to, uint64_t from, size_t bytes) override {
-    device::parallelCopy(*pool_, pointer(to), pointer(from), bytes);
-  }
-  void upload(uint64_t to, const void* from, size_t bytes) override {
-    device::parallelCopy(*pool_, pointer(to), from, bytes);
-  }
-  void download(void* to, uint64_t from, size_t bytes) override {
-    device::parallelCopy(*pool_, to, pointer(from), bytes);
-  }
-  void launch(const PipelineKernel& kernel, unsigned groups,
-              std::span<const uint64_t> arguments) override {
-    alignas(128) uint64_t cursor[16] = {};
-    pool_->parallelFor(groups, [&](size_t i) {
-      const CpuWorker worker{i, groups, cursor};
-      static_cast<const CpuKernel&>(kernel).function(arguments.data(), &worker);
-    });
-  }
-  uint64_t controlAddress() const override { return reinterpret_cast<uint64_t>(&control_); }
-  ControlBlock readControl() override { return control_; }
-  void startClock() override { start_ = std::chrono::steady_clock::now(); }
-  double stopClockMs() override {
-    return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start_)
-        .count();
-  }
+  const Resources& resources() const override { return resources_; }
+  const device::DeviceKernel& kernel() const { return *kernel_; }
 
  private:
-  alignas(256) ControlBlock control_{};
-  std::shared_ptr<ThreadPool> pool_;
-  std::shared_ptr<MemoryBudget> budget_;
-  std::chrono::steady_clock::time_point start_;
-  std::atomic<uint32_t> flag_{0};
-  StopToken::Callback onStop_;
+  std::unique_ptr<device::DeviceKernel> kernel_;
+  Resources resources_;
 };
 
-class CpuDevice final : public ComputeDevice {
+class EngineDevice final : public ComputeDevice {
  public:
-  CpuDevice(std::shared_ptr<ThreadPool> pool, uint64_t limitBytes)
-      : pool_(std::move(pool)), budget_(std::make_shared<MemoryBudget>(name(), limitBytes)) {}
+  EngineDevice(const device::Device& device, std::shared_ptr<ThreadPool> threads,
+               uint64_t limitBytes)
+      : device_(device),
+        queues_(std::make_shared<QueuePool>(device, std::move(threads), limitBytes)) {}
 
-  TargetKind kind() const override { return TargetKind::Cpu; }
-  std::string name() const override {
-    return concat("CPU (", pool_->threads(), pool_->threads() == 1 ? " thread)" : " threads)");
+  ~EngineDevice() override {
+    queues_.reset();
+    try {
+      // The GPU stays open, and other processes may want its memory.
+      if (device::isGpu(device_)) device_.trimPool();
+    } catch (const std::exception& error) {
+      logWarning(error.what());
+    }
   }
-  int computeCapability() const override { return 0; }
+
+  const device::Device& device() const { return device_; }
+
+  TargetKind kind() const override {
+    return device::isGpu(device_) ? TargetKind::Cuda : TargetKind::Cpu;
+  }
+  std::string name() const override { return device_.label(); }
+  int computeCapability() const override { return device_.info().computeCapability; }
+
   std::unique_ptr<Queue> makeQueue(const StopToken& stop) override {
-    return std::make_unique<CpuQueue>(pool_, budget_, stop);
+    return queues_->makeQueue(stop);
   }
-  DeviceMemory makeResident(const DeviceMemory& host, const StopToken&) override {
-    return budget_->charge(host.bytes, [&] { return host.owner; });
+
+  DeviceMemory makeResident(const DeviceMemory& host, const StopToken& stop) override {
+    MemoryBudget& budget = *queues_->budget;
+    if (!device::isGpu(device_)) return budget.charge(host.bytes, [&] { return host.owner; });
+    const device::Stream stream(device_);
+    DeviceMemory resident =
+        budget.charge(host.bytes, [&] { return allocatePadded(stream, host.bytes); });
+    if (host.bytes != 0) {
+      stream.state().upload(resident.address(), host.owner.get(), host.bytes,
+                            {queues_->threads.get(), &stop});
+    }
+    stream.synchronize();
+    return resident;
   }
-  std::shared_ptr<PipelineKernel> loadPtx(const std::string&, const std::string&,
-                                          unsigned) override {
-    throw UnsupportedError("The CPU cannot run PTX");
+
+  std::shared_ptr<PipelineKernel> loadPtx(const std::string& ptx, const std::string& entry,
+                                          unsigned blockSize) override {
+    return std::make_shared<LoadedKernel>(device::createDeviceKernel(
+        device::Module::load(device_, ptx), entry, {.blockSize = blockSize, .parameterCount = 1}));
   }
-  std::shared_ptr<PipelineKernel> loadHostCode(void* function, const std::string&,
+
+  std::shared_ptr<PipelineKernel> loadHostCode(void* function, const std::string& name,
                                                std::shared_ptr<void> owner) override {
-    auto kernel = std::make_shared<CpuKernel>();
-    kernel->function = reinterpret_cast<decltype(kernel->function)>(function);
-    kernel->owner = std::move(owner);
-    kernel->limits.maxGroups = pool_->threads();
-    return kernel;
+    return std::make_shared<LoadedKernel>(device::createDeviceKernel(
+        device_, reinterpret_cast<device::HostFunction>(function), name, {std::move(owner)}));
   }
-  MemoryUse memoryUse() const override { return budget_->use(); }
-  ThreadPool& threadPool() const override { return *pool_; }
+
+  MemoryUse memoryUse() const override { return queues_->budget->use(); }
+  ThreadPool& threadPool() const override { return *queues_->threads; }
+
+  const device::DeviceKernel& builtIn(std::string_view image, const std::string& name,
+                                      const device::GpuKernelOptions& options) {
+    const std::scoped_lock lock(mutex_);
+    auto module = builtIns_.find(image.data());
+    if (module == builtIns_.end()) {
+      module = builtIns_.emplace(image.data(), device::Module::load(device_, image)).first;
+    }
+    auto& kernel = module->second.kernels[name];
+    if (!kernel) kernel = device::createDeviceKernel(module->second.module, name, options);
+    return *kernel;
+  }
 
  private:
-  std::shared_ptr<ThreadPool> pool_;
-  std::shared_ptr<MemoryBudget> budget_;
+  struct BuiltIn {
+    device::Module module;
+    std::map<std::string, std::unique_ptr<device::DeviceKernel>> kernels;
+  };
+
+  device::Device device_;
+  std::shared_ptr<QueuePool> queues_;
+  std::mutex mutex_;
+  std::map<const char*, BuiltIn> builtIns_;
 };
 
 }  // namespace
 
 DeviceMemory allocateHost(size_t bytes) {
+  using device::HostPool;
   const size_t padded = std::min(bytes, device::kLargestBytes) + DeviceMemory::kPaddingBytes;
   const auto release = [padded](void* block) { HostPool::instance().release(block, padded); };
   return {std::shared_ptr<void>(HostPool::instance().allocate(padded), release), bytes};
 }
 
 std::optional<std::string> whyUnavailable(TargetKind kind) {
-  if (kind == TargetKind::Cpu) return std::nullopt;
-  return "This build has no CUDA support";
+  return kind == TargetKind::Cpu ? std::nullopt : device::whyNoGpu();
 }
 
-std::shared_ptr<ComputeDevice> openDevice(TargetKind kind, int, std::shared_ptr<ThreadPool> pool,
+std::shared_ptr<ComputeDevice> openDevice(TargetKind kind, int ordinal,
+                                          std::shared_ptr<ThreadPool> pool,
                                           uint64_t memoryLimitBytes) {
-  if (const auto why = whyUnavailable(kind)) throw DeviceError(*why);
-  if (memoryLimitBytes == 0) memoryLimitBytes = device::queryHostMemory().availableBytes / 10 * 9;
-  return std::make_shared<CpuDevice>(std::move(pool), memoryLimitBytes);
+  const device::Device device =
+      kind == TargetKind::Cpu ? device::makeCpu(pool) : device::Device::gpu(ordinal);
+  // The rest is for what the limit does not count: padding, code, results and the host program.
+  if (memoryLimitBytes == 0) memoryLimitBytes = device.memoryUse().freeBytes / 100 * 95;
+  return std::make_shared<EngineDevice>(device, std::move(pool), memoryLimitBytes);
+}
+
+const device::Device& deviceOf(const ComputeDevice& computeDevice) {
+  return static_cast<const EngineDevice&>(computeDevice).device();
+}
+
+const device::DeviceKernel& kernelOf(const PipelineKernel& kernel) {
+  return static_cast<const LoadedKernel&>(kernel).kernel();
+}
+
+const device::DeviceKernel& builtInKernel(ComputeDevice& gpu, std::string_view image,
+                                          const std::string& name,
+                                          const device::GpuKernelOptions& options) {
+  return static_cast<EngineDevice&>(gpu).builtIn(image, name, options);
+}
+
+void launchBuiltIn(ComputeDevice& gpu, Queue& queue, std::string_view image,
+                   const std::string& name, unsigned blocks, unsigned blockSize,
+                   std::initializer_list<device::Argument> arguments) {
+  builtInKernel(gpu, image, name, {.blockSize = blockSize, .parameterCount = arguments.size()})
+      .launch({.grid = {blocks}, .block = {blockSize}, .stream = &streamOf(queue)}, arguments);
 }
 
 }  // namespace kiln

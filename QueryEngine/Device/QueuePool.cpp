@@ -1,0 +1,138 @@
+#include "QueryEngine/Device/QueuePool.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "CudaMgr/Host/Cpu.h"
+#include "CudaMgr/Host/HostPool.h"
+#include "CudaMgr/State.h"
+#include "QueryEngine/Device/CudaQueue.h"
+#include "Shared/Log.h"
+
+namespace kiln {
+namespace {
+
+using ControlHeader = device::KernelControl::Header;
+static_assert(sizeof(ControlBlock) == device::KernelControl::kBytes);
+static_assert(offsetof(ControlBlock, status) == offsetof(ControlHeader, status));
+static_assert(offsetof(ControlBlock, nextRelayNs) == offsetof(ControlHeader, nextRelayNs));
+static_assert(offsetof(ControlBlock, hostStopFlag) == offsetof(ControlHeader, hostStopFlag));
+
+class StreamQueue final : public Queue {
+ public:
+  StreamQueue(std::shared_ptr<QueuePool> pool, QueuePool::Lane lane, const StopToken& stop)
+      : pool_(std::move(pool)),
+        lane_(std::move(lane)),
+        work_(lane_.stream.state()),
+        clock_(lane_.stream) {
+    onStop_.emplace(stop, [this] { lane_.control.interrupt(); });
+  }
+
+  ~StreamQueue() override {
+    try {
+      work_.synchronize();
+      onStop_.reset();
+      lane_.control.reset();
+      pool_->giveBack(std::move(lane_));
+    } catch (const std::exception& error) {
+      logWarning(error.what());
+    }
+  }
+
+  const device::Stream& stream() const { return lane_.stream; }
+
+  DeviceMemory allocate(size_t bytes) override {
+    DeviceMemory memory =
+        pool_->budget->charge(bytes, [&] { return allocatePadded(lane_.stream, bytes); });
+    if (!device::isGpu(pool_->device)) {  // What the host's pool caches counts against the limit.
+      const ComputeDevice::MemoryUse use = pool_->budget->use();
+      device::HostPool::instance().trimTo(use.limit - use.current);
+    }
+    return memory;
+  }
+
+  void fill(uint64_t address, uint8_t byte, size_t bytes) override {
+    if (bytes != 0) work_.fill(address, byte, bytes);
+  }
+  void copy(uint64_t to, uint64_t from, size_t bytes) override {
+    if (bytes != 0) work_.copy(to, from, bytes);
+  }
+  void upload(uint64_t to, const void* from, size_t bytes) override {
+    if (bytes != 0) work_.upload(to, from, bytes, {pool_->threads.get()});
+  }
+  void download(void* to, uint64_t from, size_t bytes) override {
+    if (bytes == 0) {
+      work_.synchronize();
+    } else {
+      work_.download(to, from, bytes, {pool_->threads.get()});
+    }
+  }
+
+  void launch(const PipelineKernel& kernel, unsigned groups,
+              std::span<const uint64_t> arguments) override {
+    KILN_CHECK(groups >= 1);
+    kernelOf(kernel).launch({.grid = {groups}, .stream = &lane_.stream},
+                            {device::Argument::borrow(arguments.data(), arguments.size_bytes())});
+  }
+
+  uint64_t controlAddress() const override { return lane_.control.memory().deviceAddress(); }
+  ControlBlock readControl() override {
+    ControlBlock block{};
+    download(&block, controlAddress(), sizeof(block));
+    return block;
+  }
+
+  void startClock() override { clock_.start(); }
+  double stopClockMs() override { return clock_.stop(); }
+
+ private:
+  std::shared_ptr<QueuePool> pool_;
+  QueuePool::Lane lane_;
+  device::StreamState& work_;
+  device::DeviceClock clock_;
+  std::optional<StopToken::Callback> onStop_;
+};
+
+}  // namespace
+
+QueuePool::QueuePool(device::Device device, std::shared_ptr<ThreadPool> threads,
+                     uint64_t limitBytes)
+    : device(std::move(device)),
+      threads(std::move(threads)),
+      budget(std::make_shared<MemoryBudget>(this->device.label(), limitBytes)) {
+  giveBack(take());  // The first query finds one ready.
+}
+
+std::unique_ptr<Queue> QueuePool::makeQueue(const StopToken& stop) {
+  return std::make_unique<StreamQueue>(shared_from_this(), take(), stop);
+}
+
+void QueuePool::giveBack(Lane lane) {
+  const std::scoped_lock lock(mutex_);
+  spare_.push_back(std::move(lane));
+}
+
+QueuePool::Lane QueuePool::take() {
+  {
+    const std::scoped_lock lock(mutex_);
+    if (!spare_.empty()) {
+      Lane lane = std::move(spare_.back());
+      spare_.pop_back();
+      return lane;
+    }
+  }
+  const device::Stream stream =
+      device::isGpu(device) ? device::Stream(device) : device::makeImmediateStream(device);
+  return {stream, device::KernelControl(stream)};
+}
+
+std::shared_ptr<void> allocatePadded(const device::Stream& stream, size_t bytes) {
+  const device::Buffer buffer = stream.state().allocate(bytes + DeviceMemory::kPaddingBytes);
+  return {buffer.allocation(), device::toPointer(buffer.deviceAddress())};
+}
+
+const device::Stream& streamOf(const Queue& queue) {
+  return static_cast<const StreamQueue&>(queue).stream();
+}
+
+}  // namespace kiln
