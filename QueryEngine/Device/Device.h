@@ -84,7 +84,7 @@ class Queue {
 };
 
 /// Thread-safe. Its queues, kernels and memory keep what they need of it alive.
-class ComputeDevice {
+class ComputeDevice : public std::enable_shared_from_this<ComputeDevice> {
  public:
   virtual ~ComputeDevice() = default;
 

@@ -18,8 +18,16 @@ struct LoadProgress {
   bool finished = false;
 };
 
-/// Called by one loading thread at a time.
+/// Called by one loading thread at a time; at last with `finished`, also after a failure.
 using LoadObserver = std::function<void(const LoadProgress&)>;
+
+/// What is known about one segment of a column, so that a scan can skip it.
+struct Zone {
+  uint64_t firstRow = 0;
+  uint64_t rows = 0;
+  uint64_t nulls = 0;
+  Range range;  ///< Of its integers or codes, as in `ColumnStatistics`.
+};
 
 /// An immutable table whose columns are loaded when first used. Thread-safe.
 class Table {
@@ -40,6 +48,16 @@ class Table {
   uint64_t rows() const;
   /// After a `load` of this field.
   ColumnPtr column(size_t field) const;
+  /// After a `load` of this field. The zones of two columns need not start at the same rows.
+  std::vector<Zone> zones(size_t field) const;
+
+  /// Forgets the copies of its columns on `device`. Whoever holds one keeps it alive.
+  void evict(ComputeDevice& device);
+
+  /// A new version with the rows of `source` after these; this one stays as it is. Its `load` reads
+  /// only `source` for the columns that are loaded here already.
+  /// @throws InputError  The types of the columns differ.
+  std::shared_ptr<Table> appended(std::shared_ptr<ColumnSource> source) const;
 
  private:
   struct State;

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "QueryEngine/Storage/ColumnSource.h"
+
+namespace kiln {
+
+/// Arrow batches in host memory, which it owns and never copies. Thread-safe.
+class ArrowSource final : public ColumnSource {
+ public:
+  /// @param schema  A struct, as each batch is.
+  /// @param fields  The names and types to give its columns, as an ENUM needs; by default those of
+  ///                `arrowFields`.
+  /// @throws InputError  The schema or a batch is malformed. A column is checked when it is loaded.
+  ArrowSource(Owned<ArrowSchema> schema, std::vector<Owned<ArrowArray>> batches,
+              std::vector<Field> fields = {});
+
+  /// Reads `stream` to its end.
+  static std::shared_ptr<ArrowSource> fromStream(Owned<ArrowArrayStream> stream);
+
+  const std::vector<Field>& schema() const override;
+  size_t parts() const override;
+  std::optional<uint64_t> rows() const override;
+  bool concurrent() const override { return true; }
+  Owned<ArrowArrayStream> read(size_t part, std::span<const size_t> fields,
+                               const StopToken& stop) override;
+
+  /// One stream of all rows and columns. Like any from `read`, it may outlive the source.
+  Owned<ArrowArrayStream> readAll() const;
+
+ private:
+  struct Data;
+  class Stream;
+  std::shared_ptr<const Data> data_;
+};
+
+}  // namespace kiln

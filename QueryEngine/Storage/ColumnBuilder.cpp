@@ -1,0 +1,299 @@
+#include "QueryEngine/Storage/ColumnBuilder.h"
+
+#include <array>
+#include <numeric>
+#include <utility>
+
+#include "QueryEngine/Storage/Distinct.h"
+#include "QueryEngine/Storage/MergedDictionary.h"
+
+namespace kiln {
+namespace {
+
+using Kind = Encoding::Kind;
+
+/// Up to this many rows, strings always get a dictionary.
+constexpr uint64_t kSmallTableRows = uint64_t{1} << 17;
+constexpr uint64_t kMaxEntries = uint64_t{1} << 22;
+constexpr uint64_t kMinRowsPerEntry = 4;
+/// The largest bitmap that counts distinct values exactly while loading: it stays in cache.
+constexpr uint64_t kMaxExactBits = uint64_t{1} << 22;
+
+/// The narrowest encoding, and of those the one that is cheapest to decode.
+Encoding chooseEncoding(const Range& range, uint64_t divisor) {
+  const auto candidate = [&](Int128 base, uint64_t step) {
+    return Encoding{Kind::Integer, widthFor(Range{base, range.max}.span() / step), base, step};
+  };
+  const uint64_t step = std::max<uint64_t>(divisor, 1);
+  std::vector candidates{candidate(range.min, 1), candidate(range.min, step)};
+  if (range.min >= 0) {
+    // Recoding works modulo 2^64, so every value - base must fit that.
+    const uint64_t common = std::gcd(step, static_cast<uint64_t>(range.min));
+    if (range.max <= UINT64_MAX) candidates.insert(candidates.begin() + 1, candidate(0, common));
+    candidates.insert(candidates.begin(), candidate(0, 1));
+  }
+  return std::ranges::min(candidates, {}, &Encoding::width);
+}
+
+void recodeIntegers(const Segment& segment, const Encoding& encoding, char* to) {
+  const auto base = static_cast<UInt128>(encoding.base);
+  if (encoding.width == 16) {
+    for (uint64_t row = 0; row < segment.rows; ++row) {
+      const UInt128 stored = static_cast<UInt128>(segment.integerAt(row)) - base;
+      std::memcpy(to + 16 * row, &stored, 16);
+    }
+    return;
+  }
+  const Encoding& from = segment.encoding;
+  std::array<uint64_t, kBlockRows> block;
+  for (uint64_t first = 0; first < segment.rows; first += kBlockRows) {
+    const std::span values(block.data(), std::min(kBlockRows, segment.rows - first));
+    unpack(segment.addressOf(first), from.width, static_cast<uint64_t>(from.base),
+           static_cast<uint64_t>(from.step), values);
+    pack(values, static_cast<uint64_t>(base), static_cast<uint64_t>(encoding.step), encoding.width,
+         to + first * encoding.width);
+  }
+}
+
+/// `codes` is for the entries of the segment's dictionary, or for its rows if it is flat.
+template <typename Code>
+void recodeStrings(const Segment& segment, const uint32_t* __restrict codes, Code* __restrict to) {
+  const uint64_t rows = segment.rows;
+  if (!segment.dictionary) {
+    std::copy_n(codes, rows, to);
+    return;
+  }
+  visitWidth(segment.encoding.width, [=, values = segment.values.get()]<typename Old>(Old) {
+    for (uint64_t i = 0; i < rows; ++i) to[i] = static_cast<Code>(codes[loadAt<Old>(values, i)]);
+  });
+}
+
+template <typename Code>
+Range rangeOfCodes(const Segment& segment, const Code* codes) {
+  return vectorized([&] {
+    auto min = static_cast<Code>(UINT64_MAX);
+    Code max = 0;
+    for (uint64_t row = 0; row < segment.rows; ++row) {
+      if (!segment.isValid(row)) continue;
+      min = std::min(min, codes[row]);
+      max = std::max(max, codes[row]);
+    }
+    return Range{min, max};
+  });
+}
+
+/// Copies the strings to `start` in the bytes of `flat`, as its rows from `firstRow` on.
+void flatten(const Segment& segment, const Segment& flat, uint64_t firstRow, uint64_t start) {
+  char* const bytes = static_cast<char*>(flat.bytes.get());
+  std::vector<uint64_t> offsets(segment.rows, start);
+  if (segment.validRows() > 0 && segment.dictionary) {
+    for (uint64_t row = 0; row < segment.rows; ++row) {
+      offsets[row] = start;
+      if (!segment.isValid(row)) continue;
+      const std::string_view text = segment.dictionary->stringAt(segment.storedAt(row));
+      std::ranges::copy(text, bytes + start);
+      start += text.size();
+    }
+  } else if (segment.validRows() > 0) {
+    std::memcpy(bytes + start, segment.stringAt(0).data(), segment.statistics.totalBytes);
+    unpack(segment.values.get(), segment.encoding.width, start - segment.storedAt(0), 1, offsets);
+  }
+  pack(offsets, 0, 1, flat.encoding.width, flat.addressOf(firstRow));
+}
+
+class ColumnBuilder {
+ public:
+  ColumnBuilder(const Type& type, std::vector<Segment> segments, const Workers& workers)
+      : type_(type), segments_(std::move(segments)), workers_(workers) {}
+
+  std::shared_ptr<const StoredColumn> build() {
+    sumSegments();
+    if (type_.isString()) {
+      buildStrings();
+    } else if (type_.isFloating()) {
+      buildFloating();
+    } else {
+      buildIntegers();
+    }
+    return std::make_shared<StoredColumn>(type_, std::move(whole_), std::move(segments_),
+                                          distinctIsExact_, workers_.pool.threads());
+  }
+
+ private:
+  void sumSegments() {
+    ColumnStatistics& total = whole_.statistics;
+    total.ascii = type_.isString();
+    for (const Segment& segment : segments_) {
+      firstRows_.push_back(whole_.rows);
+      firstBytes_.push_back(total.totalBytes);
+      whole_.rows += segment.rows;
+      total.nulls += segment.statistics.nulls;
+      if (segment.validRows() == 0) continue;
+      total.totalBytes += segment.statistics.totalBytes;
+      total.maxBytes = std::max(total.maxBytes, segment.statistics.maxBytes);
+      total.ascii = total.ascii && segment.statistics.ascii;
+    }
+    if (total.nulls == 0) return;
+    const size_t bytes = 8 * wordsForBits(whole_.rows);
+    whole_.validity = allocateHost(bytes).owner;
+    std::memset(whole_.validity.get(), 0, bytes);
+  }
+
+  void buildIntegers() {
+    std::optional<Range> total;
+    for (const Segment& segment : segments_) {
+      const Range& range = segment.statistics.range;
+      if (segment.validRows() > 0) total = total.value_or(range).unite(range);
+    }
+    whole_.statistics.range = total.value_or(Range{});
+    whole_.divisor = commonDivisorOfSegments();
+    fill(chooseEncoding(whole_.statistics.range, whole_.divisor),
+         [&](size_t i, char* to) { recodeIntegers(segments_[i], whole_.encoding, to); });
+
+    ColumnStatistics& statistics = whole_.statistics;
+    // An interval's integer has no order, and different ones may be equal.
+    const bool comparable = type_.id() != TypeId::Interval;
+    std::optional<uint64_t> count = countIfSorted(whole_, workers_);
+    statistics.sorted = count && comparable;
+    statistics.sequential = statistics.sorted && whole_.rows > 0 && count == whole_.rows &&
+                            statistics.range.span() == whole_.rows - 1;
+    if (!count) count = countIfDense(whole_, std::min(kMaxExactBits, 4096 * whole_.rows), workers_);
+    distinctIsExact_ = count.has_value();
+    statistics.distinct = count ? static_cast<double>(*count) : estimateWhole();
+  }
+
+  uint64_t commonDivisorOfSegments() const {
+    const Range& total = whole_.statistics.range;
+    if (total.span() > UINT64_MAX) return 1;
+    uint64_t divisor = 0;
+    for (const Segment& segment : segments_) {
+      if (segment.validRows() == 0) continue;
+      const auto offset = static_cast<uint64_t>(segment.statistics.range.min - total.min);
+      divisor = std::gcd(divisor, std::gcd(offset, segment.divisor));
+    }
+    return divisor;
+  }
+
+  void buildFloating() {
+    ColumnStatistics& total = whole_.statistics;
+    bool any = false;
+    for (const Segment& segment : segments_) {
+      const ColumnStatistics& part = segment.statistics;
+      if (segment.validRows() == 0 || part.floatMin > part.floatMax) continue;
+      total.floatMin = any ? std::min(total.floatMin, part.floatMin) : part.floatMin;
+      total.floatMax = any ? std::max(total.floatMax, part.floatMax) : part.floatMax;
+      any = true;
+    }
+    const int width = type_.id() == TypeId::Float ? 4 : 8;
+    fill({Kind::Floating, width}, [&](size_t i, char* to) {
+      std::memcpy(to, segments_[i].values.get(), segments_[i].rows * width);
+    });
+    total.distinct = estimateWhole();
+  }
+
+  double estimateWhole() const { return estimateDistinct(std::array{&whole_}, workers_); }
+
+  void buildStrings() {
+    // The segments of an earlier version of the column are neighbours, and share one dictionary.
+    std::vector<const Segment*> sources;
+    std::vector<size_t> sourceOf(segments_.size());
+    for (size_t i = 0; i < segments_.size(); ++i) {
+      if (segments_[i].validRows() == 0) continue;
+      const Segment* source = segments_[i].dictionary ? &*segments_[i].dictionary : &segments_[i];
+      if (sources.empty() || sources.back() != source) sources.push_back(source);
+      sourceOf[i] = sources.size() - 1;
+    }
+    whole_.statistics.distinct = estimateDistinct(sources, workers_);
+    const auto expected = static_cast<uint64_t>(whole_.statistics.distinct);
+    const bool pays = whole_.rows <= kSmallTableRows ||
+                      expected <= std::min(kMaxEntries, whole_.rows / kMinRowsPerEntry);
+    if (const auto merged = pays ? mergeDictionary(sources, expected, workers_) : std::nullopt) {
+      buildCodes(*merged, sourceOf);
+    } else {
+      buildFlat();
+    }
+  }
+
+  void buildCodes(const MergedDictionary& merged, const std::vector<size_t>& sourceOf) {
+    ColumnStatistics& statistics = whole_.statistics;
+    const uint64_t entries = merged.entries->rows;
+    merged.entries->statistics.ascii = statistics.ascii;
+    whole_.dictionary = merged.entries;
+    fill({Kind::Dictionary, widthFor(entries - 1)}, [&](size_t i, char* to) {
+      visitWidth(whole_.encoding.width, [&]<typename Code>(Code) {
+        auto* codes = reinterpret_cast<Code*>(to);
+        recodeStrings(segments_[i], merged.codes[sourceOf[i]].data(), codes);
+        segments_[i].statistics.range = rangeOfCodes(segments_[i], codes);
+      });
+    });
+    statistics.range = {0, entries - 1};
+    statistics.distinct = static_cast<double>(std::min(entries, whole_.validRows()));
+    statistics.sorted = countIfSorted(whole_, workers_).has_value();
+    distinctIsExact_ = true;
+  }
+
+  void buildFlat() {
+    const Segment flat = allocateFlat(whole_.rows, whole_.statistics.totalBytes);
+    whole_.encoding = flat.encoding;
+    whole_.values = flat.values;
+    whole_.bytes = flat.bytes;
+    workers_.forEach(segments_.size(), [&](size_t i) {
+      flatten(segments_[i], whole_, firstRows_[i], firstBytes_[i]);
+      segments_[i].statistics.range = {};
+      repoint(i);
+    });
+  }
+
+  /// Makes the array of a fixed-width column. `write` is not called for a segment of only NULLs.
+  void fill(const Encoding& encoding, FunctionRef<void(size_t segment, char* to)> write) {
+    const size_t width = encoding.width;
+    whole_.encoding = encoding;
+    whole_.values = allocateHost(whole_.rows * width).owner;
+    workers_.forEach(segments_.size(), [&](size_t i) {
+      const Segment& segment = segments_[i];
+      char* to = whole_.addressOf(firstRows_[i]);
+      if (segment.validRows() == 0) {
+        std::memset(to, 0, segment.rows * width);
+      } else {
+        write(i, to);
+        if (segment.validity) {
+          forEachClearBit(segment.validity.get(), segment.validityOffset, segment.rows,
+                          [&](uint64_t row) { std::memset(to + row * width, 0, width); });
+        }
+      }
+      repoint(i);
+    });
+  }
+
+  /// Copies a segment's validity, and drops its own arrays for the column's.
+  void repoint(size_t i) {
+    Segment& segment = segments_[i];
+    if (whole_.validity) {
+      orBits(static_cast<uint64_t*>(whole_.validity.get()), firstRows_[i], segment.validity.get(),
+             segment.validityOffset, segment.rows);
+    }
+    if (segment.validity) segment.validity = whole_.validity;
+    segment.validityOffset = firstRows_[i];
+    segment.encoding = whole_.encoding;
+    segment.values = {whole_.values, whole_.addressOf(firstRows_[i])};
+    segment.bytes = whole_.bytes;
+    segment.dictionary = whole_.dictionary;
+  }
+
+  const Type& type_;
+  std::vector<Segment> segments_;
+  const Workers& workers_;
+  std::vector<uint64_t> firstRows_;
+  std::vector<uint64_t> firstBytes_;
+  Segment whole_;
+  bool distinctIsExact_ = false;
+};
+
+}  // namespace
+
+std::shared_ptr<const StoredColumn> buildColumn(const Type& type, std::vector<Segment> segments,
+                                                const Workers& workers) {
+  return ColumnBuilder(type, std::move(segments), workers).build();
+}
+
+}  // namespace kiln

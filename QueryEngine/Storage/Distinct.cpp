@@ -1,0 +1,236 @@
+#include "QueryEngine/Storage/Distinct.h"
+
+#include <array>
+#include <atomic>
+#include <cmath>
+#include <limits>
+#include <numbers>
+#include <vector>
+
+#include "QueryEngine/Storage/StringKey.h"
+
+namespace kiln {
+namespace {
+
+/// One-to-one, so that numbers of up to 64 bits never collide.
+uint64_t mix(uint64_t key) {
+  constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
+  key = (key ^ (key >> 32)) * kGoldenRatio;
+  key = (key ^ (key >> 29)) * kGoldenRatio;
+  return (key ^ (key >> 32)) * kGoldenRatio;
+}
+
+uint64_t floatingKey(double value) {
+  if (std::isnan(value)) value = std::numeric_limits<double>::quiet_NaN();
+  return value == 0 ? 0 : std::bit_cast<uint64_t>(value);
+}
+
+/// Equal values have equal keys. That of a narrow integer or a code is what is stored.
+void readKeys(const Segment& segment, uint64_t first, std::span<uint64_t> keys) {
+  const auto fill = [&](const auto& keyOf) {
+    for (size_t i = 0; i < keys.size(); ++i) keys[i] = keyOf(first + i);
+  };
+  if (segment.encoding.kind == Encoding::Kind::Flat) {
+    fill([&](uint64_t row) { return StringKey(segment.stringAt(row)).hash(); });
+  } else if (segment.encoding.kind == Encoding::Kind::Floating) {
+    fill([&](uint64_t row) { return floatingKey(segment.floatingAt(row)); });
+  } else if (segment.encoding.width == 16) {
+    const void* words = segment.values.get();
+    fill([&](uint64_t row) {
+      return loadAt<uint64_t>(words, 2 * row) + mix(loadAt<uint64_t>(words, 2 * row + 1));
+    });
+  } else {
+    unpack(segment.addressOf(first), segment.encoding.width, 0, 1, keys);
+  }
+}
+
+/// Hands over the keys of the valid rows of [begin, end), a block at a time.
+void forEachKeyBlock(const Segment& segment, uint64_t begin, uint64_t end,
+                     FunctionRef<void(std::span<const uint64_t>)> visit) {
+  std::array<uint64_t, kBlockRows> keys;
+  for (uint64_t first = begin; first < end; first += kBlockRows) {
+    const size_t count = std::min(kBlockRows, end - first);
+    readKeys(segment, first, {keys.data(), count});
+    size_t kept = count;
+    if (segment.validity) {
+      kept = 0;
+      for (size_t i = 0; i < count; ++i) {
+        keys[kept] = keys[i];
+        kept += segment.isValid(first + i) ? 1 : 0;
+      }
+    }
+    visit({keys.data(), kept});
+  }
+}
+
+/// HyperLogLog.
+class Sketch {
+ public:
+  void add(std::span<const uint64_t> keys) {
+    vectorized([keys, ranks = ranks_.data()] {
+      for (const uint64_t key : keys) {
+        const uint64_t hash = mix(key);
+        const auto rank = static_cast<uint8_t>(std::countl_zero(hash << kIndexBits | 1) + 1);
+        uint8_t& highest = ranks[hash >> (64 - kIndexBits)];
+        highest = std::max(highest, rank);
+      }
+    });
+  }
+
+  void merge(const Sketch& other) {
+    for (size_t i = 0; i < kRegisters; ++i) ranks_[i] = std::max(ranks_[i], other.ranks_[i]);
+  }
+
+  double estimate() const {
+    std::array<uint32_t, 65> counts{};
+    for (const uint8_t rank : ranks_) ++counts[rank];
+    double sum = 0;
+    for (size_t rank = counts.size(); rank-- > 0;) sum = sum / 2 + counts[rank];
+    constexpr double kSize = kRegisters;
+    const double harmonic = kSize * kSize / (2 * std::numbers::ln2 * sum);
+    // While many registers are empty, their number says more.
+    return harmonic < 3 * kSize && counts[0] > 0 ? kSize * std::log(kSize / counts[0]) : harmonic;
+  }
+
+ private:
+  static constexpr int kIndexBits = 14;
+  static constexpr size_t kRegisters = size_t{1} << kIndexBits;
+
+  std::array<uint8_t, kRegisters> ranks_{};
+};
+
+struct Steps {
+  uint64_t up = 0;
+  uint64_t down = 0;
+};
+
+/// Compares each row of [begin, end) with the one before it.
+template <typename Stored>
+Steps countSteps(const void* values, uint64_t begin, uint64_t end) {
+  uint32_t up = 0;
+  uint32_t down = 0;
+  for (uint64_t row = std::max<uint64_t>(begin, 1); row < end; ++row) {
+    const auto before = loadAt<Stored>(values, row - 1);
+    const auto value = loadAt<Stored>(values, row);
+    up += value > before ? 1 : 0;
+    down += value < before ? 1 : 0;
+  }
+  return {up, down};
+}
+
+/// Returns how many of the bits were not set yet.
+uint64_t setBits(uint64_t* bitmap, std::span<const uint64_t> keys, uint64_t lowest) {
+  uint64_t added = 0;
+  for (const uint64_t key : keys) {
+    const std::atomic_ref word(bitmap[(key - lowest) / 64]);
+    const uint64_t bit = uint64_t{1} << ((key - lowest) % 64);
+    if ((word.load(std::memory_order_relaxed) & bit) != 0) continue;
+    added += (word.fetch_or(bit, std::memory_order_relaxed) & bit) == 0 ? 1 : 0;
+  }
+  return added;
+}
+
+using Partitions = std::vector<std::vector<uint64_t>>;
+
+/// Whether a hash occurs twice in one partition, over all the tasks that filled it.
+bool hasRepeat(const std::vector<Partitions>& tasks, size_t partition) {
+  size_t count = 0;
+  for (const Partitions& task : tasks) count += task[partition].size();
+  // The hashes of a partition share their highest bit, so no hash looks like an empty slot.
+  const uint64_t empty = partition < tasks.front().size() / 2 ? UINT64_MAX : 0;
+  std::vector<uint64_t> slots(std::bit_ceil(2 * count + 1), empty);
+  const size_t mask = slots.size() - 1;
+  for (const Partitions& task : tasks) {
+    for (const uint64_t hash : task[partition]) {
+      size_t i = (hash >> 16) & mask;
+      for (; slots[i] != empty; i = (i + 1) & mask) {
+        if (slots[i] == hash) return true;
+      }
+      slots[i] = hash;
+    }
+  }
+  return false;
+}
+
+}  // namespace
+
+double estimateDistinct(std::span<const Segment* const> segments, const Workers& workers) {
+  Sketch total;
+  std::mutex mutex;
+  workers.forEach(segments.size(), [&](size_t i) {
+    workers.forEachRange(segments[i]->rows, [&](uint64_t begin, uint64_t end) {
+      Sketch sketch;
+      forEachKeyBlock(*segments[i], begin, end, [&](auto keys) { sketch.add(keys); });
+      const std::scoped_lock lock(mutex);
+      total.merge(sketch);
+    });
+  });
+  uint64_t values = 0;
+  for (const Segment* segment : segments) values += segment->validRows();
+  return std::min(std::round(total.estimate()), static_cast<double>(values));
+}
+
+std::optional<uint64_t> countIfSorted(const Segment& segment, const Workers& workers) {
+  if (segment.statistics.nulls > 0) return std::nullopt;
+  std::atomic<uint64_t> distinct = segment.rows > 0 ? 1 : 0;
+  std::atomic<bool> sorted = true;
+  workers.forEachRange(segment.rows, [&](uint64_t begin, uint64_t end) {
+    if (!sorted) return;
+    const auto count = [&]<typename Stored>(Stored) {
+      return vectorized([&] { return countSteps<Stored>(segment.values.get(), begin, end); });
+    };
+    const int width = segment.encoding.width;
+    const Steps steps = width == 16 ? count(UInt128{}) : visitWidth(width, count);
+    distinct += steps.up;
+    if (steps.down > 0) sorted = false;
+  });
+  return sorted ? std::optional(distinct.load()) : std::nullopt;
+}
+
+std::optional<uint64_t> countIfDense(const Segment& segment, uint64_t maxBits,
+                                     const Workers& workers) {
+  const Encoding& encoding = segment.encoding;
+  const Range& range = segment.statistics.range;
+  const auto step = static_cast<UInt128>(encoding.step);
+  if (encoding.kind != Encoding::Kind::Integer || range.span() / step >= maxBits) return {};
+  const auto possible = static_cast<uint64_t>(range.span() / step) + 1;
+  const auto lowest = static_cast<uint64_t>(Range{encoding.base, range.min}.span() / step);
+
+  std::vector<uint64_t> bitmap(wordsForBits(possible));
+  std::atomic<uint64_t> distinct = 0;
+  workers.forEachRange(segment.rows, [&](uint64_t begin, uint64_t end) {
+    if (distinct == possible) return;
+    uint64_t added = 0;
+    forEachKeyBlock(segment, begin, end,
+                    [&](auto keys) { added += setBits(bitmap.data(), keys, lowest); });
+    distinct += added;
+  });
+  return distinct.load();
+}
+
+bool hashesDiffer(const Segment& segment, const Workers& workers) {
+  if (segment.rows == 0) return true;
+  // Partitions small enough for a core's cache, but few enough to write to all at once.
+  const int bits = std::clamp(bitWidth(segment.rows / 32768), 1, 11);
+  const size_t partitions = size_t{1} << bits;
+  const uint64_t taskRows = std::max(Workers::kTaskRows, segment.rows / 128);
+  std::vector<Partitions> tasks((segment.rows - 1) / taskRows + 1, Partitions(partitions));
+  workers.forEach(tasks.size(), [&](size_t task) {
+    const uint64_t begin = task * taskRows;
+    const uint64_t end = std::min(segment.rows, begin + taskRows);
+    for (auto& hashes : tasks[task]) hashes.reserve((end - begin) / partitions * 5 / 4);
+    forEachKeyBlock(segment, begin, end, [&](auto keys) {
+      for (const uint64_t key : keys) {
+        const uint64_t hash = mix(key);
+        tasks[task][hash >> (64 - bits)].push_back(hash);
+      }
+    });
+  });
+  std::atomic<bool> differ = true;
+  workers.forEach(partitions, [&](size_t partition) {
+    if (differ && hasRepeat(tasks, partition)) differ = false;
+  });
+  return differ;
+}
+
+}  // namespace kiln

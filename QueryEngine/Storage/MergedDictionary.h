@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "QueryEngine/Storage/Segment.h"
+#include "QueryEngine/Storage/Workers.h"
+
+namespace kiln {
+
+struct MergedDictionary {
+  /// Flat, sorted and padded as a column is. Holds the empty string if there is no other.
+  std::shared_ptr<Segment> entries;
+  /// For each source, the code of each of its valid rows.
+  std::vector<std::vector<uint32_t>> codes;
+};
+
+/// Sorts the distinct strings of flat `sources`. Gives up if there are far more than `expected`.
+std::optional<MergedDictionary> mergeDictionary(std::span<const Segment* const> sources,
+                                                uint64_t expected, const Workers& workers);
+
+/// Room for a column's flat strings, with the offset after the last one already set.
+Segment allocateFlat(uint64_t rows, uint64_t totalBytes);
+
+}  // namespace kiln

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string_view>
+
+#include "QueryEngine/Storage/Column.h"
+#include "QueryEngine/Storage/Packing.h"
+
+namespace kiln {
+
+/// The most rows that loading puts in a segment: as 64-bit integers they fit a core's own cache.
+inline constexpr size_t kSegmentRows = 65536;
+
+/// Consecutive rows of one column in host memory, with an encoding and statistics of their own. A
+/// whole column and a dictionary take this form too. Unlike in a `Column`, what is stored for a
+/// NULL number or code is arbitrary, a dictionary need not be sorted, and rows that are all NULL
+/// need have no values.
+struct Segment {
+  uint64_t rows = 0;
+  Encoding encoding;
+  /// Only a whole column has `distinct`, `sorted` and `sequential`.
+  ColumnStatistics statistics;
+  /// Of integers: divides every value - range.min, and is 0 if they are all equal.
+  uint64_t divisor = 0;
+
+  std::shared_ptr<void> values;
+  std::shared_ptr<void> bytes;     ///< Eight bytes past the last string may be read.
+  std::shared_ptr<void> validity;  ///< Null when no row is NULL.
+  uint64_t validityOffset = 0;     ///< The bit of row 0.
+  std::shared_ptr<const Segment> dictionary;
+
+  uint64_t validRows() const { return rows - statistics.nulls; }
+  bool isValid(uint64_t row) const {
+    return !validity || testBit(validity.get(), validityOffset + row);
+  }
+
+  char* addressOf(uint64_t row) const {
+    return static_cast<char*>(values.get()) + row * encoding.width;
+  }
+  /// For widths up to 8.
+  uint64_t storedAt(uint64_t row) const {
+    return visitWidth(encoding.width, [&]<typename Stored>(Stored) -> uint64_t {
+      return loadAt<Stored>(values.get(), row);
+    });
+  }
+  Int128 integerAt(uint64_t row) const {
+    const UInt128 stored =
+        encoding.width == 16 ? loadAt<UInt128>(values.get(), row) : storedAt(row);
+    return static_cast<Int128>(static_cast<UInt128>(encoding.base) +
+                               static_cast<UInt128>(encoding.step) * stored);
+  }
+  double floatingAt(uint64_t row) const {
+    return encoding.width == 4 ? loadAt<float>(values.get(), row)
+                               : loadAt<double>(values.get(), row);
+  }
+  /// Of a flat segment.
+  std::string_view stringAt(uint64_t row) const {
+    const uint64_t start = storedAt(row);
+    return {static_cast<const char*>(bytes.get()) + start, storedAt(row + 1) - start};
+  }
+};
+
+}  // namespace kiln

@@ -1,0 +1,280 @@
+#include "QueryEngine/Storage/SegmentEncoder.h"
+
+#include <boost/locale/utf.hpp>
+#include <cmath>
+#include <limits>
+#include <utility>
+
+#include "QueryEngine/Storage/StringKey.h"
+#include "Shared/Text.h"
+#include "kiln/Error.h"
+
+namespace kiln {
+namespace {
+
+using Kind = Encoding::Kind;
+
+std::shared_ptr<void> copyOf(const void* data, size_t bytes, SegmentArena& arena) {
+  std::shared_ptr<void> copy = arena.allocate(bytes);
+  if (bytes > 0) std::memcpy(copy.get(), data, bytes);
+  return copy;
+}
+
+/// Puts a real value beneath each NULL, so that later loops need not know about them.
+template <typename Value>
+void coverNulls(const StagedRows& staged, void* values) {
+  if (staged.nulls == 0) return;
+  size_t valid = 0;
+  while (!testBit(staged.validity.data(), valid)) ++valid;
+  const auto cover = loadAt<Value>(values, valid);
+  forEachClearBit(staged.validity.data(), 0, staged.rows, [&](size_t row) {
+    std::memcpy(static_cast<char*>(values) + row * sizeof(Value), &cover, sizeof(Value));
+  });
+}
+
+template <typename Integer>
+Range rangeOf(const void* values, size_t count) {
+  auto min = loadAt<Integer>(values);
+  Integer max = min;
+  for (size_t i = 0; i < count; ++i) {
+    const auto value = loadAt<Integer>(values, i);
+    min = value < min ? value : min;
+    max = value > max ? value : max;
+  }
+  return {min, max};
+}
+
+void checkRange(const Range& range, const Type& type) {
+  if (type.id() == TypeId::Enum && type.labels().empty()) throw InputError("its ENUM has no label");
+  for (const Int128 value : {range.min, range.max}) {
+    if (!type.range().contains(value)) {
+      throw InputError(concat("the raw value ", toString(value), " does not fit ", type.name()));
+    }
+  }
+}
+
+void encodeIntegers(const Type& type, StagedRows& staged, SegmentArena& arena, Segment& segment) {
+  const std::span words(staged.words.data(), staged.rows);
+  Range& range = segment.statistics.range;
+  if (staged.isWide) {
+    coverNulls<Int128>(staged, staged.wide.data());
+    range = rangeOf<Int128>(staged.wide.data(), staged.rows);
+    for (size_t i = 0; i < staged.rows; ++i) words[i] = static_cast<uint64_t>(staged.wide[i]);
+  } else {
+    coverNulls<int64_t>(staged, words.data());
+    range = vectorized([&] { return rangeOf<int64_t>(words.data(), words.size()); });
+  }
+  checkRange(range, type);
+
+  if (range.span() > UINT64_MAX) {
+    segment.divisor = 1;
+    segment.encoding.width = 16;
+    segment.values = copyOf(staged.wide.data(), 16 * staged.rows, arena);
+    return;
+  }
+  // With such a span, the low 64 bits of two values give their difference.
+  const auto base = static_cast<uint64_t>(range.min);
+  segment.divisor = range.span() == 0 ? 0 : commonDivisor(words, base);
+  const uint64_t step = std::max<uint64_t>(segment.divisor, 1);
+  const int width = widthFor(range.span() / step);
+  segment.encoding = {Kind::Integer, width, range.min, step};
+  segment.values = arena.allocate(staged.rows * width);
+  pack(words, base, step, width, segment.values.get());
+}
+
+/// Turns the bits of floating values into integers of the same order, and back.
+template <typename Bits>
+Bits orderBits(Bits bits) {
+  return bits < 0 ? bits ^ std::numeric_limits<Bits>::max() : bits;
+}
+
+/// Leaves `floatMin` above `floatMax` if no value is finite. Compares integers, since a compiler
+/// may not reorder, and so not vectorise, floating comparisons.
+template <typename Real, typename Bits>
+void findFiniteRange(const void* values, size_t count, ColumnStatistics& statistics) {
+  constexpr auto kInfinity = std::bit_cast<Bits>(std::numeric_limits<Real>::infinity());
+  Bits min = kInfinity;
+  Bits max = ~kInfinity;
+  for (size_t i = 0; i < count; ++i) {
+    const auto bits = loadAt<Bits>(values, i);
+    const bool finite = (bits & kInfinity) != kInfinity;
+    min = std::min<Bits>(min, finite ? orderBits(bits) : kInfinity);
+    max = std::max<Bits>(max, finite ? orderBits(bits) : ~kInfinity);
+  }
+  statistics.floatMin = std::bit_cast<Real>(orderBits(min));
+  statistics.floatMax = std::bit_cast<Real>(orderBits(max));
+}
+
+template <typename Real, typename Bits>
+void encodeFloating(StagedRows& staged, SegmentArena& arena, Segment& segment) {
+  coverNulls<Bits>(staged, staged.words.data());
+  vectorized(
+      [&] { findFiniteRange<Real, Bits>(staged.words.data(), staged.rows, segment.statistics); });
+  segment.encoding = {Kind::Floating, sizeof(Real)};
+  segment.values = copyOf(staged.words.data(), staged.rows * sizeof(Real), arena);
+}
+
+bool isAscii(std::string_view text) {
+  return vectorized([text] {
+    uint8_t bits = 0;
+    for (const char byte : text) bits |= static_cast<uint8_t>(byte);
+    return bits < 128;
+  });
+}
+
+void checkUtf8(std::string_view text) {
+  namespace utf = boost::locale::utf;
+  const char* const end = text.data() + text.size();
+  for (const char* next = text.data(); next != end;) {
+    const utf::code_point point = utf::utf_traits<char>::decode(next, end);
+    if (point == utf::illegal || point == utf::incomplete)
+      throw InputError("a string is not UTF-8");
+  }
+}
+
+void encodeFlat(std::span<const uint64_t> offsets, const char* bytes, SegmentArena& arena,
+                Segment& segment) {
+  const int width = widthFor(offsets.back());
+  segment.rows = offsets.size() - 1;
+  segment.encoding = {Kind::Flat, width};
+  segment.values = arena.allocate(offsets.size() * width);
+  pack(offsets, 0, 1, width, segment.values.get());
+  segment.bytes = copyOf(bytes, offsets.back(), arena);
+
+  ColumnStatistics& statistics = segment.statistics;
+  statistics.totalBytes = offsets.back();
+  statistics.maxBytes = vectorized([offsets] {
+    uint64_t longest = 0;
+    for (size_t i = 1; i < offsets.size(); ++i) {
+      longest = std::max(longest, offsets[i] - offsets[i - 1]);
+    }
+    return longest;
+  });
+  statistics.ascii = isAscii({bytes, offsets.back()});
+  if (statistics.ascii) return;
+  for (size_t row = 0; row < segment.rows; ++row) checkUtf8(segment.stringAt(row));
+}
+
+/// The distinct strings of one segment, numbered as they first occur.
+class LocalDictionary {
+ public:
+  /// Returns false as soon as it seems that a dictionary does not pay.
+  bool build(const StagedRows& staged) {
+    codes_.resize(staged.rows);
+    slots_.assign(kFewSlots, 0);
+    for (size_t first = 0; first < staged.rows; first += kBlockRows) {
+      const size_t end = std::min(staged.rows, first + kBlockRows);
+      if (slots_.size() == kFewSlots && entries_.size() > kFewEntries) grow();
+      vectorized([&] { addRows(staged, first, end); });
+      if (entries_.size() > staged.rows / 4 || entries_.size() > end - end / 32) return false;
+    }
+    return true;
+  }
+
+  void store(SegmentArena& arena, Segment& segment) const {
+    std::vector<uint64_t> offsets{0};
+    std::string bytes;
+    for (const StringKey& entry : entries_) {
+      bytes += entry.text();
+      offsets.push_back(bytes.size());
+    }
+    const auto dictionary = std::make_shared<Segment>();
+    encodeFlat(offsets, bytes.data(), arena, *dictionary);
+    segment.dictionary = dictionary;
+    segment.statistics.ascii = dictionary->statistics.ascii;
+    segment.statistics.maxBytes = dictionary->statistics.maxBytes;
+
+    const int width = widthFor(entries_.size() - 1);
+    segment.encoding = {Kind::Dictionary, width};
+    segment.values = arena.allocate(codes_.size() * width);
+    if (width == 1) {
+      std::ranges::copy(codes_, static_cast<uint8_t*>(segment.values.get()));
+    } else {
+      std::ranges::copy(codes_, static_cast<uint16_t*>(segment.values.get()));
+    }
+  }
+
+ private:
+  // Neither table fills up before the check that follows each block.
+  static constexpr size_t kFewEntries = 256;
+  static constexpr size_t kFewSlots = 4 * kBlockRows;
+  static constexpr size_t kManySlots = kSegmentRows;
+
+  void addRows(const StagedRows& staged, size_t first, size_t end) {
+    const uint64_t* offsets = staged.words.data();
+    const char* bytes = staged.bytes.data();
+    const bool hasNulls = staged.nulls > 0;
+    for (size_t row = first; row < end; ++row) {
+      if (hasNulls && !testBit(staged.validity.data(), row)) continue;
+      const StringKey key({bytes + offsets[row], offsets[row + 1] - offsets[row]});
+      uint16_t& slot = find(key);
+      if (slot == 0) slot = add(key.text());
+      codes_[row] = slot - 1;
+    }
+  }
+
+  [[gnu::always_inline]] uint16_t& find(const StringKey& key) {
+    const size_t mask = slots_.size() - 1;
+    size_t i = key.hash() & mask;
+    while (slots_[i] != 0 && entries_[slots_[i] - 1] != key) i = (i + 1) & mask;
+    return slots_[i];
+  }
+
+  [[gnu::noinline]] uint16_t add(std::string_view text) {
+    entries_.emplace_back(text);
+    return static_cast<uint16_t>(entries_.size());
+  }
+
+  void grow() {
+    slots_.assign(kManySlots, 0);
+    for (size_t i = 0; i < entries_.size(); ++i) find(entries_[i]) = static_cast<uint16_t>(i + 1);
+  }
+
+  std::vector<StringKey> entries_;
+  std::vector<uint16_t> slots_;  ///< A code plus one, or 0.
+  std::vector<uint16_t> codes_;
+};
+
+void encodeStrings(const StagedRows& staged, SegmentArena& arena, Segment& segment) {
+  if (LocalDictionary dictionary; dictionary.build(staged)) {
+    dictionary.store(arena, segment);
+    segment.statistics.totalBytes = staged.words[staged.rows];
+  } else {
+    encodeFlat({staged.words.data(), staged.rows + 1}, staged.bytes.data(), arena, segment);
+  }
+}
+
+}  // namespace
+
+std::shared_ptr<void> SegmentArena::allocate(size_t bytes) {
+  constexpr size_t kLargestBlock = size_t{32} << 20;
+  constexpr size_t kAlignment = 64;
+  const size_t size = (bytes + 8 + kAlignment - 1) / kAlignment * kAlignment;
+  const std::scoped_lock lock(mutex_);
+  if (used_ + size > block_.bytes) {
+    block_ = allocateHost(std::max(size, std::min(4 * block_.bytes, kLargestBlock)));
+    used_ = 0;
+  }
+  used_ += size;
+  return {block_.owner, static_cast<char*>(block_.owner.get()) + used_ - size};
+}
+
+Segment encodeSegment(const Type& type, StagedRows& staged, SegmentArena& arena) {
+  Segment segment{.rows = staged.rows, .statistics = {.nulls = staged.nulls}};
+  if (staged.nulls > 0) {
+    segment.validity = copyOf(staged.validity.data(), 8 * wordsForBits(staged.rows), arena);
+  }
+  if (segment.validRows() == 0) return segment;
+  if (type.isString()) {
+    encodeStrings(staged, arena, segment);
+  } else if (type.id() == TypeId::Float) {
+    encodeFloating<float, int32_t>(staged, arena, segment);
+  } else if (type.id() == TypeId::Double) {
+    encodeFloating<double, int64_t>(staged, arena, segment);
+  } else {
+    encodeIntegers(type, staged, arena, segment);
+  }
+  return segment;
+}
+
+}  // namespace kiln

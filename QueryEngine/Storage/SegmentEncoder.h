@@ -1,0 +1,28 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+
+#include "QueryEngine/Storage/ArrowReader.h"
+#include "QueryEngine/Storage/Segment.h"
+
+namespace kiln {
+
+/// Cuts the memory of one column's segments from large blocks, which take far fewer page faults,
+/// and go back to the system as soon as their last segment is dropped. Thread-safe.
+class SegmentArena {
+ public:
+  /// Eight bytes past the end may be read.
+  std::shared_ptr<void> allocate(size_t bytes);
+
+ private:
+  std::mutex mutex_;
+  DeviceMemory block_;
+  size_t used_ = 0;
+};
+
+/// Gives up to `kSegmentRows` rows their narrowest encoding. `staged` is used up.
+/// @throws InputError  A value is not one of the type's. The caller adds the column's name.
+Segment encodeSegment(const Type& type, StagedRows& staged, SegmentArena& arena);
+
+}  // namespace kiln

@@ -1,0 +1,118 @@
+#include "QueryEngine/Storage/StoredColumn.h"
+
+#include <ranges>
+#include <utility>
+
+#include "QueryEngine/Storage/Distinct.h"
+#include "Shared/Log.h"
+
+namespace kiln {
+namespace {
+
+using Kind = Encoding::Kind;
+
+/// A bitmap with more bits than this for each row is larger than a list of the rows' hashes.
+constexpr uint64_t kMaxBitsPerRow = 64;
+
+DeviceMemory buildRankIndex(const Segment& column, const Workers& workers) {
+  const Range& range = column.statistics.range;
+  const auto shift = static_cast<uint64_t>(column.encoding.base) - static_cast<uint64_t>(range.min);
+  const auto step = static_cast<uint64_t>(column.encoding.step);
+  const auto keyAt = [&](uint64_t row) { return shift + step * column.storedAt(row); };
+
+  const uint64_t count = static_cast<uint64_t>(range.span()) / 32 + 1;
+  const DeviceMemory index = allocateHost(8 * count);
+  auto* const words = static_cast<uint64_t*>(index.owner.get());
+  workers.forEachRange(count, [&](uint64_t begin, uint64_t end) {
+    const auto rows = std::views::iota(uint64_t{0}, column.rows);
+    uint64_t row = *std::ranges::lower_bound(rows, 32 * begin, {}, keyAt);
+    for (uint64_t i = begin; i < end; ++i) {
+      uint64_t word = row << 32;
+      for (; row < column.rows && keyAt(row) / 32 == i; ++row) {
+        word |= uint64_t{1} << (keyAt(row) % 32);
+      }
+      words[i] = word;
+    }
+  });
+  return index;
+}
+
+}  // namespace
+
+StoredColumn::StoredColumn(Type type, Segment whole, std::vector<Segment> segments,
+                           bool distinctIsExact, unsigned threads)
+    : type_(std::move(type)),
+      whole_(std::move(whole)),
+      segments_(std::move(segments)),
+      distinctIsExact_(distinctIsExact),
+      threads_(threads) {
+  if (whole_.dictionary) {
+    dictionary_ = std::make_shared<StoredColumn>(type_, *whole_.dictionary,
+                                                 std::vector{*whole_.dictionary}, true, threads);
+  }
+}
+
+Scalar StoredColumn::at(uint64_t row) const {
+  KILN_CHECK(row < rows());
+  if (!whole_.isValid(row)) return {};
+  if (encoding().kind == Kind::Integer) return whole_.integerAt(row);
+  if (encoding().kind == Kind::Floating) return whole_.floatingAt(row);
+  return std::string(dictionary_ ? whole_.dictionary->stringAt(whole_.storedAt(row))
+                                 : whole_.stringAt(row));
+}
+
+bool StoredColumn::isUnique() const {
+  const std::scoped_lock lock(uniqueMutex_);
+  if (!unique_) unique_ = proveUnique();
+  return *unique_;
+}
+
+bool StoredColumn::proveUnique() const {
+  const uint64_t values = whole_.validRows();
+  if (values <= 1) return true;
+  if (type_.id() == TypeId::Interval) return false;  // A month equals 30 days.
+  const double distinct = statistics().distinct;
+  if (distinctIsExact_) return distinct == static_cast<double>(values);
+  // Far beyond the estimate's error, which for a handful of values is a few collisions.
+  if (distinct + 4 < 0.94 * static_cast<double>(values)) return false;
+
+  // The pool that loaded this column may be gone.
+  ThreadPool pool(rows() > Workers::kTaskRows ? threads_ : 1);
+  const StopToken never;
+  const Workers workers{pool, never};
+  const std::optional<uint64_t> count = countIfDense(whole_, kMaxBitsPerRow * values, workers);
+  return count ? *count == values : hashesDiffer(whole_, workers);
+}
+
+ColumnArrays StoredColumn::arraysOn(ComputeDevice& device, const StopToken& stop) const {
+  return arrays_.get(device, stop, [&] {
+    const auto copy = [&](const std::shared_ptr<void>& array, size_t bytes) {
+      return array ? device.makeResident({array, bytes}, stop) : DeviceMemory{};
+    };
+    const uint64_t values = rows() + (encoding().kind == Kind::Flat ? 1 : 0);
+    return ColumnArrays{.values = copy(whole_.values, values * encoding().width),
+                        .validity = copy(whole_.validity, 8 * wordsForBits(rows())),
+                        .bytes = copy(whole_.bytes, statistics().totalBytes)};
+  });
+}
+
+bool StoredColumn::hasRankIndex() const {
+  return encoding().kind == Kind::Integer && statistics().sorted && !statistics().sequential &&
+         rows() > 0 && rows() <= UINT32_MAX &&
+         statistics().range.span() <= UInt128{kMaxBitsPerRow} * rows() && isUnique();
+}
+
+DeviceMemory StoredColumn::rankIndexOn(ComputeDevice& device, const StopToken& stop) const {
+  KILN_CHECK(hasRankIndex());
+  return rankIndexes_.get(device, stop, [&] {
+    return device.makeResident(buildRankIndex(whole_, {device.threadPool(), stop}), stop);
+  });
+}
+
+void StoredColumn::evict(const ComputeDevice& device) const {
+  arrays_.evict(device);
+  rankIndexes_.evict(device);
+  if (dictionary_) dictionary_->evict(device);
+}
+
+}  // namespace kiln

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "QueryEngine/Storage/Column.h"
+#include "QueryEngine/Storage/DeviceCache.h"
+#include "QueryEngine/Storage/Segment.h"
+
+namespace kiln {
+
+/// A column whose arrays are in host memory.
+class StoredColumn final : public Column {
+ public:
+  /// @param segments  Views of `whole`, in order.
+  /// @param threads  How many `isUnique` may use.
+  StoredColumn(Type type, Segment whole, std::vector<Segment> segments, bool distinctIsExact,
+               unsigned threads);
+
+  const Type& type() const override { return type_; }
+  uint64_t rows() const override { return whole_.rows; }
+  const Encoding& encoding() const override { return whole_.encoding; }
+  const ColumnStatistics& statistics() const override { return whole_.statistics; }
+  std::shared_ptr<const Column> dictionary() const override { return dictionary_; }
+  Scalar at(uint64_t row) const override;
+  bool isUnique() const override;
+  ColumnArrays arraysOn(ComputeDevice& device, const StopToken& stop) const override;
+  bool hasRankIndex() const override;
+  DeviceMemory rankIndexOn(ComputeDevice& device, const StopToken& stop) const override;
+
+  const std::vector<Segment>& segments() const { return segments_; }
+
+  /// Forgets the copies on `device`, the dictionary's too.
+  void evict(const ComputeDevice& device) const;
+
+ private:
+  bool proveUnique() const;
+
+  Type type_;
+  Segment whole_;
+  std::vector<Segment> segments_;
+  std::shared_ptr<const StoredColumn> dictionary_;
+  bool distinctIsExact_;
+  unsigned threads_;
+
+  mutable std::mutex uniqueMutex_;
+  mutable std::optional<bool> unique_;
+  mutable DeviceCache<ColumnArrays> arrays_;
+  mutable DeviceCache<DeviceMemory> rankIndexes_;
+};
+
+}  // namespace kiln

@@ -1,0 +1,245 @@
+#include "QueryEngine/Storage/Table.h"
+
+#include <algorithm>
+#include <iterator>
+#include <mutex>
+#include <optional>
+#include <utility>
+
+#include "QueryEngine/Storage/ColumnBuilder.h"
+#include "QueryEngine/Storage/SourceScan.h"
+#include "Shared/Log.h"
+#include "Shared/Text.h"
+#include "kiln/Error.h"
+
+namespace kiln {
+namespace {
+
+struct Source {
+  std::shared_ptr<ColumnSource> source;
+  std::optional<uint64_t> rows;  ///< Once a load has counted them.
+};
+
+struct Loaded {
+  std::shared_ptr<const StoredColumn> column;
+  size_t sources = 0;  ///< How many of the table's sources it holds the rows of.
+};
+
+/// A table's rows are those of its sources, in order.
+struct Contents {
+  std::vector<Source> sources;
+  std::vector<Loaded> columns;
+
+  bool isLoaded(size_t field) const { return columns[field].sources == sources.size(); }
+  bool isCounted() const { return sources.back().rows.has_value(); }
+};
+
+/// One call's work, on a copy of the contents, so that a failure leaves the table as it was.
+class Load {
+ public:
+  Load(const std::string& table, Contents contents, std::vector<size_t> fields,
+       const Workers& workers, const LoadObserver& observer)
+      : contents_(std::move(contents)),
+        fields_(std::move(fields)),
+        workers_(workers),
+        observer_(observer),
+        progress_{.table = table},
+        segments_(contents_.columns.size()) {}
+
+  Contents run() && {
+    try {
+      loadAll();
+    } catch (...) {
+      finish();
+      throw;
+    }
+    finish();
+    return std::move(contents_);
+  }
+
+ private:
+  void loadAll() {
+    for (const size_t field : fields_) {
+      if (const auto& older = contents_.columns[field].column) segments_[field] = older->segments();
+    }
+    progress_.rowsTotal = rowsToRead();
+    for (size_t source = 0; source < contents_.sources.size(); ++source) {
+      if (mustRead(source)) read(source);
+    }
+    const std::vector<Field>& schema = contents_.sources.front().source->schema();
+    for (const size_t field : fields_) {
+      contents_.columns[field] = {
+          buildColumn(schema[field].type, std::move(segments_[field]), workers_),
+          contents_.sources.size()};
+    }
+  }
+
+  std::vector<size_t> fieldsLacking(size_t source) const {
+    std::vector<size_t> lacking;
+    std::ranges::copy_if(fields_, std::back_inserter(lacking),
+                         [&](size_t field) { return contents_.columns[field].sources <= source; });
+    return lacking;
+  }
+
+  bool mustRead(size_t source) const {
+    return !contents_.sources[source].rows || !fieldsLacking(source).empty();
+  }
+
+  /// 0 when unknown.
+  uint64_t rowsToRead() const {
+    uint64_t total = 0;
+    for (size_t i = 0; i < contents_.sources.size(); ++i) {
+      if (!mustRead(i)) continue;
+      const Source& source = contents_.sources[i];
+      const std::optional<uint64_t> rows = source.rows ? source.rows : source.source->rows();
+      if (!rows) return 0;
+      total += *rows;
+    }
+    return total;
+  }
+
+  void read(size_t index) {
+    Source& source = contents_.sources[index];
+    const std::vector<size_t> fields = fieldsLacking(index);
+    ScannedColumns scanned =
+        scanSource(progress_.table, *source.source, fields, workers_, [&](uint64_t rows) {
+          progress_.rowsDone += rows;
+          if (observer_) observer_(progress_);
+        });
+    if (source.rows && *source.rows != scanned.rows) {
+      throw InputError(concat("Table \"", progress_.table, "\" changed while in use: it had ",
+                              *source.rows, " rows, and now has ", scanned.rows));
+    }
+    source.rows = scanned.rows;
+    for (size_t i = 0; i < fields.size(); ++i) {
+      std::ranges::move(scanned.segments[i], std::back_inserter(segments_[fields[i]]));
+    }
+  }
+
+  void finish() {
+    progress_.finished = true;
+    if (observer_) observer_(progress_);
+  }
+
+  Contents contents_;
+  std::vector<size_t> fields_;
+  const Workers& workers_;
+  const LoadObserver& observer_;
+  LoadProgress progress_;
+  std::vector<std::vector<Segment>> segments_;  ///< By field.
+};
+
+}  // namespace
+
+struct Table::State {
+  std::string name;
+  std::vector<Field> schema;
+  /// Shared by all versions of a table, since they share sources.
+  std::shared_ptr<std::timed_mutex> loading = std::make_shared<std::timed_mutex>();
+
+  std::mutex mutex;
+  std::shared_ptr<const Contents> contents;
+
+  std::shared_ptr<const Contents> snapshot() {
+    const std::scoped_lock lock(mutex);
+    return contents;
+  }
+
+  std::shared_ptr<const StoredColumn> column(size_t field) {
+    const auto current = snapshot();
+    KILN_CHECK(field < schema.size() && current->isLoaded(field));
+    return current->columns[field].column;
+  }
+};
+
+Table::Table(std::string name, std::shared_ptr<ColumnSource> source)
+    : state_(std::make_unique<State>()) {
+  state_->name = std::move(name);
+  state_->schema = source->schema();
+  state_->contents = std::make_shared<const Contents>(
+      Contents{{Source{std::move(source)}}, std::vector<Loaded>(state_->schema.size())});
+}
+
+Table::~Table() = default;
+
+const std::string& Table::name() const { return state_->name; }
+
+const std::vector<Field>& Table::schema() const { return state_->schema; }
+
+void Table::load(std::span<const size_t> fields, ThreadPool& pool, const StopToken& stop,
+                 const LoadObserver& observer) {
+  for (const size_t field : fields) {
+    KILN_CHECK(field < schema().size());
+    if (schema()[field].type.id() != TypeId::Other) continue;
+    throw UnsupportedError(concat("Column \"", schema()[field].name, "\" of table \"", name(),
+                                  "\" has the type ", schema()[field].type.name(),
+                                  ", which Kiln lacks"));
+  }
+  std::shared_ptr<const Contents> contents;
+  std::vector<size_t> missing;
+  const auto isDone = [&] {
+    contents = state_->snapshot();
+    missing.clear();
+    for (const size_t field : fields) {
+      if (!contents->isLoaded(field) && std::ranges::count(missing, field) == 0) {
+        missing.push_back(field);
+      }
+    }
+    return missing.empty() && contents->isCounted();
+  };
+  if (isDone()) return;
+  const auto loading = lockOrStop(*state_->loading, stop);
+  if (isDone()) return;
+
+  auto loaded = std::make_shared<const Contents>(
+      Load(name(), *contents, std::move(missing), {pool, stop}, observer).run());
+  const std::scoped_lock lock(state_->mutex);
+  state_->contents = std::move(loaded);
+}
+
+uint64_t Table::rows() const {
+  const auto contents = state_->snapshot();
+  KILN_CHECK(contents->isCounted());
+  uint64_t rows = 0;
+  for (const Source& source : contents->sources) rows += source.rows.value_or(0);
+  return rows;
+}
+
+ColumnPtr Table::column(size_t field) const { return state_->column(field); }
+
+std::vector<Zone> Table::zones(size_t field) const {
+  const auto column = state_->column(field);
+  std::vector<Zone> zones;
+  uint64_t firstRow = 0;
+  for (const Segment& segment : column->segments()) {
+    const ColumnStatistics& statistics = segment.statistics;
+    zones.push_back({firstRow, segment.rows, statistics.nulls, statistics.range});
+    firstRow += segment.rows;
+  }
+  return zones;
+}
+
+void Table::evict(ComputeDevice& device) {
+  const auto contents = state_->snapshot();
+  for (const Loaded& loaded : contents->columns) {
+    if (loaded.column) loaded.column->evict(device);
+  }
+}
+
+std::shared_ptr<Table> Table::appended(std::shared_ptr<ColumnSource> source) const {
+  if (!std::ranges::equal(schema(), source->schema(), {}, &Field::type, &Field::type)) {
+    const auto describe = [](const std::vector<Field>& fields) {
+      return join(fields, ", ", [](const Field& field) { return field.type.name(); });
+    };
+    throw InputError(concat("Cannot append rows of (", describe(source->schema()), ") to table \"",
+                            name(), "\" of (", describe(schema()), ')'));
+  }
+  Contents contents = *state_->snapshot();
+  contents.sources.push_back({std::move(source)});
+  auto table = std::make_shared<Table>(name(), contents.sources.front().source);
+  table->state_->loading = state_->loading;
+  table->state_->contents = std::make_shared<const Contents>(std::move(contents));
+  return table;
+}
+
+}  // namespace kiln
