@@ -36,21 +36,25 @@ void dumpQuery(Session& session, const std::string& sql, const std::string& orig
   }
 }
 
-/// The ordinary run of the tests judges whether a statement should fail.
-void dumpOrRun(Session& session, const std::string& sql, const std::string& origin,
-               const std::string& folder) {
+/// Nothing if it fails: the ordinary run of the tests judges whether it should.
+Result runQuietly(Session& session, const std::string& sql, Executor executor) {
   try {
-    return dumpQuery(session, sql, origin, folder);
-  } catch (const Error& error) {
-    // It is not a query, or it is one that never gets as far as kernels, or the GPU lacks code.
-    bool isNative = false;
-    try {
-      isNative = session.execute(sql).native;
-    } catch (const Error&) {
-      return;
-    }
-    if (isNative) throw;
+    return session.execute(sql, {.executor = executor});
+  } catch (const Error&) {
+    return {};
   }
+}
+
+void dumpStatement(Session& session, const std::string& sql, bool isQuery,
+                   const std::string& origin, const std::string& folder) {
+  try {
+    dumpQuery(session, sql, origin, folder);
+  } catch (const Error&) {
+    // Having no PTX is a fault only in a statement that has kernels on the CPU.
+    if (runQuietly(session, sql, Executor::Auto).native) throw;
+    return;
+  }
+  if (!isQuery) runQuietly(session, sql, Executor::DuckDb);  // Such as CREATE TABLE AS.
 }
 
 }  // namespace
@@ -59,7 +63,11 @@ Difference dumpPtx(Session& session, const Record& record, const std::string& te
                    const std::string& folder) {
   const std::string origin = formatted("// %s:%d\n", testFile.c_str(), record.line);
   try {
-    for (const std::string& sql : statementsOf(record)) dumpOrRun(session, sql, origin, folder);
+    const std::vector<std::string> statements = statementsOf(record);
+    for (const std::string& sql : statements) {
+      const bool isQuery = &sql == &statements.back() && record.kind != Record::Kind::Succeeds;
+      dumpStatement(session, sql, isQuery, origin, folder);
+    }
     return std::nullopt;
   } catch (const std::exception& error) {
     return std::string("It runs on the CPU, but has no PTX: ") + error.what();

@@ -4,6 +4,7 @@
 
 #include <cerrno>
 #include <cstdio>
+#include <utility>
 
 #include "Tools/Results/Strings.h"
 #include "kiln/Error.h"
@@ -51,6 +52,7 @@ struct LineEditor::State {
   std::string prompt;
   std::string historyFile;
   bool (*isComplete)(std::string_view);
+  bool isDiscarded = false;
   std::unique_ptr<History, decltype(&history_end)> entries{history_init(), history_end};
   std::unique_ptr<EditLine, decltype(&el_end)> editor{el_init("kiln", stdin, stderr, stderr),
                                                       el_end};
@@ -69,6 +71,11 @@ struct LineEditor::State {
     return el_insertstr(editor, "\n") == 0 ? CC_REFRESH : CC_ERROR;
   }
 
+  static unsigned char onCtrlC(EditLine* editor, int) {
+    of(editor).isDiscarded = true;
+    return press(editor, kAccept);
+  }
+
   template <typename... Arguments>
   void changeHistory(int operation, Arguments... arguments) {
     HistEvent event;
@@ -83,6 +90,10 @@ struct LineEditor::State {
     el_set(editor.get(), EL_ADDFN, "kiln-enter", "Run the input, or start a new line", onEnter);
     el_set(editor.get(), EL_ADDFN, "kiln-up", "Previous line, or older entry", onUp);
     el_set(editor.get(), EL_ADDFN, "kiln-down", "Next line, or newer entry", onDown);
+    el_set(editor.get(), EL_ADDFN, "kiln-discard", "Discard the input", onCtrlC);
+    // While editing, Ctrl-C is a key. As a signal it could slip in just before a read, and be lost.
+    el_set(editor.get(), EL_SETTY, "-d", "-intr", nullptr);
+    bind("^C", "kiln-discard");
     bind(kAccept, "ed-newline");
     bind(kLineUp, "ed-prev-line");
     bind(kLineDown, "ed-next-line");
@@ -124,6 +135,7 @@ std::optional<std::string> LineEditor::read() {
     std::fputs("\n", stderr);
     return wasInterrupted ? std::optional<std::string>("") : std::nullopt;
   }
+  if (std::exchange(state_->isDiscarded, false)) return "";
   std::string input(trimmed(line));
   if (!input.empty()) {
     state_->changeHistory(H_ENTER, input.c_str());

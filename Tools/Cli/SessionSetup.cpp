@@ -52,6 +52,16 @@ std::vector<TableFile> tablesIn(const std::string& folder) {
   return tables;
 }
 
+Session openSession(SessionOptions options) {
+  options.onLoadProgress = showLoadProgress;
+  try {
+    return Session(options);
+  } catch (const DeviceError& error) {
+    throw DeviceError(formatted("Cannot use --target %s: %s. `kiln devices` lists the targets",
+                                options.target.c_str(), error.what()));
+  }
+}
+
 }  // namespace
 
 void SessionSetup::addTo(Options& options) {
@@ -99,9 +109,7 @@ std::vector<TableFile> SessionSetup::tables() const {
 
 Session SessionSetup::open() const {
   const std::vector<TableFile> files = tables();
-  SessionOptions options = session;
-  options.onLoadProgress = showLoadProgress;
-  Session opened(std::move(options));
+  Session opened = openSession(session);
   for (const TableFile& table : files) opened.registerFile(table.name, table.path);
   return opened;
 }

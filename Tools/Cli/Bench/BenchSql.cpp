@@ -10,6 +10,7 @@
 #include "Tools/Cli/Stopwatch.h"
 #include "Tools/Results/Compare.h"
 #include "Tools/Results/Strings.h"
+#include "kiln/device/Device.h"
 
 namespace kiln::tools {
 namespace {
@@ -54,6 +55,17 @@ TimedResult timeRepeats(Session& session, const std::string& sql, const QueryOpt
   return last;
 }
 
+/// The most memory that this process has held on the GPU, if the session has one.
+std::optional<uint64_t> peakGpuMemory(const Session& session) {
+  if (!session.deviceName().starts_with("GPU")) return std::nullopt;
+  for (const device::DeviceInfo& gpu : device::listGpus()) {
+    if (session.deviceName().starts_with(formatted("GPU %d ", gpu.index))) {
+      return device::Device::gpu(gpu.index).memoryUse().peakDeviceBytes;
+    }
+  }
+  return std::nullopt;
+}
+
 /// Runs `work`, and notes its failure in the query's report. Only Ctrl-C ends the benchmark.
 template <typename Work>
 void noteFailure(QueryReport& report, const std::string& label, Work work) {
@@ -88,9 +100,13 @@ class SqlBenchmark {
       noteFailure(report, "FAILED", [&] { measure(session, i); });
       print(timesLine(report));
       if (report.hotMs && !options_.analyzeFile.empty()) analyze(session, i);
+      report_.peakMemoryBytes = peakGpuMemory(session);
       save();
     }
     print(timesLine(report_.total()));
+    if (const auto bytes = report_.peakMemoryBytes) {
+      print(formatted("Peak GPU memory: %.2f GiB\n", static_cast<double>(*bytes) / (1 << 30)));
+    }
   }
 
   void compareWithDuckDb() {
@@ -117,7 +133,7 @@ class SqlBenchmark {
       print(comparisonLine(report));
       save();
     }
-    print(comparisonLine(report_.total()));
+    if (report_.total().hotMs > 0) print(comparisonLine(report_.total()));
   }
 
   /// Names on standard error the queries that went wrong.

@@ -1,0 +1,115 @@
+"""Packs the command, the tests and the benchmarks for a machine with no toolchain or network.
+
+Each member of the archive is an xz stream of its own, kept until the file changes. Streams that
+follow one another are still one .tar.xz, so packing again compresses only what is new.
+"""
+
+import argparse
+import hashlib
+import lzma
+import re
+import shutil
+import subprocess
+import sys
+import tarfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from project import CPP_SUFFIXES, ROOT, all_files, cache_folder, core_count
+
+LIMIT_MIB = 55
+TOP = "kiln"
+ENVIRONMENT = Path(sys.prefix).resolve()
+LOADED_AT_RUN_TIME = ["libduckdb.so"]
+
+
+def _libraries_of(binary: Path) -> dict[str, Path]:
+    """The toolchain's libraries that `binary` needs. The C library is the other machine's own."""
+    listing = subprocess.run(["ldd", binary], capture_output=True, text=True).stdout
+    found = {name: Path(path).resolve() for name, path in re.findall(r"(\S+) => (/.+) \(", listing)}
+    return {f"lib/{name}": path for name, path in found.items() if path.is_relative_to(ENVIRONMENT)}
+
+
+def _files_under(folder: Path, name: str) -> dict[str, Path]:
+    if folder.is_file():
+        return {name: folder}
+    if not folder.is_dir():
+        sys.exit(f"There is no file or folder {folder}")
+    files = (file for file in sorted(folder.rglob("*")) if file.is_file())
+    return {f"{name}/{file.relative_to(folder)}": file for file in files}
+
+
+def _members(build: Path, extras: list[str]) -> dict[str, Path]:
+    members = _files_under(build / "bin", "bin") | _files_under(build / "lib", "lib")
+    members |= {f"lib/{name}": ENVIRONMENT / "lib" / name for name in LOADED_AT_RUN_TIME}
+    members["bin/tpchgen-cli"] = ENVIRONMENT / "bin/tpchgen-cli"
+    for binary in list(members.values()):
+        members |= _libraries_of(binary)
+    for file in all_files():
+        is_source = file.suffix in CPP_SUFFIXES or file.name == "CMakeLists.txt"
+        if file.parts[0] in ("Tests", "Benchmarks") and not is_source:
+            members[str(file)] = ROOT / file
+    members |= {name: ROOT / name for name in ("LICENSE", "ThirdParty/README.md")}
+    members["run-tests"] = ROOT / "Tools/Dev/run-bundled-tests"
+    for extra in extras:
+        name, _, path = extra.rpartition("=")
+        members |= _files_under(Path(path), name or Path(path).name)
+    return members
+
+
+def _tar_entry(name: str, content: bytes, mode: int) -> bytes:
+    info = tarfile.TarInfo(f"{TOP}/{name}")
+    info.size, info.mode, info.mtime = len(content), mode, 1_000_000_000
+    return info.tobuf() + content + bytes(-len(content) % tarfile.BLOCKSIZE)
+
+
+def _compress(name: str, file: Path, build: Path) -> Path:
+    """The member's stream. The toolchain's files never change, so they are worth a slow level."""
+    is_third_party = file.is_relative_to(ENVIRONMENT)
+    folder = cache_folder("bundle") if is_third_party else build / "bundle-cache"
+    content, mode = file.read_bytes(), file.stat().st_mode & 0o755
+    stream = folder / hashlib.sha1(f"{name} {mode} ".encode() + content).hexdigest()
+    if stream.exists():
+        return stream
+    filters = [{"id": lzma.FILTER_LZMA2, "preset": 6 if is_third_party else 0}]
+    if content.startswith(b"\x7fELF"):
+        content = subprocess.check_output(["llvm-strip", "--strip-unneeded", file, "-o", "-"])
+        filters.insert(0, {"id": lzma.FILTER_X86})
+    partial = stream.with_suffix(".partial")
+    partial.write_bytes(lzma.compress(_tar_entry(name, content, mode), filters=filters))
+    return partial.rename(stream)
+
+
+def pack(members: dict[str, Path], build: Path, archive: Path) -> None:
+    (build / "bundle-cache").mkdir(exist_ok=True)
+    largest_first = sorted(members, key=lambda name: -members[name].stat().st_size)
+    with ThreadPoolExecutor(core_count()) as pool:
+        streams = list(pool.map(lambda name: _compress(name, members[name], build), largest_first))
+    archive.parent.mkdir(parents=True, exist_ok=True)
+    with archive.open("wb") as out:
+        for stream in streams:
+            with stream.open("rb") as source:
+                shutil.copyfileobj(source, out)
+        out.write(lzma.compress(bytes(2 * tarfile.BLOCKSIZE)))
+    for stale in set((build / "bundle-cache").iterdir()) - set(streams):
+        stale.unlink()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="./dev bundle", description=__doc__)
+    parser.add_argument("-o", "--output", type=Path, default=ROOT / "build/kiln-bundle.tar.xz")
+    parser.add_argument(
+        "--add", action="append", default=[], metavar="[NAME=]PATH", help="another file or folder"
+    )
+    parser.add_argument("--build", type=Path, default=ROOT / "build/release")
+    arguments = parser.parse_args()
+
+    pack(_members(arguments.build, arguments.add), arguments.build, arguments.output)
+    mebibytes = arguments.output.stat().st_size / 2**20
+    print(f"{arguments.output}: {mebibytes:.1f} MiB. Unpack it and run {TOP}/run-tests.")
+    if mebibytes >= LIMIT_MIB:
+        sys.exit(f"That is over the limit of {LIMIT_MIB} MiB")
+
+
+if __name__ == "__main__":
+    main()
