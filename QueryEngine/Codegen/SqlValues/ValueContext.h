@@ -5,6 +5,7 @@
 
 #include "QueryEngine/Codegen/SqlValues/SqlValue.h"
 #include "QueryEngine/Plan/Expr.h"
+#include "kiln/Error.h"
 
 namespace kiln {
 
@@ -30,6 +31,12 @@ class ValueContext {
                        const SqlValue* culprit = nullptr) = 0;
   /// Emits `body`, but what it raises jumps to `onError` instead of failing the query.
   virtual void catchErrors(Label onError, FunctionRef<void()> body) = 0;
+
+  /// Where `condition` holds, fails the query with an `UnsupportedError`, which `catchErrors` does
+  /// not catch: for a rare value that Kiln has no exact code for. This default refuses at once.
+  virtual void refuseIf(const Bool& /*condition*/, const std::string& reason) {
+    throw UnsupportedError(reason);
+  }
 
   /// Abandons the row if the query was stopped. For loops that can run for a millisecond.
   virtual void poll() = 0;

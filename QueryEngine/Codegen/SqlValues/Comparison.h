@@ -1,0 +1,20 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "QueryEngine/Codegen/SqlValues/ScalarFunction.h"
+
+namespace kiln {
+
+/// A string of up to 7 bytes with its length, as one positive number; nothing for a longer one.
+std::optional<int64_t> packShortString(std::string_view text);
+/// The same for a plain string that is not NULL; -1 for a longer one.
+Bounded packShortString(const SqlValue& value);
+
+/// Whether the first argument of `call` is not NULL and equals one of `literals`, which have its
+/// type and are not NULL. The size of the code does not grow with their number.
+Bool isAmong(const FunctionCall& call, std::vector<Scalar> literals);
+
+}  // namespace kiln

@@ -1,0 +1,196 @@
+#include "QueryEngine/Codegen/SqlValues/Calendar.h"
+#include "QueryEngine/Codegen/SqlValues/Floats.h"
+#include "Shared/Text.h"
+
+namespace kiln {
+namespace {
+
+bool isSubtraction(const FunctionCall& call) { return call.name == "-" || call.name == "subtract"; }
+
+Bounded withSign(const FunctionCall& call, const Bounded& value) {
+  return isSubtraction(call) ? -value : value;
+}
+
+SqlValue swapped(const FunctionCall& call) {
+  return call.invoke(call.name, call.type, {call[1], call[0]});
+}
+
+SqlValue checkedInterval(const FunctionCall& call, const Interval& interval) {
+  const std::string message = "Interval value is out of range";
+  return Interval{call.checked(interval.months, kInt32Range, message),
+                  call.checked(interval.days, kInt32Range, message),
+                  call.checked(interval.micros, kInt64Range, message)}
+      .packed();
+}
+
+SqlValue addDays(const FunctionCall& call) {
+  return keepInfinity(call, 0, [](const FunctionCall& finite) {
+    return checkedMoment(finite, finite.integer(0) + withSign(finite, finite.integer(1)));
+  });
+}
+
+SqlValue daysBetween(const FunctionCall& call) {
+  return (call.integer(0) - call.integer(1)).typed(call.type);
+}
+
+SqlValue addTimeToDate(const FunctionCall& call) {
+  return keepInfinity(call, 0, [](const FunctionCall& finite) {
+    return checkedMoment(finite, Moment{finite.integer(0), finite.integer(1)}.microsSince1970());
+  });
+}
+
+/// A day that the new month lacks becomes its last.
+Bounded addMonths(const FunctionCall& call, const Bounded& days, const Bounded& months) {
+  if (months.range() == Range{0, 0}) return days;
+  const CivilDate date = CivilDate::of(days);
+  CivilDate moved = CivilDate::ofMonthNumber(date.monthNumber() + months);
+  moved.day = minimum(date.day, moved.daysInMonth());
+  return call.checked(moved.daysSince1970(), kFiniteDates, "DATE out of range");
+}
+
+SqlValue addInterval(const FunctionCall& call) {
+  return keepInfinity(call, 0, [](const FunctionCall& finite) {
+    const Moment moment = Moment::of(finite, 0);
+    const Interval interval = Interval::of(finite[1]);
+    checkedMoment(finite, moment.days * kMicrosPerDay);
+    const Bounded days = addMonths(finite, moment.days, withSign(finite, interval.months)) +
+                         withSign(finite, interval.days);
+    const Bounded micros = moment.micros + withSign(finite, interval.micros);
+    return checkedMoment(finite, Moment{days, micros}.microsSince1970());
+  });
+}
+
+SqlValue addIntervalToTime(const FunctionCall& call) {
+  const Bounded micros = Interval::of(call[1]).micros % kMicrosPerDay;
+  return floorModulo(call.integer(0) + withSign(call, micros), kMicrosPerDay).typed(call.type);
+}
+
+SqlValue timeBetween(const FunctionCall& call) {
+  call.raiseIf(isInfiniteMoment(call[0]) | isInfiniteMoment(call[1]),
+               "Cannot subtract infinite timestamps");
+  if (call[0].type().id() == TypeId::TimestampTz && !call.context.timeZoneIsUtc()) {
+    call.unsupported("in a time zone other than UTC");
+  }
+  const Bounded micros = call.checked(IntOp::Subtract, call.integer(0), call.integer(1),
+                                      kInt64Range, "Timestamp difference is out of bounds");
+  return Interval{Bounded(call.emitter(), 0), micros / kMicrosPerDay, micros % kMicrosPerDay}
+      .packed();
+}
+
+SqlValue addIntervals(const FunctionCall& call) {
+  const Interval a = Interval::of(call[0]);
+  const Interval b = Interval::of(call[1]);
+  return checkedInterval(call,
+                         {a.months + withSign(call, b.months), a.days + withSign(call, b.days),
+                          a.micros + withSign(call, b.micros)});
+}
+
+SqlValue negateInterval(const FunctionCall& call) {
+  const auto [months, days, micros] = Interval::of(call[0]);
+  return checkedInterval(call, {-months, -days, -micros});
+}
+
+SqlValue multiplyInterval(const FunctionCall& call) {
+  const auto [months, days, micros] = Interval::of(call[0]);
+  const Bounded factor =
+      call.checked(call.integer(1), kInt32Range, "Interval value is out of range");
+  return checkedInterval(call, {months * factor, days * factor, micros * factor});
+}
+
+/// The nearest integer to `count * unit`, which has to fit 64 bits.
+Bounded scaledDouble(const FunctionCall& call, Int128 unit) {
+  const Value scaled = floatIntrinsic("llvm.rint", call[0].bits * unit);
+  const Bool fits = (scaled >= INT64_MIN) & (scaled < -Int128{INT64_MIN});
+  call.raiseIf(!fits, concat("The argument {} of ", call.name, " is out of range"), &call[0]);
+  return {select(fits, scaled, 0).to(kI64), kInt64Range};
+}
+
+/// `to_days` and its like, which `INTERVAL (n) DAY` becomes.
+SqlValue makeInterval(const FunctionCall& call) {
+  std::string_view part = call.name.substr(3, call.name.size() - 4);
+  if (call.name == "to_centuries") part = "century";
+  if (call.name == "to_millennia") part = "millennium";
+  const Bounded zero(call.emitter(), 0);
+  if (call[0].type().isFloating()) {
+    return Interval{zero, zero, scaledDouble(call, microsIn(part))}.packed();
+  }
+  const Bounded count = call.integer(0);
+  if (microsIn(part) != 0) return checkedInterval(call, {zero, zero, count * microsIn(part)});
+  if (monthsIn(part) != 0) return checkedInterval(call, {count * monthsIn(part), zero, zero});
+  return checkedInterval(call, {zero, count * (part == "week" ? 7 : 1), zero});
+}
+
+SqlValue makeDate(const FunctionCall& call) {
+  const std::string message = "Date out of range";
+  const CivilDate date{call.checked(call.integer(0), kInt32Range, message),
+                       call.checked(call.integer(1), {1, 12}, message),
+                       call.checked(call.integer(2), {1, 31}, message)};
+  call.raiseIf(date.day > date.daysInMonth(), message);
+  return checkedMoment(call, date.daysSince1970()).typed(call.type);
+}
+
+SqlValue fromEpoch(const FunctionCall& call) {
+  if (call.name == "to_timestamp") return scaledDouble(call, kMicrosPerSecond).typed(call.type);
+  const Bounded micros = call.integer(0) * (call.name == "make_timestamp" ? 1 : 1000);
+  return call.checked(micros, {INT64_MIN, INT64_MAX - 1}, "TIMESTAMP out of range")
+      .typed(call.type);
+}
+
+/// Buckets of months count from 2000-01-01, and others from the Monday after it.
+SqlValue timeBucket(const FunctionCall& call) {
+  constexpr Int128 kOriginMonth = Int128{2000} * 12;
+  constexpr Int128 kOriginMicros = 10'959 * kMicrosPerDay;
+  const Int128 width = call.requireLiteral<Int128>(0);
+  const Int128 months = static_cast<int32_t>(width);
+  const Int128 micros = static_cast<int32_t>(width >> 32) * kMicrosPerDay + (width >> 64);
+  const bool byMonths = months > 0 && width >> 32 == 0;
+  if (!byMonths && (months != 0 || micros <= 0 || micros > INT64_MAX)) {
+    call.unsupported("with a width that is not positive, or mixes months with days");
+  }
+  return keepInfinity(call, 1, [&](const FunctionCall& finite) {
+    const Moment moment = Moment::of(finite, 1);
+    const auto floorTo = [](const Bounded& value, Int128 origin, Int128 step) {
+      return floorDivide(value - origin, step) * step + origin;
+    };
+    const Int128 unit = call.type.id() == TypeId::Date ? kMicrosPerDay : 1;
+    if (byMonths) {
+      const Bounded month = floorTo(CivilDate::of(moment.days).monthNumber(), kOriginMonth, months);
+      return checkedMoment(
+          finite, CivilDate::ofMonthNumber(month).daysSince1970() * (kMicrosPerDay / unit));
+    }
+    const Bounded start = floorTo(finite.integer(1) * unit, kOriginMicros, micros);
+    return checkedMoment(finite, floorDivide(start, unit));
+  });
+}
+
+constexpr ScalarFunction kFunctions[] = {
+    {"+ - add subtract", "DATE, INTEGER -> DATE", Needs::AnyBits, addDays},
+    {"- subtract", "DATE, DATE -> BIGINT", Needs::AnyBits, daysBetween},
+    {"+ add", "DATE, TIME -> TIMESTAMP", Needs::AnyBits, addTimeToDate},
+    {"+ - add subtract", "DATE|TIMESTAMP|TIMESTAMPTZ, INTERVAL -> TIMESTAMP|TIMESTAMPTZ",
+     Needs::AnyBits, addInterval},
+    {"+ - add subtract", "TIME, INTERVAL -> TIME", Needs::AnyBits, addIntervalToTime},
+    {"+ - add subtract", "INTERVAL, INTERVAL -> INTERVAL", Needs::AnyBits, addIntervals},
+    {"+ add", "INTEGER|TIME, DATE -> DATE|TIMESTAMP", Needs::RawArguments, swapped},
+    {"+ add", "INTERVAL, DATE|TIME|TIMESTAMP|TIMESTAMPTZ -> TIME|TIMESTAMP|TIMESTAMPTZ",
+     Needs::RawArguments, swapped},
+    {"- subtract", "TIMESTAMP|TIMESTAMPTZ, same -> INTERVAL", Needs::AnyBits, timeBetween},
+    {"- subtract", "INTERVAL -> INTERVAL", Needs::AnyBits, negateInterval},
+    {"* multiply", "INTERVAL, BIGINT -> INTERVAL", Needs::AnyBits, multiplyInterval},
+    {"* multiply", "BIGINT, INTERVAL -> INTERVAL", Needs::RawArguments, swapped},
+    {"to_millennia to_centuries to_decades to_years to_quarters to_months to_weeks to_days "
+     "to_hours to_minutes to_microseconds",
+     "INTEGER|BIGINT -> INTERVAL", Needs::AnyBits, makeInterval},
+    {"to_seconds to_milliseconds", "DOUBLE -> INTERVAL", Needs::AnyBits, makeInterval},
+    {"make_date", "INTEGER|BIGINT, same, same -> DATE", Needs::AnyBits, makeDate},
+    {"make_timestamp make_timestamp_ms epoch_ms", "BIGINT -> TIMESTAMP", Needs::AnyBits, fromEpoch},
+    {"to_timestamp", "DOUBLE -> TIMESTAMPTZ", Needs::AnyBits, fromEpoch},
+    {"time_bucket", "INTERVAL, DATE|TIMESTAMP|TIMESTAMPTZ -> DATE|TIMESTAMP|TIMESTAMPTZ",
+     Needs::AnyBits, timeBucket},
+};
+
+}  // namespace
+
+std::span<const ScalarFunction> dateArithmeticFunctions() { return kFunctions; }
+
+}  // namespace kiln

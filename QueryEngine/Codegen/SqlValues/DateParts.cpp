@@ -1,0 +1,204 @@
+#include "QueryEngine/Codegen/SqlValues/Calendar.h"
+#include "QueryEngine/Codegen/SqlValues/Dictionary.h"
+#include "Shared/Text.h"
+
+namespace kiln {
+namespace {
+
+/// The hours are not cut at 24, and fractions of a second include the seconds.
+Bounded clockPart(std::string_view part, const Bounded& micros) {
+  if (part == "hour") return micros / kMicrosPerHour;
+  if (part == "minute") return micros / kMicrosPerMinute % 60;
+  return micros % kMicrosPerMinute / microsIn(part);
+}
+
+/// Centuries and millennia count from 1, and from -1 before that.
+Bounded ordinalOf(const Bounded& year, Int128 length) {
+  return select(year > 0, (year - 1) / length + 1, year / length - 1);
+}
+
+Bounded weekPart(std::string_view part, const Bounded& days) {
+  const auto [year, week] = IsoWeek::of(days);
+  if (part == "isoyear") return year;
+  return part == "yearweek" ? year * 100 + select(year > 0, week, -week) : week;
+}
+
+Bounded calendarPart(std::string_view part, const Bounded& days) {
+  if (part == "isodow") return isoWeekday(days);
+  if (part == "dayofweek" || part == "weekday") return floorModulo(days + 4, 7);
+  if (part.find("week") != std::string_view::npos || part == "isoyear") return weekPart(part, days);
+  const auto [year, month, day] = CivilDate::of(days);
+  if (part == "year") return year;
+  if (part == "month") return month;
+  if (part == "quarter") return (month + 2) / 3;
+  if (part == "decade") return year / 10;
+  if (part == "century") return ordinalOf(year, 100);
+  if (part == "millennium") return ordinalOf(year, 1000);
+  if (part == "era") return Bounded(year > 0);
+  if (part != "dayofyear") return day;
+  return (days - CivilDate::newYear(year).daysSince1970() + 1).within({1, 366});
+}
+
+/// NULL where an argument is infinite.
+SqlValue ofFinite(const FunctionCall& call, FunctionRef<SqlValue(const FunctionCall&)> part) {
+  SqlValue result = part(whereFinite(call));
+  for (const SqlValue& arg : call.args) result = result.nullIf(isInfiniteMoment(arg));
+  return result;
+}
+
+SqlValue momentPart(const FunctionCall& call) {
+  return ofFinite(call, [](const FunctionCall& finite) {
+    const auto [days, micros] = Moment::of(finite, 0);
+    const bool isOfClock = microsIn(finite.name) != 0;
+    return (isOfClock ? clockPart(finite.name, micros) : calendarPart(finite.name, days))
+        .typed(finite.type);
+  });
+}
+
+SqlValue intervalPart(const FunctionCall& call) {
+  const auto [months, days, micros] = Interval::of(call[0]);
+  if (microsIn(call.name) != 0) return clockPart(call.name, micros).typed(call.type);
+  if (call.name == "day") return days.typed(call.type);
+  if (call.name == "month") return (months % 12).typed(call.type);
+  if (call.name == "quarter") return (months % 12 / 3 + 1).typed(call.type);
+  return (months / monthsIn(call.name)).typed(call.type);
+}
+
+SqlValue namedPart(const FunctionCall& call) {
+  return call.invoke(partNamedBy(call, 0), call.type, {call[1]});
+}
+
+SqlValue epochSeconds(const FunctionCall& call) {
+  return ofFinite(call, [](const FunctionCall& finite) {
+    const Bounded value = finite.integer(0);
+    const bool isDate = finite[0].type().id() == TypeId::Date;
+    return SqlValue::floating(
+        finite.type, isDate ? (value * 86'400).as(kF64) : value.as(kF64) / kMicrosPerSecond);
+  });
+}
+
+/// A year has 365.25 days, and a month 30.
+SqlValue intervalSeconds(const FunctionCall& call) {
+  const auto [months, days, micros] = Interval::of(call[0]);
+  const Bounded whole = months / 12 * 31'557'600 + (months % 12 * 30 + days) * 86'400;
+  return SqlValue::floating(call.type, whole.as(kF64) + micros.as(kF64) / kMicrosPerSecond);
+}
+
+SqlValue epochInUnits(const FunctionCall& call) {
+  return ofFinite(call, [](const FunctionCall& finite) {
+    const bool isDate = finite[0].type().id() == TypeId::Date;
+    const std::string overflow = concat("Overflow in ", finite.name);
+    Bounded result = finite.integer(0) * (isDate ? kMicrosPerDay : 1);
+    if (finite.name == "epoch_ns") result = result * 1000;
+    result = finite.checked(result, kInt64Range, overflow);
+    return (finite.name == "epoch_ms" ? roundDivide(result, 1000) : result).typed(finite.type);
+  });
+}
+
+SqlValue isFiniteMoment(const FunctionCall& call) {
+  const Bool infinite = isInfiniteMoment(call[0]);
+  return SqlValue::boolean(call.name == "isinf" ? infinite : !infinite);
+}
+
+SqlValue lastDay(const FunctionCall& call) {
+  return ofFinite(call, [](const FunctionCall& finite) {
+    const Bounded days = Moment::of(finite, 0).days;
+    const CivilDate date = CivilDate::of(days);
+    return checkedMoment(finite, days - date.day + date.daysInMonth()).typed(finite.type);
+  });
+}
+
+SqlValue partName(const FunctionCall& call) {
+  return ofFinite(call, [](const FunctionCall& finite) {
+    const Bounded days = Moment::of(finite, 0).days;
+    // Clamped, since the arbitrary bits beneath a NULL index the table too.
+    if (finite.name == "dayname") {
+      return labelAt(finite.context, weekdayNames(), clamp(isoWeekday(days) - 1, 0, 6));
+    }
+    return labelAt(finite.context, monthNames(), clamp(CivilDate::of(days).month - 1, 0, 11));
+  });
+}
+
+Bounded truncatedDays(const FunctionCall& call, std::string_view part, const Bounded& days) {
+  if (part == "day") return days;
+  const Bounded monday = days - isoWeekday(days) + 1;
+  if (part == "week") return monday;
+  if (part == "isoyear") return monday - (IsoWeek::of(days).week - 1) * 7;
+  const Int128 months = monthsIn(part);
+  if (months == 0) call.unsupported(concat("for the part '", part, '\''));
+  CivilDate date = CivilDate::of(days);
+  if (months == 1) return days - date.day + 1;
+  if (months == 3) {
+    return CivilDate{date.year, (date.month - 1) / 3 * 3 + 1, Bounded(call.emitter(), 1)}
+        .daysSince1970();
+  }
+  const Int128 years = months / 12;
+  return CivilDate::newYear(date.year / years * years).daysSince1970();
+}
+
+SqlValue truncate(const FunctionCall& call) {
+  const std::string_view part = partNamedBy(call, 0);
+  return keepInfinity(call, 1, [&](const FunctionCall& finite) {
+    const Moment moment = Moment::of(finite, 1);
+    const Int128 unit = microsIn(part);
+    if (unit == 0) {
+      return checkedMoment(finite, truncatedDays(finite, part, moment.days) * kMicrosPerDay);
+    }
+    return checkedMoment(finite,
+                         Moment{moment.days, moment.micros / unit * unit}.microsSince1970());
+  });
+}
+
+/// How many boundaries of a part lie between the start of time and a moment.
+Bounded boundariesBefore(const FunctionCall& call, std::string_view part, const Moment& moment) {
+  if (const Int128 unit = microsIn(part)) {
+    return moment.days * (kMicrosPerDay / unit) + moment.micros / unit;
+  }
+  if (part == "day") return moment.days;
+  if (part == "isoyear") return IsoWeek::of(moment.days).year;
+  const Int128 months = monthsIn(part);
+  if (months == 0) call.unsupported(concat("for the part '", part, '\''));
+  const CivilDate date = CivilDate::of(moment.days);
+  return months < 12 ? date.monthNumber() / months : date.year / (months / 12);
+}
+
+SqlValue difference(const FunctionCall& call) {
+  const std::string_view part = partNamedBy(call, 0);
+  return ofFinite(call, [&](const FunctionCall& finite) {
+    const Moment start = Moment::of(finite, 1);
+    const Moment end = Moment::of(finite, 2);
+    if (part == "week") return ((end.days - start.days) / 7).typed(call.type);
+    const Bounded count =
+        boundariesBefore(finite, part, end) - boundariesBefore(finite, part, start);
+    return finite.checked(count, kInt64Range, "Overflow in date_diff").typed(call.type);
+  });
+}
+
+constexpr ScalarFunction kFunctions[] = {
+    {"year month day dayofmonth quarter decade century millennium era dayofweek weekday isodow "
+     "dayofyear week weekofyear isoyear yearweek",
+     "DATE|TIMESTAMP|TIMESTAMPTZ -> BIGINT", Needs::AnyBits, momentPart},
+    {"hour minute second millisecond microsecond", "DATE|TIME|TIMESTAMP|TIMESTAMPTZ -> BIGINT",
+     Needs::AnyBits, momentPart},
+    {"year month day quarter decade century millennium hour minute second millisecond microsecond",
+     "INTERVAL -> BIGINT", Needs::AnyBits, intervalPart},
+    {"date_part datepart", "VARCHAR, any -> BIGINT", Needs::AnyBits, namedPart},
+    {"epoch", "DATE|TIME|TIMESTAMP|TIMESTAMPTZ -> DOUBLE", Needs::AnyBits, epochSeconds},
+    {"epoch", "INTERVAL -> DOUBLE", Needs::AnyBits, intervalSeconds},
+    {"epoch_ms epoch_us epoch_ns", "DATE|TIMESTAMP|TIMESTAMPTZ -> BIGINT", Needs::AnyBits,
+     epochInUnits},
+    {"isfinite isinf", "DATE|TIMESTAMP|TIMESTAMPTZ -> BOOLEAN", Needs::AnyBits, isFiniteMoment},
+    {"last_day", "DATE|TIMESTAMP|TIMESTAMPTZ -> DATE", Needs::AnyBits, lastDay},
+    {"dayname monthname", "DATE|TIMESTAMP|TIMESTAMPTZ -> VARCHAR", Needs::AnyBits, partName},
+    {"date_trunc datetrunc", "VARCHAR, DATE|TIMESTAMP|TIMESTAMPTZ -> TIMESTAMP|TIMESTAMPTZ",
+     Needs::AnyBits, truncate},
+    {"date_diff datediff",
+     "VARCHAR, DATE|TIMESTAMP|TIMESTAMPTZ, DATE|TIMESTAMP|TIMESTAMPTZ -> BIGINT", Needs::AnyBits,
+     difference},
+};
+
+}  // namespace
+
+std::span<const ScalarFunction> datePartFunctions() { return kFunctions; }
+
+}  // namespace kiln

@@ -1,0 +1,269 @@
+#include "QueryEngine/Codegen/SqlValues/Evaluate.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "QueryEngine/Codegen/SqlValues/Comparison.h"
+#include "QueryEngine/Codegen/SqlValues/Dictionary.h"
+#include "QueryEngine/Codegen/SqlValues/Merge.h"
+#include "QueryEngine/Codegen/SqlValues/ScalarFunction.h"
+#include "Shared/Text.h"
+#include "kiln/Error.h"
+
+namespace kiln {
+namespace {
+
+/// An operand of at most this many nodes is evaluated for every row, which costs less than a
+/// branch.
+constexpr size_t kCheapNodes = 12;
+/// The same for the arms of a CASE.
+constexpr size_t kCheapArms = 8;
+
+struct Shape {
+  size_t nodes = 1;  ///< Counted only as far as `kCheapNodes` + 1.
+  const Expr* column = nullptr;
+  bool manyColumns = false;
+  /// Whether it does something with a string column that the column's codes cannot answer.
+  bool readsText = false;
+};
+
+bool allLiteralsButFirst(const Expr& call) {
+  return !call.args.empty() && std::all_of(call.args.begin() + 1, call.args.end(),
+                                           [](const ExprPtr& arg) { return arg->isLiteral(); });
+}
+
+bool isTestOnCodes(const Expr& call) {
+  const auto isLeaf = [](const ExprPtr& arg) { return arg->kind != Expr::Kind::Call; };
+  if (!std::all_of(call.args.begin(), call.args.end(), isLeaf)) return false;
+  for (const char* name : {"=", "<>", "<", "<=", ">", ">=", "is_distinct", "not_distinct"}) {
+    if (call.isCall(name)) return true;
+  }
+  for (const char* name : {"is_null", "in", "prefix", "starts_with", "^@"}) {
+    if (call.isCall(name)) return allLiteralsButFirst(call);
+  }
+  return false;
+}
+
+/// A dictionary of a CASE's results, if they are all string literals. Its value is then coded.
+ColumnPtr dictionaryOfResults(const Expr& expr) {
+  if (!expr.type.isString()) return nullptr;
+  std::vector<std::string> texts;
+  for (size_t i = 0; i < expr.args.size(); ++i) {
+    if (i % 2 == 0 && i + 1 != expr.args.size()) continue;
+    if (!expr.args[i]->isLiteral()) return nullptr;
+    if (const auto* text = std::get_if<std::string>(&expr.args[i]->value)) texts.push_back(*text);
+  }
+  return texts.empty() ? nullptr : makeDictionary(std::move(texts));
+}
+
+/// Walks an expression. `live` says whether the row needs a value: where it does not, nothing is
+/// raised and the value is arbitrary. That lets cheap operands run without a branch.
+class Evaluator {
+ public:
+  Evaluator(ValueContext& context, ColumnReader read)
+      : context_(context), emit_(context.emitter()), read_(read) {}
+
+  SqlValue value(const Expr& expr) { return value(expr, emit_.boolean(true)); }
+
+  Bool condition(const Expr& expr, const Bool& live) {
+    if (!expr.isCall("and") || codedColumnOf(expr) != nullptr) return value(expr, live).isTrue();
+    Bool all = emit_.boolean(true);
+    for (const ExprPtr& arg : expr.args) all = all & operand(*arg, live & all).isTrue();
+    return all;
+  }
+
+ private:
+  SqlValue value(const Expr& expr, const Bool& live) {
+    if (expr.isColumn()) return read_(expr.column);
+    if (expr.isLiteral()) return literalValue(context_, expr.value, expr.type);
+    if (const Expr* column = codedColumnOf(expr)) {
+      return computeIf(live, [&] { return byDictionary(expr, read_(column->column)); });
+    }
+    if (expr.args.empty()) throw UnsupportedError(concat("the function ", expr.function, "()"));
+    if (expr.isCall("and")) return connective(expr, false, live);
+    if (expr.isCall("or")) return connective(expr, true, live);
+    if (expr.isCall("case")) return caseOf(expr, live);
+    if (expr.isCall("coalesce")) return coalesce(expr, live);
+    if (expr.isCall("in")) return inList(expr, live);
+    if (expr.isCall("try"))
+      return nullOnError(expr.type, [&] { return value(*expr.args[0], live); });
+    return function(expr, live);
+  }
+
+  /// A value that not every row needs.
+  SqlValue operand(const Expr& expr, const Bool& live) {
+    if (shapeOf(expr).nodes <= kCheapNodes) return value(expr, live);
+    return computeIf(live, [&] { return value(expr); });
+  }
+
+  SqlValue function(const Expr& expr, const Bool& live) {
+    FunctionCall call{context_, expr.function, expr.type, {}, live};
+    std::vector<ExprPtr> args = expr.args;
+    // What `split_part` expands to. Taken as one function, it needs no list.
+    if (expr.isCall("array_extract") && args[0]->isCall("string_split")) {
+      call.name = "split_field";
+      args = expr.args[0]->args;
+      args.push_back(expr.args.back());
+    }
+    for (const ExprPtr& arg : args) call.args.push_back(value(*arg, live));
+    if (!expr.isCall("try_cast")) return call.dispatch();
+    call.name = "cast";
+    return nullOnError(expr.type, [&] { return call.dispatch(); });
+  }
+
+  /// AND, which a FALSE operand decides, or OR, which a TRUE one does.
+  SqlValue connective(const Expr& expr, bool decisive, const Bool& live) {
+    Bool decided = emit_.boolean(false);
+    Bool anyNull = emit_.boolean(false);
+    for (const ExprPtr& arg : expr.args) {
+      const SqlValue next = operand(*arg, live & !decided);
+      decided = decided | (decisive ? next.isTrue() : next.isFalse());
+      anyNull = anyNull | next.isNull;
+    }
+    return SqlValue::boolean(decisive ? decided : !decided).nullIf(anyNull & !decided);
+  }
+
+  SqlValue caseOf(const Expr& expr, const Bool& live) {
+    const ColumnPtr labels = dictionaryOfResults(expr);
+    const auto result = [&](const Expr& arm, const Bool& taken) {
+      if (!labels || isNull(arm.value)) return operand(arm, taken);
+      return codedLiteral(context_, labels, std::get<std::string>(arm.value));
+    };
+    if (expr.args.size() / 2 <= kCheapArms) return caseBySelection(expr, 0, live, result);
+    return computeIf(live, [&] { return caseByBranches(expr, result); });
+  }
+
+  using ArmEmitter = FunctionRef<SqlValue(const Expr&, const Bool& taken)>;
+
+  SqlValue caseBySelection(const Expr& expr, size_t first, const Bool& live, ArmEmitter result) {
+    if (first + 1 == expr.args.size()) return result(*expr.args[first], live);
+    const Bool holds = operand(*expr.args[first], live).isTrue();
+    const SqlValue then = result(*expr.args[first + 1], live & holds);
+    return choose(context_, holds, then, caseBySelection(expr, first + 2, live & !holds, result));
+  }
+
+  SqlValue caseByBranches(const Expr& expr, ArmEmitter result) {
+    const Bool always = emit_.boolean(true);
+    MergedValue merged(context_);
+    emit_.block([&](Label end) {
+      for (size_t i = 0; i + 1 < expr.args.size(); i += 2) {
+        emit_.ifThen(condition(*expr.args[i], always), [&] {
+          merged.assign(result(*expr.args[i + 1], always));
+          emit_.jump(end);
+        });
+      }
+      merged.assign(result(*expr.args.back(), always));
+    });
+    return merged.result();
+  }
+
+  SqlValue coalesce(const Expr& expr, const Bool& live) {
+    SqlValue result = value(*expr.args[0], live);
+    for (size_t i = 1; i < expr.args.size() && result.facts.nullable; ++i) {
+      const SqlValue next = operand(*expr.args[i], live & result.isNull);
+      result = choose(context_, result.isNull, next, result);
+      if (!next.facts.nullable) result = result.assumeNotNull();
+    }
+    return result;
+  }
+
+  SqlValue inList(const Expr& expr, const Bool& live) {
+    const FunctionCall call{context_, "in", expr.type, {value(*expr.args[0], live)}, live};
+    std::vector<Scalar> literals;
+    Bool found = emit_.boolean(false);
+    Bool anyNull = call[0].isNull;
+    for (size_t i = 1; i < expr.args.size(); ++i) {
+      const Expr& candidate = *expr.args[i];
+      if (candidate.isLiteral() && !isNull(candidate.value) && candidate.type == call[0].type()) {
+        literals.push_back(candidate.value);
+        continue;
+      }
+      const SqlValue equal = call.invoke("=", TypeId::Boolean, {call[0], value(candidate, live)});
+      found = found | equal.isTrue();
+      anyNull = anyNull | equal.isNull;
+    }
+    found = found | isAmong(call, std::move(literals));
+    return SqlValue::boolean(found).nullIf(anyNull & !found);
+  }
+
+  SqlValue nullOnError(const Type& type, FunctionRef<SqlValue()> attempt) {
+    MergedValue merged(context_);
+    emit_.block([&](Label end) {
+      emit_.block([&](Label failed) {
+        context_.catchErrors(failed, [&] { merged.assign(attempt()); });
+        emit_.jump(end);
+      });
+      merged.assign(SqlValue::null(emit_, type));
+    });
+    return merged.result();
+  }
+
+  /// `expr`, whose only column has the value `coded`, worked out once for each entry.
+  SqlValue byDictionary(const Expr& expr, const SqlValue& coded) {
+    const auto withColumn = [&](ValueContext& context, const SqlValue& column) {
+      return evaluate(context, expr, [&](ColumnId) { return column; });
+    };
+    MergedValue merged(context_);
+    bool compiled = false;
+    emit_.block([&](Label end) {
+      emit_.block([&](Label whenNull) {
+        emit_.jumpIf(coded.isNull, whenNull);
+        try {
+          merged.assign(context_.perEntry(coded.assumeNotNull(), withColumn));
+          compiled = true;
+        } catch (const UnsupportedError&) {
+          compiled = false;
+        }
+        emit_.jump(end);
+      });
+      if (compiled && coded.facts.nullable) {
+        merged.assign(withColumn(context_, SqlValue::null(emit_, coded.type())));
+      }
+    });
+    return compiled ? merged.result() : context_.evaluateExternally(expr, coded);
+  }
+
+  /// The only column of `expr`, if that is a coded string whose text it needs.
+  const Expr* codedColumnOf(const Expr& expr) {
+    const Shape shape = shapeOf(expr);
+    if (!shape.readsText || shape.manyColumns) return nullptr;
+    const auto [known, isNew] = isCoded_.try_emplace(shape.column->column);
+    if (isNew) known->second = read_(shape.column->column).facts.isCoded();
+    return known->second ? shape.column : nullptr;
+  }
+
+  Shape shapeOf(const Expr& expr) {
+    if (expr.isLiteral()) return {};
+    if (expr.isColumn()) return {.column = &expr, .readsText = expr.type.isString()};
+    if (const auto known = shapes_.find(&expr); known != shapes_.end()) return known->second;
+    Shape shape;
+    for (const ExprPtr& arg : expr.args) {
+      const Shape part = shapeOf(*arg);
+      shape.nodes = std::min(shape.nodes + part.nodes, kCheapNodes + 1);
+      shape.readsText |= part.readsText;
+      if (part.column == nullptr) continue;
+      if (shape.column == nullptr) shape.column = part.column;
+      shape.manyColumns |= part.manyColumns || part.column->column != shape.column->column;
+    }
+    if (shape.readsText && isTestOnCodes(expr)) shape.readsText = false;
+    return shapes_[&expr] = shape;
+  }
+
+  ValueContext& context_;
+  Emitter& emit_;
+  ColumnReader read_;
+  std::unordered_map<const Expr*, Shape> shapes_;
+  std::unordered_map<ColumnId, bool> isCoded_;
+};
+
+}  // namespace
+
+SqlValue evaluate(ValueContext& context, const Expr& expr, ColumnReader read) {
+  return Evaluator(context, read).value(expr);
+}
+
+Bool evaluateCondition(ValueContext& context, const Expr& expr, ColumnReader read) {
+  return Evaluator(context, read).condition(expr, context.emitter().boolean(true));
+}
+
+}  // namespace kiln

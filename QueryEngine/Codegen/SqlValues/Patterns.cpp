@@ -1,0 +1,280 @@
+#include <algorithm>
+#include <cctype>
+
+#include "QueryEngine/Codegen/SqlValues/Dictionary.h"
+#include "QueryEngine/Codegen/SqlValues/Strings.h"
+#include "QueryEngine/Runtime/Like.h"
+
+namespace kiln {
+namespace {
+
+const std::string* literalText(const SqlValue& value) {
+  return value.constant ? std::get_if<std::string>(&*value.constant) : nullptr;
+}
+
+/// The first 8 bytes as a little-endian word, with zeros after the end.
+Value firstWord(ValueContext& context, const SqlValue& text) {
+  const std::string* known = literalText(text);
+  if (known == nullptr) {
+    return context.emitter().callRuntime("kiln_first_word", kI64, {text.bits, text.length});
+  }
+  uint64_t word = 0;
+  known->copy(reinterpret_cast<char*>(&word), sizeof word);
+  return context.argument(kI64, word);
+}
+
+/// Whether `part` is at `offset` in `text`, which is long enough for that.
+Bool isAt(const SqlValue& text, const Bounded& offset, const SqlValue& part) {
+  return text.emitter().callRuntime(
+             "kiln_equal", kI32,
+             {text.bits + offset.bits(), part.length, part.bits, part.length}) != 0;
+}
+
+/// Emits `test`, which may give up by jumping to its label.
+Bool unlessRejected(Emitter& emit, FunctionRef<Bool(Label reject)> test) {
+  const Variable matches = emit.variable(emit.boolean(false));
+  emit.block([&](Label reject) { matches.set(test(reject)); });
+  return matches.test();
+}
+
+SqlValue hasAffix(const FunctionCall& call) {
+  const bool atEnd = call.name == "suffix" || call.name == "ends_with";
+  return SqlValue::boolean(unlessRejected(call.emitter(), [&](Label reject) {
+    const Bounded spare = byteCount(call[0]) - byteCount(call[1]);
+    call.emitter().jumpIf(spare < 0, reject);
+    return isAt(call[0], atEnd ? spare : Bounded(call.emitter(), 0), call[1]);
+  }));
+}
+
+SqlValue hasPrefix(const FunctionCall& call) {
+  const auto* prefix = call.literal<std::string>(1);
+  if (prefix == nullptr || !call[0].facts.isCoded()) return call.apply(Needs::Values, &hasAffix);
+  const CodeRange codes = codesStartingWith(*call[0].facts.dictionary, *prefix);
+  return SqlValue::boolean(hasCodeIn(call.context, call[0], codes)).nullIf(call[0].isNull);
+}
+
+Bounded findFirst(const FunctionCall& call) {
+  return findBytes(call.context, call[0], call[1], Bounded(call.emitter(), 0));
+}
+
+SqlValue contains(const FunctionCall& call) { return SqlValue::boolean(findFirst(call) >= 0); }
+
+SqlValue position(const FunctionCall& call) {
+  const Bounded offset = findFirst(call);
+  const SqlValue before = sliceBytes(call[0], Bounded(call.emitter(), 0), maximum(offset, 0));
+  return select(offset >= 0, characterCount(before) + 1, 0).typed(call.type);
+}
+
+constexpr int kNoEscape = -1;
+
+int escapeOf(const FunctionCall& call) {
+  if (call.args.size() == 2) return kNoEscape;
+  const auto& escape = call.requireLiteral<std::string>(2);
+  if (escape.empty()) return kNoEscape;
+  const auto byte = static_cast<unsigned char>(escape[0]);
+  if (escape.size() > 1 || byte == '%' || std::isalpha(byte) != 0)
+    call.unsupported("with this escape");
+  // DuckDB reports an escape at the end only if a match gets that far.
+  const auto& pattern = call.requireLiteral<std::string>(1);
+  const size_t trailing = pattern.size() - (pattern.find_last_not_of(escape) + 1);
+  if (trailing % 2 != 0) call.unsupported("with a pattern that ends in its escape");
+  return byte;
+}
+
+/// The texts between the pattern's % signs; nothing if it has a _.
+std::optional<std::vector<std::string>> literalPieces(std::string_view pattern, int escape) {
+  std::vector<std::string> pieces(1);
+  for (size_t i = 0; i < pattern.size(); ++i) {
+    if (static_cast<unsigned char>(pattern[i]) == escape) {
+      pieces.back() += pattern[++i];
+    } else if (pattern[i] == '_') {
+      return std::nullopt;
+    } else if (pattern[i] == '%') {
+      pieces.emplace_back();
+    } else {
+      pieces.back() += pattern[i];
+    }
+  }
+  return pieces;
+}
+
+/// Tests both ends, and then finds each inner piece as early as it can be.
+Bool matchPieces(ValueContext& context, const SqlValue& text,
+                 const std::vector<std::string>& pieces) {
+  const auto piece = [&](const std::string& bytes) {
+    return literalValue(context, bytes, TypeId::Varchar);
+  };
+  if (pieces.size() == 1) return equalValues(context, text, piece(pieces[0]));
+  Emitter& emit = context.emitter();
+  return unlessRejected(emit, [&](Label reject) {
+    const Bounded zero(emit, 0);
+    SqlValue rest = text;
+    if (!pieces.front().empty()) {
+      const SqlValue prefix = piece(pieces.front());
+      emit.jumpIf(rest.length < prefix.length, reject);
+      emit.jumpIf(!isAt(rest, zero, prefix), reject);
+      rest = sliceBytes(rest, byteCount(prefix), byteCount(rest));
+    }
+    if (!pieces.back().empty()) {
+      const SqlValue suffix = piece(pieces.back());
+      const Bounded spare = byteCount(rest) - byteCount(suffix);
+      emit.jumpIf(spare < 0, reject);
+      emit.jumpIf(!isAt(rest, spare, suffix), reject);
+      rest = sliceBytes(rest, zero, spare);
+    }
+    Bounded from = zero;
+    for (size_t i = 1; i + 1 < pieces.size(); ++i) {
+      if (pieces[i].empty()) continue;
+      const SqlValue needle = piece(pieces[i]);
+      const Bounded found = findBytes(context, rest, needle, from);
+      emit.jumpIf(found < 0, reject);
+      from = (found + byteCount(needle)).within({0, rest.facts.range.max});
+    }
+    return emit.boolean(true);
+  });
+}
+
+Bool matchAnyPattern(const FunctionCall& call, int escape, bool ignoresCase) {
+  Emitter& emit = call.emitter();
+  const Value state = emit.stackBytes(sizeof(runtime::LikeState));
+  for (size_t at = 0; at < sizeof(runtime::LikeState); at += 4)
+    emit.store(state + at, emit.constant(kI32, 0));
+  const Variable outcome = emit.variable(kI32);
+  emit.loop([&](Label done) {
+    outcome.set(emit.callRuntime(
+        "kiln_like", kI32,
+        {call[0].bits, call[0].length, call[1].bits, call[1].length, emit.constant(kI32, escape),
+         emit.constant(kI32, ignoresCase ? 1 : 0), state}));
+    emit.jumpIf(outcome.get() != runtime::kLikeUnfinished, done);
+    call.context.poll();
+  });
+  return outcome.get() == runtime::kLikeMatches;
+}
+
+SqlValue like(const FunctionCall& call) {
+  constexpr size_t kMostPieces = 8;
+  const bool negated = call.name.starts_with('!') || call.name.starts_with("not_");
+  const bool ignoresCase = call.name.ends_with('*') || call.name.ends_with("ilike_escape");
+  if (ignoresCase && !call[1].facts.ascii) call.unsupported("with a pattern that is not ASCII");
+  const int escape = escapeOf(call);
+  const auto* pattern = call.literal<std::string>(1);
+  const auto pieces =
+      pattern != nullptr && !ignoresCase ? literalPieces(*pattern, escape) : std::nullopt;
+  const Bool matches = pieces && pieces->size() <= kMostPieces
+                           ? matchPieces(call.context, call[0], *pieces)
+                           : matchAnyPattern(call, escape, ignoresCase);
+  return SqlValue::boolean(negated ? !matches : matches);
+}
+
+/// Calls `visit` for each stretch of `text` between occurrences of `separator`.
+/// An empty separator occurs nowhere.
+void forEachField(ValueContext& context, const SqlValue& text, const SqlValue& separator,
+                  FunctionRef<void(const SqlValue& field, const Bool& isLast)> visit) {
+  Emitter& emit = context.emitter();
+  const Variable next = emit.variable(emit.constant(kI32, 0));
+  emit.loop([&](Label done) {
+    const Bounded begin(next.get(), {0, text.facts.range.max});
+    const Bounded found = findBytes(context, text, separator, begin);
+    const Bool isLast = (found < 0) | (separator.length == 0);
+    visit(sliceBytes(text, begin, select(isLast, byteCount(text), found)), isLast);
+    emit.jumpIf(isLast, done);
+    next.set(found.bits() + separator.length);
+    pollIfLong(context, text.facts.range.max);
+  });
+}
+
+Bounded countSeparators(const FunctionCall& call) {
+  const Variable count = call.emitter().variable(call.emitter().constant(kI32, -1));
+  forEachField(call.context, call[0], call[1],
+               [&](const SqlValue&, const Bool&) { count.set(count.get() + 1); });
+  return {count.get(), {0, call[0].facts.range.max}};
+}
+
+SqlValue replace(const FunctionCall& call) {
+  Emitter& emit = call.emitter();
+  const Bounded growth = countSeparators(call) * (byteCount(call[2]) - byteCount(call[1]));
+  const SqlValue result =
+      allocateString(call, (byteCount(call[0]) + growth).within({0, kInt128Max}),
+                     call[0].facts.ascii && call[2].facts.ascii);
+  const Variable destination = emit.variable(result.bits);
+  const auto append = [&](const SqlValue& part) {
+    copyString(destination.get(), part);
+    destination.set(destination.get() + part.length);
+  };
+  forEachField(call.context, call[0], call[1], [&](const SqlValue& field, const Bool& isLast) {
+    append(field);
+    emit.ifThen(!isLast, [&] { append(call[2]); });
+  });
+  return result;
+}
+
+/// `string_split(text, separator)[position]`: NULL if there is no such field.
+SqlValue fieldAt(const FunctionCall& call) {
+  Emitter& emit = call.emitter();
+  call.refuseIf(byteCount(call[1]).isOutside({1, INT32_MAX}), "with an empty separator");
+  Bounded wanted = call.integer(2);
+  if (wanted.mayBeNegative())
+    wanted = select(wanted < 0, wanted + countSeparators(call) + 2, wanted);
+  const Variable remaining = emit.variable(clamp(wanted, 0, INT32_MAX).bits());
+  MergedValue result(call.context);
+  emit.block([&](Label end) {
+    forEachField(call.context, call[0], call[1], [&](const SqlValue& field, const Bool&) {
+      remaining.set(remaining.get() - 1);
+      emit.ifThen(remaining.get() == 0, [&] {
+        result.assign(field);
+        emit.jump(end);
+      });
+    });
+    result.assign(SqlValue::null(emit, call.type));
+  });
+  return result.result();
+}
+
+constexpr ScalarFunction kFunctions[] = {
+    {"prefix starts_with ^@", "VARCHAR, VARCHAR -> BOOLEAN", Needs::RawArguments, hasPrefix},
+    {"suffix ends_with", "VARCHAR, VARCHAR -> BOOLEAN", Needs::Values, hasAffix},
+    {"contains", "VARCHAR, VARCHAR -> BOOLEAN", Needs::Values, contains},
+    {"position instr strpos", "VARCHAR, VARCHAR -> BIGINT", Needs::Values, position},
+    {"~~ !~~ ~~* !~~*", "VARCHAR, VARCHAR -> BOOLEAN", Needs::Values, like},
+    {"like_escape not_like_escape ilike_escape not_ilike_escape",
+     "VARCHAR, VARCHAR, VARCHAR -> BOOLEAN", Needs::Values, like},
+    {"replace", "VARCHAR, VARCHAR, VARCHAR -> VARCHAR", Needs::Values, replace},
+    {"split_field", "VARCHAR, VARCHAR, BIGINT -> VARCHAR", Needs::Values, fieldAt},
+};
+
+}  // namespace
+
+std::span<const ScalarFunction> patternFunctions() { return kFunctions; }
+
+Bounded findBytes(ValueContext& context, const SqlValue& text, const SqlValue& needle,
+                  const Bounded& from) {
+  Emitter& emit = context.emitter();
+  const Value head = firstWord(context, needle);
+  const auto search = [&](const Value& begin, const Value& size) {
+    const char* function = needle.facts.range.min >= 7 ? "kiln_find_long" : "kiln_find";
+    const Value found = emit.callRuntime(
+        function, kI32, {text.bits + begin, size, needle.bits, needle.length, head});
+    return select(found < 0, found, found + begin);
+  };
+  const Range offsets{-1, text.facts.range.max};
+  constexpr Int128 kStepsBetweenPolls = 1 << 22;
+  const Int128 starts = std::max<Int128>(kStepsBetweenPolls / (needle.facts.range.max + 1), 1);
+  if (text.facts.range.max <= starts)
+    return {search(from.bits(), text.length - from.bits()), offsets};
+
+  // At worst a search takes the product of the two lengths, so a long one goes window by window.
+  const Value step = context.argument(kI32, starts);
+  const Variable begin = emit.variable(from.bits());
+  const Variable found = emit.variable(kI32);
+  emit.loop([&](Label done) {
+    const Value rest = text.length - begin.get();
+    const Bool isLast = rest - needle.length < step;
+    found.set(search(begin.get(), select(isLast, rest, step + needle.length)));
+    emit.jumpIf(isLast | (found.get() >= 0), done);
+    begin.set(begin.get() + step);
+    context.poll();
+  });
+  return {found.get(), offsets};
+}
+
+}  // namespace kiln

@@ -1,0 +1,102 @@
+#include <cmath>
+
+#include "QueryEngine/Codegen/SqlValues/Dictionary.h"
+#include "QueryEngine/Codegen/SqlValues/Floats.h"
+#include "QueryEngine/Codegen/SqlValues/ScalarFunction.h"
+#include "Shared/Text.h"
+
+namespace kiln {
+namespace {
+
+Value roundedFloat(std::string_view function, const Value& x) {
+  return floatIntrinsic(concat("llvm.", function == "ceiling" ? "ceil" : function), x);
+}
+
+Bounded roundedQuotient(std::string_view function, const Bounded& value, Int128 divisor) {
+  if (divisor == 1) return value;
+  if (function == "round") return roundDivide(value, divisor);
+  if (function == "trunc") return value / divisor;
+  return function == "floor" ? floorDivide(value, divisor) : -floorDivide(-value, divisor);
+}
+
+/// The scale of the result says how many digits stay.
+SqlValue toScale(const FunctionCall& call) {
+  if (call.type.isFloating()) {
+    return SqlValue::floating(call.type, roundedFloat(call.name, call[0].bits));
+  }
+  const int dropped = call[0].type().scale() - call.type.scale();
+  if (dropped < 0) call.unsupported("with a result of a greater scale");
+  return roundedQuotient(call.name, call.integer(0), powerOfTen(dropped)).typed(call.type);
+}
+
+SqlValue decimalToDigits(const FunctionCall& call) {
+  const Int128 digits = call.requireLiteral<Int128>(1);
+  if (digits >= 0) return toScale(call);
+  const Type& from = call[0].type();
+  if (-digits >= from.precision() - from.scale())
+    return Bounded(call.emitter(), 0).typed(call.type);
+  const int zeros = static_cast<int>(-digits);
+  const Int128 divisor = powerOfTen(from.scale() + zeros);
+  return (roundedQuotient(call.name, call.integer(0), divisor) * powerOfTen(zeros))
+      .typed(call.type);
+}
+
+SqlValue integerToDigits(const FunctionCall& call) {
+  const Int128 digits = call.requireLiteral<Int128>(1);
+  if (digits >= 0) return call[0];
+  const Range supported{-powerOfTen(38), powerOfTen(38)};
+  if (digits < -18 || !supported.contains(call[0].facts.range)) call.unsupported("of this size");
+  const Int128 unit = powerOfTen(static_cast<int>(-digits));
+  const Bounded result = roundedQuotient(call.name, call.integer(0), unit) * unit;
+  return call.checked(result, call.type.range(), "Overflow in rounding {}", &call[0])
+      .typed(call.type);
+}
+
+/// 10^|digits| as the host's `pow` gives it, since that is what DuckDB scales by.
+Value scaleFactor(const FunctionCall& call) {
+  if (const auto* digits = call.literal<Int128>(1)) {
+    const double factor = std::pow(10.0, std::abs(static_cast<double>(*digits)));
+    return literalValue(call.context, factor, TypeId::Double).bits;
+  }
+  constexpr int kFirstInfinite = 309;
+  std::vector<double> factors;
+  for (int i = 0; i <= kFirstInfinite; ++i) factors.push_back(std::pow(10.0, i));
+  const Bounded digits = clamp(call.integer(1), -kFirstInfinite, kFirstInfinite);
+  Emitter& emit = call.emitter();
+  const Value table = constantArray(call.context, factors);
+  return emit.loadInvariant(kF64, emit.element(table, kF64, maximum(digits, -digits).bits()));
+}
+
+SqlValue floatToDigits(const FunctionCall& call) {
+  const Value x = call[0].bits.to(kF64);
+  const Value factor = scaleFactor(call);
+  const Bool keepsFraction = !call.integer(1).isOutside({0, kInt128Max});
+  const Value result = select(keepsFraction, roundedFloat(call.name, x * factor) / factor,
+                              roundedFloat(call.name, x / factor) * factor);
+  const Value otherwise = call.name == "round" ? select(keepsFraction, x, 0) : x;
+  return SqlValue::floating(call.type,
+                            select(isFinite(result), result, otherwise).to(call[0].bits.type()));
+}
+
+/// Away from zero, to an even number.
+SqlValue even(const FunctionCall& call) {
+  const Value& x = call[0].bits;
+  const Value up = floatIntrinsic("llvm.ceil", floatIntrinsic("llvm.fabs", x));
+  const Value result = select(floatIntrinsic("llvm.floor", up / 2) * 2 == up, up, up + 1);
+  return SqlValue::floating(call.type,
+                            call.emitter().callIntrinsic("llvm.copysign", kF64, {result, x}));
+}
+
+constexpr ScalarFunction kFunctions[] = {
+    {"round trunc floor ceil ceiling", "number -> same", Needs::AnyBits, toScale},
+    {"round trunc", "DECIMAL, INTEGER -> same", Needs::AnyBits, decimalToDigits},
+    {"round trunc", "integer, INTEGER -> same", Needs::AnyBits, integerToDigits},
+    {"round trunc", "float, INTEGER -> same", Needs::AnyBits, floatToDigits},
+    {"even", "DOUBLE -> DOUBLE", Needs::AnyBits, even},
+};
+
+}  // namespace
+
+std::span<const ScalarFunction> roundingFunctions() { return kFunctions; }
+
+}  // namespace kiln

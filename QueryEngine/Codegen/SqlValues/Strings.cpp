@@ -1,0 +1,238 @@
+#include "QueryEngine/Codegen/SqlValues/Strings.h"
+
+#include <algorithm>
+
+#include "QueryEngine/Codegen/SqlValues/Merge.h"
+
+namespace kiln {
+namespace {
+
+Bounded offsetWithin(const SqlValue& text, const Value& bits) {
+  return {bits, {0, text.facts.range.max}};
+}
+
+/// The offset of the character `count` places after the one at `from`, or the end of the text.
+Bounded skipCharacters(const SqlValue& text, const Bounded& from, const Bounded& count) {
+  return offsetWithin(
+      text, text.emitter().callRuntime("kiln_skip_characters", kI32,
+                                       {text.bits, text.length, from.bits(), count.bits()}));
+}
+
+/// The characters from `begin` up to `end`, counted from 0. Either may lie outside the text.
+SqlValue sliceCharacters(const SqlValue& text, const Bounded& begin, const Bounded& end) {
+  const Bounded first = clamp(begin, 0, byteCount(text));
+  const Bounded last = clamp(end, first, byteCount(text));
+  SqlValue slice = sliceBytes(text, first, last);
+  if (text.facts.ascii) return slice;
+  const Bounded firstByte = skipCharacters(text, Bounded(text.emitter(), 0), first);
+  return sliceBytes(text, firstByte, skipCharacters(text, firstByte, byteCount(slice)));
+}
+
+/// The same string, known to have at most `characters`.
+SqlValue atMost(SqlValue text, const Bounded& characters) {
+  const Int128 count = std::max({characters.range().max, -characters.range().min});
+  text.facts.range = intersect(text.facts.range, {0, count * (text.facts.ascii ? 1 : 4)});
+  return text;
+}
+
+/// The place of a position that counts from 1, or backward from -1.
+Bounded placeOf(const SqlValue& text, const Bounded& position) {
+  if (!position.mayBeNegative()) return position - 1;
+  return select(position < 0, characterCount(text) + position, position - 1);
+}
+
+Bounded positionArgument(const FunctionCall& call, size_t position) {
+  constexpr Range kSupported{-(Int128{1} << 32), UINT32_MAX};
+  return call.checked(call.integer(position), kSupported,
+                      "Substring offset or length {} is outside of the supported range",
+                      &call[position]);
+}
+
+/// A negative length takes the characters before the position.
+SqlValue substring(const FunctionCall& call) {
+  const Bounded start = placeOf(call[0], positionArgument(call, 1));
+  if (call.args.size() == 2) return sliceCharacters(call[0], start, start + UINT32_MAX);
+  const Bounded length = positionArgument(call, 2);
+  const Bounded other = start + length;
+  if (!length.mayBeNegative()) return atMost(sliceCharacters(call[0], start, other), length);
+  return atMost(sliceCharacters(call[0], minimum(start, other), maximum(start, other)), length);
+}
+
+SqlValue characterAt(const FunctionCall& call) {
+  return call.invoke("substring", call.type,
+                     {call[0], call[1], Bounded(call.emitter(), 1).typed(TypeId::Int64)});
+}
+
+/// A negative count leaves that many out at the other end.
+SqlValue left(const FunctionCall& call) {
+  const Bounded count = call.integer(1);
+  const Bounded zero(call.emitter(), 0);
+  if (!count.mayBeNegative()) {
+    return atMost(sliceCharacters(call[0], zero, positionArgument(call, 1)), count);
+  }
+  call.refuseIf(count.isOutside({INT64_MIN, UINT32_MAX}), "with so large a count");
+  return sliceCharacters(call[0], zero, select(count < 0, characterCount(call[0]) + count, count));
+}
+
+SqlValue right(const FunctionCall& call) {
+  const Bounded count = call.integer(1);
+  const Bounded all = characterCount(call[0]);
+  return sliceCharacters(call[0], select(count < 0, -count, all - count), all);
+}
+
+SqlValue length(const FunctionCall& call) { return characterCount(call[0]).typed(call.type); }
+SqlValue lengthInBytes(const FunctionCall& call) { return byteCount(call[0]).typed(call.type); }
+
+SqlValue firstCodePoint(const FunctionCall& call) {
+  const Value point =
+      call.emitter().callRuntime("kiln_first_code_point", kI32, {call[0].bits, call[0].length});
+  const Bounded result(point, {-1, call[0].facts.ascii ? 127 : 0x1F'FFFF});
+  return (call.name == "ascii" ? maximum(result, 0) : result).typed(call.type);
+}
+
+SqlValue changeCase(const FunctionCall& call) {
+  if (!call[0].facts.ascii) call.unsupported("of text that is not ASCII");
+  const SqlValue result = allocateString(call, byteCount(call[0]), true);
+  Emitter& emit = call.emitter();
+  const Value firstLetter = emit.constant(kI32, call.name.starts_with('u') ? 'a' : 'A');
+  emit.callRuntime("kiln_flip_case", kVoid,
+                   {result.bits, call[0].bits, call[0].length, firstLetter});
+  return result;
+}
+
+SqlValue trim(const FunctionCall& call) {
+  // Unicode's space separators.
+  static constexpr std::string_view kSpaces =
+      " \u00A0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200A\u202F\u205F"
+      "\u3000";
+  SqlValue text = call[0];
+  const std::string spaces(text.facts.ascii ? " " : kSpaces);
+  const SqlValue set =
+      call.args.size() == 2 ? call[1] : literalValue(call.context, spaces, TypeId::Varchar);
+  if (text.facts.range.max * set.facts.range.max > Int128{1} << 36)
+    call.unsupported("of such long strings");
+  const auto boundary = [&](std::string_view function) {
+    return offsetWithin(text, call.emitter().callRuntime(
+                                  function, kI32, {text.bits, text.length, set.bits, set.length}));
+  };
+  if (call.name != "rtrim") text = sliceBytes(text, boundary("kiln_trim_start"), byteCount(text));
+  if (call.name != "ltrim")
+    text = sliceBytes(text, Bounded(call.emitter(), 0), boundary("kiln_trim_end"));
+  return text;
+}
+
+SqlValue concatenateAll(const FunctionCall& call) { return concatenate(call, call.args); }
+
+SqlValue emptyIf(const Bool& condition, SqlValue text) {
+  text.length = select(!condition, text.length, 0);
+  text.facts.range.min = 0;
+  return text.assumeNotNull();
+}
+
+SqlValue concatenateSkippingNulls(const FunctionCall& call) {
+  return computeIf(call.live, [&] {
+    std::vector<SqlValue> parts;
+    parts.reserve(call.args.size());
+    for (const SqlValue& arg : call.args)
+      parts.push_back(emptyIf(arg.isNull, decode(call.context, arg)));
+    return concatenate(call, parts);
+  });
+}
+
+SqlValue concatenateWithSeparator(const FunctionCall& call) {
+  const auto join = [&] {
+    const SqlValue separator = decode(call.context, call[0]);
+    std::vector<SqlValue> parts;
+    Bool isFirst = call.emitter().boolean(true);
+    for (size_t i = 1; i < call.args.size(); ++i) {
+      if (i > 1) parts.push_back(emptyIf(isFirst | call[i].isNull, separator));
+      parts.push_back(emptyIf(call[i].isNull, decode(call.context, call[i])));
+      isFirst = isFirst & call[i].isNull;
+    }
+    return concatenate(call, parts);
+  };
+  return computeIf(call.live & !call[0].isNull, join).nullIf(call[0].isNull);
+}
+
+SqlValue repeat(const FunctionCall& call) {
+  const Bounded size = byteCount(call[0]);
+  const SqlValue result =
+      allocateString(call, size * maximum(call.integer(1), 0), call[0].facts.ascii);
+  call.emitter().forRange(call.emitter().constant(kI32, 0), result.length, size.bits(),
+                          [&](const Value& at) {
+                            copyString(result.bits + at, call[0]);
+                            pollIfLong(call.context, result.facts.range.max);
+                          });
+  return result;
+}
+
+constexpr ScalarFunction kFunctions[] = {
+    {"length len char_length character_length", "VARCHAR -> BIGINT", Needs::Values, length},
+    {"strlen", "VARCHAR -> BIGINT", Needs::AnyBits, lengthInBytes},
+    {"substring substr", "VARCHAR, BIGINT -> VARCHAR", Needs::Values, substring},
+    {"substring substr", "VARCHAR, BIGINT, BIGINT -> VARCHAR", Needs::Values, substring},
+    {"array_extract", "VARCHAR, BIGINT -> VARCHAR", Needs::Values, characterAt},
+    {"left", "VARCHAR, BIGINT -> VARCHAR", Needs::Values, left},
+    {"right", "VARCHAR, BIGINT -> VARCHAR", Needs::Values, right},
+    {"ascii unicode ord", "VARCHAR -> INTEGER", Needs::Values, firstCodePoint},
+    {"upper ucase lower lcase", "VARCHAR -> VARCHAR", Needs::Values, changeCase},
+    {"trim ltrim rtrim", "VARCHAR -> VARCHAR", Needs::Values, trim},
+    {"trim ltrim rtrim", "VARCHAR, VARCHAR -> VARCHAR", Needs::Values, trim},
+    {"||", "VARCHAR, VARCHAR -> VARCHAR", Needs::Values, concatenateAll},
+    {"concat", "VARCHAR... -> VARCHAR", Needs::RawArguments, concatenateSkippingNulls},
+    {"concat_ws", "VARCHAR, VARCHAR... -> VARCHAR", Needs::RawArguments, concatenateWithSeparator},
+    {"repeat", "VARCHAR, BIGINT -> VARCHAR", Needs::Values, repeat},
+};
+
+}  // namespace
+
+std::span<const ScalarFunction> stringFunctions() { return kFunctions; }
+
+SqlValue sliceBytes(const SqlValue& text, const Bounded& begin, const Bounded& end) {
+  const Bounded size = (end - begin).within({0, text.facts.range.max});
+  return SqlValue::string(text.bits + begin.bits(), size.bits(), size.range().max,
+                          text.facts.ascii);
+}
+
+Bounded characterCount(const SqlValue& text) {
+  if (text.facts.ascii) return byteCount(text);
+  return offsetWithin(
+      text, text.emitter().callRuntime("kiln_count_characters", kI32, {text.bits, text.length}));
+}
+
+void pollIfLong(ValueContext& context, Int128 steps) {
+  if (steps > 1 << 16) context.poll();
+}
+
+SqlValue allocateString(const FunctionCall& call, const Bounded& length, bool ascii) {
+  const Bounded size = call.checked(length, {0, INT32_MAX}, "A string cannot be longer than 2 GiB");
+  return SqlValue::string(call.context.allocateBytes(size.bits()), size.bits(), size.range().max,
+                          ascii);
+}
+
+SqlValue concatenate(const FunctionCall& call, const std::vector<SqlValue>& parts) {
+  if (parts.size() == 1) return parts[0];
+  Bounded total(call.emitter(), 0);
+  bool ascii = true;
+  for (const SqlValue& part : parts) {
+    total = total + byteCount(part);
+    ascii = ascii && part.facts.ascii;
+  }
+  const SqlValue result = allocateString(call, total, ascii);
+  Value destination = result.bits;
+  for (const SqlValue& part : parts) {
+    copyString(destination, part);
+    destination = destination + part.length;
+  }
+  return result;
+}
+
+Value hashString(const SqlValue& value) {
+  return value.emitter().callRuntime("kiln_hash_bytes", kI64, {value.bits, value.length});
+}
+
+void copyString(const Value& destination, const SqlValue& value) {
+  value.emitter().callRuntime("kiln_copy_bytes", kVoid, {destination, value.bits, value.length});
+}
+
+}  // namespace kiln

@@ -1,0 +1,57 @@
+#include "QueryEngine/Codegen/SqlValues/Calendar.h"
+
+namespace kiln {
+namespace {
+
+Int128 ticksPerDay(const Type& type) {
+  switch (type.id()) {
+    case TypeId::Date:
+      return 1;
+    case TypeId::TimestampS:
+      return kMicrosPerDay / kMicrosPerSecond;
+    case TypeId::TimestampMs:
+      return kMicrosPerDay / 1000;
+    case TypeId::TimestampNs:
+      return kMicrosPerDay * 1000;
+    default:
+      return kMicrosPerDay;
+  }
+}
+
+/// DuckDB goes by way of microseconds, and drops nanoseconds toward zero.
+Bounded toMicros(const FunctionCall& call) {
+  const bool isZoned =
+      call[0].type().id() == TypeId::TimestampTz || call.type.id() == TypeId::TimestampTz;
+  if (isZoned && !call.context.timeZoneIsUtc()) call.unsupported("in a time zone other than UTC");
+  if (call[0].type().id() == TypeId::TimestampNs) return call.integer(0) / 1000;
+  const Bounded micros = call.integer(0) * (kMicrosPerDay / ticksPerDay(call[0].type()));
+  return call.checked(micros, kInt64Range, "Could not cast {}: TIMESTAMP out of range", &call[0]);
+}
+
+SqlValue convertMoment(const FunctionCall& call) {
+  return keepInfinity(call, 0, [](const FunctionCall& finite) {
+    const Bounded micros = toMicros(finite);
+    if (finite.type.id() == TypeId::Date) return floorDivide(micros, kMicrosPerDay);
+    if (finite.type.id() != TypeId::TimestampNs) {
+      return roundDivide(micros, kMicrosPerDay / ticksPerDay(finite.type));
+    }
+    return finite.checked(micros * 1000, kInt64Range,
+                          "Could not cast {}: TIMESTAMP_NS out of range", &finite[0]);
+  });
+}
+
+SqlValue timeOfDay(const FunctionCall& call) {
+  call.raiseIf(isInfiniteMoment(call[0]), "Could not cast an infinite timestamp to TIME");
+  return floorModulo(toMicros(call), kMicrosPerDay).typed(call.type);
+}
+
+constexpr ScalarFunction kFunctions[] = {
+    {"cast", "DATE|timestamp -> DATE|timestamp", Needs::AnyBits, convertMoment},
+    {"cast", "TIMESTAMP_S|TIMESTAMP_MS|TIMESTAMP|TIMESTAMP_NS -> TIME", Needs::AnyBits, timeOfDay},
+};
+
+}  // namespace
+
+std::span<const ScalarFunction> temporalCasts() { return kFunctions; }
+
+}  // namespace kiln

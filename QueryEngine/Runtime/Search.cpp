@@ -1,0 +1,64 @@
+#include "WordSearch.h"
+
+using namespace kiln::runtime;
+
+namespace {
+
+#ifdef __NVPTX__
+
+template <typename Filter>
+int32_t find(const Byte* text, int32_t size, const Needle& needle) {
+  return findByWords<Filter>(text, size, needle);
+}
+
+#else
+
+/// A bit for each of the 64 bytes at `text` that equals `byte`.
+uint64_t positionsOf(const Byte* text, Byte byte) {
+  using Block = Byte __attribute__((ext_vector_type(64)));
+  using Bits = bool __attribute__((ext_vector_type(64)));
+  Block block;
+  __builtin_memcpy(&block, text, sizeof block);
+  return __builtin_bit_cast(uint64_t, __builtin_convertvector(block == byte, Bits));
+}
+
+/// Tests the first, middle and last byte at 64 offsets at once.
+template <typename Filter>
+int32_t find(const Byte* text, int32_t size, const Needle& needle) {
+  const int32_t middle = needle.size / 2;
+  const int32_t last = needle.size - 1;
+#pragma nounroll
+  for (int32_t starts = size - last; starts > 0; starts -= 64) {
+    const int32_t at = size - last - starts;
+    uint64_t candidates = positionsOf(text + at, needle.bytes[0]) &
+                          positionsOf(text + at + middle, needle.bytes[middle]) &
+                          positionsOf(text + at + last, needle.bytes[last]) &
+                          (~uint64_t{0} >> (starts < 64 ? 64 - starts : 0));
+#pragma nounroll
+    for (; candidates != 0; candidates &= candidates - 1) {
+      const int32_t start = at + __builtin_ctzll(candidates);
+      if (equalBytes(text + start, needle.bytes, needle.size)) return start;
+    }
+  }
+  return -1;
+}
+
+#endif
+
+}  // namespace
+
+extern "C" {
+
+/// The offset of the first match, or -1. `head` is `kiln_first_word` of the needle.
+int32_t kiln_find(const Byte* text, int32_t size, const Byte* needle, int32_t needleSize,
+                  uint64_t head) {
+  return needleSize == 0 ? 0 : find<ShortFilter>(text, size, {needle, needleSize, head});
+}
+
+/// The same for a needle of at least 7 bytes.
+int32_t kiln_find_long(const Byte* text, int32_t size, const Byte* needle, int32_t needleSize,
+                       uint64_t head) {
+  return find<LongFilter>(text, size, {needle, needleSize, head});
+}
+
+}  // extern "C"
