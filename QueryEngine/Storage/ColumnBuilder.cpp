@@ -69,17 +69,11 @@ void recodeStrings(const Segment& segment, const uint32_t* __restrict codes, Cod
 }
 
 template <typename Code>
-Range rangeOfCodes(const Segment& segment, const Code* codes) {
-  return vectorized([&] {
-    auto min = static_cast<Code>(UINT64_MAX);
-    Code max = 0;
-    for (uint64_t row = 0; row < segment.rows; ++row) {
-      if (!segment.isValid(row)) continue;
-      min = std::min(min, codes[row]);
-      max = std::max(max, codes[row]);
-    }
-    return Range{min, max};
-  });
+Range rangeOfCodes(const Segment& segment, Code* codes) {
+  if (segment.validity) {
+    coverNulls<Code>(segment.validity.get(), segment.validityOffset, segment.rows, codes);
+  }
+  return rangeOf<Code>(codes, segment.rows);
 }
 
 /// Copies the strings to `start` in the bytes of `flat`, as its rows from `firstRow` on.

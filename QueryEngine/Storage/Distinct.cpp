@@ -14,7 +14,6 @@ namespace {
 
 /// One-to-one, so that numbers of up to 64 bits never collide.
 uint64_t mix(uint64_t key) {
-  constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
   key = (key ^ (key >> 32)) * kGoldenRatio;
   key = (key ^ (key >> 29)) * kGoldenRatio;
   return (key ^ (key >> 32)) * kGoldenRatio;
@@ -72,7 +71,8 @@ class Sketch {
         const uint64_t hash = mix(key);
         const auto rank = static_cast<uint8_t>(std::countl_zero(hash << kIndexBits | 1) + 1);
         uint8_t& highest = ranks[hash >> (64 - kIndexBits)];
-        highest = std::max(highest, rank);
+        if (rank > highest) [[unlikely]]
+          highest = rank;
       }
     });
   }
@@ -159,9 +159,12 @@ double estimateDistinct(std::span<const Segment* const> segments, const Workers&
   std::mutex mutex;
   workers.forEach(segments.size(), [&](size_t i) {
     workers.forEachRange(segments[i]->rows, [&](uint64_t begin, uint64_t end) {
-      Sketch sketch;
+      // Starting from what is known leaves few registers to change.
+      std::unique_lock lock(mutex);
+      Sketch sketch = total;
+      lock.unlock();
       forEachKeyBlock(*segments[i], begin, end, [&](auto keys) { sketch.add(keys); });
-      const std::scoped_lock lock(mutex);
+      lock.lock();
       total.merge(sketch);
     });
   });

@@ -16,6 +16,9 @@ namespace kiln {
 /// Values that are worked on at a time, so that they stay in the first-level cache.
 inline constexpr size_t kBlockRows = 1024;
 
+/// 2^64 over the golden ratio: a product with it has well-mixed high bits.
+inline constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
+
 /// Element `index` of an array that need not be aligned.
 template <typename Value>
 Value loadAt(const void* array, size_t index = 0) {
@@ -83,6 +86,33 @@ void forEachClearBit(const void* bitmap, uint64_t first, uint64_t count, const V
     uint64_t clear = ~loadBits(bitmap, first + done, size) & (~uint64_t{0} >> (64 - size));
     for (; clear != 0; clear &= clear - 1) visit(done + std::countr_zero(clear));
   }
+}
+
+/// Puts a real value beneath each NULL, so that later loops need not know about them. At least one
+/// of the `count` rows, whose validity starts at bit `first`, is valid.
+template <typename Value>
+void coverNulls(const void* validity, uint64_t first, size_t count, void* values) {
+  size_t valid = 0;
+  while (!testBit(validity, first + valid)) ++valid;
+  const auto cover = loadAt<Value>(values, valid);
+  forEachClearBit(validity, first, count, [&](size_t row) {
+    std::memcpy(static_cast<char*>(values) + row * sizeof(Value), &cover, sizeof(Value));
+  });
+}
+
+/// `count` is at least 1.
+template <typename Integer>
+Range rangeOf(const void* values, size_t count) {
+  return vectorized([=] {
+    auto min = loadAt<Integer>(values);
+    Integer max = min;
+    for (size_t i = 0; i < count; ++i) {
+      const auto value = loadAt<Integer>(values, i);
+      min = value < min ? value : min;
+      max = value > max ? value : max;
+    }
+    return Range{min, max};
+  });
 }
 
 }  // namespace kiln

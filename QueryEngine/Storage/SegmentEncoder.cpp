@@ -1,5 +1,6 @@
 #include "QueryEngine/Storage/SegmentEncoder.h"
 
+#include <array>
 #include <boost/locale/utf.hpp>
 #include <cmath>
 #include <limits>
@@ -20,28 +21,9 @@ std::shared_ptr<void> copyOf(const void* data, size_t bytes, SegmentArena& arena
   return copy;
 }
 
-/// Puts a real value beneath each NULL, so that later loops need not know about them.
 template <typename Value>
 void coverNulls(const StagedRows& staged, void* values) {
-  if (staged.nulls == 0) return;
-  size_t valid = 0;
-  while (!testBit(staged.validity.data(), valid)) ++valid;
-  const auto cover = loadAt<Value>(values, valid);
-  forEachClearBit(staged.validity.data(), 0, staged.rows, [&](size_t row) {
-    std::memcpy(static_cast<char*>(values) + row * sizeof(Value), &cover, sizeof(Value));
-  });
-}
-
-template <typename Integer>
-Range rangeOf(const void* values, size_t count) {
-  auto min = loadAt<Integer>(values);
-  Integer max = min;
-  for (size_t i = 0; i < count; ++i) {
-    const auto value = loadAt<Integer>(values, i);
-    min = value < min ? value : min;
-    max = value > max ? value : max;
-  }
-  return {min, max};
+  if (staged.nulls > 0) kiln::coverNulls<Value>(staged.validity.data(), 0, staged.rows, values);
 }
 
 void checkRange(const Range& range, const Type& type) {
@@ -62,7 +44,7 @@ void encodeIntegers(const Type& type, StagedRows& staged, SegmentArena& arena, S
     for (size_t i = 0; i < staged.rows; ++i) words[i] = static_cast<uint64_t>(staged.wide[i]);
   } else {
     coverNulls<int64_t>(staged, words.data());
-    range = vectorized([&] { return rangeOf<int64_t>(words.data(), words.size()); });
+    range = rangeOf<int64_t>(words.data(), words.size());
   }
   checkRange(range, type);
 
@@ -132,6 +114,14 @@ void checkUtf8(std::string_view text) {
   }
 }
 
+uint64_t longest(std::span<const uint64_t> offsets) {
+  return vectorized([offsets] {
+    uint64_t most = 0;
+    for (size_t i = 1; i < offsets.size(); ++i) most = std::max(most, offsets[i] - offsets[i - 1]);
+    return most;
+  });
+}
+
 void encodeFlat(std::span<const uint64_t> offsets, const char* bytes, SegmentArena& arena,
                 Segment& segment) {
   const int width = widthFor(offsets.back());
@@ -143,13 +133,7 @@ void encodeFlat(std::span<const uint64_t> offsets, const char* bytes, SegmentAre
 
   ColumnStatistics& statistics = segment.statistics;
   statistics.totalBytes = offsets.back();
-  statistics.maxBytes = vectorized([offsets] {
-    uint64_t longest = 0;
-    for (size_t i = 1; i < offsets.size(); ++i) {
-      longest = std::max(longest, offsets[i] - offsets[i - 1]);
-    }
-    return longest;
-  });
+  statistics.maxBytes = longest(offsets);
   statistics.ascii = isAscii({bytes, offsets.back()});
   if (statistics.ascii) return;
   for (size_t row = 0; row < segment.rows; ++row) checkUtf8(segment.stringAt(row));
@@ -165,7 +149,7 @@ class LocalDictionary {
     for (size_t first = 0; first < staged.rows; first += kBlockRows) {
       const size_t end = std::min(staged.rows, first + kBlockRows);
       if (slots_.size() == kFewSlots && entries_.size() > kFewEntries) grow();
-      vectorized([&] { addRows(staged, first, end); });
+      addRows(staged, first, end);
       if (entries_.size() > staged.rows / 4 || entries_.size() > end - end / 32) return false;
     }
     return true;
@@ -200,17 +184,46 @@ class LocalDictionary {
   static constexpr size_t kFewSlots = 4 * kBlockRows;
   static constexpr size_t kManySlots = kSegmentRows;
 
+  /// A string of under eight bytes and its length, as one word, with its code.
+  struct Recent {
+    uint64_t word = UINT64_MAX;
+    uint16_t code = 0;
+  };
+  static constexpr int kRecentBits = 10;
+
   void addRows(const StagedRows& staged, size_t first, size_t end) {
     const uint64_t* offsets = staged.words.data();
     const char* bytes = staged.bytes.data();
-    const bool hasNulls = staged.nulls > 0;
-    for (size_t row = first; row < end; ++row) {
-      if (hasNulls && !testBit(staged.validity.data(), row)) continue;
-      const StringKey key({bytes + offsets[row], offsets[row + 1] - offsets[row]});
-      uint16_t& slot = find(key);
-      if (slot == 0) slot = add(key.text());
-      codes_[row] = slot - 1;
+    const uint64_t* validity = staged.nulls > 0 ? staged.validity.data() : nullptr;
+    const auto encode = [=, codes = codes_.data()](const auto& codeOf) {
+      vectorized([=] {
+        for (size_t row = first; row < end; ++row) {
+          if (validity != nullptr && !testBit(validity, row)) continue;
+          codes[row] = codeOf({bytes + offsets[row], offsets[row + 1] - offsets[row]});
+        }
+      });
+    };
+    if (entries_.size() <= kFewEntries && longest({offsets + first, end - first + 1}) < 8) {
+      encode([this](std::string_view text) { return codeOfShort(text); });
+    } else {
+      encode([this](std::string_view text) { return codeOf(text); });
     }
+  }
+
+  [[gnu::always_inline]] uint16_t codeOfShort(std::string_view text) {
+    const uint64_t mask = (uint64_t{1} << (8 * text.size())) - 1;
+    const uint64_t word = (loadAt<uint64_t>(text.data()) & mask) << 8 | text.size();
+    Recent& recent = recent_[word * kGoldenRatio >> (64 - kRecentBits)];
+    if (recent.word != word) [[unlikely]]
+      recent = {word, codeOf(text)};
+    return recent.code;
+  }
+
+  [[gnu::always_inline]] uint16_t codeOf(std::string_view text) {
+    uint16_t& slot = find(StringKey(text));
+    if (slot == 0) [[unlikely]]
+      slot = add(text);
+    return slot - 1;
   }
 
   [[gnu::always_inline]] uint16_t& find(const StringKey& key) {
@@ -233,6 +246,7 @@ class LocalDictionary {
   std::vector<StringKey> entries_;
   std::vector<uint16_t> slots_;  ///< A code plus one, or 0.
   std::vector<uint16_t> codes_;
+  std::array<Recent, size_t{1} << kRecentBits> recent_;
 };
 
 void encodeStrings(const StagedRows& staged, SegmentArena& arena, Segment& segment) {
