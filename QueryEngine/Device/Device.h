@@ -103,7 +103,7 @@ class ComputeDevice : public std::enable_shared_from_this<ComputeDevice> {
   /// @throws OutOfMemoryError
   virtual DeviceMemory makeResident(const DeviceMemory& host, const StopToken& stop) = 0;
 
-  /// Loads a generated kernel on a GPU. Threads that call this at once assemble in parallel.
+  /// Loads a generated kernel on a GPU, from PTX or its cubin. Threads assemble in parallel.
   virtual std::shared_ptr<PipelineKernel> loadPtx(const std::string& ptx, const std::string& entry,
                                                   unsigned blockSize) = 0;
   /// Wraps a generated CPU kernel; `owner` keeps its code alive.

@@ -1,8 +1,8 @@
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <string_view>
 
+#include "QueryEngine/Device/CudaQueue.h"
 #include "QueryEngine/Device/Sort/Kernels.h"
 #include "QueryEngine/Device/Sort/Sorters.h"
 
@@ -23,6 +23,11 @@ constexpr uint32_t kMinPacedRows = 1 << 24;
 constexpr uint32_t kMaxItemsForOneBlock = 32768;
 constexpr uint32_t kMinSelectShare = 8 * kMaxSelected;
 
+/// An older driver may not read the toolkit's machine code.
+constexpr int kFatbinDriverVersion = 13000;
+
+using Kernel = const device::DeviceKernel&;
+
 struct ItemMemory {
   DeviceMemory words;
   DeviceMemory rows;
@@ -40,30 +45,30 @@ class GpuSorter {
               .limit = job.limit} {}
 
   DeviceMemory select() {
-    const auto kernel = load("kilnSelectFirst", kSelectThreads);
+    Kernel kernel = load("kilnSelectFirst", kSelectThreads);
     ItemMemory from;
     while (step_.count > kMaxItemsForOneBlock) {
-      const unsigned blocks = blocksFor(*kernel, step_.count / kMinSelectShare);
+      const unsigned blocks = blocksFor(kernel, step_.count / kMinSelectShare);
       ItemMemory to = allocateItems(size_t{blocks} * job_.limit);
-      launch(*kernel, blocks, from, to);
+      launch(kernel, blocks, from, to);
       from = std::move(to);
       step_.count = blocks * job_.limit;
     }
     const ItemMemory result = allocateResult();
-    launch(*kernel, 1, from, result);
+    launch(kernel, 1, from, result);
     return result.rows;
   }
 
   DeviceMemory mergeSort() {
     const ItemMemory result = allocateResult();
     ItemMemory runs = job_.rows <= kSortTile ? result : allocateItems(job_.rows);
-    launch(*load("kilnSortTiles", kSortThreads), divideRoundingUp(job_.rows, kSortTile), {}, runs);
+    launch(load("kilnSortTiles", kSortThreads), divideRoundingUp(job_.rows, kSortTile), {}, runs);
 
     ItemMemory merged = job_.rows <= 2 * kSortTile ? result : allocateItems(job_.rows);
     for (step_.runLength = kSortTile; step_.runLength < job_.rows; step_.runLength *= 2) {
       pace();
       const bool isLast = 2 * step_.runLength >= job_.rows;
-      launch(*load("kilnMergeRuns", kMergeThreads), divideRoundingUp(job_.rows, kMergeTile), runs,
+      launch(load("kilnMergeRuns", kMergeThreads), divideRoundingUp(job_.rows, kMergeTile), runs,
              isLast ? result : merged);
       std::swap(runs, merged);
     }
@@ -93,7 +98,7 @@ class GpuSorter {
     job_.queue.fill(memory.address(), 0, sizeof(differing));
     step_.differing = elementsOf<uint64_t>(memory);
     step_.bit = lowestBit;
-    launch(*load("kilnLoadWords", kRadixThreads), divideRoundingUp(job_.rows, kRadixThreads),
+    launch(load("kilnLoadWords", kRadixThreads), divideRoundingUp(job_.rows, kRadixThreads),
            lowestBit == 0 ? ItemMemory{} : items, items);
     job_.queue.download(&differing, memory.address(), sizeof(differing));
     return differing;
@@ -101,33 +106,35 @@ class GpuSorter {
 
   void sortByDigit(int bit, const ItemMemory& from, const ItemMemory& to) {
     pace();
-    const auto count = load("kilnCountDigits", kRadixThreads);
-    const auto scatter = load("kilnScatterDigits", kRadixThreads);
+    Kernel count = load("kilnCountDigits", kRadixThreads);
+    Kernel scatter = load("kilnScatterDigits", kRadixThreads);
     step_.bit = bit;
-    step_.shares = blocksFor(*count, blocksFor(*scatter, divideRoundingUp(job_.rows, kRadixTile)));
+    step_.shares = blocksFor(count, blocksFor(scatter, divideRoundingUp(job_.rows, kRadixTile)));
     const DeviceMemory counts =
         job_.queue.allocate(sizeof(uint32_t) * kDigits * (step_.shares + 1));
     step_.counts = elementsOf<uint32_t>(counts);
-    launch(*count, step_.shares, from, to);
-    launch(*load("kilnScanCounts", kRadixThreads), kDigits, from, to);
-    launch(*scatter, step_.shares, from, to);
+    launch(count, step_.shares, from, to);
+    launch(load("kilnScanCounts", kRadixThreads), kDigits, from, to);
+    launch(scatter, step_.shares, from, to);
   }
 
-  std::shared_ptr<PipelineKernel> load(const char* name, unsigned blockSize) const {
-    return job_.device.loadPtx(std::string(sortKernelsPtx()), name, blockSize);
+  Kernel load(const char* name, unsigned blockSize) const {
+    static const std::string_view image =
+        device::driverVersion() >= kFatbinDriverVersion ? sortKernelsFatbin() : sortKernelsPtx();
+    return builtInKernel(job_.device, image, name, {.blockSize = blockSize, .parameterCount = 1});
   }
 
-  static unsigned blocksFor(const PipelineKernel& kernel, uint64_t wanted) {
-    return static_cast<unsigned>(std::min<uint64_t>(wanted, kernel.resources().maxGroups));
+  static unsigned blocksFor(Kernel kernel, uint64_t wanted) {
+    if (wanted == 1) return 1;
+    return static_cast<unsigned>(std::min<uint64_t>(wanted, kernel.occupancy().residentBlocks));
   }
 
-  void launch(const PipelineKernel& kernel, uint64_t blocks, const ItemMemory& from,
-              const ItemMemory& to) {
+  void launch(Kernel kernel, uint64_t blocks, const ItemMemory& from, const ItemMemory& to) {
     job_.stop.check();
     step_.from = from.array();
     step_.to = to.array();
-    job_.queue.launch(kernel, blocksFor(kernel, blocks),
-                      std::bit_cast<std::array<uint64_t, sizeof(Step) / sizeof(uint64_t)>>(step_));
+    kernel.launch({.grid = {blocksFor(kernel, blocks)}, .stream = &streamOf(job_.queue)},
+                  {device::Argument::borrow(&step_, sizeof(step_))});
   }
 
   void pace() const {
