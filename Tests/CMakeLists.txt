@@ -1,8 +1,14 @@
 find_package(GTest CONFIG REQUIRED)
 find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
 
+add_library(kiln_no_kernel_cache OBJECT NoKernelCache.cpp)
+link_libraries(kiln_no_kernel_cache)
+
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
 foreach(suite ${suites})
   cmake_path(GET suite PARENT_PATH folder)
   add_subdirectory(${folder})
+  # For the tests that are scripts.
+  get_property(tests DIRECTORY ${folder} PROPERTY TESTS)
+  set_property(TEST ${tests} DIRECTORY ${folder} APPEND PROPERTY ENVIRONMENT KILN_CACHE_DIR=off)
 endforeach()

@@ -1,10 +1,14 @@
 #include "QueryEngine/Target/Backend.h"
 
 #include <atomic>
+#include <fstream>
 
+#include "QueryEngine/Device/CudaQueue.h"
 #include "QueryEngine/Target/Backend/Compiler.h"
+#include "QueryEngine/Target/Backend/DiskCache.h"
 #include "QueryEngine/Target/Backend/HostCode.h"
 #include "QueryEngine/Target/Backend/LoadedKernels.h"
+#include "Shared/Log.h"
 #include "Shared/Text.h"
 #include "kiln/Error.h"
 
@@ -13,6 +17,17 @@ namespace {
 
 constexpr size_t kLoadedKernels = 2048;
 constexpr int kMaxComputeCapability = 999;
+
+/// Releases that serve one CUDA version still differ in their assemblers, and only the kernel
+/// module tells which this is.
+const std::string& driverRelease() {
+  static const std::string release = [] {
+    std::string line;
+    std::getline(std::ifstream("/proc/driver/nvidia/version"), line);
+    return concat(device::driverVersion(), " ", line);
+  }();
+  return release;
+}
 
 class LlvmBackend final : public Backend {
  public:
@@ -30,26 +45,57 @@ class LlvmBackend final : public Backend {
 
   std::shared_ptr<PipelineKernel> compile(IrModule ir) override {
     if (!device_) throw DeviceError(concat("There is no ", architecture_.processor, " to run on."));
-    return loaded_.getOrLoad(fingerprint(ir), [&] { return build(std::move(ir)); });
+    const std::string key = fingerprint(ir);
+    return loaded_.getOrLoad(key, [&] { return loadOrBuild(std::move(ir), key); });
   }
 
-  CacheCounts cacheCounts() const override { return {loaded_.hits(), compiles_}; }
+  CacheCounts cacheCounts() const override { return {loaded_.hits(), compiles_, diskHits_}; }
 
  private:
-  std::shared_ptr<PipelineKernel> build(IrModule ir) {
+  bool isGpu() const { return architecture_.kind == TargetKind::Cuda; }
+
+  std::shared_ptr<PipelineKernel> loadOrBuild(IrModule ir, const std::string& irKey) {
     const std::string entry = ir.entry;
     const unsigned blockSize = ir.blockSize;
-    const std::string code = compileIr(std::move(ir), architecture_, Output::Loadable);
+    const std::string key = concat(irKey, " ", machineKey());
+    if (const auto cached = dumpFolder().empty() ? disk_.find(key) : std::nullopt) {
+      try {
+        auto kernel = load(*cached, entry, blockSize);
+        ++diskHits_;
+        return kernel;
+      } catch (const Error& error) {
+        logWarning(concat("Compiling a cached kernel again: ", error.what()));
+      }
+    }
+
+    std::string code = compileIr(std::move(ir), architecture_, Output::Loadable);
+    if (isGpu()) code = device::Module::assemble(deviceOf(*device_), code);
     ++compiles_;
-    if (architecture_.kind == TargetKind::Cuda) return device_->loadPtx(code, entry, blockSize);
+    auto kernel = load(code, entry, blockSize);
+    disk_.store(key, code);
+    return kernel;
+  }
+
+  /// What the machine code depends on besides the IR. A GPU's is made by its driver, for the real
+  /// architecture, which may be newer than the PTX's.
+  std::string machineKey() const {
+    return concat(architecture_.triple, " ", architecture_.processor, " ", architecture_.features,
+                  " ", device_->computeCapability(), " ", isGpu() ? driverRelease() : "");
+  }
+
+  std::shared_ptr<PipelineKernel> load(const std::string& code, const std::string& entry,
+                                       unsigned blockSize) {
+    if (isGpu()) return device_->loadPtx(code, entry, blockSize);
     HostCode host = loadObjectFile(code, entry);
     return device_->loadHostCode(host.entry, entry, std::move(host.owner));
   }
 
   const Architecture architecture_;
   const std::shared_ptr<ComputeDevice> device_;
+  const DiskCache disk_;
   LoadedKernels loaded_{kLoadedKernels};
   std::atomic<uint64_t> compiles_{0};
+  std::atomic<uint64_t> diskHits_{0};
 };
 
 }  // namespace

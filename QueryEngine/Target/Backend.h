@@ -21,13 +21,15 @@ class Backend {
   virtual std::string optimizedIr(IrModule ir) const = 0;
   /// PTX, or the host's assembly.
   virtual std::string assembly(IrModule ir) const = 0;
-  /// Compiles and loads the kernel, unless the same IR was compiled before.
+  /// Compiles and loads the kernel, unless the same IR was compiled before: by this backend, or
+  /// by any process that shares its disk cache (see kiln/KernelCache.h).
   /// @throws UnsupportedError  The IR has an operation that this architecture cannot do exactly.
   virtual std::shared_ptr<PipelineKernel> compile(IrModule ir) = 0;
 
   struct CacheCounts {
-    uint64_t hits = 0;
+    uint64_t hits = 0;  ///< Kernels that were already loaded.
     uint64_t compiles = 0;
+    uint64_t diskHits = 0;
   };
   virtual CacheCounts cacheCounts() const = 0;
 };

@@ -90,8 +90,8 @@ std::string print(const llvm::Module& module) {
 class Dump {
  public:
   Dump(const IrModule& ir, const Architecture& architecture) {
-    const char* folder = std::getenv("KILN_DUMP_DIR");
-    if (folder == nullptr || *folder == '\0') return;
+    const std::string folder = dumpFolder();
+    if (folder.empty()) return;
     std::ignore = llvm::sys::fs::create_directories(folder);  // `write` reports a failure.
     stem_ = concat(folder, "/", ir.entry, "-", fingerprint(ir).substr(0, 8), "-",
                    architecture.processor);
@@ -221,6 +221,11 @@ std::string compileIr(IrModule ir, const Architecture& architecture, Output outp
     std::ignore = ir.context.release();
     throw;
   }
+}
+
+std::string dumpFolder() {
+  const char* folder = secure_getenv("KILN_DUMP_DIR");
+  return folder == nullptr ? "" : folder;
 }
 
 std::string fingerprint(const IrModule& ir) {

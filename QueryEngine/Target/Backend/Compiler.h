@@ -37,6 +37,9 @@ enum class Output : uint8_t {
 /// @throws Error  The IR is malformed.
 std::string compileIr(IrModule ir, const Architecture& architecture, Output output);
 
+/// KILN_DUMP_DIR; empty if that is not set.
+std::string dumpFolder();
+
 /// 64 hexadecimal digits that identify everything that code generation reads from `ir`.
 std::string fingerprint(const IrModule& ir);
 /// The same for any bytes.
