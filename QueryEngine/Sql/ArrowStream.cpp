@@ -62,6 +62,13 @@ Owned<ArrowSchema> numberColumns(const std::shared_ptr<const ArrowRows>& rows) {
   return Owned<ArrowSchema>(&schema);
 }
 
+/// DuckDB's ingestion ties a batch's life to its first column alone. If that one is converted and
+/// not borrowed, it releases the batch and then reads the others, so the stream must keep it.
+Owned<ArrowArray> lend(ArrowArray batch) {
+  batch.release = [](ArrowArray* self) { self->release = nullptr; };
+  return Owned<ArrowArray>(&batch);
+}
+
 std::string_view metadataValue(const char* metadata, std::string_view key) {
   if (metadata == nullptr) return "";
   const auto readLength = [&metadata] {
@@ -158,7 +165,7 @@ Owned<ArrowArrayStream> streamWithNumberedColumns(ArrowRows rows, const StopToke
   return makeStream([shared] { return numberColumns(shared); },
                     [shared, &stop, position = size_t{0}]() mutable {
                       const bool done = position == shared->batches.size() || stop.requested();
-                      return done ? Owned<ArrowArray>() : std::move(shared->batches[position++]);
+                      return done ? Owned<ArrowArray>() : lend(*shared->batches[position++]);
                     });
 }
 
