@@ -31,7 +31,8 @@ std::string decimalText(Int128 value, const Type& type) {
   return value < 0 ? '-' + text : text;
 }
 
-/// The fewest digits that read back as `value`, with an exponent outside [1e-4, 1e16).
+/// The fewest digits that read back as `value`, with an exponent outside [1e-4, 1e16). For about
+/// one FLOAT in a hundred, DuckDB prints more digits of the same value.
 template <typename Real>
 std::string floatingText(Real value) {
   std::array<char, 40> buffer{};

@@ -155,6 +155,7 @@ bool copyIntegers(const void* __restrict from, uint64_t first, size_t count,
       to[i] = loadAt<uint64_t>(from, 2 * (first + i));
       lost |= loadAt<uint64_t>(from, 2 * (first + i) + 1) + (to[i] >> 63);
     } else {
+      // NOLINTNEXTLINE(bugprone-signed-char-misuse): an int8_t is a number, and keeps its sign.
       to[i] = static_cast<uint64_t>(loadAt<Integer>(from, first + i));
       if constexpr (std::is_same_v<Integer, uint64_t>) lost |= to[i] >> 63;
     }
