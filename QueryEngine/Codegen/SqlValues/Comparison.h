@@ -13,6 +13,14 @@ std::optional<int64_t> packShortString(std::string_view text);
 /// The same for a plain string that is not NULL; -1 for a longer one.
 Bounded packShortString(const SqlValue& value);
 
+struct Lookup {
+  Value code;  ///< One of the dictionary's, even if the string is not found.
+  Bool found;
+};
+
+/// Searches a dictionary for a plain string that is not NULL.
+Lookup lookUp(ValueContext& context, const ColumnPtr& dictionary, const SqlValue& value);
+
 /// Whether the first argument of `call` is not NULL and equals one of `literals`, which have its
 /// type and are not NULL. The size of the code does not grow with their number.
 Bool isAmong(const FunctionCall& call, std::vector<Scalar> literals);

@@ -131,11 +131,7 @@ Bool isAmongLongStrings(ValueContext& context, const SqlValue& value,
   std::vector<std::string> texts;
   texts.reserve(literals.size());
   for (Scalar& literal : literals) texts.push_back(std::move(std::get<std::string>(literal)));
-  const ColumnPtr sorted = makeDictionary(std::move(texts));
-  const Value position = lastNotAfter(context, sorted->rows(), [&](const Value& i) {
-    return lessValues(context, value, context.load(sorted, i));
-  });
-  return equalValues(context, value, context.load(sorted, position));
+  return lookUp(context, makeDictionary(std::move(texts)), value).found;
 }
 
 Bool isAmongStrings(ValueContext& context, const SqlValue& value, std::vector<Scalar> literals) {
@@ -153,6 +149,13 @@ Bool isAmongStrings(ValueContext& context, const SqlValue& value, std::vector<Sc
 }
 
 }  // namespace
+
+Lookup lookUp(ValueContext& context, const ColumnPtr& dictionary, const SqlValue& value) {
+  const Value code = lastNotAfter(context, dictionary->rows(), [&](const Value& i) {
+    return lessValues(context, value, context.load(dictionary, i));
+  });
+  return {code, equalValues(context, value, context.load(dictionary, code))};
+}
 
 Bool isAmong(const FunctionCall& call, std::vector<Scalar> literals) {
   const SqlValue& value = call[0];

@@ -126,6 +126,8 @@ std::span<const FunctionFamily> functionFamilies() {
       FunctionFamily{"Patterns", patternFunctions()},
       FunctionFamily{"Casts between numbers", numericCasts()},
       FunctionFamily{"Casts between dates and times", temporalCasts()},
+      FunctionFamily{"From text", castsFromText()},
+      FunctionFamily{"To text", conversionsToText()},
   };
   return kFamilies;
 }

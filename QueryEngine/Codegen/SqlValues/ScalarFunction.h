@@ -105,5 +105,7 @@ std::span<const ScalarFunction> dateArithmeticFunctions();
 std::span<const ScalarFunction> temporalCasts();
 std::span<const ScalarFunction> stringFunctions();
 std::span<const ScalarFunction> patternFunctions();
+std::span<const ScalarFunction> castsFromText();
+std::span<const ScalarFunction> conversionsToText();
 
 }  // namespace kiln

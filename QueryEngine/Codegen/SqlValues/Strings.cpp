@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "QueryEngine/Codegen/SqlValues/Merge.h"
+#include "Shared/Text.h"
 
 namespace kiln {
 namespace {
@@ -166,6 +167,20 @@ SqlValue repeat(const FunctionCall& call) {
   return result;
 }
 
+/// Cuts the text to a number of characters, or fills it up to that.
+SqlValue pad(const FunctionCall& call) {
+  const Bounded zero(call.emitter(), 0);
+  const Bounded wanted = maximum(call.integer(1), 0);
+  const SqlValue kept = atMost(sliceCharacters(call[0], zero, wanted), wanted);
+  const Bounded missing = (wanted - characterCount(kept)).within({0, INT32_MAX});
+  call.raiseIf((missing > 0) & (call[2].length == 0),
+               concat("Insufficient padding in ", call.name));
+  const SqlValue plenty = call.invoke("repeat", call.type, {call[2], missing.typed(TypeId::Int64)});
+  const SqlValue filling = atMost(sliceCharacters(plenty, zero, missing), missing);
+  return call.name == "lpad" ? concatenate(call, {filling, kept})
+                             : concatenate(call, {kept, filling});
+}
+
 constexpr ScalarFunction kFunctions[] = {
     {"length len char_length character_length", "VARCHAR -> BIGINT", Needs::Values, length},
     {"strlen", "VARCHAR -> BIGINT", Needs::AnyBits, lengthInBytes},
@@ -182,6 +197,7 @@ constexpr ScalarFunction kFunctions[] = {
     {"concat", "VARCHAR... -> VARCHAR", Needs::RawArguments, concatenateSkippingNulls},
     {"concat_ws", "VARCHAR, VARCHAR... -> VARCHAR", Needs::RawArguments, concatenateWithSeparator},
     {"repeat", "VARCHAR, BIGINT -> VARCHAR", Needs::Values, repeat},
+    {"lpad rpad", "VARCHAR, INTEGER, VARCHAR -> VARCHAR", Needs::Values, pad},
 };
 
 }  // namespace

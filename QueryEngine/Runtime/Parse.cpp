@@ -1,0 +1,263 @@
+#include "Parse.h"
+
+#include "Bytes.h"
+
+using namespace kiln::runtime;
+
+namespace {
+
+using UInt128 = unsigned __int128;
+
+bool isSpace(Byte byte) { return byte == ' ' || (byte >= '\t' && byte <= '\r'); }
+
+class Scanner {
+ public:
+  Scanner(const Byte* text, int32_t size) : next_(text), end_(text + size) {}
+
+  void trimSpaces() {
+    while (!atEnd() && isSpace(*next_)) ++next_;
+    while (!atEnd() && isSpace(end_[-1])) --end_;
+  }
+
+  bool atEnd() const { return next_ == end_; }
+  bool sees(Byte byte) const { return !atEnd() && *next_ == byte; }
+  bool seesDigit() const { return !atEnd() && *next_ >= '0' && *next_ <= '9'; }
+  bool seesLetter(Byte lowerCase) const { return !atEnd() && (*next_ | 0x20) == lowerCase; }
+
+  bool take(Byte byte) {
+    if (!sees(byte)) return false;
+    ++next_;
+    return true;
+  }
+
+  uint32_t takeDigit() { return *next_++ - '0'; }
+
+  /// Whether the sign, if there is one, is a minus.
+  bool takeSign() { return !take('+') && take('-'); }
+
+  /// Takes the letters of `lowerCase` in either case, if they are all there.
+  template <int kSize>
+  bool takeWord(const char (&lowerCase)[kSize]) {
+    if (end_ - next_ < kSize - 1) return false;
+#pragma unroll
+    for (int i = 0; i < kSize - 1; ++i) {
+      if ((next_[i] | 0x20) != lowerCase[i]) return false;
+    }
+    next_ += kSize - 1;
+    return true;
+  }
+
+  /// -1 if there are fewer than `fewest` digits.
+  int32_t takeNumber(int32_t fewest, int32_t most) {
+    int32_t value = 0;
+    int32_t count = 0;
+    for (; count < most && seesDigit(); ++count)
+      value = value * 10 + static_cast<int32_t>(takeDigit());
+    return count < fewest ? -1 : value;
+  }
+
+ private:
+  const Byte* next_;
+  const Byte* end_;
+};
+
+/// Digits, as an integer of up to 2^127.
+class Magnitude {
+ public:
+  void append(uint32_t digit) {
+    overflowed_ = overflowed_ || value_ > kLimit / 10;
+    value_ = value_ * 10 + digit;
+  }
+  void increment() { ++value_; }
+
+  UInt128 value() const { return value_; }
+  bool fits(bool negative) const {
+    return !overflowed_ && value_ <= (negative ? kLimit : kLimit - 1);
+  }
+
+ private:
+  static constexpr UInt128 kLimit = UInt128{1} << 127;
+  UInt128 value_ = 0;
+  bool overflowed_ = false;
+};
+
+/// `digits` times 10^`exponent`.
+struct Scientific {
+  uint64_t digits = 0;
+  int32_t exponent = 0;
+};
+
+int32_t scanScientific(Scanner& scan, Scientific& number) {
+  bool anyDigit = false;
+  bool isExact = true;
+  const auto takeDigits = [&](int32_t step) {
+    for (; scan.seesDigit(); anyDigit = true) {
+      const uint32_t digit = scan.takeDigit();
+      const bool hasRoom = number.digits < 1'000'000'000'000'000'000;
+      isExact = isExact && (hasRoom || digit == 0);
+      if (hasRoom) number.digits = number.digits * 10 + digit;
+      number.exponent += hasRoom ? step : step + 1;
+    }
+  };
+  takeDigits(0);
+  if (scan.take('.')) takeDigits(-1);
+  if (!anyDigit) return kMalformed;
+  if (scan.takeWord("e")) {
+    const bool negative = scan.takeSign();
+    const int32_t exponent = scan.takeNumber(1, 4);
+    if (exponent < 0) return kMalformed;
+    number.exponent += negative ? -exponent : exponent;
+  }
+  if (scan.sees('_') || scan.seesDigit()) return kUnusual;
+  if (!scan.atEnd()) return kMalformed;
+  return isExact && number.exponent >= -27 && number.exponent <= 27 ? kParsed : kUnusual;
+}
+
+double powerOfTwo(int32_t exponent) {
+  return __builtin_bit_cast(double, static_cast<uint64_t>(1023 + exponent) << 52);
+}
+
+/// 10^e is 5^e * 2^e, and 5^27 fits 63 bits, so 128-bit integers round this correctly.
+template <typename Float>
+double nearestFloat(const Scientific& number) {
+  if (number.digits == 0) return 0;
+  uint64_t fives = 1;
+  for (int32_t i = number.exponent < 0 ? -number.exponent : number.exponent; i > 0; --i) fives *= 5;
+  if (number.exponent >= 0) {
+    return static_cast<Float>(UInt128{number.digits} * fives) * powerOfTwo(number.exponent);
+  }
+  const int32_t shift = 63 + __builtin_clzll(number.digits);
+  const UInt128 dividend = UInt128{number.digits} << shift;
+  const UInt128 quotient = dividend / fives;
+  const UInt128 sticky = quotient * fives != dividend ? 1 : 0;
+  return static_cast<Float>(quotient | sticky) * powerOfTwo(number.exponent - shift);
+}
+
+/// HH:MM[:SS[.fraction]], of which digits after the sixth are dropped. Only seconds may have
+/// something after them.
+bool scanClock(Scanner& scan, int64_t& micros) {
+  const int32_t hour = scan.takeNumber(1, 2);
+  const int32_t minute = scan.take(':') ? scan.takeNumber(2, 2) : -1;
+  const bool hasSeconds = scan.take(':');
+  const int32_t second = hasSeconds ? scan.takeNumber(2, 2) : 0;
+  if (hour < 0 || hour > 23 || minute < 0 || minute > 59 || second < 0 || second > 59) return false;
+  micros = int64_t{(hour * 60 + minute) * 60 + second} * 1'000'000;
+  if (!hasSeconds) return scan.atEnd();
+  if (scan.take('.')) {
+    if (!scan.seesDigit()) return false;
+    for (int64_t unit = 100'000; scan.seesDigit(); unit /= 10) micros += scan.takeDigit() * unit;
+  }
+  return true;
+}
+
+/// Nothing, Z, or a signed HH[:MM].
+bool scanOffset(Scanner& scan, int32_t& minutes) {
+  if (scan.atEnd() || scan.take('Z')) return true;
+  if (!scan.sees('+') && !scan.sees('-')) return false;
+  const bool negative = scan.takeSign();
+  const int32_t hour = scan.takeNumber(2, 2);
+  const int32_t minute = scan.take(':') ? scan.takeNumber(2, 2) : 0;
+  minutes = (hour * 60 + minute) * (negative ? -1 : 1);
+  return hour >= 0 && hour < 16 && minute >= 0 && minute < 60;
+}
+
+/// Whether DuckDB could take the rest for a date, in any of its spellings.
+bool mayBeDate(Scanner scan) {
+  scan.take('-');
+  if (!scan.seesDigit()) return scan.takeWord("inf") || scan.takeWord("epoch");
+  while (scan.seesDigit()) scan.takeDigit();
+  return scan.sees('-') || scan.sees('/') || scan.sees('\\') || scan.sees(' ');
+}
+
+}  // namespace
+
+extern "C" {
+
+/// A number without an exponent, times 10^`scale`; halves round away from zero.
+[[gnu::noinline]] int32_t kiln_parse_decimal(const Byte* text, int32_t size, int32_t scale,
+                                             int32_t isUnsigned, UInt128* result) {
+  Scanner scan(text, size);
+  scan.trimSpaces();
+  const Scanner start = scan;
+  const bool negative = scan.takeSign();
+  bool anyDigit = scan.seesDigit();
+  Magnitude magnitude;
+  while (scan.seesDigit()) magnitude.append(scan.takeDigit());
+  const bool hasPoint = scan.take('.');
+  anyDigit = anyDigit || (hasPoint && scan.seesDigit());
+  for (int32_t i = 0; i < scale; ++i) magnitude.append(scan.seesDigit() ? scan.takeDigit() : 0);
+  if (scan.seesDigit() && scan.takeDigit() >= 5) magnitude.increment();
+  while (scan.seesDigit()) scan.takeDigit();
+
+  if (!anyDigit)
+    return scan.atEnd() && !start.atEnd() && isSpace(text[size - 1]) ? kUnusual : kMalformed;
+  if (scan.sees('_') || scan.seesLetter('e') || scan.seesLetter('x') || scan.seesLetter('b'))
+    return kUnusual;
+  if (!scan.atEnd() || !magnitude.fits(negative)) return kMalformed;
+  if (negative && isUnsigned != 0 && magnitude.value() == 0) return kUnusual;
+  *result = negative ? -magnitude.value() : magnitude.value();
+  return kParsed;
+}
+
+/// With `isSingle`, the result is rounded to 24 bits, once.
+[[gnu::noinline]] int32_t kiln_parse_float(const Byte* text, int32_t size, int32_t isSingle,
+                                           double* result) {
+  Scanner scan(text, size);
+  scan.trimSpaces();
+  const bool negative = scan.takeSign();
+  if (scan.sees('-')) return kUnusual;
+  double value = __builtin_inf();
+  if (scan.takeWord("nan")) {
+    if (!scan.atEnd()) return scan.sees('(') ? kUnusual : kMalformed;
+    value = __builtin_nan("");
+  } else if (scan.takeWord("inf")) {
+    scan.takeWord("inity");
+    if (!scan.atEnd()) return kMalformed;
+  } else {
+    Scientific number;
+    if (const int32_t status = scanScientific(scan, number); status != kParsed) return status;
+    value = isSingle != 0 ? nearestFloat<float>(number) : nearestFloat<double>(number);
+    if (isSingle != 0 && value > __FLT_MAX__) return kUnusual;
+  }
+  *result = negative ? -value : value;
+  return kParsed;
+}
+
+/// 0 or 1; -1 if the text is neither.
+int32_t kiln_parse_boolean(const Byte* text, int32_t size) {
+  Scanner scan(text, size);
+  if (scan.takeWord("true") || scan.takeWord("yes") || scan.takeWord("t") || scan.takeWord("y") ||
+      scan.take('1')) {
+    return scan.atEnd() ? 1 : -1;
+  }
+  const bool isFalse = scan.takeWord("false") || scan.takeWord("no") || scan.takeWord("f") ||
+                       scan.takeWord("n") || scan.take('0');
+  return isFalse && scan.atEnd() ? 0 : -1;
+}
+
+/// ISO 8601, with a blank or a T before the time, which is optional.
+[[gnu::noinline]] int32_t kiln_parse_moment(const Byte* text, int32_t size, ParsedMoment* result) {
+  Scanner scan(text, size);
+  scan.trimSpaces();
+  if (!mayBeDate(scan)) return kMalformed;
+  const int32_t year = scan.takeNumber(4, 4);
+  const Byte separator = scan.sees('/') ? '/' : '-';
+  const int32_t month = scan.take(separator) ? scan.takeNumber(1, 2) : -1;
+  const int32_t day = scan.take(separator) ? scan.takeNumber(1, 2) : -1;
+  if (year < 1 || month < 0 || day < 0) return kUnusual;
+  if (month < 1 || month > 12 || day < 1 || day > 31) return kMalformed;
+  *result = {.year = year, .month = month, .day = day, .offsetMinutes = 0, .micros = 0};
+  if (scan.atEnd()) return isSpace(text[size - 1]) ? kUnusual : kParsed;
+  const bool isPlain = (scan.take(' ') || scan.take('T')) && scanClock(scan, result->micros) &&
+                       scanOffset(scan, result->offsetMinutes) && scan.atEnd();
+  return isPlain && !isSpace(text[size - 1]) ? kParsed : kUnusual;
+}
+
+[[gnu::noinline]] int32_t kiln_parse_time(const Byte* text, int32_t size, int64_t* micros) {
+  Scanner scan(text, size);
+  scan.trimSpaces();
+  if (!scan.seesDigit() && !mayBeDate(scan)) return kMalformed;
+  return scanClock(scan, *micros) && scan.atEnd() && !isSpace(text[size - 1]) ? kParsed : kUnusual;
+}
+
+}  // extern "C"

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <stdint.h>
+
+namespace kiln::runtime {
+
+// What a parser of text returns.
+inline constexpr int32_t kParsed = 0;
+/// DuckDB rejects the text too.
+inline constexpr int32_t kMalformed = 1;
+/// A rare spelling, such as hexadecimal, that DuckDB may accept.
+inline constexpr int32_t kUnusual = 2;
+
+/// The fields are within their usual bounds, but the day may be one that the month lacks.
+struct ParsedMoment {
+  int32_t year;
+  int32_t month;
+  int32_t day;
+  int32_t offsetMinutes;  ///< East of UTC.
+  int64_t micros;         ///< Since midnight.
+};
+
+}  // namespace kiln::runtime
