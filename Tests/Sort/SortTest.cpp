@@ -152,7 +152,7 @@ TEST_P(SortTest, InputInOrderAndReversed) {
 
 TEST_P(SortTest, Strings) {
   for (const bool descending : {false, true}) {
-    for (const size_t rows : {300, 10'000}) {
+    for (const size_t rows : {300, 34'000}) {
       expectSorts(rows, {strings(rows, "", 18, descending), randomWords(rows, 2)}, kLimits);
       expectSorts(rows, {randomWords(rows, 3), strings(rows, "Name#0", 4, descending)}, kLimits);
       const TestKey longPrefix = strings(rows, std::string(61, 'x'), 4, descending);

@@ -14,14 +14,15 @@
 namespace kiln::sorting {
 namespace {
 
-constexpr size_t kMaxSerialRows = 8192;
+constexpr size_t kMaxSerialRows = 32768;
+constexpr size_t kMinChunkRows = 8192;
 constexpr size_t kMaxInsertionRows = 20;
 constexpr size_t kMaxSelectedRows = 4096;
 constexpr size_t kBucketRows = 32768;
 constexpr size_t kMaxBuckets = 1024;
 constexpr size_t kSamplesPerBucket = 16;
 constexpr int kMaxDigitBits = 11;
-constexpr uint32_t kRowsPerPoll = 65536;
+constexpr uint32_t kBatchRows = 256;
 
 using Items = std::span<Item>;
 
@@ -31,6 +32,31 @@ auto orderOf(const Keys& keys) {
 
 void writeRowNumbers(std::span<const Item> items, uint32_t* out) {
   std::ranges::transform(items, out, &Item::row);
+}
+
+/// Visits `Keys::item` of each row in batches, which are computed one key at a time.
+void forEachBatch(const Job& job, uint32_t begin, uint32_t end, FunctionRef<void(Items)> visit) {
+  std::array<Item, kBatchRows> storage;  // NOLINT(*-member-init): each batch is set before use.
+  while (begin < end) {
+    job.stop.check();
+    const uint32_t count = std::min(kBatchRows, end - begin);
+    const Items batch(storage.data(), count);
+    for (uint32_t i = 0; i < count; ++i) batch[i] = {0, begin + i};
+    for (uint32_t index = 0; index < job.keys.countInNumber; ++index) {
+      const Key key = job.keys[index];
+      const int32_t shift = key.lowestBit - job.keys.lowestPrefixBit();
+      if (shift + key.bits <= 0) break;
+      const int32_t up = std::max(shift, 0);
+      const int32_t down = std::max(-shift, 0);
+      if (key.lengths == nullptr) {
+        for (Item& item : batch) item.word |= key.values[item.row] << up >> down;
+      } else {
+        for (Item& item : batch) item.word |= key.word(item.row) >> down;
+      }
+    }
+    visit(batch);
+    begin += count;
+  }
 }
 
 /// Sorts items that are in row order, most significant digit first. Where all words of a range
@@ -134,7 +160,7 @@ class Chunks {
  public:
   explicit Chunks(const Job& job)
       : job_(job),
-        count_(std::clamp<size_t>(job.rows / kMaxSerialRows, 1,
+        count_(std::clamp<size_t>(job.rows / kMinChunkRows, 1,
                                   size_t{4} * job.device.threadPool().threads())) {}
 
   size_t count() const { return count_; }
@@ -143,13 +169,13 @@ class Chunks {
     job_.device.threadPool().parallelFor(count_, task);
   }
 
+  void forEachBatchOf(size_t chunk, FunctionRef<void(Items)> visit) const {
+    forEachBatch(job_, job_.rows * chunk / count_, job_.rows * (chunk + 1) / count_, visit);
+  }
+
   template <typename Visit>
-  void forEachRow(size_t chunk, Visit visit) const {
-    const auto end = static_cast<uint32_t>(job_.rows * (chunk + 1) / count_);
-    for (auto row = static_cast<uint32_t>(job_.rows * chunk / count_); row < end; ++row) {
-      if (row % kRowsPerPoll == 0) job_.stop.check();
-      visit(row);
-    }
+  void forEachItemOf(size_t chunk, Visit visit) const {
+    forEachBatchOf(chunk, [&](Items batch) { std::ranges::for_each(batch, visit); });
   }
 
  private:
@@ -159,7 +185,8 @@ class Chunks {
 
 void sortSerially(const Job& job, uint32_t* out) {
   std::vector<Item> items(job.rows);
-  for (uint32_t row = 0; row < job.rows; ++row) items[row] = job.keys.item(row);
+  forEachBatch(job, 0, job.rows,
+               [&](Items batch) { std::ranges::copy(batch, &items[batch[0].row]); });
   RadixSorter(job, items).run();
   writeRowNumbers(Items(items).first(job.limit), out);
 }
@@ -178,8 +205,7 @@ void selectFirst(const Job& job, uint32_t* out) {
   chunks.forEach([&](size_t chunk) {
     std::vector<Item> items;
     std::optional<Item> bound;
-    chunks.forEachRow(chunk, [&](uint32_t row) {
-      const Item item = job.keys.item(row);
+    chunks.forEachItemOf(chunk, [&](const Item& item) {
       if (bound && !job.keys.less(item, *bound)) return;
       items.push_back(item);
       if (items.size() < size_t{2} * job.limit + 64) return;
@@ -209,13 +235,22 @@ class Splitters {
     for (size_t i = 1; i < buckets; ++i) splitters_.push_back(samples[i * kSamplesPerBucket]);
   }
 
-  /// How many splitters come before `item`.
-  size_t bucketOf(const Item& item) const {
-    size_t bucket = 0;
+  /// Sets `buckets` to how many splitters come before each item. The searches advance together and
+  /// by prefix alone, so that none waits for a load or mispredicts a branch.
+  void classify(Items batch, uint16_t* buckets) const {
+    std::fill_n(buckets, batch.size(), 0);
     for (size_t step = (splitters_.size() + 1) / 2; step > 0; step /= 2) {
-      bucket += step * static_cast<size_t>(keys_.less(splitters_[bucket + step - 1], item));
+      for (size_t i = 0; i < batch.size(); ++i) {
+        const size_t half = size_t{2} * buckets[i];  // Counted in units of `step`.
+        const bool isPast = splitters_[(half + 1) * step - 1].word < batch[i].word;
+        buckets[i] = static_cast<uint16_t>(half + static_cast<size_t>(isPast));
+      }
     }
-    return bucket;
+    for (size_t i = 0; i < batch.size(); ++i) {
+      const auto next = splitters_.begin() + buckets[i];
+      if (next == splitters_.end() || next->word != batch[i].word) continue;
+      buckets[i] += std::lower_bound(next, splitters_.end(), batch[i], orderOf(keys_)) - next;
+    }
   }
 
  private:
@@ -235,9 +270,9 @@ void sortInBuckets(const Job& job, uint32_t* out) {
   std::vector<std::vector<uint32_t>> cursors(chunks.count());
   chunks.forEach([&](size_t chunk) {
     cursors[chunk].resize(buckets);
-    chunks.forEachRow(chunk, [&](uint32_t row) {
-      bucketOf[row] = static_cast<uint16_t>(splitters.bucketOf(job.keys.item(row)));
-      ++cursors[chunk][bucketOf[row]];
+    chunks.forEachBatchOf(chunk, [&](Items batch) {
+      splitters.classify(batch, &bucketOf[batch[0].row]);
+      for (const Item& item : batch) ++cursors[chunk][bucketOf[item.row]];
     });
   });
 
@@ -253,8 +288,9 @@ void sortInBuckets(const Job& job, uint32_t* out) {
   const DeviceMemory itemMemory = job.queue.allocate(starts.back() * sizeof(Item));
   auto* items = elementsOf<Item>(itemMemory);
   chunks.forEach([&](size_t chunk) {
-    chunks.forEachRow(chunk, [&](uint32_t row) {
-      if (bucketOf[row] < needed) items[cursors[chunk][bucketOf[row]]++] = job.keys.item(row);
+    chunks.forEachItemOf(chunk, [&](const Item& item) {
+      const size_t bucket = bucketOf[item.row];
+      if (bucket < needed) items[cursors[chunk][bucket]++] = item;
     });
   });
 

@@ -101,9 +101,8 @@ struct Keys {
     return bits;
   }
 
-  KILN_HOST_DEVICE Item item(uint32_t row) const {
-    return {bitsFrom(numberBits > 64 ? numberBits - 64 : 0, row), row};
-  }
+  KILN_HOST_DEVICE int32_t lowestPrefixBit() const { return numberBits > 64 ? numberBits - 64 : 0; }
+  KILN_HOST_DEVICE Item item(uint32_t row) const { return {bitsFrom(lowestPrefixBit(), row), row}; }
 
   KILN_HOST_DEVICE bool less(const Item& a, const Item& b) const {
     if (a.word != b.word) return a.word < b.word;
