@@ -14,6 +14,9 @@ from typing import Any
 
 KILN = os.environ.get("KILN") or str(Path(__file__).parents[2] / "build/release/bin/kiln")
 
+# Tests must not fill the user's cache of kernels.
+os.environ["KILN_CACHE_DIR"] = "off"
+
 # Only so that a hang fails its test.
 PATIENCE_SECONDS = 120
 
