@@ -8,7 +8,7 @@
 
 #include "QueryEngine/Plan/Plan.h"
 
-namespace kiln {
+namespace kiln::optimizer {
 
 /// A set of columns, as bits.
 class ColumnSet {
@@ -35,6 +35,9 @@ class ColumnSet {
   }
   void remove(ColumnId column) {
     if (column / 64 < words_.size()) words_[column / 64] &= ~(uint64_t{1} << (column % 64));
+  }
+  void keepOnly(const ColumnSet& other) {
+    for (size_t i = 0; i < words_.size(); ++i) words_[i] &= other.word(i);
   }
 
   bool contains(ColumnId column) const { return ((word(column / 64) >> (column % 64)) & 1) != 0; }
@@ -83,4 +86,4 @@ inline ColumnSet columnsOf(const Expr& expr) {
 /// Every column that the node can yield.
 inline ColumnSet columnsOf(const Node& node) { return ColumnSet(availableColumns(node)); }
 
-}  // namespace kiln
+}  // namespace kiln::optimizer

@@ -1,34 +1,83 @@
 #include "QueryEngine/Optimizer/Optimizer.h"
 
-#include <algorithm>
+#include <limits>
 
-namespace kiln {
+#include "QueryEngine/Optimizer/Estimator.h"
+#include "QueryEngine/Optimizer/Passes.h"
+
+namespace kiln::optimizer {
 namespace {
 
-double crudeRows(const Node& node, const Plan& plan, std::span<const TablePtr> tables) {
-  if (const auto* scan = node.as<Scan>()) return static_cast<double>(tables[scan->table]->rows());
-  if (const auto* scan = node.as<SharedScan>()) return plan.shared[scan->index]->estimatedRows;
-  if (const auto* values = node.as<Values>()) return static_cast<double>(values->rows.size());
-  if (const auto* series = node.as<Series>()) return static_cast<double>(series->count);
-  double rows = 0;
-  for (const NodePtr& input : node.inputs) {
-    rows = node.as<UnionAll>() ? rows + input->estimatedRows : std::max(rows, input->estimatedRows);
-  }
-  if (const auto* aggregate = node.as<Aggregate>()) return aggregate->keys.empty() ? 1 : rows / 4;
-  return node.as<Filter>() ? rows / 2 : rows;
+/// Mirrors Right, RightSemi and RightAnti joins, and forgets what an earlier `optimize` added.
+void normalize(Plan& plan) {
+  rewriteBottomUp(plan, [](NodePtr& node) {
+    if (auto* scan = node->as<Scan>()) scan->keyFilters.clear();
+    if (auto* scan = node->as<SharedScan>()) scan->keyFilters.clear();
+    if (auto* join = node->as<Join>()) {
+      using enum JoinKind;
+      if (join->kind == Right || join->kind == RightSemi || join->kind == RightAnti) {
+        swapSides(*node);
+      }
+    }
+  });
+}
+
+/// Tells a Sort how many rows the Limit above it takes.
+void limitSorts(Plan& plan) {
+  rewriteBottomUp(plan, [](NodePtr& node) {
+    constexpr uint64_t kAll = std::numeric_limits<uint64_t>::max();
+    const auto* limit = node->as<Limit>();
+    if (limit == nullptr || !limit->count || *limit->count >= kAll - limit->offset) return;
+    Node* below = node->inputs[0].get();
+    while (below->as<Compute>()) below = below->inputs[0].get();
+    auto* sort = below->as<Sort>();
+    if (sort == nullptr) return;
+    sort->limit = std::min(sort->limit.value_or(kAll), limit->offset + *limit->count);
+    if (limit->offset == 0) node = std::move(node->inputs[0]);
+  });
+}
+
+void tidy(Plan& plan) {
+  pruneColumns(plan);
+  inlineSharedNodes(plan);
+  removeRenames(plan);
+  liftComputes(plan);
+  pruneColumns(plan);
+}
+
+/// The rewrites that always pay. They open chances for each other, so they run after each bigger
+/// step.
+void simplify(Plan& plan, Tables tables) {
+  tidy(plan);
+  simplifyJoins(plan, tables);
+  pushDownFilters(plan, tables);
+  tidy(plan);
+}
+
+void runPasses(Plan& plan, Tables tables) {
+  normalize(plan);
+  simplify(plan, tables);
+  do {
+    simplify(plan, tables);
+  } while (removeDelimiter(plan, tables));
+  duplicateCheapSharedNodes(plan);
+  addImpliedFilters(plan, tables);
+  simplify(plan, tables);
+  pushDownAggregates(plan, tables);
+  simplifyAggregates(plan, tables);
+  simplify(plan, tables);
+  limitSorts(plan);
+
+  Estimator estimator(plan, tables);
+  orderJoins(plan, tables, estimator);
+  finishJoins(plan, tables);
+  placeKeyFilters(plan, tables, estimator);
+  pruneColumns(plan);
 }
 
 }  // namespace
+}  // namespace kiln::optimizer
 
-void optimize(Plan& plan, std::span<const TablePtr> tables) {
-  pruneColumns(plan);
-  uint32_t joins = 0;
-  const auto annotate = [&](Node& node) {
-    node.estimatedRows = std::max(1.0, crudeRows(node, plan, tables));
-    if (auto* join = node.as<Join>()) join->id = ++joins;
-  };
-  for (const NodePtr& shared : plan.shared) forEachNode(*shared, annotate);
-  forEachNode(*plan.root, annotate);
+void kiln::optimize(Plan& plan, std::span<const TablePtr> tables) {
+  optimizer::runPasses(plan, tables);
 }
-
-}  // namespace kiln

@@ -4,7 +4,7 @@
 #include "QueryEngine/Optimizer/ColumnSet.h"
 #include "QueryEngine/Optimizer/Optimizer.h"
 
-namespace kiln {
+namespace kiln::optimizer {
 namespace {
 
 /// Erases from `items` the positions at which `columns` is not needed.
@@ -139,7 +139,6 @@ class Pruner {
 };
 
 }  // namespace
+}  // namespace kiln::optimizer
 
-void pruneColumns(Plan& plan) { Pruner(plan).run(); }
-
-}  // namespace kiln
+void kiln::pruneColumns(Plan& plan) { optimizer::Pruner(plan).run(); }

@@ -1,0 +1,295 @@
+#include "QueryEngine/Optimizer/Estimator.h"
+
+#include <cmath>
+
+namespace kiln::optimizer {
+namespace {
+
+/// Keeps products of many tables finite.
+constexpr double kMaxRows = 1e30;
+/// A query would not ask for the rows without a match if there were none.
+constexpr double kMinUnmatchedShare = 0.1;
+
+double bounded(double rows) { return std::clamp(rows, 1.0, kMaxRows); }
+
+/// Keeps a random share of the rows.
+void thin(Estimate& estimate, double share) {
+  for (auto& [id, column] : estimate.columns) {
+    column.distinct = thinned(column.distinct, estimate.rows, share);
+  }
+  estimate.rows = bounded(estimate.rows * share);
+}
+
+void keepAtMost(Estimate& estimate, std::optional<uint64_t> rows) {
+  if (rows) thin(estimate, std::min(1.0, static_cast<double>(*rows) / estimate.rows));
+}
+
+/// For rows that come from nowhere, and are taken to differ in every column.
+Estimate ofDistinctRows(const Node& node, double count) {
+  const double rows = bounded(count);
+  Estimate estimate{.rows = rows, .baseRows = rows};
+  forEachDefinition(node, [&](ColumnId column) { estimate.columns[column] = {rows, rows}; });
+  return estimate;
+}
+
+Estimate ofUnion(const UnionAll& all, const std::vector<Estimate>& inputs) {
+  Estimate estimate{.rows = 0};
+  for (const ColumnId column : all.columns) estimate.columns[column].distinct = 0;
+  for (size_t input = 0; input < inputs.size(); ++input) {
+    estimate.rows += inputs[input].rows;
+    for (size_t i = 0; i < all.columns.size(); ++i) {
+      const ColumnEstimate& source = inputs[input].columns.at(all.sources[input][i]);
+      ColumnEstimate& column = estimate.columns[all.columns[i]];
+      column.distinct += source.distinct;
+      column.domain = std::max({column.domain, source.domain, column.distinct});
+    }
+  }
+  estimate.baseRows = estimate.rows;
+  return estimate;
+}
+
+/// The share of rows with a match, of those with `candidates` on average, when a share `passing`
+/// of pairs passes the conditions. `keyShare` of them have any candidate.
+double matchedShare(double keyShare, double candidates, double passing) {
+  const double share = std::min(keyShare, candidates);
+  return share <= 0 ? 0 : share * (1 - std::pow(1 - passing, candidates / share));
+}
+
+}  // namespace
+
+double joinedRows(JoinKind kind, const Matches& matches, double probeRows, double buildRows) {
+  const auto unmatched = [](double share) { return std::max(1 - share, kMinUnmatchedShare); };
+  const double probeAlone = probeRows * (1 - matches.probeShare);
+  const double buildAlone = buildRows * (1 - matches.buildShare);
+  switch (kind) {
+    case JoinKind::Inner:
+      return matches.pairs;
+    case JoinKind::Left:
+      return matches.pairs + probeAlone;
+    case JoinKind::Right:
+      return matches.pairs + buildAlone;
+    case JoinKind::Full:
+      return matches.pairs + probeAlone + buildAlone;
+    case JoinKind::Semi:
+      return probeRows * matches.probeShare;
+    case JoinKind::Anti:
+      return probeRows * unmatched(matches.probeShare);
+    case JoinKind::RightSemi:
+      return buildRows * matches.buildShare;
+    case JoinKind::RightAnti:
+      return buildRows * unmatched(matches.buildShare);
+    default:
+      return probeRows;
+  }
+}
+
+double thinned(double distinct, double rows, double share) {
+  if (share >= 1) return distinct;
+  const double repeats = std::max(1.0, rows / distinct);
+  return std::max(1.0, -distinct * std::expm1(repeats * std::log1p(-share)));
+}
+
+double compoundDomain(double product, double largest, double baseRowsA, double baseRowsB) {
+  return std::min(product, std::max(largest, std::min(baseRowsA, baseRowsB)));
+}
+
+Estimate Estimator::estimate(const Node& node) {
+  std::vector<Estimate> inputs;
+  inputs.reserve(node.inputs.size());
+  for (const NodePtr& input : node.inputs) inputs.push_back(estimate(*input));
+  return estimate(node, std::move(inputs));
+}
+
+Estimate Estimator::estimate(const Node& node, std::vector<Estimate> inputs) {
+  const auto first = [&] { return std::move(inputs[0]); };
+  const auto atMost = [&](std::optional<uint64_t> rows) {
+    keepAtMost(inputs[0], rows);
+    return first();
+  };
+  return std::visit(
+      Overloaded{
+          [&](const Scan& scan) { return ofScan(scan); },
+          [&](const SharedScan& scan) { return ofSharedScan(scan); },
+          [&](const Values& op) {
+            return ofDistinctRows(node, static_cast<double>(op.rows.size()));
+          },
+          [&](const Series& op) { return ofDistinctRows(node, static_cast<double>(op.count)); },
+          [&](const Filter& filter) { return ofFilter(filter, first()); },
+          [&](const Compute& compute) {
+            for (const auto& [column, value] : compute.definitions) {
+              inputs[0].columns[column] = estimate(value, inputs[0]);
+            }
+            return first();
+          },
+          [&](const Aggregate& aggregate) { return ofAggregate(aggregate, inputs[0]); },
+          [&](const Join&) { return ofJoin(node, first(), std::move(inputs[1])); },
+          [&](const Sort& sort) { return atMost(sort.limit); },
+          [&](const Limit& limit) { return atMost(limit.count); },
+          [&](const UnionAll& all) { return ofUnion(all, inputs); }},
+      node.op);
+}
+
+ColumnEstimate Estimator::estimate(const ExprPtr& expr, const Estimate& input) {
+  if (expr->isColumn()) return input.columns.at(expr->column);
+  ColumnEstimate result;
+  for (const ColumnId column : columnsOf(*expr).list()) {
+    result.distinct = std::min(result.distinct * input.columns.at(column).distinct, input.rows);
+    result.domain = std::min(result.domain * input.columns.at(column).domain, input.baseRows);
+  }
+  result.domain = std::max(result.domain, result.distinct);
+  double most = expr->type == TypeId::Boolean ? 2 : kMaxRows;
+  // Sampling is worth its time only for what may well have few values.
+  const bool coarsens = isDatePart(*expr) || callsAny(*expr, {"substring", "substr", "%", "//"});
+  if (const Sample* values = coarsens ? sample(expr, input) : nullptr) {
+    const size_t seen = values->distinctValues();
+    if (seen < values->size() / 2) most = static_cast<double>(seen);
+  }
+  result.distinct = std::min(result.distinct, most);
+  result.domain = std::min(result.domain, most);
+  return result;
+}
+
+Estimate Estimator::ofScan(const Scan& scan) const {
+  const Table& table = *tables_[scan.table];
+  const double rows = bounded(static_cast<double>(table.rows()));
+  Estimate estimate{.rows = rows, .baseRows = rows};
+  for (const auto& [field, id] : scan.columns) {
+    const ColumnPtr column = table.column(field);
+    const double distinct = std::clamp(column->statistics().distinct, 1.0, rows);
+    estimate.columns[id] = {distinct, distinct, column.get(), &scan};
+  }
+  return estimate;
+}
+
+Estimate Estimator::ofSharedScan(const SharedScan& scan) {
+  if (!shared_.contains(scan.index)) shared_[scan.index] = estimate(*plan_.shared[scan.index]);
+  const Estimate& shared = shared_[scan.index];
+  Estimate estimate{.rows = shared.rows, .baseRows = shared.baseRows};
+  for (const auto& [source, column] : scan.columns) {
+    estimate.columns[column] = shared.columns.at(source);
+    estimate.columns[column].scan = nullptr;
+  }
+  return estimate;
+}
+
+Estimate Estimator::ofFilter(const Filter& filter, Estimate input) {
+  std::map<ColumnId, Conditions> byColumn;
+  for (const ExprPtr& condition : filter.conditions) {
+    const std::vector<ColumnId> columns = columnsOf(*condition).list();
+    if (columns.size() == 1) byColumn[columns[0]].push_back(condition);
+  }
+  Estimate result = input;
+  thin(result, selectivity(filter.conditions, input));
+  // A condition on one column alone removes whole values.
+  for (const auto& [id, conditions] : byColumn) {
+    const double share = selectivity(conditions, input);
+    ColumnEstimate& column = result.columns.at(id);
+    column.domain = std::max(1.0, column.domain * share);
+    column.distinct = std::clamp(input.columns.at(id).distinct * share, 1.0, column.distinct);
+  }
+  return result;
+}
+
+Estimate Estimator::ofAggregate(const Aggregate& aggregate, const Estimate& input) {
+  Estimate result{.baseRows = aggregate.keys.empty() ? 1 : input.baseRows};
+  for (const Aggregate::Key& key : aggregate.keys) {
+    ColumnEstimate& column = result.columns[key.column] = estimate(key.value, input);
+    column.scan = nullptr;
+    if (!key.dependent) result.rows = std::min(result.rows * column.distinct, input.rows);
+  }
+  for (auto& [id, column] : result.columns)
+    column.distinct = std::min(column.distinct, result.rows);
+  const double groupRows = input.rows / result.rows;
+  for (const Aggregate::Function& function : aggregate.functions) {
+    // Counts cluster about their mean, though skew gives them a long tail.
+    const bool counts = function.name.starts_with("count");
+    const double distinct = std::min(result.rows, counts ? std::sqrt(2 * input.rows) : kMaxRows);
+    result.columns[function.column] = {
+        .distinct = distinct, .domain = distinct, .spread = spreadOf(function, input, groupRows)};
+  }
+  return result;
+}
+
+/// Takes the sizes of groups to follow a Poisson distribution.
+std::optional<ColumnEstimate::Spread> Estimator::spreadOf(const Aggregate::Function& function,
+                                                          const Estimate& input, double groupRows) {
+  if (function.distinct || function.filter) return std::nullopt;
+  if (function.name.starts_with("count")) return {{groupRows, std::sqrt(groupRows)}};
+  const bool sumsColumn =
+      function.name == "sum" && function.args.size() == 1 && function.args[0]->isColumn();
+  const Sample* values = sumsColumn ? sample(function.args[0], input) : nullptr;
+  if (values == nullptr) return std::nullopt;
+  double sum = 0;
+  double squares = 0;
+  for (const double value : values->numbers) {
+    if (!std::isfinite(value)) continue;
+    sum += value;
+    squares += value * value;
+  }
+  const double weight = groupRows / static_cast<double>(values->size());
+  return {{sum * weight, std::sqrt(squares * weight)}};
+}
+
+Matches Estimator::matches(const Join& join, const Estimate& probe, const Estimate& build) {
+  double product = 1;
+  double largest = 1;
+  double probeShare = 1;
+  double buildShare = 1;
+  for (const Join::Key& key : join.keys) {
+    const ColumnEstimate probed = estimate(key.probe, probe);
+    const ColumnEstimate built = estimate(key.build, build);
+    const double domain = std::max(probed.domain, built.domain);
+    product *= domain;
+    largest = std::max(largest, domain);
+    probeShare *= std::min(1.0, built.distinct / domain);
+    buildShare *= std::min(1.0, probed.distinct / domain);
+  }
+  const double candidates =
+      probe.rows * build.rows / compoundDomain(product, largest, probe.baseRows, build.baseRows);
+
+  double passing = 1;
+  if (!join.conditions.empty()) {
+    Estimate both = probe;
+    both.columns.insert(build.columns.begin(), build.columns.end());
+    passing = selectivity(join.conditions, both);
+  }
+  return {candidates * passing, matchedShare(probeShare, candidates / probe.rows, passing),
+          matchedShare(buildShare, candidates / build.rows, passing)};
+}
+
+Estimate Estimator::ofJoin(const Node& node, Estimate probe, Estimate build) {
+  const Join& join = *node.as<Join>();
+  const Matches matched = matches(join, probe, build);
+  Estimate result{.rows = bounded(joinedRows(join.kind, matched, probe.rows, build.rows))};
+
+  const bool keepsOnlyMatches = ignoresUnmatched(join.kind, 0) && ignoresUnmatched(join.kind, 1);
+  std::map<ColumnId, ColumnEstimate> keys;
+  for (const Join::Key& key : join.keys) {
+    if (!keepsOnlyMatches || !key.probe->isColumn() || !key.build->isColumn()) continue;
+    const ColumnEstimate& a = probe.columns.at(key.probe->column);
+    const ColumnEstimate& b = build.columns.at(key.build->column);
+    keys[key.probe->column] =
+        keys[key.build->column] = {std::min(a.distinct, b.distinct), std::min(a.domain, b.domain)};
+  }
+
+  for (size_t i = 0; i < 2; ++i) {
+    if (!yieldsInput(node, i)) continue;
+    Estimate& side = i == 0 ? probe : build;
+    const double matchedShare = i == 0 ? matched.probeShare : matched.buildShare;
+    thin(side, ignoresUnmatched(join.kind, i) ? matchedShare : result.rows / side.rows);
+    for (auto& [id, column] : side.columns) {
+      if (padsInput(join.kind, i)) column.scan = nullptr;
+      if (const auto key = keys.find(id); key != keys.end()) {
+        column.distinct = std::min(column.distinct, key->second.distinct);
+        column.domain = key->second.domain;
+      }
+      column.distinct = std::min(column.distinct, result.rows);
+    }
+    result.baseRows = std::max(result.baseRows, side.baseRows);
+    result.columns.merge(side.columns);
+  }
+  if (join.kind == JoinKind::Mark) result.columns[join.mark] = {2, 2};
+  return result;
+}
+
+}  // namespace kiln::optimizer

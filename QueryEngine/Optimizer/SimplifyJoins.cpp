@@ -1,0 +1,105 @@
+#include "QueryEngine/Optimizer/Passes.h"
+#include "QueryEngine/Optimizer/RowProver.h"
+
+namespace kiln::optimizer {
+namespace {
+
+bool hasNullSafeKey(const Join& join) {
+  return std::ranges::any_of(join.keys, &Join::Key::nullSafe);
+}
+
+/// A part of a mark's condition that is never NULL is an ordinary condition.
+void splitMarkCondition(Join& join, const ColumnSet& nonNull) {
+  Conditions parts;
+  splitConjunction(join.markCondition, parts);
+  Conditions threeValued;
+  for (const ExprPtr& part : parts) {
+    (isNeverNull(*part, nonNull) ? join.conditions : threeValued).push_back(part);
+  }
+  if (threeValued.size() == parts.size()) return;
+  if (threeValued.size() > 1) {
+    join.markCondition = call("and", TypeId::Boolean, std::move(threeValued));
+  } else {
+    join.markCondition = threeValued.empty() ? nullptr : threeValued.front();
+  }
+}
+
+void useAbsenceOfNulls(Node& node, RowProver& prover) {
+  Join& join = *node.as<Join>();
+  if (!hasNullSafeKey(join) && !join.markCondition) return;
+  ColumnSet nonNull = prover.factsOf(*node.inputs[0]).nonNull;
+  nonNull.add(prover.factsOf(*node.inputs[1]).nonNull);
+  for (Join::Key& key : join.keys) {
+    if (isNeverNull(*key.probe, nonNull) || isNeverNull(*key.build, nonNull)) key.nullSafe = false;
+  }
+  if (join.markCondition) splitMarkCondition(join, nonNull);
+}
+
+void useUniqueBuild(NodePtr& node, RowProver& prover) {
+  using enum JoinKind;
+  Join& join = *node->as<Join>();
+  if (join.kind != Single && join.kind != Semi && join.kind != Left) return;
+  if (!prover.factsOf(*node->inputs[1]).isUniqueBuild(join.keys)) return;
+  // As an inner join, either side can be built, and its keys are known equal to others.
+  join.kind = join.kind == Semi ? Inner : Left;
+  if (join.kind == Left && !columnsOf(*node->inputs[1]).intersects(ColumnSet(node->output))) {
+    node = std::move(node->inputs[0]);
+  }
+}
+
+bool isNotNullTest(const ExprPtr& condition) {
+  return condition->isCall("not") && condition->args[0]->isCall("is_null") &&
+         condition->args[0]->args[0]->isColumn();
+}
+
+void dropNeedlessNullTests(Node& node, RowProver& prover) {
+  Conditions& conditions = node.as<Filter>()->conditions;
+  if (std::ranges::none_of(conditions, isNotNullTest)) return;
+  const ColumnSet nonNull = prover.factsOf(*node.inputs[0]).nonNull;
+  std::erase_if(conditions, [&](const ExprPtr& condition) {
+    return isNotNullTest(condition) && nonNull.covers(*condition);
+  });
+}
+
+/// One unique integer finds the partner by itself, often in an array; other keys merely check it.
+void keepOnlyUniqueKey(Join& join, const RowFacts& build) {
+  const auto unique = std::ranges::find_if(join.keys, [&](const Join::Key& key) {
+    return key.build->type.isIntegral() && build.isUniqueBuild({&key, 1});
+  });
+  if (unique == join.keys.end()) return;
+  const Join::Key kept = *unique;
+  join.keys.erase(unique);
+  Conditions checks;
+  for (const Join::Key& key : join.keys) checks.push_back(asCondition(key));
+  join.conditions.insert(join.conditions.begin(), checks.begin(), checks.end());
+  join.keys = {kept};
+}
+
+}  // namespace
+
+void simplifyJoins(Plan& plan, Tables tables) {
+  RowProver prover(plan, tables);
+  rewriteBottomUp(plan, [&](NodePtr& node) {
+    if (node->as<Filter>()) {
+      dropNeedlessNullTests(*node, prover);
+    } else if (node->as<Join>()) {
+      useAbsenceOfNulls(*node, prover);
+      useUniqueBuild(node, prover);
+    }
+  });
+}
+
+void finishJoins(Plan& plan, Tables tables) {
+  RowProver prover(plan, tables);
+  uint32_t joins = 0;
+  rewriteBottomUp(plan, [&](NodePtr& node) {
+    auto* join = node->as<Join>();
+    if (join == nullptr) return;
+    join->id = ++joins;
+    const RowFacts build = prover.factsOf(*node->inputs[1]);
+    join->uniqueBuild = build.isUniqueBuild(join->keys);
+    if (join->uniqueBuild && join->keys.size() > 1) keepOnlyUniqueKey(*join, build);
+  });
+}
+
+}  // namespace kiln::optimizer
