@@ -5,6 +5,7 @@ Usage: create_environment.py PACKAGE_LIST PREFIX
 
 import asyncio
 import importlib
+import os
 import subprocess
 import sys
 import tempfile
@@ -21,7 +22,8 @@ def _fetch_rattler(folder: Path) -> None:
             sys.exit("Setting up needs micromamba, mamba or conda, or else Python with pip or venv")
         python = str(folder / "venv/bin/python")
     install = [python, "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
-    subprocess.run([*install, "--target", folder / "site", RATTLER], check=True)
+    quiet = os.environ | {"PIP_ROOT_USER_ACTION": "ignore"}
+    subprocess.run([*install, "--target", folder / "site", RATTLER], check=True, env=quiet)
 
 
 async def _create(packages: list[str], prefix: str) -> None:
