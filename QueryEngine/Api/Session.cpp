@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "QueryEngine/Api/PlanCache.h"
+#include "QueryEngine/Api/RunningCalls.h"
 #include "QueryEngine/Execution/Engine.h"
 #include "QueryEngine/Sql/ArrowStream.h"
 #include "QueryEngine/Sql/Frontend.h"
@@ -76,40 +77,6 @@ bool computesNothing(const Plan& plan) {
   return node->as<Scan>() != nullptr || node->as<Values>() != nullptr;
 }
 
-/// The calls that are running, each with the token that stops it.
-class RunningCalls {
- public:
-  class Call {
-   public:
-    Call(RunningCalls& calls, double timeoutSeconds) : calls_(calls) {
-      if (!(timeoutSeconds >= 0)) throw InputError("A timeout must be 0 or more seconds");
-      if (timeoutSeconds > 0) stop.requestAfter(std::chrono::duration<double>(timeoutSeconds));
-      const std::scoped_lock lock(calls_.mutex_);
-      calls_.tokens_.push_back(&stop);
-    }
-    Call(const Call&) = delete;
-    Call& operator=(const Call&) = delete;
-    ~Call() {
-      const std::scoped_lock lock(calls_.mutex_);
-      std::erase(calls_.tokens_, &stop);
-    }
-
-    StopToken stop;
-
-   private:
-    RunningCalls& calls_;
-  };
-
-  void interrupt() {
-    const std::scoped_lock lock(mutex_);
-    for (StopToken* token : tokens_) token->request();
-  }
-
- private:
-  std::mutex mutex_;
-  std::vector<StopToken*> tokens_;
-};
-
 }  // namespace
 
 struct Session::State {
@@ -122,7 +89,7 @@ struct Session::State {
   explicit State(SessionOptions sessionOptions)
       : options(std::move(sessionOptions)),
         device(openTarget(options)),
-        frontend(options.database, options.threads) {}
+        frontend(options.database, device->threadPool().threads()) {}
 
   /// Waits for the frontend in a way that a stop ends.
   Lock lockFrontend(const StopToken& stop) {
@@ -134,7 +101,7 @@ struct Session::State {
     return lock;
   }
 
-  // From here to `runInDuckDb`, the caller holds the frontend.
+  // The callers of the next five hold the frontend.
 
   Engine& engine() {
     if (!lazyEngine) lazyEngine = std::make_unique<Engine>(device);
@@ -223,24 +190,48 @@ struct Session::State {
     return result;
   }
 
-  Result execute(std::string_view sql, Executor executor, const StopToken& stop) {
+  Result executeInDuckDb(const CallPtr& call, Statement statement, Executor executor) {
+    // A change might still be made after its call had been abandoned.
+    const bool mayAbandon = statement.onlyReads();
+    return runAside<Result>(
+        call, mayAbandon,
+        [this, executor, statement = std::move(statement)](const StopToken& stop) {
+          return runInDuckDb(statement, executor, stop);
+        });
+  }
+
+  Prepared prepareAside(const CallPtr& call, std::string sql, Statement query) {
+    return runAside<Prepared>(
+        call, true, [this, sql = std::move(sql), query = std::move(query)](const StopToken& stop) {
+          return prepare(sql, query, stop);
+        });
+  }
+
+  Result execute(const CallPtr& call, std::string_view sql, Executor executor) {
     try {
       if (executor != Executor::DuckDb) {
-        if (auto cached = plans.find(sql)) return run({std::move(cached)}, stop);
+        if (auto cached = plans.find(sql)) return run({std::move(cached)}, call->stop);
       }
-      const Statement statement(sql);
+      Statement statement(sql);
       if (statement.empty()) return {};
       if (executor == Executor::DuckDb || !statement.isQuery()) {
-        return runInDuckDb(statement, executor, stop);
+        return executeInDuckDb(call, std::move(statement), executor);
       }
-      return run(prepare(sql, statement, stop), stop);
+      return run(prepareAside(call, std::string(sql), std::move(statement)), call->stop);
     } catch (const UnsupportedError& reason) {
       if (executor != Executor::Auto) throw;
-      Result result = runInDuckDb(Statement(sql), Executor::DuckDb, stop);
+      Result result = executeInDuckDb(call, Statement(sql), Executor::DuckDb);
       const std::string_view text = reason.what();
       result.fallbackReason = text.substr(0, text.find('\n'));
       return result;
     }
+  }
+
+  std::string explain(const Statement& query, ExplainStage stage, int capability,
+                      const StopToken& stop) {
+    const Lock lock = lockFrontend(stop);
+    BoundQuery bound = bind(query, stop);
+    return engine().explain(inputFor(bound, stop), stage, capability, stop);
   }
 
   Scratch& scratch(const StopToken& stop) {
@@ -250,11 +241,11 @@ struct Session::State {
 
   SessionOptions options;
   std::shared_ptr<ComputeDevice> device;
-  RunningCalls calls;
   std::timed_mutex frontendMutex;
   Frontend frontend;
   std::unique_ptr<Engine> lazyEngine;
-  PlanCache plans;  ///< Filled and cleared only by whoever holds the frontend.
+  PlanCache plans;     ///< Filled and cleared only by whoever holds the frontend.
+  RunningCalls calls;  ///< Last, so that abandoned work ends before anything it uses goes.
 };
 
 Session::Session(SessionOptions options) : state_(std::make_unique<State>(std::move(options))) {}
@@ -265,19 +256,19 @@ Session::~Session() = default;
 std::string Session::deviceName() const { return state_->device->name(); }
 
 void Session::registerFile(std::string_view table, std::string_view path) {
-  const RunningCalls::Call call(state_->calls, 0);
-  const Lock lock = state_->lockFrontend(call.stop);
+  const CallPtr call = state_->calls.begin(0);
+  const Lock lock = state_->lockFrontend(call->stop);
   state_->plans.clear();
-  state_->frontend.registerFile(std::string(table), std::string(path), call.stop);
+  state_->frontend.registerFile(std::string(table), std::string(path), call->stop);
 }
 
 Result Session::execute(std::string_view statement, const QueryOptions& options) {
-  const RunningCalls::Call call(state_->calls, options.timeoutSeconds);
-  return state_->execute(statement, options.executor, call.stop);
+  const CallPtr call = state_->calls.begin(options.timeoutSeconds);
+  return state_->execute(call, statement, options.executor);
 }
 
 std::string Session::explain(std::string_view query, const ExplainOptions& options) {
-  const RunningCalls::Call call(state_->calls, options.timeoutSeconds);
+  const CallPtr call = state_->calls.begin(options.timeoutSeconds);
   const int capability = computeCapability(options.arch);
   if (options.analyze && (options.emit != ExplainOptions::Emit::Plan || capability != 0)) {
     throw InputError(
@@ -289,21 +280,21 @@ std::string Session::explain(std::string_view query, const ExplainOptions& optio
   }
   if (!statement.isQuery()) throw InputError("Only a query can be explained");
   if (options.analyze) {
-    return state_->prepare(statement.text(), statement, call.stop).query->analyze(call.stop);
+    return state_->prepareAside(call, statement.text(), statement).query->analyze(call->stop);
   }
-  const Lock lock = state_->lockFrontend(call.stop);
-  BoundQuery bound = state_->bind(statement, call.stop);
-  return state_->engine().explain(state_->inputFor(bound, call.stop), stageOf(options.emit),
-                                  capability, call.stop);
+  return runAside<std::string>(
+      call, true,
+      [state = state_.get(), statement, capability, stage = stageOf(options.emit)](
+          const StopToken& stop) { return state->explain(statement, stage, capability, stop); });
 }
 
 void Session::interrupt() { state_->calls.interrupt(); }
 
 Result Session::toText(Result result) {
   if (!result.schema) return result;
-  const RunningCalls::Call call(state_->calls, 0);
-  ArrowRows text = state_->scratch(call.stop).toText(
-      {std::move(result.schema), std::move(result.batches)}, call.stop);
+  const CallPtr call = state_->calls.begin(0);
+  ArrowRows text = state_->scratch(call->stop)
+                       .toText({std::move(result.schema), std::move(result.batches)}, call->stop);
   result.schema = std::move(text.schema);
   result.batches = std::move(text.batches);
   return result;
@@ -311,9 +302,9 @@ Result Session::toText(Result result) {
 
 void Session::write(Result result, std::string_view path) {
   if (!result.schema) throw InputError(concat("There are no rows to write to ", path));
-  const RunningCalls::Call call(state_->calls, 0);
-  state_->scratch(call.stop).write({std::move(result.schema), std::move(result.batches)},
-                                   std::string(path), call.stop);
+  const CallPtr call = state_->calls.begin(0);
+  state_->scratch(call->stop)
+      .write({std::move(result.schema), std::move(result.batches)}, std::string(path), call->stop);
 }
 
 }  // namespace kiln

@@ -4,9 +4,11 @@
 #include <cerrno>
 #include <cstring>
 #include <span>
+#include <utility>
 
 #include "QueryEngine/Sql/Lexer.h"
 #include "Shared/Text.h"
+#include "kiln/Error.h"
 
 namespace kiln {
 namespace {
@@ -27,7 +29,7 @@ struct StreamState {
       return 0;
     } catch (const std::exception& failure) {
       error = failure.what();
-      return EIO;
+      return dynamic_cast<const OutOfMemoryError*>(&failure) != nullptr ? ENOMEM : EIO;
     }
   }
 };

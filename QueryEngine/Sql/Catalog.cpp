@@ -223,6 +223,14 @@ bool isCsvPath(std::string_view path) {
   return lower.ends_with(".csv") || lower.ends_with(".tsv");
 }
 
+std::vector<std::string> expandGlob(const std::string& pattern, Connection& connection,
+                                    const StopToken& stop) {
+  std::vector<std::string> files;
+  const std::string sql = concat("SELECT file FROM system.main.glob(", pattern, ')');
+  for (const auto& row : connection.queryText(sql, stop)) files.push_back(row[0]);
+  return files;
+}
+
 std::optional<std::vector<std::string>> literalPaths(const Tokens& tokens, size_t open) {
   std::vector<std::string> paths;
   int depth = 0;

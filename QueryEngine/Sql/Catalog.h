@@ -80,6 +80,11 @@ bool readsClock(std::string_view name);
 /// Whether DuckDB reads a table of this name as CSV.
 bool isCsvPath(std::string_view path);
 
+/// The files that `pattern`, which is SQL for a path or a list of them, matches. On the user's
+/// connection this also applies the user's limits on access to files.
+std::vector<std::string> expandGlob(const std::string& pattern, Connection& connection,
+                                    const StopToken& stop);
+
 /// The paths that are the first argument of the call whose parenthesis is at `open`, unless they
 /// are computed.
 std::optional<std::vector<std::string>> literalPaths(const Tokens& tokens, size_t open);

@@ -126,14 +126,17 @@ struct Database::State {
   }
 };
 
-Database::Database(const std::string& path, const Options& options)
-    : state_(std::make_unique<State>()) {
+Database::Database(const std::string& path, unsigned threads)
+    : state_(std::make_unique<State>()), threads_(threads) {
   AdbcDatabase* handle = &state_->handle;
+  const auto set = [handle](const char* option, const std::string& value) {
+    invoke(driver().DatabaseSetOption, handle, option, value.c_str());
+  };
   invoke(driver().DatabaseNew, handle);
-  if (!path.empty()) invoke(driver().DatabaseSetOption, handle, "path", path.c_str());
-  for (const auto& [name, value] : options) {
-    invoke(driver().DatabaseSetOption, handle, name.c_str(), value.c_str());
-  }
+  if (!path.empty()) set("path", path);
+  set("threads", std::to_string(threads));
+  set("autoinstall_known_extensions", "false");
+  set("arrow_lossless_conversion", "true");
   invoke(driver().DatabaseInit, handle);
 }
 

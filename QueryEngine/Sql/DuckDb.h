@@ -2,7 +2,6 @@
 
 #include <memory>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "Shared/StopToken.h"
@@ -22,16 +21,17 @@ using TextRows = std::vector<std::vector<std::string>>;
 
 class Database {
  public:
-  using Options = std::vector<std::pair<std::string, std::string>>;
-
   /// Loads DuckDB if need be. An empty `path` gives a new database in memory.
-  Database(const std::string& path, const Options& options);
+  Database(const std::string& path, unsigned threads);
   ~Database();
+
+  unsigned threads() const { return threads_; }
 
  private:
   friend class Connection;
   struct State;
   std::unique_ptr<State> state_;
+  unsigned threads_;
 };
 
 /// For one thread at a time, and one statement at a time.

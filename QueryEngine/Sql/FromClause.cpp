@@ -43,6 +43,8 @@ std::string defaultAlias(const FromItem& item) {
 
 }  // namespace
 
+bool FromItem::mayBeCsvFile() const { return !isCall && schema.empty() && isCsvPath(name); }
+
 std::vector<FromItem> findFromItems(const std::string& query, const Tokens& tokens,
                                     Connection& connection, const StopToken& stop) {
   const std::string sql =

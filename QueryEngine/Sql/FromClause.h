@@ -17,6 +17,9 @@ struct FromItem {
   std::string catalog;
   std::string schema;
   std::string name;
+
+  /// Unless a table has that name.
+  bool mayBeCsvFile() const;
 };
 
 /// The items in the order of the text, but for names that a CTE has. DuckDB parses `query`, whose

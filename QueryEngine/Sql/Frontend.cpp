@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <chrono>
 
-#include "QueryEngine/Sql/DataFiles.h"
 #include "QueryEngine/Sql/PlanTranslator.h"
 #include "QueryEngine/Sql/StandIns.h"
 #include "Shared/Text.h"
@@ -58,20 +57,27 @@ bool isOnlySuccess(const ArrowRows& rows) {
 }  // namespace
 
 Frontend::Frontend(const std::string& database, unsigned threads)
-    : database_(openDatabase(database, threads)),
+    : database_(std::make_shared<Database>(database, threads)),
       connection_(std::make_shared<Connection>(database_)),
       settingsConnection_(database_),
       scratch_(threads),
       catalog_(connection_, !database.empty()),
-      tables_(database_, connection_, scratch_) {}
+      tables_(database_, connection_, scratch_),
+      fileTables_(*connection_, catalog_, scratch_) {
+  // A query is bound twice: for its plan, and for the names of its columns.
+  settingsConnection_.execute("SET GLOBAL parquet_metadata_cache = true", StopToken());
+}
 
 BoundQuery Frontend::bind(const Statement& query, const StopToken& stop) {
+  fileTables_.refresh(query, stop);
+  const std::optional<Statement> rewritten = fileTables_.withCsvOptions(query, stop);
+  const Statement& meant = rewritten ? *rewritten : query;
   try {
-    return translate(query, stop);
+    return translate(meant, stop);
   } catch (const Error& error) {
     stop.check();
     // If the query is at fault, DuckDB says so best about its very text.
-    connection_->check(query.text(), stop);
+    connection_->check(meant.text(), stop);
     throw UnsupportedError(error.what());
   }
 }
@@ -131,8 +137,10 @@ void Frontend::outdate(const Statement& statement) {
 }
 
 ArrowRows Frontend::run(const Statement& statement, const StopToken& stop) {
+  fileTables_.refresh(statement, stop);
+  const std::optional<Statement> rewritten = fileTables_.withCsvOptions(statement, stop);
   outdate(statement);
-  ArrowRows rows = connection_->query(statement.text(), stop);
+  ArrowRows rows = connection_->query(rewritten ? rewritten->text() : statement.text(), stop);
 
   const std::string& verb = statement.verb();
   if (verb == "begin" || verb == "start") inTransaction_ = true;
@@ -161,10 +169,7 @@ ArrowRows Frontend::runWithRows(const Statement& statement, const std::vector<Fi
 
 void Frontend::registerFile(const std::string& table, const std::string& path,
                             const StopToken& stop) {
-  if (table.empty()) throw InputError(concat("The table for ", path, " needs a name"));
-  const std::string relation = relationForPath(path, *connection_, stop);
-  run(Statement(concat("CREATE OR REPLACE TEMP VIEW ", quoteName(table), " AS FROM ", relation)),
-      stop);
+  fileTables_.add(table, path, stop);
 }
 
 Scratch& Frontend::scratch(const StopToken& stop) {

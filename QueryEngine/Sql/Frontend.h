@@ -6,6 +6,7 @@
 
 #include "QueryEngine/Plan/Plan.h"
 #include "QueryEngine/Sql/Catalog.h"
+#include "QueryEngine/Sql/FileTables.h"
 #include "QueryEngine/Sql/Scratch.h"
 #include "QueryEngine/Sql/TableCache.h"
 
@@ -26,6 +27,7 @@ struct BoundQuery {
 class Frontend {
  public:
   /// @param database  A file, or empty for a database in memory.
+  /// @param threads  At least 1.
   Frontend(const std::string& database, unsigned threads);
 
   /// @throws InputError  The query is wrong.
@@ -61,6 +63,7 @@ class Frontend {
   Scratch scratch_;
   Catalog catalog_;
   TableCache tables_;
+  FileTables fileTables_;
   bool inTransaction_ = false;
 };
 

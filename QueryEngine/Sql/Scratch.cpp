@@ -11,6 +11,7 @@
 #include "QueryEngine/Sql/FileWatch.h"
 #include "QueryEngine/Sql/Lexer.h"
 #include "QueryEngine/Sql/Sources.h"
+#include "QueryEngine/Sql/SqlColumns.h"
 #include "QueryEngine/Storage/Table.h"
 #include "Shared/ArrowExport.h"
 #include "Shared/Text.h"
@@ -93,19 +94,19 @@ class PendingFile {
 
 }  // namespace
 
-std::shared_ptr<Database> openDatabase(const std::string& path, unsigned threads) {
-  Database::Options options{{"autoinstall_known_extensions", "false"},
-                            {"arrow_lossless_conversion", "true"}};
-  if (threads != 0) options.emplace_back("threads", std::to_string(threads));
-  auto database = std::make_shared<Database>(path, options);
-  // A query is bound twice, and a file is opened once for each part.
-  Connection(database).execute("SET GLOBAL parquet_metadata_cache = true", StopToken());
-  return database;
-}
-
 std::shared_ptr<Database> Scratch::database() {
   const std::scoped_lock lock(mutex_);
-  if (!database_) database_ = openDatabase("", threads_);
+  if (!database_) {
+    const auto database = std::make_shared<Database>("", threads_);
+    Connection connection(database);
+    for (const char* setting :
+         {"arrow_output_version = '1.5'",           // Decimals leave as narrow as they are stored.
+          "parquet_metadata_cache = true",          // A file is opened once for each part.
+          "enable_external_file_cache = false"}) {  // Kiln keeps what it has read.
+      connection.execute(concat("SET GLOBAL ", setting), StopToken());
+    }
+    database_ = database;
+  }
   if (appliedCalendar_ != wantedCalendar_) {
     Connection(database_).execute(wantedCalendar_, StopToken());
     appliedCalendar_ = wantedCalendar_;
@@ -176,17 +177,6 @@ void Scratch::write(ArrowRows rows, const std::string& path, const StopToken& st
   } catch (const InputError& error) {
     throw InputError(concat("Cannot write ", path, ": ", error.what()));
   }
-}
-
-std::string selectIngested(const std::string& table, const std::vector<SqlColumn>& columns) {
-  size_t position = 0;
-  const auto select = [&position](const SqlColumn& column) {
-    const std::string source = concat("ingested.c", position++);
-    return concat(column.type.empty() ? source : concat("CAST(", source, " AS ", column.type, ')'),
-                  column.name.empty() ? "" : " AS " + quoteName(column.name));
-  };
-  return concat("SELECT ", join(columns, ", ", select), " FROM temp.main.", quoteName(table),
-                " AS ingested");
 }
 
 }  // namespace kiln

@@ -10,9 +10,6 @@
 
 namespace kiln {
 
-/// What every database that Kiln opens is set to. `threads` is 0 for every core.
-std::shared_ptr<Database> openDatabase(const std::string& path, unsigned threads);
-
 /// A database of Kiln's own, in memory, out of reach of the user's names, settings and
 /// transactions. It reads files and converts values. It is opened when first used. Thread-safe.
 class Scratch final : public DictionaryEvaluator {
@@ -37,14 +34,5 @@ class Scratch final : public DictionaryEvaluator {
   std::string wantedCalendar_;  ///< As a list of SET statements.
   std::string appliedCalendar_;
 };
-
-struct SqlColumn {
-  std::string name;
-  std::string type;
-  bool operator==(const SqlColumn&) const = default;
-};
-
-/// A query for the rows that `Connection::ingest` put in `table`. An empty type means no cast.
-std::string selectIngested(const std::string& table, const std::vector<SqlColumn>& columns);
 
 }  // namespace kiln

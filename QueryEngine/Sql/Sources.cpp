@@ -13,10 +13,9 @@ namespace {
 constexpr uint64_t kRowGroupRows = 122'880;  // Of DuckDB's own tables.
 
 /// Each part costs DuckDB a look at every row group, so there are only enough to keep cores busy.
-uint64_t rowsPerPart(uint64_t rows) {
-  constexpr uint64_t kMostParts = 128;
-  constexpr uint64_t kFewestRowGroups = 2;
-  return std::max(kFewestRowGroups, rows / kMostParts / kRowGroupRows + 1) * kRowGroupRows;
+uint64_t rowsPerPart(uint64_t rows, unsigned threads) {
+  constexpr uint64_t kPartsPerThread = 3;
+  return (rows / (kPartsPerThread * threads) / kRowGroupRows + 1) * kRowGroupRows;
 }
 
 struct Part {
@@ -101,21 +100,32 @@ std::string rangeOf(const std::string& relation, std::string_view rowNumber, uin
 
 std::string quotePath(const std::string& file) { return quoteString(escapeGlob(file)); }
 
-/// Splits at the borders of row groups, so that none is decoded twice.
-void splitParquetFile(const std::string& file, const std::string& relation, uint64_t partRows,
-                      Connection& connection, const StopToken& stop, std::vector<Part>& parts) {
-  const TextRows groups =
-      connection.queryText(concat("SELECT row_group_num_rows::VARCHAR FROM parquet_metadata(",
-                                  quotePath(file), ") WHERE column_id = 0 ORDER BY row_group_id"),
-                           stop);
-  uint64_t begin = 0;
-  uint64_t end = 0;
-  for (const auto& group : groups) {
-    end += std::stoull(group[0]);
-    if (end - begin < partRows && &group != &groups.back()) continue;
-    parts.push_back({rangeOf(relation, "file_row_number", begin, end), end - begin});
-    begin = end;
+struct ParquetFile {
+  uint64_t rows;
+  uint64_t rowGroups;
+};
+
+/// The rows at which parts end. At the border of a row group, none is decoded twice. But DuckDB
+/// takes long to list many of them, and then it hardly matters.
+std::vector<uint64_t> partEnds(const std::string& path, const ParquetFile& file, uint64_t partRows,
+                               Connection& connection, const StopToken& stop) {
+  constexpr uint64_t kManyGroupsPerPart = 16;
+  std::vector<uint64_t> ends;
+  const uint64_t parts = file.rows / partRows + 1;
+  if (file.rowGroups >= kManyGroupsPerPart * parts) {
+    for (uint64_t part = 1; part < parts; ++part) ends.push_back(file.rows / parts * part);
+  } else {
+    const std::string sql = concat("SELECT row_group_num_rows::VARCHAR FROM parquet_metadata(",
+                                   quotePath(path), ") WHERE column_id = 0 ORDER BY row_group_id");
+    uint64_t rows = 0;
+    for (const auto& group : connection.queryText(sql, stop)) {
+      rows += std::stoull(group[0]);
+      const uint64_t begin = ends.empty() ? 0 : ends.back();
+      if (rows / partRows > begin / partRows && rows < file.rows) ends.push_back(rows);
+    }
   }
+  ends.push_back(file.rows);
+  return ends;
 }
 
 }  // namespace
@@ -130,24 +140,31 @@ std::shared_ptr<ColumnSource> openParquet(const TableReference& table, FileWatch
   if (table.files.empty()) return std::make_shared<DuckDbSource>(std::move(layout));
 
   Connection connection(database);
-  std::map<std::string, uint64_t> rowsOf;
-  const std::string sizes =
-      concat("SELECT file_name, num_rows::VARCHAR FROM parquet_file_metadata([",
-             join(table.files, ", ", quotePath), "])");
-  for (const auto& row : connection.queryText(sizes, stop)) rowsOf[row[0]] = std::stoull(row[1]);
-  for (const std::string& file : table.files) {
-    if (!rowsOf.contains(file)) throw UnsupportedError(concat("Kiln cannot read ", file, " alone"));
-    layout.rows += rowsOf[file];
+  std::map<std::string, ParquetFile> sizes;
+  const std::string sql = concat(
+      "SELECT file_name, num_rows::VARCHAR, num_row_groups::VARCHAR FROM parquet_file_metadata([",
+      join(table.files, ", ", quotePath), "])");
+  for (const auto& row : connection.queryText(sql, stop)) {
+    sizes[row[0]] = {std::stoull(row[1]), std::stoull(row[2])};
+  }
+  for (const std::string& path : table.files) {
+    if (!sizes.contains(path)) throw UnsupportedError(concat("Kiln cannot read ", path, " alone"));
+    layout.rows += sizes[path].rows;
   }
 
-  const uint64_t partRows = rowsPerPart(layout.rows);
-  for (const std::string& file : table.files) {
+  const uint64_t partRows = rowsPerPart(layout.rows, database->threads());
+  for (const std::string& path : table.files) {
     const std::string relation =
-        concat("read_parquet(", quotePath(file), table.parquetOptions, ')');
-    if (rowsOf[file] > partRows && !hasColumn(table.schema, "file_row_number")) {
-      splitParquetFile(file, relation, partRows, connection, stop, layout.parts);
-    } else {
-      layout.parts.push_back({relation, rowsOf[file]});
+        concat("read_parquet(", quotePath(path), table.parquetOptions, ')');
+    const ParquetFile& file = sizes[path];
+    if (file.rows <= partRows || hasColumn(table.schema, "file_row_number")) {
+      layout.parts.push_back({relation, file.rows});
+      continue;
+    }
+    uint64_t begin = 0;
+    for (const uint64_t end : partEnds(path, file, partRows, connection, stop)) {
+      layout.parts.push_back({rangeOf(relation, "file_row_number", begin, end), end - begin});
+      begin = end;
     }
   }
   return std::make_shared<DuckDbSource>(std::move(layout));
@@ -175,7 +192,7 @@ StoredSource openStoredTable(StoredTable table, const StopToken& stop) {
   const bool hasGaps = rowIds != layout.rows;
 
   const std::string order = table.scansInOrder ? "" : " ORDER BY rowid";
-  const uint64_t partRows = rowsPerPart(rowIds);
+  const uint64_t partRows = split ? rowsPerPart(rowIds, layout.database->threads()) : 0;
   if (!split || rowIds <= partRows) {
     layout.parts.push_back({table.sqlName + order, layout.rows});
   } else {

@@ -44,8 +44,7 @@ std::string StandIns::replace(const FromItem& item, const std::string& query,
     if (const View* view = catalog_.findView(item.catalog, item.schema, item.name, stop_)) {
       return replaceView(*view);
     }
-    const bool isFile =
-        item.schema.empty() && isCsvPath(item.name) && !catalog_.hasRelation(item.name, stop_);
+    const bool isFile = item.mayBeCsvFile() && !catalog_.hasRelation(item.name, stop_);
     return isFile ? replaceCsv(quoteString(item.name), {item.name}) : "";
   }
 

@@ -114,11 +114,8 @@ TablePtr TableCache::openStored(const TableReference& reference, const Settings&
 std::shared_ptr<CsvRelation> TableCache::describeCsv(const std::string& relation,
                                                      const std::vector<std::string>& paths,
                                                      const StopToken& stop) {
-  // Asked on the user's connection each time, which also applies its limits on file access.
-  const std::string glob =
-      concat("SELECT file FROM system.main.glob([", join(paths, ", ", quoteString), "])");
-  std::vector<std::string> files;
-  for (const auto& row : connection_->queryText(glob, stop)) files.push_back(row[0]);
+  const std::vector<std::string> files =
+      expandGlob(concat('[', join(paths, ", ", quoteString), ']'), *connection_, stop);
   if (files.empty()) throw UnsupportedError(concat("Kiln finds no regular file for ", relation));
 
   FileWatch watch = watchRegularFiles(files);
@@ -146,15 +143,6 @@ TablePtr TableCache::openCsv(CsvRelation& csv, const std::vector<Field>& schema,
       {.sqlName = owner->table, .schema = schema, .database = owner->database, .owner = owner},
       stop);
   return csv.table = std::make_shared<Table>(csv.name, stored.source);
-}
-
-std::vector<SqlColumn> describeQuery(const std::string& query, Connection& connection,
-                                     const StopToken& stop) {
-  std::vector<SqlColumn> columns;
-  for (const auto& row : connection.queryText("DESCRIBE " + query, stop)) {
-    columns.push_back({row[0], row[1]});
-  }
-  return columns;
 }
 
 }  // namespace kiln

@@ -7,6 +7,7 @@
 
 #include "QueryEngine/Sql/Catalog.h"
 #include "QueryEngine/Sql/Scratch.h"
+#include "QueryEngine/Sql/SqlColumns.h"
 #include "QueryEngine/Sql/TableReference.h"
 #include "QueryEngine/Storage/Table.h"
 
@@ -61,9 +62,5 @@ class TableCache {
   std::map<std::string, std::shared_ptr<CsvRelation>> csvs_;  ///< By `CsvRelation::sql`.
   uint64_t parsedCsvs_ = 0;
 };
-
-/// The names and types that DuckDB gives the result of `query`.
-std::vector<SqlColumn> describeQuery(const std::string& query, Connection& connection,
-                                     const StopToken& stop);
 
 }  // namespace kiln

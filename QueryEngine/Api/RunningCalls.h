@@ -1,0 +1,52 @@
+#pragma once
+
+#include <condition_variable>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "Shared/StopToken.h"
+
+namespace kiln {
+
+struct Call {
+  StopToken stop;
+};
+
+using CallPtr = std::shared_ptr<Call>;
+
+/// The calls into a session that have not ended. Thread-safe.
+class RunningCalls {
+ public:
+  /// Waits for work that was abandoned.
+  ~RunningCalls();
+
+  /// The call ends with its last reference. `timeoutSeconds` is 0 for none.
+  CallPtr begin(double timeoutSeconds);
+
+  void interrupt();
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable ended_;
+  std::vector<Call*> calls_;
+};
+
+/// Runs `work` on a thread of its own, and waits. That thread has the stack for the deepest query
+/// within Kiln's limits, which the caller's may not.
+///
+/// DuckDB's planner and LLVM cannot be stopped. So if `mayAbandon`, this throws soon after a stop,
+/// and leaves `work` to end by itself; it must then own all that it uses.
+void runAside(const CallPtr& call, bool mayAbandon, std::function<void()> work);
+
+template <typename Value, typename Work>
+Value runAside(const CallPtr& call, bool mayAbandon, Work work) {
+  const auto value = std::make_shared<std::optional<Value>>();
+  runAside(call, mayAbandon,
+           [value, work = std::move(work), stop = &call->stop] { value->emplace(work(*stop)); });
+  return std::move(value->value());
+}
+
+}  // namespace kiln

@@ -1,0 +1,176 @@
+#include "QueryEngine/Sql/FileTables.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <fstream>
+#include <set>
+
+#include "QueryEngine/Sql/CsvInspector.h"
+#include "QueryEngine/Sql/FromClause.h"
+#include "Shared/Text.h"
+#include "kiln/Error.h"
+
+namespace kiln {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool isParquetFile(const std::string& file) {
+  if (lowerCase(file).ends_with(".parquet")) return true;
+  if (std::error_code error; !fs::is_regular_file(file, error)) return false;
+  std::string magic(4, '\0');
+  std::ifstream(file, std::ios::binary).read(magic.data(), 4);
+  return magic == "PAR1";
+}
+
+/// Matches an extension in upper and lower case.
+std::string anyCase(std::string_view extension) {
+  std::string pattern;
+  for (const char c : extension) {
+    const bool isLetter = c >= 'a' && c <= 'z';
+    pattern +=
+        isLetter ? std::string{'[', c, static_cast<char>(c - 'a' + 'A'), ']'} : std::string{c};
+  }
+  return pattern;
+}
+
+/// A glob for each extension of the data files under `folder`.
+std::vector<std::string> folderPatterns(const std::string& folder) {
+  std::set<std::string> extensions;
+  std::error_code error;
+  for (fs::recursive_directory_iterator entry(folder, error), end; !error && entry != end;
+       entry.increment(error)) {
+    const fs::path file = lowerCase(entry->path().filename().string());
+    const std::string last = file.extension().string();
+    if (std::error_code ignored; !entry->is_regular_file(ignored)) continue;
+    if (last == ".parquet" || last == ".csv" || last == ".tsv") {
+      extensions.insert(last);
+    } else if (isCsvPath(file.string())) {
+      extensions.insert(file.stem().extension().string() + last);
+    }
+  }
+  if (error) throw InputError(concat("Cannot read the folder ", folder, ": ", error.message()));
+  if (extensions.empty()) throw InputError(concat(folder, " holds no Parquet or CSV file"));
+  if (extensions.contains(".parquet") && extensions.size() > 1) {
+    throw InputError(concat(folder,
+                            " holds both Parquet and CSV files; choose with a glob such as ",
+                            (fs::path(folder) / "*.parquet").string()));
+  }
+  std::vector<std::string> patterns;
+  patterns.reserve(extensions.size());
+  for (const std::string& extension : extensions) {
+    patterns.push_back((fs::path(escapeGlob(folder)) / "**" / ("*" + anyCase(extension))).string());
+  }
+  return patterns;
+}
+
+/// SQL for the glob or globs that `path` stands for.
+std::string patternFor(const std::string& path) {
+  std::error_code error;
+  const fs::file_status status = fs::status(path, error);
+  if (!fs::is_directory(status)) return quoteString(fs::exists(status) ? escapeGlob(path) : path);
+  const std::vector<std::string> patterns = folderPatterns(path);
+  return patterns.size() == 1 ? quoteString(patterns[0])
+                              : concat('[', join(patterns, ", ", quoteString), ']');
+}
+
+/// The part of a statement that DuckDB can parse as a query.
+std::optional<Statement::Span> queryIn(const Statement& statement) {
+  const Tokens& tokens = statement.tokens();
+  const size_t end = statement.text().size();
+  if (statement.verb() != "explain" && statement.onlyReads()) return Statement::Span{0, end};
+  if (const auto inner = statement.innerQuery()) return inner;
+  if (statement.verb() != "create" || !statement.mentions("view")) return std::nullopt;
+  const auto as = std::ranges::find_if(tokens, [](const Token& token) { return token.is("as"); });
+  return as == tokens.end() ? std::nullopt : std::optional(Statement::Span{as->end, end});
+}
+
+}  // namespace
+
+void FileTables::add(const std::string& table, const std::string& path, const StopToken& stop) {
+  if (table.empty()) throw InputError(concat("The table for ", path, " needs a name"));
+  std::error_code error;
+  Registration entry{.table = table, .path = fs::absolute(expandHome(path), error).string()};
+  static_cast<void>(entry.files.addPattern(entry.path));  // At worst the options stay as they are.
+  const std::string pattern = patternFor(entry.path);
+  const std::vector<std::string> files =
+      path.empty() ? std::vector<std::string>() : expandGlob(pattern, connection_, stop);
+  if (files.empty()) {
+    throw InputError(concat(isGlob(path) ? "No file matches " : "No such file: ", path));
+  }
+  for (const std::string& file : files) entry.files.add(file);
+
+  const bool isParquet = isParquetFile(files[0]);
+  std::string relation = isParquet ? "" : csvRelation(pattern, files, stop);
+  if (relation.empty()) relation = concat(isParquet ? "read_parquet(" : "read_csv(", pattern, ')');
+  const Statement create(
+      concat("CREATE OR REPLACE TEMP VIEW ", quoteName(table), " AS FROM ", relation));
+  catalog_.outdate(create);
+  connection_.execute(create.text(), stop);
+  entry.definition = definitionOf(table, stop);
+  registrations_[lowerCase(table)] = std::move(entry);
+}
+
+void FileTables::refresh(const Statement& statement, const StopToken& stop) {
+  std::vector<Registration> changed;
+  for (const auto& [name, entry] : registrations_) {
+    if (!entry.files.unchanged()) changed.push_back(entry);
+  }
+  // After a failure in a transaction even the catalog cannot be read, and ROLLBACK must still run.
+  if (changed.empty() || !queryIn(statement)) return;
+  const std::set<std::string> used = catalog_.dependencies(statement.tokens(), stop).names;
+  for (const Registration& entry : changed) {
+    if (definitionOf(entry.table, stop) != entry.definition) {
+      registrations_.erase(lowerCase(entry.table));
+    } else if (used.contains(lowerCase(entry.table))) {
+      add(entry.table, entry.path, stop);
+    }
+  }
+}
+
+std::optional<Statement> FileTables::withCsvOptions(const Statement& statement,
+                                                    const StopToken& stop) {
+  if (std::ranges::none_of(statement.tokens(), isCsvPath, &Token::text)) return std::nullopt;
+  const std::optional<Statement::Span> span = queryIn(statement);
+  if (!span) return std::nullopt;
+
+  const std::string& text = statement.text();
+  const std::string query = text.substr(span->begin, span->end - span->begin);
+  const Tokens tokens = tokenize(query);
+  const std::vector<FromItem> items = findFromItems(query, tokens, connection_, stop);
+  std::vector<std::string> relations;
+  for (const FromItem& item : items) {
+    const bool isFile = item.mayBeCsvFile() && !catalog_.hasRelation(item.name, stop);
+    const std::string pattern = quoteString(item.name);
+    relations.push_back(isFile ? csvRelation(pattern, expandGlob(pattern, connection_, stop), stop)
+                               : "");
+  }
+  const std::string rewritten = replaceFromItems(query, tokens, items, relations);
+  if (rewritten == query) return std::nullopt;
+  return Statement(concat(text.substr(0, span->begin), rewritten, text.substr(span->end)));
+}
+
+std::string FileTables::csvRelation(const std::string& pattern,
+                                    const std::vector<std::string>& files, const StopToken& stop) {
+  FileWatch watch;
+  for (const std::string& file : files) watch.add(file);
+  const auto known = inspections_.find(pattern);
+  if (known != inspections_.end() && known->second.files == watch) return known->second.relation;
+
+  constexpr size_t kMostInspectionsKept = 1024;
+  if (inspections_.size() >= kMostInspectionsKept) inspections_.clear();
+  Connection connection(scratch_.database());
+  std::string relation = inspectCsv(pattern, files, connection, stop);
+  inspections_[pattern] = {std::move(watch), relation};
+  return relation;
+}
+
+std::string FileTables::definitionOf(const std::string& table, const StopToken& stop) {
+  const TextRows rows = connection_.queryText(
+      "SELECT sql FROM system.main.duckdb_views() WHERE database_name = 'temp' AND view_name = " +
+          quoteString(table),
+      stop);
+  return rows.empty() ? "" : rows[0][0];
+}
+
+}  // namespace kiln

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "QueryEngine/Sql/Catalog.h"
+#include "QueryEngine/Sql/Scratch.h"
+
+namespace kiln {
+
+/// Files that are named by a path alone: registered ones, and 'x.csv' in a FROM clause. Kiln works
+/// out how to read them, and again when they change.
+class FileTables {
+ public:
+  FileTables(Connection& connection, Catalog& catalog, Scratch& scratch)
+      : connection_(connection), catalog_(catalog), scratch_(scratch) {}
+
+  /// Makes a temporary view of a file, or of a folder or glob of files.
+  void add(const std::string& table, const std::string& path, const StopToken& stop);
+
+  /// Brings the views that `statement` uses up to date with their files.
+  void refresh(const Statement& statement, const StopToken& stop);
+
+  /// `statement` with options for each 'x.csv' that needs some; nothing if none does.
+  std::optional<Statement> withCsvOptions(const Statement& statement, const StopToken& stop);
+
+ private:
+  struct Registration {
+    std::string table;
+    std::string path;
+    std::string definition;  ///< As the catalog has it, which shows if the user replaced it.
+    FileWatch files;
+  };
+  struct Inspection {
+    FileWatch files;
+    std::string relation;
+  };
+
+  /// Empty if no options are needed.
+  std::string csvRelation(const std::string& pattern, const std::vector<std::string>& files,
+                          const StopToken& stop);
+  std::string definitionOf(const std::string& table, const StopToken& stop);
+
+  Connection& connection_;
+  Catalog& catalog_;
+  Scratch& scratch_;
+  std::map<std::string, Registration> registrations_;  ///< By name in lower case.
+  std::map<std::string, Inspection> inspections_;      ///< By pattern.
+};
+
+}  // namespace kiln
