@@ -1,0 +1,5 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_library(kiln_stand_in_driver SHARED ${sources})
+target_include_directories(kiln_stand_in_driver PUBLIC ${PROJECT_SOURCE_DIR})
+target_compile_options(kiln_stand_in_driver PRIVATE -O0)
+target_link_libraries(kiln_stand_in_driver PUBLIC kiln_cuda_header)
