@@ -12,6 +12,12 @@ constexpr double kMinUnmatchedShare = 0.1;
 
 double bounded(double rows) { return std::clamp(rows, 1.0, kMaxRows); }
 
+ColumnSet columnsIn(const Estimate& estimate) {
+  ColumnSet columns;
+  for (const auto& [id, column] : estimate.columns) columns.add(id);
+  return columns;
+}
+
 /// Keeps a random share of the rows.
 void thin(Estimate& estimate, double share) {
   for (auto& [id, column] : estimate.columns) {
@@ -231,11 +237,21 @@ std::optional<ColumnEstimate::Spread> Estimator::spreadOf(const Aggregate::Funct
 }
 
 Matches Estimator::matches(const Join& join, const Estimate& probe, const Estimate& build) {
+  std::vector<Join::Key> keys = join.keys;
+  Conditions residual;
+  for (const ExprPtr& condition : join.conditions) {
+    if (const auto key = asKey(*condition, columnsIn(probe), columnsIn(build))) {
+      keys.push_back(*key);
+    } else {
+      residual.push_back(condition);
+    }
+  }
+
   double product = 1;
   double largest = 1;
   double probeShare = 1;
   double buildShare = 1;
-  for (const Join::Key& key : join.keys) {
+  for (const Join::Key& key : keys) {
     const ColumnEstimate probed = estimate(key.probe, probe);
     const ColumnEstimate built = estimate(key.build, build);
     const double domain = std::max(probed.domain, built.domain);
@@ -244,14 +260,18 @@ Matches Estimator::matches(const Join& join, const Estimate& probe, const Estima
     probeShare *= std::min(1.0, built.distinct / domain);
     buildShare *= std::min(1.0, probed.distinct / domain);
   }
-  const double candidates =
-      probe.rows * build.rows / compoundDomain(product, largest, probe.baseRows, build.baseRows);
+  const double domain = compoundDomain(product, largest, probe.baseRows, build.baseRows);
+  const double candidates = probe.rows * build.rows / domain;
+  if (domain < product) {
+    probeShare = std::max(probeShare, -std::expm1(-build.rows / domain));
+    buildShare = std::max(buildShare, -std::expm1(-probe.rows / domain));
+  }
 
   double passing = 1;
-  if (!join.conditions.empty()) {
+  if (!residual.empty()) {
     Estimate both = probe;
     both.columns.insert(build.columns.begin(), build.columns.end());
-    passing = selectivity(join.conditions, both);
+    passing = selectivity(residual, both);
   }
   return {candidates * passing, matchedShare(probeShare, candidates / probe.rows, passing),
           matchedShare(buildShare, candidates / build.rows, passing)};

@@ -70,15 +70,23 @@ double rank(double cost, double selectivity) { return cost / std::max(1 - select
 /// A key filter on its way down.
 struct Request {
   KeyFilter filter;
+  double effect;  ///< Its selectivity among the rows that pass the same join's earlier keys.
   /// It has passed a node that can fail, which must not be shown rows that it would not have seen.
   bool belowRisk = false;
 };
 using Requests = std::vector<Request>;
 
+/// Whether one of `requests` comes from the same key of the same join.
+bool hasSource(const Requests& requests, const Request& request) {
+  return std::ranges::any_of(requests, [&](const Request& other) {
+    return other.filter.join == request.filter.join && other.filter.key == request.filter.key;
+  });
+}
+
 /// A subtree with its key filters in place.
 struct Placed {
   Estimate estimate;
-  /// The selectivities, by join and key, of the filters from above that have thinned it.
+  /// The effects, by join and key, of the filters from above that have thinned it.
   std::map<std::pair<uint32_t, uint32_t>, double> applied;
 
   bool has(const KeyFilter& filter) const { return applied.contains({filter.join, filter.key}); }
@@ -110,10 +118,7 @@ class KeyFilterPlacer {
         if (route.altersRows && request.belowRisk) continue;
         Request routed = request;
         routed.filter.column = route.column;
-        const bool isRepeat = std::ranges::any_of(below[route.input], [&](const Request& other) {
-          return other.filter.join == routed.filter.join && other.filter.key == routed.filter.key;
-        });
-        if (!isRepeat) below[route.input].push_back(routed);
+        if (!hasSource(below[route.input], routed)) below[route.input].push_back(routed);
       }
     }
     return below;
@@ -142,9 +147,9 @@ class KeyFilterPlacer {
       const KeyProfile key = profileOf(placed.estimate.columns.at(request.filter.column));
       return rank(keyFilterCost(key), request.filter.selectivity);
     });
-    for (const auto& [filter, belowRisk] : requests) {
+    for (const auto& [filter, effect, belowRisk] : requests) {
       filtersFor(node, filter.column)->push_back(filter);
-      placed.applied[{filter.join, filter.key}] = filter.selectivity;
+      placed.applied[{filter.join, filter.key}] = effect;
     }
   }
 
@@ -194,31 +199,34 @@ class KeyFilterPlacer {
     const Join& join = *node.as<Join>();
     const Estimate probe = estimator_.estimate(*node.inputs[0]);
     if (node.inputs[1]->estimatedRows > 2 * probe.baseRows) return;
+    // The columns of one key are seldom independent: together they keep at least what matches.
+    const double matching =
+        estimator_.matches(Join{.keys = join.keys}, probe, build.estimate).probeShare *
+        build.share();
+    double left = 1;
     for (uint32_t i = 0; i < join.keys.size(); ++i) {
       const Join::Key& key = join.keys[i];
       if (key.nullSafe || !key.probe->isColumn()) continue;
       // A filter from above that has thinned this very key is contained in the new one.
-      std::vector<KeyFilter> contained;
-      for (const auto& [filter, belowRisk] : sentToBuild) {
-        if (key.build->isColumn() && filter.column == key.build->column && build.has(filter)) {
-          contained.push_back(filter);
-        }
-      }
+      Requests contained = sentToBuild;
+      std::erase_if(contained, [&](const Request& request) {
+        return !key.build->isColumn() || request.filter.column != key.build->column ||
+               !build.has(request.filter);
+      });
       const double share = selectivity(key, probe, build, contained);
       if (share > kMaxKeyFilterSelectivity) continue;
-      for (const KeyFilter& outer : contained) {
-        std::erase_if(requests, [&](const Request& request) {
-          return request.filter.join == outer.join && request.filter.key == outer.key;
-        });
-      }
-      requests.push_back({{join.id, i, key.probe->column, share}});
+      std::erase_if(requests,
+                    [&](const Request& request) { return hasSource(contained, request); });
+      const double effect = std::clamp(matching / left, share, 1.0);
+      left *= effect;
+      requests.push_back({{join.id, i, key.probe->column, share}, effect});
     }
   }
 
   double selectivity(const Join::Key& key, const Estimate& probe, const Placed& build,
-                     const std::vector<KeyFilter>& onKey) {
+                     const Requests& onKey) {
     double keyShare = 1;
-    for (const KeyFilter& filter : onKey) keyShare *= filter.selectivity;
+    for (const Request& request : onKey) keyShare *= request.effect;
     const ColumnEstimate built = estimator_.estimate(key.build, build.estimate);
     const double distinct = thinned(built.distinct, build.estimate.rows, build.share() / keyShare);
     return distinct * keyShare / std::max(built.domain, probe.columns.at(key.probe->column).domain);

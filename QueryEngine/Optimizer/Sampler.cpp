@@ -12,7 +12,7 @@
 namespace kiln::optimizer {
 namespace {
 
-constexpr size_t kSampleRows = 2048;
+constexpr size_t kSampleRows = 4096;
 /// Longer strings, on average, would take too long to copy and search.
 constexpr uint64_t kMaxTextBytes = 1024;
 /// An IN list longer than this is estimated from its length.

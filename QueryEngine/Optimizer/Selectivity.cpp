@@ -87,7 +87,7 @@ double Estimator::sampledSelectivity(const Conditions& conditions, const Estimat
   double independent = 1;
   for (size_t i = 0; i < samples.size(); ++i) {
     const double own = countHits({&samples[i], 1});
-    const double measured = std::max(own, 0.5) / size;
+    const double measured = (own + 0.5) / size;
     independent *=
         own > 0 ? measured : std::min(measured, guessedSelectivity(conditions[i], input));
   }

@@ -8,6 +8,12 @@ bool hasNullSafeKey(const Join& join) {
   return std::ranges::any_of(join.keys, &Join::Key::nullSafe);
 }
 
+ColumnSet nonNullInputs(const Node& node, RowProver& prover) {
+  ColumnSet nonNull;
+  for (const NodePtr& input : node.inputs) nonNull.add(prover.factsOf(*input).nonNull);
+  return nonNull;
+}
+
 /// A part of a mark's condition that is never NULL is an ordinary condition.
 void splitMarkCondition(Join& join, const ColumnSet& nonNull) {
   Conditions parts;
@@ -27,8 +33,7 @@ void splitMarkCondition(Join& join, const ColumnSet& nonNull) {
 void useAbsenceOfNulls(Node& node, RowProver& prover) {
   Join& join = *node.as<Join>();
   if (!hasNullSafeKey(join) && !join.markCondition) return;
-  ColumnSet nonNull = prover.factsOf(*node.inputs[0]).nonNull;
-  nonNull.add(prover.factsOf(*node.inputs[1]).nonNull);
+  const ColumnSet nonNull = nonNullInputs(node, prover);
   for (Join::Key& key : join.keys) {
     if (isNeverNull(*key.probe, nonNull) || isNeverNull(*key.build, nonNull)) key.nullSafe = false;
   }
@@ -52,10 +57,9 @@ bool isNotNullTest(const ExprPtr& condition) {
          condition->args[0]->args[0]->isColumn();
 }
 
-void dropNeedlessNullTests(Node& node, RowProver& prover) {
-  Conditions& conditions = node.as<Filter>()->conditions;
+void dropNeedlessNullTests(const Node& node, Conditions& conditions, RowProver& prover) {
   if (std::ranges::none_of(conditions, isNotNullTest)) return;
-  const ColumnSet nonNull = prover.factsOf(*node.inputs[0]).nonNull;
+  const ColumnSet nonNull = nonNullInputs(node, prover);
   std::erase_if(conditions, [&](const ExprPtr& condition) {
     return isNotNullTest(condition) && nonNull.covers(*condition);
   });
@@ -80,9 +84,10 @@ void keepOnlyUniqueKey(Join& join, const RowFacts& build) {
 void simplifyJoins(Plan& plan, Tables tables) {
   RowProver prover(plan, tables);
   rewriteBottomUp(plan, [&](NodePtr& node) {
-    if (node->as<Filter>()) {
-      dropNeedlessNullTests(*node, prover);
-    } else if (node->as<Join>()) {
+    if (auto* filter = node->as<Filter>()) {
+      dropNeedlessNullTests(*node, filter->conditions, prover);
+    } else if (auto* join = node->as<Join>()) {
+      dropNeedlessNullTests(*node, join->conditions, prover);
       useAbsenceOfNulls(*node, prover);
       useUniqueBuild(node, prover);
     }
