@@ -1,0 +1,79 @@
+#include "QueryEngine/Codegen/Generate.h"
+
+#include "QueryEngine/Codegen/Operators/Operators.h"
+#include "QueryEngine/Codegen/SqlValues/Evaluate.h"
+#include "Shared/Text.h"
+#include "kiln/Error.h"
+
+namespace kiln {
+namespace {
+
+/// A copy of a plain string in the kernel's heap, so that the host fetches all strings at once.
+SqlValue copyToHeap(Kernel& kernel, const SqlValue& text) {
+  Emitter& emit = kernel.emitter();
+  const Variable bytes = emit.variable(emit.constant(kPtr, 0));
+  emit.ifThen(!text.isNull, [&] {
+    bytes.set(kernel.allocateBytes(text.length));
+    copyString(bytes.get(), text.assumeNotNull());
+  });
+  SqlValue copy = text;
+  copy.bits = bytes.get();
+  return copy;
+}
+
+void collectResult(Query& query, Kernel& kernel, const Row& input) {
+  const Plan& plan = query.plan();
+  Row row = input;
+  KeptColumns kept;
+  for (const Plan::Output& output : plan.outputs) {
+    kept.copied.push_back(output.column);
+    if (row[output.column]->facts().isPlainString() && row[output.column] == input[output.column]) {
+      row.bind(output.column, LazyValue::of(copyToHeap(kernel, row[output.column]->read(kernel))));
+    }
+  }
+  kernel.describe("collect the result");
+  RowBuffer buffer(kernel, row, kept);
+  buffer.append(kernel, plan.root->estimatedRows, [] { return std::vector<Cell>(); });
+
+  Program& program = query.builder().program();
+  program.resultRows = buffer.rows();
+  program.resultHeap = kernel.heap();
+  for (const Plan::Output& output : plan.outputs) {
+    const StoredColumn& stored = *buffer.columns().copyOf(output.column);
+    const auto slotOf = [](const ArrayPtr& array) {
+      return array ? std::optional(array->address) : std::nullopt;
+    };
+    program.result.push_back({.name = output.name,
+                              .facts = stored.facts,
+                              .values = stored.values->address,
+                              .width = stored.values->stride,
+                              .base = stored.base,
+                              .lengths = slotOf(stored.lengths),
+                              .nulls = slotOf(stored.nulls)});
+    program.result.back().facts.type = plan.columns[output.column].type;
+  }
+}
+
+}  // namespace
+
+Program generateProgram(const Plan& plan, std::span<const TablePtr> tables,
+                        const CodegenOptions& options) {
+  KeptColumns outputs;
+  for (const Plan::Output& output : plan.outputs) {
+    const Type& type = plan.columns[output.column].type;
+    if (type == TypeId::Other) throw UnsupportedError(concat("a result of type ", type.name()));
+    outputs.deferred.push_back(output.column);
+  }
+
+  Query query(plan, tables, options);
+  const auto collect = [&](Kernel& kernel, const Row& row) { collectResult(query, kernel, row); };
+  const Node& root = *plan.root;
+  if (orderOf(query, root) == Order::None || keepsEveryPosition(root)) {
+    produce(query, root, RowCost::Heavy, collect);
+  } else {
+    scanRelation(query.builder(), materialize(query, root, outputs, {.keepOrder = true}), collect);
+  }
+  return std::move(query.builder().program());
+}
+
+}  // namespace kiln

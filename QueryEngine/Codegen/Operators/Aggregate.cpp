@@ -1,0 +1,86 @@
+#include <algorithm>
+
+#include "QueryEngine/Codegen/Operators/AggregateFunctions.h"
+#include "QueryEngine/Codegen/Operators/Operators.h"
+
+namespace kiln {
+namespace {
+
+RowCost costOf(const Aggregate& aggregate) {
+  std::vector<ExprPtr> expressions;
+  for (const Aggregate::Key& key : aggregate.keys) expressions.push_back(key.value);
+  for (const Aggregate::Function& function : aggregate.functions) {
+    if (function.distinct) return RowCost::Heavy;
+    expressions.insert(expressions.end(), function.args.begin(), function.args.end());
+    if (function.filter) expressions.push_back(function.filter);
+  }
+  return addCost(RowCost::Light, expressions);
+}
+
+/// Evaluates the keys into `row`, and sorts them into the compared and the merely carried.
+/// @return  The column of each part of the key, unless that is carried too.
+std::vector<std::optional<ColumnId>> splitKeys(Kernel& kernel, const Aggregate& aggregate, Row& row,
+                                               GroupedRow& grouped) {
+  std::vector<std::optional<ColumnId>> columns;
+  const bool anyIndependent = std::any_of(aggregate.keys.begin(), aggregate.keys.end(),
+                                          [](const Aggregate::Key& key) { return !key.dependent; });
+  grouped.sortedKey = true;
+  for (const Aggregate::Key& key : aggregate.keys) {
+    const Lazy source = row.evaluateLazily(kernel, *key.value);
+    row.bind(key.column, source);
+    const bool compared = !key.dependent || !anyIndependent;
+    // What is compared of a float or an interval does not say how it was written.
+    const bool carried =
+        !compared || key.value->type.isFloating() || key.value->type == TypeId::Interval;
+    if (carried) {
+      // Rows of one group may race to store these, so each must be whole in one store.
+      const bool mayDefer = source->index() && !source->index()->facts().nullable;
+      (mayDefer ? grouped.payload.deferred : grouped.payload.copied).push_back(key.column);
+    }
+    if (compared) {
+      grouped.key.push_back(keyPart(source->read(kernel)));
+      grouped.sortedKey = grouped.sortedKey && source->isSorted();
+      columns.push_back(carried ? std::nullopt : std::optional(key.column));
+    }
+  }
+  return columns;
+}
+
+}  // namespace
+
+Relation translate(Query& query, const Node& node, const Aggregate& aggregate) {
+  const Node& input = *node.inputs[0];
+  GroupTablePtr table;
+  std::vector<std::optional<ColumnId>> keyColumns;
+  std::vector<Finalizer> finalizers;
+
+  produce(query, input, costOf(aggregate), [&](Kernel& kernel, const Row& source) {
+    Row row = source;
+    GroupedRow grouped{.row = row,
+                       .estimatedRows = input.estimatedRows,
+                       .estimatedGroups = std::max(node.estimatedRows, 1.0)};
+    keyColumns = splitKeys(kernel, aggregate, row, grouped);
+    AggregateFunctions functions(kernel, grouped);
+    for (const Aggregate::Function& function : aggregate.functions) {
+      finalizers.push_back(functions.add(function, query.plan().columns[function.column].type));
+    }
+    table = aggregateRow(kernel, grouped);
+  });
+  table = mergeReplicas(query.builder(), table);
+
+  Relation groups = table->slots();
+  groups.rowAt = [table, keyColumns, finalizers, &aggregate](Kernel& kernel, const Lazy& slot) {
+    GroupTable::Group group = table->groupAt(kernel, slot);
+    Row row = std::move(group.payload);
+    for (size_t i = 0; i < keyColumns.size(); ++i) {
+      if (const auto& column = keyColumns[i]) row.bind(*column, LazyValue::of(group.key[i]));
+    }
+    for (size_t i = 0; i < finalizers.size(); ++i) {
+      row.bind(aggregate.functions[i].column, LazyValue::of(finalizers[i](kernel, group.states)));
+    }
+    return row;
+  };
+  return groups;
+}
+
+}  // namespace kiln

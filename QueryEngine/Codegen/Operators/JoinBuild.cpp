@@ -1,0 +1,193 @@
+#include "QueryEngine/Codegen/Operators/JoinBuild.h"
+
+#include <algorithm>
+
+#include "QueryEngine/Codegen/Operators/Operators.h"
+#include "Shared/Text.h"
+
+namespace kiln {
+namespace {
+
+/// Bits of `markFacts_`.
+constexpr int kHasRows = 0;
+constexpr int kHasNull = 1;
+
+bool contains(const std::vector<ColumnId>& columns, ColumnId column) {
+  return std::find(columns.begin(), columns.end(), column) != columns.end();
+}
+
+bool yieldsBuildRows(JoinKind kind) {
+  return kind == JoinKind::Right || kind == JoinKind::Full || kind == JoinKind::RightSemi ||
+         kind == JoinKind::RightAnti;
+}
+
+std::string_view kindName(JoinKind kind) {
+  static constexpr std::array kNames{"inner", "left", "right",      "full",       "single",
+                                     "semi",  "anti", "right semi", "right anti", "mark"};
+  return kNames.at(static_cast<size_t>(kind));
+}
+
+}  // namespace
+
+BuiltJoin::BuiltJoin(Query& query, const Node& node, const Join& join) : join_(join) {
+  const Node& build = *node.inputs[1];
+  if (join.kind == JoinKind::Mark) takeMarkAsKey(build.output);
+
+  for (const ColumnId column : node.output) {
+    if (contains(build.output, column)) buildOutput_.push_back(column);
+  }
+  const auto noteTested = [&](ColumnId column) {
+    if (contains(build.output, column)) buildTested_.push_back(column);
+  };
+  for (const ExprPtr& condition : join_.conditions) forEachColumn(*condition, noteTested);
+  if (join_.markCondition) forEachColumn(*join_.markCondition, noteTested);
+
+  if (!tryPositional(query, build)) {
+    produce(query, build, RowCost::Heavy, [&](Kernel& kernel, const Row& row) {
+      insert(query, kernel, row, build.estimatedRows);
+    });
+    table_->finish(query.builder());
+  }
+  query.publish(join, table_);
+
+  const std::string keys = kiln::join(join_.keys, " AND ", [&](const Join::Key& key) {
+    return concat(query.text(*key.probe), " = ", query.text(*key.build));
+  });
+  description_ = concat("probe ", kindName(join.kind), " join ", join.id,
+                        keys.empty() ? "" : " on ", keys, " (", table_->kind(), ')');
+}
+
+void BuiltJoin::takeMarkAsKey(const std::vector<ColumnId>& buildColumns) {
+  const ExprPtr condition = join_.markCondition;
+  if (!condition || !condition->isCall("=") || !join_.keys.empty() || !hasNoConditions()) return;
+  const auto usesOnly = [&](const Expr& expr, bool buildSide) {
+    bool only = true;
+    forEachColumn(expr,
+                  [&](ColumnId id) { only = only && contains(buildColumns, id) == buildSide; });
+    return only;
+  };
+  for (const size_t probe : {0, 1}) {
+    if (!usesOnly(*condition->args[probe], false) || !usesOnly(*condition->args[1 - probe], true)) {
+      continue;
+    }
+    join_.keys = {{condition->args[probe], condition->args[1 - probe]}};
+    join_.markCondition = nullptr;
+    join_.uniqueBuild = false;
+    markIsKey_ = true;
+    return;
+  }
+}
+
+bool BuiltJoin::tryPositional(Query& query, const Node& build) {
+  const auto* scan = build.as<Scan>();
+  if (scan == nullptr || !scan->keyFilters.empty() || markIsKey_ || yieldsBuildRows(join_.kind) ||
+      join_.keys.size() != 1 || !join_.keys[0].build->isColumn()) {
+    return false;
+  }
+  ColumnPtr key;
+  std::map<ColumnId, StoredPtr> columns;
+  for (const auto& [field, id] : scan->columns) {
+    const ColumnPtr column = query.table(*scan).column(field);
+    columns[id] = query.builder().stored(column);
+    if (id == join_.keys[0].build->column) key = column;
+  }
+  if (!locatesRows(*key)) return false;
+  table_ = makePositionalTable(query.builder(), key, std::move(columns));
+  return true;
+}
+
+void BuiltJoin::insert(Query& query, Kernel& kernel, const Row& input, double estimatedRows) {
+  Emitter& emit = kernel.emitter();
+  const bool markable = yieldsBuildRows(join_.kind);
+  const bool testsExistence = buildOutput_.empty() && hasNoConditions() && !join_.markCondition &&
+                              (join_.kind == JoinKind::Semi || join_.kind == JoinKind::Anti ||
+                               join_.kind == JoinKind::Mark);
+  Row row = input;
+  BuildRow build{.row = row,
+                 .payload = {.copied = buildTested_, .deferred = buildOutput_},
+                 .estimatedRows = estimatedRows,
+                 .unique = join_.uniqueBuild || testsExistence,
+                 .markable = markable,
+                 .wantedKeySets = query.filteredKeys(join_),
+                 .maxBitmapBits = query.maxBitmapBits()};
+  if (markIsKey_) {
+    markFacts_ = Bitmap(kernel, kHasNull + 1);
+    markFacts_.set(kernel, emit.constant(kI32, kHasRows), false);
+  }
+
+  emit.block([&](Label skip) {
+    for (const Join::Key& key : join_.keys) {
+      const Lazy source = row.evaluateLazily(kernel, *key.build);
+      SqlValue part = keyPart(source->read(kernel));
+      // NULL equals nothing, so no probe could ever find such a row.
+      if (part.facts.nullable && !key.nullSafe && !markable) {
+        emit.ifThen(part.isNull, [&] {
+          if (markIsKey_) markFacts_.set(kernel, emit.constant(kI32, kHasNull), false);
+          emit.jump(skip);
+        });
+        part = part.assumeNotNull();
+        row.flow.complete = false;
+      }
+      build.key.push_back(std::move(part));
+      if (join_.keys.size() == 1) build.keyColumn = source;
+    }
+    table_ = tryBuildDirectTable(kernel, build);
+    if (!table_) {
+      std::unique_ptr<MarkableJoinTable> chained = buildChainedTable(kernel, build);
+      markable_ = chained.get();
+      table_ = std::move(chained);
+    }
+  });
+  kernel.describe(concat("build join ", join_.id, " (", table_->kind(), ')'));
+}
+
+void BuiltJoin::forEachMatch(Kernel& kernel, const Row& probe,
+                             FunctionRef<void(const Row&, const Value&)> body,
+                             const Variable* progress) const {
+  Emitter& emit = kernel.emitter();
+  kernel.describe(description_);
+  emit.block([&](Label none) {
+    Key key;
+    for (const Join::Key& each : join_.keys) {
+      const SqlValue part = keyPart(probe.evaluate(kernel, *each.probe));
+      if (!each.nullSafe) emit.jumpIf(part.isNull, none);
+      key.push_back(each.nullSafe ? part : part.assumeNotNull());
+    }
+    const auto tryEntry = [&](const Value& entry) {
+      Row joined = probe;
+      joined.extend(table_->rowAt(LazyValue::rowNumber(entry, table_->maxEntries())));
+      emit.block([&](Label mismatch) {
+        joined.require(kernel, join_.conditions, mismatch);
+        body(joined, entry);
+      });
+    };
+    table_->forEachEntry(kernel, key, tryEntry, progress);
+  });
+}
+
+SqlValue BuiltJoin::mark(Kernel& kernel, const Row& probe) const {
+  Emitter& emit = kernel.emitter();
+  const Variable found = emit.variable(emit.boolean(false));
+  const Variable unknown = emit.variable(emit.boolean(false));
+  emit.block([&](Label decided) {
+    forEachMatch(kernel, probe, [&](const Row& joined, const Value&) {
+      Bool matches = emit.boolean(true);
+      if (join_.markCondition) {
+        const SqlValue outcome = joined.evaluate(kernel, *join_.markCondition);
+        unknown.set(unknown.test() | outcome.isNull);
+        matches = outcome.isTrue();
+      }
+      found.set(matches);
+      emit.jumpIf(matches, decided);
+    });
+  });
+  if (markIsKey_) {
+    const auto fact = [&](int bit) { return markFacts_.test(kernel, emit.constant(kI32, bit)); };
+    const Bool isNull = probe.evaluate(kernel, *join_.keys[0].probe).isNull;
+    unknown.set(fact(kHasNull) | (isNull & fact(kHasRows)));
+  }
+  const SqlValue mark = SqlValue::boolean(found.test());
+  return markIsKey_ || join_.markCondition ? mark.nullIf(unknown.test() & !found.test()) : mark;
+}
+
+}  // namespace kiln

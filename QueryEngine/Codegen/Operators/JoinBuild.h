@@ -1,0 +1,46 @@
+#pragma once
+
+#include "QueryEngine/Codegen/Operators/Query.h"
+
+namespace kiln {
+
+/// A join whose build side has been generated, ready for probes.
+class BuiltJoin {
+ public:
+  /// Generates the pipelines of the build side.
+  BuiltJoin(Query& query, const Node& node, const Join& join);
+
+  const JoinTable& table() const { return *table_; }
+  /// Of a join that yields build rows.
+  const MarkableJoinTable& markableTable() const { return *markable_; }
+  /// Whether equal keys are all that a match takes.
+  bool hasNoConditions() const { return join_.conditions.empty(); }
+  /// The columns of the build side that are used above the join.
+  const std::vector<ColumnId>& buildOutput() const { return buildOutput_; }
+
+  /// Emits `body` for each match of `probe`, with the two rows as one and the entry.
+  /// @param progress  See `JoinTable::forEachEntry`.
+  void forEachMatch(Kernel& kernel, const Row& probe,
+                    FunctionRef<void(const Row&, const Value& entry)> body,
+                    const Variable* progress = nullptr) const;
+
+  /// The mark of a probe row in a Mark join.
+  SqlValue mark(Kernel& kernel, const Row& probe) const;
+
+ private:
+  /// `x IN (subquery)` with nothing else to match is a search for x, and two facts about the rest.
+  void takeMarkAsKey(const std::vector<ColumnId>& buildColumns);
+  bool tryPositional(Query& query, const Node& build);
+  void insert(Query& query, Kernel& kernel, const Row& row, double estimatedRows);
+
+  Join join_;
+  std::vector<ColumnId> buildOutput_;
+  std::vector<ColumnId> buildTested_;
+  bool markIsKey_ = false;
+  Bitmap markFacts_;
+  std::shared_ptr<JoinTable> table_;
+  const MarkableJoinTable* markable_ = nullptr;
+  std::string description_;
+};
+
+}  // namespace kiln

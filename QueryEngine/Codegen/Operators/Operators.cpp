@@ -1,0 +1,158 @@
+#include "QueryEngine/Codegen/Operators/Operators.h"
+
+#include <algorithm>
+
+#include "Shared/Log.h"
+#include "Shared/Text.h"
+
+namespace kiln {
+namespace {
+
+/// Whether an expression is a few instructions long.
+bool isLight(const Expr& expr, int& budget) {
+  if (--budget < 0 || (expr.type.isString() && !expr.isColumn() && !expr.isLiteral())) return false;
+  if (expr.kind == Expr::Kind::Call && expr.function.size() > 2 &&
+      std::any_of(expr.args.begin(), expr.args.end(),
+                  [](const ExprPtr& arg) { return arg->type.isString(); })) {
+    return false;
+  }
+  return std::all_of(expr.args.begin(), expr.args.end(),
+                     [&](const ExprPtr& arg) { return isLight(*arg, budget); });
+}
+
+void produceFilter(Query& query, const Node& node, const Filter& filter, RowCost cost,
+                   Consumer consume) {
+  const Node& input = *node.inputs[0];
+  cost = addCost(cost, filter.conditions);
+  if (isRelation(input)) {
+    produceScan(query, input, filter.conditions, node.estimatedRows, cost, consume);
+    return;
+  }
+  produce(query, input, cost, [&](Kernel& kernel, const Row& row) {
+    consumeIf(query, kernel, row, filter.conditions, consume);
+  });
+}
+
+void produceCompute(Query& query, const Node& node, const Compute& compute, RowCost cost,
+                    Consumer consume) {
+  std::vector<ExprPtr> values;
+  values.reserve(compute.definitions.size());
+  for (const Compute::Definition& each : compute.definitions) values.push_back(each.value);
+  produce(query, *node.inputs[0], addCost(cost, values), [&](Kernel& kernel, const Row& input) {
+    Row row = input;
+    for (const auto& [column, value] : compute.definitions) {
+      row.bind(column, row.evaluateLazily(kernel, *value));
+    }
+    consume(kernel, row);
+  });
+}
+
+}  // namespace
+
+RowCost addCost(RowCost cost, std::span<const ExprPtr> expressions) {
+  int budget = 80;
+  const bool light = std::all_of(expressions.begin(), expressions.end(),
+                                 [&](const ExprPtr& expr) { return isLight(*expr, budget); });
+  return light ? cost : RowCost::Heavy;
+}
+
+void consumeIf(Query& query, Kernel& kernel, const Row& row, std::span<const ExprPtr> conditions,
+               Consumer consume) {
+  Row kept = row;
+  if (!conditions.empty()) {
+    kernel.describe(concat("filter ", join(conditions, " AND ", [&](const ExprPtr& condition) {
+                             return query.text(*condition);
+                           })));
+    kept.flow.complete = false;
+  }
+  kernel.emitter().block([&](Label dropped) {
+    row.require(kernel, conditions, dropped);
+    consume(kernel, kept);
+  });
+}
+
+void produce(Query& query, const Node& node, RowCost cost, Consumer consume) {
+  if (const auto* filter = node.as<Filter>()) {
+    produceFilter(query, node, *filter, cost, consume);
+  } else if (const auto* compute = node.as<Compute>()) {
+    produceCompute(query, node, *compute, cost, consume);
+  } else if (isRelation(node)) {
+    produceScan(query, node, {}, node.estimatedRows, cost, consume);
+  } else {
+    produceJoin(query, node, std::get<Join>(node.op), consume);
+  }
+}
+
+bool isRelation(const Node& node) {
+  if (const auto* join = node.as<Join>()) {
+    return join->kind == JoinKind::Right || join->kind == JoinKind::Full ||
+           join->kind == JoinKind::RightSemi || join->kind == JoinKind::RightAnti;
+  }
+  return node.as<Filter>() == nullptr && node.as<Compute>() == nullptr;
+}
+
+Relation relationOf(Query& query, const Node& node) {
+  return std::visit(
+      [&](const auto& op) -> Relation {
+        if constexpr (requires { translate(query, node, op); }) {
+          return translate(query, node, op);
+        } else {
+          failCheck("isRelation(node)", __FILE__, __LINE__);
+        }
+      },
+      node.op);
+}
+
+std::span<const KeyFilter> keyFiltersOf(const Node& node) {
+  if (const auto* scan = node.as<Scan>()) return scan->keyFilters;
+  if (const auto* scan = node.as<SharedScan>()) return scan->keyFilters;
+  return {};
+}
+
+Order orderOf(const Query& query, const Node& node) {
+  if (node.as<Sort>() != nullptr) return Order::Sorted;
+  if (node.as<Aggregate>() != nullptr) return Order::None;
+  if (const auto* scan = node.as<SharedScan>()) {
+    return orderOf(query, *query.plan().shared[scan->index]);
+  }
+  if (const auto* join = node.as<Join>()) {
+    // Subqueries become these joins, and users do not expect a subquery to shuffle rows.
+    const bool oneForOne = join->kind == JoinKind::Single || join->kind == JoinKind::Mark ||
+                           join->kind == JoinKind::Semi || join->kind == JoinKind::Anti;
+    return oneForOne && orderOf(query, *node.inputs[0]) == Order::Sorted ? Order::Sorted
+                                                                         : Order::None;
+  }
+  if (node.inputs.size() == 1) return orderOf(query, *node.inputs[0]);
+  return Order::Source;
+}
+
+bool keepsEveryPosition(const Node& node) {
+  if (node.as<Compute>() != nullptr) return keepsEveryPosition(*node.inputs[0]);
+  return isRelation(node) && keyFiltersOf(node).empty();
+}
+
+Relation materialize(Query& query, const Node& node, const KeptColumns& kept,
+                     const Materialization& how) {
+  const bool sparse = node.as<Aggregate>() != nullptr || node.as<Join>() != nullptr;
+  if (isRelation(node) && !sparse && keyFiltersOf(node).empty()) return relationOf(query, node);
+
+  std::optional<RowBuffer::Quota> quota;
+  if (how.wanted) quota = {.rows = *how.wanted, .theFirst = how.keepOrder};
+  if (how.keepOrder && !keepsEveryPosition(node)) {
+    const auto byPosition = [](Kernel& kernel, const Row& row) {
+      return std::vector<SortKey>{{row.flow.position->read(kernel)}};
+    };
+    return sortRowsOf(query, node, kept, byPosition, how.wanted, quota);
+  }
+
+  Relation rows;
+  produce(query, node, RowCost::Heavy, [&](Kernel& kernel, const Row& row) {
+    kernel.describe("collect rows");
+    RowBuffer buffer(kernel, row, kept);
+    buffer.append(kernel, node.estimatedRows, [] { return std::vector<Cell>(); }, quota);
+    rows = buffer.relation("collected rows");
+  });
+  return rows;
+}
+
+}  // namespace kiln

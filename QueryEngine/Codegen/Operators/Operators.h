@@ -1,0 +1,76 @@
+#pragma once
+
+#include "QueryEngine/Codegen/Operators/Query.h"
+
+// Each operator is translated in one of two ways. One that streams wraps the consumer of its rows
+// and hands it down to its input. One that must see all its input first, or has none, becomes a
+// `Relation` from which the next pipeline starts.
+
+namespace kiln {
+
+/// Generates the pipelines that yield the rows of `node`, the last of which ends in `consume`.
+void produce(Query& query, const Node& node, RowCost cost, Consumer consume);
+
+/// The cost of a row once `expressions` are evaluated for it too.
+RowCost addCost(RowCost cost, std::span<const ExprPtr> expressions);
+
+/// Emits `consume` for a row that passes `conditions`.
+void consumeIf(Query& query, Kernel& kernel, const Row& row, std::span<const ExprPtr> conditions,
+               Consumer consume);
+
+/// Whether `node` is translated to a relation, and the translation if it is.
+bool isRelation(const Node& node);
+Relation relationOf(Query& query, const Node& node);
+
+std::span<const KeyFilter> keyFiltersOf(const Node& node);
+
+enum class Order : uint8_t {
+  None,
+  Source,  ///< That of a table or a list.
+  Sorted,
+};
+/// The order in which users expect the rows of `node`.
+Order orderOf(const Query& query, const Node& node);
+
+struct Materialization {
+  bool keepOrder = false;
+  std::optional<uint64_t> wanted;  ///< The rows after this many may be left out.
+};
+/// The rows of `node`, at consecutive positions. It copies them only if they are not so already.
+Relation materialize(Query& query, const Node& node, const KeptColumns& kept,
+                     const Materialization& how);
+
+/// Whether the pipeline of `node` gets the rows of a relation one for one, and so in order.
+bool keepsEveryPosition(const Node& node);
+
+/// Scans `node`, a relation, for the rows that pass `conditions`.
+void produceScan(Query& query, const Node& node, std::span<const ExprPtr> conditions,
+                 double estimatedRows, RowCost cost, Consumer consume);
+void produceJoin(Query& query, const Node& node, const Join& plan, Consumer consume);
+
+Relation translate(Query& query, const Node& node, const Scan& scan);
+Relation translate(Query& query, const Node& node, const SharedScan& scan);
+Relation translate(Query& query, const Node& node, const Values& values);
+Relation translate(Query& query, const Node& node, const Series& series);
+Relation translate(Query& query, const Node& node, const Aggregate& aggregate);
+Relation translate(Query& query, const Node& node, const Sort& sort);
+Relation translate(Query& query, const Node& node, const Limit& limit);
+Relation translate(Query& query, const Node& node, const UnionAll& all);
+/// For the joins that yield build rows: all but Inner, Left, Single, Semi, Anti and Mark.
+Relation translate(Query& query, const Node& node, const Join& plan);
+
+/// The rows of each part in turn. `valueOf` gives a part's value for the column at a position.
+Relation concatenate(Query& query, std::vector<Relation> parts, std::vector<ColumnId> columns,
+                     std::function<SqlValue(Kernel&, size_t part, const Row&, size_t)> valueOf);
+
+/// Collects the rows of `node` and orders them by `keysOf` each.
+struct SortKey {
+  SqlValue value;
+  bool descending = false;
+  bool nullsFirst = false;
+};
+Relation sortRowsOf(Query& query, const Node& node, const KeptColumns& kept,
+                    FunctionRef<std::vector<SortKey>(Kernel&, const Row&)> keysOf,
+                    std::optional<uint64_t> limit, std::optional<RowBuffer::Quota> quota);
+
+}  // namespace kiln

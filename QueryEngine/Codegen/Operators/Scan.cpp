@@ -1,0 +1,41 @@
+#include "QueryEngine/Codegen/Operators/Operators.h"
+#include "QueryEngine/Codegen/Operators/RowTests.h"
+#include "Shared/Text.h"
+
+namespace kiln {
+
+void produceScan(Query& query, const Node& node, std::span<const ExprPtr> conditions,
+                 double estimatedRows, RowCost cost, Consumer consume) {
+  const Relation relation = relationOf(query, node);
+  Kernel kernel(query.builder(), "scan " + relation.name, relation.rows);
+
+  std::vector<RowTest> tests;
+  Prefilter prefilter = makePrefilter(kernel, relation, conditions);
+  if (prefilter.test) tests.push_back(std::move(*prefilter.test));
+  if (!prefilter.absorbed.empty()) {
+    kernel.describe(concat("select ", join(prefilter.absorbed, " AND ", [&](const ExprPtr& each) {
+                             return query.text(*each);
+                           })));
+  }
+
+  for (const KeyFilter& filter : keyFiltersOf(node)) {
+    const KeySet* keys = query.keySet(filter);
+    const StoredPtr column = relation.stored ? relation.stored(filter.column) : nullptr;
+    std::optional<RowTest> test;
+    if (keys != nullptr && column) test = keys->test(kernel, *column);
+    if (!test) continue;
+    tests.push_back(std::move(*test));
+    kernel.describe(concat("select ", query.name(filter.column), " by the ",
+                           keys->isExact() ? "bitmap" : "Bloom filter", " of join ", filter.join));
+  }
+
+  // Below this share of survivors, packing them costs less than leaving lanes idle.
+  constexpr double kDenseShare = 0.35;
+  const bool dense = cost == RowCost::Light && node.as<Scan>() != nullptr &&
+                     estimatedRows >= kDenseShare * static_cast<double>(relation.maxRows);
+  scanRelation(kernel, relation, std::move(tests), dense, [&](Kernel& /*same*/, const Row& row) {
+    consumeIf(query, kernel, row, prefilter.remaining, consume);
+  });
+}
+
+}  // namespace kiln

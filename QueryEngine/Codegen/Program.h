@@ -1,0 +1,165 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "QueryEngine/Codegen/SqlValues/SqlValue.h"
+#include "QueryEngine/Target/Target.h"
+
+// What code generation makes of a plan: steps that run in order over a frame of 64-bit slots.
+// Every address, size and literal reaches a kernel through a slot, never through its code.
+
+namespace kiln {
+
+struct Slot {
+  uint32_t index = 0;
+  auto operator<=>(const Slot&) const = default;
+};
+
+/// The state of one run.
+class Frame {
+ public:
+  Frame(ComputeDevice& device, Queue& queue, const StopToken& stop, std::vector<uint64_t> slots)
+      : device_(device),
+        queue_(queue),
+        stop_(stop),
+        slots_(std::move(slots)),
+        memory_(slots_.size()) {}
+
+  ComputeDevice& device() const { return device_; }
+  Queue& queue() const { return queue_; }
+  const StopToken& stop() const { return stop_; }
+
+  uint64_t& operator[](Slot slot) { return slots_[slot.index]; }
+  const DeviceMemory& memory(Slot slot) const { return memory_[slot.index]; }
+
+  /// Points `slot` into `memory`, which then lives until the last step that uses the slot.
+  void hold(Slot slot, DeviceMemory memory, size_t offset = 0) {
+    slots_[slot.index] = memory.address() + offset;
+    memory_[slot.index] = std::move(memory);
+  }
+  void release(Slot slot) { memory_[slot.index] = {}; }
+
+  void allocate(Slot slot, size_t bytes) {
+    release(slot);
+    hold(slot, queue_.allocate(bytes));
+  }
+  void allocateZeroed(Slot slot, size_t bytes) {
+    allocate(slot, bytes);
+    queue_.fill(slots_[slot.index], 0, bytes);
+  }
+
+ private:
+  ComputeDevice& device_;
+  Queue& queue_;
+  const StopToken& stop_;
+  std::vector<uint64_t> slots_;
+  std::vector<DeviceMemory> memory_;
+};
+
+using Counters = std::span<const uint64_t>;
+
+/// The first words of every kernel's arguments.
+enum ArgumentWord : uint8_t {
+  kControlWord,   ///< The address of the `ControlBlock`.
+  kCountersWord,  ///< The address of the pipeline's counters, which start at 0.
+  kBeginWord,
+  kEndWord,
+  kProfilingWord,  ///< Whether to count, in counter 0, the rows that reach the sink.
+  kSpillWord,      ///< The address of the words from kMaxArgumentWords on.
+  kFirstSlotWord,
+};
+inline constexpr size_t kMaxArgumentWords = 480;
+
+/// One kernel over the rows of one source.
+struct Pipeline {
+  std::optional<IrModule> ir;  ///< Until it is compiled.
+  Grain grain;
+  Slot rows;
+  std::vector<Slot> arguments;  ///< From kFirstSlotWord on.
+  size_t counters = 1;
+
+  /// Set up the sinks, before each attempt.
+  std::vector<std::function<void(Frame&)>> start;
+  /// Read the counters, which makes the host wait. One that returns false has asked for more room,
+  /// and the pipeline runs again.
+  std::vector<std::function<bool(Frame&, Counters)>> finish;
+  /// If set, rows are taken in growing ranges until this says that the rest is not needed.
+  std::function<bool(Counters)> satisfied;
+
+  /// Bytes read from each row of the source, and from each row that reaches the sink.
+  size_t streamedBytes = 0;
+  size_t fetchedBytes = 0;
+};
+
+/// Work of the host, or of precompiled kernels.
+struct HostWork {
+  std::function<void(Frame&)> run;
+  std::vector<Slot> uses;
+  bool readsDevice = false;  ///< Then it runs only if no earlier kernel failed.
+};
+
+struct Step {
+  std::vector<std::string> description;  ///< The source, and then each stage. May be empty.
+  std::variant<Pipeline, HostWork> work;
+};
+
+/// What a kernel means by the status `ControlBlock::kFirstError + i`.
+struct Failure {
+  std::string message;
+  std::optional<Facts> culprit;  ///< Of the value in `ControlBlock::detail`, for the "{}".
+};
+
+struct ColumnUse {
+  ColumnPtr column;
+  Slot values;
+  Slot validity;
+  Slot bytes;
+};
+
+struct RankIndexUse {
+  ColumnPtr column;
+  Slot words;
+};
+
+struct ConstantBytes {
+  std::string bytes;
+  Slot address;
+};
+
+/// One column of the result, as arrays in device memory.
+struct ResultColumn {
+  std::string name;
+  Facts facts;
+  Slot values;  ///< Unsigned offsets from `base`, floats, or addresses in the result's heap.
+  int width;
+  Int128 base;
+  std::optional<Slot> lengths;  ///< uint32_t, of a plain string.
+  std::optional<Slot> nulls;    ///< A byte for each row.
+};
+
+/// Memory for the strings that one pipeline makes.
+struct Heap {
+  Slot address;
+  Slot capacity;
+  Slot used;
+};
+
+struct Program {
+  std::vector<uint64_t> slots;  ///< Their values at the start of a run.
+  std::vector<ColumnUse> columns;
+  std::vector<RankIndexUse> rankIndexes;
+  std::vector<ConstantBytes> constants;
+  std::vector<Failure> failures;
+  std::vector<Heap> heaps;  ///< They live to the end of the run.
+  std::vector<Step> steps;
+
+  Slot resultRows;
+  std::vector<ResultColumn> result;  ///< All in one allocation.
+  std::optional<Heap> resultHeap;
+};
+
+}  // namespace kiln

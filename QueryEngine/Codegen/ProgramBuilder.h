@@ -1,0 +1,46 @@
+#pragma once
+
+#include <map>
+
+#include "QueryEngine/Codegen/Program.h"
+#include "QueryEngine/Storage/DictionaryEvaluator.h"
+
+namespace kiln {
+
+struct StoredColumn;
+using StoredPtr = std::shared_ptr<const StoredColumn>;
+
+struct CodegenOptions {
+  const Target& target;
+  DictionaryEvaluator* evaluator;  ///< May be null.
+  bool timeZoneIsUtc;
+  const StopToken& stop;
+};
+
+/// What the kernels of one query share while they are generated.
+class ProgramBuilder {
+ public:
+  explicit ProgramBuilder(const CodegenOptions& options) : options_(options) {}
+
+  const CodegenOptions& options() const { return options_; }
+  const Target::Traits& traits() const { return options_.target.traits(); }
+  Program& program() { return program_; }
+
+  Slot addSlot(uint64_t initial = 0);
+  /// Two neighbouring slots, the low half first.
+  Slot addWideSlot(Int128 initial);
+
+  /// Adds a step that only works out sizes.
+  void addArithmetic(std::function<void(Frame&)> run);
+
+  /// How kernels read a table's column.
+  StoredPtr stored(const ColumnPtr& column);
+  Slot rankIndex(const ColumnPtr& column);
+
+ private:
+  CodegenOptions options_;
+  Program program_;
+  std::map<const Column*, StoredPtr> stored_;
+};
+
+}  // namespace kiln

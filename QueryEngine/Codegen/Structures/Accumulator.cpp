@@ -1,0 +1,114 @@
+#include "QueryEngine/Codegen/Structures/Accumulator.h"
+
+#include <algorithm>
+
+#include "QueryEngine/Codegen/SqlValues/Evaluate.h"
+#include "QueryEngine/Codegen/Structures/DoubleSum.h"
+
+namespace kiln {
+namespace {
+
+Value pickString(Kernel& kernel, const Value& a, const Value& b, bool least) {
+  Emitter& emit = kernel.emitter();
+  const Variable picked = emit.variable(a | b);
+  emit.ifThen((a != 0) & (b != 0), [&] {
+    const Bool less =
+        lessValues(kernel, unpackString(a, INT32_MAX, false), unpackString(b, INT32_MAX, false));
+    picked.set(least ? select(less, a, b) : select(less, b, a));
+  });
+  return picked.get();
+}
+
+/// Adds a word at a time. A carry is added later than its word, but additions commute.
+void addWide(Kernel& kernel, const Value& address, const Value& value) {
+  Emitter& emit = kernel.emitter();
+  Value carry = emit.constant(kI64, 0);
+  for (int shift = 0; shift < value.type().bits; shift += 64) {
+    const Value word = (value >> shift).to(kI64) + carry;
+    const Variable carried = emit.variable(lessUnsigned(word, carry));
+    emit.ifThen(word != 0, [&] {
+      const Value before =
+          atomicUpdate(AtomicOp::Add, address + shift / 8, word, kernel.atomicScope());
+      carried.set(lessUnsigned(before + word, word));
+    });
+    carry = carried.get().toUnsigned(kI64);
+  }
+}
+
+}  // namespace
+
+std::optional<Range> rangeOfSum(const Range& range, uint64_t rows) {
+  Range total;
+  const auto count = static_cast<Int128>(rows);
+  if (__builtin_mul_overflow(std::min<Int128>(range.min, 0), count, &total.min) ||
+      __builtin_mul_overflow(std::max<Int128>(range.max, 0), count, &total.max)) {
+    return std::nullopt;
+  }
+  return total;
+}
+
+Value packString(const SqlValue& text) {
+  const Value sizeAndFlag = text.length.toUnsigned(kI64) | (Int128{1} << 32);
+  return text.bits.toUnsigned(kI64).toUnsigned(kI128) | (sizeAndFlag.toUnsigned(kI128) << 64);
+}
+
+SqlValue unpackString(const Value& packed, Int128 maxBytes, bool ascii) {
+  return SqlValue::string(packed.to(kI64).to(kPtr), (packed >> 64).to(kI32), maxBytes, ascii);
+}
+
+Accumulator Accumulator::sum(const Range& range, uint64_t maxRows) {
+  Accumulator sum{.kind = Kind::Sum, .range = range, .neverZero = !range.contains(0)};
+  sum.type = sum.typeFor(maxRows);
+  return sum;
+}
+
+IrType Accumulator::typeFor(uint64_t rows) const {
+  if (kind != Kind::Sum) return type;
+  const std::optional<Range> total = rangeOfSum(range, std::max<uint64_t>(rows, 1));
+  return total ? narrowestInteger(*total) : IrType::integer(192);
+}
+
+Value Accumulator::convert(const Value& value, IrType target) const {
+  return kind == Kind::Sum && range.min < 0 ? value.to(target) : value.toUnsigned(target);
+}
+
+Value Accumulator::combine(Kernel& kernel, const Value& a, const Value& b) const {
+  switch (kind) {
+    case Kind::Sum:
+      return a + b;
+    case Kind::FloatSum:
+      return (DoubleSum::unpack(a) + DoubleSum::unpack(b)).pack();
+    case Kind::Max:
+      return maximumUnsigned(a, b);
+    default:
+      return pickString(kernel, a, b, kind == Kind::LeastString);
+  }
+}
+
+bool Accumulator::needsLock() const {
+  return kind != Kind::Sum && kind != Kind::FloatSum && type.bits > 64;
+}
+
+void Accumulator::updateShared(Kernel& kernel, const Value& address, const Value& value) const {
+  Emitter& emit = kernel.emitter();
+  const std::string_view scope = kernel.atomicScope();
+  if (kind == Kind::Max) {
+    emit.ifThen(lessUnsigned(atomicLoad(type, address, Ordering::Relaxed, scope), value),
+                [&] { atomicUpdate(AtomicOp::MaxUnsigned, address, value, scope); });
+  } else if (kind == Kind::FloatSum) {
+    // The value that the addition found tells exactly what it rounded away.
+    const DoubleSum part = DoubleSum::unpack(value);
+    emit.ifThen(value != 0, [&] {
+      const Value before = atomicUpdate(AtomicOp::Add, address, part.high, scope);
+      const Value lost = DoubleSum::sum(before, part.high).low + part.low;
+      emit.ifThen(lost != 0,
+                  [&] { atomicUpdate(AtomicOp::Add, address + sizeof(double), lost, scope); });
+    });
+  } else if (type.bits > 64) {
+    addWide(kernel, address, value);
+  } else {
+    emit.ifThen(value != 0, [&] { atomicUpdate(AtomicOp::Add, address, value, scope); });
+  }
+}
+
+}  // namespace kiln

@@ -1,0 +1,49 @@
+#pragma once
+
+#include "QueryEngine/Codegen/Kernel.h"
+
+namespace kiln {
+
+/// One integer of a group's state, and how each row's contribution is folded into it.
+///
+/// Zero is the neutral value of every kind. So tables are simply cleared, a row that does not count
+/// contributes zero, and partial states merge as if they were rows.
+struct Accumulator {
+  enum class Kind : uint8_t {
+    Sum,             ///< Of signed integers, in a type that cannot overflow.
+    FloatSum,        ///< Of packed `DoubleSum`s.
+    Max,             ///< Of unsigned integers.
+    LeastString,     ///< Of packed strings.
+    GreatestString,  ///< Of packed strings.
+  };
+
+  Kind kind;
+  IrType type;
+  Range range;             ///< Of one contribution to a Sum.
+  bool neverZero = false;  ///< Once a row has contributed.
+
+  /// A sum of at most `maxRows` contributions.
+  static Accumulator sum(const Range& range, uint64_t maxRows);
+
+  /// The type that is enough for at most `rows` contributions.
+  IrType typeFor(uint64_t rows) const;
+  /// A contribution or partial state, in `target`.
+  Value convert(const Value& value, IrType target) const;
+
+  /// Both have one type.
+  Value combine(Kernel& kernel, const Value& a, const Value& b) const;
+
+  /// Whether `updateShared` lacks atomic operations for it, so that a lock must guard it.
+  bool needsLock() const;
+  /// Folds `value`, of `type`, into memory that other workers update at the same time.
+  void updateShared(Kernel& kernel, const Value& address, const Value& value) const;
+};
+
+/// Every value that a sum of up to `rows` values of `range` can take, if 128 bits hold them.
+std::optional<Range> rangeOfSum(const Range& range, uint64_t rows);
+
+/// A plain string that is not NULL as a kI128 that is not 0, and back.
+Value packString(const SqlValue& text);
+SqlValue unpackString(const Value& packed, Int128 maxBytes, bool ascii);
+
+}  // namespace kiln

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "QueryEngine/Codegen/Kernel.h"
+
+namespace kiln {
+
+/// Bits in 32-bit words, which one pipeline sets and later ones test. Indexes are unsigned.
+class Bitmap {
+ public:
+  Bitmap() = default;
+  /// Zeroed before `writer` runs, with as many words as `words` then says.
+  Bitmap(Kernel& writer, std::function<uint64_t(Frame&)> words);
+  Bitmap(Kernel& writer, uint64_t bits);
+
+  /// @param sorted  The index never decreases from one row of the source to the next.
+  void set(Kernel& kernel, const Value& index, bool sorted) const;
+  /// Sets a bit, and tells whether this was the first to do so.
+  Bool claim(Kernel& kernel, const Value& index) const;
+  Bool test(Kernel& kernel, const Value& index) const;
+
+  void setInWord(Kernel& kernel, const Value& word, const Value& mask) const;
+  Value loadWord(Kernel& kernel, const Value& word) const;
+
+ private:
+  Value address(Kernel& kernel, const Value& word) const;
+
+  Slot words_;
+};
+
+/// The kI32 with only bit `index % 32` set.
+Value bitInWord(const Value& index);
+
+}  // namespace kiln

@@ -1,0 +1,83 @@
+#pragma once
+
+#include "QueryEngine/Codegen/Structures/Accumulator.h"
+#include "QueryEngine/Codegen/Structures/Relation.h"
+#include "QueryEngine/Codegen/Tuples/KeyLayout.h"
+#include "QueryEngine/Codegen/Tuples/RowLayout.h"
+
+namespace kiln {
+
+/// A record for each group, in an array indexed by the packed key or in a hash table with linear
+/// probing. A hash table that gets crowded stops its pipeline, which runs again with a larger one.
+///
+/// With several replicas, workers are spread over that many independent tables.
+class GroupTable {
+ public:
+  struct Shape {
+    KeyLayout keys;
+    std::vector<Accumulator> accumulators;  ///< Of an array with keys: one must be `neverZero`.
+    bool direct = false;
+    unsigned replicas = 1;
+    double estimatedGroups = 0;
+    uint64_t maxGroups = 0;
+  };
+
+  struct Found {
+    Value slot;  ///< As kI64.
+    Bool isNew;  ///< Of a hash table only.
+  };
+
+  struct Group {
+    Key key;
+    std::vector<Value> states;
+    Row payload;
+  };
+
+  /// A table that `kernel` fills. `payload` are columns of `row` that the key determines.
+  GroupTable(Kernel& kernel, Shape shape, const Row& row, const KeptColumns& payload);
+
+  const Shape& shape() const { return shape_; }
+  const KeptColumns& payloadColumns() const { return payloadColumns_; }
+  std::string kind() const;
+
+  /// Emits the search for a group, which adds it, with the payload of the constructor's row, if it
+  /// is missing.
+  Found find(Kernel& kernel, const Key& key) const;
+  /// Folds a value into each accumulator.
+  void accumulate(Kernel& kernel, const Value& slot, const std::vector<Value>& values) const;
+
+  /// The slots of all replicas, for later pipelines. The caller sets `rowAt`, using `groupAt`.
+  Relation slots() const;
+  Group groupAt(Kernel& kernel, const Lazy& slot) const;
+
+ private:
+  void sizeArray(Kernel& kernel);
+  void sizeHashTable(Kernel& kernel);
+  Value replicaStart(Kernel& kernel) const;
+  Found probe(Kernel& kernel, const Key& key) const;
+  /// Replaces a zero tag; returns the one that was there.
+  Value claimTag(Kernel& kernel, const Value& address, const Value& tag) const;
+  void tryPacked(Kernel& kernel, const Value& slot, const Value& tag, const Variable& isNew,
+                 Label found) const;
+  void tryWide(Kernel& kernel, const Value& slot, const Key& key, const Value& hash,
+               const Variable& isNew, Label found) const;
+  Key wideKeyAt(Kernel& kernel, const Value& slot) const;
+
+  Shape shape_;
+  bool exclusive_;  ///< No two workers share a replica.
+  KeptColumns payloadColumns_;
+  std::shared_ptr<Layout> layout_;
+  RowLayout payload_;
+  ArrayPtr tags_;                    ///< Of a hash table; 0 in an empty slot.
+  std::vector<StoredPtr> keyParts_;  ///< Of one whose keys do not pack.
+  std::vector<ArrayPtr> states_;
+  ArrayPtr locks_;
+
+  Slot replicaSlots_;
+  Slot replicaMask_;
+  Slot totalSlots_;
+  Slot shift_;
+  size_t crowded_ = 0;  ///< A counter.
+};
+
+}  // namespace kiln

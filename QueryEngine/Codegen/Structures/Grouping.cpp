@@ -1,0 +1,230 @@
+#include "QueryEngine/Codegen/Structures/Grouping.h"
+
+#include <algorithm>
+
+#include "QueryEngine/Codegen/Structures/Bitmap.h"
+#include "Shared/Text.h"
+
+namespace kiln {
+namespace {
+
+/// Above this many groups, workers rarely meet in one.
+constexpr double kFewGroups = 16384;
+/// Tables that each worker has to itself pay while they stay in its caches.
+constexpr double kMaxExclusiveGroups = 1 << 19;
+
+/// Whether clearing and scanning a slot for each possible key costs less than hashing.
+bool suitsArray(const KeyLayout& keys, double groups, double rows) {
+  if (!keys.domain()) return false;
+  const auto slots = static_cast<double>(*keys.domain());
+  return slots <= std::max(4096.0, 8 * groups) || (groups > kFewGroups && slots <= rows);
+}
+
+unsigned chooseReplicas(const Target::Traits& traits, const GroupedRow& input, double slots) {
+  // Too few replicas cost far more than too many, so a tiny table trusts no estimate.
+  const double rows =
+      slots <= 256 ? static_cast<double>(input.row.flow.maxRows) : input.estimatedRows;
+  const bool pays = traits.exclusiveReplicas
+                        ? slots <= kMaxExclusiveGroups && rows >= 2 * slots * traits.replicas
+                        : input.estimatedGroups <= kFewGroups && rows >= 64 * slots;
+  return pays && rows >= 16384 ? traits.replicas : 1;
+}
+
+std::vector<IrType> workerTypes(Kernel& kernel, const GroupedRow& input) {
+  const Flow& flow = input.row.flow;
+  const uint64_t rows = flow.expands
+                            ? flow.maxRows
+                            : std::min(flow.maxRows, kernel.builder().traits().maxRowsPerWorker);
+  std::vector<IrType> types;
+  types.reserve(input.accumulators.size());
+  for (const Accumulator& accumulator : input.accumulators)
+    types.push_back(accumulator.typeFor(rows));
+  return types;
+}
+
+/// A group's state in one worker's registers.
+class LocalState {
+ public:
+  LocalState(Kernel& kernel, const GroupedRow& input) {
+    for (const IrType type : workerTypes(kernel, input))
+      parts_.push_back(kernel.workerVariable(type));
+  }
+
+  void add(Kernel& kernel, const GroupedRow& input) const {
+    for (size_t i = 0; i < parts_.size(); ++i) {
+      const Accumulator& accumulator = input.accumulators[i];
+      const Value state = parts_[i].get();
+      parts_[i].set(accumulator.combine(kernel, state,
+                                        accumulator.convert(input.contributions[i], state.type())));
+    }
+  }
+
+  /// Returns the state and clears it.
+  std::vector<Value> take() const {
+    std::vector<Value> values;
+    for (const Variable& part : parts_) {
+      values.push_back(part.get());
+      part.set(0);
+    }
+    return values;
+  }
+
+ private:
+  std::vector<Variable> parts_;
+};
+
+/// After the loop: folds all workers' states of one group into the table.
+void reduceInto(Kernel& kernel, const GroupTable& table, const Value& slot,
+                std::vector<Value> states) {
+  const std::vector<Accumulator>& accumulators = table.shape().accumulators;
+  for (size_t i = 0; i < states.size(); ++i) {
+    states[i] = accumulators[i].convert(states[i], accumulators[i].type);
+  }
+  kernel.worker().reduce(
+      states,
+      [&](size_t i, const Value& a, const Value& b) {
+        return accumulators[i].combine(kernel, a, b);
+      },
+      [&](const std::vector<Value>& totals) { table.accumulate(kernel, slot, totals); });
+}
+
+void aggregateInRegisters(Kernel& kernel, const GroupTablePtr& table, const GroupedRow& input) {
+  const LocalState state(kernel, input);
+  table->find(kernel, input.key);  // Stores the payload.
+  state.add(kernel, input);
+  kernel.afterLoop([&kernel, table, state] {
+    reduceInto(kernel, *table, kernel.emitter().constant(kI64, 0), state.take());
+  });
+}
+
+void aggregatePrivately(Kernel& kernel, const GroupTablePtr& table, const GroupedRow& input,
+                        uint64_t slots) {
+  Emitter& emit = kernel.emitter();
+  const std::vector<IrType> types = workerTypes(kernel, input);
+  const Value slot = table->find(kernel, input.key).slot.to(kI32);
+  std::vector<std::function<Value(const Value&)>> arrays;
+  for (size_t i = 0; i < types.size(); ++i) {
+    const Accumulator& accumulator = input.accumulators[i];
+    const Value address = arrays.emplace_back(kernel.worker().privateArray(types[i], slots))(slot);
+    emit.store(address, accumulator.combine(kernel, emit.load(types[i], address),
+                                            accumulator.convert(input.contributions[i], types[i])));
+  }
+  kernel.afterLoop([&kernel, &emit, table, types, arrays, slots] {
+    emit.forRange(
+        emit.constant(kI32, 0), slots, 1,
+        [&](const Value& each) {
+          std::vector<Value> states(types.size());
+          for (size_t i = 0; i < types.size(); ++i)
+            states[i] = emit.load(types[i], arrays[i](each));
+          reduceInto(kernel, *table, each.toUnsigned(kI64), std::move(states));
+        },
+        Unroll::Never);
+  });
+}
+
+/// Touches the table once for each run of equal keys.
+void aggregateRuns(Kernel& kernel, const GroupTablePtr& table, const GroupedRow& input) {
+  constexpr int kNoRun = -1;
+  Emitter& emit = kernel.emitter();
+  const LocalState state(kernel, input);
+  const Value packed = table->shape().keys.pack(kernel, input.key);
+  const Variable runKey = kernel.workerVariable(packed.type(), -1);  // No key packs to all ones.
+  const Variable slot = kernel.workerVariable(kI64, kNoRun);
+  const auto endRun = [&kernel, &emit, table, state, slot] {
+    emit.ifThen(slot.get() != kNoRun, [&] { table->accumulate(kernel, slot.get(), state.take()); });
+  };
+  emit.ifThen(packed != runKey.get(), [&] {
+    endRun();
+    slot.set(table->find(kernel, input.key).slot);
+    runKey.set(packed);
+  });
+  state.add(kernel, input);
+  kernel.afterLoop(endRun);
+}
+
+/// An array tells its groups from empty slots by an accumulator that is not zero.
+void markPresence(Emitter& emit, GroupedRow& input) {
+  const auto marks = [](const Accumulator& accumulator) { return accumulator.neverZero; };
+  if (std::any_of(input.accumulators.begin(), input.accumulators.end(), marks)) return;
+  if (input.key.empty() && !input.accumulators.empty()) return;
+  input.accumulators.push_back({.kind = Accumulator::Kind::Max, .type = kI32, .neverZero = true});
+  input.contributions.push_back(emit.constant(kI32, 1));
+}
+
+}  // namespace
+
+GroupTablePtr aggregateRow(Kernel& kernel, GroupedRow input) {
+  const Target::Traits& traits = kernel.builder().traits();
+  GroupTable::Shape shape{.keys = KeyLayout(input.key), .estimatedGroups = input.estimatedGroups};
+  const uint64_t domain = shape.keys.domain().value_or(UINT64_MAX);
+  shape.maxGroups = std::min(domain, input.row.flow.maxRows);
+  shape.direct = suitsArray(shape.keys, input.estimatedGroups, input.estimatedRows);
+  if (shape.direct) markPresence(kernel.emitter(), input);
+  shape.accumulators = input.accumulators;
+
+  size_t stateBytes = 0;
+  for (const IrType type : workerTypes(kernel, input)) stateBytes += type.bytes();
+  const bool inRegisters = domain == 1;
+  const bool privately = shape.direct && domain * stateBytes <= traits.privateBytes;
+  const bool inRuns = input.sortedKey && shape.keys.domain() && kernel.worker().visitsNeighbours();
+  if (!inRegisters && !privately && !inRuns) {
+    shape.replicas = chooseReplicas(
+        traits, input, shape.direct ? static_cast<double>(domain) : input.estimatedGroups);
+  }
+
+  auto table = std::make_shared<const GroupTable>(kernel, shape, input.row, input.payload);
+  std::string method;
+  if (inRegisters) {
+    method = "in registers, then ";
+    aggregateInRegisters(kernel, table, input);
+  } else if (privately) {
+    method = "in private accumulators, then ";
+    aggregatePrivately(kernel, table, input, domain);
+  } else if (inRuns) {
+    method = "runs of equal keys, then ";
+    aggregateRuns(kernel, table, input);
+  } else {
+    table->accumulate(kernel, table->find(kernel, input.key).slot, input.contributions);
+  }
+  kernel.describe(concat("aggregate ", method, "into ", table->kind()));
+  kernel.countOutput();
+  return table;
+}
+
+GroupTablePtr mergeReplicas(ProgramBuilder& builder, const GroupTablePtr& table) {
+  if (table->shape().replicas == 1) return table;
+  Relation partial = table->slots();
+  partial.name = "the replicas";
+  partial.rowAt = [](Kernel&, const Lazy&) { return Row(); };
+  GroupTable::Shape shape = table->shape();
+  shape.replicas = 1;
+
+  GroupTablePtr merged;
+  scanRelation(builder, partial, [&](Kernel& kernel, const Row& row) {
+    const GroupTable::Group group = table->groupAt(kernel, row.flow.position);
+    merged = std::make_shared<GroupTable>(kernel, shape, group.payload, table->payloadColumns());
+    merged->accumulate(kernel, merged->find(kernel, group.key).slot, group.states);
+    kernel.describe(concat("merge into ", merged->kind()));
+    kernel.countOutput();
+  });
+  return merged;
+}
+
+Bool isFirstWithKey(Kernel& kernel, const Flow& flow, const Key& key, double estimatedKeys) {
+  KeyLayout keys(key);
+  const uint64_t domain = keys.domain().value_or(UINT64_MAX);
+  // A hash table takes some 200 bits for each key.
+  if (static_cast<double>(domain) <= std::max(1e6, 200 * estimatedKeys) && keys.domain()) {
+    kernel.describe("drop repeats with a bitmap");
+    return Bitmap(kernel, domain).claim(kernel, keys.pack(kernel, key));
+  }
+  kernel.describe("drop repeats with a hash table");
+  const GroupTable seen(kernel,
+                        {.keys = std::move(keys),
+                         .estimatedGroups = estimatedKeys,
+                         .maxGroups = std::min(domain, flow.maxRows)},
+                        Row(), {});
+  return seen.find(kernel, key).isNew;
+}
+
+}  // namespace kiln

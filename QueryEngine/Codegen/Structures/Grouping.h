@@ -1,0 +1,32 @@
+#pragma once
+
+#include "QueryEngine/Codegen/Structures/GroupTable.h"
+
+namespace kiln {
+
+/// One row on its way into a grouping.
+struct GroupedRow {
+  const Row& row;
+  Key key;
+  bool sortedKey = false;  ///< Equal keys are neighbours in the source.
+  KeptColumns payload;     ///< Columns of `row` that the key determines.
+  std::vector<Accumulator> accumulators;
+  std::vector<Value> contributions;  ///< One for each accumulator.
+  double estimatedRows = 0;
+  double estimatedGroups = 0;
+};
+
+using GroupTablePtr = std::shared_ptr<const GroupTable>;
+
+/// Emits the aggregation of a row by the method that suits the shape of its groups: private
+/// accumulators for very few, replicated tables for few, an array for dense keys, runs for sorted
+/// ones, and otherwise a hash table.
+GroupTablePtr aggregateRow(Kernel& kernel, GroupedRow input);
+
+/// After the pipeline that filled `table`: a table with the same groups, once each.
+GroupTablePtr mergeReplicas(ProgramBuilder& builder, const GroupTablePtr& table);
+
+/// Emits a test that is true for exactly one of the rows that have this key.
+Bool isFirstWithKey(Kernel& kernel, const Flow& flow, const Key& key, double estimatedKeys);
+
+}  // namespace kiln

@@ -1,0 +1,79 @@
+#pragma once
+
+#include "QueryEngine/Codegen/Structures/KeySet.h"
+#include "QueryEngine/Codegen/Structures/Relation.h"
+#include "QueryEngine/Codegen/Tuples/KeyLayout.h"
+#include "QueryEngine/Codegen/Tuples/RowLayout.h"
+
+namespace kiln {
+
+/// One row of a join's build side, and what the join needs of its table.
+struct BuildRow {
+  const Row& row;
+  Key key;
+  Lazy keyColumn;  ///< If the key is one plain column.
+  KeptColumns payload;
+  double estimatedRows;
+  bool unique;    ///< No two rows have equal keys, or one of them is as good as all.
+  bool markable;  ///< Probes mark the rows that they match, for a later scan.
+  std::vector<size_t> wantedKeySets;  ///< Positions in `key`.
+  uint64_t maxBitmapBits;
+};
+
+/// The build side of a join. An entry is the number of one of its rows.
+class JoinTable {
+ public:
+  virtual ~JoinTable() = default;
+
+  /// Such as "bitmap", for people.
+  virtual std::string kind() const = 0;
+  /// Whether a key has at most one entry.
+  virtual bool unique() const = 0;
+  virtual uint64_t maxEntries() const = 0;
+
+  /// Adds the pipelines that must run between the build side's and the first probe.
+  virtual void finish(ProgramBuilder& /*builder*/) {}
+
+  /// Emits `body` for each entry, as kI64, whose key equals `key`; NULL equals NULL here.
+  /// @param progress  If given, a kI64 that starts as kNotStarted. When `body` leaves by a jump,
+  ///        the same code can run again and goes on with the next entry.
+  virtual void forEachEntry(Kernel& kernel, const Key& key, FunctionRef<void(const Value&)> body,
+                            const Variable* progress) const = 0;
+  static constexpr int kNotStarted = -1;
+
+  virtual Row rowAt(const Lazy& entry) const = 0;
+
+  /// After `finish`: the values of one key, if they were wanted and could be had.
+  const KeySet* keySet(size_t position) const {
+    const auto found = keySets_.find(position);
+    return found == keySets_.end() ? nullptr : &found->second;
+  }
+
+ protected:
+  void addKeySet(size_t position, const KeySet& set) { keySets_.emplace(position, set); }
+
+ private:
+  std::map<size_t, KeySet> keySets_;
+};
+
+/// A table that can also be marked and scanned.
+class MarkableJoinTable : public JoinTable {
+ public:
+  /// Marks an entry, and tells whether it probably was marked before. True is certain.
+  virtual Bool mark(Kernel& kernel, const Value& entry) const = 0;
+  virtual Relation rowsMarked(bool marked) const = 0;
+};
+
+/// Whether a table column's values lead to their rows without a build.
+bool locatesRows(const Column& column);
+
+/// The table's own rows, found through `key`, a column that `locatesRows`. Nothing is built.
+std::unique_ptr<JoinTable> makePositionalTable(ProgramBuilder& builder, const ColumnPtr& key,
+                                               std::map<ColumnId, StoredPtr> columns);
+
+/// Each emits the insertion of `build` into a new table. The first, a bitmap with arrays beside it,
+/// does nothing and returns null unless keys are unique and dense.
+std::unique_ptr<JoinTable> tryBuildDirectTable(Kernel& kernel, const BuildRow& build);
+std::unique_ptr<MarkableJoinTable> buildChainedTable(Kernel& kernel, const BuildRow& build);
+
+}  // namespace kiln

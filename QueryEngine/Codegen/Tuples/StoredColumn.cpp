@@ -1,0 +1,129 @@
+#include "QueryEngine/Codegen/Tuples/StoredColumn.h"
+
+namespace kiln {
+
+Value Array::element(Kernel& kernel, const Value& index) const {
+  return kernel.pointer(address) + (index.toUnsigned(kI64) * stride + offset);
+}
+
+Value Array::load(Kernel& kernel, const Value& index, const RowCursor* cursor) const {
+  if (kernel.writes(address)) return kernel.emitter().load(type, element(kernel, index));
+  if (cursor != nullptr && isPacked()) {
+    kernel.countRead(address, stride, false);
+    return cursor->load(kernel.pointer(address), type);
+  }
+  return kernel.emitter().loadInvariant(type, element(kernel, index));
+}
+
+void Array::store(Kernel& kernel, const Value& index, const Value& value) const {
+  kernel.writablePointer(address);
+  kernel.emitter().store(element(kernel, index), value);
+}
+
+RowTest::Input Array::testInput(Kernel& kernel) const {
+  kernel.countRead(address, stride, true);
+  return {kernel.pointer(address) + offset, type, stride};
+}
+
+void storeCells(Kernel& kernel, const std::vector<Cell>& cells, const Value& index) {
+  for (const Cell& cell : cells) cell.array->store(kernel, index, cell.value);
+}
+
+Value offsetFrom(Kernel& kernel, const Value& value, Int128 min, IrType type) {
+  return min == 0 ? value.to(type) : value.to(type) - kernel.argument(type, min);
+}
+
+Value StoredColumn::widen(Kernel& kernel, const Value& stored, IrType type) const {
+  Value value = stored.toUnsigned(type);
+  if (step != 1) value = value * kernel.argument(stepSlot, type);
+  return base == 0 ? value : value + kernel.argument(baseSlot, type);
+}
+
+SqlValue StoredColumn::load(Kernel& kernel, const Value& index, const RowCursor* cursor) const {
+  Emitter& emit = kernel.emitter();
+  SqlValue result{.facts = facts, .isNull = emit.boolean(false)};
+  const Value row = index.toUnsigned(kI64);
+
+  if (origin && facts.type.isIntegral() && origin->statistics().sequential) {
+    result.bits = row.to(facts.irType()) + kernel.argument(firstSlot, facts.irType());
+    return result;
+  }
+
+  const Value stored = values->load(kernel, row, cursor);
+  if (holdsIntegers()) {
+    result.bits = widen(kernel, stored, facts.irType());
+  } else if (facts.type.isFloating()) {
+    result.bits = stored;
+  } else if (bytes) {
+    result.bits = kernel.pointer(*bytes) + stored.toUnsigned(kI64);
+    result.length = (values->load(kernel, row + 1) - stored).toUnsigned(kI32);
+    if (cursor != nullptr && origin->rows() > 0) {
+      kernel.countRead(*bytes, origin->statistics().totalBytes / origin->rows(), false);
+    }
+  } else {
+    result.bits = kernel.worker().devicePointer(stored);
+    result.length = lengths->load(kernel, row, cursor);
+  }
+
+  if (validity) {
+    const Value byte =
+        emit.loadInvariant(kI8, kernel.pointer(*validity) + shiftRightUnsigned(row, 3));
+    result.isNull = (shiftRightUnsigned(byte.toUnsigned(kI32), row.to(kI32) & 7) & 1) == 0;
+  } else if (nulls) {
+    result.isNull = nulls->load(kernel, row, cursor) != 0;
+  }
+  return result;
+}
+
+std::vector<Cell> StoredColumn::encode(Kernel& kernel, const SqlValue& value) const {
+  std::vector<Cell> cells;
+  const auto add = [&](const ArrayPtr& array, const Value& stored) {
+    cells.push_back({array, select(!value.isNull, stored, 0)});
+  };
+  if (holdsIntegers()) {
+    const Value narrow = value.bits.to(values->type);
+    add(values, base == 0 ? narrow : narrow - kernel.argument(baseSlot, values->type));
+  } else {
+    add(values, value.bits.to(values->type));
+  }
+  if (lengths) add(lengths, value.length);
+  if (nulls) cells.push_back({nulls, value.isNull.toUnsigned(kI8)});
+  return cells;
+}
+
+StoredPtr describeColumn(ProgramBuilder& builder, const ColumnUse& use) {
+  const Encoding& encoding = use.column->encoding();
+  const ColumnStatistics& statistics = use.column->statistics();
+  auto stored = std::make_shared<StoredColumn>();
+  stored->origin = use.column;
+  stored->facts = {.type = use.column->type(),
+                   .nullable = statistics.nulls > 0,
+                   .range = statistics.range,
+                   .ascii = statistics.ascii};
+  if (statistics.nulls > 0) stored->validity = use.validity;
+
+  IrType type = IrType::integer(encoding.width * 8);
+  switch (encoding.kind) {
+    case Encoding::Kind::Integer:
+      stored->base = encoding.base;
+      stored->step = encoding.step;
+      stored->baseSlot = builder.addWideSlot(encoding.base);
+      stored->stepSlot = builder.addWideSlot(encoding.step);
+      stored->firstSlot = builder.addWideSlot(statistics.range.min);
+      break;
+    case Encoding::Kind::Floating:
+      type.kind = IrType::Kind::Float;
+      break;
+    case Encoding::Kind::Dictionary:
+      stored->facts.dictionary = use.column->dictionary();
+      break;
+    case Encoding::Kind::Flat:
+      stored->facts.range = {0, statistics.maxBytes};
+      stored->bytes = use.bytes;
+      break;
+  }
+  stored->values = std::make_shared<Array>(Array{use.values, type, encoding.width});
+  return stored;
+}
+
+}  // namespace kiln

@@ -1,0 +1,69 @@
+#pragma once
+
+#include "QueryEngine/Codegen/Kernel.h"
+
+namespace kiln {
+
+/// Element i lies `offset + i * stride` bytes past the address in a slot.
+struct Array {
+  Slot address;
+  IrType type;
+  int stride = 0;
+  int offset = 0;
+
+  bool isPacked() const { return stride == type.bytes(); }
+
+  /// `index` is unsigned, of any width.
+  Value element(Kernel& kernel, const Value& index) const;
+  /// `cursor`, if given, is at `index`.
+  Value load(Kernel& kernel, const Value& index, const RowCursor* cursor = nullptr) const;
+  void store(Kernel& kernel, const Value& index, const Value& value) const;
+  RowTest::Input testInput(Kernel& kernel) const;
+};
+
+using ArrayPtr = std::shared_ptr<const Array>;
+
+/// A value and the array that it goes to.
+struct Cell {
+  ArrayPtr array;
+  Value value;
+};
+
+void storeCells(Kernel& kernel, const std::vector<Cell>& cells, const Value& index);
+
+/// Where the SQL values of a table's column, or of an intermediate one, lie in device memory.
+/// Integers and codes are stored as unsigned numbers with `value = base + step * stored`; a NULL
+/// as 0.
+struct StoredColumn {
+  Facts facts;
+  ArrayPtr values;  ///< Of plain strings: offsets into `bytes` if there is one, or else addresses.
+  Int128 base = 0;
+  Int128 step = 1;
+  Slot baseSlot;
+  Slot stepSlot;
+
+  /// Of a table's column.
+  ColumnPtr origin;
+  Slot firstSlot;  ///< The least value, from which a sequential column is computed, not read.
+  std::optional<Slot> validity;
+  std::optional<Slot> bytes;
+
+  /// Of an intermediate column.
+  ArrayPtr lengths;
+  ArrayPtr nulls;
+
+  bool holdsIntegers() const { return !facts.type.isFloating() && !facts.isPlainString(); }
+
+  SqlValue load(Kernel& kernel, const Value& index, const RowCursor* cursor = nullptr) const;
+  /// `base + step * stored`, modulo the size of `type`.
+  Value widen(Kernel& kernel, const Value& stored, IrType type) const;
+  /// What to store for `value`, which `facts` must cover. For intermediate columns only.
+  std::vector<Cell> encode(Kernel& kernel, const SqlValue& value) const;
+};
+
+StoredPtr describeColumn(ProgramBuilder& builder, const ColumnUse& use);
+
+/// `value - min` in `type`, where it is known to fit as an unsigned number.
+Value offsetFrom(Kernel& kernel, const Value& value, Int128 min, IrType type);
+
+}  // namespace kiln

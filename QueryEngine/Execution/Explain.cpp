@@ -1,0 +1,75 @@
+#include "QueryEngine/Execution/Explain.h"
+
+#include "Shared/Text.h"
+
+namespace kiln {
+namespace {
+
+/// With a comma after each three digits.
+std::string grouped(uint64_t number) {
+  std::string text = std::to_string(number);
+  for (size_t end = text.size(); end > 3; end -= 3) text.insert(end - 3, ",");
+  return text;
+}
+
+std::string describeSteps(const Program& program, FunctionRef<std::string(size_t)> figures) {
+  std::string text;
+  size_t number = 0;
+  for (size_t i = 0; i < program.steps.size(); ++i) {
+    const std::vector<std::string>& stages = program.steps[i].description;
+    if (stages.empty()) continue;
+    const bool isPipeline = std::holds_alternative<Pipeline>(program.steps[i].work);
+    text += isPipeline ? concat("Pipeline ", ++number, ": ") : "Step: ";
+    text += concat(stages.front(), '\n');
+    for (size_t stage = 1; stage < stages.size(); ++stage) {
+      text += concat(stage + 1 == stages.size() ? "  └─ " : "  ├─ ", stages[stage], '\n');
+    }
+    text += figures(i);
+  }
+  return text;
+}
+
+std::string pipelineFigures(const Pipeline& pipeline, const PipelineKernel::Resources& resources,
+                            const StepProfile& profile) {
+  std::string text = concat("     ", formatFixed(profile.kernelMs, 3), " ms, rows ",
+                            grouped(profile.rowsIn), " -> ", grouped(profile.rowsOut));
+  const uint64_t bytes =
+      profile.rowsIn * pipeline.streamedBytes +
+      (pipeline.streamedBytes == 0 ? profile.rowsIn : std::min(profile.rowsIn, profile.rowsOut)) *
+          pipeline.fetchedBytes;
+  if (profile.kernelMs > 0) {
+    text +=
+        concat(", ", formatFixed(static_cast<double>(bytes) / profile.kernelMs / 1e6, 1), " GB/s");
+  }
+  if (resources.blockSize == 0) {
+    text += concat(", ", profile.groups, profile.groups == 1 ? " thread" : " threads");
+  } else {
+    text += concat(", grid ", profile.groups, " x ", resources.blockSize, ", ", resources.registers,
+                   " registers, ", formatFixed(resources.occupancy * 100, 0), "% occupancy");
+  }
+  text += concat(", set-up ", formatFixed(profile.setUpMs, 3), " ms");
+  if (profile.attempts > 1) text += concat(", ", profile.attempts, " attempts");
+  return text + '\n';
+}
+
+}  // namespace
+
+std::string describeSteps(const Program& program) {
+  return describeSteps(program, [](size_t) { return std::string(); });
+}
+
+std::string describeRun(const Executable& executable, const std::vector<StepProfile>& profile,
+                        double totalMs) {
+  const Program& program = executable.program();
+  double deviceMs = 0;
+  for (const StepProfile& step : profile) deviceMs += step.setUpMs + step.kernelMs;
+  const std::string steps = describeSteps(program, [&](size_t i) {
+    const auto* pipeline = std::get_if<Pipeline>(&program.steps[i].work);
+    if (pipeline == nullptr) return concat("     ", formatFixed(profile[i].kernelMs, 3), " ms\n");
+    return pipelineFigures(*pipeline, executable.kernel(i).resources(), profile[i]);
+  });
+  return concat(steps, "Total: ", formatFixed(totalMs, 3), " ms, of which ",
+                formatFixed(deviceMs, 3), " ms in steps on ", executable.device().name(), '\n');
+}
+
+}  // namespace kiln

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "QueryEngine/Execution/Run.h"
+
+namespace kiln {
+
+/// The steps of a program, each with its stages.
+std::string describeSteps(const Program& program);
+
+/// The same with what each did in one run, which took `totalMs` on the host's clock.
+std::string describeRun(const Executable& executable, const std::vector<StepProfile>& profile,
+                        double totalMs);
+
+}  // namespace kiln

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "QueryEngine/Codegen/Program.h"
+#include "QueryEngine/Execution/Engine.h"
+
+namespace kiln {
+
+/// Copies the narrow result of a finished run to the host, and widens it to Arrow.
+ResultSet fetchResult(const Program& program, Frame& frame);
+
+/// The message for an error that a kernel recorded in `control`.
+std::string describeFailure(const Failure& failure, const ControlBlock& control, Queue& queue);
+
+}  // namespace kiln

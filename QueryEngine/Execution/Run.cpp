@@ -1,0 +1,169 @@
+#include "QueryEngine/Execution/Run.h"
+
+#include <algorithm>
+#include <cstddef>
+
+#include "QueryEngine/Execution/ProfilerRange.h"
+#include "QueryEngine/Execution/Results.h"
+#include "Shared/Log.h"
+#include "kiln/Error.h"
+
+namespace kiln {
+namespace {
+
+/// The rows that a pipeline with a quota looks at first.
+constexpr uint64_t kFirstQuotaRows = 16 * Grain::kAlignment;
+
+class Run {
+ public:
+  Run(const Executable& executable, const StopToken& stop, bool profiling)
+      : executable_(executable),
+        program_(executable.program()),
+        queue_(executable.device().makeQueue(stop)),
+        frame_(executable.device(), *queue_, stop, program_.slots),
+        profiling_(profiling) {}
+
+  StepProfile runStep(size_t index) {
+    frame_.stop().check();
+    const Step& step = program_.steps[index];
+    const ProfilerRange range(step.description);
+    StepProfile profile;
+    if (const auto* pipeline = std::get_if<Pipeline>(&step.work)) {
+      while (!attempt(*pipeline, executable_.kernel(index), profile)) frame_.stop().check();
+    } else {
+      const auto& work = std::get<HostWork>(step.work);
+      if (work.readsDevice) settle();
+      profile.kernelMs = timed([&] { work.run(frame_); });
+    }
+    for (const Slot slot : executable_.expiring(index)) frame_.release(slot);
+    return profile;
+  }
+
+  ResultSet finish() {
+    settle();
+    return fetchResult(program_, frame_);
+  }
+
+ private:
+  double timed(FunctionRef<void()> work) {
+    if (profiling_) queue_->startClock();
+    work();
+    return profiling_ ? queue_->stopClockMs() : 0;
+  }
+
+  /// Runs a pipeline once. False if a sink was too small, and has been given more room.
+  bool attempt(const Pipeline& pipeline, const PipelineKernel& kernel, StepProfile& profile) {
+    ++profile.attempts;
+    profile.setUpMs += timed([&] {
+      for (const auto& start : pipeline.start) start(frame_);
+    });
+    const size_t firstCounter = takeCounters(pipeline.counters);
+    const Counters counters = std::span(control_.counters).subspan(firstCounter, pipeline.counters);
+    setArguments(pipeline, firstCounter);
+    profile.kernelMs += timed([&] { launchAll(pipeline, kernel, counters, profile); });
+    if (pipeline.finish.empty() && !profiling_) return true;
+
+    settle();
+    profile.rowsOut = counters[0];
+    bool complete = true;
+    for (const auto& finish : pipeline.finish) complete = finish(frame_, counters) && complete;
+    if (control_.status != ControlBlock::kRunning) {
+      queue_->fill(queue_->controlAddress() + offsetof(ControlBlock, status), 0, sizeof(uint32_t));
+      control_.status = ControlBlock::kRunning;
+    }
+    return complete;
+  }
+
+  void launchAll(const Pipeline& pipeline, const PipelineKernel& kernel, Counters counters,
+                 StepProfile& profile) {
+    const uint64_t rows = frame_[pipeline.rows];
+    const uint64_t maxGroups = kernel.resources().maxGroups;
+    const uint64_t maxRows =
+        std::min(Grain::kMaxLaunchRows, maxGroups * pipeline.grain.maxRowsPerGroup);
+    uint64_t launchRows = pipeline.satisfied ? kFirstQuotaRows : maxRows;
+    profile.rowsIn = 0;
+    for (uint64_t begin = 0; begin < rows; begin = profile.rowsIn) {
+      frame_.stop().check();
+      const uint64_t count = std::min(rows - begin, launchRows);
+      const auto groups = static_cast<unsigned>(
+          std::min(maxGroups, (count - 1) / pipeline.grain.minRowsPerGroup + 1));
+      arguments_[kBeginWord] = begin;
+      arguments_[kEndWord] = begin + count;
+      queue_->launch(kernel, groups, arguments_);
+      pending_ = true;
+      profile.groups = std::max(profile.groups, groups);
+      profile.rowsIn = begin + count;
+      launchRows = std::min(launchRows * 8, maxRows);
+
+      if (!pipeline.satisfied && rows - begin <= 4 * maxRows) continue;
+      settle();
+      if (control_.status != ControlBlock::kRunning) return;
+      if (pipeline.satisfied && pipeline.satisfied(counters)) return;
+    }
+  }
+
+  /// The position of `count` counters that are zero.
+  size_t takeCounters(size_t count) {
+    if (nextCounter_ + count > ControlBlock::kCounters) {
+      queue_->fill(queue_->controlAddress() + offsetof(ControlBlock, counters), 0,
+                   sizeof(control_.counters));
+      std::fill(std::begin(control_.counters), std::end(control_.counters), 0);
+      nextCounter_ = 0;
+    }
+    return std::exchange(nextCounter_, nextCounter_ + count);
+  }
+
+  void setArguments(const Pipeline& pipeline, size_t firstCounter) {
+    arguments_.assign(kFirstSlotWord, 0);
+    arguments_[kControlWord] = queue_->controlAddress();
+    arguments_[kCountersWord] = queue_->controlAddress() + offsetof(ControlBlock, counters) +
+                                firstCounter * sizeof(uint64_t);
+    arguments_[kProfilingWord] = profiling_ ? 1 : 0;
+    for (const Slot slot : pipeline.arguments) arguments_.push_back(frame_[slot]);
+    if (arguments_.size() <= kMaxArgumentWords) return;
+
+    const size_t bytes = (arguments_.size() - kMaxArgumentWords) * sizeof(uint64_t);
+    spilled_ = queue_->allocate(bytes);
+    queue_->upload(spilled_.address(), &arguments_[kMaxArgumentWords], bytes);
+    arguments_[kSpillWord] = spilled_.address();
+    arguments_.resize(kMaxArgumentWords);
+  }
+
+  /// Waits for the kernels so far, and throws if one failed.
+  void settle() {
+    if (!std::exchange(pending_, false)) return;
+    control_ = queue_->readControl();
+    frame_.stop().check();
+    KILN_CHECK(control_.status != ControlBlock::kStopped);
+    if (control_.status >= ControlBlock::kFirstError) {
+      throw ExecutionError(describeFailure(
+          program_.failures.at(control_.status - ControlBlock::kFirstError), control_, *queue_));
+    }
+  }
+
+  const Executable& executable_;
+  const Program& program_;
+  std::unique_ptr<Queue> queue_;
+  Frame frame_;
+  bool profiling_;
+
+  ControlBlock control_{};  ///< As last read.
+  bool pending_ = false;    ///< Whether kernels were queued since.
+  size_t nextCounter_ = 0;
+  std::vector<uint64_t> arguments_;
+  DeviceMemory spilled_;
+};
+
+}  // namespace
+
+ResultSet runProgram(const Executable& executable, const StopToken& stop,
+                     std::vector<StepProfile>* profile) {
+  Run run(executable, stop, profile != nullptr);
+  for (size_t step = 0; step < executable.program().steps.size(); ++step) {
+    const StepProfile outcome = run.runStep(step);
+    if (profile != nullptr) profile->push_back(outcome);
+  }
+  return run.finish();
+}
+
+}  // namespace kiln

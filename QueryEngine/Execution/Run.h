@@ -1,0 +1,23 @@
+#pragma once
+
+#include "QueryEngine/Execution/Engine.h"
+#include "QueryEngine/Execution/Executable.h"
+
+namespace kiln {
+
+/// What one step did in one run.
+struct StepProfile {
+  uint64_t rowsIn = 0;
+  uint64_t rowsOut = 0;
+  unsigned groups = 0;
+  unsigned attempts = 0;
+  double setUpMs = 0;   ///< Allocating and clearing its sinks.
+  double kernelMs = 0;  ///< Over all attempts.
+};
+
+/// Queues the steps in order, and waits only where the host needs a size.
+/// @param profile  If given, gets an entry for each step; timing them slows the run a little.
+ResultSet runProgram(const Executable& executable, const StopToken& stop,
+                     std::vector<StepProfile>* profile);
+
+}  // namespace kiln

@@ -1,0 +1,336 @@
+#include <algorithm>
+#include <cstddef>
+
+#include "QueryEngine/Target/Target.h"
+#include "QueryEngine/Target/Warp.h"
+
+// Each warp strides over tiles in which a lane tests consecutive rows with wide loads. It then
+// consumes them where they are, or packs the survivors into a queue so that all lanes stay busy.
+// Warps never wait for each other, and their lanes leave a loop together.
+
+namespace kiln {
+namespace {
+
+constexpr int kBlockSize = 128;
+constexpr int kWarpsPerBlock = kBlockSize / Warp::kLanes;
+constexpr int kTileRowsPerLane = 8;
+constexpr int kTilesPerPoll = 32;
+constexpr int kRelayIntervalNs = 100'000;
+constexpr uint64_t kMaxRowsPerLane = uint64_t{1} << 15;
+constexpr unsigned kGlobalSpace = 1;
+constexpr unsigned kSharedSpace = 3;
+constexpr std::string_view kDeviceScope = "device";
+
+/// The consecutive rows of one lane in one tile.
+struct LaneRows {
+  Value first;  ///< As kI64.
+  int count;
+
+  std::vector<Value> load(const RowTest::Input& input) const {
+    Emitter& emit = first.emitter();
+    const Value start = input.array + first * input.stride;
+    const bool packed = input.stride == input.type.bytes();
+    const Value all = packed ? emit.loadInvariant(input.type.vector(count), start) : Value();
+    std::vector<Value> values(count);
+    for (int i = 0; i < count; ++i) {
+      values[i] = packed ? emit.extractLane(all, i)
+                         : emit.loadInvariant(input.type, start + Int128{i} * input.stride);
+    }
+    return values;
+  }
+
+  /// Bit i of `mask` stands for row i. Clears the bits of rows that fail.
+  Value narrow(const Value& mask, std::span<const RowTest* const> tests) const {
+    Emitter& emit = first.emitter();
+    std::vector<Bool> pass(count, emit.boolean(true));
+    for (const RowTest* test : tests) {
+      std::vector<std::vector<Value>> byRow(count);
+      for (const RowTest::Input& input : test->inputs) {
+        const std::vector<Value> values = load(input);
+        for (int i = 0; i < count; ++i) byRow[i].push_back(values[i]);
+      }
+      for (int i = 0; i < count; ++i) {
+        pass[i] = pass[i] & test->passes(byRow[i], (mask & (1 << i)) != 0);
+      }
+    }
+    Value passed = emit.constant(kI32, 0);
+    for (int i = 0; i < count; ++i) passed = passed | (pass[i].toUnsigned(kI32) << i);
+    return mask & passed;
+  }
+};
+
+/// Serves a lane's loads from one wide load for each array, made at the top of the tile.
+class UnrolledCursor final : public RowCursor {
+ public:
+  UnrolledCursor(const LaneRows& rows, const Value& position, Anchor top)
+      : RowCursor(rows.first + position.toUnsigned(kI64)),
+        rows_(rows),
+        position_(position),
+        top_(top) {}
+
+  Value load(const Value& array, IrType type) const override {
+    Emitter& emit = array.emitter();
+    Value all;
+    emit.at(top_, [&] {
+      all = emit.loadInvariant(type.vector(rows_.count), emit.element(array, type, rows_.first));
+    });
+    return emit.extractLane(all, position_);
+  }
+
+ private:
+  LaneRows rows_;
+  Value position_;
+  Anchor top_;
+};
+
+class CudaWorkerCode final : public Worker {
+ public:
+  explicit CudaWorkerCode(Emitter& emit) : emit_(emit), warp_(emit) {
+    emit.ir().blockSize = kBlockSize;
+  }
+
+  Value devicePointer(const Value& address) override {
+    return pointerInSpace(address, kGlobalSpace);
+  }
+
+  void forEachRow(const RowLoop& loop, FunctionRef<void(const RowCursor&)> consume) override {
+    emit_.ifRarely(warp_.any(status(loop.control) != ControlBlock::kRunning),
+                   [&] { emit_.returnNow(); });
+    unrolled_ = loop.dense;
+    rowsPerLane_ = loop.dense || !loop.tests.empty() ? kTileRowsPerLane : 1;
+    if (loop.dense) {
+      forEachUnrolled(loop, consume);
+    } else if (loop.tests.empty()) {
+      forEachTile(loop, [&](const Value& offset, const Bool& /*isLast*/) {
+        const Value row = loop.begin + offset.toUnsigned(kI64);
+        emit_.ifThen(row < loop.end, [&] { consume(RowCursor(row)); });
+      });
+    } else {
+      forEachQueued(loop, consume);
+    }
+  }
+
+  bool visitsNeighbours() const override { return unrolled_; }
+
+  Bool stopRequested(const Value& control) override {
+    emit_.ifThen(warp_.lane() == countTrailingZeros(warp_.activeLanes()),
+                 [&] { relayHostFlag(control); });
+    return status(control) != ControlBlock::kRunning;
+  }
+
+  void append(Append row) override {
+    const Value lanes = warp_.activeLanes();
+    const Value leader = countTrailingZeros(lanes);
+    const Variable first = emit_.variable(emit_.constant(kI64, 0));
+    emit_.ifThen(warp_.lane() == leader, [&] {
+      first.set(
+          atomicUpdate(AtomicOp::Add, row.count, countOnes(lanes).toUnsigned(kI64), kDeviceScope));
+    });
+    const Value slot = warp_.from(leader, first.get(), lanes) +
+                       countOnes(lanes & warp_.special("lanemask.lt")).toUnsigned(kI64);
+    emit_.ifThen(slot < row.capacity, [&] {
+      for (const Append::Cell& cell : row.cells) {
+        emit_.store(emit_.element(cell.array, cell.value.type(), slot), cell.value);
+      }
+    });
+    if (row.whenFull) emit_.ifRarely(slot + 1 >= row.capacity, row.whenFull);
+  }
+
+  Value replicaNumber() override { return warpNumber(); }
+
+  std::function<Value(const Value&)> privateArray(IrType type, size_t count) override {
+    // Neighbouring lanes have neighbouring elements, so no index causes a bank conflict.
+    Value own;
+    emit_.at(emit_.entry(), [&] {
+      own = staticArray(emit_, count * kBlockSize * type.bytes(), kSharedSpace) +
+            warp_.special("tid.x") * type.bytes();
+      for (size_t i = 0; i < count; ++i) {
+        emit_.store(own + i * kBlockSize * type.bytes(), emit_.constant(type, 0));
+      }
+    });
+    return [own, type](const Value& index) {
+      return own + index * (Int128{kBlockSize} * type.bytes());
+    };
+  }
+
+  void reduce(const std::vector<Value>& values,
+              FunctionRef<Value(size_t, const Value&, const Value&)> combine,
+              FunctionRef<void(const std::vector<Value>&)> deliver) override {
+    std::vector<Variable> totals;
+    totals.reserve(values.size());
+    for (const Value& value : values) totals.push_back(emit_.variable(value));
+    emit_.forRange(
+        emit_.constant(kI32, 0), 5, 1,
+        [&](const Value& round) {
+          const Value partner = warp_.lane() ^ (emit_.constant(kI32, 1) << round);
+          for (size_t i = 0; i < totals.size(); ++i) {
+            totals[i].set(combine(i, totals[i].get(), warp_.from(partner, totals[i].get())));
+          }
+        },
+        Unroll::Never);
+    emit_.ifThen(warp_.lane() == 0, [&] {
+      std::vector<Value> outcome;
+      outcome.reserve(totals.size());
+      for (const Variable& total : totals) outcome.push_back(total.get());
+      deliver(outcome);
+    });
+  }
+
+  Grain finish(size_t argumentWords, bool /*heavyRows*/) override {
+    emit_.finish();
+    addGpuEntry(emit_, argumentWords);
+    return {.minRowsPerGroup = static_cast<uint64_t>(kBlockSize) * rowsPerLane_,
+            .maxRowsPerGroup = kBlockSize * kMaxRowsPerLane};
+  }
+
+ private:
+  static Value status(const Value& control) {
+    return atomicLoad(kI32, control + offsetof(ControlBlock, status), Ordering::Relaxed,
+                      kDeviceScope);
+  }
+
+  Value warpInBlock() { return shiftRightUnsigned(warp_.special("tid.x"), 5); }
+  Value warpNumber() { return warp_.special("ctaid.x") * kWarpsPerBlock + warpInBlock(); }
+
+  /// Host memory is slow to read, so one thread in each interval does it for all.
+  void relayHostFlag(const Value& control) {
+    const Value due = control + offsetof(ControlBlock, nextRelayNs);
+    const Value seen = atomicLoad(kI64, due, Ordering::Relaxed, kDeviceScope);
+    const Value now = emit_.callIntrinsic("llvm.nvvm.read.ptx.sreg.globaltimer", kI64, {});
+    emit_.block([&](Label end) {
+      emit_.jumpIf(lessUnsigned(now, seen), end);
+      emit_.jumpIf(atomicCompareExchange(due, seen, now + kRelayIntervalNs, Ordering::Relaxed,
+                                         kDeviceScope) != seen,
+                   end);
+      const Value flag =
+          devicePointer(emit_.load(kI64, control + offsetof(ControlBlock, hostStopFlag)));
+      emit_.jumpIf(atomicLoad(kI32, flag, Ordering::Relaxed, "") == 0, end);
+      atomicCompareExchange(
+          control + offsetof(ControlBlock, status), emit_.constant(kI32, ControlBlock::kRunning),
+          emit_.constant(kI32, ControlBlock::kStopped), Ordering::Relaxed, kDeviceScope);
+    });
+  }
+
+  /// Calls `body` with the kI32 offset of the lane's first row in each tile of this warp.
+  void forEachTile(const RowLoop& loop, FunctionRef<void(const Value&, const Bool& isLast)> body) {
+    const int tileRows = Warp::kLanes * rowsPerLane_;
+    const Value rows = (loop.end - loop.begin).to(kI32);
+    const Value step = warp_.special("nctaid.x") * (Int128{kWarpsPerBlock} * tileRows);
+    // Starting from its own number, each warp polls at another time.
+    const Variable tiles = emit_.variable(warpNumber());
+    emit_.block([&](Label stopped) {
+      emit_.forRange(
+          warpNumber() * tileRows, rows, step,
+          [&](const Value& tile) {
+            body(tile + warp_.lane() * rowsPerLane_, tile + step >= rows);
+            warp_.synchronize();
+            tiles.set(tiles.get() + 1);
+            emit_.ifRarely((tiles.get() & (kTilesPerPoll - 1)) == 0,
+                           [&] { emit_.jumpIf(warp_.any(stopRequested(loop.control)), stopped); });
+          },
+          Unroll::Never);
+    });
+  }
+
+  /// The mask of a lane's rows that exist and pass every test.
+  Value selectRows(const RowLoop& loop, const Value& offset, const LaneRows& rows) {
+    const Value present = (loop.end - loop.begin).to(kI32) - offset;
+    const Value all = (emit_.constant(kI32, 1) << minimum(maximum(present, 0), rows.count)) - 1;
+    std::vector<const RowTest*> lanewise;
+    for (const RowTest& test : loop.tests) {
+      if (test.lanewise) lanewise.push_back(&test);
+    }
+    const Variable mask = emit_.variable(rows.narrow(all, lanewise));
+    for (const RowTest& test : loop.tests) {
+      if (test.lanewise) continue;
+      const RowTest* const only = &test;
+      emit_.ifThen(mask.get() != 0, [&] { mask.set(rows.narrow(mask.get(), {&only, 1})); });
+    }
+    return mask.get();
+  }
+
+  void forEachUnrolled(const RowLoop& loop, FunctionRef<void(const RowCursor&)> consume) {
+    forEachTile(loop, [&](const Value& offset, const Bool& /*isLast*/) {
+      const LaneRows rows{loop.begin + offset.toUnsigned(kI64), rowsPerLane_};
+      const Anchor top = emit_.anchor();
+      const Value mask = selectRows(loop, offset, rows);
+      emit_.forRange(
+          emit_.constant(kI32, 0), rows.count, 1,
+          [&](const Value& i) {
+            emit_.ifThen((shiftRightUnsigned(mask, i) & 1) != 0,
+                         [&] { consume(UnrolledCursor(rows, i, top)); });
+          },
+          Unroll::Fully);
+    });
+  }
+
+  void forEachQueued(const RowLoop& loop, FunctionRef<void(const RowCursor&)> consume) {
+    const size_t queueBytes = sizeof(uint32_t) * Warp::kLanes * (rowsPerLane_ + 1);
+    const Value queue =
+        staticArray(emit_, queueBytes * kWarpsPerBlock, kSharedSpace) + warpInBlock() * queueBytes;
+    const Variable queued = emit_.variable(emit_.constant(kI32, 0));
+
+    forEachTile(loop, [&](const Value& offset, const Bool& isLast) {
+      const LaneRows rows{loop.begin + offset.toUnsigned(kI64), rowsPerLane_};
+      const Value mask = selectRows(loop, offset, rows);
+      emit_.ifThen(warp_.any(mask != 0), [&] { enqueue(queue, queued, offset, mask); });
+
+      const Value enough = select(isLast, emit_.constant(kI32, 1), Warp::kLanes);
+      emit_.whileLoop([&] { return queued.get() >= enough; },
+                      [&] {
+                        const Value slot = queued.get() - Warp::kLanes + warp_.lane();
+                        queued.set(maximum(queued.get() - Warp::kLanes, 0));
+                        emit_.ifThen(slot >= 0, [&] {
+                          const Value row = emit_.load(kI32, queue + slot * sizeof(uint32_t));
+                          consume(RowCursor(loop.begin + row.toUnsigned(kI64)));
+                        });
+                        warp_.synchronize();
+                      });
+    });
+  }
+
+  void enqueue(const Value& queue, const Variable& queued, const Value& offset, const Value& mask) {
+    const Value own = countOnes(mask);
+    const Value end = queued.get() + warp_.runningSum(own);
+    const Variable next = emit_.variable(end - own);
+    const Variable rest = emit_.variable(mask);
+    emit_.whileLoop([&] { return rest.get() != 0; },
+                    [&] {
+                      emit_.store(queue + next.get() * sizeof(uint32_t),
+                                  offset + countTrailingZeros(rest.get()));
+                      next.set(next.get() + 1);
+                      rest.set(rest.get() & (rest.get() - 1));
+                    });
+    queued.set(warp_.from(emit_.constant(kI32, Warp::kLanes - 1), end));
+    warp_.synchronize();
+  }
+
+  Emitter& emit_;
+  Warp warp_;
+  int rowsPerLane_ = 1;
+  bool unrolled_ = false;
+};
+
+class CudaTarget final : public Target {
+ public:
+  const Traits& traits() const override {
+    // With the queues, the private bytes of a block fit the 48 KiB that every GPU grants.
+    // A lane can get a little more than its share of rows from a queue.
+    static constexpr Traits kTraits{.atomicScope = kDeviceScope,
+                                    .replicas = 512,
+                                    .exclusiveReplicas = false,
+                                    .privateBytes = 304,
+                                    .maxRowsPerWorker = 2 * kMaxRowsPerLane,
+                                    .heapChunkBytes = 128};
+    return kTraits;
+  }
+  std::unique_ptr<Worker> startKernel(Emitter& emit) const override {
+    return std::make_unique<CudaWorkerCode>(emit);
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Target> makeCudaTarget() { return std::make_unique<CudaTarget>(); }
+
+}  // namespace kiln

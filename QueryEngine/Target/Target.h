@@ -1,0 +1,149 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "QueryEngine/Device/Device.h"
+#include "QueryEngine/Ir/Machine.h"
+
+namespace kiln {
+
+/// A cheap test of stored values that cannot fail, applied to a whole tile of rows before any of
+/// them is consumed. It may see rows past the end, and rows that an earlier test dropped.
+struct RowTest {
+  struct Input {
+    Value array;
+    IrType type;
+    int stride;  ///< Bytes from one row to the next.
+  };
+  std::vector<Input> inputs;
+  /// Whether `passes` is plain arithmetic, and so also takes vectors.
+  bool lanewise = false;
+  /// Gets the row's element of each input, and whether the answer matters.
+  std::function<Bool(std::span<const Value> stored, const Bool& active)> passes;
+};
+
+/// The row that a loop is at.
+class RowCursor {
+ public:
+  explicit RowCursor(const Value& row) : row_(row) {}
+  virtual ~RowCursor() = default;
+
+  /// As kI64.
+  const Value& row() const { return row_; }
+  /// This row's element of a read-only array. `array` must be usable anywhere in the kernel.
+  virtual Value load(const Value& array, IrType type) const {
+    Emitter& emit = row_.emitter();
+    return emit.loadInvariant(type, emit.element(array, type, row_));
+  }
+
+ private:
+  Value row_;
+};
+
+struct RowLoop {
+  Value control;  ///< The query's `ControlBlock`.
+  Value begin;    ///< A multiple of `Grain::kAlignment`.
+  Value end;      ///< At most `Grain::kMaxLaunchRows` further.
+  std::vector<RowTest> tests;
+  /// Most rows pass, and the code for a row is short: it is worth unrolling over a tile.
+  bool dense = false;
+};
+
+/// How a kernel's rows are to be spread over launches, and over the groups of one.
+struct Grain {
+  static constexpr uint64_t kAlignment = 4096;
+  /// Some milliseconds of work on a GPU, so that one query does not hold up others for long.
+  static constexpr uint64_t kMaxLaunchRows = uint64_t{1} << 30;
+
+  uint64_t minRowsPerGroup = 1;  ///< Fewer are not worth another group.
+  uint64_t maxRowsPerGroup = kMaxLaunchRows;
+};
+
+/// One more row for arrays that all workers fill together.
+struct Append {
+  struct Cell {
+    Value array;  ///< Usable anywhere in the kernel, as are `count` and `capacity`.
+    Value value;
+  };
+  std::vector<Cell> cells;
+  Value count;     ///< The address of the kI64 number of rows, which goes on past `capacity`.
+  Value capacity;  ///< Rows beyond it are not written.
+  /// Emits what to do once the arrays have no room left. Optional.
+  std::function<void()> whenFull;
+};
+
+/// Emits the parts of one kernel that depend on how its threads run. A worker is a thread.
+class Worker {
+ public:
+  virtual ~Worker() = default;
+
+  /// A kI64 address in device memory, as a pointer.
+  virtual Value devicePointer(const Value& address) = 0;
+
+  /// Emits a loop that, over all workers, tests each row of [begin, end) once, a tile at a time,
+  /// and hands the survivors to `consume`. The loop polls, and is not entered after an error.
+  virtual void forEachRow(const RowLoop& loop, FunctionRef<void(const RowCursor&)> consume) = 0;
+
+  /// Within `consume`: whether a worker's next row usually is the one after its last.
+  virtual bool visitsNeighbours() const = 0;
+
+  /// Emits a poll: whether the query was stopped or has failed.
+  virtual Bool stopRequested(const Value& control) = 0;
+
+  /// Emits the append of a row, in no fixed order. It is complete when the kernel ends.
+  virtual void append(Append row) = 0;
+
+  /// A kI32 that spreads workers over the replicas of a table. See `Target::Traits`.
+  virtual Value replicaNumber() = 0;
+
+  /// Gives each worker `count` zeroed elements of its own. The result maps a kI32 index to an
+  /// element's address. All arrays of a kernel share `Traits::privateBytes`.
+  virtual std::function<Value(const Value& index)> privateArray(IrType type, size_t count) = 0;
+
+  /// After the loop: folds `values` over the workers that can do so cheaply, and has one of them
+  /// `deliver` the outcome.
+  virtual void reduce(const std::vector<Value>& values,
+                      FunctionRef<Value(size_t position, const Value&, const Value&)> combine,
+                      FunctionRef<void(const std::vector<Value>&)> deliver) = 0;
+
+  /// Ends the emitter's function and adds the kernel's entry.
+  /// @param heavyRows  One row can take very long, so even a few are worth spreading.
+  virtual Grain finish(size_t argumentWords, bool heavyRows) = 0;
+};
+
+/// Everything that differs between generating a pipeline for a GPU and for a CPU.
+class Target {
+ public:
+  struct Traits {
+    /// For atomic operations among all workers.
+    std::string_view atomicScope;
+    /// The most replicas of a table that help against contention.
+    unsigned replicas;
+    /// With that many, each has one worker, which needs no atomic operations.
+    bool exclusiveReplicas;
+    /// Fast memory that a worker can have to itself, in bytes.
+    size_t privateBytes;
+    /// The most rows of a loop that one worker consumes in one launch.
+    uint64_t maxRowsPerWorker;
+    /// What a worker takes from a shared heap at a time.
+    unsigned heapChunkBytes;
+  };
+
+  virtual ~Target() = default;
+  virtual const Traits& traits() const = 0;
+  /// `emit` must outlive the result.
+  virtual std::unique_ptr<Worker> startKernel(Emitter& emit) const = 0;
+};
+
+std::unique_ptr<Target> makeCpuTarget(unsigned threads);
+std::unique_ptr<Target> makeCudaTarget();
+
+inline std::unique_ptr<Target> makeTarget(const ComputeDevice& device) {
+  return device.kind() == TargetKind::Cuda ? makeCudaTarget()
+                                           : makeCpuTarget(device.threadPool().threads());
+}
+
+}  // namespace kiln

@@ -1,0 +1,36 @@
+#pragma once
+
+#include "QueryEngine/Ir/Emitter.h"
+
+namespace kiln {
+
+/// The collective operations of a GPU's 32 lanes. All lanes must reach those without a mask.
+class Warp {
+ public:
+  static constexpr int kLanes = 32;
+
+  explicit Warp(Emitter& emit) : emit_(emit) {}
+
+  /// A kI32 special register, such as "tid.x".
+  Value special(std::string_view name) const;
+  Value lane() const { return special("laneid"); }
+  /// The lanes that are here together.
+  Value activeLanes() const;
+
+  Bool any(const Bool& condition) const;
+  /// Also orders the lanes' accesses to memory.
+  void synchronize() const;
+
+  /// `value`, of any type, as lane `source` has it.
+  Value from(const Value& source, const Value& value, const Operand& lanes = -1) const;
+  /// The sum of a kI32 over this lane and those below it.
+  Value runningSum(const Value& value) const;
+
+ private:
+  Value shuffle(std::string_view mode, const Value& value, const Operand& lane, int bound,
+                const Operand& lanes) const;
+
+  Emitter& emit_;
+};
+
+}  // namespace kiln

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <chrono>
+
+namespace kiln {
+
+/// Measures host time from its construction.
+class Stopwatch {
+ public:
+  double elapsedMs() const {
+    return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start_)
+        .count();
+  }
+
+ private:
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+};
+
+}  // namespace kiln
