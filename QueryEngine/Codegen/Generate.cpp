@@ -71,7 +71,7 @@ Program generateProgram(const Plan& plan, std::span<const TablePtr> tables,
   if (orderOf(query, root) == Order::None || keepsEveryPosition(root)) {
     produce(query, root, RowCost::Heavy, collect);
   } else {
-    scanRelation(query.builder(), materialize(query, root, outputs, {.keepOrder = true}), collect);
+    scanRowSet(query.builder(), materialize(query, root, outputs, {.keepOrder = true}), collect);
   }
   return std::move(query.builder().program());
 }

@@ -44,7 +44,7 @@ ExprPtr ofOneRow(const Function& function, const Type& type) {
   if (name == "sum" && arg->type.isNumeric() && arg->type.isIntegral()) {
     return arg->type == type ? arg : call("cast", type, {arg});
   }
-  const bool picks = name == "min" || name == "max" || name == "first" || name == "any_value";
+  const bool picks = name == "min" || name == "max" || name == "only_value" || name == "any_value";
   return picks && arg->type == type ? arg : nullptr;
 }
 

@@ -91,7 +91,7 @@ bool ErrorProver::canFail(const Aggregate::Function& function) const {
     return !arg.type.isFloating() && !fits(total, Type::decimal(38, arg.type.scale()));
   }
   return name != "count" && name != "count_star" && name != "min" && name != "max" &&
-         name != "first" && name != "any_value" && name != "bool_and" && name != "bool_or";
+         name != "only_value" && name != "any_value" && name != "bool_and" && name != "bool_or";
 }
 
 ErrorProver::Bound ErrorProver::boundOf(const Expr& expr) const {
@@ -137,7 +137,7 @@ double ErrorProver::magnitudeOf(const Aggregate::Function& function) const {
   const std::string& name = function.name;
   if (function.args.size() != 1) return kUnbounded;
   const double arg = boundOf(*function.args[0]).magnitude;
-  if (name == "min" || name == "max" || name == "first") return arg;
+  if (name == "min" || name == "max" || name == "only_value") return arg;
   return name == "sum" ? arg * kMaxRows : kUnbounded;
 }
 

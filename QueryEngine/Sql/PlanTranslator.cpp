@@ -168,7 +168,26 @@ class PlanTranslator {
       if (!value->isColumn()) compute.definitions.push_back({columns.back(), value});
     }
     if (compute.definitions.empty()) return {std::move(input.node), columns};
+    nameGuardedValues(compute, *input.node);
     return {makeNode(std::move(compute), std::move(input.node)), columns};
+  }
+
+  /// DuckDB takes the first row of a scalar subquery, and fails if it counts a second. Which row is
+  /// the first then cannot matter, so the aggregate needs no order.
+  static void nameGuardedValues(const Compute& compute, Node& input) {
+    auto* aggregate = input.as<Aggregate>();
+    if (aggregate == nullptr || aggregate->functions.size() != 2) return;
+    Aggregate::Function& value = aggregate->functions[0];
+    const Aggregate::Function& count = aggregate->functions[1];
+    const Expr& guard = *compute.definitions[0].value;
+    if (value.name != "first" || count.name != "count_star" || count.filter ||
+        !guard.isCall("case") || !guard.args[1]->isCall("error")) {
+      return;
+    }
+    const ExprPtr several =
+        call(">", TypeId::Boolean,
+             {columnRef(count.column, TypeId::Int64), literal(Int128{1}, TypeId::Int64)});
+    if (sameExpr(*guard.args[0], *several)) value.name = "only_value";
   }
 
   static bool passesPseudoColumn(const Json& expr, const Columns& input) {

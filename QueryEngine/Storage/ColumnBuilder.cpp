@@ -100,7 +100,7 @@ class ColumnBuilder {
   ColumnBuilder(const Type& type, std::vector<Segment> segments, const Workers& workers)
       : type_(type), segments_(std::move(segments)), workers_(workers) {}
 
-  std::shared_ptr<const StoredColumn> build() {
+  std::shared_ptr<const EncodedColumn> build() {
     sumSegments();
     if (type_.isString()) {
       buildStrings();
@@ -109,8 +109,8 @@ class ColumnBuilder {
     } else {
       buildIntegers();
     }
-    return std::make_shared<StoredColumn>(type_, std::move(whole_), std::move(segments_),
-                                          distinctIsExact_, workers_.pool.threads());
+    return std::make_shared<EncodedColumn>(type_, std::move(whole_), std::move(segments_),
+                                           distinctIsExact_, workers_.pool.threads());
   }
 
  private:
@@ -285,8 +285,8 @@ class ColumnBuilder {
 
 }  // namespace
 
-std::shared_ptr<const StoredColumn> buildColumn(const Type& type, std::vector<Segment> segments,
-                                                const Workers& workers) {
+std::shared_ptr<const EncodedColumn> buildColumn(const Type& type, std::vector<Segment> segments,
+                                                 const Workers& workers) {
   return ColumnBuilder(type, std::move(segments), workers).build();
 }
 

@@ -3,14 +3,14 @@
 #include <memory>
 #include <vector>
 
-#include "QueryEngine/Storage/StoredColumn.h"
+#include "QueryEngine/Storage/EncodedColumn.h"
 #include "QueryEngine/Storage/Workers.h"
 
 namespace kiln {
 
 /// Joins segments into one column. Each is pointed at its place in the column as soon as it has
 /// been copied there, so the rows are never held twice.
-std::shared_ptr<const StoredColumn> buildColumn(const Type& type, std::vector<Segment> segments,
-                                                const Workers& workers);
+std::shared_ptr<const EncodedColumn> buildColumn(const Type& type, std::vector<Segment> segments,
+                                                 const Workers& workers);
 
 }  // namespace kiln

@@ -21,7 +21,7 @@ struct Source {
 };
 
 struct Loaded {
-  std::shared_ptr<const StoredColumn> column;
+  std::shared_ptr<const EncodedColumn> column;
   size_t sources = 0;  ///< How many of the table's sources it holds the rows of.
 };
 
@@ -145,7 +145,7 @@ struct Table::State {
     return contents;
   }
 
-  std::shared_ptr<const StoredColumn> column(size_t field) {
+  std::shared_ptr<const EncodedColumn> column(size_t field) {
     const auto current = snapshot();
     KILN_CHECK(field < schema.size() && current->isLoaded(field));
     return current->columns[field].column;

@@ -48,7 +48,7 @@ std::vector<std::optional<ColumnId>> splitKeys(Kernel& kernel, const Aggregate& 
 
 }  // namespace
 
-Relation translate(Query& query, const Node& node, const Aggregate& aggregate) {
+RowSet translate(Query& query, const Node& node, const Aggregate& aggregate) {
   const Node& input = *node.inputs[0];
   GroupTablePtr table;
   std::vector<std::optional<ColumnId>> keyColumns;
@@ -68,7 +68,7 @@ Relation translate(Query& query, const Node& node, const Aggregate& aggregate) {
   });
   table = mergeReplicas(query.builder(), table);
 
-  Relation groups = table->slots();
+  RowSet groups = table->slots();
   groups.rowAt = [table, keyColumns, finalizers, &aggregate](Kernel& kernel, const Lazy& slot) {
     GroupTable::Group group = table->groupAt(kernel, slot);
     Row row = std::move(group.payload);

@@ -101,23 +101,23 @@ void markMatches(Kernel& kernel, const BuiltJoin& join, const Row& probe) {
 }
 
 /// The pairs of a Right or Full join, followed by the build rows that are in none.
-Relation translateOuter(Query& query, const Node& node, const BuiltJoin& join, bool full) {
+RowSet translateOuter(Query& query, const Node& node, const BuiltJoin& join, bool full) {
   const auto collect = [&](Kernel& kernel, const Row& row, const std::vector<ColumnId>& columns) {
     kernel.describe("collect rows");
     RowBuffer buffer(kernel, row, {.deferred = columns});
     buffer.append(kernel, node.estimatedRows, [] { return std::vector<Cell>(); });
-    return buffer.relation("joined rows");
+    return buffer.rowSet("joined rows");
   };
-  std::vector<Relation> parts;
+  std::vector<RowSet> parts;
   produce(query, *node.inputs[0], RowCost::Heavy, [&](Kernel& kernel, const Row& probe) {
     (full ? probeLeft : probeInner)(kernel, join, probe, true, [&](Kernel&, const Row& row) {
       parts.push_back(collect(kernel, row, node.output));
     });
   });
-  scanRelation(query.builder(), join.markableTable().rowsMarked(false),
-               [&](Kernel& kernel, const Row& row) {
-                 parts.push_back(collect(kernel, row, join.buildOutput()));
-               });
+  scanRowSet(query.builder(), join.markableTable().rowsMarked(false),
+             [&](Kernel& kernel, const Row& row) {
+               parts.push_back(collect(kernel, row, join.buildOutput()));
+             });
 
   return concatenate(query, std::move(parts), node.output,
                      [&node, &plan = query.plan(), built = join.buildOutput()](
@@ -151,7 +151,7 @@ void produceJoin(Query& query, const Node& node, const Join& plan, Consumer cons
   });
 }
 
-Relation translate(Query& query, const Node& node, const Join& plan) {
+RowSet translate(Query& query, const Node& node, const Join& plan) {
   const BuiltJoin join(query, node, plan);
   if (plan.kind == JoinKind::Right || plan.kind == JoinKind::Full) {
     return translateOuter(query, node, join, plan.kind == JoinKind::Full);

@@ -4,15 +4,15 @@
 
 namespace kiln {
 
-Relation translate(Query& query, const Node& node, const Limit& limit) {
+RowSet translate(Query& query, const Node& node, const Limit& limit) {
   const Node& input = *node.inputs[0];
   const uint64_t offset = std::min<uint64_t>(limit.offset, INT64_MAX);
   const uint64_t count = std::min<uint64_t>(limit.count.value_or(INT64_MAX), INT64_MAX - offset);
   Materialization how{.keepOrder = orderOf(query, input) != Order::None};
   if (limit.count) how.wanted = offset + count;
-  const Relation all = materialize(query, input, {.deferred = node.output}, how);
+  const RowSet all = materialize(query, input, {.deferred = node.output}, how);
 
-  Relation kept = all;
+  RowSet kept = all;
   kept.rows = query.builder().addSlot();
   kept.maxRows = std::min(all.maxRows, count);
   query.builder().addArithmetic([from = all.rows, to = kept.rows, offset, count](Frame& frame) {

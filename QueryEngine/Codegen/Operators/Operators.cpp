@@ -24,7 +24,7 @@ void produceFilter(Query& query, const Node& node, const Filter& filter, RowCost
                    Consumer consume) {
   const Node& input = *node.inputs[0];
   cost = addCost(cost, filter.conditions);
-  if (isRelation(input)) {
+  if (isRowSet(input)) {
     produceScan(query, input, filter.conditions, node.estimatedRows, cost, consume);
     return;
   }
@@ -76,14 +76,14 @@ void produce(Query& query, const Node& node, RowCost cost, Consumer consume) {
     produceFilter(query, node, *filter, cost, consume);
   } else if (const auto* compute = node.as<Compute>()) {
     produceCompute(query, node, *compute, cost, consume);
-  } else if (isRelation(node)) {
+  } else if (isRowSet(node)) {
     produceScan(query, node, {}, node.estimatedRows, cost, consume);
   } else {
     produceJoin(query, node, std::get<Join>(node.op), consume);
   }
 }
 
-bool isRelation(const Node& node) {
+bool isRowSet(const Node& node) {
   if (const auto* join = node.as<Join>()) {
     return join->kind == JoinKind::Right || join->kind == JoinKind::Full ||
            join->kind == JoinKind::RightSemi || join->kind == JoinKind::RightAnti;
@@ -91,13 +91,13 @@ bool isRelation(const Node& node) {
   return node.as<Filter>() == nullptr && node.as<Compute>() == nullptr;
 }
 
-Relation relationOf(Query& query, const Node& node) {
+RowSet rowSetOf(Query& query, const Node& node) {
   return std::visit(
-      [&](const auto& op) -> Relation {
+      [&](const auto& op) -> RowSet {
         if constexpr (requires { translate(query, node, op); }) {
           return translate(query, node, op);
         } else {
-          failCheck("isRelation(node)", __FILE__, __LINE__);
+          failCheck("isRowSet(node)", __FILE__, __LINE__);
         }
       },
       node.op);
@@ -128,13 +128,13 @@ Order orderOf(const Query& query, const Node& node) {
 
 bool keepsEveryPosition(const Node& node) {
   if (node.as<Compute>() != nullptr) return keepsEveryPosition(*node.inputs[0]);
-  return isRelation(node) && keyFiltersOf(node).empty();
+  return isRowSet(node) && keyFiltersOf(node).empty();
 }
 
-Relation materialize(Query& query, const Node& node, const KeptColumns& kept,
-                     const Materialization& how) {
+RowSet materialize(Query& query, const Node& node, const KeptColumns& kept,
+                   const Materialization& how) {
   const bool sparse = node.as<Aggregate>() != nullptr || node.as<Join>() != nullptr;
-  if (isRelation(node) && !sparse && keyFiltersOf(node).empty()) return relationOf(query, node);
+  if (isRowSet(node) && !sparse && keyFiltersOf(node).empty()) return rowSetOf(query, node);
 
   std::optional<RowBuffer::Quota> quota;
   if (how.wanted) quota = {.rows = *how.wanted, .theFirst = how.keepOrder};
@@ -145,12 +145,12 @@ Relation materialize(Query& query, const Node& node, const KeptColumns& kept,
     return sortRowsOf(query, node, kept, byPosition, how.wanted, quota);
   }
 
-  Relation rows;
+  RowSet rows;
   produce(query, node, RowCost::Heavy, [&](Kernel& kernel, const Row& row) {
     kernel.describe("collect rows");
     RowBuffer buffer(kernel, row, kept);
     buffer.append(kernel, node.estimatedRows, [] { return std::vector<Cell>(); }, quota);
-    rows = buffer.relation("collected rows");
+    rows = buffer.rowSet("collected rows");
   });
   return rows;
 }

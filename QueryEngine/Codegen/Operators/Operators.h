@@ -4,7 +4,7 @@
 
 // Each operator is translated in one of two ways. One that streams wraps the consumer of its rows
 // and hands it down to its input. One that must see all its input first, or has none, becomes a
-// `Relation` from which the next pipeline starts.
+// `RowSet` from which the next pipeline starts.
 
 namespace kiln {
 
@@ -18,9 +18,9 @@ RowCost addCost(RowCost cost, std::span<const ExprPtr> expressions);
 void consumeIf(Query& query, Kernel& kernel, const Row& row, std::span<const ExprPtr> conditions,
                Consumer consume);
 
-/// Whether `node` is translated to a relation, and the translation if it is.
-bool isRelation(const Node& node);
-Relation relationOf(Query& query, const Node& node);
+/// Whether `node` is translated to a row set, and the translation if it is.
+bool isRowSet(const Node& node);
+RowSet rowSetOf(Query& query, const Node& node);
 
 std::span<const KeyFilter> keyFiltersOf(const Node& node);
 
@@ -37,31 +37,31 @@ struct Materialization {
   std::optional<uint64_t> wanted;  ///< The rows after this many may be left out.
 };
 /// The rows of `node`, at consecutive positions. It copies them only if they are not so already.
-Relation materialize(Query& query, const Node& node, const KeptColumns& kept,
-                     const Materialization& how);
+RowSet materialize(Query& query, const Node& node, const KeptColumns& kept,
+                   const Materialization& how);
 
-/// Whether the pipeline of `node` gets the rows of a relation one for one, and so in order.
+/// Whether the pipeline of `node` gets the rows of a row set one for one, and so in order.
 bool keepsEveryPosition(const Node& node);
 
-/// Scans `node`, a relation, for the rows that pass `conditions`.
+/// Scans `node`, a row set, for the rows that pass `conditions`.
 void produceScan(Query& query, const Node& node, std::span<const ExprPtr> conditions,
                  double estimatedRows, RowCost cost, Consumer consume);
 void produceJoin(Query& query, const Node& node, const Join& plan, Consumer consume);
 
-Relation translate(Query& query, const Node& node, const Scan& scan);
-Relation translate(Query& query, const Node& node, const SharedScan& scan);
-Relation translate(Query& query, const Node& node, const Values& values);
-Relation translate(Query& query, const Node& node, const Series& series);
-Relation translate(Query& query, const Node& node, const Aggregate& aggregate);
-Relation translate(Query& query, const Node& node, const Sort& sort);
-Relation translate(Query& query, const Node& node, const Limit& limit);
-Relation translate(Query& query, const Node& node, const UnionAll& all);
+RowSet translate(Query& query, const Node& node, const Scan& scan);
+RowSet translate(Query& query, const Node& node, const SharedScan& scan);
+RowSet translate(Query& query, const Node& node, const Values& values);
+RowSet translate(Query& query, const Node& node, const Series& series);
+RowSet translate(Query& query, const Node& node, const Aggregate& aggregate);
+RowSet translate(Query& query, const Node& node, const Sort& sort);
+RowSet translate(Query& query, const Node& node, const Limit& limit);
+RowSet translate(Query& query, const Node& node, const UnionAll& all);
 /// For the joins that yield build rows: all but Inner, Left, Single, Semi, Anti and Mark.
-Relation translate(Query& query, const Node& node, const Join& plan);
+RowSet translate(Query& query, const Node& node, const Join& plan);
 
 /// The rows of each part in turn. `valueOf` gives a part's value for the column at a position.
-Relation concatenate(Query& query, std::vector<Relation> parts, std::vector<ColumnId> columns,
-                     std::function<SqlValue(Kernel&, size_t part, const Row&, size_t)> valueOf);
+RowSet concatenate(Query& query, std::vector<RowSet> parts, std::vector<ColumnId> columns,
+                   std::function<SqlValue(Kernel&, size_t part, const Row&, size_t)> valueOf);
 
 /// Collects the rows of `node` and orders them by `keysOf` each.
 struct SortKey {
@@ -69,8 +69,8 @@ struct SortKey {
   bool descending = false;
   bool nullsFirst = false;
 };
-Relation sortRowsOf(Query& query, const Node& node, const KeptColumns& kept,
-                    FunctionRef<std::vector<SortKey>(Kernel&, const Row&)> keysOf,
-                    std::optional<uint64_t> limit, std::optional<RowBuffer::Quota> quota);
+RowSet sortRowsOf(Query& query, const Node& node, const KeptColumns& kept,
+                  FunctionRef<std::vector<SortKey>(Kernel&, const Row&)> keysOf,
+                  std::optional<uint64_t> limit, std::optional<RowBuffer::Quota> quota);
 
 }  // namespace kiln

@@ -49,14 +49,14 @@ const KeySet* Query::keySet(const KeyFilter& filter) const {
   return found == joinTables_.end() ? nullptr : found->second->keySet(filter.key);
 }
 
-const Relation& Query::shared(size_t index) {
+const RowSet& Query::shared(size_t index) {
   if (!shared_.contains(index)) {
     const Node& node = *plan_.shared[index];
     KeptColumns kept;
     for (const ColumnId column : node.output) {
       (plan_.columns[column].type.isString() ? kept.deferred : kept.copied).push_back(column);
     }
-    Relation rows =
+    RowSet rows =
         materialize(*this, node, kept, {.keepOrder = orderOf(*this, node) == Order::Sorted});
     rows.name = concat("shared result ", index);
     shared_.emplace(index, std::move(rows));

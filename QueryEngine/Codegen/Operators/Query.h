@@ -37,7 +37,7 @@ class Query {
   const KeySet* keySet(const KeyFilter& filter) const;
 
   /// The rows of a shared node. The first call generates the pipelines that compute them.
-  const Relation& shared(size_t index);
+  const RowSet& shared(size_t index);
 
  private:
   void survey(const Node& node);
@@ -48,7 +48,7 @@ class Query {
   uint64_t maxBitmapBits_ = uint64_t{1} << 20;
   std::set<std::pair<uint32_t, size_t>> filteredKeys_;
   std::map<uint32_t, std::shared_ptr<const JoinTable>> joinTables_;
-  std::map<size_t, Relation> shared_;
+  std::map<size_t, RowSet> shared_;
 };
 
 }  // namespace kiln

@@ -80,7 +80,7 @@ Int128 storedBound(const StoredColumn& column, const Scalar& value, bool after) 
 
 class Analysis {
  public:
-  explicit Analysis(const Relation& relation) : relation_(relation) {}
+  explicit Analysis(const RowSet& set) : set_(set) {}
 
   std::optional<Predicate> of(const Expr& expr, bool negated) const {
     if (expr.isCall("not")) return of(*expr.args[0], !negated);
@@ -134,7 +134,7 @@ class Analysis {
 
   StoredPtr storedOf(const Expr& expr) const {
     if (!expr.isColumn() || expr.type == TypeId::Interval) return nullptr;
-    const StoredPtr column = relation_.stored(expr.column);
+    const StoredPtr column = set_.stored(expr.column);
     const bool suits = column && !column->facts.isPlainString() &&
                        column->values->type.bits <= 64 && column->facts.irType() != kI128;
     return suits ? column : nullptr;
@@ -173,7 +173,7 @@ class Analysis {
     return atom;
   }
 
-  const Relation& relation_;
+  const RowSet& set_;
 };
 
 using Lanes = std::function<Bool(std::span<const Value>)>;
@@ -271,16 +271,15 @@ class Lowering {
 
 }  // namespace
 
-Prefilter makePrefilter(Kernel& kernel, const Relation& relation,
-                        std::span<const ExprPtr> conditions) {
+Prefilter makePrefilter(Kernel& kernel, const RowSet& set, std::span<const ExprPtr> conditions) {
   std::vector<ExprPtr> conjuncts;
   for (const ExprPtr& condition : conditions) splitConjunction(condition, conjuncts);
-  if (!relation.stored) return {.remaining = std::move(conjuncts)};
+  if (!set.stored) return {.remaining = std::move(conjuncts)};
 
   Prefilter prefilter;
   Predicate all{.kind = Predicate::Kind::All};
   for (const ExprPtr& condition : conjuncts) {
-    std::optional<Predicate> part = Analysis(relation).of(*condition, false);
+    std::optional<Predicate> part = Analysis(set).of(*condition, false);
     if (part && all.comparisons() + part->comparisons() > kMaxComparisons) part.reset();
     (part && part->exact ? prefilter.absorbed : prefilter.remaining).push_back(condition);
     if (part) Analysis::conjoin(all, std::move(*part));

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "QueryEngine/Codegen/Structures/Relation.h"
+#include "QueryEngine/Codegen/Structures/RowSet.h"
 
 namespace kiln {
 
@@ -13,7 +13,6 @@ struct Prefilter {
 
 /// Takes comparisons of a column with literals or with another column, and ANDs, ORs, NOTs and INs
 /// of them. A literal is turned into the column's stored form, so no value is decoded.
-Prefilter makePrefilter(Kernel& kernel, const Relation& relation,
-                        std::span<const ExprPtr> conditions);
+Prefilter makePrefilter(Kernel& kernel, const RowSet& set, std::span<const ExprPtr> conditions);
 
 }  // namespace kiln

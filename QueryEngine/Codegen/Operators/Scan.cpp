@@ -6,11 +6,11 @@ namespace kiln {
 
 void produceScan(Query& query, const Node& node, std::span<const ExprPtr> conditions,
                  double estimatedRows, RowCost cost, Consumer consume) {
-  const Relation relation = relationOf(query, node);
-  Kernel kernel(query.builder(), "scan " + relation.name, relation.rows);
+  const RowSet set = rowSetOf(query, node);
+  Kernel kernel(query.builder(), "scan " + set.name, set.rows);
 
   std::vector<RowTest> tests;
-  Prefilter prefilter = makePrefilter(kernel, relation, conditions);
+  Prefilter prefilter = makePrefilter(kernel, set, conditions);
   if (prefilter.test) tests.push_back(std::move(*prefilter.test));
   if (!prefilter.absorbed.empty()) {
     kernel.describe(concat("select ", join(prefilter.absorbed, " AND ", [&](const ExprPtr& each) {
@@ -20,7 +20,7 @@ void produceScan(Query& query, const Node& node, std::span<const ExprPtr> condit
 
   for (const KeyFilter& filter : keyFiltersOf(node)) {
     const KeySet* keys = query.keySet(filter);
-    const StoredPtr column = relation.stored ? relation.stored(filter.column) : nullptr;
+    const StoredPtr column = set.stored ? set.stored(filter.column) : nullptr;
     std::optional<RowTest> test;
     if (keys != nullptr && column) test = keys->test(kernel, *column);
     if (!test) continue;
@@ -32,8 +32,8 @@ void produceScan(Query& query, const Node& node, std::span<const ExprPtr> condit
   // Below this share of survivors, packing them costs less than leaving lanes idle.
   constexpr double kDenseShare = 0.35;
   const bool dense = cost == RowCost::Light && node.as<Scan>() != nullptr &&
-                     estimatedRows >= kDenseShare * static_cast<double>(relation.maxRows);
-  scanRelation(kernel, relation, std::move(tests), dense, [&](Kernel& /*same*/, const Row& row) {
+                     estimatedRows >= kDenseShare * static_cast<double>(set.maxRows);
+  scanRowSet(kernel, set, std::move(tests), dense, [&](Kernel& /*same*/, const Row& row) {
     consumeIf(query, kernel, row, prefilter.remaining, consume);
   });
 }

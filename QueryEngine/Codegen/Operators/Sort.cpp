@@ -97,10 +97,10 @@ HostWork sortWork(std::vector<SortWords::Column> columns, Slot rows, uint64_t li
 
 }  // namespace
 
-Relation sortRowsOf(Query& query, const Node& node, const KeptColumns& kept,
-                    FunctionRef<std::vector<SortKey>(Kernel&, const Row&)> keysOf,
-                    std::optional<uint64_t> limit, std::optional<RowBuffer::Quota> quota) {
-  Relation unsorted;
+RowSet sortRowsOf(Query& query, const Node& node, const KeptColumns& kept,
+                  FunctionRef<std::vector<SortKey>(Kernel&, const Row&)> keysOf,
+                  std::optional<uint64_t> limit, std::optional<RowBuffer::Quota> quota) {
+  RowSet unsorted;
   std::vector<SortWords::Column> columns;
   produce(query, node, RowCost::Heavy, [&](Kernel& kernel, const Row& row) {
     kernel.describe("collect rows to sort");
@@ -109,15 +109,15 @@ Relation sortRowsOf(Query& query, const Node& node, const KeptColumns& kept,
     for (const SortKey& key : keysOf(kernel, row)) words.add(key);
     buffer.append(kernel, node.estimatedRows, [&] { return words.cells(); }, quota);
     columns = words.columns();
-    unsorted = buffer.relation("sorted rows");
+    unsorted = buffer.rowSet("sorted rows");
   });
 
   ProgramBuilder& builder = query.builder();
   const uint64_t wanted = limit.value_or(UINT64_MAX);
-  Relation sorted{.name = unsorted.name,
-                  .rows = builder.addSlot(),
-                  .maxRows = std::min(unsorted.maxRows, wanted),
-                  .rowAt = unsorted.rowAt};
+  RowSet sorted{.name = unsorted.name,
+                .rows = builder.addSlot(),
+                .maxRows = std::min(unsorted.maxRows, wanted),
+                .rowAt = unsorted.rowAt};
   if (columns.empty()) {  // All keys are known to be equal.
     builder.addArithmetic([from = unsorted.rows, to = sorted.rows, wanted](Frame& frame) {
       frame[to] = std::min(frame[from], wanted);
@@ -136,7 +136,7 @@ Relation sortRowsOf(Query& query, const Node& node, const KeptColumns& kept,
   return sorted;
 }
 
-Relation translate(Query& query, const Node& node, const Sort& sort) {
+RowSet translate(Query& query, const Node& node, const Sort& sort) {
   const auto keysOf = [&](Kernel& kernel, const Row& row) {
     std::vector<SortKey> keys;
     keys.reserve(sort.keys.size());

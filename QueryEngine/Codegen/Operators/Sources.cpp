@@ -8,8 +8,8 @@
 namespace kiln {
 namespace {
 
-Relation relationOfColumns(Query& query, std::string name, uint64_t rows,
-                           std::map<ColumnId, StoredPtr> columns) {
+RowSet rowSetOfColumns(Query& query, std::string name, uint64_t rows,
+                       std::map<ColumnId, StoredPtr> columns) {
   const auto shared = std::make_shared<const std::map<ColumnId, StoredPtr>>(std::move(columns));
   return {.name = std::move(name),
           .rows = query.builder().addSlot(rows),
@@ -27,18 +27,18 @@ Relation relationOfColumns(Query& query, std::string name, uint64_t rows,
 
 }  // namespace
 
-Relation translate(Query& query, const Node& /*node*/, const Scan& scan) {
+RowSet translate(Query& query, const Node& /*node*/, const Scan& scan) {
   const Table& table = query.table(scan);
   std::map<ColumnId, StoredPtr> columns;
   for (const auto& [field, column] : scan.columns) {
     columns[column] = query.builder().stored(table.column(field));
   }
-  return relationOfColumns(query, table.name(), table.rows(), std::move(columns));
+  return rowSetOfColumns(query, table.name(), table.rows(), std::move(columns));
 }
 
-Relation translate(Query& query, const Node& /*node*/, const SharedScan& scan) {
-  const Relation& source = query.shared(scan.index);
-  Relation renamed = source;
+RowSet translate(Query& query, const Node& /*node*/, const SharedScan& scan) {
+  const RowSet& source = query.shared(scan.index);
+  RowSet renamed = source;
   renamed.rowAt = [&source, &scan](Kernel& kernel, const Lazy& position) {
     const Row original = source.rowAt(kernel, position);
     Row row;
@@ -54,12 +54,12 @@ Relation translate(Query& query, const Node& /*node*/, const SharedScan& scan) {
   return renamed;
 }
 
-Relation translate(Query& query, const Node& /*node*/, const Values& values) {
+RowSet translate(Query& query, const Node& /*node*/, const Values& values) {
   const auto allLiterals = [](const std::vector<ExprPtr>& row) {
     return std::all_of(row.begin(), row.end(), [](const ExprPtr& e) { return e->isLiteral(); });
   };
   if (!std::all_of(values.rows.begin(), values.rows.end(), allLiterals)) {
-    const Relation oneRow = relationOfColumns(query, "values", 1, {});
+    const RowSet oneRow = rowSetOfColumns(query, "values", 1, {});
     return concatenate(query, std::vector(values.rows.size(), oneRow), values.columns,
                        [&values](Kernel& kernel, size_t part, const Row& row, size_t column) {
                          return row.evaluate(kernel, *values.rows[part][column]);
@@ -73,10 +73,10 @@ Relation translate(Query& query, const Node& /*node*/, const Values& values) {
     const ColumnId id = values.columns[i];
     columns[id] = query.builder().stored(makeColumn(query.plan().columns[id].type, scalars));
   }
-  return relationOfColumns(query, "values", values.rows.size(), std::move(columns));
+  return rowSetOfColumns(query, "values", values.rows.size(), std::move(columns));
 }
 
-Relation translate(Query& query, const Node& /*node*/, const Series& series) {
+RowSet translate(Query& query, const Node& /*node*/, const Series& series) {
   const Int128 last =
       series.start + Int128{series.step} * (std::max<uint64_t>(series.count, 1) - 1);
   const Range range = Range{series.start, series.start}.unite({last, last});

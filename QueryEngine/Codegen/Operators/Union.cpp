@@ -5,12 +5,12 @@
 
 namespace kiln {
 
-Relation concatenate(Query& query, std::vector<Relation> parts, std::vector<ColumnId> columns,
-                     std::function<SqlValue(Kernel&, size_t part, const Row&, size_t)> valueOf) {
+RowSet concatenate(Query& query, std::vector<RowSet> parts, std::vector<ColumnId> columns,
+                   std::function<SqlValue(Kernel&, size_t part, const Row&, size_t)> valueOf) {
   std::vector<Slot> sizes;
   std::vector<Slot> ends;
   uint64_t maxRows = 0;
-  for (const Relation& part : parts) {
+  for (const RowSet& part : parts) {
     sizes.push_back(part.rows);
     ends.push_back(query.builder().addSlot());
     maxRows = std::min<uint64_t>(maxRows + part.maxRows, INT64_MAX);
@@ -46,8 +46,8 @@ Relation concatenate(Query& query, std::vector<Relation> parts, std::vector<Colu
   return {.name = "a union", .rows = ends.back(), .maxRows = maxRows, .rowAt = std::move(rowAt)};
 }
 
-Relation translate(Query& query, const Node& node, const UnionAll& all) {
-  std::vector<Relation> parts;
+RowSet translate(Query& query, const Node& node, const UnionAll& all) {
+  std::vector<RowSet> parts;
   for (size_t i = 0; i < node.inputs.size(); ++i) {
     const Node& input = *node.inputs[i];
     parts.push_back(materialize(query, input, {.deferred = all.sources[i]},

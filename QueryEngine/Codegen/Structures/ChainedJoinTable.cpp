@@ -60,7 +60,7 @@ class ChainedTable final : public MarkableJoinTable {
       builder.program().steps.push_back({.work = HostWork{.run = clear}});
     }
     if (keyless_) return;
-    scanRelation(builder, buffer_.relation("the build side"), [&](Kernel& kernel, const Row& row) {
+    scanRowSet(builder, buffer_.rowSet("the build side"), [&](Kernel& kernel, const Row& row) {
       link(kernel, row.flow.position->read(kernel).bits.toUnsigned(kI64));
     });
   }
@@ -101,8 +101,8 @@ class ChainedTable final : public MarkableJoinTable {
     return marked;
   }
 
-  Relation rowsMarked(bool marked) const override {
-    Relation rows = buffer_.relation(marked ? "matched build rows" : "unmatched build rows");
+  RowSet rowsMarked(bool marked) const override {
+    RowSet rows = buffer_.rowSet(marked ? "matched build rows" : "unmatched build rows");
     rows.present = [marks = Array{marks_, kI8, 1}, marked](Kernel& kernel) {
       return RowTest{.inputs = {marks.testInput(kernel)},
                      .lanewise = true,

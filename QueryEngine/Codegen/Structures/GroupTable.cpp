@@ -241,8 +241,8 @@ void GroupTable::accumulate(Kernel& kernel, const Value& slot,
   });
 }
 
-Relation GroupTable::slots() const {
-  Relation slots{.name = "groups", .rows = totalSlots_, .maxRows = 1};
+RowSet GroupTable::slots() const {
+  RowSet slots{.name = "groups", .rows = totalSlots_, .maxRows = 1};
   if (shape_.keys.parts().empty()) return slots;
 
   ArrayPtr marker = tags_;

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "QueryEngine/Codegen/Structures/Accumulator.h"
-#include "QueryEngine/Codegen/Structures/Relation.h"
+#include "QueryEngine/Codegen/Structures/RowSet.h"
 #include "QueryEngine/Codegen/Tuples/KeyLayout.h"
 #include "QueryEngine/Codegen/Tuples/RowLayout.h"
 
@@ -47,7 +47,7 @@ class GroupTable {
   void accumulate(Kernel& kernel, const Value& slot, const std::vector<Value>& values) const;
 
   /// The slots of all replicas, for later pipelines. The caller sets `rowAt`, using `groupAt`.
-  Relation slots() const;
+  RowSet slots() const;
   Group groupAt(Kernel& kernel, const Lazy& slot) const;
 
  private:

@@ -193,14 +193,14 @@ GroupTablePtr aggregateRow(Kernel& kernel, GroupedRow input) {
 
 GroupTablePtr mergeReplicas(ProgramBuilder& builder, const GroupTablePtr& table) {
   if (table->shape().replicas == 1) return table;
-  Relation partial = table->slots();
+  RowSet partial = table->slots();
   partial.name = "the replicas";
   partial.rowAt = [](Kernel&, const Lazy&) { return Row(); };
   GroupTable::Shape shape = table->shape();
   shape.replicas = 1;
 
   GroupTablePtr merged;
-  scanRelation(builder, partial, [&](Kernel& kernel, const Row& row) {
+  scanRowSet(builder, partial, [&](Kernel& kernel, const Row& row) {
     const GroupTable::Group group = table->groupAt(kernel, row.flow.position);
     merged = std::make_shared<GroupTable>(kernel, shape, group.payload, table->payloadColumns());
     merged->accumulate(kernel, merged->find(kernel, group.key).slot, group.states);

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "QueryEngine/Codegen/Structures/KeySet.h"
-#include "QueryEngine/Codegen/Structures/Relation.h"
+#include "QueryEngine/Codegen/Structures/RowSet.h"
 #include "QueryEngine/Codegen/Tuples/KeyLayout.h"
 #include "QueryEngine/Codegen/Tuples/RowLayout.h"
 
@@ -61,7 +61,7 @@ class MarkableJoinTable : public JoinTable {
  public:
   /// Marks an entry, and tells whether it probably was marked before. True is certain.
   virtual Bool mark(Kernel& kernel, const Value& entry) const = 0;
-  virtual Relation rowsMarked(bool marked) const = 0;
+  virtual RowSet rowsMarked(bool marked) const = 0;
 };
 
 /// Whether a table column's values lead to their rows without a build.

@@ -89,7 +89,7 @@ void RowBuffer::storeAtEnd(Kernel& kernel, const std::vector<Cell>& cells, doubl
   }
 }
 
-Relation RowBuffer::relation(std::string name) const {
+RowSet RowBuffer::rowSet(std::string name) const {
   const auto columns = std::make_shared<RowLayout>(columns_);
   return {.name = std::move(name),
           .rows = rows_,

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "QueryEngine/Codegen/Structures/Relation.h"
+#include "QueryEngine/Codegen/Structures/RowSet.h"
 #include "QueryEngine/Codegen/Tuples/RowLayout.h"
 
 namespace kiln {
@@ -28,7 +28,7 @@ class RowBuffer {
 
   Slot rows() const { return rows_; }
   uint64_t maxRows() const { return flow_.maxRows; }
-  Relation relation(std::string name) const;
+  RowSet rowSet(std::string name) const;
 
  private:
   void storeInPlace(Kernel& kernel, const std::vector<Cell>& cells, uint64_t wanted);

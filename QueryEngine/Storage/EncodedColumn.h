@@ -12,12 +12,12 @@
 namespace kiln {
 
 /// A column whose arrays are in host memory.
-class StoredColumn final : public Column {
+class EncodedColumn final : public Column {
  public:
   /// @param segments  Views of `whole`, in order.
   /// @param threads  How many `isUnique` may use.
-  StoredColumn(Type type, Segment whole, std::vector<Segment> segments, bool distinctIsExact,
-               unsigned threads);
+  EncodedColumn(Type type, Segment whole, std::vector<Segment> segments, bool distinctIsExact,
+                unsigned threads);
 
   const Type& type() const override { return type_; }
   uint64_t rows() const override { return whole_.rows; }
@@ -41,7 +41,7 @@ class StoredColumn final : public Column {
   Type type_;
   Segment whole_;
   std::vector<Segment> segments_;
-  std::shared_ptr<const StoredColumn> dictionary_;
+  std::shared_ptr<const EncodedColumn> dictionary_;
   bool distinctIsExact_;
   unsigned threads_;
 

@@ -1,4 +1,4 @@
-#include "QueryEngine/Storage/StoredColumn.h"
+#include "QueryEngine/Storage/EncodedColumn.h"
 
 #include <ranges>
 #include <utility>
@@ -39,20 +39,20 @@ DeviceMemory buildRankIndex(const Segment& column, const Workers& workers) {
 
 }  // namespace
 
-StoredColumn::StoredColumn(Type type, Segment whole, std::vector<Segment> segments,
-                           bool distinctIsExact, unsigned threads)
+EncodedColumn::EncodedColumn(Type type, Segment whole, std::vector<Segment> segments,
+                             bool distinctIsExact, unsigned threads)
     : type_(std::move(type)),
       whole_(std::move(whole)),
       segments_(std::move(segments)),
       distinctIsExact_(distinctIsExact),
       threads_(threads) {
   if (whole_.dictionary) {
-    dictionary_ = std::make_shared<StoredColumn>(type_, *whole_.dictionary,
-                                                 std::vector{*whole_.dictionary}, true, threads);
+    dictionary_ = std::make_shared<EncodedColumn>(type_, *whole_.dictionary,
+                                                  std::vector{*whole_.dictionary}, true, threads);
   }
 }
 
-Scalar StoredColumn::at(uint64_t row) const {
+Scalar EncodedColumn::at(uint64_t row) const {
   KILN_CHECK(row < rows());
   if (!whole_.isValid(row)) return {};
   if (encoding().kind == Kind::Integer) return whole_.integerAt(row);
@@ -61,13 +61,13 @@ Scalar StoredColumn::at(uint64_t row) const {
                                  : whole_.stringAt(row));
 }
 
-bool StoredColumn::isUnique() const {
+bool EncodedColumn::isUnique() const {
   const std::scoped_lock lock(uniqueMutex_);
   if (!unique_) unique_ = proveUnique();
   return *unique_;
 }
 
-bool StoredColumn::proveUnique() const {
+bool EncodedColumn::proveUnique() const {
   const uint64_t values = whole_.validRows();
   if (values <= 1) return true;
   if (type_.id() == TypeId::Interval) return false;  // A month equals 30 days.
@@ -84,7 +84,7 @@ bool StoredColumn::proveUnique() const {
   return count ? *count == values : hashesDiffer(whole_, workers);
 }
 
-ColumnArrays StoredColumn::arraysOn(ComputeDevice& device, const StopToken& stop) const {
+ColumnArrays EncodedColumn::arraysOn(ComputeDevice& device, const StopToken& stop) const {
   return arrays_.get(device, stop, [&] {
     const auto copy = [&](const std::shared_ptr<void>& array, size_t bytes) {
       return array ? device.makeResident({array, bytes}, stop) : DeviceMemory{};
@@ -96,20 +96,20 @@ ColumnArrays StoredColumn::arraysOn(ComputeDevice& device, const StopToken& stop
   });
 }
 
-bool StoredColumn::hasRankIndex() const {
+bool EncodedColumn::hasRankIndex() const {
   return encoding().kind == Kind::Integer && statistics().sorted && !statistics().sequential &&
          rows() > 0 && rows() <= UINT32_MAX &&
          statistics().range.span() <= UInt128{kMaxBitsPerRow} * rows() && isUnique();
 }
 
-DeviceMemory StoredColumn::rankIndexOn(ComputeDevice& device, const StopToken& stop) const {
+DeviceMemory EncodedColumn::rankIndexOn(ComputeDevice& device, const StopToken& stop) const {
   KILN_CHECK(hasRankIndex());
   return rankIndexes_.get(device, stop, [&] {
     return device.makeResident(buildRankIndex(whole_, {device.threadPool(), stop}), stop);
   });
 }
 
-void StoredColumn::evict(const ComputeDevice& device) const {
+void EncodedColumn::evict(const ComputeDevice& device) const {
   arrays_.evict(device);
   rankIndexes_.evict(device);
   if (dictionary_) dictionary_->evict(device);

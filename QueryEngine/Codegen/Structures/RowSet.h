@@ -5,7 +5,7 @@
 namespace kiln {
 
 /// Rows in device memory that a pipeline can start from.
-struct Relation {
+struct RowSet {
   std::string name;
   Slot rows;  ///< The number of positions.
   uint64_t maxRows = 0;
@@ -19,10 +19,10 @@ struct Relation {
 /// Emits the rest of a pipeline for one row. It is called exactly once, while generating.
 using Consumer = FunctionRef<void(Kernel&, const Row&)>;
 
-/// Generates the pipeline of `kernel` over the rows of `relation` that pass `tests`.
-void scanRelation(Kernel& kernel, const Relation& relation, std::vector<RowTest> tests, bool dense,
-                  Consumer consume);
+/// Generates the pipeline of `kernel` over the rows of `set` that pass `tests`.
+void scanRowSet(Kernel& kernel, const RowSet& set, std::vector<RowTest> tests, bool dense,
+                Consumer consume);
 /// The same in a new kernel, over all rows.
-void scanRelation(ProgramBuilder& builder, const Relation& relation, Consumer consume);
+void scanRowSet(ProgramBuilder& builder, const RowSet& set, Consumer consume);
 
 }  // namespace kiln
