@@ -9,10 +9,17 @@ find_program(KILN_OPT opt HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
 find_file(KILN_LIBDEVICE libdevice.10.bc PATH_SUFFIXES nvvm/libdevice
   PATHS ${CMAKE_PREFIX_PATH} ENV CMAKE_PREFIX_PATH ENV CUDA_PATH /usr/local/cuda REQUIRED)
 
+# Short loops of a fixed length must unroll, or what they index goes to a GPU's local memory.
+# Unrolling any other loop would only slow each kernel's compile.
+set(unrolling -unroll-runtime=false -unroll-allow-partial=false)
+
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 set(flags -std=c++20 -O2 -ffreestanding -fno-exceptions -fno-rtti -fno-threadsafe-statics
   -fno-asynchronous-unwind-tables -fno-math-errno -ffp-contract=off
-  -fno-vectorize -fno-slp-vectorize -fno-unroll-loops -Wall -Wextra)
+  -fno-vectorize -fno-slp-vectorize -Wall -Wextra)
+foreach(option ${unrolling})
+  list(APPEND flags -mllvm ${option})
+endforeach()
 if(CMAKE_COMPILE_WARNING_AS_ERROR)
   list(APPEND flags -Werror)
 endif()
@@ -39,7 +46,7 @@ kiln_bitcode(nvptx.bc --target=nvptx64-nvidia-cuda -march=sm_75 -nogpulib)
 add_custom_command(OUTPUT cuda.bc DEPENDS nvptx.bc ${KILN_LIBDEVICE} VERBATIM
   COMMAND ${KILN_LLVM_LINK} --only-needed --internalize --suppress-warnings nvptx.bc
     ${KILN_LIBDEVICE} -o cuda.linked.bc
-  COMMAND ${KILN_OPT} -mcpu=sm_75 -O2 --disable-loop-unrolling -vectorize-loops=false
+  COMMAND ${KILN_OPT} -mcpu=sm_75 -O2 ${unrolling} -vectorize-loops=false
     -vectorize-slp=false cuda.linked.bc -o cuda.bc)
 
 add_library(kiln_runtime OBJECT)

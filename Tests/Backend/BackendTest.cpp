@@ -245,6 +245,14 @@ TEST(OfflineBackendTest, UnrollsLanesOfWideLoadsIntoRegisters) {
   EXPECT_EQ(ptx.find("ld.global"), ptx.rfind("ld.global"));
 }
 
+TEST(OfflineBackendTest, RuntimeKeepsVectorsInRegisters) {
+  const std::string ptx = ptxOf([](Emitter& emit, const Value& a, const Value& b) {
+    return emit.callRuntime("kiln_find", kI32,
+                            {a, emit.load(kI32, a), b, emit.load(kI32, b), emit.load(kI64, b)});
+  });
+  EXPECT_THAT(ptx, AllOf(HasSubstr(".v4."), Not(HasSubstr(".local"))));
+}
+
 TEST(OfflineBackendTest, NamesABadRuntimeCall) {
   const auto calling = [](const char* name) {
     return [name] {
