@@ -27,7 +27,9 @@ unsigned usableCores() {
 
 void spinUntil(FunctionRef<bool()> ready) {
   const auto end = std::chrono::steady_clock::now() + kSpinTime;
-  while (!ready() && std::chrono::steady_clock::now() < end) std::this_thread::yield();
+  // It does not yield: on a busy machine that would cost a whole time slice.
+  while (!ready() && std::chrono::steady_clock::now() < end) {
+  }
 }
 
 struct Job {
