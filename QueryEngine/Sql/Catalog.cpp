@@ -9,9 +9,10 @@ namespace kiln {
 namespace {
 
 /// Settings whose effect a plan does not show, with the values that Kiln assumes.
-constexpr std::array<std::pair<std::string_view, std::string_view>, 5> kAssumedSettings{
+constexpr std::array<std::pair<std::string_view, std::string_view>, 6> kAssumedSettings{
     {{"ieee_floating_point_ops", "true"},
      {"scalar_subquery_error_on_multiple_rows", "true"},
+     {"integer_division", "false"},  // json_serialize_plan parses without it.
      {"default_collation", ""},
      {"file_search_path", ""},
      {"home_directory", ""}}};

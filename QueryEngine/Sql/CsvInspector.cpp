@@ -125,13 +125,9 @@ class Inspector {
     const auto isComment = [](const CsvRow* row) { return row->cells[0].starts_with('#'); };
     if (std::ranges::any_of(data_, isComment)) options_.arguments["comment"] = "''";
 
-    const auto hasSpaces = [](const CsvRow* row) {
-      return std::all_of(row->cells.begin() + 1, row->cells.end(),
-                         [](const std::string& cell) { return cell.starts_with(' '); });
-    };
-    if (hasSpaces(&header()) && std::ranges::all_of(data_, hasSpaces) && emptyRows_.empty()) {
-      options_.arguments["delim"] = quoteString(std::string{sample_.separator, ' '});
-    }
+    hasSpacedCells_ = std::all_of(header().cells.begin() + 1, header().cells.end(),
+                                  [](const std::string& cell) { return cell.starts_with(' '); });
+    if (hasSpacedCells_) options_.arguments["nullstr"] = "['', ' ']";
 
     const auto endsEmpty = [](const CsvRow* row) { return row->cells.back().empty(); };
     dropsLastColumn_ = sample_.isWholeFile && couldBeHeader(header()) && endsEmpty(&header()) &&
@@ -141,7 +137,7 @@ class Inspector {
 
   /// Where every column has gaps, a row of bare separators is one more row of NULLs.
   void noteEmptyRows() {
-    std::set<std::string> blanks{""};
+    std::set<std::string> blanks{"", hasSpacedCells_ ? " " : ""};
     for (const CsvRow* row : emptyRows_) {
       if (row->cells.size() == sample_.width) continue;
       if (!sample_.isWholeFile || row->cells.size() > sample_.width) {
@@ -187,9 +183,27 @@ class Inspector {
     const auto hasValue = [](const SqlColumn& column) {
       return quoteName(column.name) + " IS NOT NULL";
     };
-    return {argumentList(),
-            dropsLastColumn_ ? concat("* EXCLUDE (", quoteName(columns.back().name), ')') : "",
+    return {argumentList(), selectList(columns),
             dropsEmptyRows_ ? join(columns, " OR ", hasValue) : ""};
+  }
+
+  std::string selectList(std::span<const SqlColumn> columns) const {
+    const std::string exclude =
+        dropsLastColumn_ ? concat(" EXCLUDE (", quoteName(columns.back().name), ')') : "";
+    std::string replace;
+    for (size_t i = 1; hasSpacedCells_ && i < columns.size() - (dropsLastColumn_ ? 1 : 0); ++i) {
+      if (columns[i].type != "VARCHAR" || i >= sample_.width) continue;
+      const auto isBoolean = [i](const CsvRow* row) {
+        const std::string word = lowerCase(trimmed(row->cells[i]));
+        return word == "true" || word == "false";
+      };
+      const bool holdsBooleans = !data_.empty() && std::ranges::all_of(data_, isBoolean);
+      const std::string name = quoteName(columns[i].name);
+      replace += concat(replace.empty() ? "" : ", ", "ltrim(", name, ')',
+                        holdsBooleans ? "::BOOLEAN" : "", " AS ", name);
+    }
+    if (exclude.empty() && replace.empty()) return "";
+    return concat('*', exclude, replace.empty() ? "" : concat(" REPLACE (", replace, ')'));
   }
 
   const std::string& path_;
@@ -200,6 +214,7 @@ class Inspector {
   std::vector<const CsvRow*> data_;
   std::vector<const CsvRow*> emptyRows_;
   CsvOptions options_;
+  bool hasSpacedCells_ = false;  ///< A space follows each separator.
   bool dropsLastColumn_ = false;
   bool dropsEmptyRows_ = false;
 };

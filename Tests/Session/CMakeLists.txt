@@ -1,0 +1,1 @@
+kiln_test(SessionTests kiln_results)
