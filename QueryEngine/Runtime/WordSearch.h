@@ -60,12 +60,22 @@ class ShortFilter {
   uint32_t previous_ = 0;
 };
 
+/// 0 or 1, in a way that keeps LLVM from turning one chain of comparisons into a select for each.
+inline uint32_t asBit(bool condition) {
+  uint32_t bit = condition ? 1 : 0;
+  asm("" : "+r"(bit));
+  return bit;
+}
+
 /// The first match among the four offsets from `first` on, up to `lastStart`; or -1.
 inline int32_t firstMatchNear(const Byte* text, int32_t first, int32_t lastStart,
                               const Needle& needle) {
-  const uint64_t low = loadWord(text + first);
-  const uint64_t high = loadWord(text + first + 8);
+  const uint32_t skew = misalignment(text + first, 8);
+  const auto word = [&](int32_t at) { return loadAligned<uint64_t>(text + first - skew + at); };
+  const uint64_t low = funnel(word(0), word(8), skew);
+  const uint64_t high = funnel(word(8), word(16), skew);
   uint32_t heads = 0;
+#pragma unroll
   for (uint32_t k = 0; k < 4; ++k) {
     if ((funnel(low, high, k) & firstBytes(needle.size)) == needle.head) heads |= 1U << k;
   }
@@ -93,13 +103,13 @@ int32_t findByWords(const Byte* text, int32_t size, const Needle& needle) {
     const uint32_t span = lastByte - block < 127 ? lastByte - block : 127;
     const Byte* chunks = text - skew + block;
     uint32_t candidates = 0;
-#pragma unroll
-    for (uint32_t at = 0; at < 128; at += 16) {
-      if (at > span) break;
+#pragma nounroll
+    for (uint32_t at = 0; at <= span; at += 16) {
       const auto chunk = loadAligned<Chunk>(chunks + at);
-      for (uint32_t i = 0; i < 4; ++i) {
-        if (filter.passes(chunk[i])) candidates |= 1U << (at / 4 + i);
-      }
+      uint32_t passed = 0;
+#pragma unroll
+      for (uint32_t i = 0; i < 4; ++i) passed += asBit(filter.passes(chunk[i])) << i;
+      candidates |= passed << at / 4;
     }
 #pragma nounroll
     for (; candidates != 0; candidates &= candidates - 1) {
