@@ -228,6 +228,15 @@ void Kernel::catchErrors(Label onError, FunctionRef<void()> body) {
   onError_ = outer;
 }
 
+void Kernel::refuseIf(const Bool& condition, std::string reason) {
+  emit_.ifRarely(condition, [&] {
+    std::vector<Failure>& failures = builder_.program().failures;
+    stopWith(ControlBlock::kFirstError + static_cast<uint32_t>(failures.size()));
+    failures.push_back({.message = std::move(reason), .unsupported = true});
+    abandonRow();
+  });
+}
+
 void Kernel::poll() {
   polls_ = true;
   stepsSincePoll_.set(stepsSincePoll_.get() + 1);
@@ -262,6 +271,7 @@ SqlValue Kernel::perEntry(const SqlValue& coded,
         values->seal();
         storeCells(each, result->encode(each, value), cursor.row());
         each.countOutput();
+        each.error_[0].set(0);  // Whatever was raised, a TRY caught it.
       });
     });
     if (each.raises_) {

@@ -40,7 +40,7 @@ class Kernel final : public ValueContext {
 
   /// Emits `code` after the loop, where every worker runs it once.
   void afterLoop(std::function<void()> code) { epilogue_.push_back(std::move(code)); }
-  /// Makes every worker stop soon, with a status below `ControlBlock::kFirstError`.
+  /// Makes every worker stop soon, with a status that needs no detail.
   void stopWith(uint32_t status);
   void abandonRow() { emit_.jump(rowEnd_); }
 
@@ -61,6 +61,7 @@ class Kernel final : public ValueContext {
   void raiseIf(const Bool& condition, std::string message,
                const SqlValue* culprit = nullptr) override;
   void catchErrors(Label onError, FunctionRef<void()> body) override;
+  void refuseIf(const Bool& condition, std::string reason) override;
   void poll() override;
   SqlValue load(const ColumnPtr& column, const Value& row) override;
   SqlValue perEntry(const SqlValue& coded,

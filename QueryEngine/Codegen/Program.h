@@ -111,6 +111,7 @@ struct Step {
 struct Failure {
   std::string message;
   std::optional<Facts> culprit;  ///< Of the value in `ControlBlock::detail`, for the "{}".
+  bool unsupported = false;      ///< Kiln has no code for a value, which may be a valid one.
 };
 
 struct ColumnUse {

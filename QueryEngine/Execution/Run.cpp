@@ -136,8 +136,9 @@ class Run {
     frame_.stop().check();
     KILN_CHECK(control_.status != ControlBlock::kStopped);
     if (control_.status >= ControlBlock::kFirstError) {
-      throw ExecutionError(describeFailure(
-          program_.failures.at(control_.status - ControlBlock::kFirstError), control_, *queue_));
+      const Failure& failure = program_.failures.at(control_.status - ControlBlock::kFirstError);
+      if (failure.unsupported) throw UnsupportedError(failure.message);
+      throw ExecutionError(describeFailure(failure, control_, *queue_));
     }
   }
 

@@ -5,7 +5,6 @@
 
 #include "QueryEngine/Codegen/SqlValues/SqlValue.h"
 #include "QueryEngine/Plan/Expr.h"
-#include "kiln/Error.h"
 
 namespace kiln {
 
@@ -33,10 +32,8 @@ class ValueContext {
   virtual void catchErrors(Label onError, FunctionRef<void()> body) = 0;
 
   /// Where `condition` holds, fails the query with an `UnsupportedError`, which `catchErrors` does
-  /// not catch: for a rare value that Kiln has no exact code for. This default refuses at once.
-  virtual void refuseIf(const Bool& /*condition*/, const std::string& reason) {
-    throw UnsupportedError(reason);
-  }
+  /// not catch: for a rare value that Kiln has no exact code for.
+  virtual void refuseIf(const Bool& condition, std::string reason) = 0;
 
   /// Abandons the row if the query was stopped. For loops that can run for a millisecond.
   virtual void poll() = 0;
