@@ -4,6 +4,7 @@
 
 #include "QueryEngine/Optimizer/Estimator.h"
 #include "QueryEngine/Optimizer/Passes.h"
+#include "Shared/Forced.h"
 
 namespace kiln::optimizer {
 namespace {
@@ -35,6 +36,12 @@ void limitSorts(Plan& plan) {
     sort->limit = std::min(sort->limit.value_or(kAll), limit->offset + *limit->count);
     if (limit->offset == 0) node = std::move(node->inputs[0]);
   });
+}
+
+void forceEstimates(Plan& plan) {
+  const bool low = isForced(Forced::LowEstimates);
+  if (!low && !isForced(Forced::HighEstimates)) return;
+  rewriteBottomUp(plan, [low](NodePtr& node) { node->estimatedRows = low ? 1 : 40'000; });
 }
 
 void tidy(Plan& plan) {
@@ -80,4 +87,5 @@ void runPasses(Plan& plan, Tables tables) {
 
 void kiln::optimize(Plan& plan, std::span<const TablePtr> tables) {
   optimizer::runPasses(plan, tables);
+  optimizer::forceEstimates(plan);
 }

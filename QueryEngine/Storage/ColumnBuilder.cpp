@@ -6,6 +6,7 @@
 
 #include "QueryEngine/Storage/Distinct.h"
 #include "QueryEngine/Storage/MergedDictionary.h"
+#include "Shared/Forced.h"
 
 namespace kiln {
 namespace {
@@ -199,8 +200,9 @@ class ColumnBuilder {
     }
     whole_.statistics.distinct = estimateDistinct(sources, workers_);
     const auto expected = static_cast<uint64_t>(whole_.statistics.distinct);
-    const bool pays = whole_.rows <= kSmallTableRows ||
-                      expected <= std::min(kMaxEntries, whole_.rows / kMinRowsPerEntry);
+    const bool pays = !isForced(Forced::PlainStrings) &&
+                      (whole_.rows <= kSmallTableRows ||
+                       expected <= std::min(kMaxEntries, whole_.rows / kMinRowsPerEntry));
     if (const auto merged = pays ? mergeDictionary(sources, expected, workers_) : std::nullopt) {
       buildCodes(*merged, sourceOf);
     } else {

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <set>
 
+#include "Shared/Forced.h"
 #include "Tests/SqlLogic/Check.h"
 #include "Tests/SqlLogic/PtxDump.h"
 #include "Tests/Support/ScratchFolder.h"
@@ -40,7 +41,13 @@ class FileTest : public testing::Test {
       if (target_ == "cpu" || std::getenv("KILN_REQUIRE_GPU") != nullptr) throw;
       GTEST_SKIP() << error.what();
     }
+    std::string forced;
+    force(forced);
     for (const Record& record : records) {
+      if (record.forced != forced) {
+        force(forced = record.forced);
+        session->execute("RESET VARIABLE forced");  // Any change drops the plans made so far.
+      }
       if (settings_.verbose)
         std::fprintf(stderr, "%s:%d\n%s\n", file_.c_str(), record.line, record.sql.c_str());
       const auto problem = settings_.ptxFolder.empty()

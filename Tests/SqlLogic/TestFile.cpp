@@ -69,6 +69,8 @@ class Parser {
       } else if (words[0] == "fallback") {
         if (!continues(lines)) fail(head, "a record must follow `fallback` at once");
         fallbackReason_ = after(head, 1);
+      } else if (words[0] == "force") {
+        forced_ = after(head, 1);
       } else {
         records_.push_back(takeRecord(head, lines));
       }
@@ -140,6 +142,7 @@ class Parser {
   Record takeRecord(const Line& head, Lines& lines) {
     Record record = readHead(head);
     record.line = head.number;
+    record.forced = forced_;
     record.fallbackReason = std::exchange(fallbackReason_, std::nullopt);
     while (continues(lines) && trimmed(lines[0].text) != "----")
       record.sql += take(lines).text + '\n';
@@ -160,6 +163,7 @@ class Parser {
   std::string path_;
   std::vector<Record> records_;
   std::optional<std::string> fallbackReason_;
+  std::string forced_;
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 
 #include "QueryEngine/Codegen/Structures/JoinTable.h"
 #include "QueryEngine/Codegen/Structures/RowBuffer.h"
+#include "Shared/Forced.h"
 #include "Shared/Text.h"
 #include "kiln/Error.h"
 
@@ -29,6 +30,7 @@ class ChainedTable final : public MarkableJoinTable {
         marks_(kernel.builder().addSlot()) {
     const uint64_t domain = keys_.domain().value_or(UINT64_MAX);
     if (static_cast<double>(domain) <= std::max(4096.0, 6 * build.estimatedRows)) buckets_ = domain;
+    if (isForced(Forced::HashJoins) && !keyless_) buckets_.reset();
 
     if (!keys_.domain()) {
       for (const Facts& facts : keys_.parts()) keyParts_.push_back(buffer_.layout().add(facts));

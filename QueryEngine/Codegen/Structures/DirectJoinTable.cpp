@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "QueryEngine/Codegen/Structures/JoinTable.h"
+#include "Shared/Forced.h"
 
 // Join tables that index arrays by the key itself, and so never hash, compare or chain.
 
@@ -132,6 +133,7 @@ class DirectTable final : public JoinTable {
 }  // namespace
 
 bool locatesRows(const Column& column) {
+  if (isForced(Forced::HashJoins) || isForced(Forced::BuiltJoins)) return false;
   return column.rows() > 0 && column.encoding().kind == Encoding::Kind::Integer &&
          column.type() != TypeId::Interval &&
          (column.statistics().sequential || column.hasRankIndex());
@@ -143,6 +145,7 @@ std::unique_ptr<JoinTable> makePositionalTable(ProgramBuilder& builder, const Co
 }
 
 std::unique_ptr<JoinTable> tryBuildDirectTable(Kernel& kernel, const BuildRow& build) {
+  if (isForced(Forced::HashJoins)) return nullptr;
   KeyLayout keys(build.key);
   const uint64_t domain = keys.domain().value_or(UINT64_MAX);
   if (!build.unique || build.markable || domain > build.maxBitmapBits) return nullptr;

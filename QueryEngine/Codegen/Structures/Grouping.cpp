@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "QueryEngine/Codegen/Structures/Bitmap.h"
+#include "Shared/Forced.h"
 #include "Shared/Text.h"
 
 namespace kiln {
@@ -15,12 +16,13 @@ constexpr double kMaxExclusiveGroups = 1 << 19;
 
 /// Whether clearing and scanning a slot for each possible key costs less than hashing.
 bool suitsArray(const KeyLayout& keys, double groups, double rows) {
-  if (!keys.domain()) return false;
+  if (!keys.domain() || (isForced(Forced::HashGroups) && *keys.domain() > 1)) return false;
   const auto slots = static_cast<double>(*keys.domain());
   return slots <= std::max(4096.0, 8 * groups) || (groups > kFewGroups && slots <= rows);
 }
 
 unsigned chooseReplicas(const Target::Traits& traits, const GroupedRow& input, double slots) {
+  if (isForced(Forced::Replicas) && slots <= kMaxExclusiveGroups) return traits.replicas;
   // Too few replicas cost far more than too many, so a tiny table trusts no estimate.
   const double rows =
       slots <= 256 ? static_cast<double>(input.row.flow.maxRows) : input.estimatedRows;
@@ -165,7 +167,8 @@ GroupTablePtr aggregateRow(Kernel& kernel, GroupedRow input) {
   size_t stateBytes = 0;
   for (const IrType type : workerTypes(kernel, input)) stateBytes += type.bytes();
   const bool inRegisters = domain == 1;
-  const bool privately = shape.direct && domain * stateBytes <= traits.privateBytes;
+  const bool privately = shape.direct && domain * stateBytes <= traits.privateBytes &&
+                         !isForced(Forced::SharedGroups);
   const bool inRuns = input.sortedKey && shape.keys.domain() && kernel.worker().visitsNeighbours();
   if (!inRegisters && !privately && !inRuns) {
     shape.replicas = chooseReplicas(
@@ -214,7 +217,8 @@ Bool isFirstWithKey(Kernel& kernel, const Flow& flow, const Key& key, double est
   KeyLayout keys(key);
   const uint64_t domain = keys.domain().value_or(UINT64_MAX);
   // A hash table takes some 200 bits for each key.
-  if (static_cast<double>(domain) <= std::max(1e6, 200 * estimatedKeys) && keys.domain()) {
+  if (static_cast<double>(domain) <= std::max(1e6, 200 * estimatedKeys) && keys.domain() &&
+      !isForced(Forced::HashGroups)) {
     kernel.describe("drop repeats with a bitmap");
     return Bitmap(kernel, domain).claim(kernel, keys.pack(kernel, key));
   }

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "QueryEngine/Codegen/Tuples/KeyLayout.h"
+#include "Shared/Forced.h"
 
 namespace kiln {
 
@@ -12,7 +13,7 @@ bool KeySet::accepts(const Facts& facts) {
 }
 
 KeySet::KeySet(Kernel& writer, Facts facts, uint64_t maxBitmapBits) : facts_(std::move(facts)) {
-  if (facts_.range.span() < maxBitmapBits) {
+  if (facts_.range.span() < maxBitmapBits && !isForced(Forced::BloomFilters)) {
     bitmap_ = Bitmap(writer, static_cast<uint64_t>(facts_.range.span()) + 1);
     return;
   }

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+// For tests only: overrides of the engine's choices, so that small tables reach every structure.
+// Each holds wherever it can give a right answer, for all that the process loads or plans from
+// then on.
+
+namespace kiln {
+
+enum class Forced : uint8_t {
+  HashJoins,      ///< No join indexes an array by its key.
+  BuiltJoins,     ///< No join finds rows in the table itself.
+  BloomFilters,   ///< In place of bitmaps of keys.
+  HashGroups,     ///< No grouping or DISTINCT indexes an array by its key.
+  SharedGroups,   ///< No private accumulators.
+  Replicas,       ///< Of a table of groups, however few the rows.
+  LowEstimates,   ///< Every sink starts too small.
+  HighEstimates,  ///< Arrays seem worth their size.
+  PlainStrings,   ///< Columns get no dictionary.
+};
+
+/// In the order of `Forced`.
+inline constexpr std::array<std::string_view, 9> kForcedNames{
+    "hash_joins", "built_joins",   "bloom_filters",  "hash_groups",  "shared_groups",
+    "replicas",   "low_estimates", "high_estimates", "plain_strings"};
+
+bool isForced(Forced choice);
+
+/// Replaces what is forced by the `kForcedNames` in `names`, which blanks separate.
+/// @throws InputError  A name is unknown.
+void force(std::string_view names);
+
+}  // namespace kiln
