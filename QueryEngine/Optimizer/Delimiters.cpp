@@ -31,6 +31,7 @@ Origin originOf(const Node& node, ColumnId column) {
     if (key == aggregate->keys.end() || !key->value->isColumn()) return {};
     return originOf(*node.inputs[0], key->value->column);
   }
+  if (node.as<AsofJoin>()) return originOf(*node.inputs[0], column);
   const auto* join = node.as<Join>();
   for (size_t i = 0; i < node.inputs.size(); ++i) {
     if (!yieldsInput(node, i) || (join != nullptr && padsInput(join->kind, i))) continue;

@@ -75,6 +75,7 @@ bool ErrorProver::canFail(const Node& node) const {
   if (const auto* aggregate = node.as<Aggregate>()) {
     for (const auto& function : aggregate->functions) fails = fails || canFail(function);
   }
+  if (node.as<Window>()) return true;
   const auto* join = node.as<Join>();
   return fails || (join != nullptr && join->kind == JoinKind::Single);
 }

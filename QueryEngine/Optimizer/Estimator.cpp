@@ -131,6 +131,15 @@ Estimate Estimator::estimate(const Node& node, std::vector<Estimate> inputs) {
           [&](const Join&) { return ofJoin(node, first(), std::move(inputs[1])); },
           [&](const Sort& sort) { return atMost(sort.limit); },
           [&](const Limit& limit) { return atMost(limit.count); },
+          [&](const Window&) {
+            inputs[0].columns.merge(ofDistinctRows(node, inputs[0].rows).columns);
+            return first();
+          },
+          [&](const AsofJoin&) {
+            for (auto& [id, column] : inputs[1].columns) column.scan = nullptr;
+            inputs[0].columns.merge(inputs[1].columns);
+            return first();
+          },
           [&](const UnionAll& all) { return ofUnion(all, inputs); }},
       node.op);
 }

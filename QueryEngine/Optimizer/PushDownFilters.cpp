@@ -62,6 +62,14 @@ class FilterPusher {
       throughAggregate(slot, demands.conditions);
     } else if (slot->as<UnionAll>()) {
       throughUnion(*slot, demands.conditions);
+    } else if (slot->as<Window>()) {
+      throughWindow(slot, demands.conditions);
+    } else if (slot->as<AsofJoin>()) {
+      const ColumnSet probe = columnsOf(*slot->inputs[0]);
+      push(slot->inputs[1], {});
+      throughUnary(slot, demands.conditions, {}, [&](const ExprPtr& condition) {
+        return probe.covers(*condition) ? condition : nullptr;
+      });
     } else if (slot->as<Sort>() && !slot->as<Sort>()->limit) {
       push(slot->inputs[0], std::move(demands));
     } else {
@@ -132,6 +140,17 @@ class FilterPusher {
       return substitute(condition, [&](ColumnId column) {
         return std::ranges::find(keys, column, &Aggregate::Key::column)->value;
       });
+    });
+  }
+
+  /// Only whole partitions can be dropped beforehand.
+  void throughWindow(NodePtr& slot, const Conditions& conditions) {
+    ColumnSet usable;
+    for (const ExprPtr& key : slot->as<Window>()->partition) {
+      if (key->isColumn() && equalMeansSame(key->type)) usable.add(key->column);
+    }
+    throughUnary(slot, conditions, {}, [&](const ExprPtr& condition) {
+      return usable.covers(*condition) ? condition : nullptr;
     });
   }
 

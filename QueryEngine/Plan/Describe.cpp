@@ -1,3 +1,4 @@
+#include <array>
 #include <unordered_map>
 #include <utility>
 
@@ -148,6 +149,36 @@ class Describer {
 
   std::string text(const UnionAll& all) const {
     return concat("UnionAll [", list(all.columns), ']');
+  }
+
+  std::string text(const Window::Bound& bound, std::string_view unbounded) const {
+    using enum Window::Bound::Kind;
+    if (bound.kind == Unbounded) return std::string(unbounded);
+    if (bound.kind == Current) return bound.unit == Window::Unit::Rows ? "this row" : "its peers";
+    if (bound.unit == Window::Unit::Range) return text(bound.value);
+    return concat(text(bound.value), bound.unit == Window::Unit::Rows ? " rows" : " groups",
+                  bound.kind == Preceding ? " before" : " after");
+  }
+
+  std::string text(const Window::Function& function) const {
+    static constexpr std::array kExclusions{"", " without this row", " without its group",
+                                            " without its ties"};
+    std::string out = concat(text(function.call), function.ignoreNulls ? " IGNORE NULLS" : "");
+    if (!function.isAggregate() && !function.call.name.ends_with("_value")) return out;
+    return concat(out, " from ", text(function.frame.start, "the start"), " to ",
+                  text(function.frame.end, "the end"),
+                  kExclusions.at(static_cast<size_t>(function.frame.exclusion)));
+  }
+
+  std::string text(const Window& window) const {
+    return concat("Window ", list(window.functions), window.partition.empty() ? "" : " within ",
+                  list(window.partition), window.order.empty() ? "" : " by ", list(window.order));
+  }
+
+  std::string text(const AsofJoin& join) const {
+    return concat(join.keepsUnmatched ? "Left" : "Inner", " ASOF join",
+                  join.keys.empty() ? "" : " on ", list(join.keys, " AND "), " nearest ",
+                  text(join.nearest));
   }
 
   const Plan& plan_;

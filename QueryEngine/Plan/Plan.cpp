@@ -1,5 +1,6 @@
 #include "QueryEngine/Plan/Plan.h"
 
+#include <algorithm>
 #include <array>
 #include <utility>
 
@@ -7,6 +8,31 @@ namespace kiln {
 namespace {
 
 // `AnyNode` is `Node` or `const Node`.
+
+template <typename AnyFunction, typename Visit>
+void visitCall(AnyFunction& function, const Visit& visit) {
+  for (auto& arg : function.args) visit(arg);
+  if (function.filter) visit(function.filter);
+}
+
+template <typename AnyWindow, typename Visit>
+void visitWindow(AnyWindow& window, const Visit& visit) {
+  for (auto& key : window.partition) visit(key);
+  for (auto& key : window.order) visit(key.value);
+  for (auto& function : window.functions) {
+    visitCall(function.call, visit);
+    if (function.frame.start.value) visit(function.frame.start.value);
+    if (function.frame.end.value) visit(function.frame.end.value);
+  }
+}
+
+template <typename AnyJoin, typename Visit>
+void visitKeys(AnyJoin& join, const Visit& visit) {
+  for (auto& key : join.keys) {
+    visit(key.probe);
+    visit(key.build);
+  }
+}
 
 template <typename AnyNode, typename Visit>
 void visitExprs(AnyNode& node, const Visit& visit) {
@@ -20,19 +46,18 @@ void visitExprs(AnyNode& node, const Visit& visit) {
     for (auto& definition : compute->definitions) visit(definition.value);
   } else if (auto* aggregate = node.template as<Aggregate>()) {
     for (auto& key : aggregate->keys) visit(key.value);
-    for (auto& function : aggregate->functions) {
-      for (auto& arg : function.args) visit(arg);
-      if (function.filter) visit(function.filter);
-    }
+    for (auto& function : aggregate->functions) visitCall(function, visit);
   } else if (auto* join = node.template as<Join>()) {
-    for (auto& key : join->keys) {
-      visit(key.probe);
-      visit(key.build);
-    }
+    visitKeys(*join, visit);
     for (auto& condition : join->conditions) visit(condition);
     if (join->markCondition) visit(join->markCondition);
   } else if (auto* sort = node.template as<Sort>()) {
     for (auto& key : sort->keys) visit(key.value);
+  } else if (auto* window = node.template as<Window>()) {
+    visitWindow(*window, visit);
+  } else if (auto* asof = node.template as<AsofJoin>()) {
+    visitKeys(*asof, visit);
+    visit(asof->nearest);
   }
 }
 
@@ -55,6 +80,8 @@ void visitDefinitions(AnyNode& node, const Visit& visit) {
     if (join->kind == JoinKind::Mark) visit(join->mark);
   } else if (auto* all = node.template as<UnionAll>()) {
     for (auto& column : all->columns) visit(column);
+  } else if (auto* window = node.template as<Window>()) {
+    for (auto& function : window->functions) visit(function.call.column);
   }
 }
 
@@ -66,6 +93,13 @@ void appendAvailable(const Node& node, std::vector<ColumnId>& columns) {
 }
 
 }  // namespace
+
+bool Window::Function::isAggregate() const {
+  static constexpr std::array<std::string_view, 11> kOthers{
+      "row_number", "rank", "dense_rank",  "percent_rank", "cume_dist", "ntile",
+      "lag",        "lead", "first_value", "last_value",   "nth_value"};
+  return std::ranges::count(kOthers, call.name) == 0;
+}
 
 void forEachExpr(Node& node, FunctionRef<void(ExprPtr&)> visit) { visitExprs(node, visit); }
 
@@ -115,8 +149,8 @@ std::vector<ColumnId> availableColumns(const Node& node) {
 
 std::string_view operatorName(const Node& node) {
   static constexpr std::array<std::string_view, std::variant_size_v<Node::Operator>> kNames{
-      "Scan",      "SharedScan", "Values", "Series", "Filter",  "Compute",
-      "Aggregate", "Join",       "Sort",   "Limit",  "UnionAll"};
+      "Scan", "SharedScan", "Values", "Series",   "Filter", "Compute", "Aggregate",
+      "Join", "Sort",       "Limit",  "UnionAll", "Window", "AsofJoin"};
   return kNames.at(node.op.index());
 }
 

@@ -152,12 +152,60 @@ struct UnionAll {
   std::vector<std::vector<ColumnId>> sources;  ///< For each input, a column for each of `columns`.
 };
 
+/// Adds to each row functions of the rows that have its `partition` keys, taken in `order`. Rows
+/// that tie in that order are peers. With no keys at all, rows stay in the input's order; otherwise
+/// they come in none.
+struct Window {
+  enum class Unit : uint8_t { Rows, Range, Groups };
+  enum class Exclusion : uint8_t { None, CurrentRow, Group, Ties };
+
+  struct Bound {
+    enum class Kind : uint8_t { Unbounded, Preceding, Current, Following };
+    Kind kind = Kind::Unbounded;
+    Unit unit = Unit::Range;
+    /// Of Preceding and Following. For Rows and Groups, a BIGINT distance. For Range, the value
+    /// of the only order key at which the frame ends, such as `day - 7`.
+    ExprPtr value;
+  };
+
+  /// The rows that an aggregate, first_value, last_value or nth_value sees.
+  struct Extent {
+    Bound start;
+    Bound end{.kind = Bound::Kind::Current};
+    Exclusion exclusion = Exclusion::None;
+  };
+
+  struct Function {
+    /// An aggregate, or one of row_number(), rank(), dense_rank(), percent_rank(), cume_dist(),
+    /// ntile(BIGINT), lag(value[, BIGINT[, default]]), lead(the same), first_value(value),
+    /// last_value(value) and nth_value(value, BIGINT).
+    Aggregate::Function call;
+    Extent frame;
+    bool ignoreNulls = false;  ///< Of lag, lead and the three that end in _value.
+
+    bool isAggregate() const;
+  };
+
+  std::vector<ExprPtr> partition;
+  std::vector<Sort::Key> order;
+  std::vector<Function> functions;
+};
+
+/// Pairs each row of its first input with the nearest row of its second among those that have
+/// equal keys and pass `nearest`.
+struct AsofJoin {
+  std::vector<Join::Key> keys;
+  /// `probe >= build`, or the same with >, <= or <, each operand being over its own side.
+  ExprPtr nearest;
+  bool keepsUnmatched = false;  ///< Padded with NULLs.
+};
+
 struct Node;
 using NodePtr = std::unique_ptr<Node>;
 
 struct Node {
   using Operator = std::variant<Scan, SharedScan, Values, Series, Filter, Compute, Aggregate, Join,
-                                Sort, Limit, UnionAll>;
+                                Sort, Limit, UnionAll, Window, AsofJoin>;
   Operator op;
   std::vector<NodePtr> inputs;
 

@@ -85,7 +85,7 @@ class Validator {
     size_t expected = 1;
     if (node.as<Scan>() || node.as<SharedScan>() || node.as<Values>() || node.as<Series>()) {
       expected = 0;
-    } else if (node.as<Join>()) {
+    } else if (node.as<Join>() || node.as<AsofJoin>()) {
       expected = 2;
     } else if (const auto* all = node.as<UnionAll>()) {
       expected = std::max<size_t>(all->sources.size(), 1);
@@ -137,20 +137,26 @@ class Validator {
     for (const Aggregate::Key& key : aggregate.keys) {
       checkHolds(key.column, checkExpr(key.value, inputs[0]));
     }
-    for (const Aggregate::Function& function : aggregate.functions) {
-      for (const ExprPtr& arg : function.args) checkExpr(arg, inputs[0]);
-      if (function.filter) checkCondition(function.filter, inputs[0]);
-    }
+    for (const Aggregate::Function& function : aggregate.functions) checkCall(function, inputs[0]);
   }
 
-  void checkOperator(const Join& join, const Inputs& inputs) const {
-    for (const Join::Key& key : join.keys) {
+  void checkCall(const Aggregate::Function& function, const Columns& available) const {
+    for (const ExprPtr& arg : function.args) checkExpr(arg, available);
+    if (function.filter) checkCondition(function.filter, available);
+  }
+
+  void checkKeys(const std::vector<Join::Key>& keys, const Inputs& inputs) const {
+    for (const Join::Key& key : keys) {
       const Type& probe = checkExpr(key.probe, inputs[0]);
       const Type& build = checkExpr(key.build, inputs[1]);
       if (probe != build) {
         fail(concat("has a key that compares ", text(*key.probe), " with ", text(*key.build)));
       }
     }
+  }
+
+  void checkOperator(const Join& join, const Inputs& inputs) const {
+    checkKeys(join.keys, inputs);
     const Columns both = unite(inputs[0], inputs[1]);
     for (const ExprPtr& condition : join.conditions) checkCondition(condition, both);
     if (join.kind == JoinKind::Mark) checkHolds(join.mark, TypeId::Boolean);
@@ -174,6 +180,70 @@ class Validator {
         checkHolds(all.columns[i], plan_.columns[sources[i]].type);
       }
     }
+  }
+
+  void checkOperator(const AsofJoin& join, const Inputs& inputs) const {
+    checkKeys(join.keys, inputs);
+    checkCondition(join.nearest, unite(inputs[0], inputs[1]));
+    const Expr& nearest = *join.nearest;
+    if (!nearest.isCall("<") && !nearest.isCall("<=") && !nearest.isCall(">") &&
+        !nearest.isCall(">=")) {
+      fail(concat("looks for the nearest by ", text(nearest), ", which is no inequality"));
+    }
+    checkKeys({{nearest.args[0], nearest.args[1]}}, inputs);
+  }
+
+  void checkOperator(const Window& window, const Inputs& inputs) const {
+    for (const ExprPtr& key : window.partition) checkExpr(key, inputs[0]);
+    for (const Sort::Key& key : window.order) checkExpr(key.value, inputs[0]);
+    for (const Window::Function& function : window.functions) {
+      checkCall(function.call, inputs[0]);
+      checkBound(function.frame.start, window, inputs[0]);
+      checkBound(function.frame.end, window, inputs[0]);
+      if (!function.isAggregate()) checkSignature(function.call);
+      if (function.ignoreNulls && function.isAggregate()) {
+        fail(concat("has IGNORE NULLS on the aggregate ", function.call.name));
+      }
+    }
+  }
+
+  void checkBound(const Window::Bound& bound, const Window& window, const Columns& input) const {
+    using enum Window::Bound::Kind;
+    if (bound.kind == Unbounded || bound.kind == Current) {
+      if (bound.value) fail("has a value for a frame's bound that takes none");
+      return;
+    }
+    const Type& type = checkExpr(bound.value, input);
+    const bool isRange = bound.unit == Window::Unit::Range;
+    if (isRange && window.order.size() != 1) fail("needs exactly one order key for a RANGE bound");
+    const Type expected = isRange ? window.order[0].value->type : Type(TypeId::Int64);
+    if (type != expected) {
+      fail(concat("has the bound ", text(*bound.value), ", which is not ", expected.name()));
+    }
+  }
+
+  /// Of a window function that is no aggregate.
+  void checkSignature(const Aggregate::Function& function) const {
+    const std::string& name = function.name;
+    const Type& result = plan_.columns[function.column].type;
+    const bool shifts = name == "lag" || name == "lead";
+    std::vector<Type> expected;
+    if (shifts) {
+      expected = {result, TypeId::Int64, result};
+      expected.resize(std::clamp<size_t>(function.args.size(), 1, 3));
+    } else if (name.ends_with("_value")) {
+      expected = {result, TypeId::Int64};
+      expected.resize(name == "nth_value" ? 2 : 1);
+    } else {
+      const bool isShare = name == "percent_rank" || name == "cume_dist";
+      checkHolds(function.column, isShare ? TypeId::Double : TypeId::Int64);
+      if (name == "ntile") expected = {TypeId::Int64};
+    }
+    if (!std::ranges::equal(function.args, expected, {}, &Expr::type)) {
+      fail(concat("needs ", name, '(', join(expected, ", ", [](const Type& t) { return t.name(); }),
+                  ") for a result of type ", result.name()));
+    }
+    if (function.distinct || function.filter) fail(concat("has DISTINCT or FILTER on ", name));
   }
 
   const Type& checkExpr(const ExprPtr& expr, const Columns& available) const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "QueryEngine/Codegen/Operators/Query.h"
+#include "QueryEngine/Codegen/Structures/SortWords.h"
 
 // Each operator is translated in one of two ways. One that streams wraps the consumer of its rows
 // and hands it down to its input. One that must see all its input first, or has none, becomes a
@@ -64,11 +65,6 @@ RowSet concatenate(Query& query, std::vector<RowSet> parts, std::vector<ColumnId
                    std::function<SqlValue(Kernel&, size_t part, const Row&, size_t)> valueOf);
 
 /// Collects the rows of `node` and orders them by `keysOf` each.
-struct SortKey {
-  SqlValue value;
-  bool descending = false;
-  bool nullsFirst = false;
-};
 RowSet sortRowsOf(Query& query, const Node& node, const KeptColumns& kept,
                   FunctionRef<std::vector<SortKey>(Kernel&, const Row&)> keysOf,
                   std::optional<uint64_t> limit, std::optional<RowBuffer::Quota> quota);

@@ -1,0 +1,91 @@
+#include "QueryEngine/Codegen/Structures/SortWords.h"
+
+#include <algorithm>
+
+#include "QueryEngine/Codegen/SqlValues/Evaluate.h"
+#include "QueryEngine/Device/Sort.h"
+
+namespace kiln {
+
+void SortWords::add(const SortKey& key) {
+  const SqlValue& value = key.value;
+  if (value.facts.nullable) addBits(key.nullsFirst ? !value.isNull : value.isNull, 1);
+  if (value.facts.isPlainString()) {
+    addString(value, key.descending);
+    return;
+  }
+  const SqlValue number = orderedInteger(value);
+  const Range& range = number.facts.range;
+  const IrType type = number.bits.type();
+  const Value rank = key.descending ? kernel_.argument(type, range.max) - number.bits
+                                    : offsetFrom(kernel_, number.bits, range.min, type);
+  const Value bits = select(!value.isNull, rank, 0);
+  const int count = bitWidth(range.span());
+  if (count > 64) addBits(shiftRightUnsigned(bits, 64), count - 64);
+  addBits(bits, std::min(count, 64));
+}
+
+void SortWords::addBits(const Value& bits, int count) {
+  if (count == 0) return;
+  const Value word = bits.toUnsigned(kI64);
+  if (columns_.empty() || columns_.back().lengths || columns_.back().bits + count > 64) {
+    columns_.push_back({.values = layout_.addArray(kI64)});
+    cells_.push_back({columns_.back().values, word});
+  } else {
+    cells_.back().value = (cells_.back().value << kernel_.argument(kI64, count)) | word;
+  }
+  columns_.back().bits += count;
+}
+
+void SortWords::addString(const SqlValue& text, bool descending) {
+  columns_.push_back({layout_.addArray(kI64), 64, layout_.addArray(kI32), descending});
+  // A NULL sorts as an empty string, after its own bit has set it apart.
+  const Value bytes =
+      text.facts.nullable ? select(text.isNull, kernel_.constantBytes(""), text.bits) : text.bits;
+  cells_.push_back({columns_.back().values, bytes.toUnsigned(kI64)});
+  cells_.push_back({columns_.back().lengths, select(!text.isNull, text.length, 0)});
+}
+
+Bool sameSortKeys(Kernel& kernel, const SortWords::Columns& all, const SortWords::Columns& leading,
+                  const Value& a, const Value& b) {
+  Bool same = kernel.emitter().boolean(true);
+  for (size_t i = 0; i < leading.size(); ++i) {
+    const SortWords::Column& column = leading[i];
+    if (column.lengths) {
+      const auto textAt = [&](const Value& row) {
+        return SqlValue::string(kernel.worker().devicePointer(column.values->load(kernel, row)),
+                                column.lengths->load(kernel, row), INT32_MAX, false);
+      };
+      same = same & equalValues(kernel, textAt(a), textAt(b));
+    } else {
+      const Value differing = column.values->load(kernel, a) ^ column.values->load(kernel, b);
+      const Value laterBits = kernel.argument(kI64, all[i].bits - column.bits);
+      same = same & (shiftRightUnsigned(differing, laterBits) == 0);
+    }
+  }
+  return same;
+}
+
+HostWork sortWork(SortWords::Columns columns, Slot rows, uint64_t limit, Slot order, Slot count) {
+  HostWork work{.readsDevice = true};
+  for (const SortWords::Column& column : columns) {
+    work.uses.push_back(column.values->address);
+    if (column.lengths) work.uses.push_back(column.lengths->address);
+  }
+  work.run = [columns = std::move(columns), rows, limit, order, count](Frame& frame) {
+    std::vector<SortColumn> keys;
+    keys.reserve(columns.size());
+    for (const SortWords::Column& column : columns) {
+      keys.push_back({.values = frame[column.values->address],
+                      .bits = column.bits,
+                      .lengths = column.lengths ? frame[column.lengths->address] : 0,
+                      .descending = column.descending});
+    }
+    frame[count] = std::min(frame[rows], limit);
+    frame.hold(order,
+               sortRows(frame.device(), frame.queue(), keys, frame[rows], limit, frame.stop()));
+  };
+  return work;
+}
+
+}  // namespace kiln

@@ -1,0 +1,50 @@
+#pragma once
+
+#include "QueryEngine/Codegen/Tuples/Layout.h"
+
+namespace kiln {
+
+struct SortKey {
+  SqlValue value;
+  bool descending = false;
+  bool nullsFirst = false;
+};
+
+/// Packs sort keys into as few unsigned words as their ranges allow, so that the words compare as
+/// the keys do. Plain strings stay strings.
+class SortWords {
+ public:
+  struct Column {
+    ArrayPtr values;
+    int bits = 0;
+    ArrayPtr lengths;
+    bool descending = false;
+  };
+  using Columns = std::vector<Column>;
+
+  SortWords(Kernel& kernel, Layout& layout) : kernel_(kernel), layout_(layout) {}
+
+  void add(const SortKey& key);
+
+  const std::vector<Cell>& cells() const { return cells_; }
+  const Columns& columns() const { return columns_; }
+
+ private:
+  void addBits(const Value& bits, int count);
+  void addString(const SqlValue& text, bool descending);
+
+  Kernel& kernel_;
+  Layout& layout_;
+  Columns columns_;
+  std::vector<Cell> cells_;
+};
+
+/// Whether rows `a` and `b` tie in the first keys of `all`. `leading` is what `columns()` gave once
+/// those were added.
+Bool sameSortKeys(Kernel& kernel, const SortWords::Columns& all, const SortWords::Columns& leading,
+                  const Value& a, const Value& b);
+
+/// The step that fills `order` with the numbers of the first `count` rows.
+HostWork sortWork(SortWords::Columns columns, Slot rows, uint64_t limit, Slot order, Slot count);
+
+}  // namespace kiln
