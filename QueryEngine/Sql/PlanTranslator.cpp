@@ -396,7 +396,7 @@ class PlanTranslator {
     const auto sameType = [&](ColumnId a, ColumnId b) {
       return plan_.columns[real(a)].type == plan_.columns[real(b)].type;
     };
-    for (size_t i = 0; i < std::max<size_t>(listAt(op, "children").size(), 2); ++i) {
+    for (size_t i = 0; i < std::max<size_t>(listAt(op, "children").size(), 1); ++i) {
       inputs.push_back(child(op, i));
       if (!std::ranges::equal(inputs.front().columns, inputs.back().columns, sameType)) {
         unsupported("a set operation over columns of different types");

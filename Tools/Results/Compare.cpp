@@ -182,7 +182,10 @@ Difference RowComparer::among(std::span<const Row> actual, std::span<const Row> 
 Difference compareColumns(const TextResult& actual, const TextResult& expected) {
   const auto types = [](const TextResult& result) {
     std::string text;
-    for (const auto& column : result.columns()) text += (text.empty() ? "" : ", ") + column.type;
+    for (const auto& column : result.columns()) {
+      // Arrow gives an ENUM's labels only along with rows.
+      text += (text.empty() ? "" : ", ") + (column.type.starts_with("ENUM") ? "ENUM" : column.type);
+    }
     return text;
   };
   if (types(actual) == types(expected)) return std::nullopt;

@@ -90,6 +90,15 @@ SqlValue negateInterval(const FunctionCall& call) {
   return checkedInterval(call, {-months, -days, -micros});
 }
 
+/// DuckDB puts this around the intervals that it compares.
+SqlValue normalizeInterval(const FunctionCall& call) {
+  const Interval interval = Interval::of(call[0]);
+  const Bounded days = interval.days + interval.micros / kMicrosPerDay;
+  const Bounded months = interval.months + days / 30;
+  call.refuseIf(months.isOutside(kInt32Range), "of over 2^31 months");
+  return Interval{months.within(kInt32Range), days % 30, interval.micros % kMicrosPerDay}.packed();
+}
+
 SqlValue multiplyInterval(const FunctionCall& call) {
   const auto [months, days, micros] = Interval::of(call[0]);
   const Bounded factor =
@@ -176,6 +185,7 @@ constexpr ScalarFunction kFunctions[] = {
      Needs::RawArguments, swapped},
     {"- subtract", "TIMESTAMP|TIMESTAMPTZ, same -> INTERVAL", Needs::AnyBits, timeBetween},
     {"- subtract", "INTERVAL -> INTERVAL", Needs::AnyBits, negateInterval},
+    {"normalized_interval", "INTERVAL -> INTERVAL", Needs::AnyBits, normalizeInterval},
     {"* multiply", "INTERVAL, BIGINT -> INTERVAL", Needs::AnyBits, multiplyInterval},
     {"* multiply", "BIGINT, INTERVAL -> INTERVAL", Needs::RawArguments, swapped},
     {"to_millennia to_centuries to_decades to_years to_quarters to_months to_weeks to_days "
