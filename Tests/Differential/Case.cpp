@@ -1,0 +1,45 @@
+#include "Tests/Differential/Case.h"
+
+#include "Shared/Text.h"
+
+namespace kiln::differential {
+
+bool isA(Sort a, Sort b) {
+  if (a == b) return true;
+  if (a == Sort::Small) return b == Sort::Int || b == Sort::Huge;
+  return (a == Sort::Int && b == Sort::Huge) || (a == Sort::Money && b == Sort::Decimal) ||
+         (a == Sort::Tame && b == Sort::Real);
+}
+
+std::string Sql::str() const {
+  return text + join(parts, separator, [](const Sql& part) { return part.str(); });
+}
+
+Sql listWith(std::string separator) {
+  Sql sql;
+  sql.separator = std::move(separator);
+  return sql;
+}
+
+Sql ofSort(Sort sort, Sql sql) {
+  sql.sort = sort;
+  return sql;
+}
+
+std::string TableRecipe::createStatement() const {
+  std::string sql = concat("CREATE OR REPLACE TABLE ", name, " AS SELECT");
+  for (size_t i = 0; i < columns.size(); ++i) {
+    sql += concat(i == 0 ? "" : ",", "\n  ", formulas[i], " AS ", columns[i].name);
+  }
+  return concat(sql, "\nFROM range(", firstRow, ", ", endRow, ") r(i)");
+}
+
+std::string Case::toTestFile() const {
+  std::string file = forced.empty() ? "" : concat("force ", forced, "\n\n");
+  for (const TableRecipe& table : tables) {
+    file += concat("statement ok\n", table.createStatement(), "\n\n");
+  }
+  return concat(file, keepsOrder ? "compare\n" : "compare ties\n", query.str(), '\n');
+}
+
+}  // namespace kiln::differential
