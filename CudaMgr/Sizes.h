@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <algorithm>
+#include <bit>
 #include <cstddef>
 
 #include "Shared/Text.h"
@@ -22,6 +24,12 @@ inline void checkSize(size_t bytes) {
 
 constexpr size_t divideUp(size_t value, size_t step) { return (value + step - 1) / step; }
 constexpr size_t roundUp(size_t value, size_t step) { return divideUp(value, step) * step; }
+
+/// Rounds up to a multiple of `step`, and to one of eight sizes for each doubling, so that cached
+/// blocks find new users and at most an eighth of one is waste.
+constexpr size_t sizeClass(size_t bytes, size_t step) {
+  return roundUp(std::max<size_t>(bytes, 1), std::max(step, std::bit_floor(bytes) / 8));
+}
 
 inline size_t pageBytes() { return static_cast<size_t>(sysconf(_SC_PAGESIZE)); }
 

@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <bit>
 #include <cstdlib>
 #include <fstream>
 #include <optional>
@@ -30,10 +29,8 @@ std::optional<uint64_t> readNumber(const char* path, std::string_view key = {}) 
   return file >> number ? std::optional(number) : std::nullopt;
 }
 
-/// Eight classes for each doubling, so that at most an eighth of a block is waste.
-size_t sizeClass(size_t bytes) {
-  const size_t finest = bytes >= kHugePageBytes ? kHugePageBytes : HostPool::kAlignment;
-  return roundUp(std::max<size_t>(bytes, 1), std::max(finest, std::bit_floor(bytes) / 8));
+size_t classOf(size_t bytes) {
+  return sizeClass(bytes, bytes >= kHugePageBytes ? kHugePageBytes : HostPool::kAlignment);
 }
 
 void* obtain(size_t classBytes) {
@@ -86,7 +83,7 @@ HostPool& HostPool::instance() {
 
 void* HostPool::allocate(size_t bytes) {
   if (bytes <= machineBytes_) {
-    const size_t classBytes = sizeClass(bytes);
+    const size_t classBytes = classOf(bytes);
     if (void* block = takeCached(classBytes)) return block;
     if (classBytes >= kPressureCheckBytes) relievePressure(classBytes);
     if (void* block = obtain(classBytes)) return block;
@@ -98,7 +95,7 @@ void* HostPool::allocate(size_t bytes) {
 }
 
 void HostPool::release(void* block, size_t bytes) noexcept {
-  const size_t classBytes = sizeClass(bytes);
+  const size_t classBytes = classOf(bytes);
   try {
     ByAge entry{{block, classBytes}};
     const std::scoped_lock lock(mutex_);

@@ -71,8 +71,10 @@ class EngineDevice final : public ComputeDevice {
     MemoryBudget& budget = *queues_->budget;
     if (!device::isGpu(device_)) return budget.charge(host.bytes, [&] { return host.owner; });
     const device::Stream stream(device_);
-    DeviceMemory resident =
-        budget.charge(host.bytes, [&] { return allocatePadded(stream, host.bytes); });
+    DeviceMemory resident = budget.charge(host.bytes, [&] {
+      const auto block = device::Buffer::allocate(stream, host.bytes + DeviceMemory::kPaddingBytes);
+      return std::shared_ptr<void>(block.allocation(), device::toPointer(block.deviceAddress()));
+    });
     if (host.bytes != 0) {
       stream.state().upload(resident.address(), host.owner.get(), host.bytes,
                             {queues_->threads.get(), &stop});

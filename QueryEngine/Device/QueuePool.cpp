@@ -5,6 +5,7 @@
 
 #include "CudaMgr/Host/Cpu.h"
 #include "CudaMgr/Host/HostPool.h"
+#include "CudaMgr/Sizes.h"
 #include "CudaMgr/State.h"
 #include "QueryEngine/Device/CudaQueue.h"
 #include "Shared/Log.h"
@@ -43,7 +44,7 @@ class StreamQueue final : public Queue {
 
   DeviceMemory allocate(size_t bytes) override {
     DeviceMemory memory =
-        pool_->budget->charge(bytes, [&] { return allocatePadded(lane_.stream, bytes); });
+        pool_->budget->charge(bytes, [&] { return lane_.blocks->allocate(bytes); });
     if (!device::isGpu(pool_->device)) {  // What the host's pool caches counts against the limit.
       const ComputeDevice::MemoryUse use = pool_->budget->use();
       device::HostPool::instance().trimTo(use.limit - use.current);
@@ -63,6 +64,8 @@ class StreamQueue final : public Queue {
   void download(void* to, uint64_t from, size_t bytes) override {
     if (bytes == 0) {
       work_.synchronize();
+    } else if (lane_.readBack && bytes <= ReadBack::kMostBytes) {
+      lane_.readBack->read(to, from, bytes);
     } else {
       work_.download(to, from, bytes, {pool_->threads.get()});
     }
@@ -100,7 +103,8 @@ QueuePool::QueuePool(device::Device device, std::shared_ptr<ThreadPool> threads,
     : device(std::move(device)),
       threads(std::move(threads)),
       budget(std::make_shared<MemoryBudget>(this->device.label(), limitBytes)) {
-  giveBack(take());  // The first query finds one ready.
+  if (device::isGpu(this->device)) readBackKernel_ = ReadBack::loadKernel(this->device);
+  giveBack(makeLane());  // The first query finds one ready.
 }
 
 std::unique_ptr<Queue> QueuePool::makeQueue(const StopToken& stop) {
@@ -121,14 +125,18 @@ QueuePool::Lane QueuePool::take() {
       return lane;
     }
   }
-  const device::Stream stream =
-      device::isGpu(device) ? device::Stream(device) : device::makeImmediateStream(device);
-  return {stream, device::KernelControl(stream)};
+  return makeLane();
 }
 
-std::shared_ptr<void> allocatePadded(const device::Stream& stream, size_t bytes) {
-  const device::Buffer buffer = stream.state().allocate(bytes + DeviceMemory::kPaddingBytes);
-  return {buffer.allocation(), device::toPointer(buffer.deviceAddress())};
+QueuePool::Lane QueuePool::makeLane() const {
+  if (!device::isGpu(device)) {  // The host's pool is quick enough as it is.
+    const device::Stream stream = device::makeImmediateStream(device);
+    return {stream, device::KernelControl(stream), std::make_shared<BlockCache>(stream, 0)};
+  }
+  const device::Stream stream(device);
+  const size_t cacheBytes = std::min<uint64_t>(256 * device::kMiB, budget->use().limit / 128);
+  return {stream, device::KernelControl(stream), std::make_shared<BlockCache>(stream, cacheBytes),
+          ReadBack(readBackKernel_, stream)};
 }
 
 const device::Stream& streamOf(const Queue& queue) {

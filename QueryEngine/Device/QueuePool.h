@@ -2,10 +2,13 @@
 
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <vector>
 
+#include "QueryEngine/Device/BlockCache.h"
 #include "QueryEngine/Device/Device.h"
 #include "QueryEngine/Device/MemoryBudget.h"
+#include "QueryEngine/Device/ReadBack.h"
 #include "kiln/device/DeviceKernel.h"
 
 namespace kiln {
@@ -14,10 +17,12 @@ namespace kiln {
 /// Thread-safe; held in a `shared_ptr`.
 class QueuePool : public std::enable_shared_from_this<QueuePool> {
  public:
-  /// A stream, and the control block of the query that has it.
+  /// A stream, and what the query that has it needs.
   struct Lane {
     device::Stream stream;
     device::KernelControl control;
+    std::shared_ptr<BlockCache> blocks;
+    std::optional<ReadBack> readBack;  ///< On a GPU.
   };
 
   QueuePool(device::Device device, std::shared_ptr<ThreadPool> threads, uint64_t limitBytes);
@@ -32,12 +37,11 @@ class QueuePool : public std::enable_shared_from_this<QueuePool> {
 
  private:
   Lane take();
+  Lane makeLane() const;
 
+  std::shared_ptr<const device::DeviceKernel> readBackKernel_;
   std::mutex mutex_;
   std::vector<Lane> spare_;
 };
-
-/// Padded memory, allocated and freed in the order of `stream`.
-std::shared_ptr<void> allocatePadded(const device::Stream& stream, size_t bytes);
 
 }  // namespace kiln

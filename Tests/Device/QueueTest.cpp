@@ -40,7 +40,7 @@ ON_BOTH_TARGETS(Queues);
 
 TEST_P(Queues, MoveDataOfEverySize) {
   const auto queue = open()->makeQueue(stop_);
-  for (const size_t count : {1, 65'536, 65'537, 5'000'003}) {
+  for (const size_t count : {1, 8192, 8193, 65'536, 65'537, 5'000'003}) {
     auto values = countFrom(1, count);
     const DeviceMemory first = queue->allocate(count * 4);
     const DeviceMemory second = queue->allocate(count * 4);
@@ -52,6 +52,19 @@ TEST_P(Queues, MoveDataOfEverySize) {
     queue->download(back.data(), second.address(), second.bytes);
     std::fill_n(values.begin() + 1, count / 2, 0);
     EXPECT_TRUE(back == values) << count;
+  }
+}
+
+TEST_P(Queues, SmallDownloadsTakeAnyAlignmentAndAreNeverStale) {
+  const auto queue = open()->makeQueue(stop_);
+  const DeviceMemory memory = queue->allocate(40'000);
+  for (int round = 0; round < 2000; ++round) {
+    const size_t offset = round % 9;
+    const size_t bytes = 1 + round * 16 + round % 11;
+    queue->fill(memory.address(), static_cast<uint8_t>(round), memory.bytes);
+    std::string back(bytes + 1, 'x');
+    queue->download(back.data(), memory.address() + offset, bytes);
+    ASSERT_TRUE(back == std::string(bytes, static_cast<char>(round)) + 'x') << round;
   }
 }
 

@@ -226,6 +226,19 @@ TEST_F(StandIn, InterruptsMakeNoDriverCall) {
   EXPECT_EQ(record().calls, before);
 }
 
+TEST_F(StandIn, AQueueReusesSmallBlocksWithinABound) {
+  const StopToken stop;
+  const auto engine = openDevice(TargetKind::Cuda, 0, std::make_shared<ThreadPool>(1));
+  const auto queue = engine->makeQueue(stop);
+  queue->allocate(1000);
+  const uint64_t before = record().calls;
+  const DeviceMemory reused = queue->allocate(1001);
+  EXPECT_EQ(record().calls, before);
+  EXPECT_NE(queue->allocate(1001).address(), reused.address());
+  for (size_t bytes = 1000; bytes < 8 * kMiB; bytes += bytes / 8) queue->allocate(bytes);
+  EXPECT_LT(deviceOf(*engine).memoryUse().deviceBytes, engine->memoryUse().limit / 100);
+}
+
 TEST_F(StandIn, AnOlderDriverDoesWithoutItsNewerCalls) {
   const auto checks = [] {
     const Module module = Module::load(Device::gpu(), testKernelsPtx());

@@ -125,18 +125,6 @@ void release(CUdeviceptr start, const std::set<Kind>& kinds) {
   regions().erase(found);
 }
 
-char* resolve(CUdeviceptr address, size_t bytes) {
-  if (address < kDeviceAddresses) return reinterpret_cast<char*>(address);
-  const Region* region = regionAt(address);
-  size_t usable = region != nullptr && region->kind != Kind::Virtual ? region->bytes : 0;
-  if (region != nullptr) {
-    for (const auto& [at, mapping] : region->mappings) usable += mapping.bytes;
-  }
-  expect(region != nullptr && address - region->start + bytes <= usable, CUDA_ERROR_INVALID_VALUE,
-         "a transfer out of bounds");
-  return region->backing + (address - region->start);
-}
-
 ino_t inodeOf(int file) {
   struct stat status{};
   return fstat(file, &status) == 0 ? status.st_ino : 0;
@@ -157,6 +145,18 @@ void describe(const Region* region, CUpointer_attribute attribute, void* answer)
 }
 
 }  // namespace
+
+char* resolve(CUdeviceptr address, size_t bytes) {
+  if (address < kDeviceAddresses) return reinterpret_cast<char*>(address);
+  const Region* region = regionAt(address);
+  size_t usable = region != nullptr && region->kind != Kind::Virtual ? region->bytes : 0;
+  if (region != nullptr) {
+    for (const auto& [at, mapping] : region->mappings) usable += mapping.bytes;
+  }
+  expect(region != nullptr && address - region->start + bytes <= usable, CUDA_ERROR_INVALID_VALUE,
+         "a transfer out of bounds");
+  return region->backing + (address - region->start);
+}
 
 CUdeviceptr allocateGlobal(size_t bytes) { return addRegion(Kind::Global, bytes).start; }
 void freeGlobal(CUdeviceptr address) { release(address, {Kind::Global}); }

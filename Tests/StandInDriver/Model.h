@@ -62,6 +62,9 @@ void destroy(Object* handle) {
 void useStream(CUstream stream);
 void waitImplicitly();
 
+/// Where the stand-in keeps the bytes at `address`.
+char* resolve(CUdeviceptr address, size_t bytes);
+
 /// Memory of the current GPU for a module's global.
 CUdeviceptr allocateGlobal(size_t bytes);
 void freeGlobal(CUdeviceptr address);

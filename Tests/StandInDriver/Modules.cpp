@@ -46,6 +46,14 @@ std::string ptxIn(const char* image) {
   return std::string(contents.substr(start, contents.find('\0', start) - start));
 }
 
+/// The one kernel that it runs, since the engine waits by watching for its result.
+void readBack(void** arguments) {
+  const auto word = [arguments](int i) { return *static_cast<uint64_t*>(arguments[i]); };
+  const unsigned bytes = *static_cast<unsigned*>(arguments[2]);
+  std::memcpy(resolve(word(0), bytes), resolve(word(1), bytes), bytes);
+  std::memcpy(resolve(word(3), sizeof(uint64_t)), arguments[4], sizeof(uint64_t));
+}
+
 }  // namespace
 
 struct CUfunc_st {
@@ -182,13 +190,15 @@ CUresult cuOccupancyMaxPotentialBlockSize(int* blocks, int* blockSize, CUfunctio
 }
 
 CUresult cuLaunchKernel(CUfunction function, unsigned gridX, unsigned, unsigned, unsigned blockX,
-                        unsigned, unsigned, unsigned sharedBytes, CUstream stream, void**, void**) {
+                        unsigned, unsigned, unsigned sharedBytes, CUstream stream, void** arguments,
+                        void**) {
   return call(Needs::Context, [&] {
     useStream(stream);
     expect(function->gpu == currentGpu(), CUDA_ERROR_INVALID_HANDLE, "a foreign kernel");
     require(sharedBytes <= function->maxSharedBytes, CUDA_ERROR_INVALID_VALUE);
     record().lastGridX = gridX;
     record().lastBlockX = blockX;
+    if (function->name == "readBack") readBack(arguments);
     if (machine().holdKernels) model().busyStreams.insert(stream);
   });
 }

@@ -10,7 +10,8 @@
 
 // A stand-in for libcuda, which Kiln loads when KILN_CUDA_DRIVER names it. It keeps memory and
 // copies it, at addresses that the host cannot read, and checks handles and contexts. It runs no
-// kernel, and all work is done when its call returns. A test that links it can steer it from here.
+// kernel but the engine's read-back, and all work is done when its call returns. A test that links
+// it can steer it from here.
 
 namespace kiln::standin {
 
