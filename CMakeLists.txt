@@ -32,6 +32,7 @@ add_subdirectory(Tools)
 if(KILN_BUILD_TESTS)
   enable_testing()
   add_subdirectory(Tests)
+  add_subdirectory(Examples)
 endif()
 
 if(PROJECT_IS_TOP_LEVEL)

@@ -13,3 +13,6 @@ set_source_files_properties(Cli/Main.cpp PROPERTIES
   COMPILE_DEFINITIONS KILN_VERSION="${PROJECT_VERSION}")
 target_link_libraries(kiln-cli PRIVATE
   kiln_results Boost::program_options LibEdit::LibEdit Threads::Threads)
+
+include(KilnCudaImage)
+kiln_cuda_image(kiln-cli selfTestKernels Cli/SelfTest/Kernels.cu)

@@ -1,3 +1,4 @@
+#include <dlfcn.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -276,6 +277,34 @@ TEST_F(RunningModules, AnInterruptPassesAWaitingLoad) {
   kernel->launch({}, {gaveUp});
   createDeviceKernel(testModule(), "addOffset");
   EXPECT_THAT(gaveUp.read<int>(), ElementsAre(0));
+}
+
+TEST_F(RunningModules, WithoutTheRelayAnInterruptTakesAnotherStream) {
+  const auto kernel = createDeviceKernel(testModule(), "spin");
+  const Buffer gaveUp = bufferOf(gpu(), {0});
+  kernel->launch({}, {gaveUp});
+  kernel->interrupt();
+  EXPECT_THAT(gaveUp.read<int>(), ElementsAre(0));
+}
+
+TEST_F(RunningModules, RunInAContextThatTheCallerMade) {
+  void* driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
+  ASSERT_NE(driver, nullptr);
+  const auto create =
+      reinterpret_cast<int (*)(void**, unsigned, int)>(dlsym(driver, "cuCtxCreate_v2"));
+  const auto destroy = reinterpret_cast<int (*)(void*)>(dlsym(driver, "cuCtxDestroy_v2"));
+  void* context = nullptr;
+  ASSERT_EQ(create(&context, 0, gpu().nativeDevice()), 0);
+  {
+    const Device own = Device::borrowContext();
+    const Buffer values = Buffer::allocate(own, 8);
+    copy(values, bufferOf(gpu(), {1, 2}));
+    createDeviceKernel(Module::load(own, testKernelsFatbin()), "addOffset")
+        ->launch({}, {values, 2});
+    EXPECT_THAT(values.read<int>(), ElementsAre(8, 9));
+    EXPECT_EQ(Device::borrowContext().nativeContext(), context);
+  }
+  EXPECT_EQ(destroy(context), 0);
 }
 
 TEST(Images, ThoseThatAreCutOffAreRefused) {

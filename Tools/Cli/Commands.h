@@ -14,6 +14,7 @@ using Arguments = std::span<const std::string>;
 ExitStatus runSql(Arguments arguments);
 ExitStatus runExplain(Arguments arguments);
 ExitStatus runDevices(Arguments arguments);
+ExitStatus runSelfTest(Arguments arguments);
 ExitStatus runCache(Arguments arguments);
 ExitStatus runBenchSql(Arguments arguments);
 

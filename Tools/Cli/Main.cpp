@@ -23,6 +23,7 @@ constexpr std::array kCommands{
     Command{"sql", "Run SQL statements, or start a prompt", runSql},
     Command{"explain", "Show a query's plan, LLVM IR or PTX", runExplain},
     Command{"devices", "List the devices that can run queries", runDevices},
+    Command{"selftest", "Try each capability of each device", runSelfTest},
     Command{"cache", "Show or clear the disk cache of compiled kernels", runCache},
     Command{"bench sql", "Time a folder of queries, and check them against DuckDB", runBenchSql},
 };

@@ -63,7 +63,7 @@ class Buffer {
                              std::shared_ptr<void> owner = {});
 
   /// A view of memory of any kind that something else allocated. `owner` is kept for as long.
-  /// @throws InputError  It is on another device, or the driver knows it to be shorter.
+  /// @throws InputError  For a GPU: it is on another one, or the driver knows it to be shorter.
   static Buffer view(const Device& device, void* pointer, size_t bytes,
                      std::shared_ptr<void> owner = {});
 

@@ -1,0 +1,19 @@
+include(KilnCudaImage)
+
+# Each NAME.cpp is a program, ExampleNAME, and a test. One named Device* links without LLVM. The
+# kernels of a NAME.cu are embedded as kiln::exampleNAMEPtx() and kiln::exampleNAMEFatbin().
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+foreach(source ${sources})
+  cmake_path(GET source STEM name)
+  add_executable(Example${name} ${source})
+  if(name MATCHES "^Device")
+    target_link_libraries(Example${name} PRIVATE kiln::device)
+  else()
+    target_link_libraries(Example${name} PRIVATE kiln::kiln)
+  endif()
+  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${name}.cu)
+    kiln_cuda_image(Example${name} example${name} ${name}.cu)
+  endif()
+  add_test(NAME Example${name} COMMAND Example${name})
+  set_tests_properties(Example${name} PROPERTIES ENVIRONMENT KILN_CACHE_DIR=off)
+endforeach()
