@@ -11,6 +11,9 @@
 
 namespace kiln {
 
+/// The engine's view of a device that is open already, with no memory limit.
+std::shared_ptr<ComputeDevice> adoptDevice(const device::Device& device);
+
 const device::Device& deviceOf(const ComputeDevice& computeDevice);
 const device::Stream& streamOf(const Queue& queue);
 const device::DeviceKernel& kernelOf(const PipelineKernel& kernel);

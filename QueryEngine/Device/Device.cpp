@@ -145,6 +145,13 @@ std::shared_ptr<ComputeDevice> openDevice(TargetKind kind, int ordinal,
   return std::make_shared<EngineDevice>(device, std::move(pool), memoryLimitBytes);
 }
 
+std::shared_ptr<ComputeDevice> adoptDevice(const device::Device& device) {
+  auto pool = device::isGpu(device)
+                  ? std::make_shared<ThreadPool>(1)
+                  : std::shared_ptr<ThreadPool>(device.state(), &device::threadsOf(device));
+  return std::make_shared<EngineDevice>(device, std::move(pool), device::kLargestBytes);
+}
+
 const device::Device& deviceOf(const ComputeDevice& computeDevice) {
   return static_cast<const EngineDevice&>(computeDevice).device();
 }

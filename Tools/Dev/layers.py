@@ -19,6 +19,7 @@ MAY_USE: dict[str, list[str]] = {
     "QueryEngine/Storage": ["Shared", "Device"],
     "QueryEngine/Optimizer": ["Shared", "Plan", "Storage"],
     "QueryEngine/Target": ["Shared", "Ir", "Device", "Runtime"],
+    "QueryEngine/Kernels": ["Shared", "CudaMgr", "Target", "Ir", "Device"],
     "QueryEngine/Codegen": [
         "Shared", "Plan", "Optimizer", "Storage", "Target", "Ir", "Device", "Runtime",
     ],
