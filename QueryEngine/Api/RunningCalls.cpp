@@ -6,6 +6,7 @@
 #include <future>
 #include <system_error>
 
+#include "Shared/ForkGuard.h"
 #include "kiln/Error.h"
 
 namespace kiln {
@@ -43,7 +44,8 @@ RunningCalls::~RunningCalls() {
   ended_.wait(lock, [this] { return calls_.empty(); });
 }
 
-CallPtr RunningCalls::begin(double timeoutSeconds) {
+CallPtr RunningCalls::begin(double timeoutSeconds, const std::stop_token& callersStop) {
+  checkNotForked();
   if (!(timeoutSeconds >= 0)) throw InputError("A timeout must be 0 or more seconds");
   CallPtr call(new Call, [this](Call* ended) {
     const std::scoped_lock lock(mutex_);
@@ -52,12 +54,16 @@ CallPtr RunningCalls::begin(double timeoutSeconds) {
     ended_.notify_all();
   });
   if (timeoutSeconds > 0) call->stop.requestAfter(std::chrono::duration<double>(timeoutSeconds));
+  if (callersStop.stop_possible()) {
+    call->onCallersStop.emplace(callersStop, [stop = &call->stop] { stop->request(); });
+  }
   const std::scoped_lock lock(mutex_);
   calls_.push_back(call.get());
   return call;
 }
 
 void RunningCalls::interrupt() {
+  checkNotForked();
   const std::scoped_lock lock(mutex_);
   for (Call* call : calls_) call->stop.request();
 }

@@ -5,6 +5,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <stop_token>
 #include <vector>
 
 #include "Shared/StopToken.h"
@@ -13,6 +14,7 @@ namespace kiln {
 
 struct Call {
   StopToken stop;
+  std::optional<std::stop_callback<std::function<void()>>> onCallersStop;
 };
 
 using CallPtr = std::shared_ptr<Call>;
@@ -24,7 +26,7 @@ class RunningCalls {
   ~RunningCalls();
 
   /// The call ends with its last reference. `timeoutSeconds` is 0 for none.
-  CallPtr begin(double timeoutSeconds);
+  CallPtr begin(double timeoutSeconds, const std::stop_token& callersStop = {});
 
   void interrupt();
 

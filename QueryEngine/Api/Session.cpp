@@ -6,12 +6,15 @@
 #include <mutex>
 #include <optional>
 
+#include "QueryEngine/Api/Parameters.h"
 #include "QueryEngine/Api/PlanCache.h"
 #include "QueryEngine/Api/RunningCalls.h"
 #include "QueryEngine/Execution/Engine.h"
 #include "QueryEngine/Sql/ArrowStream.h"
 #include "QueryEngine/Sql/Frontend.h"
+#include "QueryEngine/Storage/ArrowSource.h"
 #include "Shared/ArrowExport.h"
+#include "Shared/ForkGuard.h"
 #include "Shared/Text.h"
 
 namespace kiln {
@@ -19,6 +22,7 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 using Lock = std::unique_lock<std::timed_mutex>;
+using OwnTables = std::map<std::string, SessionTable>;
 
 /// The number that is all of `text` after `prefix`.
 std::optional<int> numberAfter(std::string_view prefix, std::string_view text) {
@@ -35,6 +39,7 @@ std::shared_ptr<ComputeDevice> openTarget(const SessionOptions& options) {
   if (!gpu && target != "cpu" && target != "auto") {
     throw InputError(concat("Unknown target '", target, "': use auto, cpu, gpu or gpu:N"));
   }
+  noteFirstUse();
   const auto pool = std::make_shared<ThreadPool>(options.threads);
   const bool useGpu = gpu || (target == "auto" && !whyUnavailable(TargetKind::Cuda));
   return openDevice(useGpu ? TargetKind::Cuda : TargetKind::Cpu, gpu.value_or(0), pool,
@@ -54,7 +59,9 @@ ExplainStage stageOf(ExplainOptions::Emit emit) {
 }
 
 Result toResult(ArrowRows rows) {
-  Result result{.schema = std::move(rows.schema), .batches = std::move(rows.batches)};
+  Result result{.schema = std::move(rows.schema),
+                .batches = std::move(rows.batches),
+                .rowsChanged = rows.rowsChanged};
   for (int64_t i = 0; result.schema && i < result.schema->n_children; ++i) {
     const ArrowArray* values = result.batches.empty() ? nullptr : result.batches[0]->children[i];
     result.typeNames.push_back(sqlTypeName(*result.schema->children[i], values));
@@ -77,7 +84,40 @@ bool computesNothing(const Plan& plan) {
   return node->as<Scan>() != nullptr || node->as<Values>() != nullptr;
 }
 
+std::string firstLineOf(const Error& error) {
+  const std::string_view text = error.what();
+  return std::string(text.substr(0, text.find('\n')));
+}
+
+/// Registers the tables of one statement while it lives.
+class StatementTables {
+ public:
+  StatementTables(Frontend& frontend, const OwnTables& tables, const StopToken& stop)
+      : StatementTables(frontend.arrowTables()) {  // So that a failure below runs the destructor.
+    for (const auto& [name, rows] : tables) {
+      registry_.add(name, rows.source(), stop);
+      names_.push_back(name);
+    }
+  }
+  StatementTables(const StatementTables&) = delete;
+  StatementTables& operator=(const StatementTables&) = delete;
+  ~StatementTables() {
+    for (const std::string& name : names_) registry_.remove(name);
+  }
+
+ private:
+  explicit StatementTables(ArrowTables& registry) : registry_(registry) {}
+
+  ArrowTables& registry_;
+  std::vector<std::string> names_;
+};
+
 }  // namespace
+
+SessionTable::SessionTable(Owned<ArrowArrayStream> rows) {
+  if (!rows) throw InputError("The Arrow stream is already released");
+  source_ = ArrowSource::fromStream(std::move(rows));
+}
 
 struct Session::State {
   struct Prepared {
@@ -134,7 +174,8 @@ struct Session::State {
   }
 
   /// Nothing if DuckDB is to run the whole statement. It then reports any error in its own way.
-  std::optional<Result> runInnerQueryNatively(const Statement& statement, const StopToken& stop) {
+  std::optional<Result> runInnerQueryNatively(const Statement& statement,
+                                              std::string& fallbackReason, const StopToken& stop) {
     const auto span = statement.innerQuery();
     if (!span) return std::nullopt;
     Prepared prepared;
@@ -146,8 +187,9 @@ struct Session::State {
       if (computesNothing(bound.plan)) return std::nullopt;
       prepared = compile(bound, start, stop);
       rows = prepared.query->run(stop);
-    } catch (const Error&) {
+    } catch (const Error& error) {
       stop.check();
+      fallbackReason = firstLineOf(error);
       return std::nullopt;
     }
     Result result = toResult(frontend.runWithRows(
@@ -158,14 +200,19 @@ struct Session::State {
     return result;
   }
 
-  Result runInDuckDb(const Statement& statement, Executor executor, const StopToken& stop) {
+  Result runInDuckDb(const Statement& statement, Executor executor, const OwnTables& tables,
+                     const StopToken& stop) {
     const Lock lock = lockFrontend(stop);
     if (!statement.onlyReads()) plans.clear();
     try {
+      const StatementTables registered(frontend, tables, stop);
+      std::string reason;
       if (executor != Executor::DuckDb) {
-        if (auto result = runInnerQueryNatively(statement, stop)) return std::move(*result);
+        if (auto result = runInnerQueryNatively(statement, reason, stop)) return std::move(*result);
       }
-      return toResult(frontend.run(statement, stop));
+      Result result = toResult(frontend.run(statement, stop));
+      if (executor == Executor::Auto) result.fallbackReason = std::move(reason);
+      return result;
     } catch (const Error&) {
       if (frontend.inTransaction()) plans.clear();  // Now every query must fail.
       throw;
@@ -173,13 +220,15 @@ struct Session::State {
   }
 
   /// The frontend is held while columns load, so that no statement changes a table meanwhile.
-  Prepared prepare(std::string_view sql, const Statement& query, const StopToken& stop) {
+  Prepared prepare(std::string_view sql, const Statement& query, const OwnTables& tables,
+                   const StopToken& stop) {
     const Lock lock = lockFrontend(stop);
-    if (auto cached = plans.find(sql)) return {std::move(cached)};
+    if (auto cached = tables.empty() ? plans.find(sql) : nullptr) return {std::move(cached)};
     const Clock::time_point start = Clock::now();
+    const StatementTables registered(frontend, tables, stop);
     BoundQuery bound = bind(query, stop);
     Prepared prepared = compile(bound, start, stop);
-    if (bound.reusable) plans.insert(sql, prepared.query, std::move(bound.files));
+    if (bound.reusable && tables.empty()) plans.insert(sql, prepared.query, std::move(bound.files));
     return prepared;
   }
 
@@ -190,46 +239,52 @@ struct Session::State {
     return result;
   }
 
-  Result executeInDuckDb(const CallPtr& call, Statement statement, Executor executor) {
+  Result executeInDuckDb(const CallPtr& call, Statement statement, Executor executor,
+                         const OwnTables& tables) {
     // A change might still be made after its call had been abandoned.
     const bool mayAbandon = statement.onlyReads();
     return runAside<Result>(
         call, mayAbandon,
-        [this, executor, statement = std::move(statement)](const StopToken& stop) {
-          return runInDuckDb(statement, executor, stop);
+        [this, executor, tables, statement = std::move(statement)](const StopToken& stop) {
+          return runInDuckDb(statement, executor, tables, stop);
         });
   }
 
-  Prepared prepareAside(const CallPtr& call, std::string sql, Statement query) {
+  Prepared prepareAside(const CallPtr& call, std::string sql, Statement query,
+                        const OwnTables& tables) {
     return runAside<Prepared>(
-        call, true, [this, sql = std::move(sql), query = std::move(query)](const StopToken& stop) {
-          return prepare(sql, query, stop);
+        call, true,
+        [this, tables, sql = std::move(sql), query = std::move(query)](const StopToken& stop) {
+          return prepare(sql, query, tables, stop);
         });
   }
 
-  Result execute(const CallPtr& call, std::string_view sql, Executor executor) {
+  Result execute(const CallPtr& call, std::string_view sql, const QueryOptions& how) {
+    const Executor executor = how.executor;
     try {
-      if (executor != Executor::DuckDb) {
+      if (executor != Executor::DuckDb && how.tables.empty()) {
         if (auto cached = plans.find(sql)) return run({std::move(cached)}, call->stop);
       }
       Statement statement(sql);
       if (statement.empty()) return {};
+      if (statement.verb() != "prepare") requireNoParameters(statement.tokens());
       if (executor == Executor::DuckDb || !statement.isQuery()) {
-        return executeInDuckDb(call, std::move(statement), executor);
+        return executeInDuckDb(call, std::move(statement), executor, how.tables);
       }
-      return run(prepareAside(call, std::string(sql), std::move(statement)), call->stop);
+      return run(prepareAside(call, std::string(sql), std::move(statement), how.tables),
+                 call->stop);
     } catch (const UnsupportedError& reason) {
       if (executor != Executor::Auto) throw;
-      Result result = executeInDuckDb(call, Statement(sql), Executor::DuckDb);
-      const std::string_view text = reason.what();
-      result.fallbackReason = text.substr(0, text.find('\n'));
+      Result result = executeInDuckDb(call, Statement(sql), Executor::DuckDb, how.tables);
+      result.fallbackReason = firstLineOf(reason);
       return result;
     }
   }
 
   std::string explain(const Statement& query, ExplainStage stage, int capability,
-                      const StopToken& stop) {
+                      const OwnTables& tables, const StopToken& stop) {
     const Lock lock = lockFrontend(stop);
+    const StatementTables registered(frontend, tables, stop);
     BoundQuery bound = bind(query, stop);
     return engine().explain(inputFor(bound, stop), stage, capability, stop);
   }
@@ -251,7 +306,10 @@ struct Session::State {
 Session::Session(SessionOptions options) : state_(std::make_unique<State>(std::move(options))) {}
 Session::Session(Session&&) noexcept = default;
 Session& Session::operator=(Session&&) noexcept = default;
-Session::~Session() = default;
+
+Session::~Session() {
+  if (isForkedChild()) std::ignore = state_.release();
+}
 
 std::string Session::deviceName() const { return state_->device->name(); }
 
@@ -262,30 +320,50 @@ void Session::registerFile(std::string_view table, std::string_view path) {
   state_->frontend.registerFile(std::string(table), std::string(path), call->stop);
 }
 
+void Session::registerTable(std::string_view table, const SessionTable& rows) {
+  const CallPtr call = state_->calls.begin(0);
+  const Lock lock = state_->lockFrontend(call->stop);
+  state_->plans.clear();
+  state_->frontend.registerTable(std::string(table), rows.source(), call->stop);
+}
+
+void Session::unregister(std::string_view table) {
+  const CallPtr call = state_->calls.begin(0);
+  const Lock lock = state_->lockFrontend(call->stop);
+  state_->plans.clear();
+  if (!state_->frontend.unregister(std::string(table), call->stop)) {
+    throw InputError(concat("Nothing is registered as ", quoteName(table)));
+  }
+}
+
 Result Session::execute(std::string_view statement, const QueryOptions& options) {
-  const CallPtr call = state_->calls.begin(options.timeoutSeconds);
-  return state_->execute(call, statement, options.executor);
+  const CallPtr call = state_->calls.begin(options.timeoutSeconds, options.stop);
+  if (options.parameters.empty()) return state_->execute(call, statement, options);
+  return state_->execute(call, withParameters(statement, options.parameters), options);
 }
 
 std::string Session::explain(std::string_view query, const ExplainOptions& options) {
-  const CallPtr call = state_->calls.begin(options.timeoutSeconds);
+  const CallPtr call = state_->calls.begin(options.timeoutSeconds, options.stop);
   const int capability = computeCapability(options.arch);
   if (options.analyze && (options.emit != ExplainOptions::Emit::Plan || capability != 0)) {
     throw InputError(
         "Analyzing runs the query, so it goes with neither IR, PTX nor an architecture");
   }
-  Statement statement(query);
+  Statement statement(withParameters(query, options.parameters));
   if (const auto span = statement.innerQuery()) {
     statement = Statement(statement.text().substr(span->begin, span->end - span->begin));
   }
   if (!statement.isQuery()) throw InputError("Only a query can be explained");
   if (options.analyze) {
-    return state_->prepareAside(call, statement.text(), statement).query->analyze(call->stop);
+    return state_->prepareAside(call, statement.text(), statement, options.tables)
+        .query->analyze(call->stop);
   }
   return runAside<std::string>(
       call, true,
-      [state = state_.get(), statement, capability, stage = stageOf(options.emit)](
-          const StopToken& stop) { return state->explain(statement, stage, capability, stop); });
+      [state = state_.get(), statement, capability, tables = options.tables,
+       stage = stageOf(options.emit)](const StopToken& stop) {
+        return state->explain(statement, stage, capability, tables, stop);
+      });
 }
 
 void Session::interrupt() { state_->calls.interrupt(); }

@@ -27,7 +27,8 @@ std::vector<std::string> libraryCandidates() {
   Dl_info self{};
   if (dladdr(reinterpret_cast<void*>(&libraryCandidates), &self) != 0) {
     const std::string path = self.dli_fname;
-    candidates.push_back(path.substr(0, path.rfind('/') + 1) + kLibraryName);
+    const std::string folder = path.substr(0, path.rfind('/') + 1);
+    candidates = {concat(folder, "kiln/", kLibraryName), folder + kLibraryName};
   }
   candidates.emplace_back(kLibraryName);
   return candidates;
@@ -189,6 +190,15 @@ class Connection::Call {
     stop_.check();
   }
 
+  void ingest(const std::string& table, const char* mode, Owned<ArrowArrayStream> rows) {
+    apply(driver().StatementSetOption, ADBC_INGEST_OPTION_TARGET_TABLE, table.c_str());
+    apply(driver().StatementSetOption, ADBC_INGEST_OPTION_TEMPORARY, ADBC_OPTION_VALUE_ENABLED);
+    apply(driver().StatementSetOption, ADBC_INGEST_OPTION_MODE, mode);
+    apply(driver().StatementBindStream, rows.get());
+    apply(driver().StatementExecuteQuery, nullptr, nullptr);
+    stop_.check();
+  }
+
   void start() { apply(driver().StatementExecuteQuery, stream_.get(), nullptr); }
 
   Owned<ArrowSchema> schema() {
@@ -266,13 +276,15 @@ TextRows Connection::queryText(const std::string& sql, const StopToken& stop) {
 }
 
 void Connection::ingest(const std::string& table, ArrowRows rows, const StopToken& stop) {
-  Owned<ArrowArrayStream> stream = streamWithNumberedColumns(std::move(rows), stop);
-  Call call(*this, stop);
-  call.apply(driver().StatementSetOption, ADBC_INGEST_OPTION_TARGET_TABLE, table.c_str());
-  call.apply(driver().StatementSetOption, ADBC_INGEST_OPTION_TEMPORARY, ADBC_OPTION_VALUE_ENABLED);
-  call.apply(driver().StatementBindStream, stream.get());
-  call.apply(driver().StatementExecuteQuery, nullptr, nullptr);
-  stop.check();
+  Call(*this, stop)
+      .ingest(table, ADBC_INGEST_OPTION_MODE_CREATE,
+              streamWithNumberedColumns(std::move(rows), stop));
+}
+
+void Connection::append(const std::string& table, ArrowRows rows, const StopToken& stop) {
+  Call(*this, stop)
+      .ingest(table, ADBC_INGEST_OPTION_MODE_APPEND,
+              streamWithNumberedColumns(std::move(rows), stop));
 }
 
 Cursor::Cursor(Connection& connection, const std::string& sql, const StopToken& stop)

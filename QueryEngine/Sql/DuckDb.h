@@ -15,6 +15,7 @@ namespace kiln {
 struct ArrowRows {
   Owned<ArrowSchema> schema;
   std::vector<Owned<ArrowArray>> batches;
+  int64_t rowsChanged = -1;  ///< Set by `Frontend::run`.
 };
 
 using TextRows = std::vector<std::vector<std::string>>;
@@ -52,6 +53,8 @@ class Connection {
 
   /// Copies the rows into a new temporary table, whose columns are named c0, c1, ...
   void ingest(const std::string& table, ArrowRows rows, const StopToken& stop);
+  /// Adds the rows to a temporary table.
+  void append(const std::string& table, ArrowRows rows, const StopToken& stop);
 
  private:
   friend class Cursor;

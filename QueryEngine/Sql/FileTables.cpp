@@ -111,6 +111,19 @@ void FileTables::add(const std::string& table, const std::string& path, const St
   registrations_[lowerCase(table)] = std::move(entry);
 }
 
+bool FileTables::remove(const std::string& table, const StopToken& stop) {
+  const auto found = registrations_.find(lowerCase(table));
+  if (found == registrations_.end()) return false;
+  const bool isStillOurs = definitionOf(found->second.table, stop) == found->second.definition;
+  if (isStillOurs) {
+    const Statement drop("DROP VIEW temp.main." + quoteName(table));
+    catalog_.outdate(drop);
+    connection_.execute(drop.text(), stop);
+  }
+  registrations_.erase(found);
+  return isStillOurs;
+}
+
 void FileTables::refresh(const Statement& statement, const StopToken& stop) {
   std::vector<Registration> changed;
   for (const auto& [name, entry] : registrations_) {

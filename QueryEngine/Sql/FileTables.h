@@ -19,6 +19,9 @@ class FileTables {
   /// Makes a temporary view of a file, or of a folder or glob of files.
   void add(const std::string& table, const std::string& path, const StopToken& stop);
 
+  /// Drops that view, and says whether there was one.
+  bool remove(const std::string& table, const StopToken& stop);
+
   /// Brings the views that `statement` uses up to date with their files.
   void refresh(const Statement& statement, const StopToken& stop);
 

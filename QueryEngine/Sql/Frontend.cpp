@@ -54,6 +54,15 @@ bool isOnlySuccess(const ArrowRows& rows) {
          std::string_view(rows.schema->children[0]->name) == "Success";
 }
 
+/// What DuckDB gives for a statement that writes rows.
+int64_t countIn(const ArrowRows& rows) {
+  if (rows.schema->n_children != 1 || rows.batches.size() != 1 || rows.batches[0]->length != 1 ||
+      std::string_view(rows.schema->children[0]->format) != "l") {
+    return -1;
+  }
+  return *static_cast<const int64_t*>(rows.batches[0]->children[0]->buffers[1]);
+}
+
 }  // namespace
 
 Frontend::Frontend(const std::string& database, unsigned threads)
@@ -63,7 +72,8 @@ Frontend::Frontend(const std::string& database, unsigned threads)
       scratch_(threads),
       catalog_(connection_, !database.empty()),
       tables_(database_, connection_, scratch_),
-      fileTables_(*connection_, catalog_, scratch_) {
+      fileTables_(*connection_, catalog_, scratch_),
+      arrowTables_(*connection_, catalog_, threads) {
   // A query is bound twice: for its plan, and for the names of its columns.
   settingsConnection_.execute("SET GLOBAL parquet_metadata_cache = true", StopToken());
 }
@@ -72,6 +82,7 @@ BoundQuery Frontend::bind(const Statement& query, const StopToken& stop) {
   fileTables_.refresh(query, stop);
   const std::optional<Statement> rewritten = fileTables_.withCsvOptions(query, stop);
   const Statement& meant = rewritten ? *rewritten : query;
+  arrowTables_.beforeBinding(meant, stop);
   try {
     return translate(meant, stop);
   } catch (const Error& error) {
@@ -107,6 +118,8 @@ BoundQuery Frontend::translate(const Statement& query, const StopToken& stop) {
   for (const TableReference& table : translated.tables) {
     if (table.isParquet()) {
       bound.tables.push_back(tables_.openParquet(table, bound.files, stop));
+    } else if (TablePtr registered = arrowTables_.find(table)) {
+      bound.tables.push_back(std::move(registered));
     } else if (const auto csv = standIns.find(table)) {
       bound.tables.push_back(tables_.openCsv(*csv, table.schema, stop));
     } else {
@@ -136,19 +149,46 @@ void Frontend::outdate(const Statement& statement) {
   tables_.outdate(statement);
 }
 
+ArrowRows Frontend::endTransaction(const Statement& statement, const StopToken& stop) {
+  stop.check();
+  outdate(statement);
+  const StopToken never;  // After an interrupt, nothing would tell how the transaction ended.
+  connection_->check(statement.text(), never);
+  bool commits = statement.verb() == "commit" || statement.verb() == "end";
+  try {
+    connection_->execute("SELECT 1", never);
+  } catch (const Error&) {
+    commits = false;  // DuckDB rolls a failed transaction back, and says nothing.
+  }
+  inTransaction_ = false;
+  try {
+    connection_->execute(statement.text(), never);
+  } catch (const Error&) {
+    arrowTables_.endTransaction(false);
+    throw;
+  }
+  arrowTables_.endTransaction(commits);
+  return {};
+}
+
 ArrowRows Frontend::run(const Statement& statement, const StopToken& stop) {
+  const std::string& verb = statement.verb();
+  if (verb == "commit" || verb == "end" || verb == "rollback" || verb == "abort") {
+    return endTransaction(statement, stop);
+  }
   fileTables_.refresh(statement, stop);
   const std::optional<Statement> rewritten = fileTables_.withCsvOptions(statement, stop);
+  arrowTables_.beforeRunning(statement, stop);
   outdate(statement);
   ArrowRows rows = connection_->query(rewritten ? rewritten->text() : statement.text(), stop);
+  arrowTables_.afterRunning(statement);
 
-  const std::string& verb = statement.verb();
-  if (verb == "begin" || verb == "start") inTransaction_ = true;
-  if (verb == "commit" || verb == "end" || verb == "rollback" || verb == "abort") {
-    inTransaction_ = false;
+  if (verb == "begin" || verb == "start") {
+    inTransaction_ = true;
+    arrowTables_.beginTransaction();
   }
   const bool hasRows = statement.isQuery() || (statement.mayReturnRows() && !isOnlySuccess(rows));
-  return hasRows ? std::move(rows) : ArrowRows();
+  return hasRows ? std::move(rows) : ArrowRows{.rowsChanged = countIn(rows)};
 }
 
 ArrowRows Frontend::runWithRows(const Statement& statement, const std::vector<Field>& fields,
@@ -169,7 +209,18 @@ ArrowRows Frontend::runWithRows(const Statement& statement, const std::vector<Fi
 
 void Frontend::registerFile(const std::string& table, const std::string& path,
                             const StopToken& stop) {
+  arrowTables_.remove(table);
   fileTables_.add(table, path, stop);
+}
+
+void Frontend::registerTable(const std::string& table, std::shared_ptr<ColumnSource> rows,
+                             const StopToken& stop) {
+  unregister(table, stop);
+  arrowTables_.add(table, std::move(rows), stop);
+}
+
+bool Frontend::unregister(const std::string& table, const StopToken& stop) {
+  return arrowTables_.remove(table) || fileTables_.remove(table, stop);
 }
 
 Scratch& Frontend::scratch(const StopToken& stop) {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "QueryEngine/Plan/Plan.h"
+#include "QueryEngine/Sql/ArrowTables.h"
 #include "QueryEngine/Sql/Catalog.h"
 #include "QueryEngine/Sql/FileTables.h"
 #include "QueryEngine/Sql/Scratch.h"
@@ -44,6 +45,14 @@ class Frontend {
   /// Makes a temporary view of Parquet or CSV files.
   void registerFile(const std::string& table, const std::string& path, const StopToken& stop);
 
+  void registerTable(const std::string& table, std::shared_ptr<ColumnSource> rows,
+                     const StopToken& stop);
+
+  /// Says whether a file or a table was registered under that name.
+  bool unregister(const std::string& table, const StopToken& stop);
+
+  ArrowTables& arrowTables() { return arrowTables_; }
+
   /// Forgets the tables whose files changed, and says whether there were any.
   bool dropChangedFiles() { return tables_.dropChangedFiles(); }
 
@@ -55,6 +64,7 @@ class Frontend {
  private:
   BoundQuery translate(const Statement& query, const StopToken& stop);
   std::string serializePlan(const std::string& query, const StopToken& stop);
+  ArrowRows endTransaction(const Statement& statement, const StopToken& stop);
   void outdate(const Statement& statement);
 
   std::shared_ptr<Database> database_;
@@ -64,6 +74,7 @@ class Frontend {
   Catalog catalog_;
   TableCache tables_;
   FileTables fileTables_;
+  ArrowTables arrowTables_;
   bool inTransaction_ = false;
 };
 

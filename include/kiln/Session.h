@@ -2,7 +2,10 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
+#include <optional>
+#include <stop_token>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -22,7 +25,32 @@ struct SessionOptions {
       onLoadProgress;
 };
 
-/// Who runs a query. Other statements always run in DuckDB.
+class ColumnSource;
+
+/// Rows that SQL can read as a table. Copies share them, and their buffers are never copied, so
+/// nothing may write to those while any copy, or a session that was given one, uses them.
+class SessionTable {
+ public:
+  /// Reads `rows`, a stream of struct arrays, to its end.
+  /// @throws InputError  It fails or is malformed.
+  explicit SessionTable(Owned<ArrowArrayStream> rows);
+
+  /// For Kiln's own use.
+  const std::shared_ptr<ColumnSource>& source() const { return source_; }
+
+ private:
+  std::shared_ptr<ColumnSource> source_;
+};
+
+/// The value of a `?`, `$1` or `$name`: `CAST(text AS type)`.
+struct SqlParameter {
+  std::optional<std::string> text;  ///< Nothing for NULL.
+  std::string type;  ///< SQL, so never from a stranger. If empty, the statement decides.
+  std::string name;  ///< Empty for one that goes by its position.
+};
+
+/// Who runs a query. Other statements run in DuckDB; but the query in a CREATE TABLE AS, INSERT or
+/// COPY is Kiln's whenever Kiln can run it, unless the executor is `DuckDb`.
 enum class Executor : uint8_t {
   Auto,    ///< Kiln if it can, and otherwise DuckDB; see `Result::fallbackReason`.
   Native,  ///< Kiln, or an `UnsupportedError`.
@@ -32,6 +60,9 @@ enum class Executor : uint8_t {
 struct QueryOptions {
   Executor executor = Executor::Auto;
   double timeoutSeconds = 0;  ///< 0 for none.
+  std::stop_token stop;       ///< Interrupts this call alone.
+  std::vector<SqlParameter> parameters;
+  std::map<std::string, SessionTable> tables;  ///< Registered for this statement alone.
 };
 
 struct ExplainOptions {
@@ -40,6 +71,9 @@ struct ExplainOptions {
   bool analyze = false;  ///< Run the query, and add rows and times to the plan.
   std::string arch;      ///< Such as "sm_90", present or not. Empty for the session's device.
   double timeoutSeconds = 0;
+  std::stop_token stop;  ///< Like the next two, as in `QueryOptions`.
+  std::vector<SqlParameter> parameters;
+  std::map<std::string, SessionTable> tables;
 };
 
 /// A statement's outcome. It owns its host memory and may outlive its session.
@@ -47,6 +81,7 @@ struct Result {
   Owned<ArrowSchema> schema;               ///< A struct; empty if the statement returns no rows.
   std::vector<Owned<ArrowArray>> batches;  ///< Struct arrays of `schema`.
   std::vector<std::string> typeNames;      ///< The SQL type of each column.
+  int64_t rowsChanged = -1;                ///< Written or deleted; -1 where that has no meaning.
 
   bool native = false;         ///< Whether Kiln's kernels computed it.
   std::string fallbackReason;  ///< Why a query ran in DuckDB under `Executor::Auto`.
@@ -54,9 +89,15 @@ struct Result {
   double compileMs = 0;        ///< Spent planning and compiling; 0 when the plan was cached.
 };
 
+/// The rows in the types that every Arrow library reads, where a `Result` may hold DuckDB's
+/// extension types: BOOLEAN as bits, and HUGEINT as decimal128(38, 0).
+/// @throws ExecutionError  A HUGEINT has 39 digits.
+Owned<ArrowArrayStream> toArrowStream(Result result);
+
 /// Runs SQL, with DuckDB's dialect and semantics, on one device.
 ///
-/// Thread safety: any thread may call any method at any time.
+/// Thread safety: any thread may call any method at any time. In a process that was forked after
+/// any session had been opened, every call throws `DeviceError`.
 class Session {
  public:
   /// @throws DeviceError  The target does not exist.
@@ -71,6 +112,14 @@ class Session {
 
   /// Names a Parquet or CSV file, or a folder or glob of them. A file that changes is read again.
   void registerFile(std::string_view table, std::string_view path);
+
+  /// Names rows as a temporary, read-only table, in place of what was registered under that name.
+  /// @throws InputError  They have no column, or a temporary table of that name exists.
+  void registerTable(std::string_view table, const SessionTable& rows);
+
+  /// Removes a registered file or table. Queries that are running keep it.
+  /// @throws InputError  Nothing is registered under that name.
+  void unregister(std::string_view table);
 
   /// Runs one statement to completion.
   /// @throws InputError, UnsupportedError, ExecutionError, InterruptedError, DeviceError

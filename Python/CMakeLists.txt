@@ -1,0 +1,29 @@
+find_package(Python 3.10 REQUIRED
+  COMPONENTS Interpreter Development.Module OPTIONAL_COMPONENTS Development.SABIModule)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+# The build folder's python/ can go on PYTHONPATH.
+set(package ${PROJECT_BINARY_DIR}/python/kiln)
+
+block()
+  set(CMAKE_COMPILE_WARNING_AS_ERROR OFF)  # For nanobind's own sources.
+  file(GLOB sources CONFIGURE_DEPENDS Native/*.cpp)
+  nanobind_add_module(kiln-python STABLE_ABI NB_DOMAIN kiln NB_SUPPRESS_WARNINGS ${sources})
+endblock()
+target_include_directories(kiln-python PRIVATE ${PROJECT_SOURCE_DIR})
+target_compile_definitions(kiln-python PRIVATE KILN_VERSION="${PROJECT_VERSION}")
+target_link_libraries(kiln-python PRIVATE kiln::kiln)
+set_target_properties(kiln-python PROPERTIES
+  OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package}
+  COMPILE_WARNING_AS_ERROR "${CMAKE_COMPILE_WARNING_AS_ERROR}"
+  BUILD_RPATH $ORIGIN/../../lib INSTALL_RPATH "$ORIGIN/lib;$ORIGIN/lib/kiln")
+
+file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/kiln
+  kiln/*.py kiln/*.pyi kiln/py.typed)
+foreach(file ${files})
+  cmake_path(GET file PARENT_PATH folder)
+  file(MAKE_DIRECTORY ${package}/${folder})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/kiln/${file} ${package}/${file} SYMBOLIC)
+endforeach()

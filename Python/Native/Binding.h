@@ -1,0 +1,43 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <functional>
+#include <stop_token>
+
+#include "kiln/ArrowAbi.h"
+
+namespace kiln::python {
+
+namespace nb = nanobind;
+
+/// The name that Arrow's PyCapsule interface gives a capsule of each struct.
+template <typename Struct>
+constexpr const char* kCapsuleName = nullptr;
+template <>
+inline constexpr const char* kCapsuleName<ArrowArrayStream> = "arrow_array_stream";
+
+/// Moves the struct out of a capsule.
+template <typename Struct>
+Owned<Struct> fromCapsule(nb::handle capsule) {
+  auto* value = static_cast<Struct*>(PyCapsule_GetPointer(capsule.ptr(), kCapsuleName<Struct>));
+  if (value == nullptr) throw nb::python_error();
+  return Owned<Struct>(value);
+}
+
+template <typename Struct>
+nb::capsule toCapsule(Owned<Struct> value) {
+  return {new Struct(value.release()), kCapsuleName<Struct>, [](void* pointer) noexcept {
+            auto* held = static_cast<Struct*>(pointer);
+            Owned<Struct>(held).reset();
+            delete held;
+          }};
+}
+
+/// Runs `work` without the GIL. On the main thread Python's signal handlers run meanwhile, and if
+/// one raises, as Ctrl-C's does, `work` is asked to stop and that exception is thrown.
+void runInterruptibly(const std::function<void(std::stop_token)>& work);
+
+void bindSession(nb::module_& module);
+
+}  // namespace kiln::python

@@ -1,0 +1,69 @@
+#include <unistd.h>
+
+#include <chrono>
+#include <cstring>
+#include <future>
+
+#include "Python/Native/Binding.h"
+#include "kiln/Error.h"
+
+namespace kiln::python {
+namespace {
+
+template <typename Kind>
+bool is(const Error& error) {
+  return dynamic_cast<const Kind*>(&error) != nullptr;
+}
+
+const char* classNameOf(const Error& error) {
+  if (is<InputError>(error)) return "InputError";
+  if (is<UnsupportedError>(error)) return "UnsupportedError";
+  if (is<OutOfMemoryError>(error)) return "OutOfMemoryError";
+  if (is<ExecutionError>(error)) return "ExecutionError";
+  if (is<DeviceError>(error)) return "DeviceError";
+  if (is<TimeoutError>(error)) return "TimeoutError";
+  return is<InterruptedError>(error) ? "InterruptedError" : "Error";
+}
+
+void translateError(const std::exception_ptr& thrown, void* /*payload*/) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Error& error) {
+    // A message may quote the bytes of a damaged file.
+    const nb::object message = nb::steal(PyUnicode_DecodeUTF8(
+        error.what(), static_cast<Py_ssize_t>(std::strlen(error.what())), "replace"));
+    const nb::object kind = nb::module_::import_("kiln.errors").attr(classNameOf(error));
+    PyErr_SetObject(kind.ptr(), message.ptr());
+  }
+}
+
+}  // namespace
+
+void runInterruptibly(const std::function<void(std::stop_token)>& work) {
+  const nb::gil_scoped_release unlocked;
+  if (gettid() != getpid()) {
+    work({});
+    return;
+  }
+  constexpr std::chrono::milliseconds kSignalInterval(20);
+  std::stop_source stop;
+  // Its destructor waits, and does so without the GIL.
+  std::future<void> outcome = std::async(std::launch::async, std::cref(work), stop.get_token());
+  while (outcome.wait_for(kSignalInterval) != std::future_status::ready) {
+    const nb::gil_scoped_acquire locked;
+    if (PyErr_CheckSignals() != 0) {
+      stop.request_stop();
+      throw nb::python_error();
+    }
+  }
+  outcome.get();
+}
+
+}  // namespace kiln::python
+
+NB_MODULE(_native, module) {
+  nanobind::set_leak_warnings(false);  // A program may well end with objects alive.
+  nanobind::register_exception_translator(kiln::python::translateError);
+  module.attr("VERSION") = KILN_VERSION;
+  kiln::python::bindSession(module);
+}

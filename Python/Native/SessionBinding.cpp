@@ -1,0 +1,127 @@
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "Python/Native/Binding.h"
+#include "kiln/Session.h"
+
+namespace kiln::python {
+namespace {
+
+using Parameters = std::vector<SqlParameter>;
+using Tables = std::map<std::string, SessionTable>;
+using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+
+/// A session waits for its threads when it ends, and they may need the GIL to release a buffer.
+struct HeldSession {
+  explicit HeldSession(SessionOptions options)
+      : session(std::make_unique<Session>(std::move(options))) {}
+  HeldSession(const HeldSession&) = delete;
+  HeldSession& operator=(const HeldSession&) = delete;
+  ~HeldSession() {
+    const nb::gil_scoped_release unlocked;
+    session.reset();
+  }
+
+  std::unique_ptr<Session> session;
+};
+
+Result execute(HeldSession& self, const std::string& sql, const Parameters& parameters,
+               const Tables& tables, Executor executor, double timeoutSeconds) {
+  Result result;
+  runInterruptibly([&](std::stop_token stop) {
+    result = self.session->execute(sql, {.executor = executor,
+                                         .timeoutSeconds = timeoutSeconds,
+                                         .stop = std::move(stop),
+                                         .parameters = parameters,
+                                         .tables = tables});
+  });
+  return result;
+}
+
+std::string explain(HeldSession& self, const std::string& sql, const Parameters& parameters,
+                    const Tables& tables, bool analyze) {
+  std::string text;
+  runInterruptibly([&](std::stop_token stop) {
+    text = self.session->explain(
+        sql,
+        {.analyze = analyze, .stop = std::move(stop), .parameters = parameters, .tables = tables});
+  });
+  return text;
+}
+
+void bindInputs(nb::module_& module) {
+  nb::enum_<Executor>(module, "Executor")
+      .value("AUTO", Executor::Auto)
+      .value("NATIVE", Executor::Native)
+      .value("DUCKDB", Executor::DuckDb);
+  nb::class_<SqlParameter>(module, "Parameter")
+      .def(nb::init<std::optional<std::string>, std::string, std::string>(), nb::arg().none(),
+           nb::arg(), nb::arg());
+  nb::class_<SessionTable>(module, "Table").def_static("from_stream", [](nb::handle capsule) {
+    Owned<ArrowArrayStream> stream = fromCapsule<ArrowArrayStream>(capsule);
+    const nb::gil_scoped_release unlocked;
+    return SessionTable(std::move(stream));
+  });
+  module.def("split_script", [](const std::string& sql) {
+    Script script = splitScript(sql);
+    if (!script.rest.empty()) script.statements.push_back(std::move(script.rest));
+    return script.statements;
+  });
+}
+
+void bindResult(nb::module_& module) {
+  nb::class_<Result>(module, "Rows")
+      .def_ro("types", &Result::typeNames)
+      .def_ro("rows_changed", &Result::rowsChanged)
+      .def_ro("native", &Result::native)
+      .def_ro("fallback_reason", &Result::fallbackReason)
+      .def_ro("load_ms", &Result::loadMs)
+      .def_ro("compile_ms", &Result::compileMs)
+      .def("take_stream", [](Result& self) {
+        return toCapsule(
+            toArrowStream({.schema = std::move(self.schema), .batches = std::move(self.batches)}));
+      });
+}
+
+}  // namespace
+
+void bindSession(nb::module_& module) {
+  bindInputs(module);
+  bindResult(module);
+  nb::class_<HeldSession>(module, "Session")
+      .def(
+          "__init__",
+          [](HeldSession* self, std::string database, std::string target, unsigned threads,
+             uint64_t memoryLimitBytes) {
+            new (self) HeldSession({.target = std::move(target),
+                                    .threads = threads,
+                                    .memoryLimitBytes = memoryLimitBytes,
+                                    .database = std::move(database)});
+          },
+          WithoutGil())
+      .def("execute", execute)
+      .def("explain", explain)
+      .def(
+          "device_name", [](HeldSession& self) { return self.session->deviceName(); }, WithoutGil())
+      .def(
+          "register_file",
+          [](HeldSession& self, const std::string& name, const std::string& path) {
+            self.session->registerFile(name, path);
+          },
+          WithoutGil())
+      .def(
+          "register_table",
+          [](HeldSession& self, const std::string& name, const SessionTable& rows) {
+            self.session->registerTable(name, rows);
+          },
+          WithoutGil())
+      .def(
+          "unregister",
+          [](HeldSession& self, const std::string& name) { self.session->unregister(name); },
+          WithoutGil())
+      .def("interrupt", [](HeldSession& self) { self.session->interrupt(); }, WithoutGil());
+}
+
+}  // namespace kiln::python

@@ -1,0 +1,264 @@
+"""Connections, and the default one."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import os
+import re
+import sys
+import threading
+import time
+import weakref
+from collections.abc import Callable, Iterator
+from types import FrameType
+from typing import Any, Literal, TypeVar
+
+from . import _native
+from ._parameters import Parameters, to_parameters
+from ._result import Result
+from ._tables import can_be_table, to_table
+from .errors import Error, InputError
+
+ExecutorName = Literal["auto", "native", "duckdb"]
+_Outcome = TypeVar("_Outcome")
+_Tables = dict[str, _native.Table]
+
+_EXECUTORS = {executor.name.lower(): executor for executor in _native.Executor}
+_MISSING_TABLE = re.compile(r"Catalog Error: Table with name (\w+) does not exist")
+_SIZE = re.compile(r"\s*(\d+\.?\d*)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
+
+_connections: weakref.WeakSet[Connection] = weakref.WeakSet()
+_exiting = False
+
+
+def _bytes(size: int | str | None) -> int:
+    if size is None:
+        return 0
+    match = _SIZE.fullmatch(str(size))
+    if match is not None:
+        power = " kmgt".index((match[2] or " ").lower())
+        count = int(float(match[1]) * (1024 if match[3] else 1000) ** power)
+        if 0 < count < 2**63:
+            return count
+    raise InputError(f"The memory limit {size!r} is neither a number of bytes nor like '4GB'")
+
+
+def _find_variable(name: str, caller: FrameType) -> Any:
+    """As in SQL, case does not matter, though an exact match comes first."""
+    scopes = (dict(caller.f_locals), dict(caller.f_globals))
+    exact = [scope[name] for scope in scopes if name in scope]
+    others = [v for scope in scopes for k, v in scope.items() if k.lower() == name.lower()]
+    return next(filter(can_be_table, exact[:1] or others), None)
+
+
+def _with_variables(run: Callable[[_Tables], _Outcome], caller: FrameType) -> _Outcome:
+    """Runs a statement, with the caller's variables for the tables that the database lacks."""
+    tables: _Tables = {}
+    while True:
+        try:
+            return run(tables)
+        except InputError as error:
+            missing = _MISSING_TABLE.match(str(error))
+            if missing is None or missing[1] in tables:
+                raise
+            data = _find_variable(missing[1], caller)
+            if data is None:
+                raise
+        tables[missing[1]] = to_table(data)
+
+
+class Connection:
+    """A database and the device that queries it. Many threads may use it at once."""
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        target: str = "auto",
+        threads: int | None = None,
+        memory_limit: int | str | None = None,
+    ) -> None:
+        """
+        Args:
+            path: A DuckDB file, which is made if need be. By default the database is in memory.
+            target: "auto" (a GPU if there is one), "cpu", "gpu" or "gpu:N".
+            threads: By default one for each core.
+            memory_limit: Of the device, in bytes or like "4GB". By default most of what is free.
+        """
+        if threads is not None and not 1 <= threads <= 4096:
+            raise InputError(f"There must be from 1 to 4096 threads, not {threads}")
+        database = "" if path in (None, ":memory:") else os.path.expanduser(str(path))
+        self._calls: set[object] = set()
+        self._session: _native.Session | None = _native.Session(
+            database, target, threads or 0, _bytes(memory_limit)
+        )
+        self._process = os.getpid()
+        _connections.add(self)
+
+    @contextlib.contextmanager
+    def _call(self) -> Iterator[_native.Session]:
+        call = object()
+        self._calls.add(call)
+        try:
+            session = self._session
+            if session is None:
+                raise InputError("The connection is closed")
+            yield session
+        except Error:
+            if _exiting and threading.current_thread().daemon:
+                raise SystemExit from None  # Ends the thread without a traceback.
+            raise
+        finally:
+            self._calls.discard(call)
+
+    @property
+    def device(self) -> str:
+        """Such as "GPU 0 (NVIDIA H100 80GB HBM3)" or "CPU (16 threads)"."""
+        with self._call() as session:
+            return session.device_name()
+
+    def sql(
+        self,
+        query: str,
+        params: Parameters = None,
+        *,
+        executor: ExecutorName = "auto",
+        timeout: float | None = None,
+    ) -> Result:
+        """Runs one or more statements, and returns the last one's result.
+
+        A table that the database lacks is looked for among the caller's variables, and is read
+        anew each time. `register` it to keep its columns on the device.
+
+        Args:
+            params: For the last statement: a list for `?` and `$1`, or a dict for `$name`.
+            executor: With "native", a query that Kiln cannot run raises `UnsupportedError` and
+                does not fall back to DuckDB. With "duckdb", DuckDB runs every query.
+            timeout: In seconds, for each statement.
+        """
+        return self._sql(query, params, executor, timeout, sys._getframe(1))
+
+    def _sql(
+        self,
+        query: str,
+        params: Parameters,
+        executor: str,
+        timeout: float | None,
+        caller: FrameType,
+    ) -> Result:
+        if executor not in _EXECUTORS:
+            raise InputError(f"Unknown executor {executor!r}: use 'auto', 'native' or 'duckdb'")
+        if timeout is not None and not timeout > 0:
+            raise InputError(f"A timeout must be more than 0 seconds, not {timeout}")
+
+        def execute(statement: str, parameters: list[_native.Parameter]) -> _native.Rows:
+            def run(tables: _Tables) -> _native.Rows:
+                with self._call() as session:
+                    how = _EXECUTORS[executor]
+                    return session.execute(statement, parameters, tables, how, timeout or 0)
+
+            return _with_variables(run, caller)
+
+        parameters = to_parameters(params)
+        *earlier, last = (";" in query and _native.split_script(query)) or [query]
+        for statement in earlier:
+            execute(statement, [])
+        return Result(execute(last, parameters))
+
+    def explain(self, query: str, params: Parameters = None, *, analyze: bool = False) -> str:
+        """Kiln's plan for a query; with `analyze`, the rows and times of a run too."""
+        parameters = to_parameters(params)
+
+        def run(tables: _Tables) -> str:
+            with self._call() as session:
+                return session.explain(query, parameters, tables, analyze)
+
+        return _with_variables(run, sys._getframe(1))
+
+    def register(self, name: str, data: Any) -> None:
+        """Names `data` as a read-only table, whose columns stay on the device once used.
+
+        `data` is a path (of a Parquet or CSV file, or a folder or glob of them), anything with
+        Arrow's PyCapsule interface, a tensor, or a dict of columns. It is not copied, so register
+        it again after changing it. A file that changes is read again by itself.
+        """
+        with self._call() as session:
+            if isinstance(data, str | os.PathLike):
+                session.register_file(name, os.fspath(data))
+            else:
+                session.register_table(name, to_table(data))
+
+    def unregister(self, name: str) -> None:
+        with self._call() as session:
+            session.unregister(name)
+
+    def interrupt(self) -> None:
+        """Makes the queries that other threads are running now raise `InterruptedError`."""
+        with self._call() as session:
+            session.interrupt()
+
+    def close(self) -> None:
+        """Stops what is running, and frees the database and the device's memory."""
+        session, self._session = self._session, None
+        while session is not None and self._calls and self._process == os.getpid():
+            session.interrupt()
+            time.sleep(0.001)
+
+    def __enter__(self) -> Connection:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return "<kiln.Connection, closed>" if self._session is None else f"<kiln on {self.device}>"
+
+
+def connect(
+    path: str | os.PathLike[str] | None = None,
+    *,
+    target: str = "auto",
+    threads: int | None = None,
+    memory_limit: int | str | None = None,
+) -> Connection:
+    """Opens a new `Connection`."""
+    return Connection(path, target=target, threads=threads, memory_limit=memory_limit)
+
+
+_default: Connection | None = None
+_default_lock = threading.Lock()
+
+
+def default_connection() -> Connection:
+    """The connection of `kiln.sql` and `kiln.register`. It is opened when first needed."""
+    global _default
+    with _default_lock:
+        if _default is None or (_default._session is None and not _exiting):
+            _default = connect()
+        return _default
+
+
+def sql(
+    query: str,
+    params: Parameters = None,
+    *,
+    executor: ExecutorName = "auto",
+    timeout: float | None = None,
+) -> Result:
+    """`Connection.sql` on the default connection."""
+    return default_connection()._sql(query, params, executor, timeout, sys._getframe(1))
+
+
+def register(name: str, data: Any) -> None:
+    """`Connection.register` on the default connection."""
+    default_connection().register(name, data)
+
+
+@atexit.register
+def _close_all() -> None:
+    """No query may still run, nor a thread wait for the GIL, while the interpreter shuts down."""
+    global _exiting
+    _exiting = True
+    for connection in list(_connections):
+        connection.close()

@@ -1,0 +1,119 @@
+"""Python's values as SQL's: a text, and the type to cast it to."""
+
+import datetime
+import decimal
+import uuid
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from . import _native
+from .errors import InputError
+
+Parameters = Sequence[Any] | Mapping[str, Any] | None
+
+_INTEGER_BITS = {"INTEGER": 32, "BIGINT": 64, "HUGEINT": 128}
+_MOST_DIGITS = 38
+
+
+def _plain(value: Any) -> Any:
+    """The Python value that a scalar of NumPy, pandas, Arrow or PyTorch stands for."""
+    if type(value).__name__ in ("NAType", "NaTType"):
+        return None
+    if hasattr(value, "as_py"):
+        return value.as_py()
+    if getattr(getattr(value, "dtype", None), "kind", None) in ("M", "m") and value.ndim == 0:
+        import pyarrow  # NumPy itself would turn nanoseconds into an int.
+
+        return pyarrow.array(value.reshape(1), from_pandas=True)[0].as_py()
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _integer_type(value: int) -> str:
+    for name, bits in _INTEGER_BITS.items():
+        if -(1 << (bits - 1)) <= value < 1 << (bits - 1):
+            return name
+    raise InputError(f"The parameter {value} does not fit in a HUGEINT")
+
+
+def _decimal_type(values: Sequence[decimal.Decimal]) -> str:
+    if not all(value.is_finite() for value in values):
+        return "DOUBLE"
+    scale = max(0, *(-int(value.as_tuple().exponent) for value in values))
+    whole = max(1 if scale == 0 else 0, *(value.adjusted() + 1 for value in values))
+    if whole + scale > _MOST_DIGITS:
+        raise InputError(f"The parameter {values[0]} has more than {_MOST_DIGITS} digits")
+    return f"DECIMAL({whole + scale},{scale})"
+
+
+def _list(values: Sequence[Any]) -> tuple[str, str]:
+    items = [_plain(value) for value in values]
+    spelled = [_spell(item) for item in items]
+    present = [item for item in items if item is not None]
+    types = {sql_type for text, sql_type in spelled if text is not None}
+    if len(types) <= 1:
+        common = types.pop() if types else "INTEGER"
+    elif types <= _INTEGER_BITS.keys():
+        common = max(types, key=_INTEGER_BITS.__getitem__)
+    elif all(isinstance(item, int | decimal.Decimal) for item in present):
+        common = _decimal_type([decimal.Decimal(item) for item in present])
+    elif types <= {*_INTEGER_BITS, "DOUBLE"}:
+        common = "DOUBLE"
+    else:
+        raise InputError(f"A list parameter mixes the types {', '.join(sorted(types))}")
+
+    def element(text: str | None) -> str:
+        if text is None or common.endswith("[]"):
+            return text or "NULL"
+        return "'" + text.replace("\\", "\\\\").replace("'", "\\'") + "'"
+
+    return "[" + ", ".join(element(text) for text, _ in spelled) + "]", common + "[]"
+
+
+def _spell(value: Any) -> tuple[str | None, str]:
+    match value:
+        case None:
+            return None, ""
+        case bool():
+            return str(value), "BOOLEAN"
+        case int():
+            return str(int(value)), _integer_type(value)
+        case float():
+            return repr(float(value)), "DOUBLE"
+        case str():
+            return value, "VARCHAR"
+        case decimal.Decimal():
+            return format(value, "f"), _decimal_type([value])
+        case datetime.datetime() if value.utcoffset() is not None:
+            return value.astimezone(datetime.timezone.utc).isoformat(" "), "TIMESTAMPTZ"
+        case datetime.datetime():
+            finer = getattr(value, "nanosecond", 0) != 0
+            return value.isoformat(" "), "TIMESTAMP_NS" if finer else "TIMESTAMP"
+        case datetime.date():
+            return value.isoformat(), "DATE"
+        case datetime.time():
+            return value.isoformat(), "TIME" if value.utcoffset() is None else "TIMETZ"
+        case datetime.timedelta():
+            parts = f"{value.days} days {value.seconds} seconds {value.microseconds} microseconds"
+            return parts, "INTERVAL"
+        case bytes() | bytearray():
+            return "".join(f"\\x{byte:02X}" for byte in value), "BLOB"
+        case uuid.UUID():
+            return str(value), "UUID"
+        case list() | tuple():
+            return _list(value)
+    raise InputError(f"A parameter cannot be of type {type(value).__name__}")
+
+
+def _parameter(value: Any, name: str) -> _native.Parameter:
+    text, sql_type = _spell(_plain(value))
+    return _native.Parameter(text, sql_type, name)
+
+
+def to_parameters(values: Parameters) -> list[_native.Parameter]:
+    if values is None:
+        return []
+    if isinstance(values, Mapping):
+        return [_parameter(value, str(name)) for name, value in values.items()]
+    if isinstance(values, str | bytes) or not hasattr(values, "__iter__"):
+        raise InputError(f"Parameters go in a list or a dict: write [{values!r}]")
+    return [_parameter(value, "") for value in values]

@@ -1,0 +1,70 @@
+"""Other libraries' objects as tables."""
+
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+from . import _native
+from .errors import InputError
+
+_PROTOCOLS = ("__arrow_c_stream__", "__arrow_c_array__")
+
+
+def _is_pandas_frame(data: object) -> bool:
+    pandas = sys.modules.get("pandas")
+    return pandas is not None and isinstance(data, pandas.DataFrame)
+
+
+def _from_pandas(frame: Any) -> Any:
+    """An Arrow table of the columns, and of the index where that has a name."""
+    import pyarrow
+
+    def convert(values: Any) -> Any:
+        try:
+            return pyarrow.array(values, from_pandas=True)
+        except (pyarrow.ArrowException, TypeError, OverflowError):
+            # SQL cannot read this type either, so only a query that uses the column fails.
+            return pyarrow.nulls(len(frame), pyarrow.float16())
+
+    levels = [
+        (name, frame.index.get_level_values(level))
+        for level, name in enumerate(frame.index.names)
+        if name is not None and name not in frame.columns
+    ]
+    columns = [*levels, *frame.items()]
+    return pyarrow.table(
+        [convert(values) for _, values in columns], names=[str(name) for name, _ in columns]
+    )
+
+
+def _from_columns(columns: Mapping[str, Any]) -> Any:
+    import pyarrow
+
+    try:
+        return pyarrow.table(dict(columns))
+    except (pyarrow.ArrowException, TypeError, OverflowError) as error:
+        raise InputError(f"The columns do not make a table: {error}") from error
+
+
+def can_be_table(data: object) -> bool:
+    return isinstance(data, Mapping) or any(hasattr(type(data), name) for name in _PROTOCOLS)
+
+
+def to_table(data: Any) -> _native.Table:
+    if not can_be_table(data):
+        raise InputError(
+            f"An object of type {type(data).__name__} cannot be a table. Give a path, a data frame,"
+            " anything with Arrow's PyCapsule interface, a tensor, or a dict of columns"
+        )
+    if _is_pandas_frame(data):
+        data = _from_pandas(data)
+    elif isinstance(data, Mapping):
+        data = _from_columns(data)
+    elif not hasattr(data, "__arrow_c_stream__"):
+        import pyarrow
+
+        try:
+            data = pyarrow.record_batch(data)
+        except pyarrow.ArrowException as error:
+            raise InputError(f"An Arrow array must be a struct to be a table: {error}") from error
+    return _native.Table.from_stream(data.__arrow_c_stream__())
