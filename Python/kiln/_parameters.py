@@ -13,6 +13,7 @@ Parameters = Sequence[Any] | Mapping[str, Any] | None
 
 _INTEGER_BITS = {"INTEGER": 32, "BIGINT": 64, "HUGEINT": 128}
 _MOST_DIGITS = 38
+_ANY = "INT4"  # Stands for the type of the elements of a list that has only NULLs.
 
 
 def _plain(value: Any) -> Any:
@@ -50,8 +51,9 @@ def _list(values: Sequence[Any]) -> tuple[str, str]:
     spelled = [_spell(item) for item in items]
     present = [item for item in items if item is not None]
     types = {sql_type for text, sql_type in spelled if text is not None}
+    types = {name for name in types if not name.startswith(_ANY)} or types
     if len(types) <= 1:
-        common = types.pop() if types else "INTEGER"
+        common = types.pop() if types else _ANY
     elif types <= _INTEGER_BITS.keys():
         common = max(types, key=_INTEGER_BITS.__getitem__)
     elif all(isinstance(item, int | decimal.Decimal) for item in present):
