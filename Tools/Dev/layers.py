@@ -18,13 +18,14 @@ MAY_USE: dict[str, list[str]] = {
     "QueryEngine/Device": ["Shared", "CudaMgr"],
     "QueryEngine/Storage": ["Shared", "Device"],
     "QueryEngine/Optimizer": ["Shared", "Plan", "Storage"],
+    "QueryEngine/Split": ["Shared", "Plan", "Storage", "Optimizer"],
     "QueryEngine/Target": ["Shared", "Ir", "Device", "Runtime"],
     "QueryEngine/Kernels": ["Shared", "CudaMgr", "Target", "Ir", "Device"],
     "QueryEngine/Codegen": [
         "Shared", "Plan", "Optimizer", "Storage", "Target", "Ir", "Device", "Runtime",
     ],
     "QueryEngine/Execution": [
-        "Shared", "Plan", "Optimizer", "Storage", "Codegen", "Target", "Ir", "Device",
+        "Shared", "Plan", "Optimizer", "Split", "Storage", "Codegen", "Target", "Ir", "Device",
     ],
     "QueryEngine/Sql": ["Shared", "Plan", "Storage"],
     "QueryEngine/Api": ["Shared", "CudaMgr", "QueryEngine"],

@@ -87,12 +87,16 @@ SqlValue even(const FunctionCall& call) {
                             call.emitter().callIntrinsic("llvm.copysign", kF64, {result, x}));
 }
 
+/// The decimal times 10^scale, with which an average is merged exactly.
+SqlValue unscaled(const FunctionCall& call) { return call.integer(0).typed(call.type); }
+
 constexpr ScalarFunction kFunctions[] = {
     {"round trunc floor ceil ceiling", "number -> same", Needs::AnyBits, toScale},
     {"round trunc", "DECIMAL, INTEGER -> same", Needs::AnyBits, decimalToDigits},
     {"round trunc", "integer, INTEGER -> same", Needs::AnyBits, integerToDigits},
     {"round trunc", "float, INTEGER -> same", Needs::AnyBits, floatToDigits},
     {"even", "DOUBLE -> DOUBLE", Needs::AnyBits, even},
+    {"unscaled", "DECIMAL -> HUGEINT", Needs::AnyBits, unscaled},
 };
 
 }  // namespace

@@ -1,0 +1,1 @@
+kiln_layer(kiln_split INTO kiln USES Boost::json)
