@@ -145,7 +145,10 @@ Estimate Estimator::estimate(const Node& node, std::vector<Estimate> inputs) {
 }
 
 ColumnEstimate Estimator::estimate(const ExprPtr& expr, const Estimate& input) {
-  if (expr->isColumn()) return input.columns.at(expr->column);
+  if (expr->isCall("try_cast") && expr->type.isInteger() && expr->args[0]->type.isInteger()) {
+    return estimate(expr->args[0], input);
+  }
+  if (const ExprPtr column = widenedColumn(expr)) return input.columns.at(column->column);
   ColumnEstimate result;
   for (const ColumnId column : columnsOf(*expr).list()) {
     result.distinct = std::min(result.distinct * input.columns.at(column).distinct, input.rows);

@@ -10,9 +10,11 @@ constexpr size_t kMaxInlinedNodes = 512;
 
 /// The result is NULL exactly when an argument is.
 bool isNullOnlyForNull(const Expr& expr) {
+  if (expr.isCall("cast"))
+    return expr.args[0]->type.id() != TypeId::Other;  // JSON has its own null.
   return isComparison(expr) || isPatternMatch(expr) ||
-         callsAny(expr, {"not", "cast", "+", "-", "*", "abs", "substring", "substr", "length",
-                         "lower", "upper", "||"});
+         callsAny(expr, {"not", "+", "-", "*", "abs", "substring", "substr", "length", "lower",
+                         "upper", "||"});
 }
 
 /// The result is NULL when an argument is, and perhaps at other times.
@@ -128,6 +130,14 @@ bool isDatePart(const Expr& expr) {
 }
 
 bool equalMeansSame(const Type& type) { return !type.isFloating() && type != TypeId::Interval; }
+
+ExprPtr widenedColumn(const ExprPtr& expr) {
+  if (!expr->isCall("cast")) return expr->isColumn() ? expr : nullptr;
+  const Type& from = expr->args[0]->type;
+  const bool widens =
+      from.isInteger() && expr->type.isInteger() && expr->type.range().contains(from.range());
+  return widens ? widenedColumn(expr->args[0]) : nullptr;
+}
 
 ExprPtr booleanLiteral(bool value) { return literal(Int128{value ? 1 : 0}, TypeId::Boolean); }
 

@@ -28,6 +28,9 @@ bool isDatePart(const Expr& expr);
 /// days.
 bool equalMeansSame(const Type& type);
 
+/// The column that `expr` is, perhaps cast to an integer type that holds all its values; or null.
+ExprPtr widenedColumn(const ExprPtr& expr);
+
 ExprPtr booleanLiteral(bool value);
 ExprPtr isNotNull(ExprPtr value);
 

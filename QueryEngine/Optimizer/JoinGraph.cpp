@@ -16,6 +16,8 @@ using Predicate = JoinGraph::Predicate;
 
 const Node& belowFilter(const Node& node) { return node.as<Filter>() ? *node.inputs[0] : node; }
 
+ColumnId columnOf(const ExprPtr& widened) { return widenedColumn(widened)->column; }
+
 /// The rows that the scans under a node hand on, and a rough cost of all that is done with them.
 void addInnerWork(const Node& node, Estimator& estimator, Work& work) {
   const Node& source = belowFilter(node);
@@ -129,9 +131,9 @@ class GraphMaker {
         return true;
       }
       const std::vector<ExprPtr>& args = predicate.condition->args;
-      const bool equatesColumns = predicate.condition->isCall("=") && args[0]->isColumn() &&
-                                  args[1]->isColumn() && std::has_single_bit(predicate.leftNeeds) &&
-                                  std::has_single_bit(predicate.rightNeeds);
+      const bool equatesColumns =
+          predicate.condition->isCall("=") && widenedColumn(args[0]) && widenedColumn(args[1]) &&
+          std::has_single_bit(predicate.leftNeeds) && std::has_single_bit(predicate.rightNeeds);
       if (!equatesColumns || groups.size() == kMaxMembers) return false;
       unite(groups, args[0], args[1]);
       return true;
@@ -141,7 +143,7 @@ class GraphMaker {
 
   static void unite(std::vector<std::vector<ExprPtr>>& groups, const ExprPtr& a, const ExprPtr& b) {
     const auto groupOf = [&](const ExprPtr& column) -> size_t {
-      const auto same = [&](const ExprPtr& other) { return other->column == column->column; };
+      const auto same = [&](const ExprPtr& other) { return sameExpr(*other, *column); };
       for (size_t i = 0; i < groups.size(); ++i) {
         if (std::ranges::any_of(groups[i], same)) return i;
       }
@@ -158,13 +160,13 @@ class GraphMaker {
   void addClass(const std::vector<ExprPtr>& columns) {
     Class& added = graph_.classes.emplace_back();
     for (const ExprPtr& column : columns) {
-      const size_t relation = owner_.at(column->column);
+      const size_t relation = owner_.at(columnOf(column));
       const auto sibling = std::ranges::find(added.members, relation, &Class::Member::relation);
       if (sibling == added.members.end()) {
-        added.members.push_back({relation, column->column});
+        added.members.push_back({relation, column});
         added.relations |= only(relation);
       } else {
-        filterRelation(relation, asCondition({columnRef(sibling->column, column->type), column}));
+        filterRelation(relation, asCondition({sibling->value, column}));
       }
     }
   }
@@ -196,8 +198,8 @@ class GraphMaker {
     for (Class& keys : graph_.classes) {
       const auto member = std::ranges::find(keys.members, index, &Class::Member::relation);
       if (member == keys.members.end()) continue;
-      member->profile = profile(relation, facts, member->column);
-      member->indexed = hasIndex(belowFilter(node), member->column);
+      member->profile = profile(relation, facts, columnOf(member->value));
+      member->indexed = hasIndex(belowFilter(node), columnOf(member->value));
     }
     all_.columns.insert(relation.estimate.columns.begin(), relation.estimate.columns.end());
     all_.rows = std::max(all_.rows, rows);
@@ -230,25 +232,28 @@ class GraphMaker {
       measured.profiles = {profileOf(analyses_.estimator.estimate(key.probe, all_)),
                            profileOf(analyses_.estimator.estimate(key.build, all_))};
       if (key.nullSafe) continue;
-      if (key.build->isColumn()) {
-        measured.profiles.build = profile(relation, facts, key.build->column);
-        measured.indexed = hasIndex(*relation.node, key.build->column);
+      if (widenedColumn(key.build)) {
+        measured.profiles.build = profile(relation, facts, columnOf(key.build));
+        measured.indexed = hasIndex(*relation.node, columnOf(key.build));
       }
-      if (key.probe->isColumn()) measured.probeClass = classOf(key.probe->column);
+      if (widenedColumn(key.probe)) measured.probeClass = classOf(key.probe);
     }
   }
 
   /// Makes a class of one for a column that is in none.
-  std::optional<size_t> classOf(ColumnId column) {
+  std::optional<size_t> classOf(const ExprPtr& value) {
+    const ColumnId column = columnOf(value);
+    const auto isColumn = [&](const Class::Member& member) {
+      return columnOf(member.value) == column;
+    };
     for (size_t i = 0; i < graph_.classes.size(); ++i) {
-      const auto& members = graph_.classes[i].members;
-      if (std::ranges::find(members, column, &Class::Member::column) != members.end()) return i;
+      if (std::ranges::any_of(graph_.classes[i].members, isColumn)) return i;
     }
     const size_t owner = owner_.at(column);
     const Relation& relation = graph_.relations[owner];
     if (relation.attachment || graph_.classes.size() == kMaxMembers) return std::nullopt;
     const KeyProfile own = profile(relation, analyses_.prover.factsOf(*relation.node), column);
-    graph_.classes.push_back({{{owner, column, own}}, only(owner)});
+    graph_.classes.push_back({{{owner, value, own}}, only(owner)});
     return graph_.classes.size() - 1;
   }
 

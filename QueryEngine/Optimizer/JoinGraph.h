@@ -44,7 +44,7 @@ struct JoinGraph {
   struct Class {
     struct Member {
       size_t relation;
-      ColumnId column;
+      ExprPtr value;  ///< A column, perhaps widened.
       KeyProfile profile;
       bool indexed = false;  ///< The relation is a table, perhaps filtered, with an index on this.
     };

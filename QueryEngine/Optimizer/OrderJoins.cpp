@@ -11,8 +11,7 @@ using Predicate = JoinGraph::Predicate;
 /// Turns the chosen tree into nodes, with every predicate at the first join that allows it.
 class TreeBuilder {
  public:
-  TreeBuilder(const Plan& plan, JoinGraph& graph)
-      : plan_(plan), graph_(graph), trees_(searchJoinOrder(graph)) {}
+  explicit TreeBuilder(JoinGraph& graph) : graph_(graph), trees_(searchJoinOrder(graph)) {}
 
   NodePtr build() { return build(trees_.back()); }
 
@@ -79,12 +78,12 @@ class TreeBuilder {
   }
 
   /// Prefers the column that the tree's last pipeline scans, which is at hand.
-  ExprPtr columnIn(const JoinTree& tree, const JoinGraph::Class& keys) const {
+  static ExprPtr columnIn(const JoinTree& tree, const JoinGraph::Class& keys) {
     ExprPtr column;
     for (const auto& member : keys.members) {
-      if (member.relation == tree.driver) return plan_.ref(member.column);
+      if (member.relation == tree.driver) return member.value;
       if (!column && includes(tree.relations, only(member.relation))) {
-        column = plan_.ref(member.column);
+        column = member.value;
       }
     }
     return column;
@@ -104,16 +103,15 @@ class TreeBuilder {
     return std::nullopt;
   }
 
-  const Plan& plan_;
   JoinGraph& graph_;
   std::vector<JoinTree> trees_;
 };
 
-void order(const Plan& plan, NodePtr& slot, const JoinAnalyses& analyses) {
-  const auto recurse = [&](NodePtr& node) { order(plan, node, analyses); };
+void order(NodePtr& slot, const JoinAnalyses& analyses) {
+  const auto recurse = [&](NodePtr& node) { order(node, analyses); };
   if (startsJoinGraph(*slot)) {
     JoinGraph graph = makeJoinGraph(std::move(slot), analyses, recurse);
-    slot = TreeBuilder(plan, graph).build();
+    slot = TreeBuilder(graph).build();
     return;
   }
   std::ranges::for_each(slot->inputs, recurse);
@@ -126,7 +124,7 @@ void order(const Plan& plan, NodePtr& slot, const JoinAnalyses& analyses) {
 void orderJoins(Plan& plan, Tables tables, Estimator& estimator) {
   const ErrorProver errors(plan, tables);
   RowProver prover(plan, tables);
-  forEachTree(plan, [&](NodePtr& tree) { order(plan, tree, {tables, errors, prover, estimator}); });
+  forEachTree(plan, [&](NodePtr& tree) { order(tree, {tables, errors, prover, estimator}); });
 }
 
 }  // namespace kiln::optimizer

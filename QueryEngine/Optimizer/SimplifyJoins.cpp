@@ -79,6 +79,21 @@ void keepOnlyUniqueKey(Join& join, const RowFacts& build) {
   join.keys = {kept};
 }
 
+/// A key filter needs a plain column on the probe side, and an index needs one on the build side,
+/// so a widening cast of that column becomes a narrowing one of the other side.
+void moveKeyCast(Join::Key& key, const Node& build, Tables tables) {
+  const ExprPtr built = widenedColumn(key.build);
+  const Column* base = built ? scannedColumn(build, built->column, tables) : nullptr;
+  const bool indexed = base != nullptr && isIndexed(*base);
+  ExprPtr& plain = indexed ? key.build : key.probe;
+  ExprPtr& other = indexed ? key.probe : key.build;
+  const ExprPtr column = widenedColumn(plain);
+  if (key.nullSafe || !column || column == plain) return;
+  plain = column;
+  if (const ExprPtr narrow = widenedColumn(other)) other = narrow;
+  if (other->type != plain->type) other = call("try_cast", plain->type, {other});
+}
+
 }  // namespace
 
 void simplifyJoins(Plan& plan, Tables tables) {
@@ -104,6 +119,12 @@ void finishJoins(Plan& plan, Tables tables) {
     const RowFacts build = prover.factsOf(*node->inputs[1]);
     join->uniqueBuild = build.isUniqueBuild(join->keys);
     if (join->uniqueBuild && join->keys.size() > 1) keepOnlyUniqueKey(*join, build);
+  });
+  // Only now, because the proofs above do not see through a try_cast.
+  rewriteBottomUp(plan, [&](NodePtr& node) {
+    auto* join = node->as<Join>();
+    if (join == nullptr) return;
+    for (Join::Key& key : join->keys) moveKeyCast(key, *node->inputs[1], tables);
   });
 }
 
