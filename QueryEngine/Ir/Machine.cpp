@@ -96,6 +96,14 @@ Value laneNumbers(Emitter& emit, IrType vector) {
   return {emit, emit.builder().CreateStepVector(emit.llvmType(vector))};
 }
 
+Value pushLane(const Value& vector, const Value& first) {
+  llvm::IRBuilderBase& builder = vector.emitter().builder();
+  llvm::SmallVector<int> sources{0};
+  for (int lane = 1; lane < vector.type().lanes; ++lane) sources.push_back(lane - 1);
+  llvm::Value* moved = builder.CreateShuffleVector(vector.raw(), sources);
+  return {vector.emitter(), builder.CreateInsertElement(moved, first.raw(), uint64_t{0})};
+}
+
 Value pointerInSpace(const Value& address, unsigned space) {
   llvm::IRBuilderBase& builder = address.emitter().builder();
   llvm::Value* pointer = builder.CreateIntToPtr(address.raw(), builder.getPtrTy(space));

@@ -27,6 +27,9 @@ void copyBytes(const Value& to, const Value& from, const Value& count);
 /// The vector of kI16 or kI32 lanes 0, 1, 2, ...
 Value laneNumbers(Emitter& emit, IrType vector);
 
+/// `vector` with each lane moved up by one, and `first` in lane 0.
+Value pushLane(const Value& vector, const Value& first);
+
 /// `address` as a pointer that is known to lie in one of LLVM's address spaces.
 Value pointerInSpace(const Value& address, unsigned space);
 /// A new, uninitialised array in one of LLVM's address spaces, aligned to 16 bytes.

@@ -221,7 +221,8 @@ Estimate Estimator::ofAggregate(const Aggregate& aggregate, const Estimate& inpu
   for (const Aggregate::Function& function : aggregate.functions) {
     // Counts cluster about their mean, though skew gives them a long tail.
     const bool counts = function.name.starts_with("count");
-    const double distinct = std::min(result.rows, counts ? std::sqrt(2 * input.rows) : kMaxRows);
+    const double sizes = std::min(std::sqrt(2 * input.rows), 64 + 16 * groupRows);
+    const double distinct = std::min(result.rows, counts ? sizes : kMaxRows);
     result.columns[function.column] = {
         .distinct = distinct, .domain = distinct, .spread = spreadOf(function, input, groupRows)};
   }

@@ -79,8 +79,7 @@ class Selection {
     std::vector<Value> stored;
     stored.reserve(test.inputs.size());
     for (const RowTest::Input& input : test.inputs) {
-      stored.push_back(emit_.loadInvariant(input.type.vector(lanes),
-                                           input.array + (first_ + offset) * input.stride));
+      stored.push_back(input.load(first_ + offset, lanes));
     }
     return test.passes(stored, emit_.boolean(true));
   }

@@ -28,13 +28,12 @@ struct LaneRows {
 
   std::vector<Value> load(const RowTest::Input& input) const {
     Emitter& emit = first.emitter();
-    const Value start = input.array + first * input.stride;
     const bool packed = input.stride == input.type.bytes();
-    const Value all = packed ? emit.loadInvariant(input.type.vector(count), start) : Value();
+    const Value all = packed ? input.load(first, count) : Value();
     std::vector<Value> values(count);
     for (int i = 0; i < count; ++i) {
       values[i] = packed ? emit.extractLane(all, i)
-                         : emit.loadInvariant(input.type, start + Int128{i} * input.stride);
+                         : input.load(first + i, 1);
     }
     return values;
   }

@@ -17,6 +17,12 @@ struct RowTest {
     Value array;
     IrType type;
     int stride;  ///< Bytes from one row to the next.
+    /// Of a packed array: the test gets the element before the row's, or for row 0 the complement
+    /// of its own.
+    bool previous = false;
+
+    /// The elements of `lanes` rows from `row` on. For more than one the array must be packed.
+    Value load(const Value& row, int lanes) const;
   };
   std::vector<Input> inputs;
   /// Whether `passes` is plain arithmetic, and so also takes vectors.

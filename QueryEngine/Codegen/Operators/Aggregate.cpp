@@ -49,6 +49,7 @@ std::vector<std::optional<ColumnId>> splitKeys(Kernel& kernel, const Aggregate& 
 }  // namespace
 
 RowSet translate(Query& query, const Node& node, const Aggregate& aggregate) {
+  if (std::optional<RowSet> runs = tryAggregateRuns(query, node)) return std::move(*runs);
   const Node& input = *node.inputs[0];
   GroupTablePtr table;
   std::vector<std::optional<ColumnId>> keyColumns;

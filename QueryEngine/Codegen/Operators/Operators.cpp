@@ -56,13 +56,17 @@ RowCost addCost(RowCost cost, std::span<const ExprPtr> expressions) {
   return light ? cost : RowCost::Heavy;
 }
 
+std::string describeFilter(const Query& query, std::span<const ExprPtr> conditions) {
+  return concat("filter ", join(conditions, " AND ", [&](const ExprPtr& condition) {
+                  return query.text(*condition);
+                }));
+}
+
 void consumeIf(Query& query, Kernel& kernel, const Row& row, std::span<const ExprPtr> conditions,
                Consumer consume) {
   Row kept = row;
   if (!conditions.empty()) {
-    kernel.describe(concat("filter ", join(conditions, " AND ", [&](const ExprPtr& condition) {
-                             return query.text(*condition);
-                           })));
+    kernel.describe(describeFilter(query, conditions));
     kept.flow.complete = false;
   }
   kernel.emitter().block([&](Label dropped) {

@@ -19,6 +19,9 @@ RowCost addCost(RowCost cost, std::span<const ExprPtr> expressions);
 void consumeIf(Query& query, Kernel& kernel, const Row& row, std::span<const ExprPtr> conditions,
                Consumer consume);
 
+/// Conditions as a stage of a pipeline's description.
+std::string describeFilter(const Query& query, std::span<const ExprPtr> conditions);
+
 /// Whether `node` is translated to a row set, and the translation if it is.
 bool isRowSet(const Node& node);
 RowSet rowSetOf(Query& query, const Node& node);
@@ -57,6 +60,8 @@ RowSet translate(Query& query, const Node& node, const Aggregate& aggregate);
 RowSet translate(Query& query, const Node& node, const Sort& sort);
 RowSet translate(Query& query, const Node& node, const Limit& limit);
 RowSet translate(Query& query, const Node& node, const UnionAll& all);
+/// For an aggregate over a table that is sorted by its key, in short runs.
+std::optional<RowSet> tryAggregateRuns(Query& query, const Node& node);
 /// For the joins that yield build rows: all but Inner, Left, Single, Semi, Anti and Mark.
 RowSet translate(Query& query, const Node& node, const Join& plan);
 

@@ -21,10 +21,10 @@ void produceScan(Query& query, const Node& node, std::span<const ExprPtr> condit
   for (const KeyFilter& filter : keyFiltersOf(node)) {
     const KeySet* keys = query.keySet(filter);
     const StoredPtr column = set.stored ? set.stored(filter.column) : nullptr;
-    std::optional<RowTest> test;
-    if (keys != nullptr && column) test = keys->test(kernel, *column);
-    if (!test) continue;
-    tests.push_back(std::move(*test));
+    if (keys == nullptr || !column) continue;
+    const std::vector<RowTest> own = keys->tests(kernel, *column);
+    if (own.empty()) continue;
+    tests.insert(tests.end(), own.begin(), own.end());
     kernel.describe(concat("select ", query.name(filter.column), " by the ",
                            keys->isExact() ? "bitmap" : "Bloom filter", " of join ", filter.join));
   }

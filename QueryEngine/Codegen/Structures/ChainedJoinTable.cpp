@@ -23,6 +23,7 @@ class ChainedTable final : public MarkableJoinTable {
         markable_(build.markable),
         wantedKeySets_(build.wantedKeySets),
         maxBitmapBits_(build.maxBitmapBits),
+        estimatedRows_(build.estimatedRows),
         buffer_(kernel, build.row, build.payload),
         shift_(kernel.builder().addSlot()),
         heads_(kernel.builder().addSlot()),
@@ -82,13 +83,20 @@ class ChainedTable final : public MarkableJoinTable {
       emit.whileLoop([&] { return next.get() != 0; },
                      [&] {
                        const Value entry = next.get() - 1;
-                       next.set(keyless_ ? entry : loadLink(kernel, links_, entry));
-                       if (!unique_) kernel.poll();
+                       const auto advance = [&] {
+                         next.set(keyless_ ? entry : loadLink(kernel, links_, entry));
+                       };
+                       // Where one match ends the search, the first entry's link is seldom read.
+                       if (!unique_) {
+                         advance();
+                         kernel.poll();
+                       }
                        emit.block([&](Label skip) {
                          requireKey(kernel, entry, key, packed, skip);
                          body(entry);
                          if (unique_) emit.jump(done);
                        });
+                       if (unique_) advance();
                      });
     });
   }
@@ -167,9 +175,7 @@ class ChainedTable final : public MarkableJoinTable {
 
     for (const size_t position : wantedKeySets_) {
       if (!KeySet::accepts(key[position].facts)) continue;
-      const KeySet set(kernel, key[position].facts, maxBitmapBits_);
-      set.add(kernel, key[position]);
-      addKeySet(position, set);
+      addKeySet(position, KeySet(kernel, key[position], estimatedRows_, maxBitmapBits_));
     }
   }
 
@@ -179,6 +185,7 @@ class ChainedTable final : public MarkableJoinTable {
   bool markable_;
   std::vector<size_t> wantedKeySets_;
   uint64_t maxBitmapBits_;
+  double estimatedRows_;
   RowBuffer buffer_;
   std::optional<uint64_t> buckets_;  ///< If each possible key has its own.
   ArrayPtr packedKeys_;

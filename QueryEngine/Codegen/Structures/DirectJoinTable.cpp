@@ -94,15 +94,11 @@ class DirectTable final : public JoinTable {
     kernel.countOutput();
 
     for (const size_t position : build.wantedKeySets) {
-      const Facts& facts = build.key[position].facts;
-      if (!KeySet::accepts(facts)) continue;
-      if (build.key.size() == 1) {
-        addKeySet(position, KeySet(facts, bitmap_));
-      } else {
-        const KeySet set(kernel, facts, build.maxBitmapBits);
-        set.add(kernel, build.key[position]);
-        addKeySet(position, set);
-      }
+      const SqlValue& key = build.key[position];
+      if (!KeySet::accepts(key.facts)) continue;
+      addKeySet(position, build.key.size() == 1
+                              ? KeySet(kernel, key, build.estimatedRows, bitmap_)
+                              : KeySet(kernel, key, build.estimatedRows, build.maxBitmapBits));
     }
   }
 

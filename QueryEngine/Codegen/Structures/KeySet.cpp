@@ -12,11 +12,25 @@ bool KeySet::accepts(const Facts& facts) {
   return !facts.isPlainString() && facts.irType() != kI128;
 }
 
-KeySet::KeySet(Kernel& writer, Facts facts, uint64_t maxBitmapBits) : facts_(std::move(facts)) {
-  if (facts_.range.span() < maxBitmapBits && !isForced(Forced::BloomFilters)) {
-    bitmap_ = Bitmap(writer, static_cast<uint64_t>(facts_.range.span()) + 1);
+KeySet::KeySet(Kernel& writer, const SqlValue& key, double estimatedKeys, const Bitmap& bitmap)
+    : facts_(key.facts), bitmap_(bitmap) {
+  addToFolded(writer, key, estimatedKeys);
+}
+
+KeySet::KeySet(Kernel& writer, const SqlValue& key, double estimatedKeys, uint64_t maxBitmapBits)
+    : facts_(key.facts) {
+  if (facts_.range.span() >= maxBitmapBits || isForced(Forced::BloomFilters)) {
+    addToBloomFilter(writer, key);
     return;
   }
+  bitmap_ = Bitmap(writer, static_cast<uint64_t>(facts_.range.span()) + 1);
+  writer.emitter().ifThen(!key.isNull, [&] {
+    bitmap_.set(writer, offsetFrom(writer, key.bits, facts_.range.min, kI64), false);
+  });
+  addToFolded(writer, key, estimatedKeys);
+}
+
+void KeySet::addToBloomFilter(Kernel& writer, const SqlValue& key) {
   const Slot shift = writer.builder().addSlot();
   bloomShift_ = shift;
   bitmap_ = Bitmap(writer, [shift, rows = writer.pipeline().rows](Frame& frame) {
@@ -24,6 +38,25 @@ KeySet::KeySet(Kernel& writer, Facts facts, uint64_t maxBitmapBits) : facts_(std
     const uint64_t words = std::bit_ceil(std::clamp<uint64_t>(frame[rows] / 2, 256, 1 << 28));
     frame[shift] = 64 - std::countr_zero(words);
     return words;
+  });
+  writer.emitter().ifThen(!key.isNull, [&] {
+    const BloomBits bits = bloomBits(writer, shift, key.bits.to(kI64));
+    bitmap_.setInWord(writer, bits.word, bits.mask);
+  });
+}
+
+void KeySet::addToFolded(Kernel& writer, const SqlValue& key, double estimatedKeys) {
+  constexpr double kMaxBits = 1 << 20;
+  if (facts_.range.span() < static_cast<UInt128>(1.5 * kMaxBits) || 4 * estimatedKeys > kMaxBits) {
+    return;
+  }
+  const uint64_t bits =
+      std::bit_ceil(static_cast<uint64_t>(std::clamp(16 * estimatedKeys, kMaxBits / 8, kMaxBits)));
+  const Slot mask = writer.builder().addSlot(bits - 1);
+  foldMask_ = mask;
+  folded_ = Bitmap(writer, bits);
+  writer.emitter().ifThen(!key.isNull, [&] {
+    folded_.set(writer, key.bits.to(kI32) & writer.argument(mask, kI32), false);
   });
 }
 
@@ -34,21 +67,10 @@ KeySet::BloomBits KeySet::bloomBits(Kernel& kernel, Slot shift, const Value& key
           bitInWord(picks) | bitInWord(picks >> 5) | bitInWord(picks >> 10)};
 }
 
-void KeySet::add(Kernel& kernel, const SqlValue& key) const {
-  kernel.emitter().ifThen(!key.isNull, [&] {
-    if (bloomShift_) {
-      const BloomBits bits = bloomBits(kernel, *bloomShift_, key.bits.to(kI64));
-      bitmap_.setInWord(kernel, bits.word, bits.mask);
-    } else {
-      bitmap_.set(kernel, offsetFrom(kernel, key.bits, facts_.range.min, kI64), false);
-    }
-  });
-}
-
-std::optional<RowTest> KeySet::test(Kernel& kernel, const StoredColumn& column) const {
+std::vector<RowTest> KeySet::tests(Kernel& kernel, const StoredColumn& column) const {
   if (!column.holdsIntegers() || column.facts.type == TypeId::Interval ||
       column.facts.dictionary != facts_.dictionary || !accepts(column.facts)) {
-    return std::nullopt;
+    return {};
   }
   RowTest test{.inputs = {column.values->testInput(kernel)}};
   if (bloomShift_) {
@@ -57,7 +79,15 @@ std::optional<RowTest> KeySet::test(Kernel& kernel, const StoredColumn& column) 
       const BloomBits bits = bloomBits(kernel, shift, column.widen(kernel, stored[0], kI64));
       return (bitmap.loadWord(kernel, select(active, bits.word, 0)) & bits.mask) == bits.mask;
     };
-    return test;
+    return {test};
+  }
+  std::vector<RowTest> tests;
+  if (foldMask_ && !(column.origin && column.origin->statistics().sorted)) {
+    test.passes = [&kernel, column, folded = folded_, mask = kernel.argument(*foldMask_, kI32)](
+                      std::span<const Value> stored, const Bool& active) {
+      return folded.test(kernel, select(active, column.widen(kernel, stored[0], kI32) & mask, 0));
+    };
+    tests.push_back(test);
   }
   const IrType type = facts_.range.unite(column.facts.range).span() <= UINT32_MAX ? kI32 : kI64;
   const Value min = kernel.argument(type, facts_.range.min);
@@ -68,7 +98,8 @@ std::optional<RowTest> KeySet::test(Kernel& kernel, const StoredColumn& column) 
     const Bool inside = active & lessEqualUnsigned(offset, span);
     return inside & bitmap.test(kernel, select(inside, offset, 0));
   };
-  return test;
+  tests.push_back(test);
+  return tests;
 }
 
 }  // namespace kiln

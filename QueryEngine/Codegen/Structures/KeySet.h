@@ -6,22 +6,21 @@
 namespace kiln {
 
 /// The values of one key of a join's build side, with which scans drop rows early: a bitmap over a
-/// dense range, or else a Bloom filter.
+/// dense range, or else a Bloom filter. A large bitmap with few keys is also folded into a small one,
+/// which stays in the fastest cache and spares most rows the access to the large one.
 class KeySet {
  public:
   /// Whether keys with these facts can be held.
   static bool accepts(const Facts& facts);
 
-  /// The keys that another structure sets in `bitmap`, as offsets from the least possible one.
-  KeySet(Facts facts, const Bitmap& bitmap) : facts_(std::move(facts)), bitmap_(bitmap) {}
-  /// A set to which each row of `writer` adds at most one key.
-  KeySet(Kernel& writer, Facts facts, uint64_t maxBitmapBits);
-
-  void add(Kernel& kernel, const SqlValue& key) const;
+  /// Each emits the addition of `key` to a new set. The first takes a `bitmap` in which another
+  /// structure sets the keys, as offsets from the least possible one.
+  KeySet(Kernel& writer, const SqlValue& key, double estimatedKeys, const Bitmap& bitmap);
+  KeySet(Kernel& writer, const SqlValue& key, double estimatedKeys, uint64_t maxBitmapBits);
 
   bool isExact() const { return !bloomShift_; }
-  /// A test that a column's value may be in the set, if the two can be compared as stored.
-  std::optional<RowTest> test(Kernel& kernel, const StoredColumn& column) const;
+  /// Tests that a column's value may be in the set: none unless the two can be compared as stored.
+  std::vector<RowTest> tests(Kernel& kernel, const StoredColumn& column) const;
 
  private:
   struct BloomBits {
@@ -30,8 +29,13 @@ class KeySet {
   };
   static BloomBits bloomBits(Kernel& kernel, Slot shift, const Value& key);
 
+  void addToBloomFilter(Kernel& writer, const SqlValue& key);
+  void addToFolded(Kernel& writer, const SqlValue& key, double estimatedKeys);
+
   Facts facts_;
   Bitmap bitmap_;
+  Bitmap folded_;
+  std::optional<Slot> foldMask_;
   std::optional<Slot> bloomShift_;
 };
 

@@ -1,0 +1,171 @@
+#include <algorithm>
+
+#include "QueryEngine/Codegen/Operators/AggregateFunctions.h"
+#include "QueryEngine/Codegen/Operators/Operators.h"
+#include "Shared/Forced.h"
+#include "Shared/Text.h"
+
+// Grouping with no table. Where a table is sorted by the key, a group is a run of its rows: the
+// worker that meets the first of them reads the rest, and goes on with the finished group.
+
+namespace kiln {
+namespace {
+
+/// With longer runs, too few workers have one.
+constexpr double kMaxAverageRun = 24;
+/// Below this share of rows, a scan's tests drop the others faster than a loop over each run.
+constexpr double kMinRowShare = 0.3;
+
+/// Whether no run is so long that its worker would keep all others waiting.
+bool hasShortRuns(const Column& key) {
+  const uint64_t rows = key.rows();
+  if (static_cast<double>(rows) > kMaxAverageRun * key.statistics().distinct) return false;
+  const uint64_t step = std::max<uint64_t>(512, rows >> 14);
+  for (uint64_t row = step; row < rows; row += step) {
+    if (key.at(row - step) == key.at(row)) return false;
+  }
+  return true;
+}
+
+/// Whether a function needs nothing but its accumulators, and so no other structure or pass.
+bool foldsAlone(const Aggregate::Function& function) {
+  static constexpr std::array kNames{"count_star", "count", "sum", "avg", "min", "max"};
+  return !function.distinct && std::ranges::find(kNames, function.name) != kNames.end();
+}
+
+const Node& belowRowOperators(const Node& node) {
+  const bool passesRows = node.as<Filter>() != nullptr || node.as<Compute>() != nullptr;
+  return passesRows ? belowRowOperators(*node.inputs[0]) : node;
+}
+
+/// The scanned column that alone tells groups apart, if all keys are scanned columns.
+StoredPtr soleKey(Query& query, const Aggregate& aggregate, const Scan& scan) {
+  StoredPtr sole;
+  for (const Aggregate::Key& key : aggregate.keys) {
+    if (!key.value->isColumn()) return nullptr;
+    const auto bound = std::ranges::find(scan.columns, key.value->column, &Scan::Binding::column);
+    if (bound == scan.columns.end()) return nullptr;
+    if (key.dependent) continue;
+    if (sole) return nullptr;
+    sole = query.builder().stored(query.table(scan).column(bound->field));
+  }
+  return sole;
+}
+
+/// Emits the filters and computations between the scan and `node` for one row.
+void applyAboveScan(Query& query, Kernel& kernel, const Node& node, Row& row, Label dropped) {
+  if (node.as<Scan>() != nullptr) return;
+  applyAboveScan(query, kernel, *node.inputs[0], row, dropped);
+  if (const auto* filter = node.as<Filter>()) {
+    kernel.describe(describeFilter(query, filter->conditions));
+    row.require(kernel, filter->conditions, dropped);
+    return;
+  }
+  for (const auto& [column, value] : node.as<Compute>()->definitions) {
+    row.bind(column, row.evaluateLazily(kernel, *value));
+  }
+}
+
+struct Runs {
+  Query& query;
+  const Node& node;
+  RowSet table;
+  StoredPtr key;
+
+  /// Emits `body` for each row of the run that starts at `first`.
+  void forEachRow(Kernel& kernel, const Lazy& first, FunctionRef<void(Row)> body) const {
+    Emitter& emit = kernel.emitter();
+    const Variable next = emit.variable(first->read(kernel).bits.toUnsigned(kI64));
+    const Value stored = key->values->load(kernel, next.get());
+    emit.loop([&](Label done) {
+      const Lazy position = LazyValue::rowNumber(next.get(), table.maxRows);
+      Row row = table.rowAt(kernel, position);
+      row.flow = {.position = position, .maxRows = table.maxRows, .complete = false};
+      body(std::move(row));
+      next.set(next.get() + 1);
+      emit.jumpIf(
+          (next.get() == kernel.argument(table.rows)) | (key->values->load(kernel, next.get()) != stored),
+          done);
+      kernel.poll();
+    });
+  }
+
+  Row groupAt(Kernel& kernel, const Lazy& first) const {
+    Emitter& emit = kernel.emitter();
+    const auto& aggregate = std::get<Aggregate>(node.op);
+    const Row head = table.rowAt(kernel, first);
+    const Variable hasRows = emit.variable(emit.boolean(false));
+    const Anchor start = emit.anchor();
+    std::vector<Variable> parts;
+    std::vector<Finalizer> finalizers;
+
+    forEachRow(kernel, first, [&](Row row) {
+      emit.block([&](Label dropped) {
+        applyAboveScan(query, kernel, *node.inputs[0], row, dropped);
+        GroupedRow grouped{.row = row, .key = {key->load(kernel, first->read(kernel).bits)}};
+        AggregateFunctions functions(kernel, grouped);
+        for (const Aggregate::Function& function : aggregate.functions) {
+          finalizers.push_back(functions.add(function, query.plan().columns[function.column].type));
+        }
+        for (size_t i = 0; i < grouped.accumulators.size(); ++i) {
+          const Accumulator& accumulator = grouped.accumulators[i];
+          const Variable part = parts.emplace_back(emit.variable(accumulator.type));
+          emit.at(start, [&] { part.set(0); });
+          const Value value = accumulator.convert(grouped.contributions[i], accumulator.type);
+          part.set(accumulator.combine(kernel, part.get(), value));
+        }
+        hasRows.set(emit.boolean(true));
+      });
+    });
+    kernel.describe("aggregate each run of equal keys, with no table");
+    emit.ifThen(!hasRows.test(), [&] { kernel.abandonRow(); });
+
+    std::vector<Value> states;
+    states.reserve(parts.size());
+    for (const Variable& part : parts) states.push_back(part.get());
+    Row group;
+    for (const Aggregate::Key& each : aggregate.keys) group.bind(each.column, head[each.value->column]);
+    for (size_t i = 0; i < finalizers.size(); ++i) {
+      group.bind(aggregate.functions[i].column, LazyValue::of(finalizers[i](kernel, states)));
+    }
+    return group;
+  }
+};
+
+}  // namespace
+
+std::optional<RowSet> tryAggregateRuns(Query& query, const Node& node) {
+  const auto& aggregate = std::get<Aggregate>(node.op);
+  const Node& source = belowRowOperators(*node.inputs[0]);
+  const auto* scan = source.as<Scan>();
+  if (scan == nullptr || !scan->keyFilters.empty() || isForced(Forced::HashGroups) ||
+      node.inputs[0]->estimatedRows < kMinRowShare * source.estimatedRows ||
+      !std::ranges::all_of(aggregate.functions, foldsAlone)) {
+    return std::nullopt;
+  }
+  const StoredPtr key = soleKey(query, aggregate, *scan);
+  if (!key || !key->origin->statistics().sorted || key->facts.type == TypeId::Interval ||
+      key->values->type.bits > 64 || !hasShortRuns(*key->origin)) {
+    return std::nullopt;
+  }
+
+  const Runs runs{query, node, rowSetOf(query, source), key};
+  return RowSet{
+      .name = runs.table.name,
+      .rows = runs.table.rows,
+      .maxRows = runs.table.maxRows,
+      .rowAt = [runs](Kernel& kernel, const Lazy& first) { return runs.groupAt(kernel, first); },
+      .present =
+          [key](Kernel& kernel) {
+            const RowTest::Input current = key->values->testInput(kernel);
+            RowTest::Input previous = current;
+            previous.previous = true;
+            return RowTest{.inputs = {current, previous},
+                           .lanewise = true,
+                           .passes = [](std::span<const Value> stored, const Bool&) {
+                             return stored[0] != stored[1];
+                           }};
+          }};
+}
+
+}  // namespace kiln
