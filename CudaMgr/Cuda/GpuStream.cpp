@@ -282,6 +282,14 @@ Stream Gpu::defaultStream() {
   return Stream(std::make_shared<GpuStream>(*this, defaultSlot()));
 }
 
+void Stream::waitForNative(void* event) const {
+  const Gpu& gpu = gpuOf(device(), "CUDA events");
+  const ContextScope scope(gpu.context());
+  driver()
+      .streamWaitEvent(static_cast<CUstream>(nativeHandle()), static_cast<CUevent>(event), 0)
+      .check(gpu.label);
+}
+
 Stream Stream::borrow(const Device& device, void* stream) {
   Gpu& gpu = gpuOf(device, "CUDA streams");
   auto slot = std::make_unique<StreamSlot>();

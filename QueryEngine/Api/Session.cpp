@@ -9,6 +9,7 @@
 #include "QueryEngine/Api/Parameters.h"
 #include "QueryEngine/Api/PlanCache.h"
 #include "QueryEngine/Api/RunningCalls.h"
+#include "QueryEngine/Device/HostResources.h"
 #include "QueryEngine/Execution/Engine.h"
 #include "QueryEngine/Sql/ArrowStream.h"
 #include "QueryEngine/Sql/Frontend.h"
@@ -34,16 +35,9 @@ std::optional<int> numberAfter(std::string_view prefix, std::string_view text) {
 }
 
 std::shared_ptr<ComputeDevice> openTarget(const SessionOptions& options) {
-  const std::string& target = options.target;
-  const std::optional<int> gpu = target == "gpu" ? 0 : numberAfter("gpu:", target);
-  if (!gpu && target != "cpu" && target != "auto") {
-    throw InputError(concat("Unknown target '", target, "': use auto, cpu, gpu or gpu:N"));
-  }
   noteFirstUse();
   const auto pool = std::make_shared<ThreadPool>(options.threads);
-  const bool useGpu = gpu || (target == "auto" && !whyUnavailable(TargetKind::Cuda));
-  return openDevice(useGpu ? TargetKind::Cuda : TargetKind::Cpu, gpu.value_or(0), pool,
-                    options.memoryLimitBytes);
+  return openDevice(findTarget(options.target, pool), pool, options.memoryLimitBytes, {});
 }
 
 int computeCapability(const std::string& arch) {

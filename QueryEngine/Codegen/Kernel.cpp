@@ -157,6 +157,17 @@ Value Kernel::constantBytes(std::string_view bytes) {
   return pointer(address);
 }
 
+SqlValue Kernel::parameter(size_t index, const Type& type) {
+  const Slot slot = builder_.addWideSlot(0);
+  builder_.program().parameters.push_back({index, type, slot});
+  if (type.isString()) {
+    const Value bytes = pointer(slot);
+    return SqlValue::string(bytes, argument(Slot{slot.index + 1}, kI32), INT32_MAX, false);
+  }
+  if (type.isFloating()) return SqlValue::floating(type, argument(slot, Facts{type}.irType()));
+  return SqlValue::integer(type, argument(slot, narrowestInteger(type.range())), type.range());
+}
+
 void Kernel::addHeap() {
   const Heap heap{builder_.addSlot(), builder_.addSlot(), builder_.addSlot()};
   heap_ = heap;

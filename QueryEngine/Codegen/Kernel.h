@@ -57,6 +57,8 @@ class Kernel final : public ValueContext {
   Emitter& emitter() override { return emit_; }
   Value argument(IrType type, Int128 bits) override;
   Value constantBytes(std::string_view bytes) override;
+  SqlValue parameter(size_t index, const Type& type) override;
+  const UserFunctions& userFunctions() const override { return builder_.options().functions; }
   Value allocateBytes(const Value& length) override;
   void raiseIf(const Bool& condition, std::string message,
                const SqlValue* culprit = nullptr) override;

@@ -131,6 +131,13 @@ struct ConstantBytes {
   Slot address;
 };
 
+/// A value that each run supplies: its bits in a wide slot, or a string's address and length.
+struct ParameterUse {
+  size_t index;
+  Type type;
+  Slot slot;
+};
+
 /// One column of the result, as arrays in device memory.
 struct ResultColumn {
   std::string name;
@@ -154,6 +161,7 @@ struct Program {
   std::vector<ColumnUse> columns;
   std::vector<RankIndexUse> rankIndexes;
   std::vector<ConstantBytes> constants;
+  std::vector<ParameterUse> parameters;
   std::vector<Failure> failures;
   std::vector<Heap> heaps;  ///< They live to the end of the run.
   std::vector<Step> steps;

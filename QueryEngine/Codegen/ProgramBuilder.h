@@ -3,6 +3,7 @@
 #include <map>
 
 #include "QueryEngine/Codegen/Program.h"
+#include "QueryEngine/Plan/HostValues.h"
 #include "QueryEngine/Storage/DictionaryEvaluator.h"
 
 namespace kiln {
@@ -15,6 +16,7 @@ struct CodegenOptions {
   DictionaryEvaluator* evaluator;  ///< May be null.
   bool timeZoneIsUtc;
   const StopToken& stop;
+  UserFunctions functions;
 };
 
 /// What the kernels of one query share while they are generated.

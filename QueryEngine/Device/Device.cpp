@@ -41,9 +41,10 @@ class LoadedKernel final : public PipelineKernel {
 class EngineDevice final : public ComputeDevice {
  public:
   EngineDevice(const device::Device& device, std::shared_ptr<ThreadPool> threads,
-               uint64_t limitBytes)
+               uint64_t limitBytes, HostResources host)
       : device_(device),
-        queues_(std::make_shared<QueuePool>(device, std::move(threads), limitBytes)) {}
+        queues_(
+            std::make_shared<QueuePool>(device, std::move(threads), limitBytes, std::move(host))) {}
 
   ~EngineDevice() override {
     queues_.reset();
@@ -70,11 +71,12 @@ class EngineDevice final : public ComputeDevice {
   DeviceMemory makeResident(const DeviceMemory& host, const StopToken& stop) override {
     MemoryBudget& budget = *queues_->budget;
     if (!device::isGpu(device_)) return budget.charge(host.bytes, [&] { return host.owner; });
-    const device::Stream stream(device_);
-    DeviceMemory resident = budget.charge(host.bytes, [&] {
-      const auto block = device::Buffer::allocate(stream, host.bytes + DeviceMemory::kPaddingBytes);
-      return std::shared_ptr<void>(block.allocation(), device::toPointer(block.deviceAddress()));
-    });
+    const HostResources& lent = queues_->host;
+    // The host's allocator holds on to the stream of each block, so those share one.
+    const device::Stream stream =
+        lent.allocator ? lent.stream.value_or(device_.defaultStream()) : device::Stream(device_);
+    DeviceMemory resident =
+        budget.charge(host.bytes, [&] { return lent.allocatePadded(stream, host.bytes); });
     if (host.bytes != 0) {
       stream.state().upload(resident.address(), host.owner.get(), host.bytes,
                             {queues_->threads.get(), &stop});
@@ -140,16 +142,26 @@ std::shared_ptr<ComputeDevice> openDevice(TargetKind kind, int ordinal,
                                           uint64_t memoryLimitBytes) {
   const device::Device device =
       kind == TargetKind::Cpu ? device::makeCpu(pool) : device::Device::gpu(ordinal);
+  return openDevice(device, std::move(pool), memoryLimitBytes, {});
+}
+
+std::shared_ptr<ComputeDevice> openDevice(const device::Device& device,
+                                          std::shared_ptr<ThreadPool> pool,
+                                          uint64_t memoryLimitBytes, HostResources resources) {
+  // A host's allocator may hold all that is free, and knows its own limit.
+  if (memoryLimitBytes == 0 && resources.allocator) memoryLimitBytes = device.info().memoryBytes;
   // The rest is for what the limit does not count: padding, code, results and the host program.
   if (memoryLimitBytes == 0) memoryLimitBytes = device.memoryUse().freeBytes / 100 * 95;
-  return std::make_shared<EngineDevice>(device, std::move(pool), memoryLimitBytes);
+  return std::make_shared<EngineDevice>(device, std::move(pool), memoryLimitBytes,
+                                        std::move(resources));
 }
 
 std::shared_ptr<ComputeDevice> adoptDevice(const device::Device& device) {
   auto pool = device::isGpu(device)
                   ? std::make_shared<ThreadPool>(1)
                   : std::shared_ptr<ThreadPool>(device.state(), &device::threadsOf(device));
-  return std::make_shared<EngineDevice>(device, std::move(pool), device::kLargestBytes);
+  return std::make_shared<EngineDevice>(device, std::move(pool), device::kLargestBytes,
+                                        HostResources());
 }
 
 const device::Device& deviceOf(const ComputeDevice& computeDevice) {

@@ -43,8 +43,10 @@ class StreamQueue final : public Queue {
   const device::Stream& stream() const { return lane_.stream; }
 
   DeviceMemory allocate(size_t bytes) override {
-    DeviceMemory memory =
-        pool_->budget->charge(bytes, [&] { return lane_.blocks->allocate(bytes); });
+    DeviceMemory memory = pool_->budget->charge(bytes, [&] {
+      return pool_->host.allocator ? pool_->host.allocatePadded(lane_.stream, bytes)
+                                   : lane_.blocks->allocate(bytes);
+    });
     if (!device::isGpu(pool_->device)) {  // What the host's pool caches counts against the limit.
       const ComputeDevice::MemoryUse use = pool_->budget->use();
       device::HostPool::instance().trimTo(use.limit - use.current);
@@ -99,10 +101,11 @@ class StreamQueue final : public Queue {
 }  // namespace
 
 QueuePool::QueuePool(device::Device device, std::shared_ptr<ThreadPool> threads,
-                     uint64_t limitBytes)
+                     uint64_t limitBytes, HostResources host)
     : device(std::move(device)),
       threads(std::move(threads)),
-      budget(std::make_shared<MemoryBudget>(this->device.label(), limitBytes)) {
+      budget(std::make_shared<MemoryBudget>(this->device.label(), limitBytes)),
+      host(std::move(host)) {
   if (device::isGpu(this->device)) readBackKernel_ = ReadBack::loadKernel(this->device);
   giveBack(makeLane());  // The first query finds one ready.
 }
@@ -133,7 +136,7 @@ QueuePool::Lane QueuePool::makeLane() const {
     const device::Stream stream = device::makeImmediateStream(device);
     return {stream, device::KernelControl(stream), std::make_shared<BlockCache>(stream, 0)};
   }
-  const device::Stream stream(device);
+  const device::Stream stream = host.stream ? *host.stream : device::Stream(device);
   const size_t cacheBytes = std::min<uint64_t>(256 * device::kMiB, budget->use().limit / 128);
   return {stream, device::KernelControl(stream), std::make_shared<BlockCache>(stream, cacheBytes),
           ReadBack(readBackKernel_, stream)};

@@ -7,6 +7,7 @@
 
 #include "QueryEngine/Device/BlockCache.h"
 #include "QueryEngine/Device/Device.h"
+#include "QueryEngine/Device/HostResources.h"
 #include "QueryEngine/Device/MemoryBudget.h"
 #include "QueryEngine/Device/ReadBack.h"
 #include "kiln/device/DeviceKernel.h"
@@ -25,7 +26,8 @@ class QueuePool : public std::enable_shared_from_this<QueuePool> {
     std::optional<ReadBack> readBack;  ///< On a GPU.
   };
 
-  QueuePool(device::Device device, std::shared_ptr<ThreadPool> threads, uint64_t limitBytes);
+  QueuePool(device::Device device, std::shared_ptr<ThreadPool> threads, uint64_t limitBytes,
+            HostResources host);
 
   std::unique_ptr<Queue> makeQueue(const StopToken& stop);
   /// @param lane  Its control block is reset.
@@ -34,6 +36,7 @@ class QueuePool : public std::enable_shared_from_this<QueuePool> {
   const device::Device device;
   const std::shared_ptr<ThreadPool> threads;
   const std::shared_ptr<MemoryBudget> budget;
+  const HostResources host;
 
  private:
   Lane take();

@@ -21,15 +21,19 @@ class CompiledQuery final : public PreparedQuery {
         loadMs_(readMs + executable_.uploadMs()),
         compileMs_(totalMs - loadMs_) {}
 
-  ResultSet run(const StopToken& stop) const override {
-    return runProgram(executable_, stop, nullptr);
+  ResultSet run(const StopToken& stop, const RunRequest& request) const override {
+    if (request.steps == nullptr) return runProgram(executable_, stop, request, nullptr);
+    std::vector<StepProfile> profile;
+    ResultSet result = runProgram(executable_, stop, request, &profile);
+    reportSteps(executable_.program(), profile, *request.steps);
+    return result;
   }
 
   std::string analyze(const StopToken& stop) const override {
-    run(stop);  // Fills the memory pool, so that the figures are a hot run's.
+    run(stop, {});  // Fills the memory pool, so that the figures are a hot run's.
     std::vector<StepProfile> profile;
     const Stopwatch watch;
-    runProgram(executable_, stop, &profile);
+    runProgram(executable_, stop, {}, &profile);
     return describeRun(executable_, profile, watch.elapsedMs());
   }
 
@@ -75,7 +79,7 @@ double loadAndOptimize(QueryInput& input, ThreadPool& pool, const StopToken& sto
 
 Program generate(const QueryInput& input, const Target& target, const StopToken& stop) {
   return generateProgram(input.plan, input.tables,
-                         {target, input.evaluator, input.timeZoneIsUtc, stop});
+                         {target, input.evaluator, input.timeZoneIsUtc, stop, input.functions});
 }
 
 std::string describePlan(const QueryInput& input) {
@@ -102,6 +106,7 @@ Engine::Engine(std::shared_ptr<ComputeDevice> device) : state_(std::make_unique<
 Engine::~Engine() = default;
 
 ComputeDevice& Engine::device() const { return *state_->device; }
+Backend& Engine::backend() const { return *state_->backend; }
 
 std::shared_ptr<const PreparedQuery> Engine::prepare(QueryInput input, const StopToken& stop) {
   const Stopwatch watch;

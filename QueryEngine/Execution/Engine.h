@@ -1,22 +1,47 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "QueryEngine/Device/Device.h"
+#include "QueryEngine/Plan/HostValues.h"
 #include "QueryEngine/Plan/Plan.h"
 #include "QueryEngine/Storage/DictionaryEvaluator.h"
 #include "QueryEngine/Storage/Table.h"
 #include "kiln/ArrowAbi.h"
+#include "kiln/Profile.h"
 
 namespace kiln {
 
-/// A query's rows on the host: struct arrays of `arrowSchema(fields)` (Shared/ArrowExport.h).
+class Backend;
+
+/// A query's rows: struct arrays of `arrowSchema(fields)` (Shared/ArrowExport.h).
 struct ResultSet {
   std::vector<Field> fields;
   std::vector<Owned<ArrowArray>> batches;
+  int gpu = -1;  ///< Where their buffers are; -1 for host memory.
+};
+
+/// How far a run has come, for other threads to read.
+struct RunProgress {
+  std::atomic<uint64_t> stepsDone{0};
+  std::atomic<uint64_t> steps{0};
+  std::atomic<uint64_t> rows{0};  ///< That kernels were launched for.
+};
+
+/// What varies from one run of a query to the next.
+struct RunRequest {
+  /// By `parameterIndex`. Each is a value of its type, and not NULL.
+  std::span<const Scalar> parameters;
+  /// Makes the result exactly one batch, in the device's memory.
+  bool onDevice = false;
+  RunProgress* progress = nullptr;
+  /// If given, gets an entry for each step that has a description, which slows the run a little.
+  std::vector<Profile::Step>* steps = nullptr;
 };
 
 /// A compiled plan. It holds the columns it reads. Concurrent runs are safe.
@@ -25,7 +50,7 @@ class PreparedQuery {
   virtual ~PreparedQuery() = default;
 
   /// @throws ExecutionError, InterruptedError, DeviceError  The query can run again.
-  virtual ResultSet run(const StopToken& stop) const = 0;
+  virtual ResultSet run(const StopToken& stop, const RunRequest& request = {}) const = 0;
 
   /// Runs the query, and describes each pipeline with its rows and times.
   virtual std::string analyze(const StopToken& stop) const = 0;
@@ -42,6 +67,7 @@ struct QueryInput {
   LoadObserver onLoad;
   /// Whether the calendar of TIMESTAMPTZ values is UTC's. Only then are their parts native.
   bool timeZoneIsUtc = true;
+  UserFunctions functions;
 };
 
 enum class ExplainStage : uint8_t { Plan, Ir, Ptx };
@@ -53,6 +79,7 @@ class Engine {
   ~Engine();
 
   ComputeDevice& device() const;
+  Backend& backend() const;
 
   /// Loads the columns that the plan uses, optimises it and compiles it.
   /// @throws UnsupportedError  Kiln has no code for part of it; the message names that part.

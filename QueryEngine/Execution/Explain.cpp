@@ -72,4 +72,15 @@ std::string describeRun(const Executable& executable, const std::vector<StepProf
                 formatFixed(deviceMs, 3), " ms in steps on ", executable.device().name(), '\n');
 }
 
+void reportSteps(const Program& program, const std::vector<StepProfile>& profile,
+                 std::vector<Profile::Step>& steps) {
+  for (size_t i = 0; i < profile.size(); ++i) {
+    if (program.steps[i].description.empty()) continue;
+    steps.push_back({.stages = program.steps[i].description,
+                     .rowsIn = profile[i].rowsIn,
+                     .rowsOut = profile[i].rowsOut,
+                     .deviceMs = profile[i].setUpMs + profile[i].kernelMs});
+  }
+}
+
 }  // namespace kiln

@@ -11,4 +11,8 @@ std::string describeSteps(const Program& program);
 std::string describeRun(const Executable& executable, const std::vector<StepProfile>& profile,
                         double totalMs);
 
+/// Appends the same figures for a host program.
+void reportSteps(const Program& program, const std::vector<StepProfile>& profile,
+                 std::vector<Profile::Step>& steps);
+
 }  // namespace kiln

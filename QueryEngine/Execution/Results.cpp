@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <map>
 
 #include "Shared/ArrowExport.h"
 #include "Shared/Text.h"
@@ -18,36 +19,6 @@ constexpr size_t kWholeCopyBytes = size_t{256} << 10;
 using Bytes = std::unique_ptr<std::byte[]>;
 
 Bytes uninitialised(size_t bytes) { return std::make_unique_for_overwrite<std::byte[]>(bytes); }
-
-/// Host copies of a run's arrays.
-class Downloads {
- public:
-  explicit Downloads(Frame& frame) : frame_(frame) {}
-
-  /// The first `bytes` at a slot's address.
-  const std::byte* fetch(Slot slot, size_t bytes) {
-    const DeviceMemory& memory = frame_.memory(slot);
-    if (bytes == 0) return nullptr;
-    if (memory.bytes > kWholeCopyBytes) return copy(frame_[slot], bytes);
-    if (memory.address() != wholeAddress_) {
-      whole_ = copy(memory.address(), memory.bytes);
-      wholeAddress_ = memory.address();
-    }
-    return whole_ + (frame_[slot] - wholeAddress_);
-  }
-
- private:
-  const std::byte* copy(uint64_t address, size_t bytes) {
-    std::byte* host = copies_.emplace_back(uninitialised(bytes)).get();
-    frame_.queue().download(host, address, bytes);
-    return host;
-  }
-
-  Frame& frame_;
-  std::vector<Bytes> copies_;
-  const std::byte* whole_ = nullptr;
-  uint64_t wholeAddress_ = 0;
-};
 
 /// One result column on the host, still narrow.
 struct NarrowColumn {
@@ -97,6 +68,51 @@ struct NarrowColumn {
   }
 };
 
+/// Host copies of a run's arrays. On the CPU they are the arrays themselves.
+class Downloads {
+ public:
+  Downloads(const Program& program, Frame& frame) : program_(program), frame_(frame) {}
+
+  NarrowColumn column(const ResultColumn& column) {
+    const uint64_t rows = frame_[program_.resultRows];
+    const std::optional<Heap>& heap = program_.resultHeap;
+    if (heap && column.lengths && heap_ == nullptr)
+      heap_ = fetch(heap->address, frame_[heap->used]);
+    return {&column,
+            fetch(column.values, rows * column.width),
+            column.lengths ? fetch(*column.lengths, rows * sizeof(uint32_t)) : nullptr,
+            column.nulls ? fetch(*column.nulls, rows) : nullptr,
+            heap_,
+            heap ? frame_[heap->address] : 0};
+  }
+
+ private:
+  /// The first `bytes` at a slot's address.
+  const std::byte* fetch(Slot slot, size_t bytes) {
+    if (bytes == 0) return nullptr;
+    if (frame_.device().kind() == TargetKind::Cpu) {
+      return reinterpret_cast<const std::byte*>(frame_[slot]);
+    }
+    const DeviceMemory& memory = frame_.memory(slot);
+    if (memory.bytes > kWholeCopyBytes) return copy(frame_[slot], bytes);
+    const std::byte*& whole = wholes_[memory.address()];
+    if (whole == nullptr) whole = copy(memory.address(), memory.bytes);
+    return whole + (frame_[slot] - memory.address());
+  }
+
+  const std::byte* copy(uint64_t address, size_t bytes) {
+    std::byte* host = copies_.emplace_back(uninitialised(bytes)).get();
+    frame_.queue().download(host, address, bytes);
+    return host;
+  }
+
+  const Program& program_;
+  Frame& frame_;
+  std::vector<Bytes> copies_;
+  std::map<uint64_t, const std::byte*> wholes_;  ///< By the address of an allocation.
+  const std::byte* heap_ = nullptr;
+};
+
 /// Builds the Arrow array for some rows of a column.
 class ArrayBuilder {
  public:
@@ -118,7 +134,7 @@ class ArrayBuilder {
       addBits([&](uint64_t row) { return column_.integer(row) != 0; });
     } else if (type.isFloating()) {
       const size_t width = column_.source->width;
-      std::memcpy(add(rows_ * width), column_.values + first_ * width, rows_ * width);
+      std::copy_n(column_.values + first_ * width, rows_ * width, add(rows_ * width));
     } else {
       addIntegers(type);
     }
@@ -202,24 +218,19 @@ Scalar culpritValue(const Facts& facts, const ControlBlock& control, Queue& queu
 
 }  // namespace
 
+Owned<ArrowArray> fetchColumn(const Program& program, const ResultColumn& column, Frame& frame) {
+  Downloads downloads(program, frame);
+  return ArrayBuilder(downloads.column(column), 0, frame[program.resultRows]).build();
+}
+
 ResultSet fetchResult(const Program& program, Frame& frame) {
   const uint64_t rows = frame[program.resultRows];
-  Downloads downloads(frame);
-  const std::byte* heap = nullptr;
-  uint64_t heapAddress = 0;
-  if (program.resultHeap) {
-    heap = downloads.fetch(program.resultHeap->address, frame[program.resultHeap->used]);
-    heapAddress = frame[program.resultHeap->address];
-  }
-
+  Downloads downloads(program, frame);
   ResultSet result;
   std::vector<NarrowColumn> columns;
   for (const ResultColumn& column : program.result) {
     result.fields.push_back({column.name, column.facts.type});
-    columns.push_back(
-        {&column, downloads.fetch(column.values, rows * column.width),
-         column.lengths ? downloads.fetch(*column.lengths, rows * sizeof(uint32_t)) : nullptr,
-         column.nulls ? downloads.fetch(*column.nulls, rows) : nullptr, heap, heapAddress});
+    columns.push_back(downloads.column(column));
   }
 
   result.batches.resize((rows + kBatchRows - 1) / kBatchRows);

@@ -8,6 +8,12 @@ namespace kiln {
 /// Copies the narrow result of a finished run to the host, and widens it to Arrow.
 ResultSet fetchResult(const Program& program, Frame& frame);
 
+/// Widens it where it is instead, to exactly one batch.
+ResultSet leaveResult(const Program& program, Frame& frame);
+
+/// One column of it, as one array on the host.
+Owned<ArrowArray> fetchColumn(const Program& program, const ResultColumn& column, Frame& frame);
+
 /// The message for an error that a kernel recorded in `control`.
 std::string describeFailure(const Failure& failure, const ControlBlock& control, Queue& queue);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 
+#include "QueryEngine/Execution/Parameters.h"
 #include "QueryEngine/Execution/ProfilerRange.h"
 #include "QueryEngine/Execution/Results.h"
 #include "Shared/Log.h"
@@ -16,12 +17,17 @@ constexpr uint64_t kFirstQuotaRows = 16 * Grain::kAlignment;
 
 class Run {
  public:
-  Run(const Executable& executable, const StopToken& stop, bool profiling)
+  Run(const Executable& executable, const StopToken& stop, const RunRequest& request,
+      bool profiling)
       : executable_(executable),
         program_(executable.program()),
         queue_(executable.device().makeQueue(stop)),
         frame_(executable.device(), *queue_, stop, program_.slots),
-        profiling_(profiling) {}
+        request_(request),
+        profiling_(profiling) {
+    setParameters(program_, request.parameters, frame_);
+    if (request.progress != nullptr) request.progress->steps += program_.steps.size();
+  }
 
   StepProfile runStep(size_t index) {
     frame_.stop().check();
@@ -36,12 +42,13 @@ class Run {
       profile.kernelMs = timed([&] { work.run(frame_); });
     }
     for (const Slot slot : executable_.expiring(index)) frame_.release(slot);
+    if (request_.progress != nullptr) ++request_.progress->stepsDone;
     return profile;
   }
 
   ResultSet finish() {
     settle();
-    return fetchResult(program_, frame_);
+    return request_.onDevice ? leaveResult(program_, frame_) : fetchResult(program_, frame_);
   }
 
  private:
@@ -91,6 +98,7 @@ class Run {
       arguments_[kEndWord] = begin + count;
       queue_->launch(kernel, groups, arguments_);
       pending_ = true;
+      if (request_.progress != nullptr) request_.progress->rows += count;
       profile.groups = std::max(profile.groups, groups);
       profile.rowsIn = begin + count;
       launchRows = std::min(launchRows * 8, maxRows);
@@ -146,6 +154,7 @@ class Run {
   const Program& program_;
   std::unique_ptr<Queue> queue_;
   Frame frame_;
+  const RunRequest& request_;
   bool profiling_;
 
   ControlBlock control_{};  ///< As last read.
@@ -157,9 +166,9 @@ class Run {
 
 }  // namespace
 
-ResultSet runProgram(const Executable& executable, const StopToken& stop,
+ResultSet runProgram(const Executable& executable, const StopToken& stop, const RunRequest& request,
                      std::vector<StepProfile>* profile) {
-  Run run(executable, stop, profile != nullptr);
+  Run run(executable, stop, request, profile != nullptr);
   for (size_t step = 0; step < executable.program().steps.size(); ++step) {
     const StepProfile outcome = run.runStep(step);
     if (profile != nullptr) profile->push_back(outcome);

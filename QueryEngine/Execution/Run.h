@@ -17,7 +17,7 @@ struct StepProfile {
 
 /// Queues the steps in order, and waits only where the host needs a size.
 /// @param profile  If given, gets an entry for each step; timing them slows the run a little.
-ResultSet runProgram(const Executable& executable, const StopToken& stop,
+ResultSet runProgram(const Executable& executable, const StopToken& stop, const RunRequest& request,
                      std::vector<StepProfile>* profile);
 
 }  // namespace kiln

@@ -4,6 +4,8 @@
 #include <limits>
 #include <utility>
 
+#include "QueryEngine/Plan/HostValues.h"
+
 namespace kiln::optimizer {
 namespace {
 
@@ -101,6 +103,7 @@ ErrorProver::Bound ErrorProver::boundOf(const Expr& expr) const {
     const auto* integer = std::get_if<Int128>(&expr.value);
     return {integer != nullptr ? realValue(*integer, expr.type) : largest(expr.type), false};
   }
+  if (parameterIndex(expr)) return {largest(expr.type), false};
 
   bool argsFail = false;
   bool argsExact = true;

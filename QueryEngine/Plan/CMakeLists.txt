@@ -1,1 +1,1 @@
-kiln_layer(kiln_plan INTO kiln)
+kiln_layer(kiln_plan INTO kiln USES Boost::json)

@@ -4,18 +4,11 @@
 #include <bit>
 #include <cctype>
 
+#include "QueryEngine/Plan/HostValues.h"
 #include "Shared/Text.h"
 
 namespace kiln {
 namespace {
-
-/// Tells -0.0 from 0.0, and takes NaN for itself.
-bool sameScalar(const Scalar& a, const Scalar& b) {
-  const auto* x = std::get_if<double>(&a);
-  const auto* y = std::get_if<double>(&b);
-  if (x == nullptr || y == nullptr) return a == b;
-  return std::bit_cast<uint64_t>(*x) == std::bit_cast<uint64_t>(*y);
-}
 
 std::string_view infixSpelling(std::string_view function) {
   if (function == "and") return "AND";
@@ -42,6 +35,13 @@ ExprPtr call(std::string function, Type type, std::vector<ExprPtr> args) {
                                      .type = std::move(type),
                                      .function = std::move(function),
                                      .args = std::move(args)});
+}
+
+bool sameScalar(const Scalar& a, const Scalar& b) {
+  const auto* x = std::get_if<double>(&a);
+  const auto* y = std::get_if<double>(&b);
+  if (x == nullptr || y == nullptr) return a == b;
+  return std::bit_cast<uint64_t>(*x) == std::bit_cast<uint64_t>(*y);
 }
 
 bool sameExpr(const Expr& a, const Expr& b) {
@@ -83,6 +83,7 @@ std::string toString(const Expr& expr, FunctionRef<std::string(ColumnId)> column
     const std::string text = toString(expr.value, expr.type);
     return bare ? text : concat('\'', text, '\'');
   }
+  if (expr.function.starts_with('$')) return expr.function;
   const auto plain = [&](const ExprPtr& arg) { return toString(*arg, columnName); };
   const auto isInfix = [](const Expr& e) {
     return e.args.size() >= 2 && !infixSpelling(e.function).empty();

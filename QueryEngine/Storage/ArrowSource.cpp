@@ -8,6 +8,7 @@
 #include "QueryEngine/Storage/ArrowStream.h"
 #include "QueryEngine/Storage/Segment.h"
 #include "Shared/ArrowImport.h"
+#include "Shared/BatchStream.h"
 #include "Shared/Log.h"
 #include "Shared/Text.h"
 #include "kiln/Error.h"
@@ -16,42 +17,6 @@ namespace kiln {
 namespace {
 
 constexpr int64_t kPartRows = 4 * kSegmentRows;
-
-/// Copies the structs of a schema or an array, but not the buffers, which `owner` keeps alive.
-/// With `chosen`, only those children.
-template <typename Struct>
-Owned<Struct> borrow(const Struct& original, const std::shared_ptr<const void>& owner,
-                     const std::vector<size_t>* chosen = nullptr) {
-  struct Parts {
-    std::shared_ptr<const void> owner;
-    std::vector<Owned<Struct>> children;
-    std::vector<Struct*> pointers;
-    Owned<Struct> dictionary;
-  };
-  auto parts = std::make_unique<Parts>(owner);
-  int64_t count = original.children != nullptr ? original.n_children : 0;
-  if (chosen != nullptr) count = std::ssize(*chosen);
-  for (int64_t i = 0; i < count; ++i) {
-    const Struct* child = original.children[chosen != nullptr ? (*chosen)[i] : i];
-    parts->children.push_back(child != nullptr ? borrow(*child, owner) : Owned<Struct>());
-  }
-  for (Owned<Struct>& child : parts->children) {
-    parts->pointers.push_back(child ? child.get() : nullptr);
-  }
-  Struct copy = original;
-  copy.n_children = std::ssize(parts->pointers);
-  copy.children = parts->pointers.data();
-  if (original.dictionary != nullptr) {
-    parts->dictionary = borrow(*original.dictionary, owner);
-    copy.dictionary = parts->dictionary.get();
-  }
-  copy.private_data = parts.release();
-  copy.release = [](Struct* self) {
-    delete static_cast<Parts*>(self->private_data);
-    self->release = nullptr;
-  };
-  return Owned<Struct>(&copy);
-}
 
 /// Some rows of one batch.
 struct Piece {

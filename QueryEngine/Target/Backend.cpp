@@ -8,6 +8,7 @@
 #include "QueryEngine/Target/Backend/DiskCache.h"
 #include "QueryEngine/Target/Backend/HostCode.h"
 #include "QueryEngine/Target/Backend/LoadedKernels.h"
+#include "QueryEngine/Target/ForeignIr.h"
 #include "Shared/Log.h"
 #include "Shared/Text.h"
 #include "kiln/Error.h"
@@ -29,6 +30,14 @@ const std::string& driverRelease() {
   return release;
 }
 
+/// A host program's kernel, in the form that `LoadedKernels` keeps.
+struct HeldKernel final : PipelineKernel {
+  const Resources& resources() const override { return none; }
+
+  std::unique_ptr<device::DeviceKernel> kernel;
+  Resources none;
+};
+
 class LlvmBackend final : public Backend {
  public:
   /// `device` is null for an offline backend.
@@ -46,7 +55,21 @@ class LlvmBackend final : public Backend {
   std::shared_ptr<PipelineKernel> compile(IrModule ir) override {
     if (!device_) throw DeviceError(concat("There is no ", architecture_.processor, " to run on."));
     const std::string key = fingerprint(ir);
-    return loaded_.getOrLoad(key, [&] { return loadOrBuild(std::move(ir), key); });
+    const std::string entry = ir.entry;
+    const unsigned blockSize = ir.blockSize;
+    const auto build = [&] { return compileIr(std::move(ir), architecture_, Output::Loadable); };
+    const auto loadCode = [&](const std::string& code) { return load(code, entry, blockSize); };
+    return loaded_.getOrLoad(key, [&] { return loadOrBuild(key, build, loadCode); });
+  }
+
+  std::shared_ptr<device::DeviceKernel> compileForeign(Language language, std::string_view code,
+                                                       const std::string& entry) override {
+    if (language == Language::Ptx && !isGpu()) throw UnsupportedError("The CPU cannot run PTX");
+    const std::string key =
+        fingerprint(concat(language == Language::Ir ? "IR " : "PTX ", entry, '\0', code));
+    const auto held =
+        loaded_.getOrLoad(key, [&] { return loadForeign(key, language, code, entry); });
+    return {held, static_cast<HeldKernel&>(*held).kernel.get()};
   }
 
   CacheCounts cacheCounts() const override { return {loaded_.hits(), compiles_, diskHits_}; }
@@ -54,13 +77,13 @@ class LlvmBackend final : public Backend {
  private:
   bool isGpu() const { return architecture_.kind == TargetKind::Cuda; }
 
-  std::shared_ptr<PipelineKernel> loadOrBuild(IrModule ir, const std::string& irKey) {
-    const std::string entry = ir.entry;
-    const unsigned blockSize = ir.blockSize;
-    const std::string key = concat(irKey, " ", machineKey());
+  /// @param build  Gives an object file or PTX. `load` gets that file, or the cubin.
+  LoadedKernels::Kernel loadOrBuild(const std::string& codeKey, FunctionRef<std::string()> build,
+                                    FunctionRef<LoadedKernels::Kernel(const std::string&)> load) {
+    const std::string key = concat(codeKey, " ", machineKey());
     if (const auto cached = dumpFolder().empty() ? disk_.find(key) : std::nullopt) {
       try {
-        auto kernel = load(*cached, entry, blockSize);
+        auto kernel = load(*cached);
         ++diskHits_;
         return kernel;
       } catch (const Error& error) {
@@ -68,12 +91,35 @@ class LlvmBackend final : public Backend {
       }
     }
 
-    std::string code = compileIr(std::move(ir), architecture_, Output::Loadable);
+    std::string code = build();
     if (isGpu()) code = device::Module::assemble(deviceOf(*device_), code);
     ++compiles_;
-    auto kernel = load(code, entry, blockSize);
+    auto kernel = load(code);
     disk_.store(key, code);
     return kernel;
+  }
+
+  LoadedKernels::Kernel loadForeign(const std::string& key, Language language,
+                                    std::string_view code, const std::string& entry) {
+    std::optional<ForeignKernel> parsed;
+    if (language == Language::Ir) parsed.emplace(foreignKernel(code, entry, architecture_.kind));
+    const auto build = [&] {
+      return parsed ? compileIr(std::move(parsed->ir), architecture_, Output::Loadable)
+                    : std::string(code);
+    };
+    return loadOrBuild(key, build, [&](const std::string& image) {
+      const device::Device& on = deviceOf(*device_);
+      const auto holder = std::make_shared<HeldKernel>();
+      if (isGpu()) {
+        holder->kernel = device::createDeviceKernel(device::Module::load(on, image), entry);
+      } else {
+        const HostCode host = loadObjectFile(image, entry);
+        holder->kernel =
+            device::createDeviceKernel(on, reinterpret_cast<device::HostFunction>(host.entry),
+                                       entry, {host.owner, parsed->parameterBytes});
+      }
+      return holder;
+    });
   }
 
   /// What the machine code depends on besides the IR. A GPU's is made by its driver, for the real

@@ -2,11 +2,16 @@
 
 #include <memory>
 #include <string>
+#include <string_view>
 
 #include "QueryEngine/Device/Device.h"
 #include "QueryEngine/Ir/IrModule.h"
 
 namespace kiln {
+
+namespace device {
+class DeviceKernel;
+}
 
 /// Turns IR into machine code for one architecture: links the runtime's bitcode, optimises, and
 /// emits. Thread-safe; calls compile in parallel.
@@ -25,6 +30,13 @@ class Backend {
   /// by any process that shares its disk cache (see kiln/KernelCache.h).
   /// @throws UnsupportedError  The IR has an operation that this architecture cannot do exactly.
   virtual std::shared_ptr<PipelineKernel> compile(IrModule ir) = 0;
+
+  enum class Language : uint8_t { Ir, Ptx };
+  /// The same for a host program's kernel, which has parameters of its own; see ForeignIr.h.
+  /// @throws InputError  The code is malformed.
+  virtual std::shared_ptr<device::DeviceKernel> compileForeign(Language language,
+                                                               std::string_view code,
+                                                               const std::string& entry) = 0;
 
   struct CacheCounts {
     uint64_t hits = 0;  ///< Kernels that were already loaded.

@@ -7,6 +7,7 @@
 #include "QueryEngine/Codegen/SqlValues/Dictionary.h"
 #include "QueryEngine/Codegen/SqlValues/Merge.h"
 #include "QueryEngine/Codegen/SqlValues/ScalarFunction.h"
+#include "QueryEngine/Codegen/SqlValues/UserFunctions.h"
 #include "Shared/Text.h"
 #include "kiln/Error.h"
 
@@ -76,6 +77,7 @@ class Evaluator {
   SqlValue value(const Expr& expr, const Bool& live) {
     if (expr.isColumn()) return read_(expr.column);
     if (expr.isLiteral()) return literalValue(context_, expr.value, expr.type);
+    if (const auto index = parameterIndex(expr)) return context_.parameter(*index, expr.type);
     if (const Expr* column = codedColumnOf(expr)) {
       return computeIf(live, [&] { return byDictionary(expr, read_(column->column)); });
     }
@@ -106,6 +108,7 @@ class Evaluator {
       args.push_back(expr.args.back());
     }
     for (const ExprPtr& arg : args) call.args.push_back(value(*arg, live));
+    if (expr.function.starts_with(UserFunction::kPrefix)) return callUserFunction(call);
     if (!expr.isCall("try_cast")) return call.dispatch();
     call.name = "cast";
     return nullOnError(expr.type, [&] { return call.dispatch(); });

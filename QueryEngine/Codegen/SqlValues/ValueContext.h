@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "QueryEngine/Codegen/SqlValues/SqlValue.h"
-#include "QueryEngine/Plan/Expr.h"
+#include "QueryEngine/Plan/HostValues.h"
 
 namespace kiln {
 
@@ -20,6 +20,10 @@ class ValueContext {
   virtual Value argument(IrType type, Int128 bits) = 0;
   /// The address of a read-only copy of `bytes` in `DeviceMemory`. Usable anywhere in the kernel.
   virtual Value constantBytes(std::string_view bytes) = 0;
+
+  /// A value that each run supplies, and that is not NULL. Usable anywhere in the kernel.
+  virtual SqlValue parameter(size_t index, const Type& type) = 0;
+  virtual const UserFunctions& userFunctions() const = 0;
 
   /// Room for a string of `length` (kI32) bytes, which lasts as long as the query.
   virtual Value allocateBytes(const Value& length) = 0;

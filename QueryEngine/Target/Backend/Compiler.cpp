@@ -36,24 +36,7 @@ struct LlvmFailure : UnsupportedError {
       : UnsupportedError(concat("LLVM could not compile a kernel: ", reason)) {}
 };
 
-/// Kiln's LLVM is private to it, so the handlers affect no other in the process.
-void initializeLlvm() {
-  static std::once_flag once;
-  std::call_once(once, [] {
-    llvm::InitializeNativeTarget();
-    llvm::InitializeNativeTargetAsmPrinter();
-    llvm::InitializeNativeTargetAsmParser();
-    LLVMInitializeNVPTXTargetInfo();
-    LLVMInitializeNVPTXTarget();
-    LLVMInitializeNVPTXTargetMC();
-    LLVMInitializeNVPTXAsmPrinter();
-    llvm::install_fatal_error_handler([](void*, const char* why, bool) { throw LlvmFailure(why); });
-    llvm::install_bad_alloc_error_handler(
-        [](void*, const char* why, bool) { throw LlvmFailure(why); });
-  });
-}
-
-const llvm::Target& findTarget(const llvm::Triple& triple) {
+const llvm::Target& findLlvmTarget(const llvm::Triple& triple) {
   initializeLlvm();
   std::string error;
   const llvm::Target* target = llvm::TargetRegistry::lookupTarget(triple, error);
@@ -65,7 +48,7 @@ std::unique_ptr<llvm::TargetMachine> makeMachine(const Architecture& architectur
   const llvm::Triple triple(architecture.triple);
   llvm::TargetOptions options;
   options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
-  return std::unique_ptr<llvm::TargetMachine>(findTarget(triple).createTargetMachine(
+  return std::unique_ptr<llvm::TargetMachine>(findLlvmTarget(triple).createTargetMachine(
       triple, architecture.processor, architecture.features, options, llvm::Reloc::PIC_,
       llvm::CodeModel::Small, llvm::CodeGenOptLevel::Default));
 }
@@ -184,7 +167,27 @@ std::string runStages(const IrModule& ir, const Architecture& architecture,
 
 }  // namespace
 
+// Kiln's LLVM is private to it, so the handlers affect no other in the process.
+void initializeLlvm() {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    llvm::InitializeNativeTarget();
+    llvm::InitializeNativeTargetAsmPrinter();
+    llvm::InitializeNativeTargetAsmParser();
+    LLVMInitializeNVPTXTargetInfo();
+    LLVMInitializeNVPTXTarget();
+    LLVMInitializeNVPTXTargetMC();
+    LLVMInitializeNVPTXAsmPrinter();
+    llvm::install_fatal_error_handler([](void*, const char* why, bool) { throw LlvmFailure(why); });
+    llvm::install_bad_alloc_error_handler(
+        [](void*, const char* why, bool) { throw LlvmFailure(why); });
+  });
+}
+
+void throwOnErrors(const IrModule& ir) { ir.context->setDiagnosticHandlerCallBack(throwOnError); }
+
 Architecture hostArchitecture() {
+  initializeLlvm();
   std::vector<std::string> features;
   for (const auto& [name, present] : llvm::sys::getHostCPUFeatures()) {
     features.push_back(concat(present ? '+' : '-', name.str()));
@@ -197,7 +200,7 @@ Architecture hostArchitecture() {
 Architecture cudaArchitecture(int computeCapability) {
   const llvm::Triple triple(kCudaTriple);
   const std::unique_ptr<llvm::MCSubtargetInfo> known(
-      findTarget(triple).createMCSubtargetInfo(triple, "", ""));
+      findLlvmTarget(triple).createMCSubtargetInfo(triple, "", ""));
   for (int candidate = computeCapability; candidate >= kOldestComputeCapability; --candidate) {
     // Given no features, LLVM picks the lowest PTX version that has the architecture.
     std::string processor = concat("sm_", candidate);
@@ -209,7 +212,7 @@ Architecture cudaArchitecture(int computeCapability) {
 
 std::string compileIr(IrModule ir, const Architecture& architecture, Output output) {
   auto machine = makeMachine(architecture);
-  ir.context->setDiagnosticHandlerCallBack(throwOnError);
+  throwOnErrors(ir);
   const void* stackTrace = llvm::SavePrettyStackState();
   try {
     return runStages(ir, architecture, *machine, output);

@@ -25,6 +25,12 @@ Architecture hostArchitecture();
 /// @throws UnsupportedError  The GPU is too old.
 Architecture cudaArchitecture(int computeCapability);
 
+/// Registers the targets, and makes LLVM's fatal errors throw. The functions here all call it.
+void initializeLlvm();
+
+/// Makes the errors that LLVM reports through `ir`'s context throw an `UnsupportedError`.
+void throwOnErrors(const IrModule& ir);
+
 enum class Output : uint8_t {
   OptimizedIr,
   Assembly,

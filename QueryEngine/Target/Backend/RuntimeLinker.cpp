@@ -189,13 +189,13 @@ void checkCalls(const llvm::Function& declaration, const llvm::Module& runtime) 
   const std::string name = declaration.getName().str();
   const llvm::Function* definition = runtime.getFunction(name);
   if (definition == nullptr || definition->isDeclaration() || definition->hasLocalLinkage()) {
-    throw Error(concat("A kernel calls ", name, ", which the runtime does not define."));
+    throw UnsupportedError(concat("A kernel calls ", name, ", which the runtime does not define."));
   }
   for (const llvm::User* user : declaration.users()) {
     const auto* site = llvm::dyn_cast<llvm::CallBase>(user);
     if (site != nullptr && site->getFunctionType() != definition->getFunctionType()) {
-      throw Error(concat("A kernel calls ", name, " as `", describe(*site->getFunctionType()),
-                         "`, but it is `", describe(*definition->getFunctionType()), "`."));
+      throw InputError(concat("A kernel calls ", name, " as `", describe(*site->getFunctionType()),
+                              "`, but it is `", describe(*definition->getFunctionType()), "`."));
     }
   }
 }

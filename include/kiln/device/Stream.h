@@ -71,6 +71,9 @@ class Stream {
   void wait(const Event& event) const;
   void wait(const Stream& other) const { wait(other.record()); }
 
+  /// The same for the caller's `CUevent`.
+  void waitForNative(void* event) const;
+
   /// Whether all work is done. Never waits.
   bool idle() const;
   void synchronize() const;

@@ -1,0 +1,237 @@
+#include "QueryEngine/Target/ForeignIr.h"
+
+#include <llvm/IR/DebugInfo.h>
+#include <llvm/IR/IRBuilder.h>
+#include <llvm/IR/InstIterator.h>
+#include <llvm/IR/Module.h>
+#include <llvm/IR/Verifier.h>
+#include <llvm/IRReader/IRReader.h>
+#include <llvm/Linker/Linker.h>
+#include <llvm/Support/MemoryBuffer.h>
+#include <llvm/Support/SourceMgr.h>
+#include <llvm/Transforms/Utils/Cloning.h>
+
+#include <cstddef>
+
+#include "QueryEngine/Target/Backend/Compiler.h"
+#include "Shared/Text.h"
+#include "kiln/device/DeviceKernel.h"
+
+namespace kiln {
+namespace {
+
+template <typename Printable>
+std::string printed(const Printable& item) {
+  std::string text;
+  llvm::raw_string_ostream(text) << item;
+  return text;
+}
+
+/// The runtime has these for both targets, and LLVM the exact ones.
+void redirectMaths(llvm::Module& module) {
+  for (const char* name : {"exp", "log", "log2", "log10", "pow", "sin", "cos", "tan", "asin",
+                           "acos", "atan", "atan2", "sinh", "cosh", "tanh", "cbrt", "fmod"}) {
+    llvm::Function* function = module.getFunction(name);
+    if (function != nullptr && function->isDeclaration()) function->setName(concat("kiln_", name));
+  }
+  llvm::Function* root = module.getFunction("sqrt");
+  if (root == nullptr || !root->isDeclaration()) return;
+  llvm::Function* exact = llvm::Intrinsic::getOrInsertDeclaration(
+      &module, llvm::Intrinsic::sqrt, {llvm::Type::getDoubleTy(module.getContext())});
+  if (root->getFunctionType() == exact->getFunctionType()) root->replaceAllUsesWith(exact);
+}
+
+/// Returns the definition of `name`, in a module that the caller then owns.
+llvm::Function& parse(std::string_view code, const std::string& name, const IrModule& into,
+                      std::unique_ptr<llvm::Module>& module) {
+  initializeLlvm();
+  throwOnErrors(into);
+  const auto fail = [&](std::string_view problem) {
+    throw InputError(concat("The LLVM IR of ", name, ' ', problem));
+  };
+  // Text needs names, and a zero after its end.
+  const bool discards = into.context->shouldDiscardValueNames();
+  into.context->setDiscardValueNames(false);
+  llvm::SMDiagnostic error;
+  module = llvm::parseIR(*llvm::MemoryBuffer::getMemBufferCopy(code), error, *into.context);
+  into.context->setDiscardValueNames(discards);
+  if (!module) {
+    fail(concat("cannot be read: ", error.getMessage().str(),
+                error.getLineNo() > 0 ? concat(" in line ", error.getLineNo()) : ""));
+  }
+  std::string problems;
+  llvm::raw_string_ostream stream(problems);
+  if (llvm::verifyModule(*module, &stream)) fail(concat("is invalid: ", problems));
+  llvm::Function* function = module->getFunction(name);
+  if (function == nullptr || function->isDeclaration()) fail("defines no function of that name");
+  if (module->getNamedGlobal("llvm.global_ctors") != nullptr) fail("has a static constructor");
+
+  llvm::StripDebugInfo(*module);
+  if (llvm::NamedMDNode* flags = module->getModuleFlagsMetadata()) flags->eraseFromParent();
+  module->setTargetTriple(into.module->getTargetTriple());
+  module->setDataLayout(into.module->getDataLayout());
+  for (llvm::Function& each : *module) {
+    using enum llvm::Attribute::AttrKind;
+    for (const auto kind :
+         {OptimizeNone, NoInline, StackProtect, StackProtectStrong, StackProtectReq, UWTable}) {
+      each.removeFnAttr(kind);
+    }
+  }
+  redirectMaths(*module);
+  return *function;
+}
+
+/// What one of NVVM's registers for the grid holds on the CPU; null for any other intrinsic.
+llvm::Value* gridRegister(llvm::IRBuilder<>& builder, llvm::StringRef name, llvm::Value* worker) {
+  if (!name.consume_front("llvm.nvvm.read.ptx.sreg.")) return nullptr;
+  if (name.starts_with("tid.")) return builder.getInt32(0);
+  if (name.starts_with("ntid.")) return builder.getInt32(1);
+  if (!name.starts_with("ctaid.") && !name.starts_with("nctaid.")) return nullptr;
+
+  const auto load = [&](llvm::Type* type, size_t offset) {
+    return builder.CreateLoad(type, builder.CreatePtrAdd(worker, builder.getInt64(offset)));
+  };
+  const auto extent = [&](int axis) {
+    return builder.CreateZExt(
+        load(builder.getInt32Ty(), offsetof(device::HostWorker, grid) + axis * sizeof(unsigned)),
+        builder.getInt64Ty());
+  };
+  const int axis = name.back() - 'x';
+  llvm::Value* value = extent(axis);
+  if (name.starts_with("ctaid.")) {
+    llvm::Value* index = load(builder.getInt64Ty(), offsetof(device::HostWorker, index));
+    for (int faster = 0; faster < axis; ++faster) index = builder.CreateUDiv(index, extent(faster));
+    value = builder.CreateURem(index, value);
+  }
+  return builder.CreateTrunc(value, builder.getInt32Ty());
+}
+
+std::vector<llvm::CallInst*> directCalls(llvm::Function& function) {
+  std::vector<llvm::CallInst*> calls;
+  for (llvm::Instruction& instruction : llvm::instructions(function)) {
+    auto* call = llvm::dyn_cast<llvm::CallInst>(&instruction);
+    if (call != nullptr && call->getCalledFunction() != nullptr) calls.push_back(call);
+  }
+  return calls;
+}
+
+/// Only the wrapper knows its worker, so what it calls is inlined first.
+void replaceGridRegisters(llvm::Function& wrapper) {
+  constexpr int kInlinedLevels = 6;
+  for (int level = 0; level < kInlinedLevels; ++level) {
+    for (llvm::CallInst* call : directCalls(wrapper)) {
+      llvm::InlineFunctionInfo info;
+      if (!call->getCalledFunction()->isDeclaration()) llvm::InlineFunction(*call, info);
+    }
+  }
+  for (llvm::CallInst* call : directCalls(wrapper)) {
+    llvm::IRBuilder<> builder(call);
+    const llvm::StringRef name = call->getCalledFunction()->getName();
+    if (llvm::Value* value = gridRegister(builder, name, wrapper.getArg(1))) {
+      call->replaceAllUsesWith(value);
+      call->eraseFromParent();
+    }
+  }
+}
+
+void wrapForHost(llvm::Function& kernel, const std::vector<size_t>& parameterBytes) {
+  llvm::Module& module = *kernel.getParent();
+  const std::string entry = kernel.getName().str();
+  for (const llvm::GlobalVariable& global : module.globals()) {
+    constexpr unsigned kSharedSpace = 3;
+    if (global.getAddressSpace() == kSharedSpace) {
+      throw UnsupportedError(concat("The kernel ", entry, " needs a GPU's shared memory"));
+    }
+  }
+  kernel.setName(entry + ".body");
+  for (llvm::Function& function : module) {
+    if (function.getCallingConv() == llvm::CallingConv::PTX_Kernel) {
+      function.setCallingConv(llvm::CallingConv::C);
+    }
+  }
+  llvm::IRBuilder<> builder(module.getContext());
+  auto* type =
+      llvm::FunctionType::get(builder.getVoidTy(), {builder.getPtrTy(), builder.getPtrTy()}, false);
+  auto* wrapper = llvm::Function::Create(type, llvm::Function::ExternalLinkage, entry, module);
+  builder.SetInsertPoint(llvm::BasicBlock::Create(module.getContext(), "", wrapper));
+
+  std::vector<llvm::Value*> args;
+  size_t offset = 0;
+  for (const llvm::Argument& parameter : kernel.args()) {
+    llvm::Value* address = builder.CreatePtrAdd(wrapper->getArg(0), builder.getInt64(offset));
+    args.push_back(parameter.hasByValAttr()
+                       ? builder.CreateAddrSpaceCast(address, parameter.getType())
+                       : builder.CreateAlignedLoad(parameter.getType(), address, llvm::Align(8)));
+    offset += llvm::alignTo(parameterBytes[parameter.getArgNo()], sizeof(uint64_t));
+  }
+  builder.CreateCall(&kernel, args)->setAttributes(kernel.getAttributes());
+  builder.CreateRetVoid();
+  replaceGridRegisters(*wrapper);
+}
+
+}  // namespace
+
+Value callForeign(Emitter& emit, std::string_view code, const std::string& name, IrType result,
+                  const std::vector<Value>& args) {
+  llvm::Module& kernel = *emit.ir().module;
+  const std::string linked = concat("user_", fingerprint(concat(name, ' ', code)).substr(0, 16));
+  if (kernel.getFunction(linked) == nullptr) {
+    std::unique_ptr<llvm::Module> module;
+    llvm::Function& function = parse(code, name, emit.ir(), module);
+    for (llvm::GlobalObject& object : module->global_objects()) {
+      if (object.isDeclaration() || object.hasAppendingLinkage()) continue;
+      object.setVisibility(llvm::GlobalValue::DefaultVisibility);
+      object.setLinkage(llvm::GlobalValue::InternalLinkage);
+      object.setComdat(nullptr);
+    }
+    function.setName(linked);
+    function.setLinkage(llvm::GlobalValue::ExternalLinkage);
+    function.addFnAttr(llvm::Attribute::AlwaysInline);
+    if (llvm::Linker::linkModules(kernel, std::move(module))) {
+      throw InputError(concat("The LLVM IR of ", name, " cannot be linked"));
+    }
+  }
+
+  std::vector<llvm::Type*> types;
+  std::vector<llvm::Value*> values;
+  for (const Value& arg : args) {
+    types.push_back(emit.llvmType(arg.type()));
+    values.push_back(arg.raw());
+  }
+  llvm::Function* function = kernel.getFunction(linked);
+  const auto* expected = llvm::FunctionType::get(emit.llvmType(result), types, false);
+  if (function->getFunctionType() != expected) {
+    throw InputError(concat("The function ", name, " is `", printed(*function->getFunctionType()),
+                            "`, but its SQL types need `", printed(*expected), '`'));
+  }
+  llvm::CallInst* call = emit.builder().CreateCall(function, values);
+  call->setCallingConv(function->getCallingConv());
+  return {emit, call};
+}
+
+ForeignKernel foreignKernel(std::string_view code, const std::string& entry, TargetKind kind) {
+  ForeignKernel result{IrModule(entry)};
+  std::unique_ptr<llvm::Module> module;
+  llvm::Function& kernel = parse(code, entry, result.ir, module);
+  result.ir.module = std::move(module);
+  if (!kernel.getReturnType()->isVoidTy() || kernel.isVarArg() || !kernel.use_empty()) {
+    throw InputError(
+        concat("The kernel ", entry, " must return void, take fixed parameters and not be called"));
+  }
+  const llvm::DataLayout layout("e-i64:64-i128:128");
+  for (const llvm::Argument& parameter : kernel.args()) {
+    llvm::Type* type =
+        parameter.hasByValAttr() ? parameter.getParamByValType() : parameter.getType();
+    result.parameterBytes.push_back(layout.getTypeAllocSize(type));
+  }
+  kernel.setLinkage(llvm::GlobalValue::ExternalLinkage);
+  kernel.setComdat(nullptr);
+  if (kind == TargetKind::Cpu) {
+    wrapForHost(kernel, result.parameterBytes);
+  } else {
+    kernel.setCallingConv(llvm::CallingConv::PTX_Kernel);
+  }
+  return result;
+}
+
+}  // namespace kiln

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "Shared/Type.h"
+#include "kiln/ArrowDevice.h"
+
+namespace kiln {
+
+/// Copies the structs of a schema or an array, but not the buffers, which `owner` keeps alive.
+/// With `chosen`, only those children.
+template <typename Struct>
+Owned<Struct> borrow(const Struct& original, const std::shared_ptr<const void>& owner,
+                     const std::vector<size_t>* chosen = nullptr) {
+  struct Parts {
+    std::shared_ptr<const void> owner;
+    std::vector<Owned<Struct>> children;
+    std::vector<Struct*> pointers;
+    Owned<Struct> dictionary;
+  };
+  auto parts = std::make_unique<Parts>(owner);
+  int64_t count = original.children != nullptr ? original.n_children : 0;
+  if (chosen != nullptr) count = std::ssize(*chosen);
+  for (int64_t i = 0; i < count; ++i) {
+    const Struct* child = original.children[chosen != nullptr ? (*chosen)[i] : i];
+    parts->children.push_back(child != nullptr ? borrow(*child, owner) : Owned<Struct>());
+  }
+  for (Owned<Struct>& child : parts->children) {
+    parts->pointers.push_back(child ? child.get() : nullptr);
+  }
+  Struct copy = original;
+  copy.n_children = std::ssize(parts->pointers);
+  copy.children = parts->pointers.data();
+  if (original.dictionary != nullptr) {
+    parts->dictionary = borrow(*original.dictionary, owner);
+    copy.dictionary = parts->dictionary.get();
+  }
+  copy.private_data = parts.release();
+  copy.release = [](Struct* self) {
+    delete static_cast<Parts*>(self->private_data);
+    self->release = nullptr;
+  };
+  return Owned<Struct>(&copy);
+}
+
+/// An Arrow stream that calls these; `next` returns an empty array at the end. What they throw
+/// becomes the stream's error.
+Owned<ArrowArrayStream> functionStream(std::function<Owned<ArrowSchema>()> schema,
+                                       std::function<Owned<ArrowArray>()> next);
+
+/// A `next` for `functionStream` that gives away these batches.
+std::function<Owned<ArrowArray>()> handOut(std::vector<Owned<ArrowArray>> batches);
+
+/// Hands out `batches`, which are struct arrays of `arrowSchema(fields)`.
+Owned<ArrowArrayStream> batchStream(std::vector<Field> fields,
+                                    std::vector<Owned<ArrowArray>> batches);
+
+/// The same stream in the device interface. Its batches are complete, and on that GPU or, for -1,
+/// in host memory.
+Owned<ArrowDeviceArrayStream> deviceStream(Owned<ArrowArrayStream> stream, int gpu);
+
+}  // namespace kiln
