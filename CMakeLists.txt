@@ -19,6 +19,7 @@ find_package(Threads REQUIRED)
 find_package(Boost CONFIG REQUIRED COMPONENTS json program_options)
 find_package(glog CONFIG REQUIRED)
 find_package(LLVM CONFIG REQUIRED)
+include(KilnSanitizer)
 include(KilnTargets)
 
 # kiln::device needs no LLVM; kiln::kiln is the query engine on top of it.

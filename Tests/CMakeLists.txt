@@ -2,6 +2,9 @@ find_package(GTest CONFIG REQUIRED)
 find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
 
 add_library(kiln_no_kernel_cache OBJECT NoKernelCache.cpp)
+if(KILN_SANITIZER)
+  target_sources(kiln_no_kernel_cache PRIVATE SanitizerDefaults.cpp)
+endif()
 link_libraries(kiln_no_kernel_cache)
 
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)

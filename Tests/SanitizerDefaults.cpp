@@ -1,0 +1,13 @@
+// Linked into every test program of a build with KILN_SANITIZER.
+
+extern "C" {
+
+/// LLVM is not instrumented, but its allocators' inline code is, and the two would disagree.
+const char* __asan_default_options() {
+  return "allow_user_poisoning=0:detect_container_overflow=0:allocator_may_return_null=1";
+}
+
+const char* __ubsan_default_options() { return "print_stacktrace=1"; }
+
+const char* __tsan_default_options() { return "halt_on_error=1:second_deadlock_stack=1"; }
+}
