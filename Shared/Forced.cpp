@@ -21,9 +21,9 @@ void force(std::string_view names) {
     const std::string_view name = names.substr(0, names.find(' '));
     names.remove_prefix(std::min(name.size() + 1, names.size()));
     if (name.empty()) continue;
-    const auto* known = std::find(kForcedNames.begin(), kForcedNames.end(), name);
-    if (known == kForcedNames.end()) throw InputError(concat("'", name, "' cannot be forced"));
-    bits |= 1U << (known - kForcedNames.begin());
+    const auto* known = std::ranges::find(kForcedNames, name);
+    if (known == std::end(kForcedNames)) throw InputError(concat("'", name, "' cannot be forced"));
+    bits |= 1U << (known - kForcedNames);
   }
   forcedBits = bits;
 }

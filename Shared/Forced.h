@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <string_view>
 
@@ -20,12 +19,13 @@ enum class Forced : uint8_t {
   LowEstimates,   ///< Every sink starts too small.
   HighEstimates,  ///< Arrays seem worth their size.
   PlainStrings,   ///< Columns get no dictionary.
+  QuickCode,      ///< The CPU's kernels are compiled as huge ones are.
 };
 
 /// In the order of `Forced`.
-inline constexpr std::array<std::string_view, 9> kForcedNames{
-    "hash_joins", "built_joins",   "bloom_filters",  "hash_groups",  "shared_groups",
-    "replicas",   "low_estimates", "high_estimates", "plain_strings"};
+inline constexpr std::string_view kForcedNames[]{
+    "hash_joins", "built_joins",   "bloom_filters",  "hash_groups",   "shared_groups",
+    "replicas",   "low_estimates", "high_estimates", "plain_strings", "quick_code"};
 
 bool isForced(Forced choice);
 

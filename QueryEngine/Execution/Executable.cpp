@@ -23,7 +23,7 @@ Executable::Executable(Program program, std::shared_ptr<ComputeDevice> device, B
     }
     auto* pipeline = std::get_if<Pipeline>(&program_.steps[task - 1].work);
     if (pipeline == nullptr || !pipeline->ir) return;
-    kernels_[task - 1] = backend.compile(std::move(*pipeline->ir));
+    kernels_[task - 1] = backend.compile(std::move(*pipeline->ir), &stop);
     pipeline->ir.reset();
   });
   planLifetimes();

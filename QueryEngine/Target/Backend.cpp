@@ -52,12 +52,14 @@ class LlvmBackend final : public Backend {
     return compileIr(std::move(ir), architecture_, Output::Assembly);
   }
 
-  std::shared_ptr<PipelineKernel> compile(IrModule ir) override {
+  std::shared_ptr<PipelineKernel> compile(IrModule ir, const StopToken* stop) override {
     if (!device_) throw DeviceError(concat("There is no ", architecture_.processor, " to run on."));
     const std::string key = fingerprint(ir);
     const std::string entry = ir.entry;
     const unsigned blockSize = ir.blockSize;
-    const auto build = [&] { return compileIr(std::move(ir), architecture_, Output::Loadable); };
+    const auto build = [&] {
+      return compileIr(std::move(ir), architecture_, Output::Loadable, stop);
+    };
     const auto loadCode = [&](const std::string& code) { return load(code, entry, blockSize); };
     return loaded_.getOrLoad(key, [&] { return loadOrBuild(key, build, loadCode); });
   }

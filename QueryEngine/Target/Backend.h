@@ -29,7 +29,8 @@ class Backend {
   /// Compiles and loads the kernel, unless the same IR was compiled before: by this backend, or
   /// by any process that shares its disk cache (see kiln/KernelCache.h).
   /// @throws UnsupportedError  The IR has an operation that this architecture cannot do exactly.
-  virtual std::shared_ptr<PipelineKernel> compile(IrModule ir) = 0;
+  /// @throws InterruptedError  `stop` was requested; it is heeded between LLVM's passes.
+  virtual std::shared_ptr<PipelineKernel> compile(IrModule ir, const StopToken* stop = nullptr) = 0;
 
   enum class Language : uint8_t { Ir, Ptx };
   /// The same for a host program's kernel, which has parameters of its own; see ForeignIr.h.

@@ -292,6 +292,33 @@ TEST(OfflineBackendTest, OutlivesAFatalErrorInLlvm) {
   EXPECT_THAT(ptxOf(reduce, 80), HasSubstr("redux.sync.add"));
 }
 
+TEST_P(BackendTest, AStoppedCompileIsNotKept) {
+  StopToken stop;
+  stop.request();
+  EXPECT_THROW(backend_->compile(addKernel(GetParam(), 77), &stop), InterruptedError);
+  EXPECT_EQ(backend_->cacheCounts().compiles, 0U);
+  EXPECT_NE(backend_->compile(addKernel(GetParam(), 77)), nullptr);
+}
+
+TEST(LoadedKernelsTest, LoadsItselfWhatAStoppedQueryWasLoading) {
+  LoadedKernels cache(2);
+  std::jthread waiter;
+  bool waiterLoaded = false;
+  const auto stoppedLoad = [&]() -> std::nullptr_t {
+    waiter = std::jthread([&] {
+      cache.getOrLoad("a", [&] {
+        waiterLoaded = true;
+        return nullptr;
+      });
+    });
+    while (cache.hits() == 0) std::this_thread::yield();
+    throw InterruptedError("Interrupted");
+  };
+  EXPECT_THROW(cache.getOrLoad("a", stoppedLoad), InterruptedError);
+  waiter.join();
+  EXPECT_TRUE(waiterLoaded);
+}
+
 TEST(LoadedKernelsTest, DropsTheLeastRecentlyUsedAndForgetsFailures) {
   LoadedKernels cache(2);
   std::string loads;

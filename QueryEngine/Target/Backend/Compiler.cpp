@@ -21,6 +21,7 @@
 #include <mutex>
 
 #include "QueryEngine/Target/Backend/Stages.h"
+#include "Shared/Forced.h"
 #include "Shared/Log.h"
 #include "Shared/Text.h"
 #include "kiln/Error.h"
@@ -29,6 +30,10 @@ namespace kiln {
 namespace {
 
 constexpr const char* kCudaTriple = "nvptx64-nvidia-cuda";
+
+/// Scheduling and allocating registers well takes time that grows with the square of a kernel's
+/// size: about half a second at this one.
+constexpr unsigned kMostTunedInstructions = 8000;
 
 /// Thrown through LLVM's frames, in place of ending the process.
 struct LlvmFailure : UnsupportedError {
@@ -138,7 +143,7 @@ std::string emit(llvm::Module& module, llvm::TargetMachine& machine, llvm::CodeG
 }
 
 std::string runStages(const IrModule& ir, const Architecture& architecture,
-                      llvm::TargetMachine& machine, Output output) {
+                      llvm::TargetMachine& machine, Output output, const StopToken* stop) {
   llvm::Module& module = *ir.module;
   const Dump dump(ir, architecture);
   module.setTargetTriple(machine.getTargetTriple());
@@ -148,13 +153,18 @@ std::string runStages(const IrModule& ir, const Architecture& architecture,
   verify(ir);
   linkRuntime(module, architecture.kind);
   unifyWithRuntime(ir, architecture.kind);
-  optimize(module, machine);
+  optimize(module, machine, stop);
+  if (stop != nullptr) stop->check();
   if (dump.enabled()) dump.write(".opt.ll", print(module));
   checkEmittable(module, architecture.kind);
   if (output == Output::OptimizedIr) return print(module);
 
   constexpr auto kText = llvm::CodeGenFileType::AssemblyFile;
   const bool isHost = architecture.kind == TargetKind::Cpu;
+  if (isHost &&
+      (module.getInstructionCount() > kMostTunedInstructions || isForced(Forced::QuickCode))) {
+    machine.setOptLevel(llvm::CodeGenOptLevel::None);
+  }
   if (isHost && output == Output::Loadable) {
     if (dump.enabled())
       dump.write(".s", emit(*llvm::CloneModule(module).release(), machine, kText));
@@ -210,12 +220,16 @@ Architecture cudaArchitecture(int computeCapability) {
                                 " or newer, not sm_", computeCapability, "."));
 }
 
-std::string compileIr(IrModule ir, const Architecture& architecture, Output output) {
+std::string compileIr(IrModule ir, const Architecture& architecture, Output output,
+                      const StopToken* stop) {
   auto machine = makeMachine(architecture);
   throwOnErrors(ir);
   const void* stackTrace = llvm::SavePrettyStackState();
   try {
-    return runStages(ir, architecture, *machine, output);
+    std::string code = runStages(ir, architecture, *machine, output, stop);
+    if (stop != nullptr && architecture.kind == TargetKind::Cuda)
+      stop->check();  // Before PTX is assembled.
+    return code;
   } catch (const LlvmFailure&) {
     // LLVM's frames ran no destructors, so what they were changing is unsafe even to destroy.
     llvm::RestorePrettyStackState(stackTrace);

@@ -40,8 +40,10 @@ enum class Output : uint8_t {
 /// Checks the module, links the runtime, optimises and emits. Thread-safe. With KILN_DUMP_DIR set,
 /// writes each stage to that folder.
 /// @throws UnsupportedError  The architecture cannot do one of the operations.
+/// @throws InterruptedError  `stop` was requested.
 /// @throws Error  The IR is malformed.
-std::string compileIr(IrModule ir, const Architecture& architecture, Output output);
+std::string compileIr(IrModule ir, const Architecture& architecture, Output output,
+                      const StopToken* stop = nullptr);
 
 /// KILN_DUMP_DIR; empty if that is not set.
 std::string dumpFolder();

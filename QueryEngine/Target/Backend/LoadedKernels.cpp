@@ -1,5 +1,7 @@
 #include "QueryEngine/Target/Backend/LoadedKernels.h"
 
+#include "kiln/Error.h"
+
 namespace kiln {
 
 LoadedKernels::Kernel LoadedKernels::getOrLoad(const std::string& key, FunctionRef<Kernel()> load) {
@@ -9,7 +11,11 @@ LoadedKernels::Kernel LoadedKernels::getOrLoad(const std::string& key, FunctionR
     newestFirst_.splice(newestFirst_.begin(), newestFirst_, found->second);
     const std::shared_future<Kernel> kernel = found->second->kernel;
     lock.unlock();
-    return kernel.get();
+    try {
+      return kernel.get();
+    } catch (const InterruptedError&) {  // Another query's stop is not this one's.
+      return getOrLoad(key, load);
+    }
   }
 
   std::promise<Kernel> promise;

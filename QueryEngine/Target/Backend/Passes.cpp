@@ -29,8 +29,9 @@ constexpr std::string_view kCleanUp =
 
 }  // namespace
 
-void optimize(llvm::Module& module, llvm::TargetMachine& machine) {
+void optimize(llvm::Module& module, llvm::TargetMachine& machine, const StopToken* stop) {
   struct Pipeline {
+    llvm::PassInstrumentationCallbacks callbacks;
     llvm::LoopAnalysisManager loops;
     llvm::FunctionAnalysisManager functions;
     llvm::CGSCCAnalysisManager callGraph;
@@ -45,7 +46,10 @@ void optimize(llvm::Module& module, llvm::TargetMachine& machine) {
   library.disableAllFunctions();
   pipeline->functions.registerPass([&] { return llvm::TargetLibraryAnalysis(library); });
 
-  llvm::PassBuilder builder(&machine);
+  pipeline->callbacks.registerShouldRunOptionalPassCallback(
+      [stop](llvm::StringRef, const llvm::Any&) { return stop == nullptr || !stop->requested(); });
+
+  llvm::PassBuilder builder(&machine, {}, std::nullopt, &pipeline->callbacks);
   builder.registerModuleAnalyses(pipeline->modules);
   builder.registerCGSCCAnalyses(pipeline->callGraph);
   builder.registerFunctionAnalyses(pipeline->functions);

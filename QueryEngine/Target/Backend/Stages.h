@@ -16,7 +16,8 @@ namespace kiln {
 /// @throws Error  The runtime has no such function, or it has another type.
 void linkRuntime(llvm::Module& module, TargetKind kind);
 
-void optimize(llvm::Module& module, llvm::TargetMachine& machine);
+/// Skips the remaining passes once `stop`, which may be null, is requested.
+void optimize(llvm::Module& module, llvm::TargetMachine& machine, const StopToken* stop);
 
 /// @throws UnsupportedError  The module has an operation that LLVM would fail on for this target.
 void checkEmittable(const llvm::Module& module, TargetKind kind);
