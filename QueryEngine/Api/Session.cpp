@@ -16,6 +16,7 @@
 #include "QueryEngine/Storage/ArrowSource.h"
 #include "Shared/ArrowExport.h"
 #include "Shared/ForkGuard.h"
+#include "Shared/Log.h"
 #include "Shared/Text.h"
 
 namespace kiln {
@@ -38,6 +39,32 @@ std::shared_ptr<ComputeDevice> openTarget(const SessionOptions& options) {
   noteFirstUse();
   const auto pool = std::make_shared<ThreadPool>(options.threads);
   return openDevice(findTarget(options.target, pool), pool, options.memoryLimitBytes, {});
+}
+
+std::shared_ptr<ComputeDevice> openCpuInstead(const SessionOptions& options, const Error& cause) {
+  logWarning(concat("Going on with the CPU: ", cause.what()));
+  return openTarget(
+      {.target = "cpu", .threads = options.threads, .memoryLimitBytes = options.memoryLimitBytes});
+}
+
+std::shared_ptr<ComputeDevice> openWorkingTarget(const SessionOptions& options) {
+  try {
+    return openTarget(options);
+  } catch (const DeviceError& error) {
+    if (options.target != "auto") throw;
+    return openCpuInstead(options, error);
+  }
+}
+
+/// After a kernel's fault, or the loss of the GPU, every call of the driver fails.
+bool isBroken(ComputeDevice& device) {
+  try {
+    const StopToken never;
+    device.makeQueue(never)->readControl();
+    return false;
+  } catch (const DeviceError&) {
+    return true;
+  }
 }
 
 int computeCapability(const std::string& arch) {
@@ -122,7 +149,7 @@ struct Session::State {
 
   explicit State(SessionOptions sessionOptions)
       : options(std::move(sessionOptions)),
-        device(openTarget(options)),
+        device(openWorkingTarget(options)),
         frontend(options.database, device->threadPool().threads()) {}
 
   /// Waits for the frontend in a way that a stop ends.
@@ -288,8 +315,34 @@ struct Session::State {
     return frontend.scratch(stop);
   }
 
+  std::shared_ptr<ComputeDevice> currentDevice() {
+    const std::scoped_lock lock(deviceMutex);
+    return device;
+  }
+
+  /// `execute`, and once more on the CPU if `auto` had chosen a GPU that is now broken.
+  Result executeOnAnyDevice(const CallPtr& call, std::string_view sql, const QueryOptions& how) {
+    const std::shared_ptr<ComputeDevice> used = currentDevice();
+    try {
+      return execute(call, sql, how);
+    } catch (const std::bad_alloc&) {
+      throw OutOfMemoryError("Out of memory on the host");
+    } catch (const DeviceError& error) {
+      if (options.target != "auto" || !isBroken(*used)) throw;
+      const Lock lock = lockFrontend(call->stop);
+      if (device == used) {
+        plans.clear();
+        lazyEngine.reset();
+        const std::scoped_lock changing(deviceMutex);
+        device = openCpuInstead(options, error);
+      }
+    }
+    return execute(call, sql, how);
+  }
+
   SessionOptions options;
-  std::shared_ptr<ComputeDevice> device;
+  std::mutex deviceMutex;
+  std::shared_ptr<ComputeDevice> device;  ///< Changed only by who holds both mutexes.
   std::timed_mutex frontendMutex;
   Frontend frontend;
   std::unique_ptr<Engine> lazyEngine;
@@ -305,7 +358,7 @@ Session::~Session() {
   if (isForkedChild()) std::ignore = state_.release();
 }
 
-std::string Session::deviceName() const { return state_->device->name(); }
+std::string Session::deviceName() const { return state_->currentDevice()->name(); }
 
 void Session::registerFile(std::string_view table, std::string_view path) {
   const CallPtr call = state_->calls.begin(0);
@@ -332,8 +385,8 @@ void Session::unregister(std::string_view table) {
 
 Result Session::execute(std::string_view statement, const QueryOptions& options) {
   const CallPtr call = state_->calls.begin(options.timeoutSeconds, options.stop);
-  if (options.parameters.empty()) return state_->execute(call, statement, options);
-  return state_->execute(call, withParameters(statement, options.parameters), options);
+  if (options.parameters.empty()) return state_->executeOnAnyDevice(call, statement, options);
+  return state_->executeOnAnyDevice(call, withParameters(statement, options.parameters), options);
 }
 
 std::string Session::explain(std::string_view query, const ExplainOptions& options) {

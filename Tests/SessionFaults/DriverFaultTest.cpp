@@ -1,0 +1,91 @@
+// Sessions on the stand-in driver. It runs no kernel, so a query there gives no rows.
+
+#include <dlfcn.h>
+
+#include <cstdlib>
+
+#include "Tests/Session/SessionFixture.h"
+#include "Tests/StandInDriver/StandIn.h"
+#include "kiln/device/Device.h"
+
+namespace kiln {
+namespace {
+
+using standin::machine;
+using standin::record;
+using testing::HasSubstr;
+
+constexpr const char* kQuery =
+    "SELECT a.s, count(*) FROM t a JOIN t b ON a.h = b.h WHERE b.i < 3 GROUP BY a.s ORDER BY 1";
+
+class DriverFaultTest : public SessionFixture {
+ protected:
+  void open(const char* target) {
+    Dl_info library{};
+    ASSERT_NE(dladdr(reinterpret_cast<void*>(&standin::canAddress), &library), 0);
+    setenv("KILN_CUDA_DRIVER", library.dli_fname, 1);
+    session = Session({.target = target, .threads = 1});
+    run("CREATE TABLE t AS SELECT i, hash(i) AS h, 's' || i % 2 AS s FROM range(5000) r(i)");
+  }
+  void TearDown() override { machine() = {}; }
+
+  void forgetColumns() { run("UPDATE t SET i = 0 WHERE false"); }
+
+  static void breakGpu() {
+    machine() = {.failFrom = 1, .failTo = UINT64_MAX, .failure = CUDA_ERROR_ILLEGAL_ADDRESS};
+  }
+};
+
+TEST_F(DriverFaultTest, EachFailingCallIsATypedErrorAndTheNextQueryWorks) {
+  open("gpu");
+  execute(kQuery);
+  forgetColumns();
+  const auto bytesInUse = [] { return device::Device::gpu(0).memoryUse().deviceBytes; };
+  const uint64_t idleBytes = bytesInUse();
+  const uint64_t before = record().calls;
+  execute(kQuery);
+  const uint64_t calls = record().calls - before;
+
+  uint64_t errors = 0;
+  for (uint64_t failing = 1; failing <= calls; ++failing) {
+    for (const CUresult failure : {CUDA_ERROR_UNKNOWN, CUDA_ERROR_OUT_OF_MEMORY}) {
+      SCOPED_TRACE(concat("call ", failing, " fails with ", static_cast<int>(failure)));
+      forgetColumns();
+      ASSERT_LE(bytesInUse(), idleBytes);
+      const uint64_t number = record().calls + failing;
+      machine() = {.failFrom = number, .failTo = number, .failure = failure};
+      try {
+        execute(kQuery);
+      } catch (const DeviceError&) {
+        ++errors;
+      } catch (const OutOfMemoryError&) {
+        ++errors;
+      }
+      machine() = {};
+      ASSERT_TRUE(execute(kQuery).native);
+    }
+  }
+  EXPECT_GT(errors, calls / 2);
+  EXPECT_THAT(record().misuses, testing::IsEmpty());
+}
+
+TEST_F(DriverFaultTest, AFatalErrorIsReportedOnAChosenGpu) {
+  open("gpu");
+  execute(kQuery);
+  breakGpu();
+  EXPECT_THAT([&] { execute(kQuery); }, failsWith<DeviceError>("cannot use the GPU again"));
+  EXPECT_THAT(session.deviceName(), HasSubstr("GPU"));
+}
+
+TEST_F(DriverFaultTest, AutoGoesOnWithTheCpuAfterAFatalError) {
+  open("auto");
+  execute(kQuery);
+  ASSERT_THAT(session.deviceName(), HasSubstr("GPU"));
+  breakGpu();
+  EXPECT_EQ(native(kQuery), "s0,2 | s1,1");
+  EXPECT_THAT(session.deviceName(), HasSubstr("CPU"));
+  EXPECT_THAT(Session().deviceName(), HasSubstr("CPU"));
+}
+
+}  // namespace
+}  // namespace kiln
