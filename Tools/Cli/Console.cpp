@@ -25,6 +25,24 @@ void writeToStandardError(std::string_view text) {
   std::fwrite(text.data(), 1, text.size(), stderr);
 }
 
+/// Spells out the control characters, but for line feeds and tabs, that a terminal would obey.
+std::string harmless(std::string_view text) {
+  std::string result;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const auto byte = static_cast<unsigned char>(text[i]);
+    const auto next = static_cast<unsigned char>(i + 1 < text.size() ? text[i + 1] : 0);
+    if (byte == 0xc2 && next >= 0x80 && next < 0xa0) {
+      result += formatted("\\x%02x", next);
+      ++i;
+    } else if ((byte < ' ' && byte != '\n' && byte != '\t') || byte == 0x7f) {
+      result += formatted("\\x%02x", byte);
+    } else {
+      result += text[i];
+    }
+  }
+  return result;
+}
+
 class ProgressLine {
  public:
   /// Draws at most ten times a second, and not at all for work that is over sooner.
@@ -65,6 +83,9 @@ void useUtf8() {
 }
 
 void print(std::string_view text) {
+  static const bool isTerminal = isatty(STDOUT_FILENO) != 0;
+  const std::string shown = isTerminal ? harmless(text) : "";
+  if (isTerminal) text = shown;
   progressLine.erase();
   while (!text.empty()) {
     throwIfCtrlC();
@@ -90,7 +111,7 @@ void printIfLong(std::string& pending) {
 
 void printNote(std::string_view line) {
   progressLine.erase();
-  writeToStandardError(std::string(line) + '\n');
+  writeToStandardError(harmless(line) + '\n');
 }
 
 void printError(const std::exception& error) {
@@ -107,8 +128,8 @@ void showLoadProgress(std::string_view table, uint64_t rowsDone, uint64_t rowsTo
       rowsTotal == 0
           ? ""
           : formatted("%3.0f%%, ", std::min(100.0, 100 * done / static_cast<double>(rowsTotal)));
-  progressLine.update(
-      formatted("Loading %s%.1f million rows of ", share.c_str(), done / 1e6).append(table));
+  progressLine.update(formatted("Loading %s%.1f million rows of ", share.c_str(), done / 1e6) +
+                      harmless(table));
 }
 
 size_t terminalWidth(int descriptor) {

@@ -14,14 +14,14 @@ class ReaderLeft : public std::exception {};
 /// Makes the C library read text as UTF-8, which is what SQL and results are.
 void useUtf8();
 
-/// Writes to standard output, unbuffered.
+/// Writes to standard output, unbuffered. On a terminal, control characters are spelled out.
 /// @throws ReaderLeft, InterruptedError, Error
 void print(std::string_view text);
 
 /// Prints and empties `pending` once it is long enough to be worth a system call.
 void printIfLong(std::string& pending);
 
-/// Writes a line to standard error.
+/// Writes a line to standard error, with control characters spelled out.
 void printNote(std::string_view line);
 void printError(const std::exception& error);
 

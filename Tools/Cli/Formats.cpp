@@ -18,21 +18,38 @@ std::string csvField(std::string_view text, std::string_view nullText) {
   return needsQuotes ? enclosed(text, '"') : std::string(text);
 }
 
-void printCsv(const TextResult& result, const std::string& nullText) {
-  std::string out;
+/// Whether a spreadsheet would take the text for a formula.
+bool startsFormula(std::string_view text) {
+  const size_t first = text.find_first_not_of(' ');
+  return first != std::string_view::npos &&
+         std::string_view("=+-@\t\r\n").find(text[first]) != std::string_view::npos;
+}
+
+/// Adds the lines to `out`, and calls `afterLine` for each.
+void formatCsv(const TextResult& result, const PrintOptions& options, std::string& out,
+               void (*afterLine)(std::string&)) {
+  std::vector<bool> isText(result.columns().size(), true);
   const auto addLine = [&](std::span<const CellView> cells) {
-    for (const CellView& cell : cells) {
-      out += cell ? csvField(*cell, nullText) : nullText;
+    for (size_t i = 0; i < cells.size(); ++i) {
+      if (!cells[i]) {
+        out += options.nullText;
+      } else if (options.safeCsv && isText[i]) {
+        // In quotes, since a spreadsheet may take a semicolon for the separator.
+        out += enclosed((startsFormula(*cells[i]) ? "'" : "") + std::string(*cells[i]), '"');
+      } else {
+        out += csvField(*cells[i], options.nullText);
+      }
       out += ',';
     }
     out.back() = '\n';
-    printIfLong(out);
+    afterLine(out);
   };
   std::vector<CellView> names;
   for (const ResultColumn& column : result.columns()) names.emplace_back(column.name);
   addLine(names);
+  for (size_t i = 0; i < isText.size(); ++i)
+    isText[i] = result.columns()[i].kind == ValueKind::Other;
   result.forEachRow(addLine);
-  print(out);
 }
 
 std::string jsonValue(const CellView& cell, ValueKind kind) {
@@ -71,7 +88,17 @@ void printJson(const TextResult& result) {
 void printResult(Session& session, Result result, const PrintOptions& options) {
   if (options.format == "box") return printBox(session, std::move(result), options);
   const TextResult text(session, std::move(result));
-  options.format == "csv" ? printCsv(text, options.nullText) : printJson(text);
+  if (options.format == "json") return printJson(text);
+  std::string rest;
+  formatCsv(text, options, rest, printIfLong);
+  print(rest);
+}
+
+void writeSafeCsv(Session& session, Result result, const std::string& path) {
+  std::string text;
+  formatCsv(TextResult(session, std::move(result)), {.nullText = "", .safeCsv = true}, text,
+            [](std::string&) {});
+  writeFile(path, text);
 }
 
 }  // namespace kiln::tools

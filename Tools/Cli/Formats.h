@@ -10,9 +10,13 @@ struct PrintOptions {
   std::string format = "box";  ///< "box", "csv" or "json".
   std::string nullText = "NULL";
   bool shorten = false;  ///< Whether a box leaves out rows and text to fit the terminal.
+  bool safeCsv = false;  ///< Whether no text in a CSV may start a spreadsheet's formula.
 };
 
 /// Prints a result that has a schema to standard output.
 void printResult(Session& session, Result result, const PrintOptions& options);
+
+/// On failure an older file of that name is kept.
+void writeSafeCsv(Session& session, Result result, const std::string& path);
 
 }  // namespace kiln::tools

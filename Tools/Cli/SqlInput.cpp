@@ -32,6 +32,9 @@ bool appendLine(std::string& text) {
 std::vector<std::string> statementsOf(std::string_view script) {
   constexpr std::string_view byteOrderMark = "\xef\xbb\xbf";
   if (script.starts_with(byteOrderMark)) script.remove_prefix(byteOrderMark.size());
+  if (script.starts_with("\xff\xfe") || script.starts_with("\xfe\xff")) {
+    throw InputError("The SQL is in UTF-16: save it as UTF-8");
+  }
   Script parts = splitScript(script);
   if (!parts.rest.empty()) parts.statements.push_back(std::move(parts.rest));
   return std::move(parts.statements);

@@ -35,6 +35,8 @@ void StatementRunner::addTo(Options& options) {
   options.custom("null", "TEXT", takeNull, "How box and csv show NULL");
   options.custom("output,o", "FILE", takeOutput,
                  "Write the result to a .parquet, .csv or .json file");
+  options.flag("safe-csv", printing.safeCsv,
+               "In CSV, keep spreadsheets from running text as formulas");
   options.flag("timer", timer, "Report each statement's time");
   options.custom("no-fallback", nullptr, forbidFallback, "Fail rather than run a query in DuckDB");
 }
@@ -53,7 +55,11 @@ void StatementRunner::run(Session& session, const std::string& statement) {
 
 void StatementRunner::deliver(Session& session, Result result) {
   if (outputFile.empty()) return printResult(session, std::move(result), printing);
-  session.write(std::move(result), outputFile);
+  if (printing.safeCsv && lowerCase(outputFile).ends_with(".csv")) {
+    writeSafeCsv(session, std::move(result), outputFile);
+  } else {
+    session.write(std::move(result), outputFile);
+  }
   if (hasWrittenFile_) printNote("kiln: this result replaced the one before in " + outputFile);
   hasWrittenFile_ = true;
 }

@@ -1,9 +1,12 @@
 #include "Tools/Results/Strings.h"
 
+#include <unistd.h>
+
 #include <array>
 #include <cerrno>
 #include <cstdarg>
 #include <cstdio>
+#include <filesystem>
 #include <memory>
 #include <system_error>
 
@@ -75,7 +78,7 @@ std::string jsonString(std::string_view text) {
       result += {'\\', c};
     } else if (c == '\n') {
       result += "\\n";
-    } else if (static_cast<unsigned char>(c) < ' ') {
+    } else if (static_cast<unsigned char>(c) < ' ' || c == 0x7f) {
       result += formatted("\\u%04x", c);
     } else {
       result += c;
@@ -97,11 +100,25 @@ std::string readFile(const std::string& path) {
 }
 
 void writeFile(const std::string& path, std::string_view text) {
-  const File file(std::fopen(path.c_str(), "wb"));
-  if (!file || std::fwrite(text.data(), 1, text.size(), file.get()) != text.size() ||
-      std::fflush(file.get()) != 0) {
-    throwFileError("write", path);
+  namespace fs = std::filesystem;
+  std::error_code error;
+  const fs::file_status old = fs::status(path, error);
+  const bool inPlace = fs::exists(old) && !fs::is_regular_file(old);  // Such as /dev/stdout.
+  const std::string target = fs::is_regular_file(old) ? fs::canonical(path).string() : path;
+  const std::string written = inPlace ? path : formatted("%s.%d.tmp", target.c_str(), getpid());
+
+  const File file(std::fopen(written.c_str(), inPlace ? "wb" : "wbx"));
+  if (!file) throwFileError("write", path);
+  if (fs::is_regular_file(old)) fs::permissions(written, old.permissions(), error);
+  if (std::fwrite(text.data(), 1, text.size(), file.get()) == text.size() &&
+      std::fflush(file.get()) == 0 &&
+      (inPlace || std::rename(written.c_str(), target.c_str()) == 0)) {
+    return;
   }
+  const int cause = errno;
+  if (!inPlace) fs::remove(written, error);
+  errno = cause;
+  throwFileError("write", path);
 }
 
 }  // namespace kiln::tools

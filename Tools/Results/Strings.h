@@ -24,7 +24,7 @@ std::string jsonString(std::string_view text);
 /// @throws InputError  The file cannot be read.
 std::string readFile(const std::string& path);
 
-/// @throws InputError  The file cannot be written.
+/// @throws InputError  The file cannot be written. An older one is then kept.
 void writeFile(const std::string& path, std::string_view text);
 
 }  // namespace kiln::tools
