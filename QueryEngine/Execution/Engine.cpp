@@ -136,7 +136,7 @@ std::string Engine::explain(QueryInput input, ExplainStage stage, int computeCap
     if (pipeline == nullptr || !pipeline->ir) continue;
     stop.check();
     std::string title = step.description.front();
-    std::replace(title.begin(), title.end(), '\n', ' ');
+    std::ranges::replace_if(title, [](unsigned char c) { return c < ' '; }, ' ');
     const bool isIr = stage == ExplainStage::Ir;
     text += concat(isIr ? ";" : "//", " kernel ", ++number, ": ", title, '\n',
                    isIr ? backend.optimizedIr(std::move(*pipeline->ir))

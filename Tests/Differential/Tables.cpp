@@ -148,18 +148,17 @@ class TableGenerator {
 
   Case generate() {
     const bool isLarge = random_.percent(10);
-    const std::vector<uint64_t> rows{
-        isLarge ? random_.pick(kLargeRows) : random_.pick(kMediumRows),
-        isLarge && random_.percent(50) ? random_.pick(kMediumRows) : random_.pick(kSmallRows),
-        random_.percent(70) ? random_.pick(kSmallRows) : random_.pick(kTinyRows),
-        random_.pick(kTinyRows)};
-    keys_.push_back(integers(random_.pick(kIntegers), random_.pick(rows) + 1));
+    sizes_ = {isLarge ? random_.pick(kLargeRows) : random_.pick(kMediumRows),
+              isLarge && random_.percent(50) ? random_.pick(kMediumRows) : random_.pick(kSmallRows),
+              random_.percent(70) ? random_.pick(kSmallRows) : random_.pick(kTinyRows),
+              random_.pick(kTinyRows)};
+    keys_.push_back(integers(random_.pick(kIntegers), random_.pick(sizes_) + 1));
     keys_.push_back(integers(random_.pick(kIntegers), random_.pick({3, 10, 30})));
-    keys_.push_back(anyDomain(random_.pick(rows) + 1));
-    keys_.push_back(series(Sort::Text, random_.pick(rows) + 1));
+    keys_.push_back(anyDomain(random_.pick(sizes_) + 1));
+    keys_.push_back(series(Sort::Text, random_.pick(sizes_) + 1));
 
     Case result;
-    for (const uint64_t count : rows) result.tables.push_back(table(result.tables.size(), count));
+    for (const uint64_t count : sizes_) result.tables.push_back(table(result.tables.size(), count));
     const int chance = random_.pick({0, 0, 15, 40});
     for (const std::string_view name : kForcedNames) {
       if (random_.percent(chance)) result.forced += concat(result.forced.empty() ? "" : " ", name);
@@ -290,6 +289,8 @@ class TableGenerator {
          1});
     for (size_t key = 0; key < keys_.size(); ++key) add(keys_[key], static_cast<int>(key));
     add(integers({"INTEGER", -200, 200}, random_.pick({2, 5, 40})), static_cast<int>(keys_.size()));
+    add({Sort::Int, random_.pick(sizes_) + 2, "(#)::INTEGER", table.columns[0].samples},
+        static_cast<int>(keys_.size()));  // A foreign key.
     add(integers({"DECIMAL(12,2)", -99'999'999, 99'999'999, 2}, 1000), -1);
     add(series(random_.pick({Sort::Date, Sort::Timestamp}), random_.pick({5, 400, 3000})), -1);
     for (int i = 0; i < 5; ++i) {
@@ -300,7 +301,8 @@ class TableGenerator {
   }
 
   Random random_;
-  std::vector<Domain> keys_;  ///< Every table has a column of each.
+  std::vector<uint64_t> sizes_;  ///< The rows of each table.
+  std::vector<Domain> keys_;     ///< Every table has a column of each.
 };
 
 }  // namespace
