@@ -12,7 +12,7 @@ set_target_properties(kiln-cli PROPERTIES OUTPUT_NAME kiln)
 set_source_files_properties(Cli/Main.cpp PROPERTIES
   COMPILE_DEFINITIONS KILN_VERSION="${PROJECT_VERSION}")
 target_link_libraries(kiln-cli PRIVATE
-  kiln_results Boost::program_options LibEdit::LibEdit Threads::Threads)
+  kiln_results Boost::json Boost::program_options LibEdit::LibEdit Threads::Threads)
 
 include(KilnCudaImage)
 kiln_cuda_image(kiln-cli selfTestKernels Cli/SelfTest/Kernels.cu)

@@ -2,7 +2,12 @@
 
 #include <elf.h>
 
+#include <array>
+#include <cerrno>
+#include <cstdio>
 #include <cstring>
+#include <memory>
+#include <system_error>
 
 #include "Shared/Text.h"
 #include "kiln/Error.h"
@@ -85,6 +90,22 @@ ImageFormat inspectImage(std::string_view image) {
     throw InputError(concat("The image of ", image.size(), " bytes is no PTX, cubin or fatbin"));
   }
   return ImageFormat::Ptx;
+}
+
+std::string readFile(const std::string& path) {
+  const auto fail = [&path] {
+    return InputError(concat("Cannot read ", path, ": ", std::generic_category().message(errno)));
+  };
+  const auto close = [](FILE* file) { static_cast<void>(std::fclose(file)); };
+  const std::unique_ptr<FILE, decltype(close)> file(std::fopen(path.c_str(), "rbe"));
+  if (!file) throw fail();
+  std::string contents;
+  std::array<char, 16384> block{};
+  while (std::feof(file.get()) == 0) {
+    contents.append(block.data(), std::fread(block.data(), 1, block.size(), file.get()));
+    if (std::ferror(file.get()) != 0) throw fail();
+  }
+  return contents;
 }
 
 }  // namespace kiln::device

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <string_view>
 
 namespace kiln::device {
@@ -11,5 +12,8 @@ enum class ImageFormat : uint8_t { Ptx, Cubin, Fatbin };
 /// read past the end of one that was cut off.
 /// @throws InputError
 ImageFormat inspectImage(std::string_view image);
+
+/// @throws InputError
+std::string readFile(const std::string& path);
 
 }  // namespace kiln::device

@@ -1,8 +1,5 @@
 #include <algorithm>
 #include <array>
-#include <cerrno>
-#include <cstdio>
-#include <system_error>
 
 #include "CudaMgr/Cuda/Image.h"
 #include "CudaMgr/Cuda/ModuleState.h"
@@ -32,22 +29,6 @@ class JitLog {
                                               CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
   std::array<void*, kOptions> values_{text_.data(), toPointer(text_.size() - 1)};
 };
-
-std::string readFile(const std::string& path) {
-  const auto fail = [&path] {
-    return InputError(concat("Cannot read ", path, ": ", std::generic_category().message(errno)));
-  };
-  const auto close = [](FILE* file) { static_cast<void>(std::fclose(file)); };
-  const std::unique_ptr<FILE, decltype(close)> file(std::fopen(path.c_str(), "rbe"));
-  if (!file) throw fail();
-  std::string contents;
-  std::array<char, 16384> block{};
-  while (std::feof(file.get()) == 0) {
-    contents.append(block.data(), std::fread(block.data(), 1, block.size(), file.get()));
-    if (std::ferror(file.get()) != 0) throw fail();
-  }
-  return contents;
-}
 
 }  // namespace
 

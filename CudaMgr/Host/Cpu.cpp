@@ -66,6 +66,8 @@ class CpuStream final : public StreamState {
   CpuStream(Device cpu, std::shared_ptr<TaskQueue> tasks)
       : StreamState(std::move(cpu)), threads_(&threadsOf(device)), tasks_(std::move(tasks)) {}
 
+  bool isImmediate() const { return !tasks_; }
+
   Buffer allocate(size_t bytes) override { return allocatePlainHost(device, bytes); }
 
   void copy(uint64_t to, uint64_t from, size_t bytes) override {
@@ -168,6 +170,10 @@ Device makeCpu(std::shared_ptr<ThreadPool> threads) {
 
 Stream makeImmediateStream(const Device& cpu) {
   return Stream(std::make_shared<CpuStream>(cpu, nullptr));
+}
+
+bool isImmediate(const Stream& stream) {
+  return !isGpu(stream.device()) && static_cast<const CpuStream&>(stream.state()).isImmediate();
 }
 
 ThreadPool& threadsOf(const Device& cpu) { return static_cast<Cpu&>(*cpu.state()).threads(); }

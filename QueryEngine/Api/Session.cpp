@@ -8,6 +8,7 @@
 
 #include "QueryEngine/Api/Parameters.h"
 #include "QueryEngine/Api/PlanCache.h"
+#include "QueryEngine/Api/QueryBenchmark.h"
 #include "QueryEngine/Api/RunningCalls.h"
 #include "QueryEngine/Device/HostResources.h"
 #include "QueryEngine/Execution/Engine.h"
@@ -411,6 +412,14 @@ std::string Session::explain(std::string_view query, const ExplainOptions& optio
        stage = stageOf(options.emit)](const StopToken& stop) {
         return state->explain(statement, stage, capability, tables, stop);
       });
+}
+
+bench::Report Session::benchmark(std::string_view query, const bench::TimingOptions& options) {
+  const Statement statement(query);
+  if (!statement.isQuery()) throw InputError("Only a query has pipelines to time");
+  const auto prepared =
+      state_->prepareAside(state_->calls.begin(0), statement.text(), statement, {});
+  return measurePipelines(*prepared.query, *state_->device, state_->calls, options);
 }
 
 void Session::interrupt() { state_->calls.interrupt(); }

@@ -22,10 +22,13 @@ class CompiledQuery final : public PreparedQuery {
         compileMs_(totalMs - loadMs_) {}
 
   ResultSet run(const StopToken& stop, const RunRequest& request) const override {
-    if (request.steps == nullptr) return runProgram(executable_, stop, request, nullptr);
+    if (request.steps == nullptr && request.pipelines == nullptr) {
+      return runProgram(executable_, stop, request, nullptr);
+    }
     std::vector<StepProfile> profile;
     ResultSet result = runProgram(executable_, stop, request, &profile);
-    reportSteps(executable_.program(), profile, *request.steps);
+    if (request.steps != nullptr) reportSteps(executable_.program(), profile, *request.steps);
+    if (request.pipelines != nullptr) *request.pipelines = pipelineProfiles(executable_, profile);
     return result;
   }
 

@@ -33,6 +33,18 @@ struct RunProgress {
   std::atomic<uint64_t> rows{0};  ///< That kernels were launched for.
 };
 
+/// One pipeline, or one step of precompiled kernels, in one run.
+struct PipelineProfile {
+  std::string name;  ///< Its number, as `explain` gives it, and its source.
+  uint64_t rows = 0;
+  uint64_t bytes = 0;  ///< That it must read of its source.
+  double ms = 0;
+  PipelineKernel::Resources resources;
+};
+
+/// Calls `launch`, which queues a step's kernels, and returns their time.
+using PipelineTimer = std::function<double(Queue& queue, FunctionRef<void()> launch)>;
+
 /// What varies from one run of a query to the next.
 struct RunRequest {
   /// By `parameterIndex`. Each is a value of its type, and not NULL.
@@ -42,6 +54,9 @@ struct RunRequest {
   RunProgress* progress = nullptr;
   /// If given, gets an entry for each step that has a description, which slows the run a little.
   std::vector<Profile::Step>* steps = nullptr;
+  /// The same for the benchmark harness, with the kernels timed by `timer`.
+  std::vector<PipelineProfile>* pipelines = nullptr;
+  PipelineTimer timer;
 };
 
 /// A compiled plan. It holds the columns it reads. Concurrent runs are safe.

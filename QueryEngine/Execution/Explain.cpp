@@ -29,14 +29,17 @@ std::string describeSteps(const Program& program, FunctionRef<std::string(size_t
   return text;
 }
 
+uint64_t bytesRead(const Pipeline& pipeline, const StepProfile& profile) {
+  const uint64_t fetchedRows =
+      pipeline.streamedBytes == 0 ? profile.rowsIn : std::min(profile.rowsIn, profile.rowsOut);
+  return profile.rowsIn * pipeline.streamedBytes + fetchedRows * pipeline.fetchedBytes;
+}
+
 std::string pipelineFigures(const Pipeline& pipeline, const PipelineKernel::Resources& resources,
                             const StepProfile& profile) {
   std::string text = concat("     ", formatFixed(profile.kernelMs, 3), " ms, rows ",
                             grouped(profile.rowsIn), " -> ", grouped(profile.rowsOut));
-  const uint64_t bytes =
-      profile.rowsIn * pipeline.streamedBytes +
-      (pipeline.streamedBytes == 0 ? profile.rowsIn : std::min(profile.rowsIn, profile.rowsOut)) *
-          pipeline.fetchedBytes;
+  const uint64_t bytes = bytesRead(pipeline, profile);
   if (profile.kernelMs > 0) {
     text +=
         concat(", ", formatFixed(static_cast<double>(bytes) / profile.kernelMs / 1e6, 1), " GB/s");
@@ -81,6 +84,25 @@ void reportSteps(const Program& program, const std::vector<StepProfile>& profile
                      .rowsOut = profile[i].rowsOut,
                      .deviceMs = profile[i].setUpMs + profile[i].kernelMs});
   }
+}
+
+std::vector<PipelineProfile> pipelineProfiles(const Executable& executable,
+                                              const std::vector<StepProfile>& profile) {
+  std::vector<PipelineProfile> pipelines;
+  size_t number = 0;
+  for (size_t i = 0; i < profile.size(); ++i) {
+    const Step& step = executable.program().steps[i];
+    if (step.description.empty()) continue;
+    PipelineProfile& entry = pipelines.emplace_back(
+        PipelineProfile{.name = step.description.front(), .ms = profile[i].kernelMs});
+    if (const auto* pipeline = std::get_if<Pipeline>(&step.work)) {
+      entry.name = concat(++number, ": ", entry.name);
+      entry.rows = profile[i].rowsIn;
+      entry.bytes = bytesRead(*pipeline, profile[i]);
+      entry.resources = executable.kernel(i).resources();
+    }
+  }
+  return pipelines;
 }
 
 }  // namespace kiln

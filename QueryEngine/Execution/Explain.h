@@ -15,4 +15,8 @@ std::string describeRun(const Executable& executable, const std::vector<StepProf
 void reportSteps(const Program& program, const std::vector<StepProfile>& profile,
                  std::vector<Profile::Step>& steps);
 
+/// The same figures, for the benchmark harness.
+std::vector<PipelineProfile> pipelineProfiles(const Executable& executable,
+                                              const std::vector<StepProfile>& profile);
+
 }  // namespace kiln

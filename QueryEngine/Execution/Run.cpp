@@ -39,7 +39,7 @@ class Run {
     } else {
       const auto& work = std::get<HostWork>(step.work);
       if (work.readsDevice) settle();
-      profile.kernelMs = timed([&] { work.run(frame_); });
+      profile.kernelMs = timedKernels([&] { work.run(frame_); });
     }
     for (const Slot slot : executable_.expiring(index)) frame_.release(slot);
     if (request_.progress != nullptr) ++request_.progress->stepsDone;
@@ -58,6 +58,10 @@ class Run {
     return profiling_ ? queue_->stopClockMs() : 0;
   }
 
+  double timedKernels(FunctionRef<void()> work) {
+    return request_.timer ? request_.timer(*queue_, work) : timed(work);
+  }
+
   /// Runs a pipeline once. False if a sink was too small, and has been given more room.
   bool attempt(const Pipeline& pipeline, const PipelineKernel& kernel, StepProfile& profile) {
     ++profile.attempts;
@@ -67,7 +71,7 @@ class Run {
     const size_t firstCounter = takeCounters(pipeline.counters);
     const Counters counters = std::span(control_.counters).subspan(firstCounter, pipeline.counters);
     setArguments(pipeline, firstCounter);
-    profile.kernelMs += timed([&] { launchAll(pipeline, kernel, counters, profile); });
+    profile.kernelMs += timedKernels([&] { launchAll(pipeline, kernel, counters, profile); });
     if (pipeline.finish.empty() && !profiling_) return true;
 
     settle();

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 KILN = os.environ.get("KILN") or str(Path(__file__).parents[2] / "build/release/bin/kiln")
+STAND_IN = Path(KILN).parents[1] / "lib/libkiln_stand_in_driver.so"
 
 # Tests must not fill the user's cache of kernels.
 os.environ["KILN_CACHE_DIR"] = "off"

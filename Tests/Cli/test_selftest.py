@@ -1,11 +1,8 @@
 """`kiln selftest`, on this machine and on the stand-in driver's five GPUs."""
 
 import os
-from pathlib import Path
 
-from harness import KILN, KilnTest
-
-STAND_IN = Path(KILN).parents[1] / "lib/libkiln_stand_in_driver.so"
+from harness import STAND_IN, KilnTest
 
 
 class SelfTestTest(KilnTest):
@@ -17,7 +14,7 @@ class SelfTestTest(KilnTest):
         report = self.kiln("selftest", "--target", "cpu").stdout
         self.assertRegex(report, r"watchdog +passed")
         self.assertRegex(report, r"IPC +unsupported: The CPU has no IPC")
-        self.assertIn("5 passed, 0 failed, 12 unsupported", report)
+        self.assertIn("8 passed, 0 failed, 12 unsupported", report)
 
     def test_a_gpu_that_computes_nothing_fails(self) -> None:
         report = self.on_stand_in("--target", "gpu:3b:00.0")

@@ -7,6 +7,7 @@
 #include "QueryEngine/Device/CudaQueue.h"
 #include "Tests/Device/Fixtures.h"
 #include "Tests/StandInDriver/StandIn.h"
+#include "kiln/bench/Harness.h"
 #include "kiln/device/Sharing.h"
 #include "kiln/device/VirtualMemory.h"
 
@@ -320,6 +321,25 @@ TEST_F(StandIn, EveryFailureInKernelsLeavesNothing) {
     clock.stop();
     EXPECT_EQ(kernel->stopReason(), StopReason::None);
   });
+}
+
+bench::Measurement timeAFill() {
+  bench::Harness harness(Device::gpu(0),
+                         {.cold = false, .warmUpSeconds = 0, .minSamples = 1, .maxSamples = 1});
+  const Buffer buffer = Buffer::allocate(harness.device(), 8);
+  const auto fill = [&](const Stream& stream) { stream.fill(buffer, 1); };
+  return harness.measure({.run = fill, .reset = fill});
+}
+
+TEST_F(StandIn, TheHarnessWarnsOfThrottlingButNotOfIdling) {
+  machine().throttleReasons = 0x1;
+  EXPECT_EQ(timeAFill().warning, "");
+  machine().throttleReasons = 0x24;
+  EXPECT_EQ(timeAFill().warning, "The GPU was throttled by its power limit and its temperature");
+}
+
+TEST_F(StandIn, EveryFailureInTheHarnessLeavesNothing) {
+  sweep([] { timeAFill(); });
 }
 
 TEST_F(StandIn, EveryFailureInAQueryLeavesNothing) {

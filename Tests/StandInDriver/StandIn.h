@@ -40,6 +40,9 @@ struct Machine {
 
   /// Makes a launch leave its stream busy until something waits for it.
   bool holdKernels = false;
+
+  /// What it answers, as the management library, for every GPU.
+  unsigned long long throttleReasons = 0;
 };
 
 struct Record {

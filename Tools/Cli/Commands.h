@@ -17,5 +17,7 @@ ExitStatus runDevices(Arguments arguments);
 ExitStatus runSelfTest(Arguments arguments);
 ExitStatus runCache(Arguments arguments);
 ExitStatus runBenchSql(Arguments arguments);
+ExitStatus runBenchKernel(Arguments arguments);
+ExitStatus runBenchCompare(Arguments arguments);
 
 }  // namespace kiln::tools

@@ -26,6 +26,10 @@ constexpr std::array kCommands{
     Command{"selftest", "Try each capability of each device", runSelfTest},
     Command{"cache", "Show or clear the disk cache of compiled kernels", runCache},
     Command{"bench sql", "Time a folder of queries, and check them against DuckDB", runBenchSql},
+    Command{"bench kernel", "Time a query's pipelines, a CUDA kernel or the device",
+            runBenchKernel},
+    Command{"bench compare", "Say which differences of two reports exceed the noise",
+            runBenchCompare},
 };
 
 std::string overview() {

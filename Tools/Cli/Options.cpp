@@ -92,6 +92,15 @@ void Options::seconds(const char* name, double& target, const char* help) {
   custom(name, "SECONDS", take, help);
 }
 
+void Options::percent(const char* name, double& target, const char* help) {
+  const auto take = [&target](std::string_view value) {
+    const bool isNumber = takeNumber(value, target) && (value.empty() || value == "%");
+    target /= 100;
+    return isNumber && target >= 0 && std::isfinite(target);
+  };
+  custom(name, "PERCENT", take, help);
+}
+
 void Options::bytes(const char* name, uint64_t& target, const char* help) {
   const auto take = [&target](std::string_view value) {
     double amount = 0;

@@ -31,6 +31,8 @@ class Options {
   void choice(const char* name, const char* choices, std::string& target, const char* help);
   void count(const char* name, unsigned minimum, unsigned& target, const char* help);
   void seconds(const char* name, double& target, const char* help);
+  /// Takes such as "2" or "0.5%", and stores it as a share of 1.
+  void percent(const char* name, double& target, const char* help);
   /// Takes such as "4GB" or "512MiB".
   void bytes(const char* name, uint64_t& target, const char* help);
   /// `take` is called for each use of the option, and returns whether the value is valid.

@@ -15,6 +15,11 @@
 
 namespace kiln {
 
+namespace bench {
+struct Report;
+struct TimingOptions;
+}  // namespace bench
+
 struct SessionOptions {
   std::string target = "auto";    ///< "auto", "cpu", "gpu" or "gpu:N".
   unsigned threads = 0;           ///< 0 for every core.
@@ -129,6 +134,10 @@ class Session {
   /// Describes how Kiln runs a query.
   /// @throws UnsupportedError  It would fall back; the message says why.
   std::string explain(std::string_view query, const ExplainOptions& options = {});
+
+  /// Times each pipeline of a query over many runs; see kiln/bench/Harness.h.
+  /// @throws UnsupportedError  It would fall back.
+  bench::Report benchmark(std::string_view query, const bench::TimingOptions& options);
 
   /// Makes every call that is running now throw `InterruptedError`. Not for a signal handler.
   void interrupt();

@@ -16,6 +16,9 @@
 #include "kiln/device/DeviceKernel.h"
 #include "kiln/device/Sharing.h"
 #include "kiln/device/VirtualMemory.h"
+#include "kiln/kernels/Pack.h"
+#include "kiln/kernels/Touch.h"
+#include "kiln/kernels/Validate.h"
 
 namespace kiln {
 std::string_view selfTestKernelsPtx();
@@ -201,6 +204,32 @@ void checkDmaBuf(const Device& device) {
   expect(fcntl(exported.descriptor, F_GETFD) != -1, "The descriptor is not open");
 }
 
+void checkPack(const Device& device) {
+  const Buffer scattered = Buffer::allocate(device, 2 * kBytes);
+  const Buffer packed = Buffer::allocate(device, kBytes);
+  const Packer packer(device, MemoryLayout::strided(kCount, 8, MemoryLayout::contiguous(4)));
+  packer.unpack(device.defaultStream(), scattered, rampOn(device, MemoryKind::Host));
+  packer.pack(device.defaultStream(), packed, scattered);
+  expect(scattered.read<int>()[2000] == 1000, "The result is wrong");
+  expectRamp(packed, 0, 1);
+}
+
+void checkValidate(const Device& device) {
+  const Stream stream = device.defaultStream();
+  const Buffer data = Buffer::allocate(device, kBytes / 16 * 16);
+  Validator validator(device, {.kind = DataPattern::Kind::Constant, .value = 0});
+  validator.fill(stream, data);
+  stream.fill(data.slice(1000, 3), 1);
+  const ValidationReport report = validator.check(stream, data);
+  expect(report.errors == 3 && report.firstMismatch->offset == 1000, "The result is wrong");
+}
+
+void checkTouch(const Device& device) {
+  const Buffer buffer = rampOn(device, defaultMemoryKind(device));
+  PageToucher(buffer).touch(device.defaultStream());
+  expectRamp(buffer, 0, 1);
+}
+
 constexpr std::array kChecks{
     Check{"device memory", checkMemory<MemoryKind::Device>},
     Check{"pooled memory", checkMemory<MemoryKind::Pooled>},
@@ -219,6 +248,9 @@ constexpr std::array kChecks{
     Check{"growing in place", checkGrowth},
     Check{"IPC", checkIpc},
     Check{"DMA-BUF", checkDmaBuf},
+    Check{"pack and unpack", checkPack},
+    Check{"validate", checkValidate},
+    Check{"touch", checkTouch},
 };
 
 }  // namespace

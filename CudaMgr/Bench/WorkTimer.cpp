@@ -1,0 +1,124 @@
+#include "CudaMgr/Bench/WorkTimer.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cmath>
+#include <thread>
+
+#include "CudaMgr/Bench/Throttling.h"
+#include "CudaMgr/Host/Cpu.h"
+#include "CudaMgr/Sizes.h"
+#include "CudaMgr/State.h"
+
+namespace kiln::bench {
+namespace {
+
+using device::Buffer;
+
+constexpr uint64_t kGatePatienceNs = 3'000'000;
+/// How long work has to end once the watchdog has asked it to.
+constexpr double kGraceSeconds = 1;
+
+const TimingOptions& checked(const TimingOptions& options) {
+  if (!options.cold && !options.hot) throw InputError("Neither cold nor hot timing is asked for");
+  if (options.minSamples == 0 || options.maxSamples < options.minSamples) {
+    throw InputError(concat("At least ", options.minSamples, " and at most ", options.maxSamples,
+                            " samples are out of range"));
+  }
+  if (!(options.warmUpSeconds >= 0 && options.maxNoise >= 0 && options.maxSeconds >= 0 &&
+        options.watchdogSeconds > 0)) {
+    throw InputError("A time or the noise limit is out of range");
+  }
+  return options;
+}
+
+/// Sleeps between looks, since on the CPU the work needs every core.
+bool endsWithin(const device::Event& event, double seconds) {
+  const Stopwatch watch;
+  while (!event.ready()) {
+    const double elapsedMs = watch.elapsedMs();
+    if (elapsedMs > seconds * 1000) return false;
+    std::this_thread::sleep_for(
+        std::chrono::duration<double, std::milli>(std::clamp(elapsedMs / 4, 0.02, 5.0)));
+  }
+  return true;
+}
+
+}  // namespace
+
+double uncertaintyOf(const Timing& timing) {
+  return timing.samples == 0 ? 0 : 2 * timing.spread / std::sqrt(timing.samples);
+}
+
+bool SampleSeries::enough() const {
+  if (samples_.size() < options_.minSamples) return false;
+  return samples_.size() >= options_.maxSamples ||
+         watch_.elapsedMs() > options_.maxSeconds * 1000 ||
+         uncertaintyOf(timing()) <= options_.maxNoise;
+}
+
+WorkTimer::WorkTimer(const device::Device& device, const TimingOptions& options)
+    : device_(device),
+      options_(checked(options)),
+      probes_(device),
+      gate_(probes_.kernel("gate")),
+      read_(probes_.kernel("readAll")),
+      opened_(Buffer::allocate(device, sizeof(uint64_t), device::MemoryKind::Pinned)),
+      sink_(Buffer::allocate(device, sizeof(uint32_t))) {
+  opened_.hostSpan<uint64_t>()[0] = ticket_;
+}
+
+void WorkTimer::flushCache(const device::Stream& stream) {
+  if (flushed_.size() == 0) {
+    const size_t bytes = std::max<size_t>(4 * device_.info().cacheBytes, 16 * device::kMiB);
+    flushed_ = filledBuffer(device_, std::min(bytes, largeBufferBytes(device_)));
+  }
+  read_->launch({.stream = &stream}, {flushed_, uint64_t{flushed_.size()}, sink_});
+}
+
+double WorkTimer::timeMs(const device::Stream& stream, FunctionRef<void()> queueWork,
+                         const std::function<void()>& stop) {
+  if (!device::isImmediate(stream)) {
+    gate_->launch({.grid = {1}, .block = {1}, .stream = &stream},
+                  {opened_, ++ticket_, kGatePatienceNs});
+  }
+  const device::Event start = stream.record();
+  queueWork();
+  const device::Event end = stream.record();
+  std::atomic_ref(opened_.hostSpan<uint64_t>()[0]).store(ticket_);
+  await(stream, end, stop);
+  stream.synchronize();  // For what a task of the host threw.
+  return end.millisecondsSince(start);
+}
+
+void WorkTimer::await(const device::Stream& stream, const device::Event& end,
+                      const std::function<void()>& stop) const {
+  if (endsWithin(end, options_.watchdogSeconds)) return;
+  if (stop) stop();
+  const std::string late = concat("The watchdog fired: one sample took more than ",
+                                  formatTime(options_.watchdogSeconds * 1000));
+  if (endsWithin(end, kGraceSeconds)) throw TimeoutError(late);
+  // Dropping the stream would wait for ever.
+  [[maybe_unused]] const auto* const leaked = new device::Stream(stream);
+  throw TimeoutError(late +
+                     ", and the work did not stop when asked. A kernel that polls "
+                     "kiln/device/Stop.cuh would");
+}
+
+std::string WorkTimer::throttleWarning() const {
+  const std::string reasons = device::isGpu(device_) ? throttleReasons(device_.info()) : "";
+  return reasons.empty() ? "" : "The GPU was throttled by " + reasons;
+}
+
+double WorkTimer::peakBytesPerSecond(const device::Stream& stream) {
+  const Buffer data = filledBuffer(device_, largeBufferBytes(device_));
+  double bestMs = HUGE_VAL;
+  for (unsigned run = 0; run < std::clamp(options_.minSamples, 2U, 10U); ++run) {
+    bestMs = std::min(bestMs, timeMs(stream, [&] {
+                        read_->launch({.stream = &stream}, {data, uint64_t{data.size()}, sink_});
+                      }));
+  }
+  return static_cast<double>(data.size()) / bestMs * 1000;
+}
+
+}  // namespace kiln::bench

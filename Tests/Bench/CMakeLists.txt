@@ -1,0 +1,1 @@
+kiln_test(BenchTests kiln::device kiln_test_kernels)
