@@ -128,6 +128,7 @@ std::span<const FunctionFamily> functionFamilies() {
       FunctionFamily{"Casts between dates and times", temporalCasts()},
       FunctionFamily{"From text", castsFromText()},
       FunctionFamily{"To text", conversionsToText()},
+      FunctionFamily{"In plans only", partitionFunctions()},
   };
   return kFamilies;
 }

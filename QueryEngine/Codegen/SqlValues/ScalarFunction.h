@@ -107,5 +107,6 @@ std::span<const ScalarFunction> stringFunctions();
 std::span<const ScalarFunction> patternFunctions();
 std::span<const ScalarFunction> castsFromText();
 std::span<const ScalarFunction> conversionsToText();
+std::span<const ScalarFunction> partitionFunctions();
 
 }  // namespace kiln
