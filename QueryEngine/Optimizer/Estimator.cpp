@@ -156,6 +156,11 @@ ColumnEstimate Estimator::estimate(const ExprPtr& expr, const Estimate& input) {
   }
   result.domain = std::max(result.domain, result.distinct);
   double most = expr->type == TypeId::Boolean ? 2 : kMaxRows;
+  if (expr->isCall("partition_of")) {
+    if (const auto* count = std::get_if<Int128>(&expr->args[0]->value)) {
+      most = static_cast<double>(*count);
+    }
+  }
   // Sampling is worth its time only for what may well have few values.
   const bool coarsens = isDatePart(*expr) || callsAny(*expr, {"substring", "substr", "%", "//"});
   if (const Sample* values = coarsens ? sample(expr, input) : nullptr) {

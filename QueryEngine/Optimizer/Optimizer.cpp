@@ -67,6 +67,8 @@ void runPasses(Plan& plan, Tables tables) {
   do {
     simplify(plan, tables);
   } while (removeDelimiter(plan, tables));
+  dropLowRanks(plan, tables);
+  groupWholePartitions(plan);
   duplicateCheapSharedNodes(plan);
   addImpliedFilters(plan, tables);
   simplify(plan, tables);

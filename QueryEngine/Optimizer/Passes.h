@@ -40,6 +40,13 @@ void pushDownAggregates(Plan& plan, Tables tables);
 /// Merges repeated functions, removes grouping by unique keys, and marks dependent keys.
 void simplifyAggregates(Plan& plan, Tables tables);
 
+/// Works out a window's aggregates of whole partitions by grouping. Needs a pruned plan.
+void groupWholePartitions(Plan& plan);
+
+/// Below a window whose ranks are limited by a filter, drops most of the rows that rank too low.
+/// Needs a pruned plan.
+void dropLowRanks(Plan& plan, Tables tables);
+
 class Estimator;
 
 /// Chooses the order and the sides of joins.

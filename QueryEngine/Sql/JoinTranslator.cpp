@@ -96,9 +96,9 @@ Columns outputColumns(const Join& join, const Columns& left, const Columns& righ
   }
 }
 
-}  // namespace
-
-Relation translateJoin(const Json& json, Relation left, Relation right, Plan& plan) {
+/// Also sets the columns of `result`.
+Join joinOf(const Json& json, const Relation& left, const Relation& right, Plan& plan,
+            Relation& result) {
   allowOnly(json, "a join", kOperatorKeys,
             {"join_type", "mark_index", "left_projection_map", "right_projection_map", "conditions",
              "condition", "mark_types", "duplicate_eliminated_columns", "delim_flipped"});
@@ -117,11 +117,49 @@ Relation translateJoin(const Json& json, Relation left, Relation right, Plan& pl
     }
   }
 
-  Columns columns =
+  result.columns =
       outputColumns(join, selectColumns(left.columns, listAt(json, "left_projection_map")),
                     selectColumns(right.columns, listAt(json, "right_projection_map")));
-  return {makeNode(std::move(join), std::move(left.node), std::move(right.node)),
-          std::move(columns)};
+  return join;
+}
+
+}  // namespace
+
+Relation translateJoin(const Json& json, Relation left, Relation right, Plan& plan) {
+  Relation result;
+  Join join = joinOf(json, left, right, plan, result);
+  result.node = makeNode(std::move(join), std::move(left.node), std::move(right.node));
+  return result;
+}
+
+Relation translateAsofJoin(const Json& json, Relation left, Relation right, Plan& plan) {
+  using enum JoinKind;
+  Relation result;
+  const Join join = joinOf(json, left, right, plan, result);
+  if (join.kind != Inner && join.kind != Left && join.kind != Semi && join.kind != Anti) {
+    unsupported(concat("ASOF ", textAt(json, "join_type"), " joins"));
+  }
+  if (join.conditions.size() != 1 || join.conditions[0]->function.size() > 2 ||
+      join.conditions[0]->isCall("<>")) {
+    unsupported("an ASOF join with other conditions than equalities and one inequality");
+  }
+  // DuckDB does not let NULL keys match here, whatever the condition says.
+  if (std::ranges::any_of(join.keys, &Join::Key::nullSafe)) {
+    unsupported("an ASOF join on IS NOT DISTINCT FROM");
+  }
+  const ExprPtr& nearest = join.conditions[0];
+  std::vector<ExprPtr> conditions;
+  if (join.kind == Anti) {
+    const ColumnId partner = plan.addColumn("partner", TypeId::Boolean);
+    right.node =
+        makeNode(Compute{{{partner, literal(Int128{1}, TypeId::Boolean)}}}, std::move(right.node));
+    conditions.push_back(call("is_null", TypeId::Boolean, {plan.ref(partner)}));
+  }
+  result.node =
+      filtered(makeNode(AsofJoin{join.keys, nearest, join.kind == Left || join.kind == Anti},
+                        std::move(left.node), std::move(right.node)),
+               conditions);
+  return result;
 }
 
 }  // namespace kiln

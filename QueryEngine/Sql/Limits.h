@@ -14,5 +14,7 @@ inline constexpr size_t kMaxBracketDepth = 1000;
 inline constexpr size_t kMaxExpressionDepth = 1000;
 inline constexpr size_t kMaxOperatorDepth = 1000;
 inline constexpr size_t kMaxJoins = 256;
+/// Each set has kernels of its own.
+inline constexpr size_t kMaxGroupingSets = 128;
 
 }  // namespace kiln

@@ -14,7 +14,6 @@ namespace kiln {
 namespace {
 
 [[noreturn]] void unsupportedOperator(std::string_view type) {
-  if (type == "LOGICAL_WINDOW") unsupported("window functions");
   if (type == "LOGICAL_RECURSIVE_CTE") unsupported("recursive CTEs");
   std::string name(type.starts_with("LOGICAL_") ? type.substr(sizeof "LOGICAL_" - 1) : type);
   std::ranges::replace(name, '_', ' ');
@@ -33,17 +32,11 @@ class PlanTranslator {
   TranslatedPlan run(const Json& root) {
     Relation result = translate(root);
     plan_.root = std::move(result.node);
-    for (const ColumnId column : result.columns) plan_.outputs.push_back({"", real(column)});
+    for (const ColumnId column : result.columns) plan_.outputs.push_back({"", realColumn(column)});
     return std::move(target_);
   }
 
  private:
-  /// A node of `Plan::shared`, and its columns.
-  struct SharedRows {
-    size_t index;
-    Columns columns;
-  };
-
   /// The left side of a delimiter join, and its expressions whose distinct values the right reads.
   struct Delimiter {
     SharedRows rows;
@@ -64,19 +57,21 @@ class PlanTranslator {
         {"LOGICAL_PROJECTION", &PlanTranslator::projection},
         {"LOGICAL_AGGREGATE_AND_GROUP_BY", &PlanTranslator::aggregate},
         {"LOGICAL_DISTINCT", &PlanTranslator::distinct},
+        {"LOGICAL_WINDOW", &PlanTranslator::window},
         {"LOGICAL_ORDER_BY", &PlanTranslator::order},
         {"LOGICAL_TOP_N", &PlanTranslator::topN},
         {"LOGICAL_LIMIT", &PlanTranslator::limit},
         {"LOGICAL_CROSS_PRODUCT", &PlanTranslator::crossProduct},
         {"LOGICAL_COMPARISON_JOIN", &PlanTranslator::plainJoin},
         {"LOGICAL_ANY_JOIN", &PlanTranslator::plainJoin},
+        {"LOGICAL_ASOF_JOIN", &PlanTranslator::asofJoin},
         {"LOGICAL_DELIM_JOIN", &PlanTranslator::delimiterJoin},
         {"LOGICAL_DELIM_GET", &PlanTranslator::delimiterScan},
         {"LOGICAL_MATERIALIZED_CTE", &PlanTranslator::cte},
         {"LOGICAL_CTE_REF", &PlanTranslator::cteScan},
-        {"LOGICAL_UNION", &PlanTranslator::unite},
-        {"LOGICAL_INTERSECT", &PlanTranslator::intersectOrExcept},
-        {"LOGICAL_EXCEPT", &PlanTranslator::intersectOrExcept}};
+        {"LOGICAL_UNION", &PlanTranslator::setOperation},
+        {"LOGICAL_INTERSECT", &PlanTranslator::setOperation},
+        {"LOGICAL_EXCEPT", &PlanTranslator::setOperation}};
     const auto method = kMethods.find(textAt(op, "type"));
     if (method == kMethods.end()) unsupportedOperator(textAt(op, "type"));
     Relation result = (this->*method->second)(op);
@@ -88,25 +83,6 @@ class PlanTranslator {
     const JsonArray& children = listAt(op, "children");
     if (position >= children.size()) unsupported(concat(textAt(op, "type"), " without its input"));
     return translate(children[position]);
-  }
-
-  static ColumnId real(ColumnId column) {
-    if (column == kPseudoColumn) unsupported("pseudo-columns");
-    return column;
-  }
-
-  ColumnId copyOf(ColumnId column) {
-    const Field field = plan_.columns[real(column)];
-    return plan_.addColumn(field.name, field.type);
-  }
-
-  /// A new column for the value of `expr`, which `json` describes.
-  ColumnId columnFor(const Json& json, const Expr& expr) {
-    if (expr.isColumn()) return copyOf(expr.column);
-    constexpr size_t kLongestName = 40;
-    const std::string_view alias = textAt(json, "alias");
-    const bool isUseful = !alias.empty() && alias.size() <= kLongestName;
-    return plan_.addColumn(isUseful ? std::string(alias) : "expr", expr.type);
   }
 
   Relation scan(const Json& op) { return translateScan(op, target_); }
@@ -164,7 +140,7 @@ class PlanTranslator {
         continue;
       }
       const ExprPtr value = translateExpr(json, plan_, input.columns);
-      columns.push_back(value->isColumn() ? value->column : columnFor(json, *value));
+      columns.push_back(value->isColumn() ? value->column : columnFor(plan_, json, *value));
       if (!value->isColumn()) compute.definitions.push_back({columns.back(), value});
     }
     if (compute.definitions.empty()) return {std::move(input.node), columns};
@@ -196,90 +172,13 @@ class PlanTranslator {
     return index < input.size() && input[index] == kPseudoColumn;
   }
 
-  Relation aggregate(const Json& op) {
-    allowOnly(op, "an aggregation", kOperatorKeys,
-              {"expressions", "group_index", "aggregate_index", "groupings_index", "groups",
-               "grouping_sets", "grouping_functions", "distinct_validity"});
-    const JsonArray& groups = listAt(op, "groups");
-    const JsonArray& sets = listAt(op, "grouping_sets");
-    if (sets.size() > 1 || (sets.size() == 1 && listOf(sets[0]).size() != groups.size()) ||
-        !listAt(op, "grouping_functions").empty()) {
-      unsupported("GROUPING SETS, ROLLUP and CUBE");
-    }
-    Relation input = child(op, 0);
-    Aggregate node;
-    Columns columns;
-    for (const Json& json : groups) {
-      const ExprPtr value = translateExpr(json, plan_, input.columns);
-      columns.push_back(columnFor(json, *value));
-      node.keys.push_back({columns.back(), value});
-    }
-    for (const Json& json : listAt(op, "expressions")) {
-      auto [function, type] = translateAggregate(json, plan_, input.columns);
-      function.column = plan_.addColumn(function.name, type);
-      columns.push_back(function.column);
-      node.functions.push_back(std::move(function));
-    }
-    return {makeNode(std::move(node), std::move(input.node)), columns};
-  }
-
-  /// One row for each combination of `keys`. Other columns take the first value they meet.
-  Relation deduplicate(Relation input, const std::vector<ExprPtr>& keys) {
-    Aggregate node;
-    std::map<ColumnId, ColumnId> renamed;
-    for (const ExprPtr& key : keys) {
-      if (key->isColumn() && renamed.contains(key->column)) continue;
-      node.keys.push_back(
-          {key->isColumn() ? copyOf(key->column) : plan_.addColumn("key", key->type), key});
-      if (key->isColumn()) renamed[key->column] = node.keys.back().column;
-    }
-    const Aggregate* below = input.node->as<Aggregate>();
-    const auto isKept = [&](const Aggregate::Key& key) { return renamed.contains(key.column); };
-    if (below != nullptr && std::ranges::all_of(below->keys, isKept)) return input;
-
-    Columns columns;
-    for (const ColumnId column : input.columns) {
-      if (!renamed.contains(column)) {
-        renamed[column] = copyOf(column);
-        node.functions.push_back({renamed[column], "first", {plan_.ref(column)}});
-      }
-      columns.push_back(renamed[column]);
-    }
-    return {makeNode(std::move(node), std::move(input.node)), columns};
-  }
-
-  Relation deduplicate(Relation input) {
-    std::vector<ExprPtr> keys;
-    for (const ColumnId column : input.columns) keys.push_back(plan_.ref(real(column)));
-    return deduplicate(std::move(input), keys);
-  }
-
-  Relation distinct(const Json& op) {
-    if (findMember(op, "order_by") != nullptr) unsupported("DISTINCT ON with ORDER BY");
-    allowOnly(op, "DISTINCT", kOperatorKeys, {"distinct_type", "distinct_targets"});
-    Relation input = child(op, 0);
-    std::vector<ExprPtr> keys;
-    for (const Json& key : listAt(op, "distinct_targets")) {
-      keys.push_back(translateExpr(key, plan_, input.columns));
-    }
-    if (keys.empty()) unsupported("DISTINCT without columns");
-    return deduplicate(std::move(input), keys);
-  }
+  Relation aggregate(const Json& op) { return translateGrouping(op, child(op, 0), plan_); }
+  Relation distinct(const Json& op) { return translateDistinct(op, child(op, 0), plan_); }
+  Relation window(const Json& op) { return translateWindows(op, child(op, 0), plan_); }
 
   Relation sorted(const Json& op, std::optional<uint64_t> rows) {
     Relation input = child(op, 0);
-    Sort sort{.limit = rows};
-    for (const Json& key : listAt(op, "orders")) {
-      allowOnly(key, "ORDER BY", {"type", "null_order", "expression"});
-      const std::string_view direction = textAt(key, "type");
-      const std::string_view nulls = textAt(key, "null_order");
-      if ((direction != "ASCENDING" && direction != "DESCENDING") ||
-          (nulls != "NULLS FIRST" && nulls != "NULLS LAST")) {
-        unsupported(concat("the order ", direction, ' ', nulls));
-      }
-      sort.keys.push_back({translateExpr(member(key, "expression"), plan_, input.columns),
-                           direction == "DESCENDING", nulls == "NULLS FIRST"});
-    }
+    Sort sort{translateOrder(listAt(op, "orders"), plan_, input.columns), rows};
     return {makeNode(std::move(sort), std::move(input.node)), input.columns};
   }
 
@@ -325,33 +224,20 @@ class PlanTranslator {
     return translateJoin(op, std::move(left), child(op, 1), plan_);
   }
 
-  SharedRows share(Relation relation) {
-    plan_.shared.push_back(std::move(relation.node));
-    return {plan_.shared.size() - 1, std::move(relation.columns)};
-  }
-
-  Relation read(const SharedRows& rows) {
-    SharedScan node{.index = rows.index};
-    std::map<ColumnId, ColumnId> renamed{{kPseudoColumn, kPseudoColumn}};
-    Columns columns;
-    for (const ColumnId source : rows.columns) {
-      if (!renamed.contains(source)) {
-        renamed[source] = copyOf(source);
-        node.columns.push_back({source, renamed[source]});
-      }
-      columns.push_back(renamed[source]);
-    }
-    return {makeNode(std::move(node)), columns};
+  Relation asofJoin(const Json& op) {
+    countJoin();
+    Relation left = child(op, 0);
+    return translateAsofJoin(op, std::move(left), child(op, 1), plan_);
   }
 
   Relation delimiterJoin(const Json& op) {
     if (flagAt(op, "delim_flipped")) unsupported("flipped delimiter joins");
     countJoin();
-    const SharedRows left = share(child(op, 0));
+    const SharedRows left = shareRows(plan_, child(op, 0));
     delimiters_.push_back({left, &listAt(op, "duplicate_eliminated_columns")});
     Relation right = child(op, 1);
     delimiters_.pop_back();
-    return translateJoin(op, read(left), std::move(right), plan_);
+    return translateJoin(op, readRows(plan_, left), std::move(right), plan_);
   }
 
   Relation delimiterScan(const Json& op) {
@@ -360,12 +246,12 @@ class PlanTranslator {
         delimiters_.back().keys->size() != listAt(op, "chunk_types").size()) {
       unsupported("a delimiter scan without its join");
     }
-    Relation input = read(delimiters_.back().rows);
+    Relation input = readRows(plan_, delimiters_.back().rows);
     Aggregate node;
     Columns columns;
     for (const Json& json : *delimiters_.back().keys) {
       const ExprPtr value = translateExpr(json, plan_, input.columns);
-      columns.push_back(columnFor(json, *value));
+      columns.push_back(columnFor(plan_, json, *value));
       node.keys.push_back({columns.back(), value});
     }
     return {makeNode(std::move(node), std::move(input.node)), columns};
@@ -374,7 +260,7 @@ class PlanTranslator {
   Relation cte(const Json& op) {
     allowOnly(op, "a CTE", kOperatorKeys,
               {"table_index", "column_count", "ctename", "materialize"});
-    ctes_.insert_or_assign(unsignedAt(op, "table_index"), share(child(op, 0)));
+    ctes_.insert_or_assign(unsignedAt(op, "table_index"), shareRows(plan_, child(op, 0)));
     return child(op, 1);
   }
 
@@ -386,48 +272,16 @@ class PlanTranslator {
     if (found->second.columns.size() != listAt(op, "chunk_types").size()) {
       unsupported("a CTE that is read with other columns than it has");
     }
-    return read(found->second);
+    return readRows(plan_, found->second);
   }
 
-  std::vector<Relation> setOperands(const Json& op) {
-    allowOnly(op, "a set operation", kOperatorKeys,
-              {"table_index", "column_count", "setop_all", "allow_out_of_order"});
+  Relation setOperation(const Json& op) {
+    if (textAt(op, "type") != "LOGICAL_UNION") countJoin();
     std::vector<Relation> inputs;
-    const auto sameType = [&](ColumnId a, ColumnId b) {
-      return plan_.columns[real(a)].type == plan_.columns[real(b)].type;
-    };
     for (size_t i = 0; i < std::max<size_t>(listAt(op, "children").size(), 1); ++i) {
       inputs.push_back(child(op, i));
-      if (!std::ranges::equal(inputs.front().columns, inputs.back().columns, sameType)) {
-        unsupported("a set operation over columns of different types");
-      }
     }
-    return inputs;
-  }
-
-  Relation unite(const Json& op) {
-    std::vector<Relation> inputs = setOperands(op);
-    UnionAll all;
-    for (const ColumnId column : inputs[0].columns) all.columns.push_back(copyOf(column));
-    for (const Relation& input : inputs) all.sources.push_back(input.columns);
-    Relation result{makeNode(all), all.columns};
-    for (Relation& input : inputs) result.node->inputs.push_back(std::move(input.node));
-    return flagAt(op, "setop_all") ? std::move(result) : deduplicate(std::move(result));
-  }
-
-  Relation intersectOrExcept(const Json& op) {
-    if (flagAt(op, "setop_all")) unsupported("INTERSECT ALL and EXCEPT ALL");
-    countJoin();
-    std::vector<Relation> inputs = setOperands(op);
-    if (inputs.size() != 2) unsupported("INTERSECT or EXCEPT of more than two inputs at once");
-    Relation& left = inputs[0];
-    Relation& right = inputs[1];
-    Join node{.kind = textAt(op, "type") == "LOGICAL_EXCEPT" ? JoinKind::Anti : JoinKind::Semi};
-    for (size_t i = 0; i < left.columns.size(); ++i) {
-      node.keys.push_back({plan_.ref(left.columns[i]), plan_.ref(right.columns[i]), true});
-    }
-    return deduplicate(
-        {makeNode(std::move(node), std::move(left.node), std::move(right.node)), left.columns});
+    return translateSetOperation(op, std::move(inputs), plan_);
   }
 
   TranslatedPlan target_;
@@ -439,25 +293,6 @@ class PlanTranslator {
 };
 
 }  // namespace
-
-Columns selectColumns(const Columns& columns, const JsonArray& positions) {
-  if (positions.empty()) return columns;
-  Columns selected;
-  for (const Json& position : positions) {
-    if (unsignedOf(position) >= columns.size()) unsupported("a plan that keeps a column it lacks");
-    selected.push_back(columns[unsignedOf(position)]);
-  }
-  return selected;
-}
-
-NodePtr filtered(NodePtr input, const std::vector<ExprPtr>& conditions) {
-  if (conditions.empty()) return input;
-  if (input->as<Filter>() == nullptr) input = makeNode(Filter{}, std::move(input));
-  for (const ExprPtr& condition : conditions) {
-    splitConjunction(condition, input->as<Filter>()->conditions);
-  }
-  return input;
-}
 
 TranslatedPlan translatePlan(std::string_view json) {
   const Json document = parseJson(json);

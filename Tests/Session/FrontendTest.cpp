@@ -169,10 +169,9 @@ TEST_F(FrontendTest, KeepsConstantsExact) {
 TEST_F(FrontendTest, NamesWhatItCannotTranslate) {
   run("CREATE TABLE odd (id INT, list INT[], name VARCHAR COLLATE nocase)");
   const std::pair<const char*, const char*> cases[] = {
-      {"SELECT rank() OVER (ORDER BY k) FROM a", "window"},
+      {"SELECT rank(ORDER BY id) OVER (ORDER BY k) FROM a", "ORDER BY inside rank"},
       {"SELECT id + random() FROM a", "volatile function random"},
       {"SELECT quantile(k, 0.3) FROM a", "quantile"},
-      {"SELECT sum(k) FROM a GROUP BY ROLLUP (id)", "ROLLUP"},
       {"SELECT id FROM a ORDER BY s COLLATE nocase", "nocase"},
       {"SELECT id FROM odd WHERE name = 'x'", "nocase"},
       {"SELECT list FROM odd", "INTEGER[]"},

@@ -19,13 +19,13 @@ class SessionTest : public SessionFixture {
 };
 
 TEST_F(SessionTest, FallsBackWithItsReason) {
-  const std::string query = "SELECT max(r) FROM (SELECT rank() OVER (ORDER BY i) AS r FROM t)";
+  const std::string query = "SELECT count(*) FROM t WHERE random() < 2";
   Result result = execute(query, Executor::Auto);
   EXPECT_FALSE(result.native);
-  EXPECT_THAT(result.fallbackReason, HasSubstr("window"));
+  EXPECT_THAT(result.fallbackReason, HasSubstr("random"));
   EXPECT_EQ(text(std::move(result)), "10");
-  EXPECT_THAT([&] { execute(query); }, failsWith<UnsupportedError>("window"));
-  EXPECT_THAT([&] { session.explain(query); }, failsWith<UnsupportedError>("window"));
+  EXPECT_THAT([&] { execute(query); }, failsWith<UnsupportedError>("random"));
+  EXPECT_THAT([&] { session.explain(query); }, failsWith<UnsupportedError>("random"));
   EXPECT_EQ(duckDb("SELECT current_setting('disabled_optimizers')"), "");
 }
 
@@ -104,7 +104,7 @@ TEST_F(SessionTest, RunsTheQueryInsideAStatementNatively) {
   EXPECT_TRUE(execute(concat("COPY (SELECT total FROM u WHERE total > 12) TO ", file)).native);
   EXPECT_EQ(duckDb("FROM " + file), "18 | 15 | 19");
 
-  EXPECT_FALSE(execute("CREATE TABLE w AS SELECT rank() OVER (ORDER BY i) FROM t").native);
+  EXPECT_FALSE(execute("CREATE TABLE w AS SELECT i + random() FROM t").native);
   EXPECT_THROW(execute("INSERT INTO t SELECT i + 9223372036854775807, g FROM t"), ExecutionError);
   EXPECT_EQ(native("SHOW TABLES"), "t | u | w");
 }

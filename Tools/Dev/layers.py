@@ -27,7 +27,7 @@ MAY_USE: dict[str, list[str]] = {
     "QueryEngine/Execution": [
         "Shared", "Plan", "Optimizer", "Split", "Storage", "Codegen", "Target", "Ir", "Device",
     ],
-    "QueryEngine/Sql": ["Shared", "Plan", "Storage"],
+    "QueryEngine/Sql": ["Shared", "Plan", "Split", "Storage"],
     "QueryEngine/Api": ["Shared", "CudaMgr", "QueryEngine"],
     "Tools": [],
     "Python": [],

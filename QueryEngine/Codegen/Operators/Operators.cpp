@@ -80,6 +80,8 @@ void produce(Query& query, const Node& node, RowCost cost, Consumer consume) {
     produceFilter(query, node, *filter, cost, consume);
   } else if (const auto* compute = node.as<Compute>()) {
     produceCompute(query, node, *compute, cost, consume);
+  } else if (const auto* asof = node.as<AsofJoin>()) {
+    produceAsofJoin(query, node, *asof, consume);
   } else if (isRowSet(node)) {
     produceScan(query, node, {}, node.estimatedRows, cost, consume);
   } else {
@@ -92,7 +94,8 @@ bool isRowSet(const Node& node) {
     return join->kind == JoinKind::Right || join->kind == JoinKind::Full ||
            join->kind == JoinKind::RightSemi || join->kind == JoinKind::RightAnti;
   }
-  return node.as<Filter>() == nullptr && node.as<Compute>() == nullptr;
+  return node.as<Filter>() == nullptr && node.as<Compute>() == nullptr &&
+         node.as<AsofJoin>() == nullptr;
 }
 
 RowSet rowSetOf(Query& query, const Node& node) {
@@ -115,7 +118,10 @@ std::span<const KeyFilter> keyFiltersOf(const Node& node) {
 
 Order orderOf(const Query& query, const Node& node) {
   if (node.as<Sort>() != nullptr) return Order::Sorted;
-  if (node.as<Aggregate>() != nullptr) return Order::None;
+  if (node.as<Aggregate>() != nullptr || node.as<AsofJoin>() != nullptr) return Order::None;
+  if (const auto* window = node.as<Window>()) {
+    if (!window->partition.empty() || !window->order.empty()) return Order::None;
+  }
   if (const auto* scan = node.as<SharedScan>()) {
     return orderOf(query, *query.plan().shared[scan->index]);
   }

@@ -51,6 +51,7 @@ bool keepsEveryPosition(const Node& node);
 void produceScan(Query& query, const Node& node, std::span<const ExprPtr> conditions,
                  double estimatedRows, RowCost cost, Consumer consume);
 void produceJoin(Query& query, const Node& node, const Join& plan, Consumer consume);
+void produceAsofJoin(Query& query, const Node& node, const AsofJoin& join, Consumer consume);
 
 RowSet translate(Query& query, const Node& node, const Scan& scan);
 RowSet translate(Query& query, const Node& node, const SharedScan& scan);
@@ -62,6 +63,7 @@ RowSet translate(Query& query, const Node& node, const Limit& limit);
 RowSet translate(Query& query, const Node& node, const UnionAll& all);
 /// For an aggregate over a table that is sorted by its key, in short runs.
 std::optional<RowSet> tryAggregateRuns(Query& query, const Node& node);
+RowSet translate(Query& query, const Node& node, const Window& window);
 /// For the joins that yield build rows: all but Inner, Left, Single, Semi, Anti and Mark.
 RowSet translate(Query& query, const Node& node, const Join& plan);
 

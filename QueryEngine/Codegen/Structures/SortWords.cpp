@@ -7,6 +7,18 @@
 
 namespace kiln {
 
+Bool sortsBefore(Kernel& kernel, const SortKey& key, const SqlValue& other) {
+  Emitter& emit = kernel.emitter();
+  const SqlValue& own = key.value;
+  const Variable before =
+      emit.variable(key.nullsFirst ? own.isNull & !other.isNull : other.isNull & !own.isNull);
+  emit.ifThen(!(own.isNull | other.isNull), [&] {
+    before.set(lessValues(kernel, (key.descending ? other : own).assumeNotNull(),
+                          (key.descending ? own : other).assumeNotNull()));
+  });
+  return before.test();
+}
+
 void SortWords::add(const SortKey& key) {
   const SqlValue& value = key.value;
   if (value.facts.nullable) addBits(key.nullsFirst ? !value.isNull : value.isNull, 1);

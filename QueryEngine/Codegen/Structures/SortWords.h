@@ -10,6 +10,9 @@ struct SortKey {
   bool nullsFirst = false;
 };
 
+/// Whether the value of `key` comes before `other`, which has its type, in the key's order.
+Bool sortsBefore(Kernel& kernel, const SortKey& key, const SqlValue& other);
+
 /// Packs sort keys into as few unsigned words as their ranges allow, so that the words compare as
 /// the keys do. Plain strings stay strings.
 class SortWords {

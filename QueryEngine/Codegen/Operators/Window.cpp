@@ -1,0 +1,43 @@
+#include <algorithm>
+
+#include "QueryEngine/Codegen/Operators/Operators.h"
+#include "QueryEngine/Codegen/Operators/WindowFrame.h"
+#include "QueryEngine/Codegen/Operators/WindowFunctions.h"
+
+// A window sorts its input once and indexes it. The pipeline that reads the result works out each
+// function from its row's position alone, so the sizes of partitions and frames play no part in
+// how the work is shared.
+
+namespace kiln {
+
+RowSet translate(Query& query, const Node& node, const Window& /*window*/) {
+  const auto rows = std::make_shared<WindowRows>(query, node);
+
+  std::vector<WindowEmitter> emitters;
+  std::vector<std::vector<const Window::Function*>> byFrame;
+  for (const Window::Function& function : rows->window().functions) {
+    if (!function.isAggregate()) {
+      emitters.push_back(prepareWindowFunction(*rows, function));
+      continue;
+    }
+    const auto same = std::ranges::find_if(
+        byFrame, [&](const auto& others) { return sameExtent(others[0]->frame, function.frame); });
+    (same != byFrame.end() ? *same : byFrame.emplace_back()).push_back(&function);
+  }
+  for (const auto& functions : byFrame) {
+    emitters.push_back(prepareWindowAggregates(*rows, query.plan(), functions));
+  }
+
+  RowSet result = rows->sorted();
+  result.rowAt = [rows, emitters](Kernel& kernel, const Lazy& position) {
+    const Row row = rows->sorted().rowAt(kernel, position);
+    const Value index = position->read(kernel).bits.toUnsigned(kI64);
+    const WindowCursor cursor{kernel, row, index, rows->partitionAround(kernel, index)};
+    Row extended = row;
+    for (const WindowEmitter& emit : emitters) emit(cursor, extended);
+    return extended;
+  };
+  return result;
+}
+
+}  // namespace kiln

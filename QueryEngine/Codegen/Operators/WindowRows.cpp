@@ -1,0 +1,192 @@
+#include "QueryEngine/Codegen/Operators/WindowRows.h"
+
+#include <algorithm>
+
+#include "QueryEngine/Codegen/Operators/Operators.h"
+#include "Shared/Text.h"
+#include "kiln/Error.h"
+
+namespace kiln {
+namespace {
+
+enum BoundaryBit : uint8_t { kStartsPartition, kStartsPeers };
+
+bool searchesOrderKey(const Window::Bound& bound) {
+  return bound.value && bound.unit == Window::Unit::Range;
+}
+
+/// Whether the order of peers among themselves can show in the result.
+bool tellsPeersApart(const Window::Function& function) {
+  const std::string& name = function.call.name;
+  if (!function.isAggregate()) return !name.ends_with("rank") && name != "cume_dist";
+  const auto countsRows = [](const Window::Bound& bound) {
+    return bound.kind != Window::Bound::Kind::Unbounded && bound.unit == Window::Unit::Rows;
+  };
+  return countsRows(function.frame.start) || countsRows(function.frame.end);
+}
+
+}  // namespace
+
+WindowRows::WindowRows(Query& query, const Node& node)
+    : builder_(query.builder()), hoisted_{.op = node.op} {
+  collect(query, node);
+  sort();
+  if (!partitionWords_.empty()) {
+    partitions_.emplace(builder_, sorted_, boundaries(), kStartsPartition);
+  }
+}
+
+/// Each is evaluated once for each row of the input, before the sort, into a column of its own.
+WindowRows::Definitions WindowRows::hoistExpressions(ColumnId firstFree) {
+  Definitions definitions;
+  forEachExpr(hoisted_, [&](ExprPtr& expr) {
+    if (expr->kind != Expr::Kind::Call) return;
+    const auto same = [&](const Compute::Definition& each) { return sameExpr(*each.value, *expr); };
+    const auto column =
+        static_cast<ColumnId>(std::ranges::find_if(definitions, same) - definitions.begin());
+    if (column == definitions.size()) definitions.push_back({firstFree + column, expr});
+    expr = columnRef(firstFree + column, expr->type);
+  });
+  return definitions;
+}
+
+KeptColumns WindowRows::keptColumns(const Node& node, const Row& row) const {
+  KeptColumns kept;
+  const auto keep = [&](ColumnId column) {
+    (row[column]->facts().isPlainString() ? kept.deferred : kept.copied).push_back(column);
+  };
+  for (const ColumnId column : node.output) {
+    if (std::ranges::binary_search(node.inputs[0]->output, column)) keep(column);
+  }
+  Window read{.functions = window().functions};
+  for (const Window::Function& function : window().functions) {
+    if (searchesOrderKey(function.frame.start) || searchesOrderKey(function.frame.end)) {
+      read.order = window().order;
+    }
+  }
+  const Node reader{.op = std::move(read)};
+  forEachExpr(reader, [&](const ExprPtr& expr) { forEachColumn(*expr, keep); });
+  return kept;
+}
+
+void WindowRows::collect(Query& query, const Node& node) {
+  const Definitions definitions =
+      hoistExpressions(static_cast<ColumnId>(query.plan().columns.size()));
+  const Node& input = *node.inputs[0];
+  produce(query, input, RowCost::Heavy, [&](Kernel& kernel, const Row& source) {
+    Row row = source;
+    for (const auto& [column, value] : definitions) {
+      row.bind(column, row.evaluateLazily(kernel, *value));
+    }
+    kernel.describe("collect rows for a window");
+    RowBuffer buffer(kernel, row, keptColumns(node, row));
+    SortWords words(kernel, buffer.layout());
+    for (const ExprPtr& key : window().partition) words.add({row.evaluate(kernel, *key)});
+    partitionWords_ = words.columns();
+    for (const Sort::Key& key : window().order) {
+      words.add({row.evaluate(kernel, *key.value), key.descending, key.nullsFirst});
+    }
+    peerWords_ = words.columns();
+
+    // Rows that were filtered are collected in no fixed order, which must not show.
+    const bool keepsOrder = orderOf(query, node) != Order::None;
+    if (!row.flow.complete &&
+        (keepsOrder || std::ranges::any_of(window().functions, tellsPeersApart))) {
+      words.add({row.flow.position->read(kernel)});
+    }
+    buffer.append(kernel, input.estimatedRows, [&] { return words.cells(); });
+    allWords_ = words.columns();
+    sorted_ = buffer.rowSet("the rows of a window");
+  });
+}
+
+void WindowRows::sort() {
+  sorted_.maxRows = std::clamp<uint64_t>(sorted_.maxRows, 1, UINT32_MAX);
+  sorted_.stored = nullptr;
+  builder_.addArithmetic([rows = sorted_.rows](Frame& frame) {
+    if (frame[rows] <= UINT32_MAX) return;
+    throw UnsupportedError(concat("a window over more than ", UINT32_MAX, " rows"));
+  });
+  if (allWords_.empty()) return;
+
+  const Array order{builder_.addSlot(), kI32, sizeof(uint32_t)};
+  order_ = order;
+  builder_.program().steps.push_back(
+      {{"sort"}, sortWork(allWords_, sorted_.rows, UINT64_MAX, order.address, builder_.addSlot())});
+  sorted_.rowAt = [collected = sorted_, order](Kernel& kernel, const Lazy& position) {
+    const Value row = order.load(kernel, position->read(kernel).bits);
+    return collected.rowAt(kernel, LazyValue::rowNumber(row, collected.maxRows));
+  };
+}
+
+Value WindowRows::sourceOf(Kernel& kernel, const Value& position) const {
+  return order_ ? order_->load(kernel, position) : position;
+}
+
+SqlValue WindowRows::valueAt(Kernel& kernel, const Expr& expr, const Value& position) const {
+  const Row row = sorted_.rowAt(kernel, LazyValue::rowNumber(position, sorted_.maxRows));
+  return row.evaluate(kernel, expr);
+}
+
+RowSpan WindowRows::partitionAround(Kernel& kernel, const Value& position) const {
+  if (partitions_) return partitions_->runAround(kernel, position);
+  return {kernel.emitter().constant(kI64, 0), kernel.argument(sorted_.rows)};
+}
+
+ArrayPtr WindowRows::storeFlags(std::string what,
+                                FunctionRef<Value(Kernel&, const Value&)> flagsAt) {
+  ArrayPtr flags;
+  scanRowSet(builder_, sorted_, [&](Kernel& kernel, const Row& row) {
+    kernel.describe(std::move(what));
+    const Value value = flagsAt(kernel, row.flow.position->read(kernel).bits.toUnsigned(kI64));
+    RowBuffer buffer(kernel, row, {});
+    flags = buffer.layout().addArray(kI8);
+    buffer.append(kernel, 0, [&] { return std::vector<Cell>{{flags, value}}; });
+  });
+  return flags;
+}
+
+const ArrayPtr& WindowRows::boundaries() {
+  if (boundaries_) return boundaries_;
+  boundaries_ = storeFlags("mark where keys change", [&](Kernel& kernel, const Value& position) {
+    const Value own = sourceOf(kernel, position);
+    const Value previous = sourceOf(kernel, maximum(position - 1, 0));
+    const auto flag = [&](const SortWords::Columns& keys, BoundaryBit bit) {
+      const Bool starts = (position == 0) | !sameSortKeys(kernel, allWords_, keys, own, previous);
+      return starts.toUnsigned(kI8) << bit;
+    };
+    return flag(partitionWords_, kStartsPartition) | flag(peerWords_, kStartsPeers);
+  });
+  return boundaries_;
+}
+
+const RowMarks& WindowRows::peers() {
+  if (!peers_) peers_.emplace(builder_, sorted_, boundaries(), kStartsPeers);
+  return *peers_;
+}
+
+const RowMarks& WindowRows::present(const ExprPtr& expr) {
+  for (const auto& [known, marks] : present_) {
+    if (sameExpr(*known, *expr)) return *marks;
+  }
+  const ArrayPtr flags =
+      storeFlags("mark values that are not NULL", [&](Kernel& kernel, const Value& position) {
+        return (!valueAt(kernel, *expr, position).isNull).toUnsigned(kI8);
+      });
+  present_.emplace_back(expr, std::make_unique<RowMarks>(builder_, sorted_, flags, 0));
+  return *present_.back().second;
+}
+
+StoredPtr WindowRows::orderKey() {
+  if (orderKey_) return orderKey_;
+  scanRowSet(builder_, sorted_, [&](Kernel& kernel, const Row& row) {
+    kernel.describe("store the order key");
+    const SqlValue key = row.evaluate(kernel, *window().order[0].value);
+    RowBuffer buffer(kernel, row, {});
+    orderKey_ = buffer.layout().add(key.facts);
+    buffer.append(kernel, 0, [&] { return orderKey_->encode(kernel, key); });
+  });
+  return orderKey_;
+}
+
+}  // namespace kiln
