@@ -1,0 +1,1 @@
+SELECT count(DISTINCT url) AS pages, count(DISTINCT search_phrase) AS phrases FROM hits
