@@ -42,13 +42,7 @@ void Kernel::generate(std::vector<RowTest> tests, bool dense,
   worker_->forEachRow({control_, word(kBeginWord), word(kEndWord), std::move(tests), dense},
                       [&](const RowCursor& cursor) { emitRow(cursor, consume); });
   for (const auto& code : epilogue_) code();
-  emit_.ifRarely(word(kProfilingWord) != 0, [&] {
-    worker_->reduce(
-        {output_.get()}, [](size_t, const Value& a, const Value& b) { return a + b; },
-        [&](const std::vector<Value>& total) {
-          atomicUpdate(AtomicOp::Add, counterAddress(0), total[0], atomicScope());
-        });
-  });
+  emit_.ifRarely(word(kProfilingWord) != 0, [&] { addToCounter(0, output_.get()); });
   const size_t words = std::min(kFirstSlotWord + pipeline_.arguments.size(), kMaxArgumentWords);
   pipeline_.grain = worker_->finish(words, polls_);
   pipeline_.ir.emplace(std::move(ir_));
@@ -136,6 +130,20 @@ Value Kernel::counterAddress(size_t counter) {
     address = worker_->devicePointer(word(kCountersWord)) + counter * sizeof(uint64_t);
   });
   return address;
+}
+
+void Kernel::addToCounter(size_t counter, const Value& own) {
+  worker_->reduce(
+      {own}, [](size_t, const Value& a, const Value& b) { return a + b; },
+      [&](const std::vector<Value>& total) {
+        atomicUpdate(AtomicOp::Add, counterAddress(counter), total[0], atomicScope());
+      });
+}
+
+void Kernel::aside(FunctionRef<void()> body) {
+  const bool outer = std::exchange(aside_, true);
+  body();
+  aside_ = outer;
 }
 
 void Kernel::stopWith(uint32_t status) {

@@ -37,6 +37,8 @@ class Kernel final : public ValueContext {
   /// The position of a new counter among those that `Pipeline::finish` gets.
   size_t addCounter();
   Value counterAddress(size_t counter);
+  /// After the loop: adds a kI64 of each worker's to a counter.
+  void addToCounter(size_t counter, const Value& own);
 
   /// Emits `code` after the loop, where every worker runs it once.
   void afterLoop(std::function<void()> code) { epilogue_.push_back(std::move(code)); }
@@ -47,7 +49,9 @@ class Kernel final : public ValueContext {
   /// Adds a stage to the pipeline's description.
   void describe(std::string stage) { description_.push_back(std::move(stage)); }
   /// Counts a row that reaches the sink.
-  void countOutput() { output_.set(output_.get() + 1); }
+  void countOutput() { output_.set(output_.get() + (aside_ ? 0 : 1)); }
+  /// Emits `body`, whose sinks are not the one whose rows are counted.
+  void aside(FunctionRef<void()> body);
   /// Notes for the profile that a source's array is read.
   void countRead(Slot array, size_t bytes, bool everyRow);
 
@@ -69,6 +73,7 @@ class Kernel final : public ValueContext {
   SqlValue perEntry(const SqlValue& coded,
                     FunctionRef<SqlValue(ValueContext&, const SqlValue&)> function) override;
   SqlValue evaluateExternally(const Expr& expr, const SqlValue& coded) override;
+  uint64_t knownRows() override { return builder_.program().slots[pipeline_.rows.index]; }
   bool timeZoneIsUtc() const override { return builder_.options().timeZoneIsUtc; }
 
  private:
@@ -90,6 +95,7 @@ class Kernel final : public ValueContext {
   std::vector<std::function<void()>> epilogue_;
   Value control_;
   Variable output_;
+  bool aside_ = false;
 
   Label rowEnd_;
   Label onError_;

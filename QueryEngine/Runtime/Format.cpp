@@ -1,6 +1,64 @@
 #include "Bytes.h"
+#include "FloatText.h"
 
 using namespace kiln::runtime;
+
+namespace {
+
+/// `digits` times 10^`exponent`.
+struct ShortestDecimal {
+  uint64_t digits;
+  int32_t exponent;
+  bool isClose;  ///< A candidate lay exactly on the edge of what reads back, or two were as near.
+};
+
+/// The fewest digits that read back as `significand` * 2^`exponent`, by Giulietti's "Schubfach".
+/// @param isUneven  The float below is nearer than the one above.
+ShortestDecimal shortest(uint64_t significand, int32_t exponent, bool isUneven,
+                         const uint64_t* powers) {
+  const int32_t k = (exponent * 1'262'611 - (isUneven ? 524'031 : 0)) >> 22;
+  const int32_t shift = exponent + leadingBitOfPowerOfTen(-k) + 1;
+  // In quarters of 10^k, and odd unless it is exact.
+  const auto scaled = [&](uint64_t quarters) {
+    const auto product = timesPowerOfTen(quarters << shift, -k, powers);
+    return static_cast<uint64_t>(product >> 64) | (static_cast<uint64_t>(product) > 1 ? 1 : 0);
+  };
+  const uint64_t value = scaled(4 * significand);
+  const uint64_t lowest = scaled(4 * significand - (isUneven ? 1 : 2));
+  const uint64_t highest = scaled(4 * significand + 2);
+  const uint64_t open = significand & 1;
+
+  const uint64_t tens = value / 40;
+  const bool isOnEdge = lowest == 40 * tens || highest == 40 * tens + 40;
+  const bool tensBelow = lowest + open <= 40 * tens;
+  const bool tensAbove = 40 * tens + 40 <= highest - open;
+  if (tens != 0 && tensBelow != tensAbove) return {tens + (tensAbove ? 1 : 0), k + 1, isOnEdge};
+
+  const uint64_t units = value / 4;
+  const bool below = lowest + open <= 4 * units;
+  const bool above = 4 * units + 4 <= highest - open;
+  const bool isTie = value == 4 * units + 2;
+  const bool roundsUp = below != above ? above : value > 4 * units + 2 || (isTie && units % 2 != 0);
+  return {units + (roundsUp ? 1 : 0), k, isOnEdge || isTie};
+}
+
+/// Of the bits of a positive, finite float.
+ShortestDecimal shortest(uint64_t bits, int32_t fractionBits, int32_t bias,
+                         const uint64_t* powers) {
+  const uint64_t hidden = uint64_t{1} << fractionBits;
+  const uint64_t fraction = bits & (hidden - 1);
+  const auto biased = static_cast<int32_t>(bits >> fractionBits);
+  return shortest(biased != 0 ? hidden | fraction : fraction,
+                  (biased != 0 ? biased : 1) - bias - fractionBits, fraction == 0 && biased > 1,
+                  powers);
+}
+
+Byte* writeThree(Byte* to, const char (&text)[4]) {
+  for (int i = 0; i < 3; ++i) to[i] = text[i];
+  return to + 3;
+}
+
+}  // namespace
 
 extern "C" {
 
@@ -20,6 +78,43 @@ Byte* kiln_write_fraction(Byte* to, uint64_t value, int32_t digits) {
   Byte* end = kiln_write_digits(to + 1, value, digits);
   while (end[-1] == '0') --end;
   return end;
+}
+
+/// Writes a float as DuckDB does, and returns the end. With `isSingle` it has the value of a FLOAT.
+[[gnu::noinline]] Byte* kiln_write_float(Byte* to, double value, int32_t isSingle,
+                                         const uint64_t* powers) {
+  if (value != value) return writeThree(to, "nan");
+  if (__builtin_signbit(value)) *to++ = '-';
+  value = __builtin_fabs(value);
+  if (value == 0) return writeThree(to, "0.0");
+  if (value == __builtin_inf()) return writeThree(to, "inf");
+
+  ShortestDecimal number{0, 0, true};
+  if (isSingle != 0) {
+    number = shortest(__builtin_bit_cast(uint32_t, static_cast<float>(value)), 23, 127, powers);
+  }
+  // Where a FLOAT's digits are a close call, DuckDB gives those of the same DOUBLE.
+  if (number.isClose) number = shortest(__builtin_bit_cast(uint64_t, value), 52, 1023, powers);
+  for (; number.digits % 10 == 0; number.digits /= 10) ++number.exponent;
+  int32_t count = 0;
+  for (uint64_t rest = number.digits; rest != 0; rest /= 10) ++count;
+
+  const int32_t magnitude = count - 1 + number.exponent;
+  const bool isScientific = magnitude < -4 || magnitude >= 16;
+  const int32_t decimals = isScientific ? count - 1 : -number.exponent;
+  // 10^19 is more than any digits, and the greatest power that fits.
+  uint64_t unit = 1;
+  for (int32_t i = 0; i < (decimals < 0 ? -decimals : decimals) && i < 19; ++i) unit *= 10;
+  to = kiln_write_digits(to, decimals < 0 ? number.digits * unit : number.digits / unit, 1);
+  if (decimals > 0 || !isScientific) {
+    *to++ = '.';
+    to =
+        kiln_write_digits(to, decimals > 0 ? number.digits % unit : 0, decimals > 0 ? decimals : 1);
+  }
+  if (!isScientific) return to;
+  to[0] = 'e';
+  to[1] = magnitude < 0 ? '-' : '+';
+  return kiln_write_digits(to + 2, magnitude < 0 ? -magnitude : magnitude, 2);
 }
 
 }  // extern "C"

@@ -1,6 +1,7 @@
 #include "Parse.h"
 
 #include "Bytes.h"
+#include "FloatText.h"
 
 using namespace kiln::runtime;
 
@@ -85,16 +86,16 @@ class Magnitude {
 struct Scientific {
   uint64_t digits = 0;
   int32_t exponent = 0;
+  bool isExact = true;  ///< Else further digits were dropped.
 };
 
 int32_t scanScientific(Scanner& scan, Scientific& number) {
   bool anyDigit = false;
-  bool isExact = true;
   const auto takeDigits = [&](int32_t step) {
     for (; scan.seesDigit(); anyDigit = true) {
       const uint32_t digit = scan.takeDigit();
       const bool hasRoom = number.digits < 1'000'000'000'000'000'000;
-      isExact = isExact && (hasRoom || digit == 0);
+      number.isExact = number.isExact && (hasRoom || digit == 0);
       if (hasRoom) number.digits = number.digits * 10 + digit;
       number.exponent += hasRoom ? step : step + 1;
     }
@@ -109,28 +110,32 @@ int32_t scanScientific(Scanner& scan, Scientific& number) {
     number.exponent += negative ? -exponent : exponent;
   }
   if (scan.sees('_') || scan.seesDigit()) return kUnusual;
-  if (!scan.atEnd()) return kMalformed;
-  return isExact && number.exponent >= -27 && number.exponent <= 27 ? kParsed : kUnusual;
+  return scan.atEnd() ? kParsed : kMalformed;
 }
 
 double powerOfTwo(int32_t exponent) {
   return __builtin_bit_cast(double, static_cast<uint64_t>(1023 + exponent) << 52);
 }
 
-/// 10^e is 5^e * 2^e, and 5^27 fits 63 bits, so 128-bit integers round this correctly.
-template <typename Float>
-double nearestFloat(const Scientific& number) {
-  if (number.digits == 0) return 0;
-  uint64_t fives = 1;
-  for (int32_t i = number.exponent < 0 ? -number.exponent : number.exponent; i > 0; --i) fives *= 5;
-  if (number.exponent >= 0) {
-    return static_cast<Float>(UInt128{number.digits} * fives) * powerOfTwo(number.exponent);
-  }
-  const int32_t shift = 63 + __builtin_clzll(number.digits);
-  const UInt128 dividend = UInt128{number.digits} << shift;
-  const UInt128 quotient = dividend / fives;
-  const UInt128 sticky = quotient * fives != dividend ? 1 : 0;
-  return static_cast<Float>(quotient | sticky) * powerOfTwo(number.exponent - shift);
+/// `digits` times 10^`exponent`, correctly rounded; -1 if it is very large or small for the type,
+/// or too near the middle between two floats to tell.
+[[gnu::noinline]] double nearestFloat(uint64_t digits, int32_t exponent, bool isSingle,
+                                      const uint64_t* powers) {
+  if (digits == 0) return 0;
+  if (exponent < kLeastPowerOfTen || exponent > kGreatestPowerOfTen) return -1;
+  const int32_t zeros = __builtin_clzll(digits);
+  const UInt128 product = timesPowerOfTen(digits << zeros, exponent, powers);
+  const int32_t scale = leadingBitOfPowerOfTen(exponent) + 1 - zeros;
+  if (scale < -1022 || scale > 958) return -1;
+
+  // The product is less than one unit too great, so it can be a whole number of high words only if
+  // the low word is 0. Up to 5^27, which fits 63 bits, nothing else comes that near.
+  const bool isWhole = static_cast<uint64_t>(product) == 0;
+  if (isWhole && (exponent < -27 || exponent > 27)) return -1;
+  const uint64_t bits = static_cast<uint64_t>(product >> 64) | (isWhole ? 0 : 1);
+  if (!isSingle) return static_cast<double>(bits) * powerOfTwo(scale);
+  const double single = static_cast<float>(bits) * powerOfTwo(scale);
+  return single >= __FLT_MIN__ && single <= __FLT_MAX__ ? single : -1;
 }
 
 /// HH:MM[:SS[.fraction]], of which digits after the sixth are dropped. Only seconds may have
@@ -201,7 +206,7 @@ extern "C" {
 
 /// With `isSingle`, the result is rounded to 24 bits, once.
 [[gnu::noinline]] int32_t kiln_parse_float(const Byte* text, int32_t size, int32_t isSingle,
-                                           double* result) {
+                                           const uint64_t* powers, double* result) {
   Scanner scan(text, size);
   scan.trimSpaces();
   const bool negative = scan.takeSign();
@@ -216,8 +221,11 @@ extern "C" {
   } else {
     Scientific number;
     if (const int32_t status = scanScientific(scan, number); status != kParsed) return status;
-    value = isSingle != 0 ? nearestFloat<float>(number) : nearestFloat<double>(number);
-    if (isSingle != 0 && value > __FLT_MAX__) return kUnusual;
+    value = nearestFloat(number.digits, number.exponent, isSingle != 0, powers);
+    const bool droppedDigitsMatter =
+        !number.isExact &&
+        nearestFloat(number.digits + 1, number.exponent, isSingle != 0, powers) != value;
+    if (value < 0 || droppedDigitsMatter) return kUnusual;
   }
   *result = negative ? -value : value;
   return kParsed;

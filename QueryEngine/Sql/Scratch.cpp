@@ -24,7 +24,7 @@ namespace fs = std::filesystem;
 
 constexpr const char* kRows = "kiln_rows";
 
-/// The strings of `entries` from `begin` on, as many as make a good batch; then one NULL.
+/// The text of `entries` from `begin` on, as many as make a good batch; then one NULL.
 Owned<ArrowArray> entryBatch(const Column& entries, uint64_t& begin) {
   constexpr size_t kBatchBytes = size_t{16} << 20;
   struct Buffers {
@@ -35,7 +35,7 @@ Owned<ArrowArray> entryBatch(const Column& entries, uint64_t& begin) {
   const auto buffers = std::make_shared<Buffers>();
   const bool isNullRow = begin == entries.rows();
   do {
-    if (!isNullRow) buffers->bytes += std::get<std::string>(entries.at(begin));
+    if (!isNullRow) buffers->bytes += toString(entries.at(begin), entries.type());
     buffers->offsets.push_back(static_cast<int32_t>(buffers->bytes.size()));
   } while (++begin < entries.rows() && buffers->bytes.size() < kBatchBytes);
 
@@ -121,7 +121,7 @@ void Scratch::setCalendar(const std::string& timeZone, const std::string& calend
 }
 
 ColumnPtr Scratch::evaluate(const Expr& expr, const Column& entries, const StopToken& stop) {
-  const std::string value = toSql(expr, "c0");
+  const std::string value = toSql(expr, concat("CAST(c0 AS ", entries.type().name(), ')'));
   const Field entry{"entry", TypeId::Varchar};
   ArrowRows rows{.schema = arrowSchema({&entry, 1})};
   for (uint64_t next = 0; next <= entries.rows();)

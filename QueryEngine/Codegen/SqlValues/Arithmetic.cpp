@@ -40,7 +40,12 @@ SqlValue multiply(const FunctionCall& call) {
   if (call[0].type().scale() + call[1].type().scale() != call.type.scale()) {
     call.unsupported("with a scale that is not the sum of its arguments'");
   }
-  return checkedArithmetic(call, IntOp::Multiply, "multiplication");
+  const SqlValue product = checkedArithmetic(call, IntOp::Multiply, "multiplication");
+  if (product.facts.range.min == kInt128Min) {  // DuckDB multiplies magnitudes, and it has none.
+    call.raiseIf((Bounded(product) == kInt128Min) & (call.integer(0) != 1) & (call.integer(1) != 1),
+                 overflowIn("multiplication", call.type));
+  }
+  return product;
 }
 
 SqlValue identity(const FunctionCall& call) { return call[0]; }

@@ -11,7 +11,6 @@ constexpr Int128 kDaysFromMarchOfYear0 = 719'468;
 constexpr Int128 kDaysIn400Years = 146'097;
 constexpr Int128 kDaysIn4Years = 1461;
 constexpr Int128 kDaysFromMarchToJanuary = 306;
-constexpr Int128 kFirstDayOfYear1 = -719'162;
 
 Int128 yearOf(Int128 daysSince1970) {
   const Int128 quarters = (daysSince1970 + kDaysFromMarchOfYear0) * 4 + 3;
@@ -89,18 +88,21 @@ IsoWeek IsoWeek::of(const Bounded& daysSince1970) {
   return {year, (thursday - CivilDate::newYear(year).daysSince1970()).within({0, 365}) / 7 + 1};
 }
 
+void requireUtcCalendar(const FunctionCall& call, const Bounded& zoned) {
+  if (!call.context.timeZoneIsUtc()) call.unsupported("in a time zone other than UTC");
+  // DuckDB asks ICU, which departs from the Gregorian calendar before it was introduced, and whose
+  // doubles lose milliseconds in far years.
+  constexpr Range kYears1600To9999{-135'140 * kMicrosPerDay, 2'932'897 * kMicrosPerDay - 1};
+  call.refuseIf(zoned.isOutside(kYears1600To9999), "outside the years 1600 to 9999");
+}
+
 Moment Moment::of(const FunctionCall& call, size_t position) {
   const TypeId type = call[position].type().id();
   const Bounded value = call.integer(position);
   const Bounded zero(call.emitter(), 0);
   if (type == TypeId::Date) return {value, zero};
   if (type == TypeId::Time) return {zero, value};
-  if (type == TypeId::TimestampTz) {
-    if (!call.context.timeZoneIsUtc()) call.unsupported("in a time zone other than UTC");
-    // For these DuckDB asks ICU, which counts the years of each era upward.
-    call.refuseIf(value.isOutside({kFirstDayOfYear1 * kMicrosPerDay, kInt128Max}),
-                  "before the year 1");
-  }
+  if (type == TypeId::TimestampTz) requireUtcCalendar(call, value);
   return {floorDivide(value, kMicrosPerDay), floorModulo(value, kMicrosPerDay)};
 }
 

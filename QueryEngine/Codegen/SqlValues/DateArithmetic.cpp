@@ -50,13 +50,24 @@ Bounded addMonths(const FunctionCall& call, const Bounded& days, const Bounded& 
 
 SqlValue addInterval(const FunctionCall& call) {
   return keepInfinity(call, 0, [](const FunctionCall& finite) {
-    const Moment moment = Moment::of(finite, 0);
-    const Interval interval = Interval::of(finite[1]);
+    Moment moment = Moment::of(finite, 0);
+    const Interval given = Interval::of(finite[1]);
+    Interval interval{withSign(finite, given.months), withSign(finite, given.days),
+                      withSign(finite, given.micros)};
     checkedMoment(finite, moment.days * kMicrosPerDay);
-    const Bounded days = addMonths(finite, moment.days, withSign(finite, interval.months)) +
-                         withSign(finite, interval.days);
-    const Bounded micros = moment.micros + withSign(finite, interval.micros);
-    return checkedMoment(finite, Moment{days, micros}.microsSince1970());
+    if (finite.type == TypeId::TimestampTz && interval.months.range() != Range{0, 0}) {
+      // Here DuckDB moves the clock before the months: wholly if any field is negative.
+      const Bool backward = (interval.months < 0) | (interval.days < 0) | (interval.micros < 0);
+      const Bounded early = select(backward, interval.micros, interval.micros % 1000);
+      const Bounded clock = moment.micros + early;
+      moment = {moment.days + floorDivide(clock, kMicrosPerDay), floorModulo(clock, kMicrosPerDay)};
+      interval.micros = interval.micros - early;
+    }
+    const Bounded days = addMonths(finite, moment.days, interval.months) + interval.days;
+    const Bounded micros = moment.micros + interval.micros;
+    const Bounded result = checkedMoment(finite, Moment{days, micros}.microsSince1970());
+    if (finite.type == TypeId::TimestampTz) requireUtcCalendar(finite, result);
+    return result;
   });
 }
 
@@ -68,8 +79,8 @@ SqlValue addIntervalToTime(const FunctionCall& call) {
 SqlValue timeBetween(const FunctionCall& call) {
   call.raiseIf(isInfiniteMoment(call[0]) | isInfiniteMoment(call[1]),
                "Cannot subtract infinite timestamps");
-  if (call[0].type().id() == TypeId::TimestampTz && !call.context.timeZoneIsUtc()) {
-    call.unsupported("in a time zone other than UTC");
+  for (const SqlValue& moment : call.args) {
+    if (moment.type() == TypeId::TimestampTz) requireUtcCalendar(call, Bounded(moment));
   }
   const Bounded micros = call.checked(IntOp::Subtract, call.integer(0), call.integer(1),
                                       kInt64Range, "Timestamp difference is out of bounds");

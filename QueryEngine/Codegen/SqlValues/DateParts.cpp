@@ -91,7 +91,7 @@ SqlValue epochInUnits(const FunctionCall& call) {
     Bounded result = finite.integer(0) * (isDate ? kMicrosPerDay : 1);
     if (finite.name == "epoch_ns") result = result * 1000;
     result = finite.checked(result, kInt64Range, overflow);
-    return (finite.name == "epoch_ms" ? roundDivide(result, 1000) : result).typed(finite.type);
+    return (finite.name == "epoch_ms" ? result / 1000 : result).typed(finite.type);
   });
 }
 

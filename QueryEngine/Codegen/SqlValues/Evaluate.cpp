@@ -20,13 +20,55 @@ constexpr size_t kCheapNodes = 12;
 /// The same for the arms of a CASE.
 constexpr size_t kCheapArms = 8;
 
+/// An integer with at most this many values can stand for an entry of a dictionary of them all.
+constexpr UInt128 kSmallRange = 1 << 17;
+
 struct Shape {
   size_t nodes = 1;  ///< Counted only as far as `kCheapNodes` + 1.
   const Expr* column = nullptr;
   bool manyColumns = false;
   /// Whether it does something with a string column that the column's codes cannot answer.
   bool readsText = false;
+  bool formatsText = false;  ///< Whether it writes a number or a date as text.
+  bool isForeign = false;    ///< Whether it calls a function that Kiln has no code for.
 };
+
+bool hasSmallRange(const Facts& facts) {
+  return facts.type.isIntegral() && facts.type != TypeId::Interval &&
+         facts.range.span() < kSmallRange;
+}
+
+/// A value of a small range as a code into a column of all of that range. A coded string as it is.
+SqlValue asCode(ValueContext& context, const SqlValue& value) {
+  if (value.facts.isCoded()) return value;
+  const Range& range = value.facts.range;
+  std::vector<Scalar> entries;
+  for (UInt128 i = 0; i <= range.span(); ++i) entries.emplace_back(range.min + Int128(i));
+  SqlValue code = value;
+  code.facts.range = {0, static_cast<Int128>(range.span())};
+  code.facts.dictionary = makeColumn(value.type(), entries);
+  code.bits = (value.bits - context.argument(value.bits.type(), range.min)).to(kI32);
+  return code;
+}
+
+/// What `split_part` expands to. Taken as one function, it needs no list.
+bool isSplitField(const Expr& expr) {
+  return expr.isCall("array_extract") && !expr.args.empty() && expr.args[0]->isCall("string_split");
+}
+
+/// Whether the call itself is neither one of the evaluator's forms nor in a table of functions.
+bool isForeignCall(const Expr& call) {
+  for (const char* form : {"and", "or", "case", "coalesce", "in", "try", "string_split"}) {
+    if (call.isCall(form)) return false;
+  }
+  if (isSplitField(call) || parameterIndex(call) ||
+      call.function.starts_with(UserFunction::kPrefix))
+    return false;
+  std::vector<Type> types;
+  for (const ExprPtr& arg : call.args) types.push_back(arg->type);
+  return findOverload(call.isCall("try_cast") ? "cast" : call.function, types, call.type) ==
+         nullptr;
+}
 
 bool allLiteralsButFirst(const Expr& call) {
   return !call.args.empty() && std::all_of(call.args.begin() + 1, call.args.end(),
@@ -61,8 +103,9 @@ ColumnPtr dictionaryOfResults(const Expr& expr) {
 /// raised and the value is arbitrary. That lets cheap operands run without a branch.
 class Evaluator {
  public:
-  Evaluator(ValueContext& context, ColumnReader read)
-      : context_(context), emit_(context.emitter()), read_(read) {}
+  /// @param perEntry  The expression is already being worked out for one entry of a dictionary.
+  Evaluator(ValueContext& context, ColumnReader read, bool perEntry = false)
+      : context_(context), emit_(context.emitter()), read_(read), perEntry_(perEntry) {}
 
   SqlValue value(const Expr& expr) { return value(expr, emit_.boolean(true)); }
 
@@ -101,17 +144,34 @@ class Evaluator {
   SqlValue function(const Expr& expr, const Bool& live) {
     FunctionCall call{context_, expr.function, expr.type, {}, live};
     std::vector<ExprPtr> args = expr.args;
-    // What `split_part` expands to. Taken as one function, it needs no list.
-    if (expr.isCall("array_extract") && args[0]->isCall("string_split")) {
+    if (isSplitField(expr)) {
       call.name = "split_field";
       args = expr.args[0]->args;
       args.push_back(expr.args.back());
     }
     for (const ExprPtr& arg : args) call.args.push_back(value(*arg, live));
     if (expr.function.starts_with(UserFunction::kPrefix)) return callUserFunction(call);
+    if (const auto foreign = byOnlyArgument(expr, call)) return *foreign;
     if (!expr.isCall("try_cast")) return call.dispatch();
     call.name = "cast";
     return nullOnError(expr.type, [&] { return call.dispatch(); });
+  }
+
+  /// A function that Kiln lacks, worked out for each value of its one argument that is no literal.
+  std::optional<SqlValue> byOnlyArgument(const Expr& expr, const FunctionCall& call) {
+    const auto varies = [](const ExprPtr& arg) { return !arg->isLiteral(); };
+    if (perEntry_ || !isForeignCall(expr) || std::ranges::count_if(expr.args, varies) != 1) {
+      return std::nullopt;
+    }
+    const size_t position = std::ranges::find_if(expr.args, varies) - expr.args.begin();
+    const SqlValue& arg = call[position];
+    if (arg.isNull.isAlways(true) || (!arg.facts.isCoded() && !hasSmallRange(arg.facts))) {
+      return std::nullopt;
+    }
+    Expr ofColumn = expr;
+    ofColumn.args[position] = columnRef(0, arg.type());
+    return computeIf(call.live,
+                     [&] { return context_.evaluateExternally(ofColumn, asCode(context_, arg)); });
   }
 
   /// AND, which a FALSE operand decides, or OR, which a TRUE one does.
@@ -201,10 +261,11 @@ class Evaluator {
     return merged.result();
   }
 
-  /// `expr`, whose only column has the value `coded`, worked out once for each entry.
-  SqlValue byDictionary(const Expr& expr, const SqlValue& coded) {
+  /// `expr`, whose only column has the value `only`, worked out once for each value of that.
+  SqlValue byDictionary(const Expr& expr, const SqlValue& only) {
+    const SqlValue coded = asCode(context_, only);
     const auto withColumn = [&](ValueContext& context, const SqlValue& column) {
-      return evaluate(context, expr, [&](ColumnId) { return column; });
+      return Evaluator(context, [&](ColumnId) { return column; }, true).value(expr);
     };
     MergedValue merged(context_);
     bool compiled = false;
@@ -226,24 +287,34 @@ class Evaluator {
     return compiled ? merged.result() : context_.evaluateExternally(expr, coded);
   }
 
-  /// The only column of `expr`, if that is a coded string whose text it needs.
+  /// The only column of `expr`, if that has few values and it pays to go through them: a coded
+  /// string whose text is needed, or a small range that is formatted or has a foreign function.
   const Expr* codedColumnOf(const Expr& expr) {
     const Shape shape = shapeOf(expr);
-    if (!shape.readsText || shape.manyColumns) return nullptr;
-    const auto [known, isNew] = isCoded_.try_emplace(shape.column->column);
-    if (isNew) known->second = read_(shape.column->column).facts.isCoded();
-    return known->second ? shape.column : nullptr;
+    if (perEntry_ || shape.column == nullptr || shape.manyColumns) return nullptr;
+    if (!shape.readsText && !shape.formatsText && !shape.isForeign) return nullptr;
+    const auto [known, isNew] = facts_.try_emplace(shape.column->column);
+    if (isNew) known->second = read_(shape.column->column).facts;
+    const Facts& facts = known->second;
+    if (facts.isCoded()) return shape.readsText || shape.isForeign ? shape.column : nullptr;
+    constexpr UInt128 kRowsPerValue = 16;
+    const bool pays = shape.isForeign || facts.range.span() < context_.knownRows() / kRowsPerValue;
+    return hasSmallRange(facts) && pays ? shape.column : nullptr;
   }
 
   Shape shapeOf(const Expr& expr) {
     if (expr.isLiteral()) return {};
     if (expr.isColumn()) return {.column = &expr, .readsText = expr.type.isString()};
     if (const auto known = shapes_.find(&expr); known != shapes_.end()) return known->second;
-    Shape shape;
+    Shape shape{
+        .formatsText = expr.isCall("strftime") || (expr.isCall("cast") && expr.type.isString()),
+        .isForeign = isForeignCall(expr)};
     for (const ExprPtr& arg : expr.args) {
       const Shape part = shapeOf(*arg);
       shape.nodes = std::min(shape.nodes + part.nodes, kCheapNodes + 1);
       shape.readsText |= part.readsText;
+      shape.formatsText |= part.formatsText;
+      shape.isForeign |= part.isForeign;
       if (part.column == nullptr) continue;
       if (shape.column == nullptr) shape.column = part.column;
       shape.manyColumns |= part.manyColumns || part.column->column != shape.column->column;
@@ -255,8 +326,9 @@ class Evaluator {
   ValueContext& context_;
   Emitter& emit_;
   ColumnReader read_;
+  bool perEntry_;
   std::unordered_map<const Expr*, Shape> shapes_;
-  std::unordered_map<ColumnId, bool> isCoded_;
+  std::unordered_map<ColumnId, Facts> facts_;
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include "QueryEngine/Codegen/SqlValues/Calendar.h"
 #include "QueryEngine/Codegen/SqlValues/Comparison.h"
 #include "QueryEngine/Codegen/SqlValues/Dictionary.h"
+#include "QueryEngine/Codegen/SqlValues/PowersOfTen.h"
 #include "QueryEngine/Runtime/Parse.h"
 #include "Shared/Text.h"
 
@@ -15,11 +16,14 @@ std::string failure(const FunctionCall& call) {
   return concat("Could not convert string '{}' to ", call.type.name());
 }
 
-/// Calls a parser with the text, `options` and room for its result, whose address is returned.
-Value parse(const FunctionCall& call, std::string_view parser, const std::vector<int>& options) {
+/// Calls a parser with the text, `options`, any `table` and room for its result, whose address is
+/// returned.
+Value parse(const FunctionCall& call, std::string_view parser, const std::vector<int>& options,
+            const Value& table = {}) {
   Emitter& emit = call.emitter();
   std::vector<Value> args{call[0].bits, call[0].length};
   for (const int option : options) args.push_back(emit.constant(kI32, option));
+  if (table.exists()) args.push_back(table);
   args.push_back(emit.stackBytes(sizeof(ParsedMoment)));
   const Value status = emit.callRuntime(parser, kI32, args);
   call.refuseIf(status == runtime::kUnusual, "of text in an unusual form");
@@ -40,8 +44,8 @@ SqlValue toScaledInteger(const FunctionCall& call) {
 
 SqlValue toFloat(const FunctionCall& call) {
   const bool isSingle = call.type.id() == TypeId::Float;
-  const Value result =
-      call.emitter().load(kF64, parse(call, "kiln_parse_float", {isSingle ? 1 : 0}));
+  const Value result = call.emitter().load(
+      kF64, parse(call, "kiln_parse_float", {isSingle ? 1 : 0}, powersOfTen(call.context)));
   return SqlValue::floating(call.type, result.to(isSingle ? kF32 : kF64));
 }
 

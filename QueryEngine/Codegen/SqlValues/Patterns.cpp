@@ -2,8 +2,10 @@
 #include <cctype>
 
 #include "QueryEngine/Codegen/SqlValues/Dictionary.h"
+#include "QueryEngine/Codegen/SqlValues/Regex.h"
 #include "QueryEngine/Codegen/SqlValues/Strings.h"
 #include "QueryEngine/Runtime/Like.h"
+#include "Shared/Text.h"
 
 namespace kiln {
 namespace {
@@ -151,6 +153,25 @@ Bool matchAnyPattern(const FunctionCall& call, int escape, bool ignoresCase) {
   return outcome.get() == runtime::kLikeMatches;
 }
 
+/// Nothing if it would be too large.
+std::optional<Automaton> likeAutomaton(std::string_view pattern, int escape, bool ignoresCase) {
+  std::string regex;
+  for (size_t i = 0; i < pattern.size(); ++i) {
+    const bool escaped = static_cast<unsigned char>(pattern[i]) == escape;
+    const auto byte = static_cast<unsigned char>(pattern[escaped ? ++i : i]);
+    if (!escaped && (byte == '%' || byte == '_')) {
+      regex += byte == '%' ? ".*" : ".";
+    } else if (const int lower = byte | 0x20; ignoresCase && lower >= 'a' && lower <= 'z') {
+      // Two characters outside ASCII have a lower case within it.
+      const char* other = lower == 'i' ? "\\x{130}" : (lower == 'k' ? "\\x{212A}" : "");
+      regex += concat('[', static_cast<char>(lower), static_cast<char>(lower ^ 0x20), other, ']');
+    } else {
+      regex += concat(byte < 128 && std::isalnum(byte) == 0 ? "\\" : "", static_cast<char>(byte));
+    }
+  }
+  return compileRegex(regex, {.wholeText = true, .dotMatchesNewline = true});
+}
+
 SqlValue like(const FunctionCall& call) {
   constexpr size_t kMostPieces = 8;
   const bool negated = call.name.starts_with('!') || call.name.starts_with("not_");
@@ -160,9 +181,15 @@ SqlValue like(const FunctionCall& call) {
   const auto* pattern = call.literal<std::string>(1);
   const auto pieces =
       pattern != nullptr && !ignoresCase ? literalPieces(*pattern, escape) : std::nullopt;
-  const Bool matches = pieces && pieces->size() <= kMostPieces
-                           ? matchPieces(call.context, call[0], *pieces)
-                           : matchAnyPattern(call, escape, ignoresCase);
+  Bool matches;
+  if (pieces && pieces->size() <= kMostPieces) {
+    matches = matchPieces(call.context, call[0], *pieces);
+  } else if (const auto automaton =
+                 pattern != nullptr ? likeAutomaton(*pattern, escape, ignoresCase) : std::nullopt) {
+    matches = isAccepted(call.context, *automaton, call[0]);
+  } else {
+    matches = matchAnyPattern(call, escape, ignoresCase);
+  }
   return SqlValue::boolean(negated ? !matches : matches);
 }
 

@@ -1,91 +1,19 @@
 #include "QueryEngine/Codegen/SqlValues/ScalarFunction.h"
 
-#include <algorithm>
 #include <array>
 #include <unordered_map>
 
 #include "QueryEngine/Codegen/SqlValues/Merge.h"
-#include "Shared/Log.h"
+#include "QueryEngine/Codegen/SqlValues/TypeSignature.h"
 #include "Shared/Text.h"
 #include "kiln/Error.h"
 
 namespace kiln {
 namespace {
 
-/// A bit for each `TypeId`.
-using TypeSet = uint32_t;
-constexpr TypeSet kSameAsFirst = 0;
-
-TypeSet setOf(const Type& type) { return 1U << static_cast<unsigned>(type.id()); }
-
-std::vector<std::string_view> split(std::string_view text, std::string_view separator) {
-  std::vector<std::string_view> parts;
-  for (size_t at = text.find(separator); at != std::string_view::npos; at = text.find(separator)) {
-    parts.push_back(text.substr(0, at));
-    text.remove_prefix(at + separator.size());
-  }
-  parts.push_back(text);
-  return parts;
-}
-
-bool isNamedBy(const Type& type, std::string_view word) {
-  if (word == "any") return type.id() != TypeId::Other;
-  if (word == "integer") return type.isInteger();
-  if (word == "float") return type.isFloating();
-  if (word == "number") return type.isNumeric();
-  if (word == "timestamp") return type.isTimestamp();
-  if (type.id() == TypeId::Decimal) return word == "DECIMAL";
-  if (type.id() == TypeId::Enum) return word == "ENUM";
-  if (type.id() == TypeId::TimestampTz) return word == "TIMESTAMPTZ";
-  return word == type.name();
-}
-
-TypeSet parseTypes(std::string_view text) {
-  if (text == "same") return kSameAsFirst;
-  TypeSet set = 0;
-  for (const std::string_view word : split(text, "|")) {
-    const TypeSet before = set;
-    for (int id = 0; id <= static_cast<int>(TypeId::Other); ++id) {
-      const Type type(static_cast<TypeId>(id));
-      if (isNamedBy(type, word)) set |= setOf(type);
-    }
-    KILN_CHECK(set != before);
-  }
-  return set;
-}
-
-class Overload {
- public:
-  explicit Overload(const ScalarFunction& function) : function_(&function) {
-    const std::vector<std::string_view> sides = split(function.signature, " -> ");
-    std::string_view parameters = sides.front();
-    repeats_ = parameters.ends_with("...");
-    if (repeats_) parameters.remove_suffix(3);
-    for (const std::string_view text : split(parameters, ", ")) {
-      parameters_.push_back(parseTypes(text));
-    }
-    result_ = parseTypes(sides.back());
-  }
-
-  const ScalarFunction& function() const { return *function_; }
-
-  bool fits(const FunctionCall& call) const {
-    const size_t count = call.args.size();
-    if (repeats_ ? count < parameters_.size() : count != parameters_.size()) return false;
-    const auto allows = [&](TypeSet set, const Type& type) {
-      return ((set == kSameAsFirst ? setOf(call[0].type()) : set) & setOf(type)) != 0;
-    };
-    for (size_t i = 0; i < count; ++i) {
-      if (!allows(parameters_[std::min(i, parameters_.size() - 1)], call[i].type())) return false;
-    }
-    return allows(result_, call.type);
-  }
-
- private:
-  const ScalarFunction* function_;
-  std::vector<TypeSet> parameters_;
-  TypeSet result_ = 0;
-  bool repeats_ = false;
+struct Overload {
+  const ScalarFunction* function;
+  TypeSignature signature;
 };
 
 using OverloadsByName = std::unordered_map<std::string_view, std::vector<Overload>>;
@@ -94,13 +22,18 @@ OverloadsByName indexFunctions() {
   OverloadsByName index;
   for (const FunctionFamily& family : functionFamilies()) {
     for (const ScalarFunction& function : family.functions) {
-      const Overload overload(function);
-      for (const std::string_view name : split(function.names, " ")) {
+      const Overload overload{&function, TypeSignature(function.signature)};
+      for (const std::string_view name : splitText(function.names, " ")) {
         index[name].push_back(overload);
       }
     }
   }
   return index;
+}
+
+const OverloadsByName& overloadsByName() {
+  static const OverloadsByName kOverloads = indexFunctions();
+  return kOverloads;
 }
 
 std::string describe(const FunctionCall& call, std::string_view detail) {
@@ -124,6 +57,7 @@ std::span<const FunctionFamily> functionFamilies() {
       FunctionFamily{"Arithmetic on dates and times", dateArithmeticFunctions()},
       FunctionFamily{"Strings", stringFunctions()},
       FunctionFamily{"Patterns", patternFunctions()},
+      FunctionFamily{"Regular expressions", regexFunctions()},
       FunctionFamily{"Casts between numbers", numericCasts()},
       FunctionFamily{"Casts between dates and times", temporalCasts()},
       FunctionFamily{"From text", castsFromText()},
@@ -131,6 +65,16 @@ std::span<const FunctionFamily> functionFamilies() {
       FunctionFamily{"In plans only", partitionFunctions()},
   };
   return kFamilies;
+}
+
+const ScalarFunction* findOverload(std::string_view name, std::span<const Type> args,
+                                   const Type& result) {
+  const auto found = overloadsByName().find(name);
+  if (found == overloadsByName().end()) return nullptr;
+  for (const Overload& overload : found->second) {
+    if (overload.signature.fits(args, result)) return overload.function;
+  }
+  return nullptr;
 }
 
 Bounded FunctionCall::integer(size_t position) const {
@@ -200,13 +144,15 @@ SqlValue FunctionCall::dispatch() const {
     if (args[0].type() == type) return args[0];
     if (args[0].isNull.isAlways(true)) return SqlValue::null(emitter(), type);
   }
-  static const OverloadsByName kOverloads = indexFunctions();
-  if (const auto found = kOverloads.find(name); found != kOverloads.end()) {
-    for (const Overload& overload : found->second) {
-      if (overload.fits(*this)) return apply(overload.function().needs, overload.function().emit);
-    }
-  }
-  unsupported();
+  const ScalarFunction* function = overload();
+  if (function == nullptr) unsupported();
+  return apply(function->needs, function->emit);
+}
+
+const ScalarFunction* FunctionCall::overload() const {
+  std::vector<Type> types;
+  for (const SqlValue& arg : args) types.push_back(arg.type());
+  return findOverload(name, types, type);
 }
 
 SqlValue FunctionCall::invoke(std::string_view function, const Type& result,

@@ -25,10 +25,7 @@ using FunctionEmitter = SqlValue (*)(const FunctionCall&);
 struct ScalarFunction {
   /// DuckDB's names for it, separated by blanks.
   std::string_view names;
-  /// Such as "DATE|TIMESTAMP, integer -> BIGINT". Besides types' names there are the classes
-  /// `integer`, `float`, `number`, `timestamp` and `any`, and `same` for the kind of the first
-  /// argument. "..." after the last parameter repeats it.
-  std::string_view signature;
+  std::string_view signature;  ///< The text of a `TypeSignature`.
   Needs needs;
   FunctionEmitter emit;
 };
@@ -79,7 +76,9 @@ struct FunctionCall {
 
   /// Emits `function` for this call, with its arguments prepared as `needs` says.
   SqlValue apply(Needs needs, FunctionRef<SqlValue(const FunctionCall&)> function) const;
-  /// Emits the overload that the name and the types select.
+  /// The overload that the name and the types select, or null.
+  const ScalarFunction* overload() const;
+  /// Emits that overload.
   SqlValue dispatch() const;
   /// Emits another function as part of this one.
   SqlValue invoke(std::string_view function, const Type& result,
@@ -95,6 +94,10 @@ struct FunctionFamily {
 /// Every function that Kiln has code for. The first overload that fits a call is taken.
 std::span<const FunctionFamily> functionFamilies();
 
+/// Null if there is none.
+const ScalarFunction* findOverload(std::string_view name, std::span<const Type> args,
+                                   const Type& result);
+
 std::span<const ScalarFunction> comparisonFunctions();
 std::span<const ScalarFunction> arithmeticFunctions();
 std::span<const ScalarFunction> roundingFunctions();
@@ -105,6 +108,7 @@ std::span<const ScalarFunction> dateArithmeticFunctions();
 std::span<const ScalarFunction> temporalCasts();
 std::span<const ScalarFunction> stringFunctions();
 std::span<const ScalarFunction> patternFunctions();
+std::span<const ScalarFunction> regexFunctions();
 std::span<const ScalarFunction> castsFromText();
 std::span<const ScalarFunction> conversionsToText();
 std::span<const ScalarFunction> partitionFunctions();

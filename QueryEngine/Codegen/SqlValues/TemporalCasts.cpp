@@ -23,6 +23,7 @@ Bounded toMicros(const FunctionCall& call) {
   const bool isZoned =
       call[0].type().id() == TypeId::TimestampTz || call.type.id() == TypeId::TimestampTz;
   if (isZoned && !call.context.timeZoneIsUtc()) call.unsupported("in a time zone other than UTC");
+  if (call[0].type() == TypeId::TimestampTz) requireUtcCalendar(call, call.integer(0));
   if (call[0].type().id() == TypeId::TimestampNs) return call.integer(0) / 1000;
   const Bounded micros = call.integer(0) * (kMicrosPerDay / ticksPerDay(call[0].type()));
   return call.checked(micros, kInt64Range, "Could not cast {}: TIMESTAMP out of range", &call[0]);

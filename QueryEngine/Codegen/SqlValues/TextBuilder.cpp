@@ -1,6 +1,7 @@
 #include "QueryEngine/Codegen/SqlValues/TextBuilder.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "QueryEngine/Codegen/SqlValues/Strings.h"
 
@@ -58,6 +59,17 @@ void TextBuilder::fraction(const Bounded& value, int digits) {
     return emit.callRuntime("kiln_write_fraction", kPtr,
                             {to, value.as(kI64), emit.constant(kI32, digits)});
   });
+}
+
+void TextBuilder::onlyIf(const Bool& condition, FunctionRef<void()> body) {
+  std::vector<Piece> outer = std::exchange(pieces_, {});
+  body();
+  outer.emplace_back([condition, inner = std::move(pieces_)](const Value& to) {
+    Value end = to;
+    for (const Piece& piece : inner) end = piece(end);
+    return select(condition, end, to);
+  });
+  pieces_ = std::move(outer);
 }
 
 SqlValue TextBuilder::finish() const {

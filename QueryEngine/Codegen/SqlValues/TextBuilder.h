@@ -22,13 +22,16 @@ class TextBuilder {
   /// `value` / 10^`digits`, which is below 1, from its point to its last digit other than 0.
   void fraction(const Bounded& value, int digits);
 
+  /// Keeps the pieces that `body` adds only where `condition` holds.
+  void onlyIf(const Bool& condition, FunctionRef<void()> body);
+
+  /// Writes ASCII at an address, and returns the end.
+  using Piece = std::function<Value(const Value&)>;
+  void add(Int128 maxBytes, Piece piece);
+
   SqlValue finish() const;
 
  private:
-  /// Writes at an address, and returns the end.
-  using Piece = std::function<Value(const Value&)>;
-
-  void add(Int128 maxBytes, Piece piece);
   void wordOfDigits(const Bounded& value, const Bounded& fewest);
 
   const FunctionCall& call_;

@@ -3,8 +3,10 @@
 #include "QueryEngine/Codegen/SqlValues/Calendar.h"
 #include "QueryEngine/Codegen/SqlValues/Dictionary.h"
 #include "QueryEngine/Codegen/SqlValues/Merge.h"
+#include "QueryEngine/Codegen/SqlValues/PowersOfTen.h"
 #include "QueryEngine/Codegen/SqlValues/Strings.h"
 #include "QueryEngine/Codegen/SqlValues/TextBuilder.h"
+#include "QueryEngine/Runtime/FloatText.h"
 #include "Shared/Text.h"
 
 namespace kiln {
@@ -32,6 +34,17 @@ SqlValue numberToText(const FunctionCall& call) {
   } else {
     text.digits(magnitude(value), 1);
   }
+  return text.finish();
+}
+
+SqlValue floatToText(const FunctionCall& call) {
+  const Value powers = powersOfTen(call.context);
+  TextBuilder text(call);
+  text.add(runtime::kMaxFloatBytes, [&](const Value& to) {
+    const Value isSingle = call.emitter().constant(kI32, call[0].type() == TypeId::Float ? 1 : 0);
+    return call.emitter().callRuntime("kiln_write_float", kPtr,
+                                      {to, call[0].bits.to(kF64), isSingle, powers});
+  });
   return text.finish();
 }
 
@@ -83,6 +96,14 @@ SqlValue momentText(const FunctionCall& call, size_t position,
 SqlValue momentToText(const FunctionCall& call) {
   return momentText(call, 0, [](const FunctionCall& finite, TextBuilder& text) {
     const TypeId type = finite[0].type().id();
+    if (type == TypeId::TimestampNs) {
+      const Bounded nanos = floorModulo(finite.integer(0), kMicrosPerDay * 1000);
+      writeDate(text, floorDivide(finite.integer(0), kMicrosPerDay * 1000));
+      text.character(' ');
+      writeClock(text, nanos / 1000);
+      text.fraction(nanos % (kMicrosPerSecond * 1000), 9);
+      return;
+    }
     const auto [days, micros] = Moment::of(finite, 0);
     if (type != TypeId::Time) writeDate(text, days);
     if (type == TypeId::Date) return;
@@ -95,6 +116,30 @@ SqlValue momentToText(const FunctionCall& call) {
 
 SqlValue coarseTimestampToText(const FunctionCall& call) {
   return call.invoke("cast", call.type, {call.invoke("cast", TypeId::Timestamp, call.args)});
+}
+
+/// Such as "1 year 2 months -3 days 04:05:06.7".
+SqlValue intervalToText(const FunctionCall& call) {
+  const auto [months, days, micros] = Interval::of(call[0]);
+  TextBuilder text(call);
+  Bool isEmpty = call.emitter().boolean(true);
+  for (const auto& [count, unit] : {std::pair{months / 12, " year"},
+                                    std::pair{months % 12, " month"}, std::pair{days, " day"}}) {
+    const Bool isShown = count != 0;
+    text.textIf(isShown & !isEmpty, " ");
+    text.textIf(isNegative(count), "-");
+    text.digits(magnitude(count), 0);
+    text.textIf(isShown, unit);
+    text.textIf(magnitude(count) > 1, "s");
+    isEmpty = isEmpty & !isShown;
+  }
+  text.onlyIf(isEmpty | (micros != 0), [&] {
+    text.textIf(!isEmpty, " ");
+    text.textIf(isNegative(micros), "-");
+    writeClock(text, magnitude(micros));
+    text.fraction(magnitude(micros) % kMicrosPerSecond, 6);
+  });
+  return text.finish();
 }
 
 /// Writes a moment as a format of `strftime` says.
@@ -226,7 +271,10 @@ SqlValue formatMoment(const FunctionCall& call) {
 constexpr ScalarFunction kFunctions[] = {
     {"cast", "integer|DECIMAL -> VARCHAR", Needs::Values, numberToText},
     {"cast", "BOOLEAN|ENUM -> VARCHAR", Needs::AnyBits, labelToText},
-    {"cast", "DATE|TIME|TIMESTAMP|TIMESTAMPTZ -> VARCHAR", Needs::Values, momentToText},
+    {"cast", "float -> VARCHAR", Needs::Values, floatToText},
+    {"cast", "DATE|TIME|TIMESTAMP|TIMESTAMP_NS|TIMESTAMPTZ -> VARCHAR", Needs::Values,
+     momentToText},
+    {"cast", "INTERVAL -> VARCHAR", Needs::Values, intervalToText},
     {"cast", "TIMESTAMP_S|TIMESTAMP_MS -> VARCHAR", Needs::Values, coarseTimestampToText},
     {"strftime", "DATE|TIMESTAMP|TIMESTAMPTZ, VARCHAR -> VARCHAR", Needs::Values, formatMoment},
     {"strftime", "VARCHAR, DATE|TIMESTAMP -> VARCHAR", Needs::Values, formatMoment},

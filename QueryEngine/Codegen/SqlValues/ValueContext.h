@@ -45,10 +45,10 @@ class ValueContext {
   /// Reads one row (an unsigned integer, in range) of a column. Strings stay coded if they are.
   virtual SqlValue load(const ColumnPtr& column, const Value& row) = 0;
 
-  /// The value of `function` for a coded string that is not NULL. It is generated into another
+  /// The value of `function` for a coded value that is not NULL. It is generated into another
   /// kernel, with a context of its own, which runs first and calls it for each entry of the
-  /// dictionary, as a plain string. What it raises fails the query only if a row gets here with
-  /// that entry. It may use nothing of this kernel.
+  /// dictionary, which here may be of any type. What it raises fails the query only if a row gets
+  /// here with that entry. It may use nothing of this kernel.
   virtual SqlValue perEntry(const SqlValue& coded,
                             FunctionRef<SqlValue(ValueContext&, const SqlValue&)> function) = 0;
 
@@ -56,6 +56,9 @@ class ValueContext {
   /// `DictionaryEvaluator`.
   /// @throws UnsupportedError  There is none, or it refuses.
   virtual SqlValue evaluateExternally(const Expr& expr, const SqlValue& coded) = 0;
+
+  /// How many rows the kernel's source has; 0 if that shows only when the query runs.
+  virtual uint64_t knownRows() = 0;
 
   /// Whether the calendar of TIMESTAMPTZ values is UTC's.
   virtual bool timeZoneIsUtc() const = 0;
