@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <array>
 
+#include "QueryEngine/Plan/SortKeys.h"
 #include "QueryEngine/Sql/Limits.h"
+#include "QueryEngine/Sql/Relation.h"
 #include "Shared/Text.h"
 
 // NOLINTBEGIN(misc-no-recursion): bounded by kMaxExpressionDepth.
@@ -60,6 +62,39 @@ std::string functionName(const Json& expr) {
   return name;
 }
 
+/// The fraction of a quantile, which is negative if it counts from the greatest value down.
+ExprPtr quantileFraction(const Json& state) {
+  const JsonArray& fractions = listAt(state, "quantiles");
+  if (fractions.size() != 1) unsupported("lists of quantiles");
+  const ExprPtr given = translateConstant(fractions[0]);
+  const auto* integer = std::get_if<Int128>(&given->value);
+  if (isNull(given->value) || !given->type.isNumeric()) unsupported("this quantile");
+  if (!flagAt(state, "desc")) return given;
+  const double size = integer != nullptr ? *integer : std::get<double>(given->value);
+  if (size == 0) return literal(1.0, TypeId::Double);
+  if (integer == nullptr) return literal(-size, given->type);
+  return literal(-*integer, Type::decimal(38, given->type.scale()));
+}
+
+/// The argument that DuckDB took out of an aggregate when it bound it, or null.
+ExprPtr boundConstant(const Json& expr, std::string_view name) {
+  const Json* state = findMember(expr, "function_data");
+  if (state == nullptr) {
+    functionName(expr);
+    return nullptr;
+  }
+  if (name == "median") return nullptr;
+  if (name == "quantile_cont" || name == "quantile_disc" || name == "quantile") {
+    allowOnly(*state, name, {"quantiles", "order", "desc"});
+    return quantileFraction(*state);
+  }
+  if (name != "string_agg" && name != "group_concat" && name != "listagg") {
+    unsupported(concat("the aggregate ", name));
+  }
+  allowOnly(*state, name, {"separator"});
+  return literal(std::string(textAt(*state, "separator")), TypeId::Varchar);
+}
+
 class ExprTranslator {
  public:
   ExprTranslator(const Plan& plan, const Columns& input) : plan_(plan), input_(input) {}
@@ -77,6 +112,16 @@ class ExprTranslator {
     std::vector<ExprPtr> args;
     for (const Json& child : listAt(expr, "children")) args.push_back(translate(child));
     return args;
+  }
+
+  /// An aggregate's ORDER BY.
+  ExprPtr sortKey(const Json& order) {
+    std::vector<ExprPtr> args;
+    for (const Sort::Key& key : translateOrder(listAt(order, "orders"), plan_, input_)) {
+      args.push_back(key.value);
+      args.push_back(sortDirection(key.descending, key.nullsFirst));
+    }
+    return call(std::string(kSortKeyFunction), Type::other("BLOB"), std::move(args));
   }
 
  private:
@@ -255,18 +300,31 @@ ExprPtr translateExpr(const Json& expr, const Plan& plan, const Columns& input) 
 
 std::pair<Aggregate::Function, Type> translateAggregate(const Json& expr, const Plan& plan,
                                                         const Columns& input) {
-  const std::string name = functionName(expr);
-  if (findMember(expr, "order_bys") != nullptr) unsupported(concat("ORDER BY inside ", name));
+  const std::string name(textAt(expr, "name"));
   allowOnly(expr, name, kExprKeys,
             {"children", "name", "arguments", "original_arguments", "catalog_name", "schema_name",
-             "has_serialize", "aggregate_type", "filter"});
+             "has_serialize", "function_data", "aggregate_type", "filter", "order_bys"});
   ExprTranslator translator(plan, input);
+  std::vector<ExprPtr> args = translator.children(expr);
+  if (ExprPtr constant = boundConstant(expr, name)) args.push_back(std::move(constant));
+  if (const Json* order = findMember(expr, "order_bys")) args.push_back(translator.sortKey(*order));
   const Json* filter = findMember(expr, "filter");
   return {{.name = name,
-           .args = translator.children(expr),
+           .args = std::move(args),
            .distinct = textAt(expr, "aggregate_type") == "DISTINCT",
            .filter = filter != nullptr ? translator.translate(*filter) : nullptr},
           translateType(member(expr, "return_type"))};
+}
+
+void inlineSortKeys(Aggregate::Function& function, const Node& input) {
+  const auto* compute = input.as<Compute>();
+  if (compute == nullptr || function.args.empty() || !function.args.back()->isColumn()) return;
+  for (const auto& [column, value] : compute->definitions) {
+    if (column == function.args.back()->column && value->isCall(kSortKeyFunction)) {
+      function.args.back() = value;
+      return;
+    }
+  }
 }
 
 bool isVolatileFunction(std::string_view name) {

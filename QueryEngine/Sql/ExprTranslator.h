@@ -26,6 +26,9 @@ ExprPtr translateExpr(const Json& expr, const Plan& plan, const Columns& input);
 std::pair<Aggregate::Function, Type> translateAggregate(const Json& expr, const Plan& plan,
                                                         const Columns& input);
 
+/// Takes back an ORDER BY that several aggregates share, which DuckDB computes in their `input`.
+void inlineSortKeys(Aggregate::Function& function, const Node& input);
+
 /// Whether a built-in function may give another value at each call, or has an effect.
 bool isVolatileFunction(std::string_view name);
 

@@ -113,6 +113,7 @@ Relation groupByAllKeys(const Json& op, Relation input, Plan& plan) {
   }
   for (const Json& json : listAt(op, "expressions")) {
     auto [function, type] = translateAggregate(json, plan, input.columns);
+    inlineSortKeys(function, *input.node);
     function.column = plan.addColumn(function.name, type);
     columns.push_back(function.column);
     node.functions.push_back(std::move(function));

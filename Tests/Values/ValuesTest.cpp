@@ -7,6 +7,7 @@
 #include <sstream>
 #include <string>
 
+#include "QueryEngine/Codegen/Operators/Aggregates/AggregateDefinition.h"
 #include "QueryEngine/Codegen/SqlValues/ScalarFunction.h"
 #include "QueryEngine/Runtime/WordSearch.h"
 #include "Shared/Text.h"
@@ -45,11 +46,13 @@ std::string replaceAll(std::string text, std::string_view from, std::string_view
   return text;
 }
 
-std::string tableOfFunctions() {
+/// A table in Markdown for each family.
+template <typename Family>
+std::string tablesOf(std::span<const Family> families) {
   std::string text;
-  for (const FunctionFamily& family : functionFamilies()) {
+  for (const Family& family : families) {
     text += concat("\n### ", family.title, "\n\n| Names | Arguments | Result |\n|---|---|---|\n");
-    for (const ScalarFunction& function : family.functions) {
+    for (const auto& function : family.functions) {
       const std::string names = replaceAll(std::string(function.names), "|", "\\|");
       const std::string types = replaceAll(std::string(function.signature), "|", " or ");
       text += concat("| `", replaceAll(names, " ", "` `"), "` | ", replaceAll(types, " -> ", " | "),
@@ -59,19 +62,23 @@ std::string tableOfFunctions() {
   return text;
 }
 
-TEST(Manual, ListsEveryFunction) {
-  const std::string path = KILN_SOURCE_DIR "/docs/functions.md";
+/// The page ends in `tables`, from its first heading of that level.
+void expectListed(std::string_view name, const std::string& tables) {
+  const std::string path = concat(KILN_SOURCE_DIR "/docs/", name);
   std::stringstream file;
   file << std::ifstream(path).rdbuf();
   const std::string page = file.str();
   const size_t start = page.find("\n### ");
   ASSERT_NE(start, std::string::npos) << path;
   if (std::getenv("KILN_UPDATE_DOCS") != nullptr) {  // NOLINT(concurrency-mt-unsafe)
-    std::ofstream(path) << page.substr(0, start) << tableOfFunctions();
+    std::ofstream(path) << page.substr(0, start) << tables;
     GTEST_SKIP() << "Rewrote " << path;
   }
-  EXPECT_EQ(page.substr(start), tableOfFunctions()) << "Run this with KILN_UPDATE_DOCS=1.";
+  EXPECT_EQ(page.substr(start), tables) << "Run this with KILN_UPDATE_DOCS=1.";
 }
+
+TEST(Manual, ListsEveryFunction) { expectListed("functions.md", tablesOf(functionFamilies())); }
+TEST(Manual, ListsEveryAggregate) { expectListed("aggregates.md", tablesOf(aggregateFamilies())); }
 
 }  // namespace
 }  // namespace kiln

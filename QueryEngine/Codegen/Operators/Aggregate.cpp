@@ -10,7 +10,7 @@ RowCost costOf(const Aggregate& aggregate) {
   std::vector<ExprPtr> expressions;
   for (const Aggregate::Key& key : aggregate.keys) expressions.push_back(key.value);
   for (const Aggregate::Function& function : aggregate.functions) {
-    if (function.distinct) return RowCost::Heavy;
+    if (function.distinct || needsWholeGroup(function)) return RowCost::Heavy;
     expressions.insert(expressions.end(), function.args.begin(), function.args.end());
     if (function.filter) expressions.push_back(function.filter);
   }
@@ -54,6 +54,7 @@ RowSet translate(Query& query, const Node& node, const Aggregate& aggregate) {
   GroupTablePtr table;
   std::vector<std::optional<ColumnId>> keyColumns;
   std::vector<Finalizer> finalizers;
+  LaterSteps later;
 
   produce(query, input, costOf(aggregate), [&](Kernel& kernel, const Row& source) {
     Row row = source;
@@ -61,13 +62,14 @@ RowSet translate(Query& query, const Node& node, const Aggregate& aggregate) {
                        .estimatedRows = input.estimatedRows,
                        .estimatedGroups = std::max(node.estimatedRows, 1.0)};
     keyColumns = splitKeys(kernel, aggregate, row, grouped);
-    AggregateFunctions functions(kernel, grouped);
+    AggregateFunctions functions(kernel, grouped, &later);
     for (const Aggregate::Function& function : aggregate.functions) {
       finalizers.push_back(functions.add(function, query.plan().columns[function.column].type));
     }
     table = aggregateRow(kernel, grouped);
   });
   table = mergeReplicas(query.builder(), table);
+  for (const auto& step : later) step();
 
   RowSet groups = table->slots();
   groups.rowAt = [table, keyColumns, finalizers, &aggregate](Kernel& kernel, const Lazy& slot) {
@@ -76,8 +78,9 @@ RowSet translate(Query& query, const Node& node, const Aggregate& aggregate) {
     for (size_t i = 0; i < keyColumns.size(); ++i) {
       if (const auto& column = keyColumns[i]) row.bind(*column, LazyValue::of(group.key[i]));
     }
+    const States states(group.states, group.key);
     for (size_t i = 0; i < finalizers.size(); ++i) {
-      row.bind(aggregate.functions[i].column, LazyValue::of(finalizers[i](kernel, group.states)));
+      row.bind(aggregate.functions[i].column, LazyValue::of(finalizers[i](kernel, states)));
     }
     return row;
   };

@@ -5,28 +5,48 @@
 
 namespace kiln {
 
-/// Emits an aggregate's value from the states of its group, in a later kernel.
-using Finalizer = std::function<SqlValue(Kernel&, const std::vector<Value>& states)>;
+/// What a later kernel knows of one group.
+struct States {
+  States(std::vector<Value> accumulated, Key compared = {})
+      : values(std::move(accumulated)), key(std::move(compared)) {}
+
+  const Value& operator[](size_t accumulator) const { return values[accumulator]; }
+
+  std::vector<Value> values;
+  Key key;
+};
+
+/// Emits an aggregate's value from the states of its group.
+using Finalizer = std::function<SqlValue(Kernel&, const States&)>;
+
+/// Each adds steps to the program. Call them in order after the grouping's pipeline is generated,
+/// and before any finalizer.
+using LaterSteps = std::vector<std::function<void()>>;
+
+class AggregateInput;
 
 /// Breaks aggregate functions down into accumulators, which it adds to `grouped` with the row's
 /// contributions. Functions of one argument share them: avg(x) costs nothing beside sum(x).
 class AggregateFunctions {
  public:
-  AggregateFunctions(Kernel& kernel, GroupedRow& grouped);
+  /// @param later  Without it, functions that need more than accumulators are unsupported.
+  AggregateFunctions(Kernel& kernel, GroupedRow& grouped, LaterSteps* later = nullptr);
   ~AggregateFunctions();
 
   /// @throws UnsupportedError  Kiln lacks the function, or lacks it for that type.
   Finalizer add(const Aggregate::Function& function, const Type& resultType);
 
-  class Input;
-
  private:
-  Input& inputOf(const Aggregate::Function& function);
+  friend class AggregateInput;
 
   Kernel& kernel_;
   GroupedRow& grouped_;
-  std::vector<std::unique_ptr<Input>> inputs_;
+  LaterSteps* later_;
+  std::vector<std::unique_ptr<AggregateInput>> inputs_;
   std::optional<size_t> rowCount_;
 };
+
+/// Whether the function looks at the rows of a group together, as a median does.
+bool needsWholeGroup(const Aggregate::Function& function);
 
 }  // namespace kiln

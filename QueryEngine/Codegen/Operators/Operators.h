@@ -76,4 +76,11 @@ RowSet sortRowsOf(Query& query, const Node& node, const KeptColumns& kept,
                   FunctionRef<std::vector<SortKey>(Kernel&, const Row&)> keysOf,
                   std::optional<uint64_t> limit, std::optional<RowBuffer::Quota> quota);
 
+/// The same in two parts: this emits the collection of a row, and the result, which is called after
+/// the kernel is generated, adds the sort.
+using PendingSort = std::function<RowSet(std::optional<uint64_t> limit)>;
+PendingSort collectForSort(Kernel& kernel, const Row& row, const KeptColumns& kept,
+                           const std::vector<SortKey>& keys, double estimatedRows,
+                           std::optional<RowBuffer::Quota> quota = std::nullopt);
+
 }  // namespace kiln

@@ -4,23 +4,10 @@
 #include "Shared/Text.h"
 
 namespace kiln {
+namespace {
 
-RowSet sortRowsOf(Query& query, const Node& node, const KeptColumns& kept,
-                  FunctionRef<std::vector<SortKey>(Kernel&, const Row&)> keysOf,
-                  std::optional<uint64_t> limit, std::optional<RowBuffer::Quota> quota) {
-  RowSet unsorted;
-  SortWords::Columns columns;
-  produce(query, node, RowCost::Heavy, [&](Kernel& kernel, const Row& row) {
-    kernel.describe("collect rows to sort");
-    RowBuffer buffer(kernel, row, kept);
-    SortWords words(kernel, buffer.layout());
-    for (const SortKey& key : keysOf(kernel, row)) words.add(key);
-    buffer.append(kernel, node.estimatedRows, [&] { return words.cells(); }, quota);
-    columns = words.columns();
-    unsorted = buffer.rowSet("sorted rows");
-  });
-
-  ProgramBuilder& builder = query.builder();
+RowSet addSort(ProgramBuilder& builder, const RowSet& unsorted, SortWords::Columns columns,
+               std::optional<uint64_t> limit) {
   const uint64_t wanted = limit.value_or(UINT64_MAX);
   RowSet sorted{.name = unsorted.name,
                 .rows = builder.addSlot(),
@@ -42,6 +29,32 @@ RowSet sortRowsOf(Query& query, const Node& node, const KeptColumns& kept,
     return unsorted.rowAt(kernel, LazyValue::rowNumber(row, unsorted.maxRows));
   };
   return sorted;
+}
+
+}  // namespace
+
+PendingSort collectForSort(Kernel& kernel, const Row& row, const KeptColumns& kept,
+                           const std::vector<SortKey>& keys, double estimatedRows,
+                           std::optional<RowBuffer::Quota> quota) {
+  kernel.describe("collect rows to sort");
+  RowBuffer buffer(kernel, row, kept);
+  SortWords words(kernel, buffer.layout());
+  for (const SortKey& key : keys) words.add(key);
+  buffer.append(kernel, estimatedRows, [&] { return words.cells(); }, quota);
+  return [&builder = kernel.builder(), unsorted = buffer.rowSet("sorted rows"),
+          columns = words.columns()](std::optional<uint64_t> limit) {
+    return addSort(builder, unsorted, columns, limit);
+  };
+}
+
+RowSet sortRowsOf(Query& query, const Node& node, const KeptColumns& kept,
+                  FunctionRef<std::vector<SortKey>(Kernel&, const Row&)> keysOf,
+                  std::optional<uint64_t> limit, std::optional<RowBuffer::Quota> quota) {
+  PendingSort sort;
+  produce(query, node, RowCost::Heavy, [&](Kernel& kernel, const Row& row) {
+    sort = collectForSort(kernel, row, kept, keysOf(kernel, row), node.estimatedRows, quota);
+  });
+  return sort(limit);
 }
 
 RowSet translate(Query& query, const Node& node, const Sort& sort) {

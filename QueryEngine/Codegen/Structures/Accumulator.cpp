@@ -89,6 +89,14 @@ bool Accumulator::needsLock() const {
   return kind != Kind::Sum && kind != Kind::FloatSum && type.bits > 64;
 }
 
+Bool Accumulator::mayChange(Kernel& kernel, const Value& address, const Value& value) const {
+  if (kind != Kind::Max) return value != 0;
+  // The highest word never decreases, whatever is being written to the others.
+  const Value highest =
+      atomicLoad(kI64, address + (type.bytes() - 8), Ordering::Relaxed, kernel.atomicScope());
+  return (value != 0) & lessEqualUnsigned(highest, (value >> (type.bits - 64)).to(kI64));
+}
+
 void Accumulator::updateShared(Kernel& kernel, const Value& address, const Value& value) const {
   Emitter& emit = kernel.emitter();
   const std::string_view scope = kernel.atomicScope();

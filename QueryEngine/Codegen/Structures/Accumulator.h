@@ -35,6 +35,8 @@ struct Accumulator {
 
   /// Whether `updateShared` lacks atomic operations for it, so that a lock must guard it.
   bool needsLock() const;
+  /// Of one that needs a lock: a test without it, which spares most rows from taking it.
+  Bool mayChange(Kernel& kernel, const Value& address, const Value& value) const;
   /// Folds `value`, of `type`, into memory that other workers update at the same time.
   void updateShared(Kernel& kernel, const Value& address, const Value& value) const;
 };

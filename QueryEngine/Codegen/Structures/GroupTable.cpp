@@ -231,6 +231,14 @@ void GroupTable::accumulate(Kernel& kernel, const Value& slot,
   const Value lock = locks_->element(kernel, slot);
   const Value free = emit.constant(kI32, 0);
   emit.loop([&](Label done) {
+    Bool changes = emit.boolean(false);
+    for (size_t i = 0; i < values.size(); ++i) {
+      const Accumulator& accumulator = shape_.accumulators[i];
+      if (!accumulator.needsLock()) continue;
+      changes = changes | accumulator.mayChange(kernel, states_[i]->element(kernel, slot),
+                                                accumulator.convert(values[i], accumulator.type));
+    }
+    emit.jumpIf(!changes, done);
     const Value before = atomicCompareExchange(lock, free, emit.constant(kI32, 1),
                                                Ordering::Acquire, kernel.atomicScope());
     emit.ifThen(before == 0, [&] {

@@ -167,8 +167,8 @@ GroupTablePtr aggregateRow(Kernel& kernel, GroupedRow input) {
   size_t stateBytes = 0;
   for (const IrType type : workerTypes(kernel, input)) stateBytes += type.bytes();
   const bool inRegisters = domain == 1;
-  const bool privately = shape.direct && domain * stateBytes <= traits.privateBytes &&
-                         !isForced(Forced::SharedGroups);
+  const bool privately =
+      shape.direct && domain * stateBytes <= traits.privateBytes && !isForced(Forced::SharedGroups);
   const bool inRuns = input.sortedKey && shape.keys.domain() && kernel.worker().visitsNeighbours();
   if (!inRegisters && !privately && !inRuns) {
     shape.replicas = chooseReplicas(
@@ -191,6 +191,21 @@ GroupTablePtr aggregateRow(Kernel& kernel, GroupedRow input) {
   }
   kernel.describe(concat("aggregate ", method, "into ", table->kind()));
   kernel.countOutput();
+  return table;
+}
+
+GroupTablePtr aggregateAside(Kernel& kernel, const GroupedRow& input, bool asArray) {
+  GroupTable::Shape shape{.keys = KeyLayout(input.key),
+                          .accumulators = input.accumulators,
+                          .estimatedGroups = input.estimatedGroups};
+  const uint64_t domain = shape.keys.domain().value_or(UINT64_MAX);
+  shape.maxGroups = std::min(domain, input.row.flow.maxRows);
+  shape.direct = asArray || suitsArray(shape.keys, input.estimatedGroups, input.estimatedRows);
+  shape.replicas =
+      chooseReplicas(kernel.builder().traits(), input,
+                     shape.direct ? static_cast<double>(domain) : input.estimatedGroups);
+  auto table = std::make_shared<const GroupTable>(kernel, shape, input.row, input.payload);
+  table->accumulate(kernel, table->find(kernel, input.key).slot, input.contributions);
   return table;
 }
 

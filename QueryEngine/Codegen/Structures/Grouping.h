@@ -23,6 +23,10 @@ using GroupTablePtr = std::shared_ptr<const GroupTable>;
 /// ones, and otherwise a hash table.
 GroupTablePtr aggregateRow(Kernel& kernel, GroupedRow input);
 
+/// The same into a further table of a kernel, which leaves the workers' own memory to the first.
+/// @param asArray  Take an array, however few of its slots are expected to be used.
+GroupTablePtr aggregateAside(Kernel& kernel, const GroupedRow& input, bool asArray);
+
 /// After the pipeline that filled `table`: a table with the same groups, once each.
 GroupTablePtr mergeReplicas(ProgramBuilder& builder, const GroupTablePtr& table);
 

@@ -37,7 +37,8 @@ void RowBuffer::append(Kernel& kernel, double estimatedRows, FunctionRef<std::ve
 
 void RowBuffer::storeInPlace(Kernel& kernel, const std::vector<Cell>& cells, uint64_t wanted) {
   storeCells(kernel, cells, flow_.position->read(kernel).bits);
-  const Slot source = std::exchange(kernel.pipeline().rows, rows_);
+  const Slot source = kernel.pipeline().rows;
+  if (wanted != UINT64_MAX) kernel.pipeline().rows = rows_;
   // First of all, since others size themselves by the pipeline's rows.
   auto& start = kernel.pipeline().start;
   start.emplace(start.begin(), [layout = layout_, rows = rows_, source, wanted](Frame& frame) {

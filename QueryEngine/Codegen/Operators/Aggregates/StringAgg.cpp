@@ -1,0 +1,133 @@
+#include <algorithm>
+
+#include "QueryEngine/Codegen/Operators/Aggregates/AggregateInput.h"
+#include "QueryEngine/Codegen/Operators/Aggregates/GroupOrder.h"
+#include "QueryEngine/Codegen/SqlValues/Evaluate.h"
+#include "QueryEngine/Codegen/Structures/FoldTree.h"
+
+namespace kiln {
+namespace {
+
+/// The strings of all groups in their order, each followed by the separator, as one long text.
+/// Every row copies its own bytes there, and a group's result is a slice of it.
+class JoinedText {
+ public:
+  JoinedText(const AggregateInput& input, std::string separator)
+      : builder_(input.kernel().builder()),
+        separator_(std::move(separator)),
+        heap_{builder_.addSlot(), builder_.addSlot(), builder_.addSlot()} {
+    builder_.program().heaps.push_back(heap_);
+    std::vector<SortKey> keys = input.order();
+    input.ifCounts([&](const Flow& flow) {
+      // The sort keeps ties in the order in which they were collected.
+      if (!flow.complete) keys.push_back({input.position()});
+      sorted_.collect(input.kernel(), flow, input.grouped().key, input.unread(), keys,
+                      input.grouped().estimatedRows);
+    });
+  }
+
+  void finish() {
+    sorted_.sort();
+    const FoldTree::Input sizes = measure();
+    offsets_.emplace(builder_, pieces_, std::vector{sizes}, FoldTree::Spans::Prefixes);
+    copy();
+  }
+
+  /// Of a group of `count` rows, which are at least one.
+  SqlValue of(Kernel& kernel, const Key& group, const Value& count) const {
+    const Value first = sorted_.startOf(kernel, group);
+    const Value begin = offsetOf(kernel, first);
+    const Value size =
+        offsetOf(kernel, first + count) - begin - kernel.argument(kI64, separator_.size());
+    kernel.raiseIf(size > INT32_MAX, "string_agg makes a string of 2 GiB or more");
+    return SqlValue::string(kernel.pointer(heap_.address) + begin, size, INT32_MAX, ascii_);
+  }
+
+ private:
+  static constexpr ColumnId kPiece = 0;
+
+  SqlValue separator(Kernel& kernel) const {
+    return literalValue(kernel, separator_, TypeId::Varchar);
+  }
+
+  Value offsetOf(Kernel& kernel, const Value& position) const {
+    return offsets_->fold(kernel, {kernel.emitter().constant(kI64, 0), position})[0].to(kI64);
+  }
+
+  /// Fills `pieces_`, and counts their bytes.
+  FoldTree::Input measure() {
+    FoldTree::Input sizes{};
+    scanRowSet(builder_, sorted_.rows(), [&](Kernel& kernel, const Row& source) {
+      kernel.describe("measure the strings to join");
+      const SqlValue text =
+          decode(kernel, sorted_.valueAt(kernel, source.flow.position->read(kernel).bits))
+              .assumeNotNull();
+      ascii_ = text.facts.ascii && separator(kernel).facts.ascii;
+      const Value size = text.length.to(kI64) + kernel.argument(kI64, separator_.size());
+      Row row;
+      row.flow = source.flow;
+      row.bind(kPiece, LazyValue::of(text));
+      RowBuffer buffer(kernel, row, {.copied = {kPiece}});
+      sizes = {Accumulator::sum({0, text.facts.range.max + separator_.size()},
+                                std::min<uint64_t>(row.flow.maxRows, UINT32_MAX)),
+               buffer.layout().addArray(kI64)};
+      buffer.append(kernel, 0, [&] { return std::vector<Cell>{{sizes.contributions, size}}; });
+      pieces_ = buffer.rowSet("the strings to join");
+      addToTotal(kernel, size);
+    });
+    return sizes;
+  }
+
+  void addToTotal(Kernel& kernel, const Value& size) const {
+    const Variable own = kernel.workerVariable(kI64);
+    const size_t counter = kernel.addCounter();
+    own.set(own.get() + size);
+    kernel.afterLoop([&kernel, own, counter] { kernel.addToCounter(counter, own.get()); });
+    kernel.pipeline().finish.emplace_back([heap = heap_, counter](Frame& frame, Counters counters) {
+      frame[heap.capacity] = frame[heap.used] = counters[counter];
+      return true;
+    });
+  }
+
+  void copy() const {
+    scanRowSet(builder_, pieces_, [&](Kernel& kernel, const Row& row) {
+      kernel.describe("join them");
+      kernel.pipeline().start.emplace_back(
+          [heap = heap_](Frame& frame) { frame.allocate(heap.address, frame[heap.capacity]); });
+      const SqlValue text = row[kPiece]->read(kernel);
+      const Value to = kernel.writablePointer(heap_.address) +
+                       offsetOf(kernel, row.flow.position->read(kernel).bits.to(kI64));
+      copyString(to, text);
+      copyString(to + text.length, separator(kernel));
+      kernel.countOutput();
+    });
+  }
+
+  ProgramBuilder& builder_;
+  std::string separator_;
+  Heap heap_;
+  bool ascii_ = false;
+  GroupOrder sorted_;
+  RowSet pieces_;
+  std::optional<FoldTree> offsets_;
+};
+
+Finalizer joinStrings(AggregateInput& input, const AggregateCall& call) {
+  const auto text = std::make_shared<JoinedText>(
+      input, call.args.size() > 1 ? std::get<std::string>(call.constant(1).value) : ",");
+  input.addLater(call, [text] { text->finish(); });
+  return input.nullIfEmpty([text, count = input.count()](Kernel& kernel, const States& states) {
+    return text->of(kernel, states.key, states[count].to(kI64));
+  });
+}
+
+constexpr AggregateDefinition kStringAggregates[] = {
+    {"string_agg group_concat listagg", "VARCHAR -> VARCHAR", joinStrings, 0, true},
+    {"string_agg group_concat listagg", "VARCHAR, VARCHAR -> VARCHAR", joinStrings, 1, true},
+};
+
+}  // namespace
+
+std::span<const AggregateDefinition> stringAggregates() { return kStringAggregates; }
+
+}  // namespace kiln

@@ -1,0 +1,184 @@
+#include "QueryEngine/Codegen/Operators/Aggregates/AggregateInput.h"
+#include "QueryEngine/Codegen/SqlValues/Calendar.h"
+#include "QueryEngine/Codegen/SqlValues/Evaluate.h"
+
+namespace kiln {
+namespace {
+
+Finalizer count(AggregateInput& input, const AggregateCall& call) {
+  const Range range{0, input.maxRows()};
+  return [count = input.count(), type = call.type, range](Kernel& kernel, const States& states) {
+    const Bounded rows(states[count], range);
+    const FunctionCall result{kernel, "count", type, {}, kernel.emitter().boolean(true)};
+    return (type == TypeId::UInt32 ? result.checked(rows, type.range(), "Overflow in a count")
+                                   : rows)
+        .typed(type);
+  };
+}
+
+/// Reads an integer sum from a group's states.
+using IntegerTotal = std::function<Bounded(Kernel&, const States&)>;
+
+IntegerTotal integerSum(AggregateInput& input, std::string_view name, const Bounded& value) {
+  const size_t state = input.accumulate(name, Accumulator::sum(value.range(), input.maxRows()),
+                                        [&] { return value.bits(); });
+  const Range range =
+      rangeOfSum(value.range(), input.maxRows()).value_or(Range{kInt128Min, kInt128Max});
+  return [state, range](Kernel& kernel, const States& states) {
+    const Value& total = states[state];
+    if (total.type().bits > 128) {
+      kernel.raiseIf(total.to(kI128).to(total.type()) != total,
+                     "Overflow in a sum: it does not fit a HUGEINT");
+    }
+    return Bounded(total, range);
+  };
+}
+
+IntegerTotal integerSum(AggregateInput& input) {
+  return integerSum(input, "sum", Bounded(input.value()));
+}
+
+Finalizer sumOfIntegers(AggregateInput& input, const AggregateCall& call) {
+  return input.nullIfEmpty(
+      [sum = integerSum(input), type = call.type](Kernel& kernel, const States& states) {
+        return sum(kernel, states).typed(type);
+      });
+}
+
+Finalizer sumOfFloats(AggregateInput& input, const AggregateCall& /*call*/) {
+  return input.nullIfEmpty([sum = input.floatSum()](Kernel& kernel, const States& states) {
+    return SqlValue::floating(TypeId::Double, sum(kernel, states).rounded());
+  });
+}
+
+Finalizer averageOfIntegers(AggregateInput& input, const AggregateCall& /*call*/) {
+  const auto unit = static_cast<double>(powerOfTen(input.value().type().scale()));
+  return input.nullIfEmpty(
+      [sum = integerSum(input), count = input.count(), unit](Kernel& kernel, const States& states) {
+        const Value divisor = states[count].to(kF64) * kernel.emitter().floating(kF64, unit);
+        return SqlValue::floating(TypeId::Double,
+                                  integerToDouble(sum(kernel, states).bits()) / divisor);
+      });
+}
+
+Finalizer averageOfFloats(AggregateInput& input, const AggregateCall& /*call*/) {
+  return input.nullIfEmpty(
+      [sum = input.floatSum(), count = input.count()](Kernel& kernel, const States& states) {
+        return SqlValue::floating(TypeId::Double,
+                                  sum(kernel, states).rounded() / states[count].to(kF64));
+      });
+}
+
+/// As in DuckDB, a half rounds down, and anything before 1970 toward it.
+Finalizer averageOfMoments(AggregateInput& input, const AggregateCall& call) {
+  return input.nullIfEmpty(
+      [sum = integerSum(input), count = input.count(), type = call.type,
+       range = input.value().facts.range](Kernel& kernel, const States& states) {
+        const Value total = sum(kernel, states).as(kI128);
+        const Value n = states[count].to(kI128);
+        const Value quotient = total / n;
+        return SqlValue::integer(
+            type, quotient + (total - quotient * n > (n >> 1)).toUnsigned(kI128), range);
+      });
+}
+
+/// What the division of one field leaves over goes to the next, in DuckDB's way.
+Finalizer averageOfIntervals(AggregateInput& input, const AggregateCall& /*call*/) {
+  const Interval value = Interval::of(input.value());
+  const std::array sums{integerSum(input, "months", value.months),
+                        integerSum(input, "days", value.days),
+                        integerSum(input, "micros", value.micros)};
+  return input.nullIfEmpty([sums, count = input.count()](Kernel& kernel, const States& states) {
+    const Value n = states[count].to(kI64);
+    const auto field = [&](size_t position, const Range& allowed) {
+      const Bounded total = sums.at(position)(kernel, states);
+      kernel.refuseIf(total.isOutside(allowed), "avg of intervals whose sum overflows");
+      return total.as(kI64);
+    };
+    const Value months = field(0, kInt32Range);
+    const Value days = field(1, kInt32Range);
+    const Value micros = field(2, kInt64Range);
+    const Value monthDays = months % n * 30;
+    const Value dayMicros = (days % n + monthDays % n) * kMicrosPerDay;
+    return Interval{Bounded(months / n, kInt32Range),
+                    Bounded(days / n + monthDays / n, kInt32Range),
+                    Bounded(micros / n + micros % n + dayMicros / n, kInt64Range)}
+        .packed();
+  });
+}
+
+/// Flips a float's bits so that they order as unsigned numbers, -0.0 below 0.0 and NaN on top.
+Value orderedBits(const Value& number) {
+  const IrType type = IrType::integer(number.type().bits);
+  const Int128 sign = Int128{1} << (type.bits - 1);
+  const Value bits = select(number == number, number.bitcast(type), sign - 1);
+  return bits ^ ((bits >> (type.bits - 1)) | sign);
+}
+
+Value floatOfOrderedBits(const Value& ordered, IrType floatType) {
+  const int top = ordered.type().bits - 1;
+  return (ordered ^ ((~ordered >> top) | (Int128{1} << top))).bitcast(floatType);
+}
+
+/// The least is found as the greatest of values that are turned upside down.
+template <bool kLeast>
+Finalizer extreme(AggregateInput& input, const AggregateCall& /*call*/) {
+  const SqlValue& value = input.value();
+  const Facts facts = value.facts;
+  const std::string_view name = kLeast ? "min" : "max";
+  if (facts.isPlainString()) {
+    const auto kind = kLeast ? Accumulator::Kind::LeastString : Accumulator::Kind::GreatestString;
+    const size_t state = input.accumulate(name, {.kind = kind, .type = kI128, .neverZero = true},
+                                          [&] { return packString(value); });
+    return input.nullIfEmpty([state, facts](Kernel&, const States& states) {
+      return unpackString(states[state], facts.range.max, facts.ascii);
+    });
+  }
+  if (facts.type.isFloating()) {
+    const size_t state = input.accumulate(
+        name, {Accumulator::Kind::Max, IrType::integer(facts.irType().bits)},
+        [&] { return kLeast ? ~orderedBits(value.bits) : orderedBits(value.bits); });
+    return input.nullIfEmpty([state, facts](Kernel&, const States& states) {
+      const Value ordered = kLeast ? ~states[state] : states[state];
+      return SqlValue::floating(facts.type, floatOfOrderedBits(ordered, facts.irType()));
+    });
+  }
+  const IrType type = facts.irType();
+  const IrType stateType = narrowestInteger({0, static_cast<Int128>(facts.range.span() / 2)});
+  const Int128 origin = kLeast ? facts.range.max : facts.range.min;
+  const size_t state = input.accumulate(name, {Accumulator::Kind::Max, stateType}, [&] {
+    const Value from = input.kernel().argument(type, origin);
+    return (kLeast ? from - value.bits : value.bits - from).toUnsigned(stateType);
+  });
+  return input.nullIfEmpty([state, facts, type, origin](Kernel& kernel, const States& states) {
+    const Value from = kernel.argument(type, origin);
+    const Value distance = states[state].toUnsigned(type);
+    return SqlValue{.facts = facts,
+                    .bits = kLeast ? from - distance : from + distance,
+                    .isNull = kernel.emitter().boolean(false)};
+  });
+}
+
+constexpr AggregateDefinition kTotals[] = {
+    {"count_star", " -> BIGINT", count},
+    {"count", "any -> BIGINT", count},
+    {"regr_count", "DOUBLE, DOUBLE -> UINTEGER", count},
+    {"count_if countif", "BOOLEAN -> HUGEINT", sumOfIntegers},
+    {"sum sum_no_overflow", "BOOLEAN|integer|DECIMAL -> integer|DECIMAL", sumOfIntegers},
+    {"sum fsum kahan_sum sumkahan", "float -> DOUBLE", sumOfFloats},
+    {"avg mean", "BOOLEAN|integer|DECIMAL -> DOUBLE", averageOfIntegers},
+    {"avg mean favg", "float -> DOUBLE", averageOfFloats},
+    {"avg mean", "TIME|TIMESTAMP|TIMESTAMPTZ -> same", averageOfMoments},
+    {"avg mean", "INTERVAL -> same", averageOfIntervals},
+    {"min", "BOOLEAN|number|DATE|TIME|timestamp|ENUM|VARCHAR -> same", extreme<true>},
+    // `only_value` is that of a scalar subquery, which fails elsewhere unless there is just one.
+    {"max only_value", "BOOLEAN|number|DATE|TIME|timestamp|ENUM|VARCHAR -> same", extreme<false>},
+    {"bool_and", "BOOLEAN -> same", extreme<true>},
+    {"bool_or", "BOOLEAN -> same", extreme<false>},
+};
+
+}  // namespace
+
+std::span<const AggregateDefinition> totalAggregates() { return kTotals; }
+
+}  // namespace kiln
