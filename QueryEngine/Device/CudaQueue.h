@@ -18,6 +18,9 @@ const device::Device& deviceOf(const ComputeDevice& computeDevice);
 const device::Stream& streamOf(const Queue& queue);
 const device::DeviceKernel& kernelOf(const PipelineKernel& kernel);
 
+/// Pinned memory for copies, which is the queue's until the next call. Null if that is too much.
+void* pinnedScratch(Queue& queue, size_t bytes);
+
 /// A kernel of `image`: PTX, a cubin or a fatbin, in static storage. Each is loaded once for a
 /// device, and lives as long as it. Loading waits for the kernels that are running.
 const device::DeviceKernel& builtInKernel(ComputeDevice& gpu, std::string_view image,

@@ -1,6 +1,7 @@
 #include "QueryEngine/Device/QueuePool.h"
 
 #include <algorithm>
+#include <bit>
 #include <optional>
 
 #include "CudaMgr/Host/Cpu.h"
@@ -41,6 +42,16 @@ class StreamQueue final : public Queue {
   }
 
   const device::Stream& stream() const { return lane_.stream; }
+
+  void* pinned(size_t bytes) {
+    // Pinning is slow, and every lane keeps what it has pinned.
+    if (bytes > 16 * device::kMiB) return nullptr;
+    if (bytes > lane_.pinned.size()) {
+      lane_.pinned = device::Buffer::allocate(
+          pool_->device, std::bit_ceil(std::max(bytes, device::kMiB)), device::MemoryKind::Pinned);
+    }
+    return lane_.pinned.hostPointer();
+  }
 
   DeviceMemory allocate(size_t bytes) override {
     DeviceMemory memory = pool_->budget->charge(bytes, [&] {
@@ -140,6 +151,10 @@ QueuePool::Lane QueuePool::makeLane() const {
   const size_t cacheBytes = std::min<uint64_t>(256 * device::kMiB, budget->use().limit / 128);
   return {stream, device::KernelControl(stream), std::make_shared<BlockCache>(stream, cacheBytes),
           ReadBack(readBackKernel_, stream)};
+}
+
+void* pinnedScratch(Queue& queue, size_t bytes) {
+  return static_cast<StreamQueue&>(queue).pinned(bytes);
 }
 
 const device::Stream& streamOf(const Queue& queue) {

@@ -24,6 +24,7 @@ class QueuePool : public std::enable_shared_from_this<QueuePool> {
     device::KernelControl control;
     std::shared_ptr<BlockCache> blocks;
     std::optional<ReadBack> readBack;  ///< On a GPU.
+    device::Buffer pinned;             ///< For `pinnedScratch`.
   };
 
   QueuePool(device::Device device, std::shared_ptr<ThreadPool> threads, uint64_t limitBytes,

@@ -83,6 +83,7 @@ void Executable::planLifetimes() {
     }
   }
   for (const Heap& heap : program_.heaps) lastUse.erase(heap.address);
+  for (const ParameterUse& use : program_.parameters) lastUse.erase(use.slot);  // Rows point there.
   for (const auto& [slot, step] : lastUse) {
     // What the last step uses includes the result.
     if (step + 1 < program_.steps.size()) expiring_[step].push_back(slot);

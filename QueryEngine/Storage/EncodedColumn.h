@@ -30,6 +30,7 @@ class EncodedColumn final : public Column {
   bool hasRankIndex() const override;
   DeviceMemory rankIndexOn(ComputeDevice& device, const StopToken& stop) const override;
 
+  const Segment& whole() const { return whole_; }
   const std::vector<Segment>& segments() const { return segments_; }
 
   /// Forgets the copies on `device`, the dictionary's too.
