@@ -38,6 +38,7 @@ if(KILN_BUILD_TESTS)
   enable_testing()
   add_subdirectory(Tests)
   add_subdirectory(Examples)
+  add_subdirectory(Benchmarks)
 endif()
 
 if(PROJECT_IS_TOP_LEVEL)

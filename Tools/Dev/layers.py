@@ -32,7 +32,8 @@ MAY_USE: dict[str, list[str]] = {
     "Tools": [],
     "Python": [],
     "Examples": [],
-    "Tests": ["Shared", "CudaMgr", "QueryEngine", "Tools"],
+    "Benchmarks": ["Examples"],
+    "Tests": ["Shared", "CudaMgr", "QueryEngine", "Examples", "Tools"],
 }  # fmt: skip
 
 # Within QueryEngine/Codegen, each of these may use only those after it.

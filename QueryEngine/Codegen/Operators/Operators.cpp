@@ -57,9 +57,8 @@ RowCost addCost(RowCost cost, std::span<const ExprPtr> expressions) {
 }
 
 std::string describeFilter(const Query& query, std::span<const ExprPtr> conditions) {
-  return concat("filter ", join(conditions, " AND ", [&](const ExprPtr& condition) {
-                  return query.text(*condition);
-                }));
+  return concat("filter ", join(conditions, " AND ",
+                                [&](const ExprPtr& condition) { return query.text(*condition); }));
 }
 
 void consumeIf(Query& query, Kernel& kernel, const Row& row, std::span<const ExprPtr> conditions,

@@ -1,0 +1,156 @@
+#include <algorithm>
+
+#include "QueryEngine/Api/Builder/Syntax.h"
+#include "QueryEngine/Api/Embedding/ForkSafe.h"
+#include "QueryEngine/Api/Embedding/States.h"
+#include "QueryEngine/Api/Embedding/TableBinding.h"
+#include "QueryEngine/Device/CudaQueue.h"
+#include "QueryEngine/Device/HostResources.h"
+#include "QueryEngine/Plan/TypeNames.h"
+#include "QueryEngine/Storage/ArrowSource.h"
+#include "QueryEngine/Target/Backend.h"
+#include "Shared/Text.h"
+
+namespace kiln {
+namespace {
+
+std::shared_ptr<ComputeDevice> openFor(const RuntimeOptions& options) {
+  noteFirstUse();
+  const auto pool = std::make_shared<ThreadPool>(options.threads);
+  if (options.cudaContext != nullptr && options.target != "auto") {
+    throw InputError("A CUDA context chooses the device, so the target must stay auto");
+  }
+  const device::Device device = options.cudaContext != nullptr
+                                    ? device::Device::borrowContext(options.cudaContext)
+                                    : findTarget(options.target, pool);
+  HostResources lent{.allocator = options.allocator};
+  if (options.cudaStream != nullptr)
+    lent.stream = device::Stream::borrow(device, options.cudaStream);
+  return openDevice(device, pool, options.memoryLimitBytes, std::move(lent));
+}
+
+/// Generates code for a plan, as far as `stage`, for the errors that this throws.
+void rehearse(Engine& engine, ExplainStage stage, FunctionRef<QueryInput()> input) {
+  const auto call = std::make_shared<Call>();
+  runAside(call, false, [&] { engine.explain(input(), stage, 0, call->stop); });
+}
+
+/// A malformed column would otherwise fail every later load, of the older rows too.
+void checkAppendable(const Table& table, const std::shared_ptr<ArrowSource>& rows,
+                     ThreadPool& pool) {
+  const auto names = [](const std::vector<Field>& fields) {
+    return join(fields, ", ", [](const Field& field) { return field.name; });
+  };
+  if (!std::ranges::equal(table.schema(), rows->schema(), {}, &Field::name, &Field::name)) {
+    throw InputError(concat("Cannot append the columns (", names(rows->schema()), ") to table \"",
+                            table.name(), "\" of (", names(table.schema()), ')'));
+  }
+  for (size_t field = 0; field < table.schema().size(); ++field) {
+    if (rows->schema()[field].type.id() == TypeId::Other) continue;
+    Table(table.name(), rows).load(std::span(&field, 1), pool, StopToken());
+  }
+}
+
+Type passableType(const BitcodeFunction& function, const std::string& name, bool isResult) {
+  Type type = parseType(name);
+  const bool isWord = type.isIntegral() && type.range().span() <= UINT64_MAX;
+  if (isWord || type.isFloating() || (type.isString() && !isResult)) return type;
+  throw UnsupportedError(concat("The function ", function.name, " cannot ",
+                                isResult ? "return" : "take", " a ", type.name()));
+}
+
+/// A query that calls the function once.
+QueryInput callOf(const std::shared_ptr<const UserFunction>& function) {
+  std::vector<ExprPtr> args;
+  for (const Type& type : function->parameters) args.push_back(parameterRef(args.size(), type));
+  QueryInput input{.functions = {function}};
+  const ColumnId column = input.plan.addColumn(function->name, function->result);
+  const ExprPtr value = call(concat(UserFunction::kPrefix, function->name), function->result, args);
+  input.plan.root = makeNode(Compute{{{column, value}}}, makeNode(Values{.rows = {{}}}));
+  input.plan.outputs = {{function->name, column}};
+  return input;
+}
+
+}  // namespace
+
+Runtime::State::State(const RuntimeOptions& options) : engine(openFor(options)) {}
+
+Runtime::Runtime(const RuntimeOptions& options) : state_(makeForkSafe<State>(options)) {}
+
+Runtime::State& Runtime::state() const {
+  checkNotForked();
+  if (!state_) throw InputError("The runtime was moved from");
+  return *state_;
+}
+
+device::Device Runtime::device() const { return deviceOf(state().engine.device()); }
+
+void Runtime::registerTable(std::string_view name, ArrowInput rows) const {
+  Registry& registry = state().registry;
+  const auto source = ArrowSource::fromStream(std::move(rows).take());
+  const auto table = std::make_shared<Table>(std::string(name), source);
+  registry.setTable(table->name(), {table, *source->rows()});
+}
+
+void Runtime::append(std::string_view table, ArrowInput rows) const {
+  Registry& registry = state().registry;
+  NamedTable before = registry.require(table);
+  const auto source = ArrowSource::fromStream(std::move(rows).take());
+  for (;;) {
+    const NamedTable after{before.table->appended(source), before.rows + *source->rows()};
+    checkAppendable(*before.table, source, state().engine.device().threadPool());
+    if (registry.replaceTable(std::string(table), before, after)) return;
+    before = registry.require(table);
+  }
+}
+
+bool Runtime::dropTable(std::string_view name) const {
+  return state().registry.setTable(std::string(name), {});
+}
+
+QueryPlan Runtime::scan(std::string_view table) const {
+  return scanOf({std::string(table), state().registry.require(table).table->schema()});
+}
+
+void Runtime::registerFunction(const BitcodeFunction& function) const {
+  if (function.parameterTypes.empty()) {
+    throw InputError(concat("The function ", function.name, " needs a parameter"));
+  }
+  const auto typed = std::make_shared<UserFunction>(function.name, function.code);
+  for (const std::string& type : function.parameterTypes) {
+    typed->parameters.push_back(passableType(function, type, false));
+  }
+  typed->result = passableType(function, function.resultType, true);
+  rehearse(state().engine, ExplainStage::Ir, [&] { return callOf(typed); });
+  state().registry.setFunction(typed);
+}
+
+std::optional<std::string> Runtime::whyUnsupported(const QueryPlan& plan) const {
+  const Definitions functions = state().registry.find({});
+  try {
+    rehearse(state().engine, ExplainStage::Plan,
+             [&] { return bindOrStandIn(withoutUnusedColumns(plan.draft().document), functions); });
+    return std::nullopt;
+  } catch (const UnsupportedError& reason) {
+    return reason.what();
+  } catch (const InputError& reason) {  // A function that is not registered.
+    return reason.what();
+  }
+}
+
+PreparedPlan Runtime::prepare(const QueryPlan& plan) const {
+  state();
+  return PreparedPlan(makeForkSafe<PreparedPlan::State>(state_, plan.draft().document));
+}
+
+std::shared_ptr<device::DeviceKernel> Runtime::kernelFromIr(std::string_view code,
+                                                            const std::string& entry) const {
+  return state().engine.backend().compileForeign(Backend::Language::Ir, code, entry);
+}
+
+std::shared_ptr<device::DeviceKernel> Runtime::kernelFromPtx(std::string_view ptx,
+                                                             const std::string& entry) const {
+  return state().engine.backend().compileForeign(Backend::Language::Ptx, ptx, entry);
+}
+
+}  // namespace kiln

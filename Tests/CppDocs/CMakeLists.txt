@@ -1,0 +1,9 @@
+set(pages ${PROJECT_SOURCE_DIR}/docs/embedding.md ${PROJECT_SOURCE_DIR}/docs/plan-json.md)
+add_custom_command(OUTPUT Snippets.cpp DEPENDS join_snippets.py ${pages} VERBATIM
+  COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/join_snippets.py Snippets.cpp ${pages})
+
+add_executable(CppDocsTests ${CMAKE_CURRENT_BINARY_DIR}/Snippets.cpp)
+target_include_directories(CppDocsTests PRIVATE ${PROJECT_SOURCE_DIR}/Examples)
+target_compile_options(CppDocsTests PRIVATE -O0)
+target_link_libraries(CppDocsTests PRIVATE kiln::kiln)
+add_test(NAME CppDocsTests COMMAND CppDocsTests)
