@@ -92,8 +92,10 @@ Result toResult(ArrowRows rows) {
 }
 
 Result toResult(ResultSet rows) {
-  Result result{
-      .schema = arrowSchema(rows.fields), .batches = std::move(rows.batches), .native = true};
+  Result result{.schema = arrowSchema(rows.fields),
+                .batches = std::move(rows.batches),
+                .native = true,
+                .notice = std::move(rows.notice)};
   result.typeNames.reserve(rows.fields.size());
   for (const Field& field : rows.fields) result.typeNames.push_back(field.type.name());
   return result;
@@ -217,6 +219,7 @@ struct Session::State {
     Result result = toResult(frontend.runWithRows(
         statement, rows.fields, {arrowSchema(rows.fields), std::move(rows.batches)}, stop));
     result.native = true;
+    result.notice = std::move(rows.notice);
     result.loadMs = prepared.loadMs;
     result.compileMs = prepared.compileMs;
     return result;
@@ -360,6 +363,8 @@ Session::~Session() {
 }
 
 std::string Session::deviceName() const { return state_->currentDevice()->name(); }
+
+uint64_t Session::peakMemoryBytes() const { return state_->currentDevice()->memoryUse().peak; }
 
 void Session::registerFile(std::string_view table, std::string_view path) {
   const CallPtr call = state_->calls.begin(0);

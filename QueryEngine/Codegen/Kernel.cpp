@@ -45,6 +45,7 @@ void Kernel::generate(std::vector<RowTest> tests, bool dense,
   emit_.ifRarely(word(kProfilingWord) != 0, [&] { addToCounter(0, output_.get()); });
   const size_t words = std::min(kFirstSlotWord + pipeline_.arguments.size(), kMaxArgumentWords);
   pipeline_.grain = worker_->finish(words, polls_);
+  pipeline_.scanned.assign(scanned_.begin(), scanned_.end());
   pipeline_.ir.emplace(std::move(ir_));
   builder_.program().steps.push_back({std::move(description_), std::move(pipeline_)});
 }
@@ -85,6 +86,7 @@ Value Kernel::argument(Slot slot, IrType type) {
     emit_.at(emit_.entry(), [&] { value = low.toUnsigned(type) | (high.to(type) << 64); });
     return value;
   }
+  scanned_.erase(slot);
   const auto [entry, isNew] = positions_.emplace(slot, kFirstSlotWord + positions_.size());
   if (isNew) pipeline_.arguments.push_back(slot);
   const size_t position = entry->second;
@@ -102,6 +104,13 @@ Value Kernel::argument(IrType type, Int128 bits) {
 Value Kernel::pointer(Slot slot) {
   Value address = argument(slot);
   emit_.at(emit_.entry(), [&] { address = worker_->devicePointer(address); });
+  return address;
+}
+
+Value Kernel::scannedPointer(Slot slot) {
+  const bool onlyScanned = scanned_.contains(slot) || !positions_.contains(slot);
+  const Value address = pointer(slot);
+  if (onlyScanned) scanned_.insert(slot);
   return address;
 }
 
@@ -187,8 +196,9 @@ void Kernel::addHeap() {
   pipeline_.start.emplace_back([heap, rows = pipeline_.rows](Frame& frame) {
     constexpr uint64_t kLeast = uint64_t{1} << 18;
     constexpr uint64_t kMostAtFirst = uint64_t{1} << 28;
+    const uint64_t affordable = frame.device().memoryUse().limit / 16 + 1;
     uint64_t& capacity = frame[heap.capacity];
-    if (capacity == 0) capacity = std::min(kLeast + frame[rows] * 256, kMostAtFirst);
+    if (capacity == 0) capacity = std::min({kLeast + frame[rows] * 256, kMostAtFirst, affordable});
     frame.allocate(heap.address, capacity);
   });
   pipeline_.finish.emplace_back([heap, counter = heapCounter_](Frame& frame, Counters counters) {

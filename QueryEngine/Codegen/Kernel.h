@@ -28,6 +28,8 @@ class Kernel final : public ValueContext {
   /// A slot's value, usable anywhere in the kernel. More than 64 bits take a wide slot.
   Value argument(Slot slot, IrType type = kI64);
   Value pointer(Slot slot);
+  /// `pointer` for an array that is read only at the loop's row, which lets it be streamed.
+  Value scannedPointer(Slot slot);
   /// `pointer` for memory that this kernel changes. Call it before any load from there.
   Value writablePointer(Slot slot);
   bool writes(Slot slot) const { return written_.contains(slot); }
@@ -91,6 +93,7 @@ class Kernel final : public ValueContext {
 
   std::map<Slot, size_t> positions_;
   std::set<Slot> written_;
+  std::set<Slot> scanned_;
   std::set<Slot> counted_;
   std::vector<std::function<void()>> epilogue_;
   Value control_;

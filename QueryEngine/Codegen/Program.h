@@ -14,6 +14,8 @@
 
 namespace kiln {
 
+struct Node;
+
 struct Slot {
   uint32_t index = 0;
   auto operator<=>(const Slot&) const = default;
@@ -81,6 +83,8 @@ struct Pipeline {
   Slot rows;
   std::vector<Slot> arguments;  ///< From kFirstSlotWord on.
   size_t counters = 1;
+  /// The arrays of which a launch reads only the elements of its own rows.
+  std::vector<Slot> scanned;
 
   /// Set up the sinks, before each attempt.
   std::vector<std::function<void(Frame&)>> start;
@@ -105,6 +109,8 @@ struct HostWork {
 struct Step {
   std::vector<std::string> description;  ///< The source, and then each stage. May be empty.
   std::variant<Pipeline, HostWork> work;
+  /// The operator whose state it fills; null for the result. It points into the plan.
+  const Node* owner = nullptr;
 };
 
 /// What a kernel means by the status `ControlBlock::kFirstError + i`.

@@ -19,6 +19,12 @@ void ProgramBuilder::addArithmetic(std::function<void(Frame&)> run) {
   program_.steps.push_back({.work = HostWork{.run = std::move(run)}});
 }
 
+void ProgramBuilder::claimSteps(size_t first, const Node& node) {
+  for (Step& step : std::span(program_.steps).subspan(first)) {
+    if (step.owner == nullptr) step.owner = &node;
+  }
+}
+
 StoredPtr ProgramBuilder::stored(const ColumnPtr& column) {
   StoredPtr& known = stored_[column.get()];
   if (!known) {

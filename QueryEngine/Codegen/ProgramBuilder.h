@@ -17,6 +17,7 @@ struct CodegenOptions {
   bool timeZoneIsUtc;
   const StopToken& stop;
   UserFunctions functions;
+  uint64_t memoryLimitBytes = UINT64_MAX;
 };
 
 /// What the kernels of one query share while they are generated.
@@ -34,6 +35,9 @@ class ProgramBuilder {
 
   /// Adds a step that only works out sizes.
   void addArithmetic(std::function<void(Frame&)> run);
+
+  /// Makes `node` the owner of the steps from `first` on that have none yet.
+  void claimSteps(size_t first, const Node& node);
 
   /// How kernels read a table's column.
   StoredPtr stored(const ColumnPtr& column);

@@ -7,7 +7,9 @@
 #include "CudaMgr/Host/Cpu.h"
 #include "CudaMgr/Host/HostPool.h"
 #include "CudaMgr/Sizes.h"
+#include "CudaMgr/State.h"
 #include "QueryEngine/Device/CudaQueue.h"
+#include "QueryEngine/Device/HostArray.h"
 #include "QueryEngine/Device/QueuePool.h"
 #include "Shared/Log.h"
 
@@ -57,6 +59,7 @@ class EngineDevice final : public ComputeDevice {
   }
 
   const device::Device& device() const { return device_; }
+  MemoryBudget& budget() const { return *queues_->budget; }
 
   TargetKind kind() const override {
     return device::isGpu(device_) ? TargetKind::Cuda : TargetKind::Cpu;
@@ -70,18 +73,30 @@ class EngineDevice final : public ComputeDevice {
 
   DeviceMemory makeResident(const DeviceMemory& host, const StopToken& stop) override {
     MemoryBudget& budget = *queues_->budget;
-    if (!device::isGpu(device_)) return budget.charge(host.bytes, [&] { return host.owner; });
+    const bool gpu = device::isGpu(device_);
+    const HostArray* array = HostArray::of(host.owner);
+    const bool counted = array != nullptr && array->belongsTo(budget);
+    // A part must not keep the whole of its array from being evicted.
+    if (!gpu && (!counted || host.bytes == array->bytes())) {
+      if (std::shared_ptr<void> shared = HostArray::hold(host.owner)) {
+        if (counted) return {std::move(shared), host.bytes};
+        return budget.charge(host.bytes, [&] { return shared; });
+      }
+    }
     const HostResources& lent = queues_->host;
-    // The host's allocator holds on to the stream of each block, so those share one.
-    const device::Stream stream =
-        lent.allocator ? lent.stream.value_or(device_.defaultStream()) : device::Stream(device_);
+    const device::Stream stream = streamForCopy();
     DeviceMemory resident =
         budget.charge(host.bytes, [&] { return lent.allocatePadded(stream, host.bytes); });
-    if (host.bytes != 0) {
+    const auto pinned =
+        gpu && HostArray::isPinned(host.owner) ? HostArray::map(host.owner, *this) : nullptr;
+    if (pinned) {
+      stream.state().copy(resident.address(), device::toAddress(pinned.get()), host.bytes);
+    } else if (host.bytes != 0) {
       stream.state().upload(resident.address(), host.owner.get(), host.bytes,
                             {queues_->threads.get(), &stop});
     }
     stream.synchronize();
+    if (array != nullptr) array->dropPages(host.owner.get(), host.bytes);
     return resident;
   }
 
@@ -113,6 +128,13 @@ class EngineDevice final : public ComputeDevice {
   }
 
  private:
+  device::Stream streamForCopy() const {
+    if (!device::isGpu(device_)) return device::makeImmediateStream(device_);
+    const HostResources& lent = queues_->host;
+    // The host's allocator holds on to the stream of each block, so those share one.
+    return lent.allocator ? lent.stream.value_or(device_.defaultStream()) : device::Stream(device_);
+  }
+
   struct BuiltIn {
     device::Module module;
     std::map<std::string, std::unique_ptr<device::DeviceKernel>> kernels;
@@ -150,7 +172,7 @@ std::shared_ptr<ComputeDevice> openDevice(const device::Device& device,
                                           uint64_t memoryLimitBytes, HostResources resources) {
   // A host's allocator may hold all that is free, and knows its own limit.
   if (memoryLimitBytes == 0 && resources.allocator) memoryLimitBytes = device.info().memoryBytes;
-  // The rest is for what the limit does not count: padding, code, results and the host program.
+  // The rest is for what the limit does not count: code, results and the host program.
   if (memoryLimitBytes == 0) memoryLimitBytes = device.memoryUse().freeBytes / 100 * 95;
   return std::make_shared<EngineDevice>(device, std::move(pool), memoryLimitBytes,
                                         std::move(resources));
@@ -166,6 +188,18 @@ std::shared_ptr<ComputeDevice> adoptDevice(const device::Device& device) {
 
 const device::Device& deviceOf(const ComputeDevice& computeDevice) {
   return static_cast<const EngineDevice&>(computeDevice).device();
+}
+
+MemoryBudget& budgetOf(const ComputeDevice& device) {
+  return static_cast<const EngineDevice&>(device).budget();
+}
+
+MemoryBudget& hostBudgetOf(const ComputeDevice& device) {
+  if (worksInHostMemory(device)) return budgetOf(device);
+  // The rest is for reading files, for results and for the host program.
+  static const auto kShared =
+      std::make_shared<MemoryBudget>("the host", device::queryHostMemory().totalBytes / 4 * 3);
+  return *kShared;
 }
 
 const device::DeviceKernel& kernelOf(const PipelineKernel& kernel) {

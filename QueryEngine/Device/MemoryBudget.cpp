@@ -8,42 +8,95 @@
 
 namespace kiln {
 
+void Evictable::touch() {
+  static std::atomic<uint64_t> clock{0};
+  lastUse_ = ++clock;
+}
+
+/// Gives back bytes that were taken.
 class MemoryBudget::Charge {
  public:
-  Charge(std::shared_ptr<MemoryBudget> budget, size_t bytes)
-      : budget_(std::move(budget)), bytes_(bytes) {
-    uint64_t current = budget_->current_;
-    do {
-      if (bytes > budget_->limit_ - current) {
-        throw OutOfMemoryError(concat("Out of memory on ", budget_->deviceName_, ": ",
-                                      formatBytes(bytes), " more needed, with ",
-                                      formatBytes(current), " in use and a memory limit of ",
-                                      formatBytes(budget_->limit_)));
-      }
-    } while (!budget_->current_.compare_exchange_weak(current, current + bytes));
+  Charge(std::shared_ptr<MemoryBudget> budget, uint64_t bytes,
+         std::shared_ptr<WorkingMemory> account)
+      : budget_(std::move(budget)), bytes_(bytes), account_(std::move(account)) {
+    if (account_) account_->current += bytes_;
   }
   Charge(const Charge&) = delete;
   Charge& operator=(const Charge&) = delete;
-  ~Charge() { budget_->current_ -= bytes_; }
+  ~Charge() {
+    memory.reset();
+    budget_->current_ -= bytes_;
+    if (account_) account_->current -= bytes_;
+  }
 
   std::shared_ptr<void> memory;
 
  private:
   std::shared_ptr<MemoryBudget> budget_;
-  size_t bytes_;
+  uint64_t bytes_;
+  std::shared_ptr<WorkingMemory> account_;
 };
 
 MemoryBudget::MemoryBudget(std::string deviceName, uint64_t limitBytes)
     : deviceName_(std::move(deviceName)),
-      limit_(std::min<uint64_t>(limitBytes, device::kLargestBytes)) {}
+      limit_(std::min<uint64_t>(limitBytes, device::kLargestBytes)),
+      admission_(limit_) {}
 
-DeviceMemory MemoryBudget::charge(size_t bytes, FunctionRef<std::shared_ptr<void>()> allocate) {
-  const auto charge = std::make_shared<Charge>(shared_from_this(), bytes);
-  charge->memory = allocate();
+DeviceMemory MemoryBudget::charge(size_t bytes, FunctionRef<std::shared_ptr<void>()> allocate,
+                                  const std::shared_ptr<WorkingMemory>& account) {
+  const uint64_t padded = chargeFor(std::min(bytes, device::kLargestBytes));
+  if (account) account->peak = std::max(account->peak, account->current + padded);
+  while (!tryTake(padded)) {
+    // One thread at a time, so that none gives up while another is about to free enough.
+    const std::scoped_lock lock(evicting_);
+    if (padded <= limit_ - current_ || (padded <= limit_ && evictOldest())) continue;
+    throw OutOfMemoryError(concat("Out of memory on ", deviceName_, ": ", formatBytes(bytes),
+                                  " more needed, with ", formatBytes(current_),
+                                  " in use and a memory limit of ", formatBytes(limit_)));
+  }
+
+  const auto charge = std::make_shared<Charge>(shared_from_this(), padded, account);
+  for (bool allocated = false; !allocated;) {
+    try {
+      charge->memory = allocate();
+      allocated = true;
+    } catch (const OutOfMemoryError&) {  // Another program has what the limit counted on.
+      const std::scoped_lock lock(evicting_);
+      if (!evictOldest()) throw;
+    }
+  }
   const uint64_t current = current_;
   for (uint64_t peak = peak_; peak < current && !peak_.compare_exchange_weak(peak, current);) {
   }
   return {std::shared_ptr<void>(charge, charge->memory.get()), bytes};
+}
+
+bool MemoryBudget::tryTake(uint64_t bytes) {
+  for (uint64_t current = current_; bytes <= limit_ - current;) {
+    if (current_.compare_exchange_weak(current, current + bytes)) return true;
+  }
+  return false;
+}
+
+void MemoryBudget::track(const std::shared_ptr<Evictable>& evictable) {
+  evictable->touch();
+  const std::scoped_lock lock(trackedMutex_);
+  if (tracked_.size() == tracked_.capacity()) {
+    std::erase_if(tracked_, [](const auto& each) { return each.expired(); });
+  }
+  tracked_.push_back(evictable);
+}
+
+bool MemoryBudget::evictOldest() {
+  std::vector<std::pair<uint64_t, std::shared_ptr<Evictable>>> byAge;
+  {
+    const std::scoped_lock lock(trackedMutex_);
+    for (const auto& each : tracked_) {
+      if (const auto alive = each.lock()) byAge.emplace_back(alive->lastUse(), alive);
+    }
+  }
+  std::ranges::sort(byAge, {}, [](const auto& each) { return each.first; });
+  return std::ranges::any_of(byAge, [](const auto& each) { return each.second->evict(); });
 }
 
 }  // namespace kiln

@@ -42,6 +42,7 @@ class StreamQueue final : public Queue {
   }
 
   const device::Stream& stream() const { return lane_.stream; }
+  const WorkingMemory& workingMemory() const { return *workingMemory_; }
 
   void* pinned(size_t bytes) {
     // Pinning is slow, and every lane keeps what it has pinned.
@@ -54,10 +55,11 @@ class StreamQueue final : public Queue {
   }
 
   DeviceMemory allocate(size_t bytes) override {
-    DeviceMemory memory = pool_->budget->charge(bytes, [&] {
+    const auto obtain = [&] {
       return pool_->host.allocator ? pool_->host.allocatePadded(lane_.stream, bytes)
                                    : lane_.blocks->allocate(bytes);
-    });
+    };
+    DeviceMemory memory = pool_->budget->charge(bytes, obtain, workingMemory_);
     if (!device::isGpu(pool_->device)) {  // What the host's pool caches counts against the limit.
       const ComputeDevice::MemoryUse use = pool_->budget->use();
       device::HostPool::instance().trimTo(use.limit - use.current);
@@ -107,6 +109,7 @@ class StreamQueue final : public Queue {
   device::StreamState& work_;
   device::DeviceClock clock_;
   std::optional<StopToken::Callback> onStop_;
+  std::shared_ptr<WorkingMemory> workingMemory_ = std::make_shared<WorkingMemory>();
 };
 
 }  // namespace
@@ -148,13 +151,21 @@ QueuePool::Lane QueuePool::makeLane() const {
     return {stream, device::KernelControl(stream), std::make_shared<BlockCache>(stream, 0)};
   }
   const device::Stream stream = host.stream ? *host.stream : device::Stream(device);
-  const size_t cacheBytes = std::min<uint64_t>(256 * device::kMiB, budget->use().limit / 128);
+  // The budget does not see cached blocks, so there are none where a user has set a tight limit.
+  const uint64_t limit = budget->use().limit;
+  const size_t cacheBytes = limit < device.info().memoryBytes / 2
+                                ? 0
+                                : std::min<uint64_t>(256 * device::kMiB, limit / 128);
   return {stream, device::KernelControl(stream), std::make_shared<BlockCache>(stream, cacheBytes),
           ReadBack(readBackKernel_, stream)};
 }
 
 void* pinnedScratch(Queue& queue, size_t bytes) {
   return static_cast<StreamQueue&>(queue).pinned(bytes);
+}
+
+const WorkingMemory& workingMemoryOf(const Queue& queue) {
+  return static_cast<const StreamQueue&>(queue).workingMemory();
 }
 
 const device::Stream& streamOf(const Queue& queue) {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "QueryEngine/Codegen/Generate.h"
+#include "QueryEngine/Execution/CompiledQuery.h"
 #include "QueryEngine/Execution/Explain.h"
 #include "QueryEngine/Optimizer/Optimizer.h"
 #include "Shared/Stopwatch.h"
@@ -13,41 +13,6 @@ namespace kiln {
 namespace {
 
 constexpr int kDefaultComputeCapability = 90;
-
-class CompiledQuery final : public PreparedQuery {
- public:
-  CompiledQuery(Executable executable, double readMs, double totalMs)
-      : executable_(std::move(executable)),
-        loadMs_(readMs + executable_.uploadMs()),
-        compileMs_(totalMs - loadMs_) {}
-
-  ResultSet run(const StopToken& stop, const RunRequest& request) const override {
-    if (request.steps == nullptr && request.pipelines == nullptr) {
-      return runProgram(executable_, stop, request, nullptr);
-    }
-    std::vector<StepProfile> profile;
-    ResultSet result = runProgram(executable_, stop, request, &profile);
-    if (request.steps != nullptr) reportSteps(executable_.program(), profile, *request.steps);
-    if (request.pipelines != nullptr) *request.pipelines = pipelineProfiles(executable_, profile);
-    return result;
-  }
-
-  std::string analyze(const StopToken& stop) const override {
-    run(stop, {});  // Fills the memory pool, so that the figures are a hot run's.
-    std::vector<StepProfile> profile;
-    const Stopwatch watch;
-    runProgram(executable_, stop, {}, &profile);
-    return describeRun(executable_, profile, watch.elapsedMs());
-  }
-
-  double loadMs() const override { return loadMs_; }
-  double compileMs() const override { return compileMs_; }
-
- private:
-  Executable executable_;
-  double loadMs_;
-  double compileMs_;
-};
 
 void collectScans(const Node& node, const QueryInput& input,
                   std::vector<std::pair<Table*, std::set<size_t>>>& fields) {
@@ -62,7 +27,7 @@ void collectScans(const Node& node, const QueryInput& input,
 }
 
 /// Loads what the plan reads and optimises it. Returns the time that loading took.
-double loadAndOptimize(QueryInput& input, ThreadPool& pool, const StopToken& stop) {
+double loadAndOptimize(QueryInput& input, ComputeDevice& device, const StopToken& stop) {
   validate(input.plan);
   pruneColumns(input.plan);
   std::vector<std::pair<Table*, std::set<size_t>>> fields;
@@ -72,17 +37,16 @@ double loadAndOptimize(QueryInput& input, ThreadPool& pool, const StopToken& sto
   collectScans(*input.plan.root, input, fields);
 
   const Stopwatch watch;
+  MemoryBudget& budget = hostBudgetOf(device);
   for (const auto& [table, used] : fields) {
-    table->load(std::vector(used.begin(), used.end()), pool, stop, input.onLoad);
+    // Segments cannot be evicted, so a query that needs all of that memory must not run meanwhile.
+    const Admission::Turn turn(budget.admission(), 0, stop);
+    table->load(std::vector(used.begin(), used.end()), device.threadPool(), stop, input.onLoad,
+                &budget);
   }
   const double loadMs = watch.elapsedMs();
   optimize(input.plan, input.tables);
   return loadMs;
-}
-
-Program generate(const QueryInput& input, const Target& target, const StopToken& stop) {
-  return generateProgram(input.plan, input.tables,
-                         {target, input.evaluator, input.timeZoneIsUtc, stop, input.functions});
 }
 
 std::string describePlan(const QueryInput& input) {
@@ -94,29 +58,18 @@ std::string describePlan(const QueryInput& input) {
 
 }  // namespace
 
-struct Engine::State {
-  std::shared_ptr<ComputeDevice> device;
-  std::unique_ptr<Target> target;
-  std::unique_ptr<Backend> backend;
-};
-
-Engine::Engine(std::shared_ptr<ComputeDevice> device) : state_(std::make_unique<State>()) {
-  state_->target = makeTarget(*device);
-  state_->backend = makeBackend(device);
-  state_->device = std::move(device);
-}
+Engine::Engine(std::shared_ptr<ComputeDevice> device)
+    : toolchain_(std::make_shared<Toolchain>(std::move(device))) {}
 
 Engine::~Engine() = default;
 
-ComputeDevice& Engine::device() const { return *state_->device; }
-Backend& Engine::backend() const { return *state_->backend; }
+ComputeDevice& Engine::device() const { return *toolchain_->device; }
+Backend& Engine::backend() const { return *toolchain_->backend; }
 
 std::shared_ptr<const PreparedQuery> Engine::prepare(QueryInput input, const StopToken& stop) {
   const Stopwatch watch;
-  const double readMs = loadAndOptimize(input, device().threadPool(), stop);
-  Executable executable(generate(input, *state_->target, stop), state_->device, *state_->backend,
-                        stop);
-  return std::make_shared<CompiledQuery>(std::move(executable), readMs, watch.elapsedMs());
+  const double readMs = loadAndOptimize(input, device(), stop);
+  return compileQuery(std::move(input), toolchain_, watch, readMs, stop);
 }
 
 std::string Engine::explain(QueryInput input, ExplainStage stage, int computeCapability,
@@ -126,10 +79,11 @@ std::string Engine::explain(QueryInput input, ExplainStage stage, int computeCap
   }
   const bool offline = computeCapability != 0;
   const auto offlineBackend = offline ? makeOfflineCudaBackend(computeCapability) : nullptr;
-  const Backend& backend = offline ? *offlineBackend : *state_->backend;
+  const Backend& backend = offline ? *offlineBackend : *toolchain_->backend;
 
-  loadAndOptimize(input, device().threadPool(), stop);
-  Program program = generate(input, offline ? *makeCudaTarget() : *state_->target, stop);
+  loadAndOptimize(input, device(), stop);
+  Program program =
+      generateFor(input, offline ? *makeCudaTarget() : *toolchain_->target, device(), stop);
   if (stage == ExplainStage::Plan) return concat(describePlan(input), '\n', describeSteps(program));
 
   std::string text;

@@ -23,7 +23,8 @@ class Backend;
 struct ResultSet {
   std::vector<Field> fields;
   std::vector<Owned<ArrowArray>> batches;
-  int gpu = -1;  ///< Where their buffers are; -1 for host memory.
+  int gpu = -1;        ///< Where their buffers are; -1 for host memory.
+  std::string notice;  ///< Why it ran on the CPU, if it was too large for the GPU.
 };
 
 /// How far a run has come, for other threads to read.
@@ -78,12 +79,14 @@ class PreparedQuery {
 struct QueryInput {
   Plan plan;
   std::vector<TablePtr> tables;              ///< By `Scan::table`.
-  DictionaryEvaluator* evaluator = nullptr;  ///< Optional; used only during the call.
+  DictionaryEvaluator* evaluator = nullptr;  ///< Optional; must outlive the prepared query.
   LoadObserver onLoad;
   /// Whether the calendar of TIMESTAMPTZ values is UTC's. Only then are their parts native.
   bool timeZoneIsUtc = true;
   UserFunctions functions;
 };
+
+struct Toolchain;
 
 enum class ExplainStage : uint8_t { Plan, Ir, Ptx };
 
@@ -108,8 +111,7 @@ class Engine {
                       const StopToken& stop);
 
  private:
-  struct State;
-  std::unique_ptr<State> state_;
+  std::shared_ptr<Toolchain> toolchain_;
 };
 
 }  // namespace kiln

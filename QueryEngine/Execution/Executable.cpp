@@ -4,55 +4,119 @@
 #include <map>
 #include <set>
 
+#include "QueryEngine/Codegen/Generate.h"
+#include "QueryEngine/Execution/Placement.h"
 #include "Shared/Stopwatch.h"
+#include "kiln/Error.h"
 
 namespace kiln {
+namespace {
 
-Executable::Executable(Program program, std::shared_ptr<ComputeDevice> device, Backend& backend,
-                       const StopToken& stop)
-    : program_(std::move(program)),
-      device_(std::move(device)),
+using ColumnFlags = std::map<const Column*, bool>;
+
+/// Notes for each scanned column whether a filter right above its scans is all that reads it.
+void findOnlyFiltered(const Node& node, const Node* parent, const QueryInput& query,
+                      ColumnFlags& onlyFiltered) {
+  for (const NodePtr& input : node.inputs) findOnlyFiltered(*input, &node, query, onlyFiltered);
+  const auto* scan = node.as<Scan>();
+  if (scan == nullptr) return;
+  for (const auto& [field, id] : scan->columns) {
+    const bool ends = parent != nullptr && parent->as<Filter>() != nullptr &&
+                      !std::ranges::binary_search(parent->output, id);
+    const ColumnPtr column = query.tables[scan->table]->column(field);
+    onlyFiltered.try_emplace(column.get(), true).first->second &= ends;
+  }
+}
+
+}  // namespace
+
+Toolchain::Toolchain(std::shared_ptr<ComputeDevice> device)
+    : device(std::move(device)),
+      target(makeTarget(*this->device)),
+      backend(makeBackend(this->device)) {}
+
+std::shared_ptr<Toolchain> Toolchain::lastResort() {
+  const std::scoped_lock lock(mutex_);
+  if (!cpu_ && !worksInHostMemory(*device)) {
+    cpu_ = std::make_shared<Toolchain>(
+        openDevice(TargetKind::Cpu, 0, {device, &device->threadPool()}));
+  }
+  return cpu_;
+}
+
+Program generateFor(const QueryInput& query, const Target& target, const ComputeDevice& device,
+                    const StopToken& stop) {
+  return generateProgram(query.plan, query.tables,
+                         {.target = target,
+                          .evaluator = query.evaluator,
+                          .timeZoneIsUtc = query.timeZoneIsUtc,
+                          .stop = stop,
+                          .functions = query.functions,
+                          .memoryLimitBytes = device.memoryUse().limit});
+}
+
+Executable::Executable(QueryInput query, const Toolchain& toolchain, const StopToken& stop)
+    : query_(std::move(query)),
+      device_(toolchain.device),
+      program_(generateFor(query_, *toolchain.target, *device_, stop)),
       kernels_(program_.steps.size()),
-      expiring_(program_.steps.size()),
-      resident_(program_.slots.size()) {
+      expiring_(program_.steps.size()) {
+  query_.onLoad = nullptr;
+  listInputs();
+  packConstants();
   device_->threadPool().parallelFor(program_.steps.size() + 1, [&](size_t task) {
     stop.check();
     if (task == 0) {
-      makeResident(stop);
+      preload(stop);
       return;
     }
     auto* pipeline = std::get_if<Pipeline>(&program_.steps[task - 1].work);
     if (pipeline == nullptr || !pipeline->ir) return;
-    kernels_[task - 1] = backend.compile(std::move(*pipeline->ir), &stop);
+    kernels_[task - 1] = toolchain.backend->compile(std::move(*pipeline->ir), &stop);
     pipeline->ir.reset();
   });
   planLifetimes();
 }
 
-void Executable::makeResident(const StopToken& stop) {
-  const Stopwatch watch;
-  std::set<Slot> used;
+void Executable::listInputs() {
+  std::map<Slot, bool> atRandom;
   for (const Step& step : program_.steps) {
-    if (const auto* pipeline = std::get_if<Pipeline>(&step.work)) {
-      used.insert(pipeline->arguments.begin(), pipeline->arguments.end());
+    const auto* pipeline = std::get_if<Pipeline>(&step.work);
+    for (const Slot slot :
+         pipeline != nullptr ? pipeline->arguments : std::get<HostWork>(step.work).uses) {
+      atRandom[slot] |= pipeline == nullptr || !std::ranges::binary_search(pipeline->scanned, slot);
     }
   }
-  const auto bind = [this](Slot slot, DeviceMemory memory) {
-    program_.slots[slot.index] = memory.address();
-    resident_[slot.index] = std::move(memory);
-  };
+  ColumnFlags onlyFiltered;
+  for (const NodePtr& node : query_.plan.shared) {
+    if (node) findOnlyFiltered(*node, nullptr, query_, onlyFiltered);
+  }
+  findOnlyFiltered(*query_.plan.root, nullptr, query_, onlyFiltered);
+  const bool quotesStrings = std::ranges::any_of(program_.failures, [](const Failure& failure) {
+    return failure.culprit && failure.culprit->isPlainString();
+  });
 
   for (const ColumnUse& use : program_.columns) {
-    if (!used.contains(use.values)) continue;
-    ColumnArrays arrays = use.column->arraysOn(*device_, stop);
-    bind(use.values, std::move(arrays.values));
-    bind(use.validity, std::move(arrays.validity));
-    bind(use.bytes, std::move(arrays.bytes));
+    if (!atRandom.contains(use.values) && !atRandom.contains(use.validity)) continue;
+    const ColumnArrays host = use.column->hostArrays();
+    Inputs::Stored stored{
+        .use = use,
+        .atRandom = atRandom[use.values] || atRandom[use.validity] || atRandom[use.bytes],
+        .keepsStrings = host.bytes.owner && (quotesStrings || !onlyFiltered[use.column.get()])};
+    for (const DeviceMemory* array : {&host.values, &host.validity, &host.bytes}) {
+      if (array->owner) stored.bytes += chargeFor(array->bytes);
+    }
+    inputs_.columns.push_back(std::move(stored));
   }
   for (const RankIndexUse& use : program_.rankIndexes) {
-    if (used.contains(use.words)) bind(use.words, use.column->rankIndexOn(*device_, stop));
+    if (!atRandom.contains(use.words)) continue;
+    inputs_.rankIndexes.push_back(use);
+    inputs_.otherBytes +=
+        chargeFor(static_cast<uint64_t>(use.column->statistics().range.span()) / 4 + 8);
   }
+}
 
+void Executable::packConstants() {
   // All constants share one allocation, each aligned as a table of wide integers needs.
   constexpr size_t kAlignment = 64;
   std::string packed;
@@ -61,13 +125,29 @@ void Executable::makeResident(const StopToken& stop) {
     packed += constant.bytes;
     packed.resize((packed.size() / kAlignment + 1) * kAlignment);
   }
-  if (!packed.empty()) {
-    const DeviceMemory host = allocateHost(packed.size());
-    std::copy(packed.begin(), packed.end(), static_cast<char*>(host.owner.get()));
-    const DeviceMemory all = resident_.emplace_back(device_->makeResident(host, stop));
-    for (const ConstantBytes& constant : program_.constants) {
-      program_.slots[constant.address.index] += all.address();
-    }
+  if (packed.empty()) return;
+  inputs_.constants = allocateHost(packed.size());
+  std::ranges::copy(packed, static_cast<char*>(inputs_.constants.owner.get()));
+  inputs_.otherBytes += chargeFor(packed.size());
+}
+
+DeviceMemory Executable::constantsOnDevice(const StopToken& stop) const {
+  if (!inputs_.constants.owner) return {};
+  const auto copy = [&] {
+    return ColumnArrays{.values = device_->makeResident(inputs_.constants, stop)};
+  };
+  return constants_.get(*device_, stop, copy).values;
+}
+
+void Executable::preload(const StopToken& stop) {
+  const Stopwatch watch;
+  Placement placement(*this, 0);
+  if (!placement.holdsAll()) return;
+  const Admission::Turn turn(budgetOf(*device_).admission(), placement.bytes(), stop);
+  try {
+    placement.bind(stop);
+  } catch (const OutOfMemoryError&) {
+    return;  // A run makes do with less.
   }
   uploadMs_ = watch.elapsedMs();
 }

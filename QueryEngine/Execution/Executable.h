@@ -1,17 +1,41 @@
 #pragma once
 
+#include <atomic>
+
 #include "QueryEngine/Codegen/Program.h"
+#include "QueryEngine/Execution/Engine.h"
+#include "QueryEngine/Storage/DeviceCache.h"
 #include "QueryEngine/Target/Backend.h"
 
 namespace kiln {
 
-/// A program with its kernels compiled and its columns resident. Immutable.
+/// A device, and what makes code for it.
+struct Toolchain {
+  explicit Toolchain(std::shared_ptr<ComputeDevice> device);
+
+  /// The CPU's, made when first asked for; null if this is it.
+  std::shared_ptr<Toolchain> lastResort();
+
+  const std::shared_ptr<ComputeDevice> device;
+  const std::unique_ptr<Target> target;
+  const std::unique_ptr<Backend> backend;
+
+ private:
+  std::mutex mutex_;
+  std::shared_ptr<Toolchain> cpu_;
+};
+
+/// @param query  Its plan is optimised, and must outlive the result.
+Program generateFor(const QueryInput& query, const Target& target, const ComputeDevice& device,
+                    const StopToken& stop);
+
+/// An optimised plan with its kernels compiled. It holds no memory of the device. Thread-safe.
 class Executable {
  public:
-  /// Compiles kernels and copies columns to the device, all in parallel.
-  Executable(Program program, std::shared_ptr<ComputeDevice> device, Backend& backend,
-             const StopToken& stop);
+  /// Compiles kernels and, if they all fit, copies columns to the device, all in parallel.
+  Executable(QueryInput query, const Toolchain& toolchain, const StopToken& stop);
 
+  const QueryInput& query() const { return query_; }
   const Program& program() const { return program_; }
   ComputeDevice& device() const { return *device_; }
   /// Of a step that is a pipeline.
@@ -21,15 +45,41 @@ class Executable {
   /// How long the columns took to reach the device.
   double uploadMs() const { return uploadMs_; }
 
+  /// The most working memory that its last run held; 0 before the first.
+  uint64_t workingBytes() const { return workingBytes_; }
+  void setWorkingBytes(uint64_t bytes) const { workingBytes_ = bytes; }
+
+  /// What kernels read besides working memory.
+  struct Inputs {
+    struct Stored {
+      ColumnUse use;
+      uint64_t bytes = 0;         ///< Of a device's budget.
+      bool atRandom = false;      ///< Some kernel reads other rows than those that it scans.
+      bool keepsStrings = false;  ///< The address of a string may be used after its launch.
+    };
+    std::vector<Stored> columns;
+    std::vector<RankIndexUse> rankIndexes;
+    /// The slot of each of `Program::constants` starts as its offset in here.
+    DeviceMemory constants;
+    uint64_t otherBytes = 0;  ///< Of the last two.
+  };
+  const Inputs& inputs() const { return inputs_; }
+  DeviceMemory constantsOnDevice(const StopToken& stop) const;
+
  private:
-  void makeResident(const StopToken& stop);
+  void listInputs();
+  void packConstants();
+  void preload(const StopToken& stop);
   void planLifetimes();
 
-  Program program_;
+  QueryInput query_;
   std::shared_ptr<ComputeDevice> device_;
+  Program program_;
   std::vector<std::shared_ptr<PipelineKernel>> kernels_;
   std::vector<std::vector<Slot>> expiring_;
-  std::vector<DeviceMemory> resident_;  ///< By slot.
+  Inputs inputs_;
+  mutable DeviceCache constants_;
+  mutable std::atomic<uint64_t> workingBytes_ = 0;
   double uploadMs_ = 0;
 };
 

@@ -51,6 +51,12 @@ std::string pipelineFigures(const Pipeline& pipeline, const PipelineKernel::Reso
                    " registers, ", formatFixed(resources.occupancy * 100, 0), "% occupancy");
   }
   text += concat(", set-up ", formatFixed(profile.setUpMs, 3), " ms");
+  if (profile.streamedBytes > 0) {
+    text +=
+        concat(", ", formatBytes(profile.streamedBytes), " streamed at ",
+               formatFixed(static_cast<double>(profile.streamedBytes) / profile.kernelMs / 1e6, 1),
+               " GB/s");
+  }
   if (profile.attempts > 1) text += concat(", ", profile.attempts, " attempts");
   return text + '\n';
 }
@@ -71,8 +77,11 @@ std::string describeRun(const Executable& executable, const std::vector<StepProf
     if (pipeline == nullptr) return concat("     ", formatFixed(profile[i].kernelMs, 3), " ms\n");
     return pipelineFigures(*pipeline, executable.kernel(i).resources(), profile[i]);
   });
-  return concat(steps, "Total: ", formatFixed(totalMs, 3), " ms, of which ",
-                formatFixed(deviceMs, 3), " ms in steps on ", executable.device().name(), '\n');
+  const ComputeDevice::MemoryUse use = executable.device().memoryUse();
+  return concat(steps, "Memory: ", formatBytes(executable.workingBytes()), " for working; peak ",
+                formatBytes(use.peak), " of ", formatBytes(use.limit),
+                "\nTotal: ", formatFixed(totalMs, 3), " ms, of which ", formatFixed(deviceMs, 3),
+                " ms in steps on ", executable.device().name(), '\n');
 }
 
 void reportSteps(const Program& program, const std::vector<StepProfile>& profile,

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <cstddef>
 
+#include "QueryEngine/Execution/ChunkStream.h"
 #include "QueryEngine/Execution/Parameters.h"
 #include "QueryEngine/Execution/ProfilerRange.h"
 #include "QueryEngine/Execution/Results.h"
+#include "QueryEngine/Execution/Shortage.h"
 #include "Shared/Log.h"
 #include "kiln/Error.h"
 
@@ -17,12 +19,13 @@ constexpr uint64_t kFirstQuotaRows = 16 * Grain::kAlignment;
 
 class Run {
  public:
-  Run(const Executable& executable, const StopToken& stop, const RunRequest& request,
-      bool profiling)
+  Run(const Executable& executable, const BoundInputs& inputs, const StopToken& stop,
+      const RunRequest& request, bool profiling)
       : executable_(executable),
         program_(executable.program()),
+        inputs_(inputs),
         queue_(executable.device().makeQueue(stop)),
-        frame_(executable.device(), *queue_, stop, program_.slots),
+        frame_(executable.device(), *queue_, stop, inputs.slots),
         request_(request),
         profiling_(profiling) {
     setParameters(program_, request.parameters, frame_);
@@ -48,7 +51,23 @@ class Run {
 
   ResultSet finish() {
     settle();
-    return request_.onDevice ? leaveResult(program_, frame_) : fetchResult(program_, frame_);
+    ResultSet result;
+    if (request_.onDevice) {
+      sayingWhatIsShort(program_.steps.size() - 1, [&] { result = leaveResult(program_, frame_); });
+    } else {
+      requireRoomForResult(program_, frame_);
+      result = fetchResult(program_, frame_);
+    }
+    executable_.setWorkingBytes(workingMemoryOf(*queue_).peak);
+    return result;
+  }
+
+  void sayingWhatIsShort(size_t step, FunctionRef<void()> work) {
+    try {
+      work();
+    } catch (const OutOfMemoryError& error) {
+      throw shortageAt(step, error, program_, frame_);
+    }
   }
 
  private:
@@ -70,8 +89,7 @@ class Run {
     });
     const size_t firstCounter = takeCounters(pipeline.counters);
     const Counters counters = std::span(control_.counters).subspan(firstCounter, pipeline.counters);
-    setArguments(pipeline, firstCounter);
-    profile.kernelMs += timedKernels([&] { launchAll(pipeline, kernel, counters, profile); });
+    profile.kernelMs += timedKernels([&] { launchAll(pipeline, kernel, firstCounter, profile); });
     if (pipeline.finish.empty() && !profiling_) return true;
 
     settle();
@@ -85,17 +103,22 @@ class Run {
     return complete;
   }
 
-  void launchAll(const Pipeline& pipeline, const PipelineKernel& kernel, Counters counters,
+  void launchAll(const Pipeline& pipeline, const PipelineKernel& kernel, size_t firstCounter,
                  StepProfile& profile) {
     const uint64_t rows = frame_[pipeline.rows];
     const uint64_t maxGroups = kernel.resources().maxGroups;
     const uint64_t maxRows =
         std::min(Grain::kMaxLaunchRows, maxGroups * pipeline.grain.maxRowsPerGroup);
+    const Counters counters = std::span(control_.counters).subspan(firstCounter, pipeline.counters);
+    const auto chunks = ChunkStream::open(pipeline, inputs_, frame_, maxRows);
     uint64_t launchRows = pipeline.satisfied ? kFirstQuotaRows : maxRows;
+    if (chunks) profile.streamedBytes += chunks->fetch(0);
     profile.rowsIn = 0;
     for (uint64_t begin = 0; begin < rows; begin = profile.rowsIn) {
       frame_.stop().check();
-      const uint64_t count = std::min(rows - begin, launchRows);
+      if (chunks) chunks->expose();
+      if (chunks || begin == 0) setArguments(pipeline, firstCounter);
+      const uint64_t count = std::min(rows - begin, chunks ? chunks->chunkRows() : launchRows);
       const auto groups = static_cast<unsigned>(
           std::min(maxGroups, (count - 1) / pipeline.grain.minRowsPerGroup + 1));
       arguments_[kBeginWord] = begin;
@@ -107,7 +130,8 @@ class Run {
       profile.rowsIn = begin + count;
       launchRows = std::min(launchRows * 8, maxRows);
 
-      if (!pipeline.satisfied && rows - begin <= 4 * maxRows) continue;
+      if (chunks && profile.rowsIn < rows) profile.streamedBytes += chunks->fetch(profile.rowsIn);
+      if (!chunks && !pipeline.satisfied && rows - begin <= 4 * maxRows) continue;
       settle();
       if (control_.status != ControlBlock::kRunning) return;
       if (pipeline.satisfied && pipeline.satisfied(counters)) return;
@@ -156,6 +180,7 @@ class Run {
 
   const Executable& executable_;
   const Program& program_;
+  const BoundInputs& inputs_;
   std::unique_ptr<Queue> queue_;
   Frame frame_;
   const RunRequest& request_;
@@ -170,11 +195,12 @@ class Run {
 
 }  // namespace
 
-ResultSet runProgram(const Executable& executable, const StopToken& stop, const RunRequest& request,
-                     std::vector<StepProfile>* profile) {
-  Run run(executable, stop, request, profile != nullptr);
+ResultSet runProgram(const Executable& executable, const BoundInputs& inputs, const StopToken& stop,
+                     const RunRequest& request, std::vector<StepProfile>* profile) {
+  Run run(executable, inputs, stop, request, profile != nullptr);
   for (size_t step = 0; step < executable.program().steps.size(); ++step) {
-    const StepProfile outcome = run.runStep(step);
+    StepProfile outcome;
+    run.sayingWhatIsShort(step, [&] { outcome = run.runStep(step); });
     if (profile != nullptr) profile->push_back(outcome);
   }
   return run.finish();

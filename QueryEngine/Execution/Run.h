@@ -1,7 +1,7 @@
 #pragma once
 
 #include "QueryEngine/Execution/Engine.h"
-#include "QueryEngine/Execution/Executable.h"
+#include "QueryEngine/Execution/Placement.h"
 
 namespace kiln {
 
@@ -9,6 +9,7 @@ namespace kiln {
 struct StepProfile {
   uint64_t rowsIn = 0;
   uint64_t rowsOut = 0;
+  uint64_t streamedBytes = 0;  ///< From the host, over all attempts.
   unsigned groups = 0;
   unsigned attempts = 0;
   double setUpMs = 0;   ///< Allocating and clearing its sinks.
@@ -17,7 +18,8 @@ struct StepProfile {
 
 /// Queues the steps in order, and waits only where the host needs a size.
 /// @param profile  If given, gets an entry for each step; timing them slows the run a little.
-ResultSet runProgram(const Executable& executable, const StopToken& stop, const RunRequest& request,
-                     std::vector<StepProfile>* profile);
+/// @throws ShortageError
+ResultSet runProgram(const Executable& executable, const BoundInputs& inputs, const StopToken& stop,
+                     const RunRequest& request, std::vector<StepProfile>* profile);
 
 }  // namespace kiln

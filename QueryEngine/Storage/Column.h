@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "QueryEngine/Device/Device.h"
@@ -71,8 +72,12 @@ class Column {
   /// Whether it is proved that no value but NULL repeats. Worked out when first asked.
   virtual bool isUnique() const = 0;
 
-  /// The arrays, copied to the device when first asked for.
+  /// The arrays, copied to the device unless they are there. They may be evicted once dropped.
   virtual ColumnArrays arraysOn(ComputeDevice& device, const StopToken& stop) const = 0;
+  /// The same, but nothing if that would take a copy.
+  virtual std::optional<ColumnArrays> findOn(const ComputeDevice&) const { return std::nullopt; }
+  /// The arrays on the host, from which a column that does not fit a device is read; if it has any.
+  virtual ColumnArrays hostArrays() const { return {}; }
 
   /// Whether this is a sorted, unique Integer column of under 2^32 rows, not sequential, whose
   /// range spans at most 64 times its rows.

@@ -130,7 +130,7 @@ class ColumnBuilder {
     }
     if (total.nulls == 0) return;
     const size_t bytes = 8 * wordsForBits(whole_.rows);
-    whole_.validity = allocateHost(bytes).owner;
+    whole_.validity = workers_.allocate(bytes).owner;
     std::memset(whole_.validity.get(), 0, bytes);
   }
 
@@ -229,7 +229,7 @@ class ColumnBuilder {
   }
 
   void buildFlat() {
-    const Segment flat = allocateFlat(whole_.rows, whole_.statistics.totalBytes);
+    const Segment flat = allocateFlat(whole_.rows, whole_.statistics.totalBytes, workers_);
     whole_.encoding = flat.encoding;
     whole_.values = flat.values;
     whole_.bytes = flat.bytes;
@@ -244,7 +244,7 @@ class ColumnBuilder {
   void fill(const Encoding& encoding, FunctionRef<void(size_t segment, char* to)> write) {
     const size_t width = encoding.width;
     whole_.encoding = encoding;
-    whole_.values = allocateHost(whole_.rows * width).owner;
+    whole_.values = workers_.allocate(whole_.rows * width).owner;
     workers_.forEach(segments_.size(), [&](size_t i) {
       const Segment& segment = segments_[i];
       char* to = whole_.addressOf(firstRows_[i]);

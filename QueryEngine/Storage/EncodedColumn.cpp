@@ -3,6 +3,7 @@
 #include <ranges>
 #include <utility>
 
+#include "QueryEngine/Device/HostArray.h"
 #include "QueryEngine/Storage/Distinct.h"
 #include "Shared/Log.h"
 
@@ -46,6 +47,9 @@ EncodedColumn::EncodedColumn(Type type, Segment whole, std::vector<Segment> segm
       segments_(std::move(segments)),
       distinctIsExact_(distinctIsExact),
       threads_(threads) {
+  for (const std::shared_ptr<void>& array : {whole_.values, whole_.validity, whole_.bytes}) {
+    if (HostArray* stored = HostArray::of(array)) stored->seal();
+  }
   if (whole_.dictionary) {
     dictionary_ = std::make_shared<EncodedColumn>(type_, *whole_.dictionary,
                                                   std::vector{*whole_.dictionary}, true, threads);
@@ -86,14 +90,33 @@ bool EncodedColumn::proveUnique() const {
 
 ColumnArrays EncodedColumn::arraysOn(ComputeDevice& device, const StopToken& stop) const {
   return arrays_.get(device, stop, [&] {
-    const auto copy = [&](const std::shared_ptr<void>& array, size_t bytes) {
-      return array ? device.makeResident({array, bytes}, stop) : DeviceMemory{};
-    };
-    const uint64_t values = rows() + (encoding().kind == Kind::Flat ? 1 : 0);
-    return ColumnArrays{.values = copy(whole_.values, values * encoding().width),
-                        .validity = copy(whole_.validity, 8 * wordsForBits(rows())),
-                        .bytes = copy(whole_.bytes, statistics().totalBytes)};
+    ColumnArrays arrays = hostArrays();
+    for (DeviceMemory* array : {&arrays.values, &arrays.validity, &arrays.bytes}) {
+      if (array->owner) *array = device.makeResident(*array, stop);
+    }
+    return arrays;
   });
+}
+
+std::optional<ColumnArrays> EncodedColumn::findOn(const ComputeDevice& device) const {
+  return arrays_.find(device);
+}
+
+ColumnArrays EncodedColumn::hostArrays() const {
+  const auto sized = [](const std::shared_ptr<void>& array, size_t bytes) {
+    return DeviceMemory{array, array ? bytes : 0};
+  };
+  const uint64_t values = rows() + (encoding().kind == Kind::Flat ? 1 : 0);
+  return {.values = sized(whole_.values, values * encoding().width),
+          .validity = sized(whole_.validity, 8 * wordsForBits(rows())),
+          .bytes = sized(whole_.bytes, statistics().totalBytes)};
+}
+
+std::shared_ptr<const EncodedColumn> EncodedColumn::slice(uint64_t begin, uint64_t end) const {
+  const Segment part = sliceOf(whole_, begin, end);
+  auto column = std::make_shared<EncodedColumn>(type_, part, std::vector{part}, false, threads_);
+  column->dictionary_ = dictionary_;
+  return column;
 }
 
 bool EncodedColumn::hasRankIndex() const {
@@ -104,9 +127,11 @@ bool EncodedColumn::hasRankIndex() const {
 
 DeviceMemory EncodedColumn::rankIndexOn(ComputeDevice& device, const StopToken& stop) const {
   KILN_CHECK(hasRankIndex());
-  return rankIndexes_.get(device, stop, [&] {
-    return device.makeResident(buildRankIndex(whole_, {device.threadPool(), stop}), stop);
-  });
+  const auto make = [&] {
+    const DeviceMemory host = buildRankIndex(whole_, {device.threadPool(), stop});
+    return ColumnArrays{.values = device.makeResident(host, stop)};
+  };
+  return rankIndexes_.get(device, stop, make).values;
 }
 
 void EncodedColumn::evict(const ComputeDevice& device) const {

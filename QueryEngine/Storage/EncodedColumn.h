@@ -27,11 +27,16 @@ class EncodedColumn final : public Column {
   Scalar at(uint64_t row) const override;
   bool isUnique() const override;
   ColumnArrays arraysOn(ComputeDevice& device, const StopToken& stop) const override;
+  std::optional<ColumnArrays> findOn(const ComputeDevice& device) const override;
+  ColumnArrays hostArrays() const override;
   bool hasRankIndex() const override;
   DeviceMemory rankIndexOn(ComputeDevice& device, const StopToken& stop) const override;
 
   const Segment& whole() const { return whole_; }
   const std::vector<Segment>& segments() const { return segments_; }
+
+  /// See `sliceOf`. It has the same dictionary.
+  std::shared_ptr<const EncodedColumn> slice(uint64_t begin, uint64_t end) const;
 
   /// Forgets the copies on `device`, the dictionary's too.
   void evict(const ComputeDevice& device) const;
@@ -48,8 +53,8 @@ class EncodedColumn final : public Column {
 
   mutable std::mutex uniqueMutex_;
   mutable std::optional<bool> unique_;
-  mutable DeviceCache<ColumnArrays> arrays_;
-  mutable DeviceCache<DeviceMemory> rankIndexes_;
+  mutable DeviceCache arrays_;
+  mutable DeviceCache rankIndexes_;
 };
 
 }  // namespace kiln

@@ -95,7 +95,7 @@ Segment storeEntries(const std::vector<Entry>& entries, const Workers& workers) 
     offsets.push_back(offsets.back() + entry.text.size());
     longest = std::max<uint64_t>(longest, entry.text.size());
   }
-  Segment flat = allocateFlat(entries.size(), offsets.back());
+  Segment flat = allocateFlat(entries.size(), offsets.back(), workers);
   flat.statistics.maxBytes = longest;
   flat.statistics.distinct = static_cast<double>(entries.size());
   pack(offsets, 0, 1, flat.encoding.width, flat.values.get());
@@ -141,13 +141,13 @@ std::optional<MergedDictionary> mergeDictionary(std::span<const Segment* const> 
   return merged;
 }
 
-Segment allocateFlat(uint64_t rows, uint64_t totalBytes) {
+Segment allocateFlat(uint64_t rows, uint64_t totalBytes, const Workers& workers) {
   const int width = std::max(4, widthFor(totalBytes));
   const Segment flat{.rows = rows,
                      .encoding = {Encoding::Kind::Flat, width},
                      .statistics = {.totalBytes = totalBytes},
-                     .values = allocateHost((rows + 1) * width).owner,
-                     .bytes = allocateHost(totalBytes).owner};
+                     .values = workers.allocate((rows + 1) * width).owner,
+                     .bytes = workers.allocate(totalBytes).owner};
   pack({&totalBytes, 1}, 0, 1, width, flat.addressOf(rows));
   return flat;
 }

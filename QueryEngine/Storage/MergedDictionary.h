@@ -23,6 +23,6 @@ std::optional<MergedDictionary> mergeDictionary(std::span<const Segment* const> 
                                                 uint64_t expected, const Workers& workers);
 
 /// Room for a column's flat strings, with the offset after the last one already set.
-Segment allocateFlat(uint64_t rows, uint64_t totalBytes);
+Segment allocateFlat(uint64_t rows, uint64_t totalBytes, const Workers& workers);
 
 }  // namespace kiln

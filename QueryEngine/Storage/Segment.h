@@ -61,4 +61,8 @@ struct Segment {
   }
 };
 
+/// The rows [begin, end) of a whole column, as a whole column. It shares what arrays it can, and
+/// its statistics may be mere bounds.
+Segment sliceOf(const Segment& whole, uint64_t begin, uint64_t end);
+
 }  // namespace kiln

@@ -266,7 +266,7 @@ std::shared_ptr<void> SegmentArena::allocate(size_t bytes) {
   const size_t size = (bytes + 8 + kAlignment - 1) / kAlignment * kAlignment;
   const std::scoped_lock lock(mutex_);
   if (used_ + size > block_.bytes) {
-    block_ = allocateHost(std::max(size, std::min(4 * block_.bytes, kLargestBlock)));
+    block_ = allocateBlock_(std::max(size, std::min(4 * block_.bytes, kLargestBlock)));
     used_ = 0;
   }
   used_ += size;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <mutex>
 
@@ -12,10 +13,14 @@ namespace kiln {
 /// and go back to the system as soon as their last segment is dropped. Thread-safe.
 class SegmentArena {
  public:
+  explicit SegmentArena(std::function<DeviceMemory(size_t)> allocateBlock = allocateHost)
+      : allocateBlock_(std::move(allocateBlock)) {}
+
   /// Eight bytes past the end may be read.
   std::shared_ptr<void> allocate(size_t bytes);
 
  private:
+  std::function<DeviceMemory(size_t)> allocateBlock_;
   std::mutex mutex_;
   DeviceMemory block_;
   size_t used_ = 0;

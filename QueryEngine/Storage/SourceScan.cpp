@@ -79,8 +79,11 @@ class SourceScan {
         fields_(fields),
         workers_(workers),
         onRows_(onRows),
-        arenas_(fields.size()),
-        parts_(source.parts()) {}
+        parts_(source.parts()) {
+    for (size_t i = 0; i < fields.size(); ++i) {
+      arenas_.emplace_back([&workers](size_t bytes) { return workers.allocate(bytes); });
+    }
+  }
 
   ScannedColumns run() {
     const size_t threads = workers_.pool.threads();
@@ -191,7 +194,7 @@ class SourceScan {
   std::span<const size_t> fields_;
   const Workers& workers_;
   FunctionRef<void(uint64_t)> onRows_;
-  std::vector<SegmentArena> arenas_;
+  std::deque<SegmentArena> arenas_;
   /// By part, chunk and field. A deque keeps a chunk's place while more are added.
   std::vector<std::deque<std::vector<Segment>>> parts_;
   std::atomic<bool> failed_ = false;

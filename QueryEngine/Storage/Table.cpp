@@ -21,8 +21,10 @@ struct Source {
 };
 
 struct Loaded {
-  std::shared_ptr<const EncodedColumn> column;
+  ColumnPtr column;
   size_t sources = 0;  ///< How many of the table's sources it holds the rows of.
+
+  const EncodedColumn* encoded() const { return dynamic_cast<const EncodedColumn*>(column.get()); }
 };
 
 /// A table's rows are those of its sources, in order.
@@ -60,7 +62,8 @@ class Load {
  private:
   void loadAll() {
     for (const size_t field : fields_) {
-      if (const auto& older = contents_.columns[field].column) segments_[field] = older->segments();
+      const EncodedColumn* older = contents_.columns[field].encoded();
+      if (older != nullptr) segments_[field] = older->segments();
     }
     progress_.rowsTotal = rowsToRead();
     for (size_t source = 0; source < contents_.sources.size(); ++source) {
@@ -100,6 +103,7 @@ class Load {
 
   void read(size_t index) {
     Source& source = contents_.sources[index];
+    KILN_CHECK(source.source != nullptr);
     const std::vector<size_t> fields = fieldsLacking(index);
     ScannedColumns scanned =
         scanSource(progress_.table, *source.source, fields, workers_, [&](uint64_t rows) {
@@ -145,10 +149,10 @@ struct Table::State {
     return contents;
   }
 
-  std::shared_ptr<const EncodedColumn> column(size_t field) {
+  Loaded loaded(size_t field) {
     const auto current = snapshot();
     KILN_CHECK(field < schema.size() && current->isLoaded(field));
-    return current->columns[field].column;
+    return current->columns[field];
   }
 };
 
@@ -160,6 +164,17 @@ Table::Table(std::string name, std::shared_ptr<ColumnSource> source)
       Contents{{Source{std::move(source)}}, std::vector<Loaded>(state_->schema.size())});
 }
 
+Table::Table(std::string name, std::vector<Field> schema, uint64_t rows,
+             std::vector<ColumnPtr> columns)
+    : state_(std::make_unique<State>()) {
+  KILN_CHECK(columns.size() == schema.size());
+  state_->name = std::move(name);
+  state_->schema = std::move(schema);
+  Contents contents{.sources = {Source{.rows = rows}}};
+  for (const ColumnPtr& column : columns) contents.columns.push_back({column, column ? 1U : 0U});
+  state_->contents = std::make_shared<const Contents>(std::move(contents));
+}
+
 Table::~Table() = default;
 
 const std::string& Table::name() const { return state_->name; }
@@ -167,7 +182,7 @@ const std::string& Table::name() const { return state_->name; }
 const std::vector<Field>& Table::schema() const { return state_->schema; }
 
 void Table::load(std::span<const size_t> fields, ThreadPool& pool, const StopToken& stop,
-                 const LoadObserver& observer) {
+                 const LoadObserver& observer, MemoryBudget* budget) {
   for (const size_t field : fields) {
     KILN_CHECK(field < schema().size());
     if (schema()[field].type.id() != TypeId::Other) continue;
@@ -192,7 +207,7 @@ void Table::load(std::span<const size_t> fields, ThreadPool& pool, const StopTok
   if (isDone()) return;
 
   auto loaded = std::make_shared<const Contents>(
-      Load(name(), *contents, std::move(missing), {pool, stop}, observer).run());
+      Load(name(), *contents, std::move(missing), {pool, stop, budget}, observer).run());
   const std::scoped_lock lock(state_->mutex);
   state_->contents = std::move(loaded);
 }
@@ -205,10 +220,15 @@ uint64_t Table::rows() const {
   return rows;
 }
 
-ColumnPtr Table::column(size_t field) const { return state_->column(field); }
+ColumnPtr Table::column(size_t field) const { return state_->loaded(field).column; }
 
 std::vector<Zone> Table::zones(size_t field) const {
-  const auto column = state_->column(field);
+  const Loaded loaded = state_->loaded(field);
+  const EncodedColumn* column = loaded.encoded();
+  if (column == nullptr) {
+    const ColumnStatistics& whole = loaded.column->statistics();
+    return {{0, loaded.column->rows(), whole.nulls, whole.range}};
+  }
   std::vector<Zone> zones;
   uint64_t firstRow = 0;
   for (const Segment& segment : column->segments()) {
@@ -222,7 +242,7 @@ std::vector<Zone> Table::zones(size_t field) const {
 void Table::evict(ComputeDevice& device) {
   const auto contents = state_->snapshot();
   for (const Loaded& loaded : contents->columns) {
-    if (loaded.column) loaded.column->evict(device);
+    if (const EncodedColumn* column = loaded.encoded()) column->evict(device);
   }
 }
 
@@ -240,6 +260,18 @@ std::shared_ptr<Table> Table::appended(std::shared_ptr<ColumnSource> source) con
   table->state_->loading = state_->loading;
   table->state_->contents = std::make_shared<const Contents>(std::move(contents));
   return table;
+}
+
+std::shared_ptr<Table> Table::slice(uint64_t begin, uint64_t end) const {
+  const auto contents = state_->snapshot();
+  std::vector<ColumnPtr> columns(schema().size());
+  for (size_t field = 0; field < columns.size(); ++field) {
+    if (!contents->isLoaded(field)) continue;
+    const EncodedColumn* column = contents->columns[field].encoded();
+    if (column == nullptr) throw UnsupportedError(concat("a part of the table ", name()));
+    columns[field] = column->slice(begin, end);
+  }
+  return std::make_shared<Table>(name(), schema(), end - begin, std::move(columns));
 }
 
 }  // namespace kiln

@@ -11,6 +11,8 @@
 
 namespace kiln {
 
+class MemoryBudget;
+
 struct LoadProgress {
   std::string table;
   uint64_t rowsDone = 0;
@@ -33,6 +35,8 @@ struct Zone {
 class Table {
  public:
   Table(std::string name, std::shared_ptr<ColumnSource> source);
+  /// A table of ready columns, one for each field; null for a field that is never to be loaded.
+  Table(std::string name, std::vector<Field> schema, uint64_t rows, std::vector<ColumnPtr> columns);
   ~Table();
 
   const std::string& name() const;
@@ -40,9 +44,10 @@ class Table {
 
   /// Loads those of `fields` that are not loaded yet, in one pass over the source, and makes the
   /// row count known. After a failure nothing of that pass is kept, and it can be tried again.
+  /// @param budget  If given, what exceeds it is kept in temporary files.
   /// @throws UnsupportedError  A field has a type that Kiln lacks.
   void load(std::span<const size_t> fields, ThreadPool& pool, const StopToken& stop,
-            const LoadObserver& observer = {});
+            const LoadObserver& observer = {}, MemoryBudget* budget = nullptr);
 
   /// After any `load`.
   uint64_t rows() const;
@@ -58,6 +63,11 @@ class Table {
   /// only `source` for the columns that are loaded here already.
   /// @throws InputError  The types of the columns differ.
   std::shared_ptr<Table> appended(std::shared_ptr<ColumnSource> source) const;
+
+  /// The rows [begin, end) of the columns that are loaded, with the same encodings and
+  /// dictionaries. Nothing is copied but offsets and validity when `begin` is a multiple of 256.
+  /// Ranges in its statistics are only bounds.
+  std::shared_ptr<Table> slice(uint64_t begin, uint64_t end) const;
 
  private:
   struct State;

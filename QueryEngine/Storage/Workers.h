@@ -5,17 +5,24 @@
 #include <cstdint>
 #include <mutex>
 
+#include "QueryEngine/Device/Device.h"
 #include "Shared/StopToken.h"
 #include "Shared/ThreadPool.h"
 
 namespace kiln {
 
-/// A thread pool whose loops end when a stop is requested.
+class MemoryBudget;
+
+/// A thread pool whose loops end when a stop is requested, and the memory for what it stores.
 struct Workers {
   static constexpr uint64_t kTaskRows = uint64_t{1} << 18;
 
   ThreadPool& pool;
   const StopToken& stop;
+  MemoryBudget* budget = nullptr;
+
+  /// A `HostArray` within `budget`, or plain host memory if there is none.
+  DeviceMemory allocate(size_t bytes) const;
 
   void forEach(size_t count, FunctionRef<void(size_t)> task) const {
     pool.parallelFor(count, [&](size_t i) {

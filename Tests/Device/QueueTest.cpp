@@ -74,18 +74,18 @@ TEST_P(Queues, ResidentColumnsArePaddedAndCounted) {
   const DeviceMemory host = allocateHost(values.size() * 4);
   std::memcpy(host.owner.get(), values.data(), host.bytes);
   DeviceMemory resident = engine->makeResident(host, stop_);
-  EXPECT_EQ(engine->memoryUse().current, host.bytes);
+  EXPECT_EQ(engine->memoryUse().current, host.bytes + DeviceMemory::kPaddingBytes);
   std::vector<int> back(values.size() + DeviceMemory::kPaddingBytes / 4);
   engine->makeQueue(stop_)->download(back.data(), resident.address(), back.size() * 4);
   back.resize(values.size());
   EXPECT_TRUE(back == values);
   resident = {};
   EXPECT_EQ(engine->memoryUse().current, 0U);
-  EXPECT_EQ(engine->memoryUse().peak, host.bytes);
+  EXPECT_EQ(engine->memoryUse().peak, host.bytes + DeviceMemory::kPaddingBytes);
 }
 
 TEST_P(Queues, TheLimitSaysWhatWasNeeded) {
-  const auto queue = open(3 << 20)->makeQueue(stop_);
+  const auto queue = open((3 << 20) + DeviceMemory::kPaddingBytes)->makeQueue(stop_);
   DeviceMemory held = queue->allocate(2 << 20);
   EXPECT_ERROR(queue->allocate(2 << 20), OutOfMemoryError, "2.0 MiB more needed");
   EXPECT_THROW(queue->allocate(SIZE_MAX), OutOfMemoryError);

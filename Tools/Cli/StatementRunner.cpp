@@ -49,6 +49,7 @@ void StatementRunner::run(Session& session, const std::string& statement) {
     std::ranges::replace(result.fallbackReason, '\n', ' ');
     printNote("kiln: fallback to DuckDB: " + result.fallbackReason);
   }
+  if (!result.notice.empty()) printNote("kiln: " + result.notice);
   if (result.schema) deliver(session, std::move(result));
   if (timer) printNote(time);
 }

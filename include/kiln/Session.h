@@ -90,6 +90,7 @@ struct Result {
 
   bool native = false;         ///< Whether Kiln's kernels computed it.
   std::string fallbackReason;  ///< Why a query ran in DuckDB under `Executor::Auto`.
+  std::string notice;          ///< Says so if a query too large for the GPU ran on the CPU.
   double loadMs = 0;           ///< Spent reading columns and copying them to the device.
   double compileMs = 0;        ///< Spent planning and compiling; 0 when the plan was cached.
 };
@@ -114,6 +115,9 @@ class Session {
 
   /// Such as "GPU 0 (NVIDIA H100 80GB HBM3)" or "CPU (16 threads)".
   std::string deviceName() const;
+
+  /// The most that columns and working memory have taken of the device's memory at once.
+  uint64_t peakMemoryBytes() const;
 
   /// Names a Parquet or CSV file, or a folder or glob of them. A file that changes is read again.
   void registerFile(std::string_view table, std::string_view path);

@@ -166,7 +166,9 @@ class AsofTable {
 }  // namespace
 
 void produceAsofJoin(Query& query, const Node& node, const AsofJoin& join, Consumer consume) {
+  const size_t firstStep = query.builder().program().steps.size();
   const AsofTable table(query, node, join);
+  query.builder().claimSteps(firstStep, node);
   produce(query, *node.inputs[0], RowCost::Heavy, [&](Kernel& kernel, const Row& probe) {
     kernel.describe("search for the nearest row");
     const SqlValue match = table.find(kernel, probe);

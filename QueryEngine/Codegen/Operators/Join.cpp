@@ -133,7 +133,9 @@ RowSet translateOuter(Query& query, const Node& node, const BuiltJoin& join, boo
 }  // namespace
 
 void produceJoin(Query& query, const Node& node, const Join& plan, Consumer consume) {
+  const size_t firstStep = query.builder().program().steps.size();
   const BuiltJoin join(query, node, plan);
+  query.builder().claimSteps(firstStep, node);
   produce(query, *node.inputs[0], RowCost::Heavy, [&](Kernel& kernel, const Row& probe) {
     if (plan.kind == JoinKind::Inner) {
       probeInner(kernel, join, probe, false, consume);

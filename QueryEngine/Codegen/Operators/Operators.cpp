@@ -98,7 +98,8 @@ bool isRowSet(const Node& node) {
 }
 
 RowSet rowSetOf(Query& query, const Node& node) {
-  return std::visit(
+  const size_t firstStep = query.builder().program().steps.size();
+  RowSet rows = std::visit(
       [&](const auto& op) -> RowSet {
         if constexpr (requires { translate(query, node, op); }) {
           return translate(query, node, op);
@@ -107,6 +108,8 @@ RowSet rowSetOf(Query& query, const Node& node) {
         }
       },
       node.op);
+  query.builder().claimSteps(firstStep, node);
+  return rows;
 }
 
 std::span<const KeyFilter> keyFiltersOf(const Node& node) {

@@ -13,6 +13,8 @@ Query::Query(const Plan& plan, std::span<const TablePtr> tables, const CodegenOp
     if (node) survey(*node);
   }
   survey(*plan.root);
+  // Partitions do not make a bitmap smaller, so one may take only a sixteenth of the memory.
+  maxBitmapBits_ = std::min(maxBitmapBits_, options.memoryLimitBytes / 2);
 }
 
 void Query::survey(const Node& node) {

@@ -10,7 +10,7 @@ Value Array::load(Kernel& kernel, const Value& index, const RowCursor* cursor) c
   if (kernel.writes(address)) return kernel.emitter().load(type, element(kernel, index));
   if (cursor != nullptr && isPacked()) {
     kernel.countRead(address, stride, false);
-    return cursor->load(kernel.pointer(address), type);
+    return cursor->load(kernel.scannedPointer(address), type);
   }
   return kernel.emitter().loadInvariant(type, element(kernel, index));
 }
@@ -22,7 +22,7 @@ void Array::store(Kernel& kernel, const Value& index, const Value& value) const 
 
 RowTest::Input Array::testInput(Kernel& kernel) const {
   kernel.countRead(address, stride, true);
-  return {kernel.pointer(address) + offset, type, stride};
+  return {kernel.scannedPointer(address) + offset, type, stride};
 }
 
 void storeCells(Kernel& kernel, const std::vector<Cell>& cells, const Value& index) {
@@ -49,14 +49,18 @@ SqlValue StoredColumn::load(Kernel& kernel, const Value& index, const RowCursor*
     return result;
   }
 
+  const auto pointer = [&](Slot array) {
+    return cursor != nullptr ? kernel.scannedPointer(array) : kernel.pointer(array);
+  };
   const Value stored = values->load(kernel, row, cursor);
   if (holdsIntegers()) {
     result.bits = widen(kernel, stored, facts.irType());
   } else if (facts.type.isFloating()) {
     result.bits = stored;
   } else if (bytes) {
-    result.bits = kernel.pointer(*bytes) + stored.toUnsigned(kI64);
-    result.length = (values->load(kernel, row + 1) - stored).toUnsigned(kI32);
+    result.bits = pointer(*bytes) + stored.toUnsigned(kI64);
+    const Value next = emit.element(pointer(values->address), values->type, row + 1);
+    result.length = (emit.loadInvariant(values->type, next) - stored).toUnsigned(kI32);
     if (cursor != nullptr && origin->rows() > 0) {
       kernel.countRead(*bytes, origin->statistics().totalBytes / origin->rows(), false);
     }
@@ -66,8 +70,7 @@ SqlValue StoredColumn::load(Kernel& kernel, const Value& index, const RowCursor*
   }
 
   if (validity) {
-    const Value byte =
-        emit.loadInvariant(kI8, kernel.pointer(*validity) + shiftRightUnsigned(row, 3));
+    const Value byte = emit.loadInvariant(kI8, pointer(*validity) + shiftRightUnsigned(row, 3));
     result.isNull = (shiftRightUnsigned(byte.toUnsigned(kI32), row.to(kI32) & 7) & 1) == 0;
   } else if (nulls) {
     result.isNull = nulls->load(kernel, row, cursor) != 0;

@@ -55,15 +55,15 @@ TimedResult timeRepeats(Session& session, const std::string& sql, const QueryOpt
   return last;
 }
 
-/// The most memory that this process has held on the GPU, if the session has one.
-std::optional<uint64_t> peakGpuMemory(const Session& session) {
-  if (!session.deviceName().starts_with("GPU")) return std::nullopt;
+/// The most memory that this process has held on the session's GPU, or the session on the CPU.
+uint64_t peakMemory(const Session& session) {
+  if (!session.deviceName().starts_with("GPU")) return session.peakMemoryBytes();
   for (const device::DeviceInfo& gpu : device::listGpus()) {
     if (session.deviceName().starts_with(formatted("GPU %d ", gpu.index))) {
       return device::Device::gpu(gpu.index).memoryUse().peakDeviceBytes;
     }
   }
-  return std::nullopt;
+  return session.peakMemoryBytes();
 }
 
 /// Runs `work`, and notes its failure in the query's report. Only Ctrl-C ends the benchmark.
@@ -100,12 +100,12 @@ class SqlBenchmark {
       noteFailure(report, "FAILED", [&] { measure(session, i); });
       print(timesLine(report));
       if (report.hotMs && !options_.analyzeFile.empty()) analyze(session, i);
-      report_.peakMemoryBytes = peakGpuMemory(session);
+      report_.peakMemoryBytes = peakMemory(session);
       save();
     }
     print(timesLine(report_.total()));
     if (const auto bytes = report_.peakMemoryBytes) {
-      print(formatted("Peak GPU memory: %.2f GiB\n", static_cast<double>(*bytes) / (1 << 30)));
+      print(formatted("Peak memory: %.1f MiB\n", static_cast<double>(*bytes) / (1 << 20)));
     }
   }
 
@@ -155,6 +155,7 @@ class SqlBenchmark {
     QueryReport& report = report_.queries[index];
     TimedResult first = timeQuery(session, sql, runIn(Executor::Native));
     if (!first.result.native) throw UnsupportedError("only DuckDB runs this kind of statement");
+    if (!first.result.notice.empty()) throw UnsupportedError(first.result.notice);
     report.native = true;
     report.firstMs = first.ms;
     report.loadMs = first.result.loadMs;

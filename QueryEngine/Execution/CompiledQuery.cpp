@@ -1,0 +1,106 @@
+#include "QueryEngine/Execution/CompiledQuery.h"
+
+#include "QueryEngine/Execution/BudgetedRun.h"
+#include "QueryEngine/Execution/Explain.h"
+#include "QueryEngine/Execution/Parts/PartRunner.h"
+#include "Shared/Text.h"
+
+namespace kiln {
+namespace {
+
+class CompiledQuery final : public PreparedQuery {
+ public:
+  CompiledQuery(QueryInput query, std::shared_ptr<Toolchain> toolchain, const Stopwatch& sinceStart,
+                double readMs, const StopToken& stop)
+      : toolchain_(std::move(toolchain)),
+        executable_(std::move(query), *toolchain_, stop),
+        loadMs_(readMs + executable_.uploadMs()),
+        compileMs_(sinceStart.elapsedMs() - loadMs_) {}
+
+  ResultSet run(const StopToken& stop, const RunRequest& request) const override {
+    Report report;
+    const bool profiling = request.steps != nullptr || request.pipelines != nullptr;
+    ResultSet result = run(stop, request, profiling, report);
+    if (request.pipelines != nullptr) {
+      *request.pipelines = pipelineProfiles(executable_, report.steps);
+    }
+    if (request.steps != nullptr) reportSteps(executable_.program(), report.steps, *request.steps);
+    return result;
+  }
+
+  std::string analyze(const StopToken& stop) const override {
+    run(stop, {});  // Fills the memory pool, so that the figures are a hot run's.
+    Report report;
+    const Stopwatch watch;
+    const ResultSet result = run(stop, {}, true, report);
+    if (report.parts.empty()) return describeRun(executable_, report.steps, watch.elapsedMs());
+    return concat(describeSteps(executable_.program()), "Too large for the memory limit:\n",
+                  report.parts, "Total: ", formatFixed(watch.elapsedMs(), 3), " ms\n");
+  }
+
+  double loadMs() const override { return loadMs_; }
+  double compileMs() const override { return compileMs_; }
+
+ private:
+  struct Report {
+    std::vector<StepProfile> steps;  ///< Of a whole run.
+    std::string parts;
+  };
+
+  ResultSet run(const StopToken& stop, const RunRequest& request, bool profiling,
+                Report& report) const {
+    std::optional<ShortageError> shortage = knownShortage(request);
+    try {
+      if (!shortage) {
+        return runWithinBudget(executable_, stop, request, profiling ? &report.steps : nullptr);
+      }
+    } catch (const ShortageError& error) {
+      shortage = error;
+      report.steps.clear();
+      remember(error, request);
+    }
+    try {
+      return runInParts(executable_.query(), &*shortage, *toolchain_, stop, request, report.parts);
+    } catch (const ShortageError& error) {
+      const std::shared_ptr<Toolchain> cpu = request.onDevice ? nullptr : toolchain_->lastResort();
+      if (!cpu) throw;
+      report.parts += concat("  Ran on ", cpu->device->name(), '\n');
+      ResultSet result =
+          runInParts(executable_.query(), nullptr, *cpu, stop, request, report.parts);
+      result.notice = concat("ran on the CPU. ", error.what());
+      return result;
+    }
+  }
+
+  std::optional<ShortageError> knownShortage(const RunRequest& request) const {
+    const std::scoped_lock lock(mutex_);
+    return request.onDevice ? std::nullopt : shortage_;
+  }
+
+  /// Saves later runs an attempt that must fail.
+  void remember(const ShortageError& shortage, const RunRequest& request) const {
+    const bool lasting = shortage.workingBytes > executable_.device().memoryUse().limit;
+    if (!lasting || request.onDevice || !request.parameters.empty()) return;
+    const std::scoped_lock lock(mutex_);
+    shortage_ = shortage;
+  }
+
+  std::shared_ptr<Toolchain> toolchain_;
+  Executable executable_;
+  double loadMs_;
+  double compileMs_;
+  mutable std::mutex mutex_;
+  mutable std::optional<ShortageError> shortage_;
+};
+
+}  // namespace
+
+std::shared_ptr<const PreparedQuery> compileQuery(QueryInput query,
+                                                  std::shared_ptr<Toolchain> toolchain,
+                                                  const Stopwatch& sinceStart, double readMs,
+                                                  const StopToken& stop) {
+  return std::make_shared<CompiledQuery>(std::move(query), std::move(toolchain), sinceStart, readMs,
+                                         stop);
+}
+
+}  // namespace kiln

@@ -1,0 +1,1 @@
+kiln_test(MemoryTests kiln_results)

@@ -1,0 +1,175 @@
+#include <gmock/gmock.h>
+
+#include <thread>
+
+#include "Shared/Text.h"
+#include "Tools/Results/Compare.h"
+#include "kiln/Session.h"
+
+// Queries over a table of about 10 MB, under a limit that is a fraction of it.
+
+namespace kiln {
+namespace {
+
+using testing::ContainsRegex;
+using testing::HasSubstr;
+using testing::Not;
+
+constexpr uint64_t kLimit = uint64_t{2} << 20;
+
+class UnderALimit : public testing::TestWithParam<const char*> {
+ protected:
+  void TearDown() override {
+    if (session) EXPECT_LE(session->peakMemoryBytes(), kLimit);
+  }
+
+  void SetUp() override {
+    try {
+      session.emplace(
+          SessionOptions{.target = GetParam(), .threads = 2, .memoryLimitBytes = kLimit});
+    } catch (const DeviceError& error) {
+      GTEST_SKIP() << error.what();
+    }
+    session->execute(R"(
+      CREATE TABLE t AS SELECT
+        i AS id,
+        (hash(i) >> 1)::BIGINT AS k,
+        (hash(i // 2, 1) >> 1)::BIGINT AS pair,
+        CASE WHEN i % 7 <> 0 THEN (hash(i * 3) >> 1)::BIGINT END AS maybe,
+        (hash(i, 2) % 5)::INTEGER AS few,
+        CASE i % 1000 WHEN 0 THEN NULL WHEN 1 THEN 'nan' WHEN 2 THEN '-0.0' WHEN 3 THEN 0
+          ELSE (hash(i, 3) % 100000)::DOUBLE / 8 - 5000 END AS real,
+        CASE WHEN i % 11 <> 0 THEN 'text ' || hash(i, 4) END AS text
+      FROM range(200000) r(i))",
+                     {Executor::DuckDb});
+  }
+
+  /// Expects DuckDB's answer, and says how it was computed.
+  std::string check(const std::string& sql) {
+    SCOPED_TRACE(sql);
+    Result result = session->execute(sql, {Executor::Native});
+    EXPECT_EQ(result.notice, "");
+    const tools::TextResult actual(*session, std::move(result));
+    const tools::TextResult expected(*session, session->execute(sql, {Executor::DuckDb}));
+    EXPECT_EQ(tools::compareAnswers(*session, sql, actual, expected), std::nullopt);
+    return session->explain(sql, {.analyze = true});
+  }
+
+  /// The same for a result too large to compare as text: its rows, each with its position.
+  std::string checkInOrder(const std::string& sql) {
+    SCOPED_TRACE(sql);
+    session->execute("CREATE OR REPLACE TABLE actual AS " + sql, {Executor::Native});
+    session->execute("CREATE OR REPLACE TABLE expected AS " + sql, {Executor::DuckDb});
+    const std::string differences = R"(
+      SELECT count(*) FILTER (a IS DISTINCT FROM e), count(*) > 0
+      FROM (SELECT actual AS a FROM actual) POSITIONAL JOIN (SELECT expected AS e FROM expected))";
+    const tools::TextResult outcome(*session, session->execute(differences, {Executor::DuckDb}));
+    EXPECT_EQ(outcome.rows().at(0), (tools::Row{"0", "true"}));
+    return session->explain(sql, {.analyze = true});
+  }
+
+  static auto ranIn(const std::string& node, const std::string& parts) {
+    return ContainsRegex(concat(node, " in [0-9]+ ", parts));
+  }
+
+  std::optional<Session> session;
+};
+
+TEST_P(UnderALimit, ColumnsStream) {
+  EXPECT_THAT(check("SELECT few, count(maybe), sum(k), max(pair) FROM t GROUP BY few"),
+              AllOf(HasSubstr("streamed"), Not(HasSubstr("Too large"))));
+  EXPECT_THAT(check("SELECT count(*) FROM t WHERE text LIKE '%123%'"), HasSubstr("streamed"));
+  check("SELECT id, k, pair FROM t WHERE maybe % 5000 = 1 LIMIT 20");
+}
+
+TEST_P(UnderALimit, ColumnsAreReadInPlace) {
+  check("SELECT text, k, maybe FROM t WHERE text LIKE '%12345%' ORDER BY text");
+  check("SELECT sum(a.k // 4 + b.k // 4), max(b.text) FROM t a JOIN t b ON b.id = a.k % 200000");
+  EXPECT_THAT([&] { check("SELECT count(*) FROM t WHERE id = 199999 AND text::INTEGER > 0"); },
+              testing::ThrowsMessage<ExecutionError>(ContainsRegex("text [0-9]+")));
+}
+
+TEST_P(UnderALimit, GroupingsRunInPartitions) {
+  EXPECT_THAT(check("SELECT n, count(*), avg(s) FROM "
+                    "(SELECT count(*) AS n, sum(id) AS s FROM t GROUP BY pair) GROUP BY n"),
+              ranIn("Aggregate", "hash partitions"));
+  EXPECT_THAT(check("SELECT text, real, count(*) AS n FROM t GROUP BY ALL "
+                    "ORDER BY n DESC, text, real LIMIT 30"),
+              ranIn("Aggregate", "hash partitions"));
+  EXPECT_THAT(check("SELECT few, count(DISTINCT maybe), sum(id) FROM t GROUP BY few"),
+              ranIn("Aggregate", "hash partitions"));
+}
+
+TEST_P(UnderALimit, JoinsRunInPartitions) {
+  for (const char* kind : {"JOIN", "LEFT JOIN", "FULL JOIN"}) {
+    EXPECT_THAT(check(concat("SELECT count(*), count(a.id), sum(b.id) FROM t a ", kind,
+                             " t b ON a.k = b.maybe")),
+                ranIn("Join", "hash partitions"));
+  }
+  EXPECT_THAT(check("SELECT count(*) FROM t a JOIN t b ON a.maybe IS NOT DISTINCT FROM b.k"),
+              ranIn("Join", "hash partitions"));
+  for (const char* sides : {"maybe IN (SELECT k FROM t)", "k IN (SELECT maybe FROM t)"}) {
+    EXPECT_THAT(check(concat("SELECT ", sides, " AS found, count(*) FROM t GROUP BY found")),
+                ranIn("Join", "hash partitions"));
+  }
+}
+
+TEST_P(UnderALimit, OneKeyMayHaveMostRows) {
+  check(
+      "SELECT count(*), sum(a.id + b.id) FROM t a JOIN t b "
+      "ON a.k * (a.id > 1)::INTEGER = b.k * (b.id % 50 = 0)::INTEGER AND a.pair <> b.pair");
+}
+
+TEST_P(UnderALimit, AllPartsSeeTheSameRowsOfALimit) {
+  check(
+      "WITH some_rows AS MATERIALIZED (SELECT k FROM t GROUP BY k LIMIT 150000) "
+      "SELECT count(*) FROM some_rows a JOIN some_rows b ON a.k = b.k");
+}
+
+TEST_P(UnderALimit, SortsRunInRuns) {
+  EXPECT_THAT(checkInOrder("SELECT id, text FROM t ORDER BY real DESC NULLS FIRST, text, -id"),
+              ranIn("Sort", "sorted runs"));
+  EXPECT_THAT(checkInOrder("SELECT few, few * k::DOUBLE * 0 FROM t ORDER BY few // 3, few DESC"),
+              ranIn("Sort", "sorted runs"));
+  checkInOrder("SELECT k FROM t ORDER BY maybe, k LIMIT 100000 OFFSET 90001");
+  EXPECT_THAT(check("SELECT id, text FROM t ORDER BY pair, k LIMIT 10"), Not(HasSubstr("runs")));
+}
+
+TEST_P(UnderALimit, LargeResultsComeInBatches) {
+  EXPECT_THAT(checkInOrder("SELECT id, k // 2, upper(text) FROM t WHERE few > 0"),
+              ranIn("Scan", "ranges of rows"));
+  checkInOrder("SELECT k, maybe FROM t WHERE few > 0 UNION ALL SELECT pair, NULL FROM t");
+  checkInOrder("SELECT i * i FROM range(5, 1000000, 2) r(i)");
+}
+
+TEST_P(UnderALimit, ConcurrentQueriesShareIt) {
+  const std::vector<std::string> queries{
+      "SELECT sum(k // 4) FROM t", "SELECT max(pair), min(maybe) FROM t",
+      "SELECT count(*) FROM (SELECT pair FROM t GROUP BY pair)", "SELECT min(real) FROM t"};
+  std::vector<std::jthread> threads;
+  for (const std::string& sql : queries) {
+    threads.emplace_back([&] {
+      for (int i = 0; i < 3; ++i) check(sql);
+    });
+  }
+}
+
+TEST_P(UnderALimit, WhatCannotBeDividedRunsOnTheCpuOrSaysItsNeed) {
+  const std::string sql = "SELECT count(DISTINCT k), count(DISTINCT pair) FROM t";
+  if (std::string_view(GetParam()) == "cpu") {
+    EXPECT_THAT([&] { session->execute(sql); },
+                testing::ThrowsMessage<OutOfMemoryError>(ContainsRegex("at least [0-9.]+ MiB")));
+  } else {
+    Result result = session->execute(sql);
+    EXPECT_THAT(result.notice, HasSubstr("ran on the CPU"));
+    EXPECT_EQ(tools::TextResult(*session, std::move(result)).rows().at(0),
+              (tools::Row{"200000", "100000"}));
+  }
+  check("SELECT sum(few) FROM t");
+}
+
+INSTANTIATE_TEST_SUITE_P(, UnderALimit, testing::Values("cpu", "gpu"),
+                         [](const auto& test) { return *test.param == 'c' ? "Cpu" : "Gpu"; });
+
+}  // namespace
+}  // namespace kiln
