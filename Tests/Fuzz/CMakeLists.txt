@@ -1,0 +1,15 @@
+# Only a build with KILN_SANITIZER=address gives libFuzzer the coverage that guides it.
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+foreach(name Bench/BenchCompare Console CtrlC Options)
+  list(APPEND sources ${PROJECT_SOURCE_DIR}/Tools/Cli/${name}.cpp)
+endforeach()
+add_executable(fuzz EXCLUDE_FROM_ALL ${sources})
+target_compile_options(fuzz PRIVATE -O0 -fsanitize=fuzzer)
+target_link_options(fuzz PRIVATE -fsanitize=fuzzer)
+target_link_libraries(fuzz PRIVATE kiln_results Boost::json Boost::program_options)
+
+if(KILN_SANITIZER STREQUAL address)
+  foreach(layer kiln_cudamgr kiln_plan kiln_sql)
+    target_compile_options(${layer} PRIVATE -fsanitize=fuzzer-no-link)
+  endforeach()
+endif()
