@@ -5,6 +5,7 @@
 #include <optional>
 #include <set>
 
+#include "QueryEngine/Sql/CsvTypes.h"
 #include "QueryEngine/Sql/CsvValues.h"
 #include "QueryEngine/Sql/FileWatch.h"
 #include "QueryEngine/Sql/Lexer.h"
@@ -17,11 +18,13 @@ namespace {
 
 constexpr size_t kMostTitleRows = 20;
 constexpr size_t kMostFilesInspected = 32;
+/// DuckDB's sniffer sees a few more.
+constexpr size_t kSniffedRows = 20'000;
 
 /// How to read a file. All empty for one that DuckDB reads rightly by itself.
 struct Reading {
-  std::string arguments;  ///< Each after a comma.
-  std::string columns;    ///< A select list.
+  CsvCall call;
+  std::string columns;  ///< A select list.
   std::string condition;
 
   bool operator==(const Reading&) const = default;
@@ -35,6 +38,8 @@ class Inspector {
   Reading run() {
     if (std::ranges::all_of(sample_.rows, isEmpty)) throw InputError("the file is empty");
     if (!sample_.encoding.empty()) options_.arguments["encoding"] = quoteString(sample_.encoding);
+    if (sample_.isCompressed && !path_.ends_with(".gz"))
+      options_.arguments["compression"] = "'gzip'";
     if (sample_.hasMixedLineEnds) {
       options_.arguments["strict_mode"] = "false";
       options_.arguments["escape"] = "'\"'";  // A lenient sniffer finds no need for one.
@@ -44,13 +49,18 @@ class Inspector {
     if (const CsvRow* ragged = sortRows()) {
       checkDuckDbUnderstands(*ragged);
     } else {
+      checkHeaderStandsOnce();
       checkRowsAreData(data_, sample_.isWholeFile);
       chooseNumberFormat(data_, sample_.separator, options_);
+      keepLongIntegers(data_, options_);
+      if (namesYears(header(), data_)) options_.arguments["header"] = "true";
       chooseDateFormat(data_, connection_, stop_, options_);
       noteLayout();
     }
     return reading();
   }
+
+  bool isSniffedWhole() const { return sample_.isWholeFile && sample_.rows.size() < kSniffedRows; }
 
  private:
   static bool isEmpty(const CsvRow& row) { return row.filledCells() == 0; }
@@ -115,6 +125,19 @@ class Inspector {
                             "null_padding = true or ignore_errors = true"));
   }
 
+  void checkHeaderStandsOnce() const {
+    const auto holdsNumber = [](const CsvRow* row) {
+      return std::ranges::any_of(row->cells, looksNumeric);
+    };
+    if (!couldBeHeader(header()) || std::ranges::none_of(data_, holdsNumber)) return;
+    for (const CsvRow* row : data_) {
+      if (row->cells != header().cells) continue;
+      throw InputError(concat(placeOf(*row),
+                              " repeats the header, as when files are joined. Remove "
+                              "it, or take the file as it is with read_csv(...)"));
+    }
+  }
+
   bool isFilledThroughout(size_t column) const {
     return std::ranges::none_of(data_,
                                 [column](const CsvRow* row) { return row->cells[column].empty(); });
@@ -155,35 +178,29 @@ class Inspector {
     }
   }
 
-  std::string argumentList() const {
-    std::string list;
-    for (const auto& [name, value] : options_.arguments) list += concat(", ", name, " = ", value);
-    return list;
-  }
-
   std::vector<SqlColumn> sniffColumns() const {
-    return describeQuery(concat("FROM read_csv(", quoteString(escapeGlob(path_)), argumentList(),
-                                ", hive_partitioning = false)"),
-                         connection_, stop_);
+    CsvCall call{options_.arguments};
+    call.arguments["hive_partitioning"] = "false";
+    return describeQuery("FROM " + call.sql(quoteString(escapeGlob(path_))), connection_, stop_);
   }
 
   Reading reading() {
-    if (options_.arguments.empty() && !dropsLastColumn_ && !dropsEmptyRows_) return {};
+    if (options_.arguments.empty() && options_.types.empty() && !dropsLastColumn_ &&
+        !dropsEmptyRows_)
+      return {};
     if (sample_.width > 1) {
       options_.arguments.try_emplace("delim", quoteString({&sample_.separator, 1}));
     }
     const std::vector<SqlColumn> columns = sniffColumns();
-    const auto typeOf = [&columns](const auto& entry) {
-      return concat(quoteString(columns.at(entry.first).name), ": ", quoteString(entry.second));
-    };
-    if (!options_.types.empty()) {
-      if (columns.size() != sample_.width) throw InputError("its columns cannot be told apart");
-      options_.arguments["types"] = concat('{', join(options_.types, ", ", typeOf), '}');
+    if (!options_.types.empty() && columns.size() != sample_.width) {
+      throw InputError("its columns cannot be told apart");
     }
+    CsvCall call{options_.arguments};
+    for (const auto& [position, type] : options_.types) call.types[columns[position].name] = type;
     const auto hasValue = [](const SqlColumn& column) {
       return quoteName(column.name) + " IS NOT NULL";
     };
-    return {argumentList(), selectList(columns),
+    return {std::move(call), selectList(columns),
             dropsEmptyRows_ ? join(columns, " OR ", hasValue) : ""};
   }
 
@@ -219,12 +236,22 @@ class Inspector {
   bool dropsEmptyRows_ = false;
 };
 
-Reading inspectFile(const std::string& path, Connection& connection, const StopToken& stop) {
+bool canBeReadTwice(const std::string& path) {
   std::error_code error;
-  if (!std::filesystem::is_regular_file(path, error) || lowerCase(path).ends_with(".zst"))
+  return std::filesystem::is_regular_file(path, error);
+}
+
+/// Clears `isSniffedWhole` unless DuckDB's sniffer sees every row.
+Reading inspectFile(const std::string& path, bool& isSniffedWhole, Connection& connection,
+                    const StopToken& stop) {
+  if (lowerCase(path).ends_with(".zst")) {
+    isSniffedWhole = false;
     return {};
+  }
   try {
-    return Inspector(path, connection, stop).run();
+    Inspector inspector(path, connection, stop);
+    isSniffedWhole = isSniffedWhole && inspector.isSniffedWhole();
+    return inspector.run();
   } catch (const InputError& cause) {
     throw InputError(concat("Cannot read ", path, ": ", cause.what()));
   }
@@ -234,18 +261,20 @@ Reading inspectFile(const std::string& path, Connection& connection, const StopT
 
 std::string inspectCsv(const std::string& pattern, const std::vector<std::string>& files,
                        Connection& connection, const StopToken& stop) {
-  if (files.empty()) return "";
-  const Reading reading = inspectFile(files[0], connection, stop);
+  if (files.empty() || !std::ranges::all_of(files, canBeReadTwice)) return "";
+  bool isSniffedWhole = files.size() == 1;
+  Reading reading = inspectFile(files[0], isSniffedWhole, connection, stop);
   for (size_t i = 1; i < std::min(files.size(), kMostFilesInspected); ++i) {
     stop.check();
-    if (inspectFile(files[i], connection, stop) != reading) {
+    if (inspectFile(files[i], isSniffedWhole, connection, stop) != reading) {
       throw InputError(concat(files[0], " and ", files[i],
                               " are not saved alike. Read each alone, "
                               "or give options for all with read_csv(...)"));
     }
   }
+  if (!isSniffedWhole) widenTypes(reading.call, pattern, connection, stop);
   if (reading == Reading()) return "";
-  std::string call = concat("read_csv(", pattern, reading.arguments, ')');
+  std::string call = reading.call.sql(pattern);
   if (reading.columns.empty() && reading.condition.empty()) return call;
   return concat("(SELECT ", reading.columns.empty() ? "*" : reading.columns, " FROM ", call,
                 reading.condition.empty() ? "" : " WHERE ", reading.condition, ')');

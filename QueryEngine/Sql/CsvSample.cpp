@@ -22,6 +22,7 @@ struct Bytes {
   std::string head;
   std::string tail;  ///< Empty if the head is all, or the file is compressed.
   bool isWholeFile = false;
+  bool isCompressed = false;
 };
 
 Bytes readEnds(const std::string& path) {
@@ -35,10 +36,11 @@ Bytes readEnds(const std::string& path) {
   }
   bytes.head.resize(static_cast<size_t>(count));
   bytes.isWholeFile = bytes.head.size() < kHeadBytes;
+  bytes.isCompressed = gzdirect(file.get()) == 0;
 
   std::error_code error;
   const uintmax_t size = std::filesystem::file_size(path, error);
-  if (!bytes.isWholeFile && gzdirect(file.get()) == 1 && !error && size > kHeadBytes + kTailBytes) {
+  if (!bytes.isWholeFile && !bytes.isCompressed && !error && size > kHeadBytes + kTailBytes) {
     bytes.tail.resize(kTailBytes);
     std::ifstream(path, std::ios::binary)
         .seekg(static_cast<std::streamoff>(size - kTailBytes))
@@ -219,7 +221,9 @@ size_t CsvRow::filledCells() const {
 
 CsvSample sampleCsv(const std::string& path) {
   Bytes bytes = readEnds(path);
-  CsvSample sample{.encoding = decode(bytes), .isWholeFile = bytes.isWholeFile};
+  CsvSample sample{.encoding = decode(bytes),
+                   .isWholeFile = bytes.isWholeFile,
+                   .isCompressed = bytes.isCompressed};
   if (!bytes.isWholeFile && bytes.head.ends_with('\r')) bytes.head.pop_back();
   chooseSeparator(bytes.head, sample);
 

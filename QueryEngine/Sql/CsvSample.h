@@ -20,6 +20,7 @@ struct CsvSample {
   char separator = ',';
   size_t width = 0;  ///< The number of cells that most rows have.
   bool isWholeFile = false;
+  bool isCompressed = false;
   bool hasMixedLineEnds = false;
   std::vector<CsvRow> rows;  ///< Without the lines that hold nothing at all.
 };

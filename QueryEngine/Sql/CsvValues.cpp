@@ -246,6 +246,41 @@ void chooseNumberFormat(CsvRows rows, char separator, CsvOptions& options) {
   for (const size_t column : found.columnsWithCommas) options.types[column] = "DOUBLE";
 }
 
+void keepLongIntegers(CsvRows rows, CsvOptions& options) {
+  constexpr size_t kHugeDigits = 38;
+  const auto isInteger = [](std::string_view text) {
+    if (text.starts_with('-')) text.remove_prefix(1);
+    return isDigits(text) && (text[0] != '0' || text.size() == 1);
+  };
+  for (size_t column = 0; column < widthOf(rows); ++column) {
+    const std::vector<Cell> cells = cellsOf(rows, column);
+    if (!allAre(cells, isInteger)) continue;
+    size_t longest = 0;
+    for (const Cell& cell : cells) {
+      int64_t value = 0;
+      const char* end = cell.text.data() + cell.text.size();
+      if (std::from_chars(cell.text.data(), end, value).ec == std::errc()) continue;
+      longest = std::max(longest, cell.text.size());
+    }
+    if (longest > 0) options.types[column] = longest <= kHugeDigits ? "HUGEINT" : "VARCHAR";
+  }
+}
+
+bool namesYears(const CsvRow& first, CsvRows rows) {
+  const auto isYear = [](std::string_view text) {
+    return text.size() == 4 && isDigits(text) && text >= "1800" && text <= "2200";
+  };
+  std::set<std::string_view> years;
+  for (size_t column = 0; column < widthOf(rows); ++column) {
+    const std::string_view name = trimmed(first.cells[column]);
+    if (!looksNumeric(name)) continue;
+    const std::vector<Cell> cells = cellsOf(rows, column);
+    if (!isYear(name) || !years.insert(name).second || (!cells.empty() && allAre(cells, isYear)))
+      return false;
+  }
+  return years.size() >= 2;
+}
+
 void chooseDateFormat(CsvRows rows, Connection& connection, const StopToken& stop,
                       CsvOptions& options) {
   struct DateColumn {

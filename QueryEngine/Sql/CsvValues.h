@@ -27,6 +27,12 @@ bool looksNumeric(std::string_view cell);
 /// Settles decimal commas and thousands separators.
 void chooseNumberFormat(CsvRows rows, char separator, CsvOptions& options);
 
+/// Keeps integers past 64 bits, which DuckDB would round to DOUBLE.
+void keepLongIntegers(CsvRows rows, CsvOptions& options);
+
+/// Whether `first` is a header with a column for each of some years, which DuckDB takes for data.
+bool namesYears(const CsvRow& first, CsvRows rows);
+
 /// Settles dates that do not start with the year.
 void chooseDateFormat(CsvRows rows, Connection& connection, const StopToken& stop,
                       CsvOptions& options);

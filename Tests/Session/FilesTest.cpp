@@ -64,6 +64,7 @@ TEST_F(FilesTest, NamesWhatIsAmbiguousInACsv) {
       {"id,a,b\n1,2,3\n4,5\n6,7,8\n9,10,11\n", "line 3 has 2 fields"},
       {"id,name\n1,\xCF\xF0\xE8\xE2\xE5\xF2\n", "line 2 is not UTF-8"},
       {"\xFE\xFF\0a\0\n"s, "big-endian"},
+      {"id,a\n1,2\nid,a\n3,4\n", "line 3 repeats the header"},
       {"", "empty"}};
   for (const auto& [bytes, cause] : cases) {
     const std::string path = save("unclear.csv", bytes);
@@ -87,10 +88,32 @@ TEST_F(FilesTest, LeavesSoundCsvAlone) {
   }
 }
 
+TEST_F(FilesTest, GivesAColumnATypeThatHoldsItsLateValues) {
+  std::string rows;
+  for (int i = 0; i < 30'000; ++i) rows += "0,1,2,3,4,2024-01-02\n";
+  const std::string odd = "7,2.5,n/a,007,12345678901234567890123,2024-01-02 03:04:05";
+  const std::string path = save("late.csv", concat("id,a,b,c,d,e\n", rows, odd, '\n', rows));
+  EXPECT_EQ(native(concat("FROM ", quoteString(path), " WHERE id = 7")), odd);
+
+  for (int i = 10; i < 30; ++i) save(concat("parts/", i, ".csv"), i < 29 ? "x\n1\n" : "x\n0.25\n");
+  session.registerFile("t", folder / "parts");
+  EXPECT_EQ(native("SELECT sum(x) FROM t"), "19.25");
+}
+
+TEST_F(FilesTest, KeepsLongIntegersAndHeadersOfYears) {
+  session.registerFile("t", save("t.csv", "id,2020,2021\n12345678901234567890123,1,2\n"));
+  EXPECT_EQ(native("SELECT id, \"2021\" FROM t"), "12345678901234567890123,2");
+  session.registerFile("t", save("spans.csv", "x,2020,2021\ny,1999,2003\n"));
+  EXPECT_EQ(native("SELECT count(*) FROM t"), "2");
+}
+
 TEST_F(FilesTest, ReadsGzippedCsv) {
   const std::string path = folder / "rows.csv.gz";
   run(concat("COPY (SELECT 1 AS id, '2,5' AS x) TO ", quoteString(path), " (DELIMITER ';')"));
   session.registerFile("t", path);
+  EXPECT_EQ(native("FROM t"), "1,2.5");
+  std::filesystem::rename(path, folder / "ROWS.CSV.GZ");
+  session.registerFile("t", folder / "ROWS.CSV.GZ");
   EXPECT_EQ(native("FROM t"), "1,2.5");
 }
 
