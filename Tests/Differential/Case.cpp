@@ -26,18 +26,22 @@ Sql ofSort(Sort sort, Sql sql) {
   return sql;
 }
 
-std::string TableRecipe::createStatement() const {
-  std::string sql = concat("CREATE OR REPLACE TABLE ", name, " AS SELECT");
+std::string TableRecipe::createStatements(const std::string& folder) const {
+  std::string sql = "SELECT";
   for (size_t i = 0; i < columns.size(); ++i) {
     sql += concat(i == 0 ? "" : ",", "\n  ", formulas[i], " AS ", columns[i].name);
   }
-  return concat(sql, "\nFROM range(", firstRow, ", ", endRow, ") r(i)");
+  sql += concat("\nFROM range(", firstRow, ", ", endRow, ") r(i)");
+  if (parquetOptions.empty()) return concat("CREATE OR REPLACE TABLE ", name, " AS ", sql, ';');
+  const std::string path = concat('\'', folder, '/', name, ".parquet'");
+  return concat("COPY (", sql, ") TO ", path, " (", parquetOptions, ");\nCREATE OR REPLACE VIEW ",
+                name, " AS FROM ", path, ';');
 }
 
 std::string Case::toTestFile() const {
   std::string file = forced.empty() ? "" : concat("force ", forced, "\n\n");
   for (const TableRecipe& table : tables) {
-    file += concat("statement ok\n", table.createStatement(), "\n\n");
+    file += concat("statement ok\n", table.createStatements("${TEST_DIR}"), "\n\n");
   }
   return concat(file, keepsOrder ? "compare\n" : "compare ties\n", query.str(), '\n');
 }

@@ -76,13 +76,15 @@ struct Attribute {
 };
 
 struct TableRecipe {
-  std::string createStatement() const;
+  /// A script. A file goes into `folder`.
+  std::string createStatements(const std::string& folder) const;
 
   std::string name;
   uint64_t firstRow = 0;
   uint64_t endRow = 0;
   std::vector<Attribute> columns;     ///< The first is unique.
   std::vector<std::string> formulas;  ///< Of each column, from the row number `i`.
+  std::string parquetOptions;         ///< Makes it a view of a file that is written with them.
 };
 
 struct Case {

@@ -24,11 +24,12 @@ constexpr Phrase kPhrases[] = {
     {"order", "ORDER BY {Key}{direction}{||, {Key}{direction}}"},
     {"total", "ORDER BY {?{Key}{direction}, }{unique}"},
     {"offset", "{#0|1|2|3|10|100|5000}"},
+    // DuckDB errs on a RANGE that starts at 0 FOLLOWING or ends at 0 PRECEDING.
     {"bounds",
-     "BETWEEN {UNBOUNDED PRECEDING AND {CURRENT ROW|UNBOUNDED FOLLOWING|{offset} PRECEDING|"
+     "BETWEEN {UNBOUNDED PRECEDING AND {CURRENT ROW|UNBOUNDED FOLLOWING|{positive} PRECEDING|"
      "{offset} FOLLOWING}|{offset} PRECEDING AND {CURRENT ROW|{offset} FOLLOWING|"
-     "{offset} PRECEDING|UNBOUNDED FOLLOWING}|CURRENT ROW AND {CURRENT ROW|{offset} FOLLOWING|"
-     "UNBOUNDED FOLLOWING}|{offset} FOLLOWING AND {{offset} FOLLOWING|UNBOUNDED FOLLOWING}}"},
+     "{positive} PRECEDING|UNBOUNDED FOLLOWING}|CURRENT ROW AND {CURRENT ROW|{offset} FOLLOWING|"
+     "UNBOUNDED FOLLOWING}|{positive} FOLLOWING AND {{offset} FOLLOWING|UNBOUNDED FOLLOWING}}"},
     {"overPeers",
      "OVER ({partition}{||{order}|{order}|{order} GROUPS {bounds}|"
      "ORDER BY {{Small}::INTEGER|{Money}::DECIMAL(18,4)|{Tame}}{direction} RANGE {bounds}})"},

@@ -65,9 +65,9 @@ void Judge::load(const Case& tested) {
   force(tested.forced);
   if (std::exchange(forced_, tested.forced) != tested.forced) created_.clear();
   for (const TableRecipe& table : tested.tables) {
-    const std::string statement = table.createStatement();
+    const std::string statement = table.createStatements(folder_.path());
     if (created_[table.name] == statement) continue;
-    tellDuckDb(statement);
+    for (const std::string& part : splitScript(statement).statements) tellDuckDb(part);
     created_[table.name] = statement;
   }
 }

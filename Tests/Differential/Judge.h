@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "Tests/Differential/Case.h"
+#include "Tests/Support/ScratchFolder.h"
 #include "kiln/Session.h"
 
 namespace kiln::differential {
@@ -45,6 +46,7 @@ class Judge {
   Finding compare(const Case& tested, bool skipIfEmpty);
   void tellDuckDb(const std::string& statement);
 
+  ScratchFolder folder_;
   SessionOptions options_;
   Session session_;
   std::string forced_;

@@ -165,10 +165,10 @@ class QueryWriter {
     scope.uniqueKey.insert(scope.uniqueKey.end(), added.uniqueKey.begin(), added.uniqueKey.end());
   }
 
-  /// On the right table's unique column, so that one row is nearest.
+  /// On the right table's unique column, so that one row is nearest. DuckDB errs on a NULL there.
   void joinAsOf(Rows& left) {
     const Rows right = table(kMostRowsShown);
-    Sql condition = sequence(writer_.expression(Sort::Int, left.scope, 0), words(" {>=|>|<=|<} "),
+    Sql condition = sequence(writer_.expand("coalesce({Int}, 5) {>=|>|<=|<} ", left.scope, 0),
                              right.scope.uniqueKey[0]);
     if (const auto [a, b] = keyPair(left.scope, right.scope); a != nullptr && random_.percent(70)) {
       condition << optionally(concat(" AND ", a->name, " = ", b->name));

@@ -297,7 +297,20 @@ class TableGenerator {
       add(anyDomain(random_.pick<uint64_t>({1, 2, 4, 10, 50, 256, 257, rows / 4 + 1, rows + 1})),
           -1);
     }
+    if (random_.percent(30)) saveAsParquet(table);
     return table;
+  }
+
+  void saveAsParquet(TableRecipe& table) {
+    for (const std::string& formula : table.formulas) {  // DuckDB would write these as DOUBLE.
+      if (formula.ends_with("::HUGEINT") || formula.ends_with("::HUGEINT END")) return;
+    }
+    table.name[0] = 'p';
+    table.parquetOptions =
+        concat("COMPRESSION ", random_.pick({"snappy", "zstd", "uncompressed", "gzip"}));
+    table.parquetOptions += random_.pick({"", ", ROW_GROUP_SIZE 2048", ", ROW_GROUP_SIZE 70000"});
+    table.parquetOptions +=
+        random_.pick({"", "", ", PARQUET_VERSION v2", ", DICTIONARY_SIZE_LIMIT 0"});
   }
 
   Random random_;
