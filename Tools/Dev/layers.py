@@ -29,6 +29,7 @@ MAY_USE: dict[str, list[str]] = {
     ],
     "QueryEngine/Sql": ["Shared", "Plan", "Split", "Storage"],
     "QueryEngine/Api": ["Shared", "CudaMgr", "QueryEngine"],
+    "QueryEngine/Adbc": ["Shared", "Storage", "Sql", "Api"],
     "Tools": [],
     "Python": [],
     "Examples": [],
@@ -45,7 +46,7 @@ CONFINED: dict[str, list[str]] = {
     "cuda.h": ["CudaMgr"],
     "cudaTypedefs.h": ["CudaMgr"],
     "adbc": ["QueryEngine/Sql"],
-    "arrow-adbc/": ["QueryEngine/Sql"],
+    "arrow-adbc/": ["QueryEngine/Sql", "QueryEngine/Adbc"],
     "duckdb": ["QueryEngine/Sql"],
 }
 

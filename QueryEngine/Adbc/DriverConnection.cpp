@@ -1,0 +1,216 @@
+#include "QueryEngine/Adbc/DriverConnection.h"
+
+#include <atomic>
+#include <charconv>
+#include <cmath>
+#include <shared_mutex>
+
+#include "QueryEngine/Sql/Statement.h"
+#include "Shared/ForkGuard.h"
+#include "Shared/Text.h"
+
+namespace kiln::adbc {
+
+/// A session has one transaction, so while a connection holds it no other may run a statement.
+struct SharedSession {
+  explicit SharedSession(SessionOptions options) : session(std::move(options)) {}
+
+  Session session;
+  std::shared_mutex statements;  ///< Shared by those that only read.
+  std::atomic<const DriverConnection*> inTransaction = nullptr;
+};
+
+namespace {
+
+uint64_t parseCount(std::string_view key, std::string_view value, uint64_t most) {
+  const double number = parseNumber(key, value);
+  if (number != std::floor(number) || number > static_cast<double>(most)) {
+    throw InputError(concat("The option ", key, " must be a whole number up to ", most));
+  }
+  return static_cast<uint64_t>(number);
+}
+
+}  // namespace
+
+void unknownOption(std::string_view key) {
+  throw UnsupportedError(concat("Kiln does not have the option ", key));
+}
+
+void noSuchOption(std::string_view key) {
+  throw StatusError(ADBC_STATUS_NOT_FOUND, concat("Kiln has no value for the option ", key));
+}
+
+bool parseFlag(std::string_view key, std::string_view value) {
+  if (value != ADBC_OPTION_VALUE_ENABLED && value != ADBC_OPTION_VALUE_DISABLED) {
+    throw InputError(concat("The option ", key, " must be true or false, not '", value, '\''));
+  }
+  return value == ADBC_OPTION_VALUE_ENABLED;
+}
+
+double parseNumber(std::string_view key, std::string_view value) {
+  double number = 0;
+  const char* end = value.data() + value.size();
+  const auto [stop, error] = std::from_chars(value.data(), end, number);
+  if (error != std::errc() || stop != end || !(number >= 0)) {
+    throw InputError(concat("The option ", key, " must be 0 or more, not '", value, '\''));
+  }
+  return number;
+}
+
+std::string qualifiedName(std::string_view catalog, std::string_view schema,
+                          std::string_view name) {
+  std::string text;
+  for (const std::string_view qualifier : {catalog, schema}) {
+    if (!qualifier.empty()) text += quoteName(qualifier) + '.';
+  }
+  return text + quoteName(name);
+}
+
+std::optional<std::string> textCell(const ArrowArray& column, int64_t row) {
+  row += column.offset;
+  const auto* validity = static_cast<const uint8_t*>(column.buffers[0]);
+  if (validity != nullptr && ((validity[row / 8] >> (row % 8)) & 1) == 0) return std::nullopt;
+  const auto* offsets = static_cast<const int32_t*>(column.buffers[1]) + row;
+  const auto* bytes = static_cast<const char*>(column.buffers[2]);
+  return std::string(bytes + offsets[0], bytes + offsets[1]);
+}
+
+void DriverDatabase::setOption(std::string_view key, std::string_view value) {
+  if (shared_) {
+    throw StatusError(ADBC_STATUS_INVALID_STATE,
+                      concat("The option ", key, " must be set before the database is opened"));
+  }
+  if (key == ADBC_OPTION_URI || key == "path") {
+    for (const std::string_view scheme : {"kiln://", "kiln:", "file://", "file:"}) {
+      if (key == ADBC_OPTION_URI && value.starts_with(scheme)) value.remove_prefix(scheme.size());
+    }
+    options_.database = value == ":memory:" ? "" : value;
+  } else if (key == "kiln.target") {
+    options_.target = value;
+  } else if (key == "kiln.threads") {
+    options_.threads = static_cast<unsigned>(parseCount(key, value, 4096));
+  } else if (key == "kiln.memory_limit_bytes") {
+    options_.memoryLimitBytes = parseCount(key, value, uint64_t{1} << 53);
+  } else {
+    unknownOption(key);
+  }
+}
+
+std::string DriverDatabase::option(std::string_view key) const {
+  if (key == ADBC_OPTION_URI || key == "path") return options_.database;
+  if (key == "kiln.target") return options_.target;
+  if (key == "kiln.threads") return std::to_string(options_.threads);
+  if (key == "kiln.memory_limit_bytes") return std::to_string(options_.memoryLimitBytes);
+  noSuchOption(key);
+}
+
+void DriverDatabase::init() {
+  if (shared_) throw StatusError(ADBC_STATUS_INVALID_STATE, "The database is already open");
+  shared_ = std::make_shared<SharedSession>(options_);
+}
+
+DriverConnection::~DriverConnection() {
+  try {
+    if (shared_ && shared_->inTransaction == this) ask("ROLLBACK");
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): it is not committed either.
+  }
+}
+
+void DriverConnection::init(const DriverDatabase& database) {
+  if (shared_) throw StatusError(ADBC_STATUS_INVALID_STATE, "The connection is already open");
+  if (!database.shared_) throw StatusError(ADBC_STATUS_INVALID_STATE, "The database is not open");
+  shared_ = database.shared_;
+}
+
+Session& DriverConnection::session() {
+  checkNotForked();
+  if (!shared_) throw StatusError(ADBC_STATUS_INVALID_STATE, "The connection is not open");
+  return shared_->session;
+}
+
+void DriverConnection::setOption(std::string_view key, std::string_view value) {
+  if (key == ADBC_CONNECTION_OPTION_AUTOCOMMIT) {
+    const bool autocommit = parseFlag(key, value);
+    if (autocommit && !autocommit_ && shared_) endTransaction("COMMIT");
+    autocommit_ = autocommit;
+  } else if (key == ADBC_CONNECTION_OPTION_CURRENT_CATALOG ||
+             key == ADBC_CONNECTION_OPTION_CURRENT_DB_SCHEMA) {
+    ask("USE " + quoteName(value));
+  } else {
+    unknownOption(key);
+  }
+}
+
+std::string DriverConnection::option(std::string_view key) {
+  const auto valueOf = [this](std::string_view function) {
+    const Result text = session().toText(ask(concat("SELECT system.main.", function, "()")));
+    return textCell(*text.batches.at(0)->children[0], 0).value_or("");
+  };
+  if (key == ADBC_CONNECTION_OPTION_AUTOCOMMIT) return autocommit_ ? "true" : "false";
+  if (key == ADBC_CONNECTION_OPTION_CURRENT_CATALOG) return valueOf("current_database");
+  if (key == ADBC_CONNECTION_OPTION_CURRENT_DB_SCHEMA) return valueOf("current_schema");
+  if (key == "kiln.device") return session().deviceName();
+  noSuchOption(key);
+}
+
+Result DriverConnection::execute(std::string_view sql, const QueryOptions& options) {
+  Session& shared = session();
+  const Statement statement(sql);
+  const bool onlyReads = statement.empty() || statement.onlyReads();
+  std::shared_lock reading(shared_->statements, std::defer_lock);
+  std::unique_lock writing(shared_->statements, std::defer_lock);
+  onlyReads ? reading.lock() : writing.lock();
+
+  const DriverConnection* holder = shared_->inTransaction;
+  if (holder != nullptr && holder != this) {
+    throw StatusError(ADBC_STATUS_INVALID_STATE,
+                      "Another connection to this database is in a transaction; end that first");
+  }
+  if (onlyReads) return shared.execute(sql, options);
+
+  const Token& verb = statement.tokens().front();
+  const bool begins = verb.isAnyOf({"begin", "start"});
+  if (!autocommit_ && holder == nullptr && !begins) {
+    shared.execute("BEGIN");
+    shared_->inTransaction = this;
+  }
+  const bool ends = verb.isAnyOf({"commit", "end", "rollback", "abort"});
+  try {
+    Result result = shared.execute(sql, options);
+    if (begins || ends) shared_->inTransaction = begins ? this : nullptr;
+    return result;
+  } catch (const Error& error) {
+    // A commit that DuckDB refuses has ended the transaction.
+    if (ends && std::string_view(error.what()).starts_with("TransactionContext")) {
+      shared_->inTransaction = nullptr;
+    }
+    throw;
+  }
+}
+
+Result DriverConnection::ask(std::string_view sql, std::vector<SqlParameter> parameters) {
+  return execute(
+      sql,
+      {.executor = Executor::DuckDb, .stop = stopToken(), .parameters = std::move(parameters)});
+}
+
+void DriverConnection::endTransaction(std::string_view verb) {
+  session();
+  if (shared_->inTransaction == this) {
+    ask(verb);
+  } else if (autocommit_) {
+    throw StatusError(ADBC_STATUS_INVALID_STATE, "There is no transaction: autocommit is on");
+  }
+}
+
+std::stop_token DriverConnection::stopToken() {
+  const std::scoped_lock lock(stopMutex_);
+  return stop_.get_token();
+}
+
+void DriverConnection::cancel() {
+  const std::scoped_lock lock(stopMutex_);
+  std::exchange(stop_, {}).request_stop();
+}
+
+}  // namespace kiln::adbc

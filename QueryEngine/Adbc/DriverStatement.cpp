@@ -1,0 +1,202 @@
+#include "QueryEngine/Adbc/DriverStatement.h"
+
+#include <algorithm>
+#include <array>
+
+#include "QueryEngine/Api/Parameters.h"
+#include "QueryEngine/Storage/ArrowSource.h"
+#include "QueryEngine/Storage/ArrowStream.h"
+#include "Shared/ArrowExport.h"
+#include "Shared/BatchStream.h"
+#include "Shared/Text.h"
+
+namespace kiln::adbc {
+namespace {
+
+constexpr std::array<std::string_view, 3> kExecutors{"auto", "native", "duckdb"};
+constexpr std::array<std::string_view, 4> kIngestModes{
+    ADBC_INGEST_OPTION_MODE_CREATE, ADBC_INGEST_OPTION_MODE_APPEND, ADBC_INGEST_OPTION_MODE_REPLACE,
+    ADBC_INGEST_OPTION_MODE_CREATE_APPEND};
+
+size_t choose(std::string_view key, std::string_view value,
+              std::span<const std::string_view> choices) {
+  const auto found = std::ranges::find(choices, value);
+  if (found == choices.end()) {
+    throw InputError(concat("The option ", key, " must be one of ",
+                            join(choices, ", ", std::identity()), ", not '", value, '\''));
+  }
+  return static_cast<size_t>(found - choices.begin());
+}
+
+/// The rows of several runs, one after another.
+DriverStatement::Outcome combine(std::vector<Result> results) {
+  if (results.empty()) return {toArrowStream({}), 0};
+  const std::vector<std::string> types = results[0].typeNames;
+  const auto streams = std::make_shared<std::vector<Owned<ArrowArrayStream>>>();
+  int64_t count = 0;
+  for (Result& result : results) {
+    if (result.typeNames != types) {
+      throw InputError("The rows of parameters give results of different types; cast them");
+    }
+    if (!result.schema) count = result.rowsChanged < 0 ? -1 : count + result.rowsChanged;
+    for (const Owned<ArrowArray>& batch : result.batches) count += batch->length;
+    streams->push_back(toArrowStream(std::move(result)));
+  }
+  const auto next = [streams, columns = types.size(), position = size_t{0}]() mutable {
+    for (; position < streams->size(); ++position) {
+      if (Owned<ArrowArray> batch = nextBatch(*(*streams)[position].get(), columns)) return batch;
+    }
+    return Owned<ArrowArray>();
+  };
+  return {functionStream([streams] { return schemaOf(*streams->front().get()); }, next), count};
+}
+
+}  // namespace
+
+void DriverStatement::setOption(std::string_view key, std::string_view value) {
+  if (key == ADBC_INGEST_OPTION_TARGET_TABLE) {
+    target_.table = value;
+    statements_.clear();
+  } else if (key == ADBC_INGEST_OPTION_TARGET_DB_SCHEMA) {
+    target_.schema = value;
+  } else if (key == ADBC_INGEST_OPTION_TARGET_CATALOG) {
+    target_.catalog = value;
+  } else if (key == ADBC_INGEST_OPTION_MODE) {
+    target_.mode = kIngestModes.at(choose(key, value, kIngestModes));
+  } else if (key == ADBC_INGEST_OPTION_TEMPORARY) {
+    target_.temporary = parseFlag(key, value);
+  } else if (key == "adbc.statement.bind_by_name") {
+    bindByName_ = parseFlag(key, value);
+  } else if (key == "kiln.executor") {
+    executor_ = static_cast<Executor>(choose(key, value, kExecutors));
+  } else if (key == "kiln.timeout_seconds") {
+    timeoutSeconds_ = parseNumber(key, value);
+  } else {
+    unknownOption(key);
+  }
+}
+
+std::string DriverStatement::option(std::string_view key) const {
+  if (key == ADBC_INGEST_OPTION_TARGET_TABLE) return target_.table;
+  if (key == ADBC_INGEST_OPTION_MODE) return target_.mode;
+  if (key == "kiln.executor") return std::string(kExecutors.at(static_cast<size_t>(executor_)));
+  if (key == "kiln.timeout_seconds") return formatFixed(timeoutSeconds_, 6);
+  if (key == "kiln.native") return wasNative_ ? "true" : "false";
+  if (key == "kiln.fallback_reason") return fallbackReason_;
+  noSuchOption(key);
+}
+
+void DriverStatement::setSql(std::string_view sql) {
+  Script script = splitScript(sql);
+  statements_ = std::move(script.statements);
+  if (!script.rest.empty() || statements_.empty()) statements_.push_back(std::move(script.rest));
+  target_.table.clear();
+}
+
+void DriverStatement::prepare() const {
+  if (statements_.empty()) throw StatusError(ADBC_STATUS_INVALID_STATE, "The statement has no SQL");
+}
+
+Owned<ArrowSchema> DriverStatement::parameterSchema() const {
+  prepare();
+  std::vector<Field> fields;
+  for (std::string& name : parameterNames(tokenize(statements_.back()))) {
+    fields.push_back({std::move(name), TypeId::Int32});
+  }
+  Owned<ArrowSchema> schema = arrowSchema(fields);
+  for (size_t i = 0; i < fields.size(); ++i) schema->children[i]->format = "n";  // Any type.
+  return schema;
+}
+
+Owned<ArrowSchema> DriverStatement::resultSchema() {
+  prepare();
+  if (statements_.size() != 1) throw InputError("Only one query has a schema before it runs");
+  std::vector<std::vector<SqlParameter>> rows;
+  if (bound_) {
+    const auto kept = ArrowSource::fromStream(std::move(bound_));
+    bound_ = kept->readAll();
+    rows = takeParameters();
+    bound_ = kept->readAll();
+  }
+  if (rows.empty()) rows.emplace_back(parameterNames(tokenize(statements_[0])).size());
+  Result none = connection_->ask(concat("FROM (", statements_[0], "\n) LIMIT 0"), rows[0]);
+  return schemaOf(*toArrowStream(std::move(none)).get());
+}
+
+std::vector<std::vector<SqlParameter>> DriverStatement::takeParameters() {
+  if (!bound_) return {{}};
+  const auto source = ArrowSource::fromStream(std::move(bound_));
+  const std::vector<Field>& fields = source->schema();
+  if (fields.empty()) return {{}};
+  Owned<ArrowArrayStream> stream = source->readAll();
+  Result values{.schema = schemaOf(*stream.get())};
+  while (Owned<ArrowArray> batch = nextBatch(*stream.get(), fields.size())) {
+    values.batches.push_back(std::move(batch));
+  }
+  std::vector<SqlParameter> blank;
+  for (size_t i = 0; i < fields.size(); ++i) {
+    const bool isUntyped = std::string_view(values.schema->children[i]->format) == "n";
+    blank.push_back({.type = isUntyped ? "" : fields[i].type.name(),
+                     .name = bindByName_ ? fields[i].name : ""});
+  }
+
+  std::vector<std::vector<SqlParameter>> rows;
+  const Result text = connection_->session().toText(std::move(values));
+  for (const Owned<ArrowArray>& batch : text.batches) {
+    for (int64_t row = 0; row < batch->length; ++row) {
+      std::vector<SqlParameter>& parameters = rows.emplace_back(blank);
+      for (size_t i = 0; i < fields.size(); ++i) {
+        parameters[i].text = textCell(*batch->children[i], row);
+      }
+    }
+  }
+  return rows;
+}
+
+DriverStatement::Outcome DriverStatement::execute() {
+  QueryOptions options{
+      .executor = executor_, .timeoutSeconds = timeoutSeconds_, .stop = connection_->stopToken()};
+  wasNative_ = false;
+  fallbackReason_.clear();
+  if (!target_.table.empty()) return ingest(std::move(options));
+
+  prepare();
+  std::vector<std::vector<SqlParameter>> rows = takeParameters();
+  for (size_t i = 0; i + 1 < statements_.size(); ++i) connection_->execute(statements_[i], options);
+  std::vector<Result> results;
+  for (std::vector<SqlParameter>& parameters : rows) {
+    options.parameters = std::move(parameters);
+    const Result& result = results.emplace_back(connection_->execute(statements_.back(), options));
+    wasNative_ = result.native;
+    fallbackReason_ = result.fallbackReason;
+  }
+  return combine(std::move(results));
+}
+
+DriverStatement::Outcome DriverStatement::ingest(QueryOptions options) {
+  if (!bound_) throw StatusError(ADBC_STATUS_INVALID_STATE, "Bind the rows to ingest first");
+  if (target_.temporary && !(target_.catalog.empty() && target_.schema.empty())) {
+    throw StatusError(ADBC_STATUS_INVALID_STATE, "A temporary table has no catalog or schema");
+  }
+  // Without a catalog, a temporary table of the same name would get the rows.
+  std::string catalog = target_.temporary ? "temp" : target_.catalog;
+  if (catalog.empty()) catalog = connection_->option(ADBC_CONNECTION_OPTION_CURRENT_CATALOG);
+  const std::string table = qualifiedName(catalog, target_.schema, target_.table);
+  const std::string kind = target_.temporary ? "TEMP TABLE " : "TABLE ";
+  const std::string rows = " FROM temp.main.kiln_ingested";
+  options.executor = Executor::DuckDb;
+  options.tables.emplace("kiln_ingested", SessionTable(std::move(bound_)));
+
+  std::string sql = concat("INSERT INTO ", table, " BY NAME", rows);
+  if (target_.mode == ADBC_INGEST_OPTION_MODE_CREATE) {
+    sql = concat("CREATE ", kind, table, " AS", rows);
+  } else if (target_.mode == ADBC_INGEST_OPTION_MODE_REPLACE) {
+    sql = concat("CREATE OR REPLACE ", kind, table, " AS", rows);
+  } else if (target_.mode == ADBC_INGEST_OPTION_MODE_CREATE_APPEND) {
+    connection_->execute(concat("CREATE ", kind, "IF NOT EXISTS ", table, " AS", rows, " LIMIT 0"),
+                         options);
+  }
+  return {toArrowStream({}), connection_->execute(sql, options).rowsChanged};
+}
+
+}  // namespace kiln::adbc

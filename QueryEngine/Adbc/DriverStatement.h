@@ -1,0 +1,58 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "QueryEngine/Adbc/DriverConnection.h"
+
+namespace kiln::adbc {
+
+/// An `AdbcStatement`: SQL with its parameters, or rows to ingest.
+class DriverStatement {
+ public:
+  explicit DriverStatement(std::shared_ptr<DriverConnection> connection)
+      : connection_(std::move(connection)) {}
+
+  void setOption(std::string_view key, std::string_view value);
+  std::string option(std::string_view key) const;
+  void setSql(std::string_view sql);
+  void bind(Owned<ArrowArrayStream> rows) { bound_ = std::move(rows); }
+  /// Planning waits for the parameters' values, so this only checks that there is SQL.
+  void prepare() const;
+
+  Owned<ArrowSchema> parameterSchema() const;
+  Owned<ArrowSchema> resultSchema();
+
+  struct Outcome {
+    Owned<ArrowArrayStream> rows;
+    int64_t count = -1;  ///< Of the rows that were returned or changed, if known.
+  };
+  /// Runs the SQL once for each bound row, or ingests them all. They are then no longer bound.
+  Outcome execute();
+
+  void cancel() { connection_->cancel(); }
+
+ private:
+  Outcome ingest(QueryOptions options);
+  std::vector<std::vector<SqlParameter>> takeParameters();
+
+  std::shared_ptr<DriverConnection> connection_;
+  std::vector<std::string> statements_;  ///< The last has the parameters and the result.
+  Owned<ArrowArrayStream> bound_;
+  bool bindByName_ = false;
+  Executor executor_ = Executor::Auto;
+  double timeoutSeconds_ = 0;
+  bool wasNative_ = false;
+  std::string fallbackReason_;
+
+  struct {
+    std::string table;
+    std::string schema;
+    std::string catalog;
+    std::string mode = ADBC_INGEST_OPTION_MODE_CREATE;
+    bool temporary = false;
+  } target_;
+};
+
+}  // namespace kiln::adbc
