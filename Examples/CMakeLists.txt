@@ -17,3 +17,9 @@ foreach(source ${sources})
   add_test(NAME Example${name} COMMAND Example${name})
   set_tests_properties(Example${name} PROPERTIES ENVIRONMENT KILN_CACHE_DIR=off)
 endforeach()
+
+if(KILN_BUILD_PYTHON)
+  add_test(NAME ExampleTour COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/tour.py)
+  set_tests_properties(ExampleTour PROPERTIES
+    ENVIRONMENT "KILN_CACHE_DIR=off;PYTHONPATH=${PROJECT_BINARY_DIR}/python")
+endif()

@@ -5,7 +5,7 @@
 #include <functional>
 #include <stop_token>
 
-#include "kiln/ArrowAbi.h"
+#include "kiln/ArrowDevice.h"
 
 namespace kiln::python {
 
@@ -16,6 +16,10 @@ template <typename Struct>
 constexpr const char* kCapsuleName = nullptr;
 template <>
 inline constexpr const char* kCapsuleName<ArrowArrayStream> = "arrow_array_stream";
+template <>
+inline constexpr const char* kCapsuleName<ArrowSchema> = "arrow_schema";
+template <>
+inline constexpr const char* kCapsuleName<ArrowDeviceArrayStream> = "arrow_device_array_stream";
 
 /// Moves the struct out of a capsule.
 template <typename Struct>
@@ -39,5 +43,6 @@ nb::capsule toCapsule(Owned<Struct> value) {
 void runInterruptibly(const std::function<void(std::stop_token)>& work);
 
 void bindSession(nb::module_& module);
+void bindTensors(nb::module_& module);
 
 }  // namespace kiln::python

@@ -66,4 +66,5 @@ NB_MODULE(_native, module) {
   nanobind::register_exception_translator(kiln::python::translateError);
   module.attr("VERSION") = KILN_VERSION;
   kiln::python::bindSession(module);
+  kiln::python::bindTensors(module);
 }

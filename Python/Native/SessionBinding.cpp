@@ -28,14 +28,15 @@ struct HeldSession {
 };
 
 Result execute(HeldSession& self, const std::string& sql, const Parameters& parameters,
-               const Tables& tables, Executor executor, double timeoutSeconds) {
+               const Tables& tables, Executor executor, double timeoutSeconds, bool onDevice) {
   Result result;
   runInterruptibly([&](std::stop_token stop) {
     result = self.session->execute(sql, {.executor = executor,
                                          .timeoutSeconds = timeoutSeconds,
                                          .stop = std::move(stop),
                                          .parameters = parameters,
-                                         .tables = tables});
+                                         .tables = tables,
+                                         .onDevice = onDevice});
   });
   return result;
 }
@@ -51,6 +52,22 @@ std::string explain(HeldSession& self, const std::string& sql, const Parameters&
   return text;
 }
 
+template <typename Stream>
+SessionTable tableFromStream(nb::handle capsule) {
+  Owned<Stream> stream = fromCapsule<Stream>(capsule);
+  const nb::gil_scoped_release unlocked;
+  return SessionTable(std::move(stream));
+}
+
+SessionTable tableFromDeviceArray(nb::handle schemaCapsule, nb::handle arrayCapsule) {
+  auto* rows = static_cast<ArrowDeviceArray*>(
+      PyCapsule_GetPointer(arrayCapsule.ptr(), "arrow_device_array"));
+  if (rows == nullptr) throw nb::python_error();
+  Owned<ArrowSchema> schema = fromCapsule<ArrowSchema>(schemaCapsule);
+  const nb::gil_scoped_release unlocked;
+  return {std::move(schema), *rows};
+}
+
 void bindInputs(nb::module_& module) {
   nb::enum_<Executor>(module, "Executor")
       .value("AUTO", Executor::Auto)
@@ -59,11 +76,10 @@ void bindInputs(nb::module_& module) {
   nb::class_<SqlParameter>(module, "Parameter")
       .def(nb::init<std::optional<std::string>, std::string, std::string>(), nb::arg().none(),
            nb::arg(), nb::arg());
-  nb::class_<SessionTable>(module, "Table").def_static("from_stream", [](nb::handle capsule) {
-    Owned<ArrowArrayStream> stream = fromCapsule<ArrowArrayStream>(capsule);
-    const nb::gil_scoped_release unlocked;
-    return SessionTable(std::move(stream));
-  });
+  nb::class_<SessionTable>(module, "Table")
+      .def_static("from_stream", tableFromStream<ArrowArrayStream>)
+      .def_static("from_device_stream", tableFromStream<ArrowDeviceArrayStream>)
+      .def_static("from_device_array", tableFromDeviceArray);
   module.def("split_script", [](const std::string& sql) {
     Script script = splitScript(sql);
     if (!script.rest.empty()) script.statements.push_back(std::move(script.rest));

@@ -5,9 +5,10 @@
 [(10,)]
 """
 
-from . import _native
+from . import _native, adbc
 from ._connection import Connection, connect, default_connection, register, sql
 from ._result import Result
+from ._tensors import Tensor
 from .errors import (
     DeviceError,
     Error,
@@ -30,8 +31,10 @@ __all__ = [
     "InterruptedError",
     "OutOfMemoryError",
     "Result",
+    "Tensor",
     "TimeoutError",
     "UnsupportedError",
+    "adbc",
     "connect",
     "default_connection",
     "register",

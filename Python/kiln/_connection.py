@@ -18,6 +18,7 @@ from . import _native
 from ._parameters import Parameters, to_parameters
 from ._result import Result
 from ._tables import can_be_table, to_table
+from ._tensors import Tensor, query_tensors
 from .errors import Error, InputError
 
 ExecutorName = Literal["auto", "native", "duckdb"]
@@ -42,6 +43,12 @@ def _bytes(size: int | str | None) -> int:
         if 0 < count < 2**63:
             return count
     raise InputError(f"The memory limit {size!r} is neither a number of bytes nor like '4GB'")
+
+
+def _seconds(timeout: float | None) -> float:
+    if timeout is not None and not timeout > 0:
+        raise InputError(f"A timeout must be more than 0 seconds, not {timeout}")
+    return timeout or 0
 
 
 def _find_variable(name: str, caller: FrameType) -> Any:
@@ -149,14 +156,12 @@ class Connection:
     ) -> Result:
         if executor not in _EXECUTORS:
             raise InputError(f"Unknown executor {executor!r}: use 'auto', 'native' or 'duckdb'")
-        if timeout is not None and not timeout > 0:
-            raise InputError(f"A timeout must be more than 0 seconds, not {timeout}")
+        how, seconds = _EXECUTORS[executor], _seconds(timeout)
 
         def execute(statement: str, parameters: list[_native.Parameter]) -> _native.Rows:
             def run(tables: _Tables) -> _native.Rows:
                 with self._call() as session:
-                    how = _EXECUTORS[executor]
-                    return session.execute(statement, parameters, tables, how, timeout or 0)
+                    return session.execute(statement, parameters, tables, how, seconds, False)
 
             return _with_variables(run, caller)
 
@@ -165,6 +170,25 @@ class Connection:
         for statement in earlier:
             execute(statement, [])
         return Result(execute(last, parameters))
+
+    def tensors(
+        self, query: str, params: Parameters = None, *, timeout: float | None = None
+    ) -> dict[str, Tensor]:
+        """Runs a query, and leaves each column on the device for `torch.from_dlpack` and the like.
+
+        Columns must be numbers or booleans, with no NULL. A HUGEINT becomes an int64, and a
+        DECIMAL a float64.
+        """
+        parameters, seconds = to_parameters(params), _seconds(timeout)
+        statements = _native.split_script(query)
+        if len(statements) != 1:
+            raise InputError(f"Tensors come from one query, not {len(statements)} statements")
+
+        def run(tables: _Tables) -> dict[str, Tensor]:
+            with self._call() as session:
+                return query_tensors(session, statements[0], parameters, tables, seconds)
+
+        return _with_variables(run, sys._getframe(1))
 
     def explain(self, query: str, params: Parameters = None, *, analyze: bool = False) -> str:
         """Kiln's plan for a query; with `analyze`, the rows and times of a run too."""

@@ -1,6 +1,8 @@
 import enum
 from collections.abc import Mapping, Sequence
 
+from ._tensors import Tensor
+
 VERSION: str
 
 class Executor(enum.Enum):
@@ -14,6 +16,10 @@ class Parameter:
 class Table:
     @staticmethod
     def from_stream(capsule: object, /) -> Table: ...
+    @staticmethod
+    def from_device_stream(capsule: object, /) -> Table: ...
+    @staticmethod
+    def from_device_array(schema: object, array: object, /) -> Table: ...
 
 class Rows:
     types: list[str]
@@ -33,6 +39,7 @@ class Session:
         tables: Mapping[str, Table],
         executor: Executor,
         timeout: float,
+        on_device: bool,
         /,
     ) -> Rows: ...
     def explain(
@@ -49,4 +56,5 @@ class Session:
     def unregister(self, name: str, /) -> None: ...
     def interrupt(self) -> None: ...
 
+def take_tensors(rows: Rows, names: list[str], are_flags: list[bool], /) -> list[Tensor]: ...
 def split_script(sql: str, /) -> list[str]: ...

@@ -5,9 +5,16 @@ from collections.abc import Mapping
 from typing import Any
 
 from . import _native
+from ._tensors import is_tensor, matrix_columns, to_numpy
 from .errors import InputError
 
-_PROTOCOLS = ("__arrow_c_stream__", "__arrow_c_array__")
+_PROTOCOLS = (
+    "__arrow_c_stream__",
+    "__arrow_c_array__",
+    "__arrow_c_device_stream__",
+    "__arrow_c_device_array__",
+    "__dlpack__",
+)
 
 
 def _is_pandas_frame(data: object) -> bool:
@@ -40,10 +47,19 @@ def _from_pandas(frame: Any) -> Any:
 def _from_columns(columns: Mapping[str, Any]) -> Any:
     import pyarrow
 
-    try:
-        return pyarrow.table(dict(columns))
-    except (pyarrow.ArrowException, TypeError, OverflowError) as error:
-        raise InputError(f"The columns do not make a table: {error}") from error
+    arrays = []
+    for name, values in columns.items():
+        try:
+            if is_tensor(values):
+                values = to_numpy(values)
+            arrays.append(
+                values if isinstance(values, pyarrow.ChunkedArray) else pyarrow.array(values)
+            )
+        except (pyarrow.ArrowException, TypeError, OverflowError, InputError) as error:
+            raise InputError(f"The values of {name} do not make a column: {error}") from error
+        if len(arrays[-1]) != len(arrays[0]):
+            raise InputError(f"The column {name} has {len(arrays[-1])} rows, not {len(arrays[0])}")
+    return pyarrow.table(arrays, names=[str(name) for name in columns])
 
 
 def can_be_table(data: object) -> bool:
@@ -58,13 +74,22 @@ def to_table(data: Any) -> _native.Table:
         )
     if _is_pandas_frame(data):
         data = _from_pandas(data)
+    elif is_tensor(data):
+        data = _from_columns(matrix_columns(data))
     elif isinstance(data, Mapping):
         data = _from_columns(data)
-    elif not hasattr(data, "__arrow_c_stream__"):
-        import pyarrow
 
-        try:
-            data = pyarrow.record_batch(data)
-        except pyarrow.ArrowException as error:
-            raise InputError(f"An Arrow array must be a struct to be a table: {error}") from error
-    return _native.Table.from_stream(data.__arrow_c_stream__())
+    # The host's interfaces refuse what lies on a GPU.
+    if hasattr(data, "__arrow_c_device_stream__"):
+        return _native.Table.from_device_stream(data.__arrow_c_device_stream__())
+    if hasattr(data, "__arrow_c_stream__") and getattr(data, "is_cpu", True) is not False:
+        return _native.Table.from_stream(data.__arrow_c_stream__())
+    if hasattr(data, "__arrow_c_device_array__"):
+        return _native.Table.from_device_array(*data.__arrow_c_device_array__())
+
+    import pyarrow
+
+    try:
+        return to_table(pyarrow.record_batch(data))
+    except (pyarrow.ArrowException, TypeError, ValueError) as error:
+        raise InputError(f"The Arrow data is not a table: {error}") from error

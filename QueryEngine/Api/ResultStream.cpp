@@ -60,6 +60,7 @@ void dropExtensions(ArrowSchema& schema, std::span<ArrowArray* const> arrays) {
 }  // namespace
 
 Owned<ArrowArrayStream> toArrowStream(Result result) {
+  if (result.gpu >= 0) throw InputError("The rows are on a GPU, and this stream is the host's");
   if (!result.schema) result.schema = arrowSchema({});
   std::vector<ArrowArray*> batches;
   batches.reserve(result.batches.size());

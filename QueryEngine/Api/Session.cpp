@@ -10,6 +10,7 @@
 #include "QueryEngine/Api/PlanCache.h"
 #include "QueryEngine/Api/QueryBenchmark.h"
 #include "QueryEngine/Api/RunningCalls.h"
+#include "QueryEngine/Device/ArrowDeviceInput.h"
 #include "QueryEngine/Device/HostResources.h"
 #include "QueryEngine/Execution/Engine.h"
 #include "QueryEngine/Sql/ArrowStream.h"
@@ -94,6 +95,7 @@ Result toResult(ArrowRows rows) {
 Result toResult(ResultSet rows) {
   Result result{.schema = arrowSchema(rows.fields),
                 .batches = std::move(rows.batches),
+                .gpu = rows.gpu,
                 .native = true,
                 .notice = std::move(rows.notice)};
   result.typeNames.reserve(rows.fields.size());
@@ -106,6 +108,10 @@ bool computesNothing(const Plan& plan) {
   const Node* node = plan.root.get();
   if (node->as<Compute>() != nullptr && node->inputs[0]->as<Values>() != nullptr) return true;
   return node->as<Scan>() != nullptr || node->as<Values>() != nullptr;
+}
+
+void requireOnHost(const Result& result) {
+  if (result.gpu >= 0) throw InputError("The rows are on a GPU; run the query without onDevice");
 }
 
 std::string firstLineOf(const Error& error) {
@@ -141,6 +147,16 @@ class StatementTables {
 SessionTable::SessionTable(Owned<ArrowArrayStream> rows) {
   if (!rows) throw InputError("The Arrow stream is already released");
   source_ = ArrowSource::fromStream(std::move(rows));
+}
+
+SessionTable::SessionTable(Owned<ArrowDeviceArrayStream> rows)
+    : SessionTable(hostStream(std::move(rows))) {}
+
+SessionTable::SessionTable(Owned<ArrowSchema> schema, const ArrowDeviceArray& rows) {
+  if (!schema) throw InputError("The Arrow schema is already released");
+  std::vector<Owned<ArrowArray>> batches;
+  batches.push_back(copyToHost(*schema, rows));
+  source_ = std::make_shared<ArrowSource>(std::move(schema), std::move(batches));
 }
 
 struct Session::State {
@@ -257,8 +273,8 @@ struct Session::State {
     return prepared;
   }
 
-  static Result run(const Prepared& prepared, const StopToken& stop) {
-    Result result = toResult(prepared.query->run(stop));
+  static Result run(const Prepared& prepared, bool onDevice, const StopToken& stop) {
+    Result result = toResult(prepared.query->run(stop, {.onDevice = onDevice}));
     result.loadMs = prepared.loadMs;
     result.compileMs = prepared.compileMs;
     return result;
@@ -288,7 +304,8 @@ struct Session::State {
     const Executor executor = how.executor;
     try {
       if (executor != Executor::DuckDb && how.tables.empty()) {
-        if (auto cached = plans.find(sql)) return run({std::move(cached)}, call->stop);
+        if (auto cached = plans.find(sql))
+          return run({std::move(cached)}, how.onDevice, call->stop);
       }
       Statement statement(sql);
       if (statement.empty()) return {};
@@ -297,7 +314,7 @@ struct Session::State {
         return executeInDuckDb(call, std::move(statement), executor, how.tables);
       }
       return run(prepareAside(call, std::string(sql), std::move(statement), how.tables),
-                 call->stop);
+                 how.onDevice, call->stop);
     } catch (const UnsupportedError& reason) {
       if (executor != Executor::Auto) throw;
       Result result = executeInDuckDb(call, Statement(sql), Executor::DuckDb, how.tables);
@@ -431,6 +448,7 @@ void Session::interrupt() { state_->calls.interrupt(); }
 
 Result Session::toText(Result result) {
   if (!result.schema) return result;
+  requireOnHost(result);
   const CallPtr call = state_->calls.begin(0);
   ArrowRows text = state_->scratch(call->stop)
                        .toText({std::move(result.schema), std::move(result.batches)}, call->stop);
@@ -441,6 +459,7 @@ Result Session::toText(Result result) {
 
 void Session::write(Result result, std::string_view path) {
   if (!result.schema) throw InputError(concat("There are no rows to write to ", path));
+  requireOnHost(result);
   const CallPtr call = state_->calls.begin(0);
   state_->scratch(call->stop)
       .write({std::move(result.schema), std::move(result.batches)}, std::string(path), call->stop);

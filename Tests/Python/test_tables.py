@@ -184,6 +184,13 @@ class LibrariesTest(ConnectionTest):
         doubled = self.db.sql("SELECT i * 2 AS j FROM t", executor="native")  # noqa: F841
         self.assertEqual(duckdb.sql("SELECT sum(j) FROM doubled").fetchall(), [(20,)])
 
+    def test_each_of_arrows_array_interfaces(self) -> None:
+        batch = ROWS.to_batches()[0].slice(1)
+        for name in ("__arrow_c_array__", "__arrow_c_device_array__"):
+            self.db.register("t", type("Exporter", (), {name: getattr(batch, name)})())
+            self.assert_both("SELECT sum(v), min(k) FROM t", [(5, "a")])
+        self.assertRaisesRegex(kiln.InputError, "struct", self.db.register, "t", pyarrow.array([1]))
+
     def test_a_stream_is_read_once_and_kept(self) -> None:
         self.db.register("t", ROWS.to_reader(max_chunksize=1))
         self.assert_both("SELECT count(*) FROM t a, t b", [(16,)])

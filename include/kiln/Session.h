@@ -10,7 +10,7 @@
 #include <string_view>
 #include <vector>
 
-#include "kiln/ArrowAbi.h"
+#include "kiln/ArrowDevice.h"
 #include "kiln/Error.h"
 
 namespace kiln {
@@ -39,6 +39,10 @@ class SessionTable {
   /// Reads `rows`, a stream of struct arrays, to its end.
   /// @throws InputError  It fails or is malformed.
   explicit SessionTable(Owned<ArrowArrayStream> rows);
+  /// Rows in a GPU's memory are copied to the host, where columns are encoded.
+  explicit SessionTable(Owned<ArrowDeviceArrayStream> rows);
+  /// Likewise for one struct array, which stays the caller's.
+  SessionTable(Owned<ArrowSchema> schema, const ArrowDeviceArray& rows);
 
   /// For Kiln's own use.
   const std::shared_ptr<ColumnSource>& source() const { return source_; }
@@ -68,6 +72,8 @@ struct QueryOptions {
   std::stop_token stop;       ///< Interrupts this call alone.
   std::vector<SqlParameter> parameters;
   std::map<std::string, SessionTable> tables;  ///< Registered for this statement alone.
+  /// Leaves a native query's rows on the device, as exactly one batch; see `Result::gpu`.
+  bool onDevice = false;
 };
 
 struct ExplainOptions {
@@ -81,11 +87,12 @@ struct ExplainOptions {
   std::map<std::string, SessionTable> tables;
 };
 
-/// A statement's outcome. It owns its host memory and may outlive its session.
+/// A statement's outcome. It owns its memory and may outlive its session.
 struct Result {
   Owned<ArrowSchema> schema;               ///< A struct; empty if the statement returns no rows.
   std::vector<Owned<ArrowArray>> batches;  ///< Struct arrays of `schema`.
   std::vector<std::string> typeNames;      ///< The SQL type of each column.
+  int gpu = -1;                            ///< Where the batches' buffers are; -1 for the host.
   int64_t rowsChanged = -1;                ///< Written or deleted; -1 where that has no meaning.
 
   bool native = false;         ///< Whether Kiln's kernels computed it.
@@ -98,6 +105,7 @@ struct Result {
 /// The rows in the types that every Arrow library reads, where a `Result` may hold DuckDB's
 /// extension types: BOOLEAN as bits, and HUGEINT as decimal128(38, 0).
 /// @throws ExecutionError  A HUGEINT has 39 digits.
+/// @throws InputError  The rows are on a GPU.
 Owned<ArrowArrayStream> toArrowStream(Result result);
 
 /// Runs SQL, with DuckDB's dialect and semantics, on one device.
