@@ -11,7 +11,7 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
-set(CMAKE_BUILD_RPATH $ORIGIN/../lib)  # A bundle has every library there.
+set(CMAKE_BUILD_RPATH $ORIGIN/../lib $ORIGIN/../lib/kiln)  # A bundle has every library there.
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake ${PROJECT_SOURCE_DIR}/ThirdParty)
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
 
@@ -34,6 +34,7 @@ add_subdirectory(Tools)
 if(KILN_BUILD_PYTHON)
   add_subdirectory(Python)
 endif()
+include(KilnInstall)
 if(KILN_BUILD_TESTS)
   enable_testing()
   add_subdirectory(Tests)

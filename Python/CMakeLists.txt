@@ -18,7 +18,8 @@ target_link_libraries(kiln-python PRIVATE kiln::kiln)
 set_target_properties(kiln-python PROPERTIES
   OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package}
   COMPILE_WARNING_AS_ERROR "${CMAKE_COMPILE_WARNING_AS_ERROR}"
-  BUILD_RPATH $ORIGIN/../../lib INSTALL_RPATH "$ORIGIN/lib;$ORIGIN/lib/kiln")
+  BUILD_RPATH "$ORIGIN/../../lib;$ORIGIN/../../lib/kiln"
+  INSTALL_RPATH "$ORIGIN/lib;$ORIGIN/lib/kiln")
 
 file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/kiln
   kiln/*.py kiln/*.pyi kiln/py.typed)

@@ -1,5 +1,4 @@
 find_package(GTest CONFIG REQUIRED)
-find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
 
 add_library(kiln_no_kernel_cache OBJECT NoKernelCache.cpp)
 if(KILN_SANITIZER)

@@ -4,7 +4,8 @@ function(kiln_library name alias)
   add_library(kiln::${alias} ALIAS ${name})
   set_target_properties(${name} PROPERTIES EXPORT_NAME ${alias} LINKER_LANGUAGE CXX)
   target_include_directories(${name} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-  target_link_options(${name} PRIVATE
+  # Its threads and handlers outlive its objects, so it must stay loaded.
+  target_link_options(${name} PRIVATE LINKER:-z,nodelete
     LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/Exports.map LINKER:--gc-sections)
 endfunction()
 

@@ -4,6 +4,7 @@
 
 #include <cerrno>
 #include <cstdio>
+#include <cstdlib>
 #include <utility>
 
 #include "Tools/Results/Strings.h"
@@ -46,6 +47,13 @@ unsigned char onDown(EditLine* editor, int) {
   return press(editor, hasNewline(afterCursor(editor)) ? kLineDown : kNewerEntry);
 }
 
+EditLine* openEditor() {
+  // A bundled ncurses looks for terminals only where it was built.
+  // NOLINTNEXTLINE(concurrency-mt-unsafe)
+  setenv("TERMINFO_DIRS", ":/etc/terminfo:/lib/terminfo:/usr/share/terminfo", 0);
+  return el_init("kiln", stdin, stderr, stderr);
+}
+
 }  // namespace
 
 struct LineEditor::State {
@@ -54,8 +62,7 @@ struct LineEditor::State {
   bool (*isComplete)(std::string_view);
   bool isDiscarded = false;
   std::unique_ptr<History, decltype(&history_end)> entries{history_init(), history_end};
-  std::unique_ptr<EditLine, decltype(&el_end)> editor{el_init("kiln", stdin, stderr, stderr),
-                                                      el_end};
+  std::unique_ptr<EditLine, decltype(&el_end)> editor{openEditor(), el_end};
 
   static State& of(EditLine* editor) {
     void* state = nullptr;

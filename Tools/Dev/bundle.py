@@ -1,4 +1,4 @@
-"""Packs the command, the tests and the benchmarks for a machine with no toolchain or network.
+"""Packs an installed Kiln, its tests and benchmarks for a machine with no toolchain or network.
 
 Each member of the archive is an xz stream of its own, kept until the file changes. Streams that
 follow one another are still one .tar.xz, so packing again compresses only what is new.
@@ -7,7 +7,6 @@ follow one another are still one .tar.xz, so packing again compresses only what 
 import argparse
 import hashlib
 import lzma
-import re
 import shutil
 import subprocess
 import sys
@@ -15,19 +14,13 @@ import tarfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from elf import is_elf
 from project import CPP_SUFFIXES, ROOT, all_files, cache_folder, core_count
+from relocate import PRIVATE, relocate
 
-LIMIT_MIB = 55
+LIMIT_MIB = 57
 TOP = "kiln"
 ENVIRONMENT = Path(sys.prefix).resolve()
-LOADED_AT_RUN_TIME = ["libduckdb.so"]
-
-
-def _libraries_of(binary: Path) -> dict[str, Path]:
-    """The toolchain's libraries that `binary` needs. The C library is the other machine's own."""
-    listing = subprocess.run(["ldd", binary], capture_output=True, text=True).stdout
-    found = {name: Path(path).resolve() for name, path in re.findall(r"(\S+) => (/.+) \(", listing)}
-    return {f"lib/{name}": path for name, path in found.items() if path.is_relative_to(ENVIRONMENT)}
 
 
 def _files_under(folder: Path, name: str) -> dict[str, Path]:
@@ -39,17 +32,31 @@ def _files_under(folder: Path, name: str) -> dict[str, Path]:
     return {f"{name}/{file.relative_to(folder)}": file for file in files}
 
 
-def _members(build: Path, extras: list[str]) -> dict[str, Path]:
-    members = _files_under(build / "bin", "bin") | _files_under(build / "lib", "lib")
-    members |= {f"lib/{name}": ENVIRONMENT / "lib" / name for name in LOADED_AT_RUN_TIME}
+def _stage(build: Path) -> Path:
+    """An installed Kiln, and beside it the build's other programs and its Python package."""
+    stage = build / "bundle-stage"
+    shutil.rmtree(stage, ignore_errors=True)
+    settings = [f"-DCMAKE_INSTALL_PREFIX={stage}", "-DKILN_WILL_MOVE=ON"]
+    install = ["cmake", *settings, "-P", build / "cmake_install.cmake"]
+    subprocess.run(install, check=True, stdout=subprocess.DEVNULL)
+    binaries = []
+    for folder in ("bin", "lib", "python"):
+        for name, file in _files_under(build / folder, folder).items():
+            if not (stage / name).exists() and "__pycache__" not in file.parts:
+                (stage / name).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy(file, stage / name)
+                binaries += [stage / name] if is_elf(file) else []
+    relocate(stage, binaries, ENVIRONMENT / "lib/libduckdb.so", "llvm-strip")
+    return stage
+
+
+def _members(stage: Path, extras: list[str]) -> dict[str, Path]:
+    members = {str(file.relative_to(stage)): file for file in _files_under(stage, "").values()}
     members["bin/tpchgen-cli"] = ENVIRONMENT / "bin/tpchgen-cli"
-    for binary in list(members.values()):
-        members |= _libraries_of(binary)
     for file in all_files():
         is_source = file.suffix in CPP_SUFFIXES or file.name == "CMakeLists.txt"
         if file.parts[0] in ("Tests", "Benchmarks") and not is_source:
             members[str(file)] = ROOT / file
-    members |= {name: ROOT / name for name in ("LICENSE", "ThirdParty/README.md")}
     members["run-tests"] = ROOT / "Tools/Dev/run-bundled-tests"
     for extra in extras:
         name, _, path = extra.rpartition("=")
@@ -65,7 +72,7 @@ def _tar_entry(name: str, content: bytes, mode: int) -> bytes:
 
 def _compress(name: str, file: Path, build: Path) -> Path:
     """The member's stream. The toolchain's files never change, so they are worth a slow level."""
-    is_third_party = file.is_relative_to(ENVIRONMENT)
+    is_third_party = file.is_relative_to(ENVIRONMENT) or name.startswith(PRIVATE + "/")
     folder = cache_folder("bundle") if is_third_party else build / "bundle-cache"
     content, mode = file.read_bytes(), file.stat().st_mode & 0o755
     stream = folder / hashlib.sha1(f"{name} {mode} ".encode() + content).hexdigest()
@@ -104,7 +111,9 @@ def main() -> None:
     parser.add_argument("--build", type=Path, default=ROOT / "build/release")
     arguments = parser.parse_args()
 
-    pack(_members(arguments.build, arguments.add), arguments.build, arguments.output)
+    stage = _stage(arguments.build)
+    pack(_members(stage, arguments.add), arguments.build, arguments.output)
+    shutil.rmtree(stage)
     mebibytes = arguments.output.stat().st_size / 2**20
     print(f"{arguments.output}: {mebibytes:.1f} MiB. Unpack it and run {TOP}/run-tests.")
     if mebibytes >= LIMIT_MIB:

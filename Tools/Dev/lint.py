@@ -52,7 +52,7 @@ def main() -> None:
     every_file = all_files()
     files = _select(every_file, arguments.paths)
     cpp = [file for file in files if file.suffix in CPP_SUFFIXES]
-    python = [file for file in files if file.suffix == ".py"]
+    python = [file for file in files if file.suffix in (".py", ".pyi")]
     if arguments.format:
         results = {
             "clang-format": _run(["clang-format", "-i"], cpp),

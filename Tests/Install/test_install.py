@@ -1,0 +1,85 @@
+"""An installed Kiln that was then moved, used with no toolchain."""
+
+import os
+import re
+import shutil
+import sys
+import unittest
+from pathlib import Path
+
+from outside import BARE, BUILD, new_folder, run, snippets
+
+ADBC_QUERY = """
+import pyarrow  # It brings its own C++ runtime into the process first.
+from adbc_driver_manager import dbapi
+with dbapi.connect(driver="kiln") as db, db.cursor() as cursor:
+    cursor.execute("SELECT max(i) FROM range(?) t(i)", [43])
+    print(cursor.fetchall(), cursor.adbc_statement.get_option("kiln.native"))
+"""
+
+
+class InstallTest(unittest.TestCase):
+    folder: Path
+    prefix: Path
+    by_manifest: str
+
+    @classmethod
+    def setUpClass(cls) -> None:
+        cls.folder = new_folder(cls)
+        first = cls.folder / "first place"
+        run("cmake", "--install", BUILD, "--prefix", first, cwd=cls.folder)
+        drivers = {"ADBC_DRIVER_PATH": str(first / "etc/adbc/drivers")}
+        cls.by_manifest = run(sys.executable, "-c", ADBC_QUERY, cwd=cls.folder, env=BARE | drivers)
+        cls.prefix = first.rename(cls.folder / "moved")
+
+    def test_the_command(self) -> None:
+        query = "SELECT max(i) AS m FROM range(43) t(i)"
+        command = [str(self.prefix / "bin/kiln"), "sql", "--no-fallback", "--format", "csv", query]
+        self.assertEqual(run(*command, cwd=self.folder, env=BARE), "m\n42\n")
+
+    def test_the_driver_manager_finds_the_manifest(self) -> None:
+        self.assertEqual(self.by_manifest, "[(42,)] true\n")
+
+    def test_nothing_comes_from_the_toolchain_or_the_build(self) -> None:
+        for binary in ("bin/kiln", "lib/kiln/libduckdb.so"):
+            listing = run("ldd", self.prefix / binary, cwd=self.folder)
+            for name, path in re.findall(r"(\S+) => (\S+)", listing):
+                is_the_systems = re.match(r"lib(c|m|dl|rt|pthread|gcc_s)\.", name)
+                self.assertTrue(
+                    path.startswith(("/lib", "/usr/lib") if is_the_systems else str(self.prefix)),
+                    listing,
+                )
+
+    def test_only_kilns_symbols_are_exported(self) -> None:
+        for library in ("libkiln.so", "libkiln_device.so"):
+            command = ["llvm-nm", "-D", "--defined-only", "--just-symbol-name"]
+            names = run(*command, self.prefix / "lib" / library, cwd=self.folder).split()
+            own = re.compile(r"_Z(T.)?N[KRO]*4kiln|Kiln|Adbc(Kiln|Driver)Init")
+            self.assertGreater(len(names), 10)
+            self.assertEqual([name for name in names if not own.match(name)], [])
+
+    def test_programs_build_against_it(self) -> None:
+        """With the system's compiler, and so its older libstdc++, if it has one."""
+        work = self.folder / "program"
+        (work / "tools").mkdir(parents=True)
+        compiler = shutil.which("c++", path=os.defpath) or shutil.which("clang++")
+        (work / "tools/c++").write_text(f'#!/bin/sh\nexec {compiler} "$@"\n')
+        (work / "tools/c++").chmod(0o755)
+        path = f"{work}/tools:{os.defpath}:{os.environ['PATH']}"
+        env = {"PATH": path, "PREFIX": str(self.prefix)}
+
+        (work / "main.cpp").write_text(snippets("docs/sql.md", "cpp")[0])
+        (work / "CMakeLists.txt").write_text(snippets("docs/install.md", "cmake")[0])
+        for script, program in zip(
+            snippets("docs/install.md", "sh"), ("build/app", "app"), strict=True
+        ):
+            run("sh", "-ec", script, cwd=work, env=env)
+            output = run(work / program, cwd=work, env=BARE)
+            self.assertRegex(output, r"^42 rows on .*\n.*nowhere does not exist")
+
+        (work / "main.c").write_text(snippets("docs/adbc.md", "c")[0])
+        flags = (
+            f"-idirafter {sys.prefix}/include $(pkg-config --libs $PREFIX/lib/pkgconfig/kiln.pc)"
+        )
+        run("sh", "-c", f"c++ -x c main.c -x none {flags} -o c-app", cwd=work, env=env)
+        self.assertEqual(run(work / "c-app", cwd=work, env=BARE), "42 rows\n")
