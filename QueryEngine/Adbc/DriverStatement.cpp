@@ -91,6 +91,7 @@ void DriverStatement::setSql(std::string_view sql) {
   statements_ = std::move(script.statements);
   if (!script.rest.empty() || statements_.empty()) statements_.push_back(std::move(script.rest));
   target_.table.clear();
+  bound_.reset();
 }
 
 void DriverStatement::prepare() const {
@@ -133,11 +134,17 @@ std::vector<std::vector<SqlParameter>> DriverStatement::takeParameters() {
   while (Owned<ArrowArray> batch = nextBatch(*stream.get(), fields.size())) {
     values.batches.push_back(std::move(batch));
   }
+  const std::vector<std::string> names = parameterNames(tokenize(statements_.back()));
+  const auto isNamed = [&](const Field& field) {
+    return std::ranges::count(names, lowerCase(field.name)) != 0;
+  };
+  const bool byName =
+      !names.empty() && names[0] != "1" && (bindByName_ || std::ranges::all_of(fields, isNamed));
   std::vector<SqlParameter> blank;
   for (size_t i = 0; i < fields.size(); ++i) {
     const bool isUntyped = std::string_view(values.schema->children[i]->format) == "n";
-    blank.push_back({.type = isUntyped ? "" : fields[i].type.name(),
-                     .name = bindByName_ ? fields[i].name : ""});
+    blank.push_back(
+        {.type = isUntyped ? "" : fields[i].type.name(), .name = byName ? fields[i].name : ""});
   }
 
   std::vector<std::vector<SqlParameter>> rows;

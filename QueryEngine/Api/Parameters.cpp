@@ -62,8 +62,20 @@ std::string stringExpression(std::string_view text) {
   return concat("system.main.decode(system.main.unhex('", digits, "'))");
 }
 
+/// DuckDB's cast from text misreads the brackets and quotes in such strings.
+bool holdsDeepStrings(const std::string& type) {
+  const Tokens tokens = tokenize(type);
+  const auto countOf = [&](std::initializer_list<std::string_view> words) {
+    return std::ranges::count_if(tokens, [&](const Token& token) { return token.isAnyOf(words); });
+  };
+  return countOf({"[", "struct", "map"}) > 1 && countOf({"varchar", "blob", "json"}) > 0;
+}
+
 std::string literalFor(const SqlParameter& value) {
   if (!value.text) return value.type.empty() ? "(NULL)" : concat("CAST(NULL AS ", value.type, ')');
+  if (holdsDeepStrings(value.type)) {
+    throw InputError(concat("A parameter cannot be a ", value.type, "; register it as a table"));
+  }
   // As in DuckDB, a string takes the type that its place needs, such as DATE. SQL would join two
   // strings that only a line break parts, and the comments keep that from happening.
   const std::string text = stringExpression(*value.text);

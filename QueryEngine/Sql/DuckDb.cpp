@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <optional>
+#include <span>
 #include <thread>
 
 #include "QueryEngine/Sql/ArrowStream.h"
@@ -118,6 +119,34 @@ std::string textAt(std::string_view format, const ArrowArray& column, int64_t ro
   throw InputError(concat("Expected text from DuckDB, but got the Arrow format ", format));
 }
 
+// NOLINTNEXTLINE(misc-no-recursion)
+void findNestedBooleans(const ArrowSchema& column, std::vector<ArrowSchema*>& found) {
+  for (ArrowSchema* child : std::span(column.children, static_cast<size_t>(column.n_children))) {
+    if (std::string_view(child->format) == "c" && sqlTypeName(*child, nullptr) == "BOOLEAN") {
+      found.push_back(child);
+    }
+    findNestedBooleans(*child, found);
+  }
+}
+
+/// DuckDB 1.5.1 declares the booleans inside lists and structs as bytes, but writes them as bits.
+void correctNestedBooleans(ArrowSchema& schema, const std::shared_ptr<Database>& database) {
+  std::vector<ArrowSchema*> found;
+  for (int64_t i = 0; i < schema.n_children; ++i) findNestedBooleans(*schema.children[i], found);
+  if (found.empty()) return;
+  static const bool areBits = [&] {
+    const StopToken never;
+    Connection connection(database);
+    const Owned<ArrowArray> batch = Cursor(connection, "SELECT [false, true]", never).next();
+    return *static_cast<const uint8_t*>(batch->children[0]->children[0]->buffers[1]) != 0;
+  }();
+  if (!areBits) return;
+  for (ArrowSchema* booleans : found) {
+    booleans->format = "b";
+    booleans->metadata = nullptr;
+  }
+}
+
 }  // namespace
 
 struct Database::State {
@@ -152,7 +181,8 @@ struct Connection::State {
 /// One ADBC statement and its result. A stop cancels it.
 class Connection::Call {
  public:
-  Call(Connection& connection, const StopToken& stop) : stop_(stop) {
+  Call(Connection& connection, const StopToken& stop)
+      : database_(connection.state_->database), stop_(stop) {
     stop.check();
     invoke(driver().StatementNew, &connection.state_->handle, &handle_);
     // DuckDB forgets an interrupt whenever it starts a phase of a statement, so one is not enough.
@@ -204,6 +234,7 @@ class Connection::Call {
   Owned<ArrowSchema> schema() {
     Owned<ArrowSchema> schema;
     checkStream(stream_->get_schema(stream_.get(), schema.get()));
+    correctNestedBooleans(*schema.get(), database_);
     return schema;
   }
 
@@ -221,6 +252,7 @@ class Connection::Call {
     throwTyped(message != nullptr ? message : "DuckDB failed while it produced rows");
   }
 
+  std::shared_ptr<Database> database_;
   const StopToken& stop_;
   AdbcStatement handle_{};
   Owned<ArrowArrayStream> stream_;

@@ -35,7 +35,8 @@ class ParametersTest(ConnectionTest):
             [1, None, 2**40],
             [True, False, None],
             [Decimal("1.5"), 100],
-            [["a,b", "]'\\\"", " x ", "NULL", ""], None, [None]],
+            ["a,b", "]'\\\"", " x ", "NULL", ""],
+            [[0.5], None, [None]],
         ]
         for value in values:
             with self.subTest(value):
@@ -71,6 +72,7 @@ class ParametersTest(ConnectionTest):
             ("SELECT ?", [object()], "type object"),
             ("SELECT ?", [2**127], "does not fit"),
             ("SELECT ?", [[1, "a"]], "mixes"),
+            ("SELECT ?", [[["it's"]]], "register it as a table"),
         ):
             with self.subTest(message), self.assertRaisesRegex(kiln.InputError, message):
                 self.db.sql(query, params)  # type: ignore[arg-type]
@@ -93,8 +95,9 @@ class ResultTest(ConnectionTest):
         self.assertEqual((native.native, fallback.native), (True, False))
 
     def test_many_booleans_from_duckdb(self) -> None:
-        result = self.db.sql("SELECT i % 3 = 0 FROM range(5000) r(i)", executor="duckdb")
-        self.assertEqual(result.fetchall(), [(i % 3 == 0,) for i in range(5000)])
+        query = "SELECT i % 3 = 0 AS b, [NOT b, b], {'b': b} FROM range(5000) r(i)"
+        expected = [(b, [not b, b], {"b": b}) for b in (i % 3 == 0 for i in range(5000))]
+        self.assertTrue(self.db.sql(query, executor="duckdb").fetchall() == expected)
 
     @needs("pandas")
     def test_pandas(self) -> None:
