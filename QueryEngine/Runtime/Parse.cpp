@@ -138,19 +138,19 @@ double powerOfTwo(int32_t exponent) {
   return single >= __FLT_MIN__ && single <= __FLT_MAX__ ? single : -1;
 }
 
-/// HH:MM[:SS[.fraction]], of which digits after the sixth are dropped. Only seconds may have
+/// HH:MM[:SS[.fraction]], of which digits after the ninth are dropped. Only seconds may have
 /// something after them.
-bool scanClock(Scanner& scan, int64_t& micros) {
+bool scanClock(Scanner& scan, int64_t& nanos) {
   const int32_t hour = scan.takeNumber(1, 2);
   const int32_t minute = scan.take(':') ? scan.takeNumber(2, 2) : -1;
   const bool hasSeconds = scan.take(':');
   const int32_t second = hasSeconds ? scan.takeNumber(2, 2) : 0;
   if (hour < 0 || hour > 23 || minute < 0 || minute > 59 || second < 0 || second > 59) return false;
-  micros = int64_t{(hour * 60 + minute) * 60 + second} * 1'000'000;
+  nanos = int64_t{(hour * 60 + minute) * 60 + second} * 1'000'000'000;
   if (!hasSeconds) return scan.atEnd();
   if (scan.take('.')) {
     if (!scan.seesDigit()) return false;
-    for (int64_t unit = 100'000; scan.seesDigit(); unit /= 10) micros += scan.takeDigit() * unit;
+    for (int64_t unit = 100'000'000; scan.seesDigit(); unit /= 10) nanos += scan.takeDigit() * unit;
   }
   return true;
 }
@@ -254,18 +254,88 @@ int32_t kiln_parse_boolean(const Byte* text, int32_t size) {
   const int32_t day = scan.take(separator) ? scan.takeNumber(1, 2) : -1;
   if (year < 1 || month < 0 || day < 0) return kUnusual;
   if (month < 1 || month > 12 || day < 1 || day > 31) return kMalformed;
-  *result = {.year = year, .month = month, .day = day, .offsetMinutes = 0, .micros = 0};
+  *result = {.year = year, .month = month, .day = day, .offsetMinutes = 0, .nanos = 0};
   if (scan.atEnd()) return isSpace(text[size - 1]) ? kUnusual : kParsed;
-  const bool isPlain = (scan.take(' ') || scan.take('T')) && scanClock(scan, result->micros) &&
+  const bool isPlain = (scan.take(' ') || scan.take('T')) && scanClock(scan, result->nanos) &&
                        scanOffset(scan, result->offsetMinutes) && scan.atEnd();
   return isPlain && !isSpace(text[size - 1]) ? kParsed : kUnusual;
 }
 
-[[gnu::noinline]] int32_t kiln_parse_time(const Byte* text, int32_t size, int64_t* micros) {
+[[gnu::noinline]] int32_t kiln_parse_time(const Byte* text, int32_t size, int64_t* nanos) {
   Scanner scan(text, size);
   scan.trimSpaces();
   if (!scan.seesDigit() && !mayBeDate(scan)) return kMalformed;
-  return scanClock(scan, *micros) && scan.atEnd() && !isSpace(text[size - 1]) ? kParsed : kUnusual;
+  return scanClock(scan, *nanos) && scan.atEnd() && !isSpace(text[size - 1]) ? kParsed : kUnusual;
+}
+
+/// Counts of units, from years to seconds, and perhaps a clock.
+[[gnu::noinline]] int32_t kiln_parse_interval(const Byte* text, int32_t size,
+                                              ParsedInterval* result) {
+  Scanner scan(text, size);
+  *result = {};
+  if (size > 100) return kUnusual;  // Shorter text cannot overflow.
+  for (bool isFirst = true; isFirst || !scan.atEnd(); isFirst = false) {
+    if (!isFirst && !scan.take(' ')) return kUnusual;
+    const int32_t sign = scan.take('-') ? -1 : 1;
+    Scanner clock = scan;
+    const int32_t count = sign * scan.takeNumber(1, 6);
+    if (!clock.seesDigit()) return kUnusual;
+    if (!scan.take(' ')) {
+      int64_t nanos = 0;
+      if (!scanClock(clock, nanos) || !clock.atEnd()) return kUnusual;
+      result->micros += sign * (nanos / 1000);
+      return kParsed;
+    }
+    if (scan.takeWord("year")) {
+      result->months += 12 * count;
+    } else if (scan.takeWord("month")) {
+      result->months += count;
+    } else if (scan.takeWord("day")) {
+      result->days += count;
+    } else if (scan.takeWord("hour")) {
+      result->micros += count * int64_t{3'600'000'000};
+    } else if (scan.takeWord("minute")) {
+      result->micros += count * int64_t{60'000'000};
+    } else if (scan.takeWord("second")) {
+      result->micros += count * int64_t{1'000'000};
+    } else {
+      return kUnusual;
+    }
+    scan.takeWord("s");
+  }
+  return kParsed;
+}
+
+/// As `strptime` does, for a format with no fields but %Y, %m, %d, %H, %M, %S and %f.
+[[gnu::noinline]] int32_t kiln_parse_formatted(const Byte* text, int32_t size, const Byte* format,
+                                               int32_t formatSize, ParsedMoment* result) {
+  Scanner scan(text, size);
+  *result = {.year = 1900, .month = 1, .day = 1, .offsetMinutes = 0, .nanos = 0};
+  for (int32_t at = 0; at < formatSize; ++at) {
+    if (format[at] != '%') {
+      if (!scan.take(format[at])) return kUnusual;
+      continue;
+    }
+    const Byte field = format[++at];
+    if (!scan.seesDigit()) return kUnusual;
+    if (field == 'f') {
+      for (int64_t unit = 100'000'000; unit >= 1000 && scan.seesDigit(); unit /= 10) {
+        result->nanos += scan.takeDigit() * unit;
+      }
+      continue;
+    }
+    const int32_t number = field == 'Y' ? scan.takeNumber(4, 4) : scan.takeNumber(1, 2);
+    if (field == 'Y' || field == 'm' || field == 'd') {
+      (field == 'Y' ? result->year : (field == 'm' ? result->month : result->day)) = number;
+    } else {
+      if (number > (field == 'H' ? 23 : 59)) return kUnusual;
+      result->nanos +=
+          int64_t{1'000'000'000} * number * (field == 'H' ? 3600 : (field == 'M' ? 60 : 1));
+    }
+  }
+  const bool isInRange = result->year >= 1 && result->month >= 1 && result->month <= 12 &&
+                         result->day >= 1 && result->day <= 31;
+  return isInRange && scan.atEnd() ? kParsed : kUnusual;
 }
 
 }  // extern "C"

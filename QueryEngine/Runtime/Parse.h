@@ -17,7 +17,14 @@ struct ParsedMoment {
   int32_t month;
   int32_t day;
   int32_t offsetMinutes;  ///< East of UTC.
-  int64_t micros;         ///< Since midnight.
+  int64_t nanos;          ///< Since midnight.
+};
+
+/// Laid out as the bits of an INTERVAL are.
+struct ParsedInterval {
+  int32_t months;
+  int32_t days;
+  int64_t micros;
 };
 
 }  // namespace kiln::runtime

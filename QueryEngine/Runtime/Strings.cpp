@@ -143,6 +143,19 @@ int32_t kiln_first_code_point(const Byte* text, int32_t size) {
   return point;
 }
 
+int32_t kiln_code_point_bytes(int32_t point) {
+  if (point < 0x800) return point < 0x80 ? 1 : 2;
+  return point < 0x1'0000 ? 3 : 4;
+}
+
+/// Returns the number of bytes.
+int32_t kiln_write_code_point(Byte* to, int32_t point) {
+  const int32_t bytes = kiln_code_point_bytes(point);
+  for (int32_t i = bytes - 1; i > 0; --i, point >>= 6) to[i] = 0x80 | (point & 0x3F);
+  to[0] = static_cast<Byte>(bytes == 1 ? point : 0xFF00 >> bytes | point);
+  return bytes;
+}
+
 /// The offset of the first character that is not in `set`.
 int32_t kiln_trim_start(const Byte* text, int32_t size, const Byte* set, int32_t setSize) {
   int32_t at = 0;

@@ -202,6 +202,8 @@ constexpr Rule kAnalyticScalars[] = {
     {Text, "replace({Text}, {needle}, {needle})"},
     {Text, "split_part({Text}, {#'a'|'1'|' '|'00'}, {few})"},
     {Text, "strftime({moment}, {'%Y-%m'|'%d/%m/%y %H:%M'|'%a %b %-d'|'%j %U'})"},
+    {Text, "{upper|lower}({Text} || {Text})"},
+    {Text, "({Timestamp} - {Timestamp})::VARCHAR"},
     {Text, "{dayname|monthname}({moment})"},
     {Timestamp, "time_bucket(INTERVAL {'15 minutes'|'1 day'|'1 week'|'3 months'}, {Timestamp})"},
 };
@@ -214,6 +216,7 @@ constexpr Rule kAnalyticAggregates[] = {
     {Other, "median({{Money}|{Date}|{Text}})"},
     {Same, "quantile_disc({Same}, {#0|0.1|0.5|0.75|1}){filter}"},
     {Approx, "{covar_pop|covar_samp|regr_avgx|regr_avgy|regr_sxx}({Small}, {Small})"},
+    {Approx, "{corr|regr_slope|regr_intercept|regr_r2|regr_sxy}({Small}, {Small})"},
     {Int, "regr_count({Small}, {Money})"},
 };
 

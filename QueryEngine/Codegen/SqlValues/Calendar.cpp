@@ -98,7 +98,7 @@ void requireUtcCalendar(const FunctionCall& call, const Bounded& zoned) {
 
 Moment Moment::of(const FunctionCall& call, size_t position) {
   const TypeId type = call[position].type().id();
-  const Bounded value = call.integer(position);
+  const Bounded value = floorDivide(call.integer(position), type == TypeId::TimestampNs ? 1000 : 1);
   const Bounded zero(call.emitter(), 0);
   if (type == TypeId::Date) return {value, zero};
   if (type == TypeId::Time) return {zero, value};

@@ -156,10 +156,16 @@ SqlValue fromEpoch(const FunctionCall& call) {
       .typed(call.type);
 }
 
-/// Buckets of months count from 2000-01-01, and others from the Monday after it.
+/// Without an origin, buckets of months count from 2000-01-01, and others from the Monday after it.
 SqlValue timeBucket(const FunctionCall& call) {
-  constexpr Int128 kOriginMonth = Int128{2000} * 12;
-  constexpr Int128 kOriginMicros = 10'959 * kMicrosPerDay;
+  Bounded originMonth(call.emitter(), Int128{2000} * 12);
+  Bounded originMicros(call.emitter(), 10'959 * kMicrosPerDay);
+  if (call.args.size() == 3) {
+    call.refuseIf(isInfiniteMoment(call[2]), "with an infinite origin");
+    const Moment origin = Moment::of(call, 2);
+    originMonth = CivilDate::of(origin.days).monthNumber();
+    originMicros = origin.microsSince1970();
+  }
   const Int128 width = call.requireLiteral<Int128>(0);
   const Int128 months = static_cast<int32_t>(width);
   const Int128 micros = static_cast<int32_t>(width >> 32) * kMicrosPerDay + (width >> 64);
@@ -169,18 +175,77 @@ SqlValue timeBucket(const FunctionCall& call) {
   }
   return keepInfinity(call, 1, [&](const FunctionCall& finite) {
     const Moment moment = Moment::of(finite, 1);
-    const auto floorTo = [](const Bounded& value, Int128 origin, Int128 step) {
+    const auto floorTo = [](const Bounded& value, const Bounded& origin, Int128 step) {
       return floorDivide(value - origin, step) * step + origin;
     };
     const Int128 unit = call.type.id() == TypeId::Date ? kMicrosPerDay : 1;
     if (byMonths) {
-      const Bounded month = floorTo(CivilDate::of(moment.days).monthNumber(), kOriginMonth, months);
+      const Bounded month = floorTo(CivilDate::of(moment.days).monthNumber(), originMonth, months);
       return checkedMoment(
           finite, CivilDate::ofMonthNumber(month).daysSince1970() * (kMicrosPerDay / unit));
     }
-    const Bounded start = floorTo(finite.integer(1) * unit, kOriginMicros, micros);
+    const Bounded start = floorTo(finite.integer(1) * unit, originMicros, micros);
     return checkedMoment(finite, floorDivide(start, unit));
   });
+}
+
+SqlValue shiftedTimeBucket(const FunctionCall& call) {
+  const Type stamp = TypeId::Timestamp;
+  const SqlValue shifted = call.invoke("-", stamp, {call[1], call[2]});
+  const SqlValue bucket = call.invoke("time_bucket", stamp, {call[0], shifted});
+  return call.invoke("cast", call.type, {call.invoke("+", stamp, {bucket, call[2]})});
+}
+
+/// `make_time` and `make_timestamp`, whose last three arguments are the clock.
+SqlValue makeMoment(const FunctionCall& call) {
+  const size_t first = call.args.size() - 3;
+  const Bounded hour = call.integer(first);
+  const Bounded minute = call.integer(first + 1);
+  const Value& second = call[first + 2].bits;
+  const Bool isUsual = (second >= 0) & (second < floatLike(second, 59.999'999'4));
+  call.refuseIf(hour.isOutside({0, 23}) | minute.isOutside({0, 59}) | !isUsual,
+                "with a field outside its usual range");
+  const Value safe = select(isUsual, second, 0);
+  const Value whole = floatIntrinsic("llvm.floor", safe);
+  const Value micros =
+      whole * kMicrosPerSecond + floatIntrinsic("llvm.round", (safe - whole) * kMicrosPerSecond);
+  const SqlValue clock = ((hour.within({0, 23}) * 60 + minute.within({0, 59})) * kMicrosPerMinute +
+                          Bounded(micros.to(kI32), {0, kMicrosPerMinute - 1}))
+                             .typed(TypeId::Time);
+  if (first == 0) return clock;
+  const SqlValue date = call.invoke("make_date", TypeId::Date, {call[0], call[1], call[2]});
+  return call.invoke("+", call.type, {date, clock});
+}
+
+/// What is left of a month goes to the days, and of a day to the microseconds, as in PostgreSQL.
+SqlValue scaleInterval(const FunctionCall& call) {
+  const auto [months, days, micros] = Interval::of(call[0]);
+  const bool divides = call.name == "/" || call.name == "divide";
+  const Bool isUndefined = divides ? call[1].bits == 0 : call.emitter().boolean(false);
+  const Value factor =
+      divides ? select(!isUndefined, floatLike(call[1].bits, 1) / call[1].bits, 0) : call[1].bits;
+  const auto whole = [](const Value& x) { return floatIntrinsic("llvm.trunc", x); };
+  const auto toMillionths = [](const Value& x) {
+    return floatIntrinsic("llvm.rint", x * kMicrosPerSecond) / kMicrosPerSecond;
+  };
+  const auto checked = [&](const Value& x, const Range& range) {
+    const Bool fits = (x >= range.min) & (x < range.max + 1);
+    call.raiseIf(!fits, "Interval value is out of range");
+    return Bounded(select(fits, x, 0).to(narrowestInteger(range)), range);
+  };
+  const Value allMonths = months.as(kF64) * factor;
+  const Value allDays = days.as(kF64) * factor;
+  const Value spareDays = toMillionths((allMonths - whole(allMonths)) * 30);
+  const Value spareSeconds =
+      toMillionths((allDays - whole(allDays) + spareDays - whole(spareDays)) * 86'400);
+  const Value carriedDays = whole(spareSeconds / 86'400);
+  const Value allMicros =
+      micros.as(kF64) * factor + (spareSeconds - carriedDays * 86'400) * kMicrosPerSecond;
+  return Interval{checked(whole(allMonths), kInt32Range),
+                  checked(whole(allDays) + whole(spareDays) + carriedDays, kInt32Range),
+                  checked(floatIntrinsic("llvm.rint", allMicros), kInt64Range)}
+      .packed()
+      .nullIf(isUndefined);
 }
 
 constexpr ScalarFunction kFunctions[] = {
@@ -199,15 +264,24 @@ constexpr ScalarFunction kFunctions[] = {
     {"normalized_interval", "INTERVAL -> INTERVAL", Needs::AnyBits, normalizeInterval},
     {"* multiply", "INTERVAL, BIGINT -> INTERVAL", Needs::AnyBits, multiplyInterval},
     {"* multiply", "BIGINT, INTERVAL -> INTERVAL", Needs::RawArguments, swapped},
+    {"* multiply / divide", "INTERVAL, DOUBLE -> INTERVAL", Needs::AnyBits, scaleInterval},
+    {"* multiply", "DOUBLE, INTERVAL -> INTERVAL", Needs::RawArguments, swapped},
     {"to_millennia to_centuries to_decades to_years to_quarters to_months to_weeks to_days "
      "to_hours to_minutes to_microseconds",
      "INTEGER|BIGINT -> INTERVAL", Needs::AnyBits, makeInterval},
     {"to_seconds to_milliseconds", "DOUBLE -> INTERVAL", Needs::AnyBits, makeInterval},
     {"make_date", "INTEGER|BIGINT, same, same -> DATE", Needs::AnyBits, makeDate},
     {"make_timestamp make_timestamp_ms epoch_ms", "BIGINT -> TIMESTAMP", Needs::AnyBits, fromEpoch},
+    {"make_time", "BIGINT, BIGINT, DOUBLE -> TIME", Needs::AnyBits, makeMoment},
+    {"make_timestamp", "BIGINT, same, same, same, same, DOUBLE -> TIMESTAMP", Needs::AnyBits,
+     makeMoment},
     {"to_timestamp", "DOUBLE -> TIMESTAMPTZ", Needs::AnyBits, fromEpoch},
     {"time_bucket", "INTERVAL, DATE|TIMESTAMP|TIMESTAMPTZ -> DATE|TIMESTAMP|TIMESTAMPTZ",
      Needs::AnyBits, timeBucket},
+    {"time_bucket", "INTERVAL, DATE|TIMESTAMP, DATE|TIMESTAMP -> DATE|TIMESTAMP", Needs::AnyBits,
+     timeBucket},
+    {"time_bucket", "INTERVAL, DATE|TIMESTAMP, INTERVAL -> DATE|TIMESTAMP", Needs::AnyBits,
+     shiftedTimeBucket},
 };
 
 }  // namespace

@@ -95,6 +95,20 @@ SqlValue epochInUnits(const FunctionCall& call) {
   });
 }
 
+SqlValue nanosSince1970(const FunctionCall& call) {
+  return ofFinite(call,
+                  [](const FunctionCall& finite) { return finite.integer(0).typed(finite.type); });
+}
+
+/// A month has 30 days here.
+SqlValue intervalInUnits(const FunctionCall& call) {
+  const auto [months, days, micros] = Interval::of(call[0]);
+  const Bounded whole = (months * 30 + days) * kMicrosPerDay;
+  const Bounded result = call.name == "epoch_ms" ? whole / 1000 + micros / 1000 : whole + micros;
+  call.refuseIf(result.isOutside(kInt64Range), "of so long an interval");
+  return result.within(kInt64Range).typed(call.type);
+}
+
 SqlValue isFiniteMoment(const FunctionCall& call) {
   const Bool infinite = isInfiniteMoment(call[0]);
   return SqlValue::boolean(call.name == "isinf" ? infinite : !infinite);
@@ -174,6 +188,24 @@ SqlValue difference(const FunctionCall& call) {
   });
 }
 
+/// The whole parts that have passed, for those of a fixed length.
+SqlValue elapsed(const FunctionCall& call) {
+  const std::string_view part = partNamedBy(call, 0);
+  const Int128 unit =
+      part == "day" || part == "week" ? kMicrosPerDay * (part == "week" ? 7 : 1) : microsIn(part);
+  if (unit == 0) call.unsupported(concat("for the part '", part, '\''));
+  return ofFinite(call, [&](const FunctionCall& finite) {
+    const Bounded micros =
+        Moment::of(finite, 2).microsSince1970() - Moment::of(finite, 1).microsSince1970();
+    return (finite.checked(micros, kInt64Range, "Overflow in date_sub") / unit).typed(call.type);
+  });
+}
+
+SqlValue clockDifference(const FunctionCall& call) {
+  if (microsIn(partNamedBy(call, 0)) == 0) call.unsupported("for a part of a date");
+  return difference(call);
+}
+
 constexpr ScalarFunction kFunctions[] = {
     {"year month day dayofmonth quarter decade century millennium era dayofweek weekday isodow "
      "dayofyear week weekofyear isoyear yearweek",
@@ -187,6 +219,8 @@ constexpr ScalarFunction kFunctions[] = {
     {"epoch", "INTERVAL -> DOUBLE", Needs::AnyBits, intervalSeconds},
     {"epoch_ms epoch_us epoch_ns", "DATE|TIMESTAMP|TIMESTAMPTZ -> BIGINT", Needs::AnyBits,
      epochInUnits},
+    {"epoch_ns", "TIMESTAMP_NS -> BIGINT", Needs::AnyBits, nanosSince1970},
+    {"epoch_ms epoch_us", "INTERVAL -> BIGINT", Needs::AnyBits, intervalInUnits},
     {"isfinite isinf", "DATE|TIMESTAMP|TIMESTAMPTZ -> BOOLEAN", Needs::AnyBits, isFiniteMoment},
     {"last_day", "DATE|TIMESTAMP|TIMESTAMPTZ -> DATE", Needs::AnyBits, lastDay},
     {"dayname monthname", "DATE|TIMESTAMP|TIMESTAMPTZ -> VARCHAR", Needs::AnyBits, partName},
@@ -195,6 +229,9 @@ constexpr ScalarFunction kFunctions[] = {
     {"date_diff datediff",
      "VARCHAR, DATE|TIMESTAMP|TIMESTAMPTZ, DATE|TIMESTAMP|TIMESTAMPTZ -> BIGINT", Needs::AnyBits,
      difference},
+    {"date_diff datediff", "VARCHAR, TIME, TIME -> BIGINT", Needs::AnyBits, clockDifference},
+    {"date_sub datesub", "VARCHAR, DATE|TIMESTAMP, DATE|TIMESTAMP -> BIGINT", Needs::AnyBits,
+     elapsed},
 };
 
 }  // namespace

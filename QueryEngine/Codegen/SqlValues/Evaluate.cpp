@@ -51,6 +51,11 @@ SqlValue asCode(ValueContext& context, const SqlValue& value) {
   return code;
 }
 
+bool changesCase(const Expr& expr) {
+  return expr.isCall("upper") || expr.isCall("lower") ||
+         std::ranges::any_of(expr.args, [](const ExprPtr& arg) { return changesCase(*arg); });
+}
+
 /// What `split_part` expands to. Taken as one function, it needs no list.
 bool isSplitField(const Expr& expr) {
   return expr.isCall("array_extract") && !expr.args.empty() && expr.args[0]->isCall("string_split");
@@ -267,6 +272,10 @@ class Evaluator {
     const auto withColumn = [&](ValueContext& context, const SqlValue& column) {
       return Evaluator(context, [&](ColumnId) { return column; }, true).value(expr);
     };
+    // Beyond ASCII, DuckDB would have to supply a table that is larger than most dictionaries.
+    if (only.facts.isCoded() && !only.facts.ascii && changesCase(expr)) {
+      return context_.evaluateExternally(expr, coded);
+    }
     MergedValue merged(context_);
     bool compiled = false;
     emit_.block([&](Label end) {

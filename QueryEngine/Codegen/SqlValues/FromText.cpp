@@ -16,14 +16,14 @@ std::string failure(const FunctionCall& call) {
   return concat("Could not convert string '{}' to ", call.type.name());
 }
 
-/// Calls a parser with the text, `options`, any `table` and room for its result, whose address is
-/// returned.
-Value parse(const FunctionCall& call, std::string_view parser, const std::vector<int>& options,
-            const Value& table = {}) {
+/// Calls a parser with the text, `options` and room for its result, whose address is returned.
+Value parse(const FunctionCall& call, std::string_view parser,
+            const std::vector<Operand>& options) {
   Emitter& emit = call.emitter();
   std::vector<Value> args{call[0].bits, call[0].length};
-  for (const int option : options) args.push_back(emit.constant(kI32, option));
-  if (table.exists()) args.push_back(table);
+  for (const Operand& option : options) {
+    args.push_back(option.value.exists() ? option.value : emit.constant(kI32, option.constant));
+  }
   args.push_back(emit.stackBytes(sizeof(ParsedMoment)));
   const Value status = emit.callRuntime(parser, kI32, args);
   call.refuseIf(status == runtime::kUnusual, "of text in an unusual form");
@@ -45,7 +45,7 @@ SqlValue toScaledInteger(const FunctionCall& call) {
 SqlValue toFloat(const FunctionCall& call) {
   const bool isSingle = call.type.id() == TypeId::Float;
   const Value result = call.emitter().load(
-      kF64, parse(call, "kiln_parse_float", {isSingle ? 1 : 0}, powersOfTen(call.context)));
+      kF64, parse(call, "kiln_parse_float", {isSingle ? 1 : 0, powersOfTen(call.context)}));
   return SqlValue::floating(call.type, result.to(isSingle ? kF32 : kF64));
 }
 
@@ -56,28 +56,69 @@ SqlValue toBoolean(const FunctionCall& call) {
   return call.checked(value, {0, 1}, failure(call), call.args.data()).typed(call.type);
 }
 
+/// The fields of a `ParsedMoment`.
+struct MomentFields {
+  CivilDate date;
+  Bounded nanos;
+  Bounded offsetMinutes;
+
+  static MomentFields at(const Value& address) {
+    const auto field = [&](size_t offset, const Range& range) {
+      return Bounded(address.emitter().load(narrowestInteger(range), address + offset), range);
+    };
+    return {{field(offsetof(ParsedMoment, year), {1, 9999}),
+             field(offsetof(ParsedMoment, month), {1, 12}),
+             field(offsetof(ParsedMoment, day), {1, 31})},
+            field(offsetof(ParsedMoment, nanos), {0, kMicrosPerDay * 1000}),
+            field(offsetof(ParsedMoment, offsetMinutes), {-960, 960})};
+  }
+
+  Bool isNoDate() const { return date.day > date.daysInMonth(); }
+  Bounded localMicros() const {
+    return Moment{date.daysSince1970(), nanos / 1000}.microsSince1970();
+  }
+};
+
 SqlValue toMoment(const FunctionCall& call) {
-  const bool isZoned = call.type.id() == TypeId::TimestampTz;
-  if (isZoned && !call.context.timeZoneIsUtc()) call.unsupported("in a time zone other than UTC");
-  const Value result = parse(call, "kiln_parse_moment", {});
-  const auto field = [&](size_t offset, const Range& range) {
-    return Bounded(call.emitter().load(narrowestInteger(range), result + offset), range);
-  };
-  const CivilDate date{field(offsetof(ParsedMoment, year), {1, 9999}),
-                       field(offsetof(ParsedMoment, month), {1, 12}),
-                       field(offsetof(ParsedMoment, day), {1, 31})};
-  call.raiseIf(date.day > date.daysInMonth(), failure(call), call.args.data());
-  if (call.type.id() == TypeId::Date) return date.daysSince1970().typed(call.type);
-  const Moment local{date.daysSince1970(),
-                     field(offsetof(ParsedMoment, micros), {0, kMicrosPerDay})};
-  if (!isZoned) return local.microsSince1970().typed(call.type);
-  const Bounded offset = field(offsetof(ParsedMoment, offsetMinutes), {-960, 960});
-  return (local.microsSince1970() - offset * kMicrosPerMinute).typed(call.type);
+  const Type& type = call.type;
+  const MomentFields fields = MomentFields::at(parse(call, "kiln_parse_moment", {}));
+  call.raiseIf(fields.isNoDate(), failure(call), call.args.data());
+  if (type == TypeId::Date) return fields.date.daysSince1970().typed(type);
+  const Bounded micros = fields.localMicros();
+  if (type == TypeId::Timestamp) return micros.typed(type);
+  if (type == TypeId::TimestampTz) {
+    if (!call.context.timeZoneIsUtc()) call.unsupported("in a time zone other than UTC");
+    return (micros - fields.offsetMinutes * kMicrosPerMinute).typed(type);
+  }
+  call.refuseIf(fields.offsetMinutes != 0, "of text with an offset");
+  if (type != TypeId::TimestampNs)
+    return call.invoke("cast", type, {micros.typed(TypeId::Timestamp)});
+  const Bounded nanos = micros * 1000 + fields.nanos % 1000;
+  constexpr Range kWellWithin{INT64_MIN + kMicrosPerDay * 1000, INT64_MAX - kMicrosPerDay * 1000};
+  call.refuseIf(nanos.isOutside(kWellWithin), "of a moment near or past its limits");
+  return nanos.within(kWellWithin).typed(type);
+}
+
+SqlValue readFormatted(const FunctionCall& call) {
+  const auto& format = call.requireLiteral<std::string>(1);
+  std::string unused = "YmdHMSf";
+  for (size_t at = format.find('%'); at != std::string::npos; at = format.find('%', at + 1)) {
+    if (std::erase(unused, format[at + 1]) == 0) call.unsupported("with this format");
+  }
+  const MomentFields fields =
+      MomentFields::at(parse(call, "kiln_parse_formatted", {call[1].bits, call[1].length}));
+  call.refuseIf(fields.isNoDate(), "of a day that its month lacks");
+  return fields.localMicros().typed(call.type);
 }
 
 SqlValue toTime(const FunctionCall& call) {
-  const Value micros = call.emitter().load(kI64, parse(call, "kiln_parse_time", {}));
-  return SqlValue::integer(call.type, micros, call.type.range());
+  const Value nanos = call.emitter().load(kI64, parse(call, "kiln_parse_time", {}));
+  return (Bounded(nanos, {0, kMicrosPerDay * 1000}) / 1000).typed(call.type);
+}
+
+SqlValue toInterval(const FunctionCall& call) {
+  const Value bits = call.emitter().load(kI128, parse(call, "kiln_parse_interval", {}));
+  return SqlValue::integer(call.type, bits, call.type.range());
 }
 
 SqlValue toEnum(const FunctionCall& call) {
@@ -102,8 +143,10 @@ constexpr ScalarFunction kFunctions[] = {
     {"cast", "VARCHAR -> integer|DECIMAL", Needs::Values, toScaledInteger},
     {"cast", "VARCHAR -> float", Needs::Values, toFloat},
     {"cast", "VARCHAR -> BOOLEAN", Needs::Values, toBoolean},
-    {"cast", "VARCHAR -> DATE|TIMESTAMP|TIMESTAMPTZ", Needs::Values, toMoment},
+    {"cast", "VARCHAR -> DATE|timestamp", Needs::Values, toMoment},
     {"cast", "VARCHAR -> TIME", Needs::Values, toTime},
+    {"cast", "VARCHAR -> INTERVAL", Needs::Values, toInterval},
+    {"strptime try_strptime", "VARCHAR, VARCHAR -> TIMESTAMP", Needs::Values, readFormatted},
     {"cast", "VARCHAR -> ENUM", Needs::Values, toEnum},
     {"cast", "ENUM -> ENUM", Needs::Values, betweenEnums},
 };

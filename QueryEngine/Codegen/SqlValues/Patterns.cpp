@@ -176,8 +176,14 @@ SqlValue like(const FunctionCall& call) {
   constexpr size_t kMostPieces = 8;
   const bool negated = call.name.starts_with('!') || call.name.starts_with("not_");
   const bool ignoresCase = call.name.ends_with('*') || call.name.ends_with("ilike_escape");
-  if (ignoresCase && !call[1].facts.ascii) call.unsupported("with a pattern that is not ASCII");
   const int escape = escapeOf(call);
+  if (ignoresCase && !call[1].facts.ascii) {
+    FunctionCall lowered = call;
+    for (const size_t i : {0, 1})
+      lowered.args[i] = call.invoke("lower", TypeId::Varchar, {call[i]});
+    const Bool matches = matchAnyPattern(lowered, escape, false);
+    return SqlValue::boolean(negated ? !matches : matches);
+  }
   const auto* pattern = call.literal<std::string>(1);
   const auto pieces =
       pattern != nullptr && !ignoresCase ? literalPieces(*pattern, escape) : std::nullopt;

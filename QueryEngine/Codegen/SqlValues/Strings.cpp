@@ -91,13 +91,58 @@ SqlValue firstCodePoint(const FunctionCall& call) {
   return (call.name == "ascii" ? maximum(result, 0) : result).typed(call.type);
 }
 
+/// The upper or lower case of a code point. DuckDB supplies the table, so that it is of the same
+/// version of Unicode.
+Value changeCaseOf(const FunctionCall& call, const Value& point) {
+  constexpr int kCasedPoints = 0x1'F000;
+  static const ColumnPtr kPoints = [] {
+    std::vector<Scalar> points;
+    for (int i = 0; i < kCasedPoints; ++i) {
+      const bool isSurrogate = i >= 0xD800 && i < 0xE000;
+      points.emplace_back(Int128{isSurrogate ? 0 : i});
+    }
+    return makeColumn(TypeId::Int32, points);
+  }();
+  const ExprPtr character = kiln::call("chr", TypeId::Varchar, {columnRef(0, TypeId::Int32)});
+  const ExprPtr changed = kiln::call(std::string(call.name), TypeId::Varchar, {character});
+  SqlValue code = minimum(Bounded(point, {0, INT32_MAX}), kCasedPoints - 1).typed(TypeId::Int32);
+  code.facts.dictionary = kPoints;
+  const SqlValue result =
+      call.context.evaluateExternally(*kiln::call("unicode", TypeId::Int32, {changed}), code);
+  return select(point < kCasedPoints, result.bits, point);
+}
+
 SqlValue changeCase(const FunctionCall& call) {
-  if (!call[0].facts.ascii) call.unsupported("of text that is not ASCII");
-  const SqlValue result = allocateString(call, byteCount(call[0]), true);
   Emitter& emit = call.emitter();
-  const Value firstLetter = emit.constant(kI32, call.name.starts_with('u') ? 'a' : 'A');
-  emit.callRuntime("kiln_flip_case", kVoid,
-                   {result.bits, call[0].bits, call[0].length, firstLetter});
+  const SqlValue& text = call[0];
+  const auto ofAscii = [&](const Value& to) {
+    const Value firstLetter = emit.constant(kI32, call.name.starts_with('u') ? 'a' : 'A');
+    emit.callRuntime("kiln_flip_case", kVoid, {to, text.bits, text.length, firstLetter});
+  };
+  if (text.facts.ascii) {
+    const SqlValue result = allocateString(call, byteCount(text), true);
+    ofAscii(result.bits);
+    return result;
+  }
+  // A character of one byte stays so, and a longer one gains at most a byte.
+  const Bounded extra = (byteCount(text) - characterCount(text)).within({0, text.facts.range.max});
+  SqlValue result = allocateString(call, byteCount(text) + extra, false);
+  const Variable written = emit.variable(select(extra == 0, text.length, 0));
+  const Variable read = emit.variable(written.get());
+  emit.ifThen(extra == 0, [&] { ofAscii(result.bits); });
+  emit.whileLoop(
+      [&] { return read.get() < text.length; },
+      [&] {
+        const Value point = emit.callRuntime("kiln_first_code_point", kI32,
+                                             {text.bits + read.get(), text.length - read.get()});
+        read.set(read.get() + emit.callRuntime("kiln_code_point_bytes", kI32, {point}));
+        const Value changed = changeCaseOf(call, point);
+        written.set(written.get() + emit.callRuntime("kiln_write_code_point", kI32,
+                                                     {result.bits + written.get(), changed}));
+        pollIfLong(call.context, text.facts.range.max);
+      });
+  result.length = written.get();
+  result.facts.range.min = 0;
   return result;
 }
 

@@ -77,6 +77,11 @@ void writeClock(TextBuilder& text, const Bounded& micros) {
   text.digits(seconds % 60, 2);
 }
 
+Bounded nanosOfSecond(const FunctionCall& call, size_t position, const Moment& moment) {
+  if (call[position].type() != TypeId::TimestampNs) return moment.micros % kMicrosPerSecond * 1000;
+  return floorModulo(call.integer(position), kMicrosPerSecond * 1000);
+}
+
 /// The text that `write` builds for the finite moment at `position`, or the name of an infinity.
 SqlValue momentText(const FunctionCall& call, size_t position,
                     FunctionRef<void(const FunctionCall&, TextBuilder&)> write) {
@@ -96,20 +101,13 @@ SqlValue momentText(const FunctionCall& call, size_t position,
 SqlValue momentToText(const FunctionCall& call) {
   return momentText(call, 0, [](const FunctionCall& finite, TextBuilder& text) {
     const TypeId type = finite[0].type().id();
-    if (type == TypeId::TimestampNs) {
-      const Bounded nanos = floorModulo(finite.integer(0), kMicrosPerDay * 1000);
-      writeDate(text, floorDivide(finite.integer(0), kMicrosPerDay * 1000));
-      text.character(' ');
-      writeClock(text, nanos / 1000);
-      text.fraction(nanos % (kMicrosPerSecond * 1000), 9);
-      return;
-    }
-    const auto [days, micros] = Moment::of(finite, 0);
+    const Moment moment = Moment::of(finite, 0);
+    const auto& [days, micros] = moment;
     if (type != TypeId::Time) writeDate(text, days);
     if (type == TypeId::Date) return;
     if (type != TypeId::Time) text.character(' ');
     writeClock(text, micros);
-    text.fraction(micros % kMicrosPerSecond, 6);
+    text.fraction(nanosOfSecond(finite, 0, moment), 9);
     if (type == TypeId::TimestampTz) text.textIf(finite.emitter().boolean(true), "+00");
   });
 }
@@ -145,8 +143,13 @@ SqlValue intervalToText(const FunctionCall& call) {
 /// Writes a moment as a format of `strftime` says.
 class MomentFormatter {
  public:
-  MomentFormatter(const FunctionCall& call, TextBuilder& text, const Moment& moment)
-      : call_(call), text_(text), moment_(moment), date_(CivilDate::of(moment.days)) {}
+  MomentFormatter(const FunctionCall& call, TextBuilder& text, size_t position)
+      : call_(call),
+        text_(text),
+        isZoned_(call[position].type() == TypeId::TimestampTz),
+        moment_(Moment::of(call, position)),
+        nanos_(nanosOfSecond(call, position, moment_)),
+        date_(CivilDate::of(moment_.days)) {}
 
   void write(std::string_view format) {
     while (!format.empty()) {
@@ -213,6 +216,7 @@ class MomentFormatter {
       case 'S': return {{micros / kMicrosPerSecond % 60, 2}};
       case 'g': return {{micros % kMicrosPerSecond / 1000, 3}};
       case 'f': return {{micros % kMicrosPerSecond, 6}};
+      case 'n': return {{nanos_, 9}};
       default: return std::nullopt;
     }
     // clang-format on
@@ -243,6 +247,10 @@ class MomentFormatter {
   void writeShorthand(std::string_view field) {
     if (field == "%%") {
       text_.character('%');
+    } else if (field == "%z") {
+      write("+00");
+    } else if (field == "%Z" && !isZoned_) {
+      return;
     } else if (field == "%c") {
       write("%x %X");
     } else if (field == "%x") {
@@ -256,7 +264,9 @@ class MomentFormatter {
 
   const FunctionCall& call_;
   TextBuilder& text_;
+  bool isZoned_;
   Moment moment_;
+  Bounded nanos_;
   CivilDate date_;
 };
 
@@ -264,7 +274,7 @@ SqlValue formatMoment(const FunctionCall& call) {
   const size_t position = call[0].type().isString() ? 1 : 0;
   const auto& format = call.requireLiteral<std::string>(1 - position);
   return momentText(call, position, [&](const FunctionCall& finite, TextBuilder& text) {
-    MomentFormatter(finite, text, Moment::of(finite, position)).write(format);
+    MomentFormatter(finite, text, position).write(format);
   });
 }
 
@@ -276,8 +286,9 @@ constexpr ScalarFunction kFunctions[] = {
      momentToText},
     {"cast", "INTERVAL -> VARCHAR", Needs::Values, intervalToText},
     {"cast", "TIMESTAMP_S|TIMESTAMP_MS -> VARCHAR", Needs::Values, coarseTimestampToText},
-    {"strftime", "DATE|TIMESTAMP|TIMESTAMPTZ, VARCHAR -> VARCHAR", Needs::Values, formatMoment},
-    {"strftime", "VARCHAR, DATE|TIMESTAMP -> VARCHAR", Needs::Values, formatMoment},
+    {"strftime", "DATE|TIMESTAMP|TIMESTAMP_NS|TIMESTAMPTZ, VARCHAR -> VARCHAR", Needs::Values,
+     formatMoment},
+    {"strftime", "VARCHAR, DATE|TIMESTAMP|TIMESTAMP_NS -> VARCHAR", Needs::Values, formatMoment},
 };
 
 }  // namespace
