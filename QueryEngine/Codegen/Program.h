@@ -120,6 +120,9 @@ struct Failure {
   bool unsupported = false;      ///< Kiln has no code for a value, which may be a valid one.
 };
 
+/// The message of the failure that `CodegenOptions::wideSums` prevents.
+inline constexpr std::string_view kSumInDoubt = "a float sum whose last bit is in doubt";
+
 struct ColumnUse {
   ColumnPtr column;
   Slot values;

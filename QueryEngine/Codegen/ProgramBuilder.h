@@ -18,6 +18,7 @@ struct CodegenOptions {
   const StopToken& stop;
   UserFunctions functions;
   uint64_t memoryLimitBytes = UINT64_MAX;
+  bool wideSums = false;  ///< See Structures/RoundedSum.h.
 };
 
 /// What the kernels of one query share while they are generated.

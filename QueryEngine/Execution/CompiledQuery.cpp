@@ -3,6 +3,7 @@
 #include "QueryEngine/Execution/BudgetedRun.h"
 #include "QueryEngine/Execution/Explain.h"
 #include "QueryEngine/Execution/Parts/PartRunner.h"
+#include "QueryEngine/Execution/Parts/PlanPlace.h"
 #include "Shared/Text.h"
 
 namespace kiln {
@@ -20,7 +21,13 @@ class CompiledQuery final : public PreparedQuery {
   ResultSet run(const StopToken& stop, const RunRequest& request) const override {
     Report report;
     const bool profiling = request.steps != nullptr || request.pipelines != nullptr;
-    ResultSet result = run(stop, request, profiling, report);
+    ResultSet result;
+    try {
+      result = run(stop, request, profiling, report);
+    } catch (const UnsupportedError& error) {
+      if (error.what() != kSumInDoubt) throw;
+      return withWideSums(stop)->run(stop, request);
+    }
     if (request.pipelines != nullptr) {
       *request.pipelines = pipelineProfiles(executable_, report.steps);
     }
@@ -30,6 +37,7 @@ class CompiledQuery final : public PreparedQuery {
 
   std::string analyze(const StopToken& stop) const override {
     run(stop, {});  // Fills the memory pool, so that the figures are a hot run's.
+    if (const auto wide = knownWideSums()) return wide->analyze(stop);
     Report report;
     const Stopwatch watch;
     const ResultSet result = run(stop, {}, true, report);
@@ -72,6 +80,20 @@ class CompiledQuery final : public PreparedQuery {
     }
   }
 
+  std::shared_ptr<const PreparedQuery> knownWideSums() const {
+    const std::scoped_lock lock(mutex_);
+    return wideSums_;
+  }
+
+  std::shared_ptr<const PreparedQuery> withWideSums(const StopToken& stop) const {
+    if (auto known = knownWideSums()) return known;
+    QueryInput query = copyOf(executable_.query());
+    query.wideSums = true;
+    auto compiled = compileQuery(std::move(query), toolchain_, Stopwatch(), 0, stop);
+    const std::scoped_lock lock(mutex_);
+    return wideSums_ = std::move(compiled);
+  }
+
   std::optional<ShortageError> knownShortage(const RunRequest& request) const {
     const std::scoped_lock lock(mutex_);
     return request.onDevice ? std::nullopt : shortage_;
@@ -91,6 +113,7 @@ class CompiledQuery final : public PreparedQuery {
   double compileMs_;
   mutable std::mutex mutex_;
   mutable std::optional<ShortageError> shortage_;
+  mutable std::shared_ptr<const PreparedQuery> wideSums_;
 };
 
 }  // namespace

@@ -84,6 +84,7 @@ struct QueryInput {
   /// Whether the calendar of TIMESTAMPTZ values is UTC's. Only then are their parts native.
   bool timeZoneIsUtc = true;
   UserFunctions functions;
+  bool wideSums = false;  ///< See `CodegenOptions`.
 };
 
 struct Toolchain;

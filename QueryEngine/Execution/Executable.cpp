@@ -52,7 +52,8 @@ Program generateFor(const QueryInput& query, const Target& target, const Compute
                           .timeZoneIsUtc = query.timeZoneIsUtc,
                           .stop = stop,
                           .functions = query.functions,
-                          .memoryLimitBytes = device.memoryUse().limit});
+                          .memoryLimitBytes = device.memoryUse().limit,
+                          .wideSums = query.wideSums});
 }
 
 Executable::Executable(QueryInput query, const Toolchain& toolchain, const StopToken& stop)

@@ -4,6 +4,7 @@
 
 #include "QueryEngine/Codegen/SqlValues/Evaluate.h"
 #include "QueryEngine/Codegen/Structures/DoubleSum.h"
+#include "QueryEngine/Codegen/Structures/RoundedSum.h"
 
 namespace kiln {
 namespace {
@@ -75,7 +76,10 @@ Value Accumulator::convert(const Value& value, IrType target) const {
 Value Accumulator::combine(Kernel& kernel, const Value& a, const Value& b) const {
   switch (kind) {
     case Kind::Sum:
+    case Kind::WideSum:
       return a + b;
+    case Kind::BoundedSum:
+      return addBoundedSums(a, b);
     case Kind::FloatSum:
       return (DoubleSum::unpack(a) + DoubleSum::unpack(b)).pack();
     case Kind::Max:
@@ -86,7 +90,9 @@ Value Accumulator::combine(Kernel& kernel, const Value& a, const Value& b) const
 }
 
 bool Accumulator::needsLock() const {
-  return kind != Kind::Sum && kind != Kind::FloatSum && type.bits > 64;
+  const bool adds = kind == Kind::Sum || kind == Kind::FloatSum || kind == Kind::BoundedSum ||
+                    kind == Kind::WideSum;
+  return !adds && type.bits > 64;
 }
 
 Bool Accumulator::mayChange(Kernel& kernel, const Value& address, const Value& value) const {
@@ -103,6 +109,8 @@ void Accumulator::updateShared(Kernel& kernel, const Value& address, const Value
   if (kind == Kind::Max) {
     emit.ifThen(lessUnsigned(atomicLoad(type, address, Ordering::Relaxed, scope), value),
                 [&] { atomicUpdate(AtomicOp::MaxUnsigned, address, value, scope); });
+  } else if (kind == Kind::BoundedSum) {
+    addToSharedBoundedSum(kernel, address, value);
   } else if (kind == Kind::FloatSum) {
     // The value that the addition found tells exactly what it rounded away.
     const DoubleSum part = DoubleSum::unpack(value);

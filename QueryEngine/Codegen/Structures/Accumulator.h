@@ -12,6 +12,8 @@ struct Accumulator {
   enum class Kind : uint8_t {
     Sum,             ///< Of signed integers, in a type that cannot overflow.
     FloatSum,        ///< Of packed `DoubleSum`s.
+    BoundedSum,      ///< The quick state of RoundedSum.h.
+    WideSum,         ///< Its exact state.
     Max,             ///< Of unsigned integers.
     LeastString,     ///< Of packed strings.
     GreatestString,  ///< Of packed strings.

@@ -71,7 +71,8 @@ QueryInput copyOf(const QueryInput& query) {
           .tables = query.tables,
           .evaluator = query.evaluator,
           .timeZoneIsUtc = query.timeZoneIsUtc,
-          .functions = query.functions};
+          .functions = query.functions,
+          .wideSums = query.wideSums};
 }
 
 void narrowTo(QueryInput& query, const PlanPlace& place) {

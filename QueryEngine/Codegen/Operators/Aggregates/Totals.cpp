@@ -1,6 +1,7 @@
 #include "QueryEngine/Codegen/Operators/Aggregates/AggregateInput.h"
 #include "QueryEngine/Codegen/SqlValues/Calendar.h"
 #include "QueryEngine/Codegen/SqlValues/Evaluate.h"
+#include "QueryEngine/Codegen/Structures/RoundedSum.h"
 
 namespace kiln {
 namespace {
@@ -45,9 +46,15 @@ Finalizer sumOfIntegers(AggregateInput& input, const AggregateCall& call) {
       });
 }
 
+size_t roundedSum(AggregateInput& input) {
+  return input.accumulate("rounded sum", roundedSumAccumulator(input.kernel()), [&] {
+    return roundedSumContribution(input.kernel(), input.value().bits.to(kF64));
+  });
+}
+
 Finalizer sumOfFloats(AggregateInput& input, const AggregateCall& /*call*/) {
-  return input.nullIfEmpty([sum = input.floatSum()](Kernel& kernel, const States& states) {
-    return SqlValue::floating(TypeId::Double, sum(kernel, states).rounded());
+  return input.nullIfEmpty([sum = roundedSum(input)](Kernel& kernel, const States& states) {
+    return SqlValue::floating(TypeId::Double, roundedSumOf(kernel, states[sum]));
   });
 }
 
@@ -63,9 +70,9 @@ Finalizer averageOfIntegers(AggregateInput& input, const AggregateCall& /*call*/
 
 Finalizer averageOfFloats(AggregateInput& input, const AggregateCall& /*call*/) {
   return input.nullIfEmpty(
-      [sum = input.floatSum(), count = input.count()](Kernel& kernel, const States& states) {
+      [sum = roundedSum(input), count = input.count()](Kernel& kernel, const States& states) {
         return SqlValue::floating(TypeId::Double,
-                                  sum(kernel, states).rounded() / states[count].to(kF64));
+                                  roundedSumOf(kernel, states[sum]) / states[count].to(kF64));
       });
 }
 

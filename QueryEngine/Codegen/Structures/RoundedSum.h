@@ -1,0 +1,23 @@
+#pragma once
+
+#include "QueryEngine/Codegen/Structures/Accumulator.h"
+
+// The exact sum of doubles, rounded once, and so the same in whatever order they are added.
+//
+// The quick state is a `DoubleSum` and a bound on what even that has lost, which is nearly always
+// nothing, or too little to change the rounded sum. Where it might, the kernel gives up, and the
+// query is generated again with `CodegenOptions::wideSums`: a state in fixed point that loses
+// nothing.
+
+namespace kiln {
+
+Accumulator roundedSumAccumulator(Kernel& kernel);
+Value roundedSumContribution(Kernel& kernel, const Value& number);
+/// The kF64 sum of a finished state.
+Value roundedSumOf(Kernel& kernel, const Value& state);
+
+/// `Accumulator::combine` and `updateShared` for the quick state.
+Value addBoundedSums(const Value& a, const Value& b);
+void addToSharedBoundedSum(Kernel& kernel, const Value& address, const Value& value);
+
+}  // namespace kiln
