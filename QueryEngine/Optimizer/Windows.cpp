@@ -7,7 +7,7 @@
 #include "QueryEngine/Optimizer/Estimator.h"
 #include "QueryEngine/Optimizer/Optimizer.h"
 #include "QueryEngine/Optimizer/Passes.h"
-#include "QueryEngine/Plan/WindowFrames.h"
+#include "QueryEngine/Plan/Windows.h"
 
 namespace kiln::optimizer {
 namespace {

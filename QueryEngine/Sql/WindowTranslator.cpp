@@ -2,7 +2,7 @@
 #include <array>
 #include <boost/json/object.hpp>
 
-#include "QueryEngine/Plan/WindowFrames.h"
+#include "QueryEngine/Plan/Windows.h"
 #include "QueryEngine/Sql/Relation.h"
 #include "Shared/Text.h"
 
@@ -127,24 +127,33 @@ Window translateWindowExpr(const Json& expr, Plan& plan, const Columns& input) {
   return window;
 }
 
-bool samePartitions(const Window& a, const Window& b) {
-  return std::ranges::is_permutation(
-      a.partition, b.partition,
-      [](const ExprPtr& x, const ExprPtr& y) { return sameExpr(*x, *y); });
-}
-
-bool sameOrder(const Window& a, const Window& b) {
-  return std::ranges::equal(a.order, b.order, [](const Sort::Key& x, const Sort::Key& y) {
-    return sameExpr(*x.value, *y.value) && x.descending == y.descending &&
-           x.nullsFirst == y.nullsFirst;
-  });
-}
-
 /// Whether a function of a window without an order is as well served by any sort of its partitions.
 bool suitsAnyOrder(const Window::Function& function) {
   static constexpr std::array kNames{"count_star", "count", "sum", "avg", "min", "max"};
   return coversAllPeers(function.frame) && !function.call.distinct &&
          std::ranges::count(kNames, function.call.name) != 0;
+}
+
+/// In a frame that starts with its partition, a value counts where it first occurs.
+void filterRepeats(Window& single, NodePtr& input, Plan& plan) {
+  Window::Function& function = single.functions[0];
+  Aggregate::Function& aggregate = function.call;
+  const Window::Bound& end = function.frame.end;
+  const bool splitsPeers =
+      end.kind != Window::Bound::Kind::Unbounded && end.unit == Window::Unit::Rows;
+  if (!aggregate.distinct || single.order.empty() || aggregate.args.size() != 1 ||
+      function.frame.start.kind != Window::Bound::Kind::Unbounded || splitsPeers ||
+      function.frame.exclusion != Window::Exclusion::None) {
+    return;
+  }
+  std::vector<ExprPtr> keys = single.partition;
+  keys.push_back(aggregate.args[0]);
+  if (aggregate.filter) keys.push_back(aggregate.filter);
+  const ExprPtr number = addRowNumbers(input, std::move(keys), single.order, plan);
+  const ExprPtr isFirst = call("=", TypeId::Boolean, {number, literal(Int128{1}, TypeId::Int64)});
+  aggregate.filter =
+      aggregate.filter ? call("and", TypeId::Boolean, {aggregate.filter, isFirst}) : isFirst;
+  aggregate.distinct = false;
 }
 
 /// Adds the function of `single` to a window that sorts as it needs.
@@ -153,7 +162,7 @@ void addToWindows(std::vector<Window>& windows, Window single) {
   const bool anyOrder = single.order.empty() && suitsAnyOrder(function);
   if (anyOrder) function.frame.start = function.frame.end = {};
   const auto host = std::ranges::find_if(windows, [&](const Window& window) {
-    return samePartitions(window, single) && (anyOrder || sameOrder(window, single));
+    return servesOrder(window, single) && (anyOrder || window.order.size() == single.order.size());
   });
   if (host != windows.end()) {
     host->functions.push_back(std::move(function));
@@ -172,15 +181,27 @@ Relation translateWindows(const Json& op, Relation input, Plan& plan) {
     singles.push_back(translateWindowExpr(expr, plan, input.columns));
     columns.push_back(singles.back().functions[0].call.column);
   }
-  std::ranges::stable_partition(singles, [](const Window& each) { return !each.order.empty(); });
-  std::vector<Window> windows;
-  for (Window& single : singles) addToWindows(windows, std::move(single));
 
-  // A window without keys counts on its input's order, which any other destroys.
-  std::ranges::stable_partition(
-      windows, [](const Window& each) { return each.partition.empty() && each.order.empty(); });
+  // A window without keys counts on its input's order, which any other destroys. Those with the
+  // longest order come next, since their sort may serve the others.
+  const auto hasKeys = [](const Window& each) {
+    return !each.partition.empty() || !each.order.empty();
+  };
+  std::ranges::stable_sort(singles, {}, [&](const Window& each) {
+    return std::pair{hasKeys(each), -std::ssize(each.order)};
+  });
   NodePtr node = std::move(input.node);
-  for (Window& window : windows) node = makeNode(std::move(window), std::move(node));
+  std::vector<Window> windows;
+  const auto stackWindows = [&] {
+    for (Window& window : windows) node = makeNode(std::move(window), std::move(node));
+    windows.clear();
+  };
+  for (Window& single : singles) {
+    if (hasKeys(single) && !windows.empty() && !hasKeys(windows[0])) stackWindows();
+    filterRepeats(single, node, plan);
+    addToWindows(windows, std::move(single));
+  }
+  stackWindows();
   return {std::move(node), std::move(columns)};
 }
 

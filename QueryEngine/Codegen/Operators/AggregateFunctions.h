@@ -1,5 +1,6 @@
 #pragma once
 
+#include "QueryEngine/Codegen/Structures/FoldTree.h"
 #include "QueryEngine/Codegen/Structures/Grouping.h"
 #include "QueryEngine/Plan/Plan.h"
 
@@ -14,6 +15,7 @@ struct States {
 
   std::vector<Value> values;
   Key key;
+  std::vector<RowSpan> frame;  ///< In a window, which has no key.
 };
 
 /// Emits an aggregate's value from the states of its group.
@@ -25,6 +27,10 @@ using LaterSteps = std::vector<std::function<void()>>;
 
 class AggregateInput;
 
+/// Emits the values of a group that have these kI64 ranks, from 0.
+using RankLookup =
+    std::function<std::vector<SqlValue>(Kernel&, const States&, const std::vector<Value>& ranks)>;
+
 /// Breaks aggregate functions down into accumulators, which it adds to `grouped` with the row's
 /// contributions. Functions of one argument share them: avg(x) costs nothing beside sum(x).
 class AggregateFunctions {
@@ -35,6 +41,9 @@ class AggregateFunctions {
 
   /// @throws UnsupportedError  Kiln lacks the function, or lacks it for that type.
   Finalizer add(const Aggregate::Function& function, const Type& resultType);
+
+  /// Set by a window, whose groups overlap: it is then asked for the ranks that quantiles need.
+  std::function<RankLookup(const AggregateInput&)> rankInFrames;
 
  private:
   friend class AggregateInput;

@@ -1,6 +1,7 @@
-#include "QueryEngine/Codegen/Operators/AggregateFunctions.h"
+#include "QueryEngine/Codegen/Operators/Aggregates/AggregateInput.h"
 #include "QueryEngine/Codegen/Operators/WindowFrame.h"
 #include "QueryEngine/Codegen/Operators/WindowFunctions.h"
+#include "QueryEngine/Codegen/Structures/RankTree.h"
 #include "Shared/Text.h"
 #include "kiln/Error.h"
 
@@ -29,6 +30,47 @@ struct FoldedAccumulators {
   std::optional<FoldTree> tree;
 };
 
+/// The argument of some quantiles, which is sorted over all rows and then found by rank in frames.
+class FrameRanking {
+ public:
+  /// Emits the collection of the input's value.
+  explicit FrameRanking(const AggregateInput& input) {
+    Kernel& kernel = input.kernel();
+    const SqlValue value = input.value().nullIf(!input.counts());
+    RowBuffer buffer(kernel, input.grouped().row, {});
+    values_ = buffer.layout().add(value.facts);
+    SortWords words(kernel, buffer.layout());
+    words.add({value});
+    buffer.append(kernel, 0, [&] {
+      std::vector<Cell> cells = values_->encode(kernel, value);
+      cells.insert(cells.end(), words.cells().begin(), words.cells().end());
+      return cells;
+    });
+    words_ = words.columns();
+  }
+
+  /// Adds the steps after the input's pipeline.
+  void finish(ProgramBuilder& builder, const RowSet& rows) {
+    if (words_.empty()) return;  // All values are equal.
+    positions_ = {builder.addSlot(), kI32, sizeof(uint32_t)};
+    builder.program().steps.push_back(
+        {{"sort"}, sortWork(words_, rows.rows, UINT64_MAX, positions_.address, builder.addSlot())});
+    tree_.emplace(builder, rows, positions_);
+  }
+
+  SqlValue at(Kernel& kernel, const std::vector<RowSpan>& frame, const Value& nth) const {
+    const Value position = tree_ ? positions_.load(kernel, tree_->find(kernel, frame, nth))
+                                 : kernel.emitter().constant(kI64, 0);
+    return values_->load(kernel, position).assumeNotNull();
+  }
+
+ private:
+  StoredPtr values_;
+  SortWords::Columns words_;
+  Array positions_;
+  std::optional<RankTree> tree_;
+};
+
 class FrameAggregates {
  public:
   FrameAggregates(WindowRows& rows, const Plan& plan,
@@ -38,6 +80,7 @@ class FrameAggregates {
     scanRowSet(builder, rows.sorted(), [&](Kernel& kernel, const Row& row) {
       GroupedRow grouped{.row = row};
       AggregateFunctions aggregates(kernel, grouped);
+      aggregates.rankInFrames = [this](const AggregateInput& input) { return lookupOf(input); };
       for (const Window::Function* function : functions) {
         const Aggregate::Function& call = function->call;
         if (call.distinct) throw UnsupportedError(concat(call.name, "(DISTINCT) over a frame"));
@@ -45,6 +88,7 @@ class FrameAggregates {
       }
       storeContributions(kernel, grouped);
     });
+    for (const auto& [input, ranking] : rankings_) ranking->finish(builder, rows.sorted());
     if (!running_.inputs.empty()) {
       running_.tree.emplace(builder, rows.sorted(), running_.inputs, FoldTree::Spans::Prefixes,
                             rows.partitions());
@@ -55,13 +99,14 @@ class FrameAggregates {
   }
 
   void emit(const WindowCursor& at, Row& result) const {
-    std::vector<Value> states;
-    for (const RowSpan& span : frame_.spansAt(at)) {
+    States states(std::vector<Value>{});
+    states.frame = frame_.spansAt(at);
+    for (const RowSpan& span : states.frame) {
       std::vector<Value> part = statesOf(at, span);
-      for (size_t i = 0; i < states.size(); ++i) {
+      for (size_t i = 0; i < states.values.size(); ++i) {
         part[i] = accumulators_[i].combine(at.kernel, states[i], part[i]);
       }
-      states = std::move(part);
+      states.values = std::move(part);
     }
     for (const auto& [column, finalize] : finalizers_) {
       result.bind(column, LazyValue::of(finalize(at.kernel, states)));
@@ -69,6 +114,18 @@ class FrameAggregates {
   }
 
  private:
+  RankLookup lookupOf(const AggregateInput& input) {
+    if (std::ranges::count(rankings_, &input, &RankingOfInput::first) == 0) {
+      rankings_.emplace_back(&input, std::make_shared<FrameRanking>(input));
+    }
+    return [ranking = std::ranges::find(rankings_, &input, &RankingOfInput::first)->second](
+               Kernel& kernel, const States& states, const std::vector<Value>& ranks) {
+      std::vector<SqlValue> values;
+      for (const Value& nth : ranks) values.push_back(ranking->at(kernel, states.frame, nth));
+      return values;
+    };
+  }
+
   void storeContributions(Kernel& kernel, const GroupedRow& grouped) {
     kernel.describe("store what each row adds to its frames");
     accumulators_ = grouped.accumulators;
@@ -113,7 +170,10 @@ class FrameAggregates {
     return states;
   }
 
+  using RankingOfInput = std::pair<const AggregateInput*, std::shared_ptr<FrameRanking>>;
+
   WindowFrame frame_;
+  std::vector<RankingOfInput> rankings_;
   std::vector<Accumulator> accumulators_;
   std::vector<std::pair<ColumnId, Finalizer>> finalizers_;
   FoldedAccumulators running_;

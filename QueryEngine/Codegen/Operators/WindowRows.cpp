@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "QueryEngine/Codegen/Operators/Operators.h"
+#include "QueryEngine/Plan/Windows.h"
 #include "Shared/Text.h"
 #include "kiln/Error.h"
 
@@ -23,6 +24,31 @@ bool tellsPeersApart(const Window::Function& function) {
     return bound.kind != Window::Bound::Kind::Unbounded && bound.unit == Window::Unit::Rows;
   };
   return countsRows(function.frame.start) || countsRows(function.frame.end);
+}
+
+/// Whether the function may ask which rows tie.
+bool mayUsePeers(const Window::Function& function) {
+  const std::string& name = function.call.name;
+  if (!function.isAggregate() && !name.ends_with("_value")) return !tellsPeersApart(function);
+  const auto followsValues = [](const Window::Bound& bound) {
+    return bound.kind != Window::Bound::Kind::Unbounded && bound.unit != Window::Unit::Rows;
+  };
+  return followsValues(function.frame.start) || followsValues(function.frame.end) ||
+         function.frame.exclusion != Window::Exclusion::None;
+}
+
+/// Whether the pipeline of `input` starts from a window whose sort serves this one too.
+bool followsLikeWindow(const Node& input, const Window& window) {
+  if (input.as<Compute>() || input.as<Filter>()) return followsLikeWindow(*input.inputs[0], window);
+  return input.as<Window>() != nullptr && servesOrder(*input.as<Window>(), window);
+}
+
+/// Whether the table that `row` comes from is in this order, as a log is in that of its times.
+bool isStoredInOrder(const Row& row, const std::vector<Sort::Key>& order) {
+  return std::ranges::all_of(order, [&](const Sort::Key& key) {
+    return !key.descending && key.value->isColumn() && key.value->type != TypeId::Interval &&
+           row[key.value->column]->isSorted();
+  });
 }
 
 }  // namespace
@@ -83,19 +109,33 @@ void WindowRows::collect(Query& query, const Node& node) {
     SortWords words(kernel, buffer.layout());
     for (const ExprPtr& key : window().partition) words.add({row.evaluate(kernel, *key)});
     partitionWords_ = words.columns();
-    for (const Sort::Key& key : window().order) {
-      words.add({row.evaluate(kernel, *key.value), key.descending, key.nullsFirst});
+
+    // The sort is stable, so it need not look at an order that the rows already have.
+    const bool isSorted = followsLikeWindow(input, *node.as<Window>());
+    const bool inOrder = isSorted || isStoredInOrder(row, window().order);
+    SortWords presorted(kernel, buffer.layout());
+    if (!inOrder || std::ranges::any_of(window().functions, mayUsePeers)) {
+      for (const Sort::Key& key : window().order) {
+        (inOrder ? presorted : words)
+            .add({row.evaluate(kernel, *key.value), key.descending, key.nullsFirst});
+      }
     }
     peerWords_ = words.columns();
+    presortedWords_ = presorted.columns();
 
     // Rows that were filtered are collected in no fixed order, which must not show.
-    const bool keepsOrder = orderOf(query, node) != Order::None;
-    if (!row.flow.complete &&
-        (keepsOrder || std::ranges::any_of(window().functions, tellsPeersApart))) {
-      words.add({row.flow.position->read(kernel)});
-    }
-    buffer.append(kernel, input.estimatedRows, [&] { return words.cells(); });
-    allWords_ = words.columns();
+    const bool orderShows = (inOrder && !window().order.empty()) ||
+                            orderOf(query, node) != Order::None ||
+                            std::ranges::any_of(window().functions, tellsPeersApart);
+    if (!row.flow.complete && orderShows) words.add({row.flow.position->read(kernel)});
+    sortWords_ = words.columns();
+    needsSort_ = !sortWords_.empty() && !(isSorted && row.flow.complete);
+
+    buffer.append(kernel, input.estimatedRows, [&] {
+      std::vector<Cell> cells = words.cells();
+      cells.insert(cells.end(), presorted.cells().begin(), presorted.cells().end());
+      return cells;
+    });
     sorted_ = buffer.rowSet("the rows of a window");
   });
 }
@@ -107,12 +147,13 @@ void WindowRows::sort() {
     if (frame[rows] <= UINT32_MAX) return;
     throw UnsupportedError(concat("a window over more than ", UINT32_MAX, " rows"));
   });
-  if (allWords_.empty()) return;
+  if (!needsSort_) return;
 
   const Array order{builder_.addSlot(), kI32, sizeof(uint32_t)};
   order_ = order;
   builder_.program().steps.push_back(
-      {{"sort"}, sortWork(allWords_, sorted_.rows, UINT64_MAX, order.address, builder_.addSlot())});
+      {{"sort"},
+       sortWork(sortWords_, sorted_.rows, UINT64_MAX, order.address, builder_.addSlot())});
   sorted_.rowAt = [collected = sorted_, order](Kernel& kernel, const Lazy& position) {
     const Value row = order.load(kernel, position->read(kernel).bits);
     return collected.rowAt(kernel, LazyValue::rowNumber(row, collected.maxRows));
@@ -151,11 +192,14 @@ const ArrayPtr& WindowRows::boundaries() {
   boundaries_ = storeFlags("mark where keys change", [&](Kernel& kernel, const Value& position) {
     const Value own = sourceOf(kernel, position);
     const Value previous = sourceOf(kernel, maximum(position - 1, 0));
-    const auto flag = [&](const SortWords::Columns& keys, BoundaryBit bit) {
-      const Bool starts = (position == 0) | !sameSortKeys(kernel, allWords_, keys, own, previous);
-      return starts.toUnsigned(kI8) << bit;
+    const auto differ = [&](const SortWords::Columns& all, const SortWords::Columns& leading) {
+      return !sameSortKeys(kernel, all, leading, own, previous);
     };
-    return flag(partitionWords_, kStartsPartition) | flag(peerWords_, kStartsPeers);
+    const Bool partition = (position == 0) | differ(sortWords_, partitionWords_);
+    const Bool peers =
+        partition | differ(sortWords_, peerWords_) | differ(presortedWords_, presortedWords_);
+    return (partition.toUnsigned(kI8) << kStartsPartition) |
+           (peers.toUnsigned(kI8) << kStartsPeers);
   });
   return boundaries_;
 }

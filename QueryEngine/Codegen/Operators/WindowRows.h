@@ -49,9 +49,11 @@ class WindowRows {
   Node hoisted_;
   RowSet sorted_;
   std::optional<Array> order_;
-  SortWords::Columns partitionWords_;
+  SortWords::Columns sortWords_;
+  SortWords::Columns partitionWords_;  ///< The first keys of `sortWords_`, as are the next.
   SortWords::Columns peerWords_;
-  SortWords::Columns allWords_;
+  SortWords::Columns presortedWords_;  ///< Order keys that tell peers, but need no sort.
+  bool needsSort_ = true;
 
   ArrayPtr boundaries_;
   std::optional<RowMarks> partitions_;

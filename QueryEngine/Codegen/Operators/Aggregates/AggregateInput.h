@@ -58,6 +58,11 @@ class AggregateInput {
   /// Has `step` called once this pipeline is generated.
   void addLater(const AggregateCall& call, std::function<void()> step) const;
 
+  /// Empty outside a window.
+  RankLookup rankInFrames() const {
+    return functions_.rankInFrames ? functions_.rankInFrames(*this) : nullptr;
+  }
+
   /// What the quantiles of this input share.
   std::shared_ptr<Ranking> ranking;
 

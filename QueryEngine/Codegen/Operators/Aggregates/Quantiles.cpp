@@ -43,12 +43,17 @@ struct QuantileFraction {
   }
 };
 
-std::shared_ptr<Ranking> rankingOf(AggregateInput& input, const AggregateCall& call) {
+RankLookup lookupOf(AggregateInput& input, const AggregateCall& call, const Ranking::Ranks& ranks) {
+  if (RankLookup lookup = input.rankInFrames()) return lookup;
   if (!input.ranking) {
     input.ranking = std::make_shared<Ranking>(input);
     input.addLater(call, [ranking = input.ranking] { ranking->finish(); });
   }
-  return input.ranking;
+  input.ranking->want(ranks);
+  return [ranking = input.ranking](Kernel& kernel, const States& states,
+                                   const std::vector<Value>& wanted) {
+    return ranking->at(kernel, states.key, wanted);
+  };
 }
 
 Finalizer discrete(AggregateInput& input, const AggregateCall& call) {
@@ -65,11 +70,10 @@ Finalizer discrete(AggregateInput& input, const AggregateCall& call) {
     }
     return std::vector{fraction.fromLeast(maximum(count - above, 1) - 1, count)};
   };
-  const auto ranking = rankingOf(input, call);
-  ranking->want(ranks);
+  const RankLookup lookup = lookupOf(input, call, ranks);
   return input.nullIfEmpty(
-      [ranking, ranks, count = input.count()](Kernel& kernel, const States& states) {
-        return ranking->at(kernel, states.key, ranks(kernel, states[count].to(kI64)))[0];
+      [lookup, ranks, count = input.count()](Kernel& kernel, const States& states) {
+        return lookup(kernel, states, ranks(kernel, states[count].to(kI64)))[0];
       });
 }
 
@@ -109,12 +113,11 @@ Finalizer continuous(AggregateInput& input, const AggregateCall& call) {
     return std::vector{fraction.fromLeast(exact.to(kI64), count),
                        fraction.fromLeast(floatIntrinsic("llvm.ceil", exact).to(kI64), count)};
   };
-  const auto ranking = rankingOf(input, call);
-  ranking->want(ranks);
-  return input.nullIfEmpty([ranking, ranks, fraction, type = call.type, state = input.count()](
+  const RankLookup lookup = lookupOf(input, call, ranks);
+  return input.nullIfEmpty([lookup, ranks, fraction, type = call.type, state = input.count()](
                                Kernel& kernel, const States& states) {
     const Value count = states[state].to(kI64);
-    std::vector<SqlValue> ends = ranking->at(kernel, states.key, ranks(kernel, count));
+    std::vector<SqlValue> ends = lookup(kernel, states, ranks(kernel, count));
     for (SqlValue& end : ends) {
       end = FunctionCall{kernel, "cast", type, {end}, kernel.emitter().boolean(true)}.dispatch();
     }

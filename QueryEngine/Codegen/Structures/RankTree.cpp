@@ -1,0 +1,70 @@
+#include "QueryEngine/Codegen/Structures/RankTree.h"
+
+namespace kiln {
+
+RankTree::RankTree(ProgramBuilder& builder, const RowSet& rows, const Array& positions)
+    : rows_(rows.rows) {
+  int bit = bitWidth(rows.maxRows - 1) - 1;
+  if (bit < 0) return;
+  Ranks ranks = arrange(builder, bit, [&](Kernel& kernel, const Value& rank) {
+    return Move{rank, positions.load(kernel, rank)};
+  });
+  levels_.emplace_back(builder, rows, ranks.flags, 0);
+  while (--bit >= 0) {
+    ranks = arrange(builder, bit, [&](Kernel& kernel, const Value& row) {
+      const RowMarks& level = levels_.back();
+      return Move{
+          ranks.values->load(kernel, row),
+          follow(kernel, level, row, level.before(kernel, row), level.isMarked(kernel, row))};
+    });
+    levels_.emplace_back(builder, rows, ranks.flags, 0);
+  }
+}
+
+RankTree::Ranks RankTree::arrange(ProgramBuilder& builder, int bit,
+                                  FunctionRef<Move(Kernel&, const Value&)> moveOf) const {
+  Layout layout(builder, Layout::Order::Columns);
+  Ranks ranks{layout.addArray(kI32), layout.addArray(kI8)};
+  layout.seal();
+  Kernel kernel(builder, "arrange ranks by their next bit", rows_);
+  kernel.pipeline().start.emplace_back(
+      [layout, rows = rows_](Frame& frame) { layout.allocate(frame, frame[rows]); });
+  kernel.generate({}, false, [&](const RowCursor& cursor) {
+    const Move move = moveOf(kernel, cursor.row());
+    const Value rank = move.rank.to(kI32);
+    ranks.values->store(kernel, move.position, rank);
+    ranks.flags->store(kernel, move.position,
+                       shiftRightUnsigned(rank, kernel.argument(kI32, bit)).to(kI8));
+    kernel.countOutput();
+  });
+  return ranks;
+}
+
+Value RankTree::follow(Kernel& kernel, const RowMarks& level, const Value& position,
+                       const Value& before, const Bool& marked) const {
+  const Value rows = kernel.argument(rows_);
+  return select(marked, rows - level.before(kernel, rows) + before, position - before);
+}
+
+Value RankTree::find(Kernel& kernel, std::vector<RowSpan> spans, const Value& nth) const {
+  Value rank = kernel.emitter().constant(kI64, 0);
+  Value skip = nth;
+  for (const RowMarks& level : levels_) {
+    std::vector<RowSpan> marks;
+    Value unmarked = kernel.emitter().constant(kI64, 0);
+    for (const RowSpan& span : spans) {
+      marks.push_back({level.before(kernel, span.begin), level.before(kernel, span.end)});
+      unmarked = unmarked + (span.end - span.begin) - (marks.back().end - marks.back().begin);
+    }
+    const Bool marked = skip >= unmarked;
+    skip = select(marked, skip - unmarked, skip);
+    rank = rank * 2 + marked.toUnsigned(kI64);
+    for (size_t i = 0; i < spans.size(); ++i) {
+      spans[i] = {follow(kernel, level, spans[i].begin, marks[i].begin, marked),
+                  follow(kernel, level, spans[i].end, marks[i].end, marked)};
+    }
+  }
+  return minimum(rank, kernel.argument(rows_) - 1);
+}
+
+}  // namespace kiln
