@@ -35,6 +35,10 @@ bench::Report measurePipelines(const PreparedQuery& query, const ComputeDevice& 
     };
     std::vector<PipelineProfile> pipelines;
     query.run(call->stop, {.pipelines = &pipelines, .timer = time});
+    if (pipelines.empty()) {
+      throw UnsupportedError(
+          "The query runs in parts, so its pipelines cannot be timed; give it more memory");
+    }
     return pipelines;
   };
 

@@ -6,6 +6,7 @@
 #include <mutex>
 #include <optional>
 
+#include "QueryEngine/Api/DeferredGpu.h"
 #include "QueryEngine/Api/Parameters.h"
 #include "QueryEngine/Api/PlanCache.h"
 #include "QueryEngine/Api/QueryBenchmark.h"
@@ -19,7 +20,9 @@
 #include "Shared/ArrowExport.h"
 #include "Shared/ForkGuard.h"
 #include "Shared/Log.h"
+#include "Shared/Stopwatch.h"
 #include "Shared/Text.h"
+#include "kiln/bench/Floor.h"
 
 namespace kiln {
 namespace {
@@ -37,25 +40,26 @@ std::optional<int> numberAfter(std::string_view prefix, std::string_view text) {
   return error == std::errc() && stop == end && number >= 0 ? std::optional(number) : std::nullopt;
 }
 
-std::shared_ptr<ComputeDevice> openTarget(const SessionOptions& options) {
+/// With the CPU for "auto"; see `DeferredGpu`.
+std::shared_ptr<ComputeDevice> openTarget(const std::string& target, const SessionOptions& options,
+                                          const std::shared_ptr<ThreadPool>& pool) {
   noteFirstUse();
-  const auto pool = std::make_shared<ThreadPool>(options.threads);
-  return openDevice(findTarget(options.target, pool), pool, options.memoryLimitBytes, {});
+  return openDevice(findTarget(target == "auto" ? "cpu" : target, pool), pool,
+                    options.memoryLimitBytes, {});
 }
 
-std::shared_ptr<ComputeDevice> openCpuInstead(const SessionOptions& options, const Error& cause) {
-  logWarning(concat("Going on with the CPU: ", cause.what()));
-  return openTarget(
-      {.target = "cpu", .threads = options.threads, .memoryLimitBytes = options.memoryLimitBytes});
-}
+void warnOfCpu(const Error& cause) { logWarning(concat("Going on with the CPU: ", cause.what())); }
 
-std::shared_ptr<ComputeDevice> openWorkingTarget(const SessionOptions& options) {
-  try {
-    return openTarget(options);
-  } catch (const DeviceError& error) {
-    if (options.target != "auto") throw;
-    return openCpuInstead(options, error);
-  }
+DeferredGpu::Open gpuOfAuto(const SessionOptions& options, std::shared_ptr<ThreadPool> pool) {
+  if (options.target != "auto") return {};
+  return [&options, pool = std::move(pool)]() -> std::shared_ptr<ComputeDevice> {
+    try {
+      if (!whyUnavailable(TargetKind::Cuda)) return openTarget("gpu", options, pool);
+    } catch (const Error& error) {
+      warnOfCpu(error);
+    }
+    return nullptr;
+  };
 }
 
 /// After a kernel's fault, or the loss of the GPU, every call of the driver fails.
@@ -114,6 +118,20 @@ void requireOnHost(const Result& result) {
   if (result.gpu >= 0) throw InputError("The rows are on a GPU; run the query without onDevice");
 }
 
+/// Of the tables that a query reads, once it has loaded them.
+uint64_t scannedRows(const Node& node, const QueryInput& input) {
+  const auto* scan = node.as<Scan>();
+  uint64_t rows = scan != nullptr ? input.tables[scan->table]->rows() : 0;
+  for (const NodePtr& child : node.inputs) rows += scannedRows(*child, input);
+  return rows;
+}
+
+uint64_t scannedRows(const QueryInput& input) {
+  uint64_t rows = scannedRows(*input.plan.root, input);
+  for (const NodePtr& node : input.plan.shared) rows += node ? scannedRows(*node, input) : 0;
+  return rows;
+}
+
 std::string firstLineOf(const Error& error) {
   const std::string_view text = error.what();
   return std::string(text.substr(0, text.find('\n')));
@@ -168,8 +186,13 @@ struct Session::State {
 
   explicit State(SessionOptions sessionOptions)
       : options(std::move(sessionOptions)),
-        device(openWorkingTarget(options)),
-        frontend(options.database, device->threadPool().threads()) {}
+        threads(std::make_shared<ThreadPool>(options.threads)),
+        device(openTarget(options.target, options, threads)),
+        gpu(gpuOfAuto(options, threads)),
+        frontend(options.database, threads->threads()) {
+    // A limit is meant for one device, and so must not hold for another in the meantime.
+    if (options.memoryLimitBytes != 0) moveToGpu(StopToken());
+  }
 
   /// Waits for the frontend in a way that a stop ends.
   Lock lockFrontend(const StopToken& stop) {
@@ -181,7 +204,27 @@ struct Session::State {
     return lock;
   }
 
-  // The callers of the next five hold the frontend.
+  /// Settles what "auto" means now, and gives the device.
+  std::shared_ptr<ComputeDevice> finalDevice(const StopToken& stop) {
+    if (gpu.isPending()) {
+      const Lock lock = lockFrontend(stop);
+      moveToGpu(stop);
+    }
+    return currentDevice();
+  }
+
+  // The callers of the next seven hold the frontend.
+
+  void moveTo(std::shared_ptr<ComputeDevice> other) {
+    plans.clear();
+    lazyEngine.reset();
+    const std::scoped_lock changing(deviceMutex);
+    device = std::move(other);
+  }
+
+  void moveToGpu(const StopToken& stop) {
+    if (auto opened = gpu.take(stop)) moveTo(std::move(opened));
+  }
 
   Engine& engine() {
     if (!lazyEngine) lazyEngine = std::make_unique<Engine>(device);
@@ -198,8 +241,10 @@ struct Session::State {
                      .tables = std::move(bound.tables),
                      .evaluator = &frontend.scratch(stop),
                      .timeZoneIsUtc = bound.timeZoneIsUtc};
-    if (options.onLoadProgress) {
+    if (options.onLoadProgress || gpu.isPending()) {
       input.onLoad = [this](const LoadProgress& progress) {
+        if (std::max(progress.rowsDone, progress.rowsTotal) >= DeferredGpu::kLargeRows) gpu.start();
+        if (!options.onLoadProgress) return;
         options.onLoadProgress(progress.table, progress.rowsDone, progress.rowsTotal,
                                progress.finished);
       };
@@ -209,8 +254,14 @@ struct Session::State {
 
   Prepared compile(BoundQuery& bound, Clock::time_point start, const StopToken& stop) {
     const double bindMs = std::chrono::duration<double, std::milli>(Clock::now() - start).count();
-    const auto query = engine().prepare(inputFor(bound, stop), stop);
-    return {query, bound.loadMs + query->loadMs(), bindMs - bound.loadMs + query->compileMs()};
+    QueryInput input = inputFor(bound, stop);
+    double loadMs = bound.loadMs;
+    if (gpu.isPending()) {
+      loadMs += loadColumns(input, *device, stop);
+      if (gpu.isReady() || scannedRows(input) >= DeferredGpu::kLargeRows) moveToGpu(stop);
+    }
+    const auto query = engine().prepare(std::move(input), stop);
+    return {query, loadMs + query->loadMs(), bindMs - bound.loadMs + query->compileMs()};
   }
 
   /// Nothing if DuckDB is to run the whole statement. It then reports any error in its own way.
@@ -226,7 +277,7 @@ struct Session::State {
       BoundQuery bound = bind(query, stop);
       if (computesNothing(bound.plan)) return std::nullopt;
       prepared = compile(bound, start, stop);
-      rows = prepared.query->run(stop);
+      rows = runQuery(*prepared.query, false, stop);
     } catch (const Error& error) {
       stop.check();
       fallbackReason = firstLineOf(error);
@@ -236,6 +287,7 @@ struct Session::State {
         statement, rows.fields, {arrowSchema(rows.fields), std::move(rows.batches)}, stop));
     result.native = true;
     result.notice = std::move(rows.notice);
+    result.device = device->name();
     result.loadMs = prepared.loadMs;
     result.compileMs = prepared.compileMs;
     return result;
@@ -273,8 +325,16 @@ struct Session::State {
     return prepared;
   }
 
-  static Result run(const Prepared& prepared, bool onDevice, const StopToken& stop) {
-    Result result = toResult(prepared.query->run(stop, {.onDevice = onDevice}));
+  ResultSet runQuery(const PreparedQuery& query, bool onDevice, const StopToken& stop) {
+    const Stopwatch watch;
+    ResultSet rows = query.run(stop, {.onDevice = onDevice});
+    if (gpu.isPending()) gpu.noteCpuTime(watch.elapsedMs());
+    return rows;
+  }
+
+  Result run(const Prepared& prepared, bool onDevice, const StopToken& stop) {
+    Result result = toResult(runQuery(*prepared.query, onDevice, stop));
+    result.device = currentDevice()->name();
     result.loadMs = prepared.loadMs;
     result.compileMs = prepared.compileMs;
     return result;
@@ -343,27 +403,32 @@ struct Session::State {
 
   /// `execute`, and once more on the CPU if `auto` had chosen a GPU that is now broken.
   Result executeOnAnyDevice(const CallPtr& call, std::string_view sql, const QueryOptions& how) {
-    const std::shared_ptr<ComputeDevice> used = currentDevice();
+    if (gpu.isPending()) {
+      gpu.startIfEarned();
+      if (gpu.isReady() || how.onDevice) finalDevice(call->stop);
+    }
+    std::shared_ptr<ComputeDevice> used = currentDevice();
     try {
       return execute(call, sql, how);
     } catch (const std::bad_alloc&) {
       throw OutOfMemoryError("Out of memory on the host");
     } catch (const DeviceError& error) {
+      if (used->kind() == TargetKind::Cpu) used = currentDevice();  // The call moved to the GPU.
       if (options.target != "auto" || !isBroken(*used)) throw;
       const Lock lock = lockFrontend(call->stop);
       if (device == used) {
-        plans.clear();
-        lazyEngine.reset();
-        const std::scoped_lock changing(deviceMutex);
-        device = openCpuInstead(options, error);
+        warnOfCpu(error);
+        moveTo(openTarget("cpu", options, threads));
       }
     }
     return execute(call, sql, how);
   }
 
   SessionOptions options;
+  std::shared_ptr<ThreadPool> threads;
   std::mutex deviceMutex;
   std::shared_ptr<ComputeDevice> device;  ///< Changed only by who holds both mutexes.
+  DeferredGpu gpu;
   std::timed_mutex frontendMutex;
   Frontend frontend;
   std::unique_ptr<Engine> lazyEngine;
@@ -379,7 +444,9 @@ Session::~Session() {
   if (isForkedChild()) std::ignore = state_.release();
 }
 
-std::string Session::deviceName() const { return state_->currentDevice()->name(); }
+std::string Session::deviceName() const {
+  return state_->finalDevice(state_->calls.begin(0)->stop)->name();
+}
 
 uint64_t Session::peakMemoryBytes() const { return state_->currentDevice()->memoryUse().peak; }
 
@@ -424,6 +491,7 @@ std::string Session::explain(std::string_view query, const ExplainOptions& optio
     statement = Statement(statement.text().substr(span->begin, span->end - span->begin));
   }
   if (!statement.isQuery()) throw InputError("Only a query can be explained");
+  if (capability == 0) state_->finalDevice(call->stop);
   if (options.analyze) {
     return state_->prepareAside(call, statement.text(), statement, options.tables)
         .query->analyze(call->stop);
@@ -439,9 +507,26 @@ std::string Session::explain(std::string_view query, const ExplainOptions& optio
 bench::Report Session::benchmark(std::string_view query, const bench::TimingOptions& options) {
   const Statement statement(query);
   if (!statement.isQuery()) throw InputError("Only a query has pipelines to time");
-  const auto prepared =
-      state_->prepareAside(state_->calls.begin(0), statement.text(), statement, {});
-  return measurePipelines(*prepared.query, *state_->device, state_->calls, options);
+  const CallPtr call = state_->calls.begin(0);
+  const auto device = state_->finalDevice(call->stop);
+  const auto prepared = state_->prepareAside(call, statement.text(), statement, {});
+  return measurePipelines(*prepared.query, *device, state_->calls, options);
+}
+
+bench::QueryTraffic Session::traffic(std::string_view query) {
+  const Statement statement(query);
+  if (!statement.isQuery()) throw InputError("Only a query has pipelines to count");
+  const CallPtr call = state_->calls.begin(0);
+  state_->finalDevice(call->stop);
+  return runAside<bench::QueryTraffic>(
+      call, true, [state = state_.get(), statement](const StopToken& stop) {
+        const Lock lock = state->lockFrontend(stop);
+        BoundQuery bound = state->bind(statement, stop);
+        QueryInput input = state->inputFor(bound, stop);
+        const auto traffic = input.traffic = std::make_shared<bench::QueryTraffic>();
+        state->engine().prepare(std::move(input), stop)->run(stop);
+        return *traffic;
+      });
 }
 
 void Session::interrupt() { state_->calls.interrupt(); }

@@ -28,6 +28,21 @@ void collectScans(const Node& node, const QueryInput& input,
 
 /// Loads what the plan reads and optimises it. Returns the time that loading took.
 double loadAndOptimize(QueryInput& input, ComputeDevice& device, const StopToken& stop) {
+  const double loadMs = loadColumns(input, device, stop);
+  optimize(input.plan, input.tables);
+  return loadMs;
+}
+
+std::string describePlan(const QueryInput& input) {
+  std::vector<std::string> names;
+  names.reserve(input.tables.size());
+  for (const TablePtr& table : input.tables) names.push_back(table->name());
+  return describe(input.plan, names);
+}
+
+}  // namespace
+
+double loadColumns(QueryInput& input, ComputeDevice& device, const StopToken& stop) {
   validate(input.plan);
   pruneColumns(input.plan);
   std::vector<std::pair<Table*, std::set<size_t>>> fields;
@@ -44,19 +59,8 @@ double loadAndOptimize(QueryInput& input, ComputeDevice& device, const StopToken
     table->load(std::vector(used.begin(), used.end()), device.threadPool(), stop, input.onLoad,
                 &budget);
   }
-  const double loadMs = watch.elapsedMs();
-  optimize(input.plan, input.tables);
-  return loadMs;
+  return watch.elapsedMs();
 }
-
-std::string describePlan(const QueryInput& input) {
-  std::vector<std::string> names;
-  names.reserve(input.tables.size());
-  for (const TablePtr& table : input.tables) names.push_back(table->name());
-  return describe(input.plan, names);
-}
-
-}  // namespace
 
 Engine::Engine(std::shared_ptr<ComputeDevice> device)
     : toolchain_(std::make_shared<Toolchain>(std::move(device))) {}

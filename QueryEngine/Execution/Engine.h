@@ -18,6 +18,9 @@
 namespace kiln {
 
 class Backend;
+namespace bench {
+struct QueryTraffic;
+}
 
 /// A query's rows: struct arrays of `arrowSchema(fields)` (Shared/ArrowExport.h).
 struct ResultSet {
@@ -85,7 +88,12 @@ struct QueryInput {
   bool timeZoneIsUtc = true;
   UserFunctions functions;
   bool wideSums = false;  ///< See `CodegenOptions`.
+  /// If given, the kernels count what they ask of memory, and each run leaves the outcome here.
+  std::shared_ptr<bench::QueryTraffic> traffic;
 };
+
+/// Loads the columns that the plan uses, ahead of `Engine::prepare`, and returns the time it took.
+double loadColumns(QueryInput& input, ComputeDevice& device, const StopToken& stop);
 
 struct Toolchain;
 

@@ -6,6 +6,7 @@
 
 #include "QueryEngine/Codegen/Generate.h"
 #include "QueryEngine/Execution/Placement.h"
+#include "QueryEngine/Execution/Traffic.h"
 #include "Shared/Stopwatch.h"
 #include "kiln/Error.h"
 
@@ -46,14 +47,16 @@ std::shared_ptr<Toolchain> Toolchain::lastResort() {
 
 Program generateFor(const QueryInput& query, const Target& target, const ComputeDevice& device,
                     const StopToken& stop) {
-  return generateProgram(query.plan, query.tables,
-                         {.target = target,
-                          .evaluator = query.evaluator,
-                          .timeZoneIsUtc = query.timeZoneIsUtc,
-                          .stop = stop,
-                          .functions = query.functions,
-                          .memoryLimitBytes = device.memoryUse().limit,
-                          .wideSums = query.wideSums});
+  Program program = generateProgram(query.plan, query.tables,
+                                    {.target = target,
+                                     .evaluator = query.evaluator,
+                                     .timeZoneIsUtc = query.timeZoneIsUtc,
+                                     .stop = stop,
+                                     .functions = query.functions,
+                                     .memoryLimitBytes = device.memoryUse().limit,
+                                     .wideSums = query.wideSums});
+  if (query.traffic) countTraffic(program, query.traffic);
+  return program;
 }
 
 Executable::Executable(QueryInput query, const Toolchain& toolchain, const StopToken& stop)

@@ -9,7 +9,10 @@ BENCH = ["bench", "sql", "--data", "data", "--queries", "queries", "--json", "re
 
 
 class BenchTest(KilnTest):
-    def bench(self, *options: str, status: int = 0) -> tuple[str, dict[str, Any]]:
+    def bench(
+        self, *options: str, status: int = 0, floor: bool = False
+    ) -> tuple[str, dict[str, Any]]:
+        options += () if floor else ("--no-floor",)
         output = self.kiln(*BENCH, "--runs", "2", *options, status=status).stdout
         report = json.loads((self.folder / "report.json").read_text())
         self.assertEqual(report["version"], 1)
@@ -26,6 +29,13 @@ class BenchTest(KilnTest):
                 self.assertTrue(query["native"] and query["matches"], query)
                 self.assertGreater(min(query["hot_ms"], query["first_ms"], query["baseline_ms"]), 0)
                 self.assertIn(f"== {name} ==", (self.folder / "plans.txt").read_text())
+
+    def test_the_floor_stands_beside_the_time(self) -> None:
+        self.write("queries/sum.sql", "SELECT sum(legs) FROM pets")
+        output, queries = self.bench(floor=True)
+        self.assertRegex(output, r"hot ms +floor ms +gap .*\nsum .*x")
+        self.assertGreater(queries["sum"]["floor_ms"], 0)
+        self.kiln("bench", "compare", "report.json", "report.json")
 
     def test_a_fallback_or_failure_fails_the_run_but_not_the_other_queries(self) -> None:
         self.write("queries/a.sql", "SELECT list(name) FROM pets")

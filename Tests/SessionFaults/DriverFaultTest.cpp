@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include <chrono>
 #include <cstdlib>
 
 #include "Tests/Session/SessionFixture.h"
@@ -75,6 +76,31 @@ TEST_F(DriverFaultTest, AFatalErrorIsReportedOnAChosenGpu) {
   breakGpu();
   EXPECT_THAT([&] { execute(kQuery); }, failsWith<DeviceError>("cannot use the GPU again"));
   EXPECT_THAT(session.deviceName(), HasSubstr("GPU"));
+}
+
+TEST_F(DriverFaultTest, AutoStartsNoGpuForASmallQuery) {
+  open("auto");
+  const uint64_t before = record().calls;
+  EXPECT_THAT(execute("SELECT count(*) FROM t WHERE i < 3").device, HasSubstr("CPU"));
+  EXPECT_EQ(record().calls, before);
+}
+
+TEST_F(DriverFaultTest, AutoMovesToTheGpuOnceTheCpuHasBeenBusy) {
+  open("auto");
+  const auto end = std::chrono::steady_clock::now() + std::chrono::seconds(60);
+  std::string device;
+  while (!device.starts_with("GPU") && std::chrono::steady_clock::now() < end) {
+    device = execute(kQuery).device;
+  }
+  EXPECT_THAT(device, HasSubstr("GPU"));
+}
+
+TEST_F(DriverFaultTest, AutoWaitsForTheGpuForALargeQuery) {
+  open("auto");
+  run("CREATE TABLE big AS SELECT (i % 9)::TINYINT AS b FROM range(8_400_000) r(i)");
+  std::string sql = "SELECT count(*) FROM big";
+  for (int i = 1; i < 8; ++i) sql += concat(" UNION ALL SELECT count(*) FROM big WHERE b < ", i);
+  EXPECT_THAT(execute(sql).device, HasSubstr("GPU"));
 }
 
 TEST_F(DriverFaultTest, AutoGoesOnWithTheCpuAfterAFatalError) {

@@ -9,10 +9,10 @@
 namespace kiln::tools {
 namespace {
 
-std::string describeTime(const Session& session, const Result& result, double totalMs) {
+std::string describeTime(const Result& result, double totalMs) {
   if (!result.native) return formatted("Time: %.3f ms in DuckDB", totalMs);
   return formatted("Time: %.3f ms on %s (load %.1f ms, compile %.1f ms)", totalMs,
-                   session.deviceName().c_str(), result.loadMs, result.compileMs);
+                   result.device.c_str(), result.loadMs, result.compileMs);
 }
 
 }  // namespace
@@ -44,7 +44,7 @@ void StatementRunner::addTo(Options& options) {
 void StatementRunner::run(Session& session, const std::string& statement) {
   const Stopwatch stopwatch;
   Result result = session.execute(statement, query);
-  const std::string time = describeTime(session, result, stopwatch.elapsedMs());
+  const std::string time = describeTime(result, stopwatch.elapsedMs());
   if (!result.fallbackReason.empty()) {
     std::ranges::replace(result.fallbackReason, '\n', ' ');
     printNote("kiln: fallback to DuckDB: " + result.fallbackReason);

@@ -16,6 +16,7 @@
 namespace kiln {
 
 namespace bench {
+struct QueryTraffic;
 struct Report;
 struct TimingOptions;
 }  // namespace bench
@@ -96,6 +97,7 @@ struct Result {
   int64_t rowsChanged = -1;                ///< Written or deleted; -1 where that has no meaning.
 
   bool native = false;         ///< Whether Kiln's kernels computed it.
+  std::string device;          ///< If so, where: see `Session::deviceName`.
   std::string fallbackReason;  ///< Why a query ran in DuckDB under `Executor::Auto`.
   std::string notice;          ///< Says so if a query too large for the GPU ran on the CPU.
   double loadMs = 0;           ///< Spent reading columns and copying them to the device.
@@ -121,7 +123,8 @@ class Session {
   Session& operator=(Session&&) noexcept;
   ~Session();
 
-  /// Such as "GPU 0 (NVIDIA H100 80GB HBM3)" or "CPU (16 threads)".
+  /// Such as "GPU 0 (NVIDIA H100 80GB HBM3)" or "CPU (16 threads)". The target "auto" begins on the
+  /// CPU and moves to a GPU once there is enough work; this call, like `explain`, moves it now.
   std::string deviceName() const;
 
   /// The most that columns and working memory have taken of the device's memory at once.
@@ -150,6 +153,10 @@ class Session {
   /// Times each pipeline of a query over many runs; see kiln/bench/Harness.h.
   /// @throws UnsupportedError  It would fall back.
   bench::Report benchmark(std::string_view query, const bench::TimingOptions& options);
+
+  /// Runs a query with kernels that count what they ask of memory; see kiln/bench/Floor.h.
+  /// @throws UnsupportedError  It would fall back.
+  bench::QueryTraffic traffic(std::string_view query);
 
   /// Makes every call that is running now throw `InterruptedError`. Not for a signal handler.
   void interrupt();

@@ -10,7 +10,8 @@
 #include "Tools/Cli/Stopwatch.h"
 #include "Tools/Results/Compare.h"
 #include "Tools/Results/Strings.h"
-#include "kiln/device/Device.h"
+#include "kiln/bench/Floor.h"
+#include "kiln/bench/Report.h"
 
 namespace kiln::tools {
 namespace {
@@ -22,6 +23,7 @@ struct BenchOptions {
   std::string against;
   unsigned runs = 5;
   unsigned baselineRuns = 3;
+  bool noFloor = false;
   std::string jsonFile;
   std::string analyzeFile;
 };
@@ -29,6 +31,7 @@ struct BenchOptions {
 struct TimedResult {
   Result result;
   double ms = 0;
+  double spread = 0;
 };
 
 TimedResult timeQuery(Session& session, const std::string& sql, const QueryOptions& options) {
@@ -50,20 +53,27 @@ TimedResult timeRepeats(Session& session, const std::string& sql, const QueryOpt
     last = timeQuery(session, sql, options);
     times.push_back(last.ms);
   }
-  std::ranges::sort(times);
-  last.ms = (times[(runs - 1) / 2] + times[runs / 2]) / 2;
+  const bench::Timing timing = bench::Timing::of(std::move(times));
+  last.ms = timing.medianMs;
+  last.spread = timing.spread;
   return last;
+}
+
+device::Device deviceOf(const Session& session, unsigned threads) {
+  if (session.deviceName().starts_with("GPU")) {
+    for (const device::DeviceInfo& gpu : device::listGpus()) {
+      if (session.deviceName().starts_with(formatted("GPU %d ", gpu.index))) {
+        return device::Device::gpu(gpu.index);
+      }
+    }
+  }
+  return device::Device::cpu(threads);
 }
 
 /// The most memory that this process has held on the session's GPU, or the session on the CPU.
 uint64_t peakMemory(const Session& session) {
   if (!session.deviceName().starts_with("GPU")) return session.peakMemoryBytes();
-  for (const device::DeviceInfo& gpu : device::listGpus()) {
-    if (session.deviceName().starts_with(formatted("GPU %d ", gpu.index))) {
-      return device::Device::gpu(gpu.index).memoryUse().peakDeviceBytes;
-    }
-  }
-  return session.peakMemoryBytes();
+  return deviceOf(session, 0).memoryUse().peakDeviceBytes;
 }
 
 /// Runs `work`, and notes its failure in the query's report. Only Ctrl-C ends the benchmark.
@@ -107,6 +117,7 @@ class SqlBenchmark {
     if (const auto bytes = report_.peakMemoryBytes) {
       print(formatted("Peak memory: %.1f MiB\n", static_cast<double>(*bytes) / (1 << 20)));
     }
+    if (!options_.noFloor && report_.total().hotMs > 0) findFloors(session);
   }
 
   void compareWithDuckDb() {
@@ -164,9 +175,37 @@ class SqlBenchmark {
 
     TimedResult hot = timeRepeats(session, sql, runIn(Executor::Native), options_.runs);
     report.hotMs = hot.ms;
+    report.hotSpread = hot.spread;
     if (options_.against.empty()) return;
     answers_[index].push_back(std::move(first.result));
     answers_[index].push_back(std::move(hot.result));
+  }
+
+  /// After all timing, which it would disturb. A floor that cannot be had fails no query.
+  void findFloors(Session& session) {
+    try {
+      const auto rates =
+          bench::MemoryRates::measure(deviceOf(session, options_.setup.session.threads));
+      print(formatted("\nFloors, at %.0f GB/s and %.1f to %.1f G random reads a second\n",
+                      rates.readBytes / 1e9, rates.gathers.rbegin()->second / 1e9,
+                      rates.gathers.begin()->second / 1e9) +
+            floorHeading());
+      for (size_t i = 0; i < queries_.size(); ++i) {
+        QueryReport& report = report_.queries[i];
+        if (!report.hotMs) continue;
+        throwIfCtrlC();
+        const bench::QueryTraffic traffic = session.traffic(queries_[i].sql);
+        report.floorMs = rates.floorMs(traffic);
+        report.floorBytes = traffic.bytes();
+        report.floorAccesses = traffic.randomAccesses();
+        print(floorLine(report));
+        save();
+      }
+      print(floorLine(report_.total()));
+    } catch (const Error& error) {
+      throwIfCtrlC();
+      printNote(std::string("kiln: no further floor: ") + error.what());
+    }
   }
 
   void analyze(Session& session, size_t index) {
@@ -226,6 +265,7 @@ ExitStatus runBenchSql(Arguments arguments) {
                  "Also time this baseline, and compare answers");
   options.count("baseline-runs", 0, bench.baselineRuns,
                 "The baseline's hot runs; 3 by default, 0 only to check the answers");
+  options.flag("no-floor", bench.noFloor, "Do not work out the least time of each query");
   options.text("json", "FILE", bench.jsonFile, "Write the figures as JSON");
   options.text("analyze", "FILE", bench.analyzeFile, "Write each query's `explain --analyze`");
   bench.setup.addTo(options);

@@ -10,10 +10,15 @@ std::optional<std::string> unlessEmpty(const std::string& text) {
   return text.empty() ? std::nullopt : std::optional(text);
 }
 
-JsonObject toJson(const QueryReport& query) {
+JsonObject toJson(const QueryReport& query, unsigned runs) {
   return JsonObject()
       .add("name", query.name)
       .add("hot_ms", query.hotMs)
+      .add("hot_spread", query.hotSpread)
+      .add("hot_samples", runs)
+      .add("floor_ms", query.floorMs)
+      .add("floor_bytes", query.floorBytes)
+      .add("floor_accesses", query.floorAccesses)
       .add("first_ms", query.firstMs)
       .add("load_ms", query.loadMs)
       .add("compile_ms", query.compileMs)
@@ -31,12 +36,15 @@ void add(std::optional<double>& sum, const std::optional<double>& part) {
 }  // namespace
 
 QueryReport SqlReport::total() const {
-  QueryReport sum{.name = "total", .hotMs = 0, .firstMs = 0, .baselineMs = 0};
+  QueryReport sum{.name = "total", .hotMs = 0, .firstMs = 0, .baselineMs = 0, .floorMs = 0};
   for (const QueryReport& query : queries) {
     if (!query.hotMs) continue;
     sum.rows += query.rows;
     sum.loadMs += query.loadMs;
     sum.compileMs += query.compileMs;
+    sum.floorBytes += query.floorBytes;
+    sum.floorAccesses += query.floorAccesses;
+    add(sum.floorMs, query.floorMs);
     add(sum.hotMs, query.hotMs);
     add(sum.firstMs, query.firstMs);
     add(sum.baselineMs, query.baselineMs);
@@ -47,7 +55,7 @@ QueryReport SqlReport::total() const {
 std::string SqlReport::json() const {
   std::vector<JsonObject> objects;
   objects.reserve(queries.size());
-  for (const QueryReport& query : queries) objects.push_back(toJson(query));
+  for (const QueryReport& query : queries) objects.push_back(toJson(query, runs));
   JsonObject report;
   report.add("version", 1).add("device", device).add("runs", runs);
   report.add("load_ms", total().loadMs).add("peak_memory_bytes", peakMemoryBytes);
@@ -66,6 +74,22 @@ std::string timesLine(const QueryReport& query) {
   return formatted("%-10s %12.3f %12.1f %12.1f %12.1f %10s\n", query.name.c_str(), *query.hotMs,
                    query.firstMs.value_or(0), query.loadMs, query.compileMs,
                    std::to_string(query.rows).c_str());
+}
+
+std::string floorHeading() {
+  return formatted("%-10s %12s %12s %10s %12s %14s\n", "query", "hot ms", "floor ms", "gap", "MB",
+                   "M random");
+}
+
+std::string floorLine(const QueryReport& query) {
+  if (!query.hotMs || !query.floorMs) {
+    return formatted("%-10s %s\n", query.name.c_str(), query.error.c_str());
+  }
+  const std::string gap =
+      *query.floorMs > 0 ? formatted("%.1fx", *query.hotMs / *query.floorMs) : "";
+  return formatted("%-10s %12.3f %12.3f %10s %12.1f %14.2f\n", query.name.c_str(), *query.hotMs,
+                   *query.floorMs, gap.c_str(), static_cast<double>(query.floorBytes) / 1e6,
+                   static_cast<double>(query.floorAccesses) / 1e6);
 }
 
 std::string comparisonHeading() {

@@ -13,11 +13,15 @@ struct QueryReport {
   std::string error;  ///< Why Kiln or the baseline gave no answer, or how the answers differ.
   uint64_t rows = 0;
   std::optional<double> hotMs;
+  double hotSpread = 0;
   std::optional<double> firstMs;  ///< With `loadMs` and `compileMs`.
   double loadMs = 0;
   double compileMs = 0;
   std::optional<double> baselineMs;
   std::optional<bool> matches;
+  std::optional<double> floorMs;
+  uint64_t floorBytes = 0;
+  uint64_t floorAccesses = 0;
 };
 
 /// What `kiln bench sql` has measured so far.
@@ -37,6 +41,8 @@ struct SqlReport {
 
 std::string timesHeading();
 std::string timesLine(const QueryReport& query);
+std::string floorHeading();
+std::string floorLine(const QueryReport& query);
 std::string comparisonHeading();
 std::string comparisonLine(const QueryReport& query);
 

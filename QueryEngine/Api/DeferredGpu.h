@@ -1,0 +1,50 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <future>
+#include <memory>
+#include <mutex>
+
+#include "QueryEngine/Device/Device.h"
+
+namespace kiln {
+
+/// The GPU of the target "auto". Starting one takes a third of a second, in which the CPU answers
+/// most queries, so a session begins there. This starts the GPU in the background once there is
+/// enough work for it. Thread-safe; the destructor waits for a start that is under way.
+class DeferredGpu {
+ public:
+  using Open = std::function<std::shared_ptr<ComputeDevice>()>;
+
+  /// A query over this many rows starts the GPU while it loads, and waits for it.
+  static constexpr uint64_t kLargeRows = uint64_t{1} << 26;
+
+  /// @param open  Gives null if there is no GPU to use. Empty if none is wanted.
+  explicit DeferredGpu(Open open) : open_(std::move(open)), pending_(open_ != nullptr) {}
+
+  /// Whether `take` has yet to give its answer.
+  bool isPending() const { return pending_; }
+
+  void start();
+  void noteCpuTime(double milliseconds);
+  /// For the beginning of a statement: starts the GPU if the CPU has been busy for long enough. Not
+  /// at the end of one, since a process that then exits would wait for nothing.
+  void startIfEarned();
+  /// Whether `take` would not wait.
+  bool isReady();
+
+  /// Starts the GPU if need be, waits for it, and hands it over once. For one thread at a time.
+  std::shared_ptr<ComputeDevice> take(const StopToken& stop);
+
+ private:
+  bool readyWithin(std::chrono::milliseconds time);
+
+  const Open open_;
+  std::atomic<bool> pending_;
+  std::mutex mutex_;
+  double cpuMs_ = 0;
+  std::shared_future<std::shared_ptr<ComputeDevice>> opened_;
+};
+
+}  // namespace kiln
