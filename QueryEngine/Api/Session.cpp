@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "QueryEngine/Api/DeferredGpu.h"
+#include "QueryEngine/Api/DeviceGroup.h"
 #include "QueryEngine/Api/Parameters.h"
 #include "QueryEngine/Api/PlanCache.h"
 #include "QueryEngine/Api/QueryBenchmark.h"
@@ -187,7 +188,8 @@ struct Session::State {
   explicit State(SessionOptions sessionOptions)
       : options(std::move(sessionOptions)),
         threads(std::make_shared<ThreadPool>(options.threads)),
-        device(openTarget(options.target, options, threads)),
+        group(DeviceGroup::open(options, threads)),
+        device(group ? group->first() : openTarget(options.target, options, threads)),
         gpu(gpuOfAuto(options, threads)),
         frontend(options.database, threads->threads()) {
     // A limit is meant for one device, and so must not hold for another in the meantime.
@@ -260,7 +262,8 @@ struct Session::State {
       loadMs += loadColumns(input, *device, stop);
       if (gpu.isReady() || scannedRows(input) >= DeferredGpu::kLargeRows) moveToGpu(stop);
     }
-    const auto query = engine().prepare(std::move(input), stop);
+    const auto query =
+        group ? group->prepare(std::move(input), stop) : engine().prepare(std::move(input), stop);
     return {query, loadMs + query->loadMs(), bindMs - bound.loadMs + query->compileMs()};
   }
 
@@ -388,6 +391,7 @@ struct Session::State {
     const Lock lock = lockFrontend(stop);
     const StatementTables registered(frontend, tables, stop);
     BoundQuery bound = bind(query, stop);
+    if (group && stage == ExplainStage::Plan) return group->explain(inputFor(bound, stop), stop);
     return engine().explain(inputFor(bound, stop), stage, capability, stop);
   }
 
@@ -426,6 +430,7 @@ struct Session::State {
 
   SessionOptions options;
   std::shared_ptr<ThreadPool> threads;
+  std::unique_ptr<DeviceGroup> group;  ///< If there are several, of which `device` is the first.
   std::mutex deviceMutex;
   std::shared_ptr<ComputeDevice> device;  ///< Changed only by who holds both mutexes.
   DeferredGpu gpu;
@@ -445,10 +450,14 @@ Session::~Session() {
 }
 
 std::string Session::deviceName() const {
+  if (state_->group) return state_->group->name();
   return state_->finalDevice(state_->calls.begin(0)->stop)->name();
 }
 
-uint64_t Session::peakMemoryBytes() const { return state_->currentDevice()->memoryUse().peak; }
+uint64_t Session::peakMemoryBytes() const {
+  return state_->group ? state_->group->peakMemoryBytes()
+                       : state_->currentDevice()->memoryUse().peak;
+}
 
 void Session::registerFile(std::string_view table, std::string_view path) {
   const CallPtr call = state_->calls.begin(0);

@@ -3,6 +3,8 @@ add_executable(SqlTests ${sources})
 target_compile_options(SqlTests PRIVATE -O0)
 target_link_libraries(SqlTests PRIVATE kiln_results GTest::gtest)
 add_test(NAME SqlTests COMMAND SqlTests ${PROJECT_SOURCE_DIR}/Tests/Sql)
+add_test(NAME SqlTestsOnThreeDevices
+  COMMAND SqlTests --devices=3 ${PROJECT_SOURCE_DIR}/Tests/Sql/Split)
 
 add_test(NAME PtxAssembles
   COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/assemble_ptx.py

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <set>
 
+#include "QueryEngine/Api/DeviceGroup.h"
 #include "Shared/Forced.h"
 #include "Tests/SqlLogic/Check.h"
 #include "Tests/SqlLogic/PtxDump.h"
@@ -16,11 +17,13 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr const char* kUsage =
-    "Usage: SqlTests [--gtest_filter=Cpu.NAME] [--verbose] [--emit-ptx=DIR] [FILE.test | DIR]...\n";
+    "Usage: SqlTests [--gtest_filter=Cpu.NAME] [--verbose] [--devices=N] [--emit-ptx=DIR]\n"
+    "                [FILE.test | DIR]...\n";
 
 struct Settings {
   std::set<fs::path> files;
   std::string ptxFolder;
+  int devices = 1;
   bool verbose = false;
 };
 
@@ -35,8 +38,10 @@ class FileTest : public testing::Test {
     const std::vector<Record> records = readTestFile(file_, scratch.path());
     ASSERT_FALSE(records.empty()) << file_ << " has no record";
     std::optional<Session> session;
+    std::string targets = target_;
+    for (int i = 1; i < settings_.devices; ++i) targets += ',' + target_;
     try {
-      session.emplace(SessionOptions{.target = target_});
+      session.emplace(SessionOptions{.target = targets});
     } catch (const DeviceError& error) {
       if (target_ == "cpu" || std::getenv("KILN_REQUIRE_GPU") != nullptr) throw;
       GTEST_SKIP() << error.what();
@@ -87,6 +92,8 @@ std::optional<Settings> readSettings(std::span<char*> arguments) {
   for (const std::string_view argument : arguments) {
     if (argument == "--verbose") {
       settings.verbose = true;
+    } else if (argument.starts_with("--devices=")) {
+      settings.devices = std::stoi(std::string(argument.substr(argument.find('=') + 1)));
     } else if (argument.starts_with("--emit-ptx=")) {
       settings.ptxFolder = argument.substr(argument.find('=') + 1);
     } else if (argument.starts_with('-')) {
@@ -118,6 +125,7 @@ int main(int argc, char** argv) {
     std::fputs(kUsage, stderr);
     return 2;
   }
+  kiln::DeviceGroup::splitAtRandom();
   if (settings->ptxFolder.empty()) {
     registerTests("Cpu", "cpu", *settings);
     registerTests("Gpu", "gpu", *settings);

@@ -13,6 +13,10 @@ namespace {
 namespace fs = std::filesystem;
 
 bool isTarget(std::string_view text) {
+  if (const size_t comma = text.find(','); comma != std::string_view::npos) {
+    return isTarget(text.substr(0, comma)) && isTarget(text.substr(comma + 1));
+  }
+  if (text == "gpu:all") return true;
   if (text == "auto" || text == "cpu" || text == "gpu") return true;
   return text.starts_with("gpu:") && text.size() > 4 &&
          text.find_first_not_of("0123456789", 4) == std::string_view::npos;
@@ -75,7 +79,8 @@ void SessionSetup::addTo(Options& options) {
     namedTables.push_back({value.substr(0, equals), value.substr(equals + 1)});
     return true;
   };
-  options.custom("target", "auto|cpu|gpu[:N]", takeTarget, "Where queries run; auto prefers a GPU");
+  options.custom("target", "auto|cpu|gpu[:N]", takeTarget,
+                 "Where queries run; auto prefers a GPU. Several: gpu:all, gpu:0,gpu:1");
   options.count("threads", 1, session.threads, "CPU threads, at least 1; by default every core");
   options.bytes("memory-limit", session.memoryLimitBytes, "Most memory to use, such as 4GB");
   options.seconds("timeout", timeoutSeconds, "Stop a statement that runs longer than this");
