@@ -44,5 +44,6 @@ void runInterruptibly(const std::function<void(std::stop_token)>& work);
 
 void bindSession(nb::module_& module);
 void bindTensors(nb::module_& module);
+void bindCluster(nb::module_& module);
 
 }  // namespace kiln::python

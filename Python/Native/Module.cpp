@@ -67,4 +67,5 @@ NB_MODULE(_native, module) {
   module.attr("VERSION") = KILN_VERSION;
   kiln::python::bindSession(module);
   kiln::python::bindTensors(module);
+  kiln::python::bindCluster(module);
 }

@@ -58,3 +58,63 @@ class Session:
 
 def take_tensors(rows: Rows, names: list[str], are_flags: list[bool], /) -> list[Tensor]: ...
 def split_script(sql: str, /) -> list[str]: ...
+
+class ClusterLayout:
+    def __init__(
+        self, rows: int, summaries: Mapping[str, list[str]], key: str, bounds: list[int], /
+    ) -> None: ...
+
+class ClusterInput:
+    kind: str
+    table: str
+    columns: set[str]
+    stage: int
+
+class ClusterStage:
+    plan_json: str
+    inputs: list[ClusterInput]
+    everywhere: bool
+    delivery: str
+    estimated_rows: float
+
+class ClusterPlan:
+    stages: list[ClusterStage]
+    description: str
+    reusable: bool
+    def finish(self, rows: object, /) -> Rows: ...
+
+class ClusterPlanner:
+    def set_table(self, name: str, no_rows: object, /) -> None: ...
+    def drop_table(self, name: str, /) -> None: ...
+    def columns_read(self, sql: str, /) -> dict[str, set[str]]: ...
+    def plan(
+        self,
+        sql: str,
+        tables: Mapping[str, ClusterLayout],
+        shares: int,
+        whole_scan_bytes: int,
+        random_seed: int,
+        /,
+    ) -> ClusterPlan: ...
+    @staticmethod
+    def with_values(sql: str, values: Sequence[Parameter], /) -> str: ...
+    @staticmethod
+    def bounds(least: int, greatest: int, shares: int, /) -> list[int]: ...
+
+class ClusterStop:
+    def request(self) -> None: ...
+
+class ClusterTable:
+    def __init__(self, name: str, rows: int, /) -> None: ...
+    def summarize(self, column: str, shares: int, /) -> str: ...
+
+class ClusterProgram:
+    def run(self, shuffle_to: int, stop: ClusterStop, /) -> list[object]: ...
+
+class ClusterWorker:
+    def __init__(self, target: str, threads: int, memory_limit: int, /) -> None: ...
+    def device_name(self) -> str: ...
+    def load(self, table: ClusterTable, rows: object, stop: ClusterStop, /) -> None: ...
+    def prepare(
+        self, plan_json: str, inputs: list[object], stop: ClusterStop, /
+    ) -> ClusterProgram: ...

@@ -1,0 +1,115 @@
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/set.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include "Python/Native/Binding.h"
+#include "kiln/detail/Cluster.h"
+
+namespace kiln::python {
+namespace {
+
+using namespace kiln::detail;
+using Unlocked = nb::call_guard<nb::gil_scoped_release>;
+
+Owned<ArrowArrayStream> streamOf(nb::handle rows) {
+  return fromCapsule<ArrowArrayStream>(rows.attr("__arrow_c_stream__")());
+}
+
+void bindPlanner(nb::module_& module) {
+  nb::class_<ClusterLayout>(module, "ClusterLayout")
+      .def(nb::init<uint64_t, std::map<std::string, std::vector<std::string>>, std::string,
+                    std::vector<int64_t>>());
+  nb::class_<ClusterStage::Input>(module, "ClusterInput")
+      .def_ro("kind", &ClusterStage::Input::kind)
+      .def_ro("table", &ClusterStage::Input::table)
+      .def_ro("columns", &ClusterStage::Input::columns)
+      .def_ro("stage", &ClusterStage::Input::stage);
+  nb::class_<ClusterStage>(module, "ClusterStage")
+      .def_ro("plan_json", &ClusterStage::planJson)
+      .def_ro("inputs", &ClusterStage::inputs)
+      .def_ro("everywhere", &ClusterStage::everywhere)
+      .def_ro("delivery", &ClusterStage::delivery)
+      .def_ro("estimated_rows", &ClusterStage::estimatedRows);
+  nb::class_<ClusterPlan>(module, "ClusterPlan")
+      .def_ro("stages", &ClusterPlan::stages)
+      .def_ro("description", &ClusterPlan::description)
+      .def_ro("reusable", &ClusterPlan::reusable)
+      .def("finish", [](const ClusterPlan& self, nb::handle rows) {
+        return ClusterPlanner::finish(self, streamOf(rows));
+      });
+  nb::class_<ClusterPlanner>(module, "ClusterPlanner")
+      .def(nb::init<>(), Unlocked())
+      .def("set_table",
+           [](ClusterPlanner& self, const std::string& name, nb::handle noRows) {
+             Owned<ArrowArrayStream> stream = streamOf(noRows);
+             const nb::gil_scoped_release unlocked;
+             self.setTable(name, std::move(stream));
+           })
+      .def("drop_table", &ClusterPlanner::dropTable, Unlocked())
+      .def("columns_read", &ClusterPlanner::columnsRead, Unlocked())
+      .def("plan", &ClusterPlanner::plan, Unlocked())
+      .def_static("with_values", ClusterPlanner::withValues)
+      .def_static("bounds", ClusterPlanner::bounds);
+}
+
+ClusterProgram prepare(ClusterWorker& self, const std::string& planJson, const nb::list& tables,
+                       const std::stop_source& stop) {
+  std::vector<ClusterWorker::Input> inputs;
+  for (const nb::handle table : tables) {
+    if (nb::isinstance<ClusterTable>(table)) {
+      inputs.emplace_back(nb::cast<ClusterTable>(table));
+    } else {
+      inputs.emplace_back(streamOf(table));
+    }
+  }
+  const nb::gil_scoped_release unlocked;
+  return self.prepare(planJson, std::move(inputs), stop.get_token());
+}
+
+nb::list run(const ClusterProgram& self, size_t shuffleTo, const std::stop_source& stop) {
+  std::vector<Owned<ArrowArrayStream>> streams;
+  {
+    const nb::gil_scoped_release unlocked;
+    streams = self.run(shuffleTo, stop.get_token());
+  }
+  nb::list capsules;
+  for (Owned<ArrowArrayStream>& stream : streams) capsules.append(toCapsule(std::move(stream)));
+  return capsules;
+}
+
+void bindWorker(nb::module_& module) {
+  nb::class_<std::stop_source>(module, "ClusterStop")
+      .def(nb::init<>())
+      .def("request", [](std::stop_source& self) { self.request_stop(); }, Unlocked());
+  nb::class_<ClusterTable>(module, "ClusterTable")
+      .def(nb::init<std::string, uint64_t>())
+      .def("summarize", &ClusterTable::summarize, Unlocked());
+  nb::class_<ClusterProgram>(module, "ClusterProgram").def("run", run);
+  nb::class_<ClusterWorker>(module, "ClusterWorker")
+      .def(
+          "__init__",
+          [](ClusterWorker* self, std::string target, unsigned threads, uint64_t memoryLimitBytes) {
+            new (self) ClusterWorker({std::move(target), threads, memoryLimitBytes});
+          },
+          Unlocked())
+      .def("device_name", &ClusterWorker::deviceName)
+      .def("load",
+           [](ClusterWorker& self, ClusterTable& table, nb::handle rows,
+              const std::stop_source& stop) {
+             Owned<ArrowArrayStream> stream = streamOf(rows);
+             const nb::gil_scoped_release unlocked;
+             self.load(table, std::move(stream), stop.get_token());
+           })
+      .def("prepare", prepare);
+}
+
+}  // namespace
+
+void bindCluster(nb::module_& module) {
+  bindPlanner(module);
+  bindWorker(module);
+}
+
+}  // namespace kiln::python

@@ -1,0 +1,189 @@
+"""The tasks, and what a worker keeps between them."""
+
+import contextlib
+import threading
+import weakref
+from collections import OrderedDict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import pyarrow as pa
+from distributed import get_worker
+
+from .._native import ClusterProgram, ClusterStop, ClusterTable, ClusterWorker
+from .._result import _Capsule
+
+_MOST_PROGRAMS = 256
+_MOST_CANCELLED = 1024
+
+
+@dataclass(frozen=True)
+class DeviceOptions:
+    target: str
+    threads: int | None
+    memory_limit: int
+
+
+class Rows(Protocol):
+    @property
+    def rows(self) -> int: ...
+    def read(self, columns: list[str]) -> pa.RecordBatchReader: ...
+
+
+class Share:
+    """Some rows of a table. Their columns stay resident for as long as Dask keeps this."""
+
+    def __init__(self, name: str, source: Rows) -> None:
+        self._name = name
+        self._source = source
+        self._lock = threading.Lock()
+        self._loaded: set[str] = set()
+        self._table = ClusterTable(name, source.rows)
+
+    def __reduce__(self) -> tuple[type["Share"], tuple[str, Rows]]:
+        return Share, (self._name, self._source)
+
+    def load(
+        self, device: ClusterWorker, columns: Iterable[str], stop: ClusterStop
+    ) -> ClusterTable:
+        with self._lock:
+            if missing := sorted(set(columns) - self._loaded):
+                device.load(self._table, self._source.read(missing), stop)
+                self._loaded.update(missing)
+                pa.default_memory_pool().release_unused()
+        return self._table
+
+
+@dataclass(frozen=True)
+class StageTask:
+    query: str
+    options: DeviceOptions
+    plan_json: str
+    columns: list[set[str]]  # For each input.
+    shuffle_to: int
+
+
+@dataclass
+class Piece:
+    """Rows from one task, with the bytes that each task up to it got from other workers."""
+
+    rows: pa.Table
+    sender: int
+    received: dict[tuple[int, int], int] = field(default_factory=dict)
+
+    def __sizeof__(self) -> int:
+        return int(self.rows.nbytes)
+
+
+class Runtime:
+    """One device, with the stages that it has compiled for resident columns."""
+
+    def __init__(self, options: DeviceOptions, threads: int) -> None:
+        self.device = ClusterWorker(
+            options.target, options.threads or threads, options.memory_limit
+        )
+        self._lock = threading.RLock()
+        self._programs: OrderedDict[tuple[str, tuple[int, ...]], ClusterProgram] = OrderedDict()
+        self._watched: weakref.WeakSet[Share] = weakref.WeakSet()
+
+    def run(
+        self, task: StageTask, inputs: Sequence[Share | list[Piece]], stop: ClusterStop
+    ) -> list[pa.Table]:
+        key = (task.plan_json, tuple(map(id, inputs)))
+        shares = [x for x in inputs if isinstance(x, Share)]
+        is_resident = len(shares) == len(inputs)
+        with self._lock:
+            program = self._programs.pop(key, None) if is_resident else None
+        if program is None:
+            tables = [
+                x.load(self.device, columns, stop)
+                if isinstance(x, Share)
+                else pa.concat_tables(piece.rows for piece in x)
+                for x, columns in zip(inputs, task.columns, strict=True)
+            ]
+            program = self.device.prepare(task.plan_json, tables, stop)
+        if is_resident:
+            self._keep(key, program, shares)
+        return [pa.table(_Capsule(stream)) for stream in program.run(task.shuffle_to, stop)]
+
+    def _keep(
+        self, key: tuple[str, tuple[int, ...]], program: ClusterProgram, shares: list[Share]
+    ) -> None:
+        with self._lock:
+            self._programs[key] = program
+            if len(self._programs) > _MOST_PROGRAMS:
+                self._programs.popitem(last=False)
+            for share in shares:
+                if share not in self._watched:
+                    self._watched.add(share)
+                    weakref.finalize(share, self._forget, id(share))
+
+    def _forget(self, share: int) -> None:
+        with self._lock:
+            for key in [key for key in self._programs if share in key[1]]:
+                self._programs.pop(key, None)
+
+
+_lock = threading.Lock()
+_opening = threading.Lock()
+_runtimes: dict[tuple[str, DeviceOptions], Runtime] = {}
+_running: dict[ClusterStop, str] = {}
+_cancelled: OrderedDict[str, None] = OrderedDict()
+
+
+def _runtime(options: DeviceOptions) -> Runtime:
+    worker = get_worker()
+    with _opening:
+        if (worker.id, options) not in _runtimes:
+            _runtimes[worker.id, options] = Runtime(options, worker.state.nthreads)
+        return _runtimes[worker.id, options]
+
+
+@contextlib.contextmanager
+def stoppable(query: str) -> Iterator[ClusterStop]:
+    stop = ClusterStop()
+    with _lock:
+        _running[stop] = query
+        if query in _cancelled:
+            stop.request()
+    try:
+        yield stop
+    finally:
+        with _lock:
+            del _running[stop]
+
+
+def cancel(query: str) -> None:
+    """Stops the query's tasks in this process, and those that are yet to start."""
+    with _lock:
+        _cancelled[query] = None
+        if len(_cancelled) > _MOST_CANCELLED:
+            _cancelled.popitem(last=False)
+        for stop, owner in _running.items():
+            if owner == query:
+                stop.request()
+
+
+def device_name(options: DeviceOptions) -> str:
+    return _runtime(options).device.device_name()
+
+
+def summarize(
+    query: str, options: DeviceOptions, shares: int, columns: list[str], share: Share
+) -> list[str]:
+    with stoppable(query) as stop:
+        table = share.load(_runtime(options).device, columns, stop)
+    return [table.summarize(column, shares) for column in columns]
+
+
+def run_stage(
+    task: StageTask, stage: int, worker: int, *inputs: Share | list[Piece]
+) -> Piece | list[Piece]:
+    with stoppable(task.query) as stop:
+        tables = _runtime(task.options).run(task, inputs, stop)
+    pieces = [piece for x in inputs if not isinstance(x, Share) for piece in x]
+    received = {key: size for piece in pieces for key, size in piece.received.items()}
+    received[stage, worker] = sum(piece.rows.nbytes for piece in pieces if piece.sender != worker)
+    sent = [Piece(table, worker, received) for table in tables]
+    return sent if task.shuffle_to else sent[0]

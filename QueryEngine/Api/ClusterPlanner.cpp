@@ -1,0 +1,173 @@
+#include <algorithm>
+#include <mutex>
+
+#include "QueryEngine/Api/Parameters.h"
+#include "QueryEngine/Optimizer/Optimizer.h"
+#include "QueryEngine/Plan/PlanJson.h"
+#include "QueryEngine/Split/Stages.h"
+#include "QueryEngine/Split/Summary.h"
+#include "QueryEngine/Sql/Frontend.h"
+#include "QueryEngine/Storage/ArrowSource.h"
+#include "QueryEngine/Storage/ArrowStream.h"
+#include "Shared/ForkGuard.h"
+#include "Shared/Text.h"
+#include "kiln/detail/Cluster.h"
+
+namespace kiln::detail {
+namespace {
+
+std::set<std::string> columnNames(const Plan& plan, size_t table,
+                                  const std::vector<Field>& schema) {
+  std::set<std::string> names;
+  for (const size_t field : scannedFields(plan, table)) names.insert(schema[field].name);
+  return names;
+}
+
+/// A table that the optimizer can take for the real one, and how its shares were really cut.
+std::pair<TablePtr, KeyCut> summarizedTable(const Table& empty, const ClusterLayout& layout) {
+  std::vector<ColumnPtr> columns;
+  KeyCut cut;
+  for (const auto& [name, type] : empty.schema()) {
+    const auto found = layout.summaries.find(name);
+    const bool isKnown = found != layout.summaries.end();
+    columns.push_back(isKnown ? summarizedColumn(type, found->second) : nullptr);
+    if (!isKnown || name != layout.keyColumn) continue;
+    const std::vector<Int128> bounds(layout.bounds.begin(), layout.bounds.end());
+    if (isCutAt(*columns.back(), bounds)) cut = {columns.size() - 1, bounds};
+  }
+  return {std::make_shared<Table>(empty.name(), empty.schema(), layout.rows, std::move(columns)),
+          std::move(cut)};
+}
+
+ClusterStage exported(const Stage& stage, std::span<const Stage> stages,
+                      std::span<const TablePtr> tables) {
+  ClusterStage result{.everywhere = stage.everywhere,
+                      .delivery = std::string(toString(stage.delivery)),
+                      .estimatedRows = stage.estimatedRows};
+  std::vector<TableSchema> schemas;
+  for (const auto& [kind, index] : stage.inputs) {
+    const size_t position = schemas.size();
+    if (kind == StageInput::Kind::Exchange) {
+      schemas.push_back({concat("stage ", index + 1), stages[index].fields()});
+      size_t number = 0;
+      for (Field& field : schemas.back().fields) field.name += concat('#', ++number);
+      result.inputs.push_back({.kind = "exchange", .stage = index});
+    } else {
+      const Table& table = *tables[index];
+      const std::string part = kind == StageInput::Kind::Share ? "share" : "whole";
+      schemas.push_back({concat(part, ' ', table.name()), table.schema()});
+      result.inputs.push_back(
+          {part, table.name(), columnNames(stage.plan, position, table.schema())});
+    }
+  }
+  result.planJson = planToJson(stage.plan, schemas);
+  return result;
+}
+
+}  // namespace
+
+struct ClusterPlanner::State {
+  /// The caller holds the mutex.
+  BoundQuery bind(std::string_view sql) {
+    const Statement query(sql);
+    if (!query.isQuery()) throw UnsupportedError("A cluster runs only queries");
+    // Its columns may depend on rows, which the planner lacks.
+    if (query.mentions("pivot") || query.mentions("pivot_wider")) {
+      throw UnsupportedError("A cluster does not run PIVOT");
+    }
+    requireNoParameters(query.tokens());
+    BoundQuery bound = frontend.bind(query, never);
+    for (const TablePtr& table : bound.tables) {
+      if (registered.contains(table->name()) && registered[table->name()] == table) continue;
+      throw UnsupportedError(
+          concat("A cluster reads only registered tables, and ", table->name(), " is not one"));
+    }
+    validate(bound.plan);
+    pruneColumns(bound.plan);
+    return bound;
+  }
+
+  std::mutex mutex;
+  StopToken never;
+  Frontend frontend{"", 1};
+  std::map<std::string, TablePtr> registered;
+};
+
+ClusterPlanner::ClusterPlanner() {
+  noteFirstUse();
+  state_ = std::make_unique<State>();
+  // Workers may be in any time zone.
+  state_->frontend.run(Statement("SET TimeZone = 'UTC'"), state_->never);
+}
+
+ClusterPlanner::~ClusterPlanner() {
+  if (isForkedChild()) std::ignore = state_.release();
+}
+
+void ClusterPlanner::setTable(const std::string& name, Owned<ArrowArrayStream> noRows) {
+  const std::scoped_lock lock(state_->mutex);
+  state_->frontend.registerTable(name, ArrowSource::fromStream(std::move(noRows)), state_->never);
+  const Statement count("SELECT count(*) FROM " + quoteName(name));
+  state_->registered[name] = state_->frontend.bind(count, state_->never).tables.at(0);
+}
+
+void ClusterPlanner::dropTable(const std::string& name) {
+  const std::scoped_lock lock(state_->mutex);
+  state_->frontend.unregister(name, state_->never);
+  state_->registered.erase(name);
+}
+
+std::map<std::string, std::set<std::string>> ClusterPlanner::columnsRead(std::string_view sql) {
+  const std::scoped_lock lock(state_->mutex);
+  const BoundQuery bound = state_->bind(sql);
+  std::map<std::string, std::set<std::string>> columns;
+  for (size_t i = 0; i < bound.tables.size(); ++i) {
+    columns[bound.tables[i]->name()].merge(columnNames(bound.plan, i, bound.tables[i]->schema()));
+  }
+  return columns;
+}
+
+ClusterPlan ClusterPlanner::plan(std::string_view sql,
+                                 const std::map<std::string, ClusterLayout>& tables, size_t shares,
+                                 uint64_t wholeScanBytes, uint64_t randomSeed) {
+  const std::scoped_lock lock(state_->mutex);
+  BoundQuery bound = state_->bind(sql);
+  SplitOptions options{
+      .shares = shares, .wholeScanBytes = wholeScanBytes, .randomSeed = randomSeed};
+  std::vector<std::string> names;
+  for (TablePtr& table : bound.tables) {
+    names.push_back(table->name());
+    std::tie(table, options.cuts.emplace_back()) = summarizedTable(*table, tables.at(names.back()));
+  }
+  // A single worker optimises for itself, with all that it knows.
+  if (shares > 1) optimize(bound.plan, bound.tables);
+  const std::vector<Stage> stages = splitPlan(bound.plan, bound.tables, options);
+
+  ClusterPlan plan{.description = describe(stages, names), .reusable = bound.reusable};
+  for (const Stage& stage : stages) plan.stages.push_back(exported(stage, stages, bound.tables));
+  for (const Field& field : stages.back().fields()) plan.typeNames.push_back(field.type.name());
+  return plan;
+}
+
+std::string ClusterPlanner::withValues(std::string_view sql,
+                                       const std::vector<SqlParameter>& values) {
+  return withParameters(sql, values);
+}
+
+std::vector<int64_t> ClusterPlanner::bounds(int64_t min, int64_t max, size_t shares) {
+  std::vector<int64_t> bounds;
+  for (const Int128 bound : evenBounds({min, max}, shares)) {
+    bounds.push_back(static_cast<int64_t>(std::min<Int128>(bound, INT64_MAX)));
+  }
+  return bounds;
+}
+
+Result ClusterPlanner::finish(const ClusterPlan& plan, Owned<ArrowArrayStream> rows) {
+  Result result{.schema = schemaOf(*rows.get()), .typeNames = plan.typeNames, .native = true};
+  while (Owned<ArrowArray> batch = nextBatch(*rows.get(), plan.typeNames.size())) {
+    result.batches.push_back(std::move(batch));
+  }
+  return result;
+}
+
+}  // namespace kiln::detail

@@ -1,0 +1,131 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <set>
+#include <stop_token>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "kiln/Session.h"
+
+// What the Python package's `kiln.dask` is made of. Not for other programs: any release may change
+// it. docs/cluster.md describes the whole.
+
+namespace kiln::detail {
+
+/// How one table lies on the workers.
+struct ClusterLayout {
+  uint64_t rows = 0;
+  /// For each column that a query reads, `ClusterTable::summarize` of each share in order.
+  std::map<std::string, std::vector<std::string>> summaries;
+  /// If there are bounds, the shares may have been cut where this column reaches each.
+  std::string keyColumn;
+  std::vector<int64_t> bounds;
+};
+
+struct ClusterStage {
+  struct Input {
+    std::string kind;  ///< "whole", "share" or "exchange".
+    std::string table;
+    std::set<std::string> columns;  ///< Those that are read.
+    size_t stage = 0;               ///< Of an exchange.
+  };
+  std::string planJson;
+  std::vector<Input> inputs;
+  bool everywhere = false;
+  std::string delivery;  ///< "gather", "broadcast", "shuffle" or "keep".
+  double estimatedRows = 0;
+};
+
+struct ClusterPlan {
+  std::vector<ClusterStage> stages;
+  std::vector<std::string> typeNames;  ///< Of the result.
+  std::string description;
+  bool reusable = false;  ///< Whether it holds until a table changes.
+};
+
+/// Turns SQL into stages, knowing only the tables' schemas and summaries. Thread-safe.
+class ClusterPlanner {
+ public:
+  ClusterPlanner();
+  ~ClusterPlanner();
+
+  /// @param noRows  A stream with the table's schema.
+  void setTable(const std::string& name, Owned<ArrowArrayStream> noRows);
+  void dropTable(const std::string& name);
+
+  /// By table.
+  /// @throws InputError, UnsupportedError
+  std::map<std::string, std::set<std::string>> columnsRead(std::string_view sql);
+
+  /// @param randomSeed  For tests: unless 0, the split is a random one of those that are right.
+  ClusterPlan plan(std::string_view sql, const std::map<std::string, ClusterLayout>& tables,
+                   size_t shares, uint64_t wholeScanBytes, uint64_t randomSeed);
+
+  static std::string withValues(std::string_view sql, const std::vector<SqlParameter>& values);
+
+  /// Where to cut a sorted column whose values run from `min` to `max`.
+  static std::vector<int64_t> bounds(int64_t min, int64_t max, size_t shares);
+
+  /// The last stage's rows as a query's result.
+  static Result finish(const ClusterPlan& plan, Owned<ArrowArrayStream> rows);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+/// Rows that stay on a worker, in columns that are added as queries need them. Thread-safe.
+class ClusterTable {
+ public:
+  ClusterTable(std::string name, uint64_t rows);
+
+  /// Of a column that is loaded.
+  std::string summarize(const std::string& column, size_t shares) const;
+
+ private:
+  friend class ClusterWorker;
+  struct State;
+  std::shared_ptr<State> state_;
+};
+
+/// A stage that is compiled for its tables, and holds them. Thread-safe.
+class ClusterProgram {
+ public:
+  /// @param shuffleTo  How many workers a shuffle goes to; 0 if the stage does not end in one.
+  /// @return  The rows for each of those, or else one stream of all.
+  std::vector<Owned<ArrowArrayStream>> run(size_t shuffleTo, const std::stop_token& stop) const;
+
+ private:
+  friend class ClusterWorker;
+  struct State;
+  std::shared_ptr<State> state_;
+};
+
+/// One device, which runs stages. Thread-safe.
+class ClusterWorker {
+ public:
+  /// A table whose columns are loaded, or the rows of an exchange.
+  using Input = std::variant<ClusterTable, Owned<ArrowArrayStream>>;
+
+  explicit ClusterWorker(const SessionOptions& options);
+
+  std::string deviceName() const;
+
+  /// Adds the columns of `rows`.
+  void load(ClusterTable& table, Owned<ArrowArrayStream> rows, const std::stop_token& stop);
+
+  ClusterProgram prepare(std::string_view planJson, std::vector<Input> inputs,
+                         const std::stop_token& stop);
+
+ private:
+  friend class ClusterProgram;
+  struct State;
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace kiln::detail
