@@ -70,6 +70,7 @@ struct RunResult {
   std::vector<Owned<ArrowArray>> batches;  ///< Struct arrays of `schema`.
   int gpu = -1;                            ///< Where their buffers are; -1 for host memory.
   Profile profile;
+  std::string notice;  ///< Why it ran on the CPU, if it was too large for the GPU.
 
   /// @throws InputError  The rows are on a GPU.
   Owned<ArrowArrayStream> toStream() &&;

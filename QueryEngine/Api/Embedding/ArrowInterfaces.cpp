@@ -1,6 +1,5 @@
 #include "QueryEngine/Device/ArrowDeviceInput.h"
-#include "QueryEngine/Storage/ArrowSource.h"
-#include "QueryEngine/Storage/ArrowStream.h"
+#include "Shared/ArrowImport.h"
 #include "Shared/BatchStream.h"
 #include "Shared/ForkGuard.h"
 #include "kiln/Runtime.h"
@@ -11,6 +10,7 @@ namespace {
 Owned<ArrowArrayStream> streamOfBatches(Owned<ArrowSchema> schema,
                                         std::vector<Owned<ArrowArray>> batches) {
   if (!schema) throw InputError("The Arrow schema is already released");
+  arrowFields(*schema);  // Checks it.
   for (const Owned<ArrowArray>& batch : batches) {
     if (!batch) throw InputError("An Arrow batch is already released");
   }

@@ -129,7 +129,8 @@ RunResult PreparedPlan::State::run(RunOptions options, RunControl& control) {
   return {.schema = arrowSchema(rows.fields),
           .batches = std::move(rows.batches),
           .gpu = rows.gpu,
-          .profile = std::move(profile)};
+          .profile = std::move(profile),
+          .notice = std::move(rows.notice)};
 }
 
 RunResult PreparedPlan::run(RunOptions options) const {

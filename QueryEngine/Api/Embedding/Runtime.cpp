@@ -46,8 +46,11 @@ void checkAppendable(const Table& table, const std::shared_ptr<ArrowSource>& row
                             table.name(), "\" of (", names(table.schema()), ')'));
   }
   for (size_t field = 0; field < table.schema().size(); ++field) {
-    if (rows->schema()[field].type.id() == TypeId::Other) continue;
-    Table(table.name(), rows).load(std::span(&field, 1), pool, StopToken());
+    try {
+      Table(table.name(), rows).load(std::span(&field, 1), pool, StopToken());
+    } catch (const UnsupportedError&) {
+      continue;  // An error only for a plan that uses the column.
+    }
   }
 }
 
