@@ -22,6 +22,7 @@ _Outcome = TypeVar("_Outcome")
 # How often a wait looks for a stop, and for lost workers.
 _POLL_SECONDS = 0.05
 _CENSUS_SECONDS = 0.5
+_KEEP_SECONDS = 0.25
 
 
 class WorkerLost(Exception):
@@ -82,10 +83,13 @@ class Graph:
         """If this fails in any way, none of the graph's kernels goes on running."""
         futures = self.submit(wanted)
         try:
-            return gather(self._client, futures, call, set(self._workers.values()))
+            results = gather(self._client, futures, call, set(self._workers.values()))
         except BaseException:
             self._cancel(futures)
             raise
+        # A client sends one message in 10 ms, so releasing them now would hold up the next query.
+        self._client.loop.add_callback(self._client.loop.call_later, _KEEP_SECONDS, futures.clear)
+        return results
 
     def _cancel(self, futures: list[Future]) -> None:
         with contextlib.suppress(OSError, RuntimeError):  # The cluster may be gone.
