@@ -7,7 +7,7 @@
 #include <thread>
 
 #include "QueryEngine/Device/HostResources.h"
-#include "QueryEngine/Execution/LoadAndOptimize.h"
+#include "QueryEngine/Optimizer/Optimizer.h"
 #include "QueryEngine/Plan/PlanDocument.h"
 #include "QueryEngine/Split/Shuffle.h"
 #include "QueryEngine/Split/TableShares.h"
@@ -72,7 +72,8 @@ class StagedQuery final : public PreparedQuery {
   StagedQuery(std::shared_ptr<DeviceGroup::State> group, QueryInput input, const StopToken& stop)
       : group_(std::move(group)), input_(std::move(input)) {
     const Stopwatch watch;
-    loadMs_ = loadAndOptimize(input_, group_->engines[0]->device(), stop);
+    loadMs_ = loadColumns(input_, group_->engines[0]->device(), stop);
+    optimize(input_.plan, input_.tables);
     SplitOptions options{.shares = devices()};
     for (size_t table = 0; table < input_.tables.size(); ++table) {
       auto [cut, shares] =

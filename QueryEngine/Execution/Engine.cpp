@@ -5,7 +5,6 @@
 
 #include "QueryEngine/Execution/CompiledQuery.h"
 #include "QueryEngine/Execution/Explain.h"
-#include "QueryEngine/Execution/LoadAndOptimize.h"
 #include "QueryEngine/Optimizer/Optimizer.h"
 #include "Shared/Stopwatch.h"
 #include "Shared/Text.h"
@@ -27,15 +26,7 @@ void collectScans(const Node& node, const QueryInput& input,
   for (const NodePtr& child : node.inputs) collectScans(*child, input, fields);
 }
 
-std::string describePlan(const QueryInput& input) {
-  std::vector<std::string> names;
-  names.reserve(input.tables.size());
-  for (const TablePtr& table : input.tables) names.push_back(table->name());
-  return describe(input.plan, names);
-}
-
-}  // namespace
-
+/// Loads what the plan reads and optimises it. Returns the time that loading took.
 double loadAndOptimize(QueryInput& input, ComputeDevice& device, const StopToken& stop) {
   const double loadMs = loadColumns(input, device, stop);
   optimize(input.plan, input.tables);
