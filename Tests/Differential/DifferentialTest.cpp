@@ -23,7 +23,7 @@ TEST_P(DifferentialTest, GeneratedQueriesAgreeWithDuckDb) {
   int compared = 0;
   for (uint64_t seed = 1; seed <= kSeeds; ++seed) {
     for (unsigned query = 0; query < kQueries; ++query) {
-      const Case tested = generateCase({seed, query}, 0);
+      const Case tested = generateCase({seed, query}, 35);
       const Finding finding = judge->judge(tested);
       EXPECT_FALSE(isFault(finding.verdict)) << finding.details << '\n' << tested.toTestFile();
       compared += finding.verdict < Verdict::FallsBack ? 1 : 0;

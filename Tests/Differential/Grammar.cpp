@@ -24,7 +24,8 @@ constexpr Phrase kPhrases[] = {
     {"order", "ORDER BY {Key}{direction}{||, {Key}{direction}}"},
     {"total", "ORDER BY {?{Key}{direction}, }{unique}"},
     {"offset", "{#0|1|2|3|10|100|5000}"},
-    // DuckDB errs on a RANGE that starts at 0 FOLLOWING or ends at 0 PRECEDING.
+    // DuckDB errs on a RANGE that starts at FOLLOWING or ends at PRECEDING where the offset
+    // leaves the key as it is: 0, or from infinity or NaN.
     {"bounds",
      "BETWEEN {UNBOUNDED PRECEDING AND {CURRENT ROW|UNBOUNDED FOLLOWING|{positive} PRECEDING|"
      "{offset} FOLLOWING}|{offset} PRECEDING AND {CURRENT ROW|{offset} FOLLOWING|"
@@ -32,7 +33,8 @@ constexpr Phrase kPhrases[] = {
      "UNBOUNDED FOLLOWING}|{positive} FOLLOWING AND {{offset} FOLLOWING|UNBOUNDED FOLLOWING}}"},
     {"overPeers",
      "OVER ({partition}{||{order}|{order}|{order} GROUPS {bounds}|"
-     "ORDER BY {{Small}::INTEGER|{Money}::DECIMAL(18,4)|{Tame}}{direction} RANGE {bounds}})"},
+     "ORDER BY {{Small}::INTEGER|{Money}::DECIMAL(18,4)|({Small} / 4)}{direction} RANGE "
+     "{bounds}})"},
     {"overRows", "OVER ({partition}{total}{? ROWS {bounds}})"},
 };
 
@@ -95,7 +97,7 @@ constexpr Rule kScalars[] = {
     {Small, "TRY_CAST({{Huge}|{Decimal}} AS {TINYINT|UTINYINT})"},
     {Int, "({Small}::{INTEGER|BIGINT} {+|-|*} {Small})"},
     {Int, "({Int} // {positive})"},
-    {Int, "({Int} >> {#0|1|5|7})"},
+    {Int, "(({Int} // 2)::BIGINT >> {#0|1|5|7})"},
     {Int, "xor({Small}::INTEGER, {Small}::INTEGER)"},
     {Int, "({Small}::BIGINT | {Small}::BIGINT)"},
     {Int, "({Date} - {Date})"},

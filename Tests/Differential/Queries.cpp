@@ -167,8 +167,10 @@ class QueryWriter {
 
   /// On the right table's unique column, so that one row is nearest. DuckDB errs on a NULL there.
   void joinAsOf(Rows& left) {
+    const Attribute* moment = writer_.column(Sort::Int, left.scope);
+    if (moment == nullptr) return;
     const Rows right = table(kMostRowsShown);
-    Sql condition = sequence(writer_.expand("coalesce({Int}, 5) {>=|>|<=|<} ", left.scope, 0),
+    Sql condition = sequence(words(concat("coalesce(", moment->name, ", 5) {>=|>|<=|<} ")),
                              right.scope.uniqueKey[0]);
     if (const auto [a, b] = keyPair(left.scope, right.scope); a != nullptr && random_.percent(70)) {
       condition << optionally(concat(" AND ", a->name, " = ", b->name));

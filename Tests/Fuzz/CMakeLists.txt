@@ -10,6 +10,6 @@ target_link_libraries(fuzz PRIVATE kiln_results Boost::json Boost::program_optio
 
 if(KILN_SANITIZER STREQUAL address)
   foreach(layer kiln_cudamgr kiln_plan kiln_sql)
-    target_compile_options(${layer} PRIVATE -fsanitize=fuzzer-no-link)
+    target_compile_options(${layer} PRIVATE -fsanitize-coverage=inline-8bit-counters,pc-table,trace-cmp)
   endforeach()
 endif()

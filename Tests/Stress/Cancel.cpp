@@ -16,7 +16,7 @@ namespace {
 
 using Milliseconds = std::chrono::duration<double, std::milli>;
 
-constexpr double kLongestSpanSeconds = 0.6;
+constexpr double kLongestSpanSeconds = 0.25;
 
 struct Stage {
   std::string name;
@@ -48,6 +48,9 @@ std::vector<Stage> stages(const ScratchFolder& folder) {
       {"kernel: sort", "SELECT sum(i) FROM (SELECT i FROM many ORDER BY h OFFSET 5)"},
       {"kernel: sort of text",
        "SELECT sum(i) FROM (SELECT i FROM many ORDER BY 'a long common start' || h OFFSET 5)"},
+      {"kernel: window",
+       "SELECT max(r) FROM (SELECT sum(i) OVER (ORDER BY h ROWS 9 PRECEDING) AS r FROM many)"},
+      {"kernel: median", "SELECT median(h) FROM many GROUP BY k"},
       {"fetching rows", "SELECT i, h, h::VARCHAR FROM many"},
       {"planning", concat("SELECT max(", terms, " + #) FROM few"), forget},
       {"compiling", concat("SELECT max(CASE WHEN i = 0 THEN i // (# + 3)", arms, " END) FROM few"),
@@ -132,7 +135,7 @@ class Trials {
       session_.explain(stage.query);
       const Stopwatch watch;
       session_.explain(stage.query, {.emit = ExplainOptions::Emit::Ir});
-      seconds += 10 * watch.elapsedMs() / 1000;
+      seconds += 6 * watch.elapsedMs() / 1000;
     }
     for (int run = isKernel ? 0 : 1;; ++run) {
       prepare(session_, stage.reset);
@@ -176,7 +179,7 @@ class Trials {
 }  // namespace
 
 bool measureCancels(const Setup& setup) {
-  const int trials = setup.scale < 1 ? 2 : 7;
+  const int trials = setup.scale < 0.5 ? 2 : 5;
   const ScratchFolder folder;
   Session session = setup.open();
   prepare(session,

@@ -73,7 +73,7 @@ class Soak {
  private:
   void runOne(differential::Random& random) {
     const Work& work = random.pick(kWork);
-    const std::string query = concat(work.start, random.below(random.percent(75) ? 3 : 1000));
+    const std::string query = concat(work.start, random.below(random.percent(90) ? 3 : 1000));
     const bool timesOut = work.ending == Ending::Stopped || random.percent(10);
     if (random.percent(2)) session_.interrupt();
     Ending ending = Ending::Rows;
