@@ -69,7 +69,14 @@ struct Harness::State {
     return series.timing();
   }
 
+  Measurement add(Measurement row) {
+    report.measurements.push_back(row);
+    if (observer) observer(report);
+    return row;
+  }
+
   const TimingOptions options;
+  std::function<void(const Report&)> observer;
   WorkTimer timer;
   Report report;
   const device::Stream stream;  ///< Last, so that its work ends before the timer's memory goes.
@@ -84,6 +91,10 @@ Harness::~Harness() = default;
 const device::Device& Harness::device() const { return state_->stream.device(); }
 
 const Report& Harness::report() const { return state_->report; }
+
+void Harness::observe(std::function<void(const Report&)> observer) {
+  state_->observer = std::move(observer);
+}
 
 Measurement Harness::measure(const Work& work) {
   State& state = *state_;
@@ -107,7 +118,7 @@ Measurement Harness::measure(const Work& work) {
     result.hot =
         state.collect([&] { return state.sampleMs(work, false, result.batch); }, result.warning);
   }
-  return state.report.measurements.emplace_back(std::move(result));
+  return state.add(std::move(result));
 }
 
 Measurement Harness::measure(std::string name, SweepPoint parameters,
@@ -115,7 +126,7 @@ Measurement Harness::measure(std::string name, SweepPoint parameters,
   Measurement result{std::move(name), std::move(parameters)};
   state_->warmUp(sampleMs);
   result.hot = state_->collect(sampleMs, result.warning);
-  return state_->report.measurements.emplace_back(std::move(result));
+  return state_->add(std::move(result));
 }
 
 void Harness::runOnce(const Work& work) { state_->sampleMs(work, false, 1); }
@@ -130,8 +141,7 @@ void Harness::forEachPoint(const std::string& name, const std::vector<Axis>& axe
     } catch (const DeviceError&) {
       throw;
     } catch (const Error& error) {
-      state_->report.measurements.push_back(
-          {.name = name, .parameters = point, .error = error.what()});
+      state_->add({.name = name, .parameters = point, .error = error.what()});
     }
   }
 }

@@ -4,6 +4,7 @@
 #include "CudaMgr/Bench/Nvrtc.h"
 #include "CudaMgr/Bench/Sweep.h"
 #include "CudaMgr/Cuda/Gpu.h"
+#include "CudaMgr/Cuda/KernelName.h"
 #include "Shared/Text.h"
 
 namespace kiln::bench {
@@ -78,7 +79,7 @@ void measureAt(Harness& harness, const UserKernel& user, DeviceKernel& kernel,
 
   KernelArguments arguments(harness.device(), user, point);
   Work work = Work::launching(kernel, launch, arguments.list());
-  if (!user.name.empty()) work.name = user.name;
+  work.name = user.name.empty() ? device::signatureOf(kernel.name()) : user.name;
   work.parameters = swept;
   work.items = countAt(point, user.items);
   harness.runOnce(work);

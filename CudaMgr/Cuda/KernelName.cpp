@@ -12,17 +12,6 @@
 namespace kiln::device {
 namespace {
 
-/// Such as "math::scale<float>(float*, int)".
-std::string signatureOf(const std::string& symbol) {
-  if (!symbol.starts_with("_Z")) return symbol;
-  const auto release = [](char* text) { std::free(text); };
-  const std::unique_ptr<char, decltype(release)> text(
-      abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr));
-  if (!text) return symbol;
-  const std::string_view signature = text.get();
-  return std::string(signature.starts_with("void ") ? signature.substr(5) : signature);
-}
-
 std::string withoutSpaces(std::string text) {
   std::erase(text, ' ');
   return text;
@@ -43,6 +32,16 @@ bool names(const std::string& name, std::string_view signature) {
 }
 
 }  // namespace
+
+std::string signatureOf(const std::string& symbol) {
+  if (!symbol.starts_with("_Z")) return symbol;
+  const auto release = [](char* text) { std::free(text); };
+  const std::unique_ptr<char, decltype(release)> text(
+      abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr));
+  if (!text) return symbol;
+  const std::string_view signature = text.get();
+  return std::string(signature.starts_with("void ") ? signature.substr(5) : signature);
+}
 
 std::string resolveKernelName(std::string_view name, std::span<const std::string> symbols) {
   const std::string wanted = withoutSpaces(std::string(name));

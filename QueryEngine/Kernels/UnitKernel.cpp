@@ -1,6 +1,7 @@
 #include "QueryEngine/Kernels/UnitKernel.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <map>
 #include <mutex>
 
@@ -16,6 +17,10 @@ enum UnitWord : uint8_t { kControl, kBeginRow, kEndRow, kLastUnit, kOwnWords };
 
 /// This many rows of the target's loop take neighbouring units, so that their accesses coalesce.
 constexpr int kRowsSideBySide = 32;
+
+/// A grid has this many times the blocks that are resident at once. Blocks that last a whole launch
+/// drift apart, and memory is fastest when all work in one region of it.
+constexpr uint64_t kWaves = 32;
 
 }  // namespace
 
@@ -90,7 +95,11 @@ void UnitKernel::launch(const Stream& stream, uint64_t units,
   all.insert(all.end(), words);
 
   const uint64_t rows = divideUp(units, size_t{kRowsSideBySide} * unitsAtOnce_) * kRowsSideBySide;
-  const uint64_t maxGroups = kernel_->resources().maxGroups;
+  const PipelineKernel::Resources& resources = kernel_->resources();
+  const char* waves = std::getenv("KILN_WAVES");
+  const uint64_t maxGroups = resources.maxGroups * (resources.blockSize == 0 ? 1
+                                                    : waves != nullptr       ? std::stoul(waves)
+                                                                             : kWaves);
   const uint64_t maxRows = std::min(Grain::kMaxLaunchRows, maxGroups * grain_.maxRowsPerGroup);
   for (uint64_t begin = 0; begin < rows; begin += maxRows) {
     all[kBeginRow] = begin;

@@ -3,7 +3,10 @@
 import csv
 import json
 import os
+import signal
 import struct
+import time
+from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
@@ -86,6 +89,19 @@ class BenchKernelTest(BenchKernelCase):
         self.assertRegex(rows[0]["name"], "^1: .*pets")
         self.assertEqual((rows[0]["items"], rows[-1]["name"]), (4, "total"))
         self.assertGreater(rows[-1]["cold_ms"], rows[0]["cold_min_ms"])
+
+    def test_ctrl_c_keeps_the_rows_so_far(self) -> None:
+        endless = ["--sweep", "size=4..400000:+4", "--sweep", "count=4", "--target", "cpu"]
+        process = self.start(*BRIEF, "gather", *endless)
+        status = Path(f"/proc/{process.pid}/status")
+        while (
+            not int(status.read_text().split("SigCgt:")[1].split()[0], 16) & 1 << signal.SIGINT - 1
+        ):
+            self.assertIsNone(process.poll())
+            time.sleep(0.01)
+        process.send_signal(signal.SIGINT)
+        self.assertIn("size=4 count=4", process.communicate()[0])
+        self.assertEqual(process.returncode, 130)
 
     def test_the_watchdog_ends_an_endless_query(self) -> None:
         self.write("big.csv", "i\n" + "".join(f"{i}\n" for i in range(100_000)))

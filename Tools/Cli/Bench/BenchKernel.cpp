@@ -1,5 +1,7 @@
 #include <algorithm>
+#include <atomic>
 #include <charconv>
+#include <csignal>
 #include <cstdlib>
 
 #include "Tools/Cli/Commands.h"
@@ -32,6 +34,18 @@ bench::Axis axisOf(const std::string& text) {
   }
 }
 
+/// The first Ctrl-C ends a sweep after the point that it is at, and a second one the process.
+void endSweepAtCtrlC(bench::Harness& harness) {
+  static std::atomic<bool> pressed;
+  struct sigaction action{};
+  action.sa_handler = [](int) { pressed = true; };
+  action.sa_flags = SA_RESETHAND | SA_RESTART;
+  sigaction(SIGINT, &action, nullptr);
+  harness.observe([](const bench::Report&) {
+    if (pressed) throw InterruptedError("Interrupted");
+  });
+}
+
 class KernelBenchmark {
  public:
   /// False if it only had to show the help.
@@ -62,13 +76,14 @@ class KernelBenchmark {
       return conclude(session.benchmark(sqlFile_.empty() ? sql_ : readFile(sqlFile_), timing_));
     }
     bench::Harness harness(openDevice(), timing_);
+    endSweepAtCtrlC(harness);
     try {
       measure(harness);
     } catch (const TimeoutError& error) {
       if (!harness.report().measurements.empty()) conclude(harness.report());
       printError(error);
       std::_Exit(kTimedOut);  // The kernel may be running still, and a destructor would wait.
-    } catch (const DeviceError&) {
+    } catch (const Error&) {
       if (!harness.report().measurements.empty()) conclude(harness.report());
       throw;
     }

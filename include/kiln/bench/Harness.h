@@ -61,6 +61,9 @@ class Harness {
 
   const device::Device& device() const;
   const Report& report() const;
+  /// `observer` is called after each new row of the report. It may throw `InterruptedError` to end
+  /// a sweep.
+  void observe(std::function<void(const Report&)> observer);
 
   /// Warms up, takes cold and hot samples, and adds the outcome to the report.
   /// @throws TimeoutError  The watchdog fired. If `stop` did not end the work, it is still running:
