@@ -254,6 +254,21 @@ void ArrowReader::read(std::span<const ArrowSlice> slices, StagedRows& staged) c
   }
 }
 
+std::span<const std::byte> ArrowReader::plainValues(std::span<const ArrowSlice> slices) const {
+  const size_t width = format_.width;
+  const bool isInteger = format_.layout == Layout::Signed && (width == 4 || width == 8) &&
+                         format_.type == type_ && format_.unitNanos == unitNanos_ &&
+                         type_ != TypeId::Interval;
+  if (slices.size() != 1 || format_.entries || (!isInteger && format_.layout != Layout::Floating)) {
+    return {};
+  }
+  const auto& [array, first, rows] = slices[0];
+  checkArray(array, format_, first + rows);
+  const auto* values = static_cast<const std::byte*>(array->buffers[1]);
+  if (validityOf(*array) != nullptr || reinterpret_cast<uintptr_t>(values) % width != 0) return {};
+  return {values + (array->offset + first) * width, rows * width};
+}
+
 void ArrowReader::readValidity(std::span<const ArrowSlice> slices, StagedRows& staged) const {
   staged.validity.assign(wordsForBits(staged.rows), 0);
   staged.nulls = staged.rows;

@@ -45,6 +45,11 @@ class ArrowReader {
   /// @throws UnsupportedError  A value is finer than the type.
   void read(std::span<const ArrowSlice> slices, StagedRows& staged) const;
 
+  /// Where the rows lie, if they are one aligned run of plain numbers of the type, with no NULL.
+  /// Integers are signed, and of 4 or 8 bytes.
+  /// @throws InputError  An array is malformed.
+  std::span<const std::byte> plainValues(std::span<const ArrowSlice> slices) const;
+
  private:
   /// The format of the values: of the entries, for a dictionary array.
   const ArrowFormat& valueFormat() const { return format_.entries ? *format_.entries : format_; }

@@ -46,6 +46,11 @@ void recodeIntegers(const Segment& segment, const Encoding& encoding, char* to) 
     return;
   }
   const Encoding& from = segment.encoding;
+  if (from.width == 8 && from.base == 0 && from.step == 1) {
+    pack({static_cast<const uint64_t*>(segment.values.get()), segment.rows},
+         static_cast<uint64_t>(base), static_cast<uint64_t>(encoding.step), encoding.width, to);
+    return;
+  }
   std::array<uint64_t, kBlockRows> block;
   for (uint64_t first = 0; first < segment.rows; first += kBlockRows) {
     const std::span values(block.data(), std::min(kBlockRows, segment.rows - first));

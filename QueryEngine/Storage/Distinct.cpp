@@ -20,8 +20,9 @@ uint64_t mix(uint64_t key) {
 }
 
 uint64_t floatingKey(double value) {
-  if (std::isnan(value)) value = std::numeric_limits<double>::quiet_NaN();
-  return value == 0 ? 0 : std::bit_cast<uint64_t>(value);
+  // Adding zero turns -0.0 into 0.0.
+  return std::bit_cast<uint64_t>(std::isnan(value) ? std::numeric_limits<double>::quiet_NaN()
+                                                   : value + 0.0);
 }
 
 /// Equal values have equal keys. That of a narrow integer or a code is what is stored.
@@ -32,7 +33,10 @@ void readKeys(const Segment& segment, uint64_t first, std::span<uint64_t> keys) 
   if (segment.encoding.kind == Encoding::Kind::Flat) {
     fill([&](uint64_t row) { return StringKey(segment.stringAt(row)).hash(); });
   } else if (segment.encoding.kind == Encoding::Kind::Floating) {
-    fill([&](uint64_t row) { return floatingKey(segment.floatingAt(row)); });
+    const auto read = [keys, values = segment.addressOf(first)]<typename Real>(Real) {
+      for (size_t i = 0; i < keys.size(); ++i) keys[i] = floatingKey(loadAt<Real>(values, i));
+    };
+    vectorized([&] { segment.encoding.width == 4 ? read(float{}) : read(double{}); });
   } else if (segment.encoding.width == 16) {
     const void* words = segment.values.get();
     fill([&](uint64_t row) {
@@ -119,13 +123,16 @@ Steps countSteps(const void* values, uint64_t begin, uint64_t end) {
 }
 
 /// Returns how many of the bits were not set yet.
+int addToWord(uint64_t& shared, uint64_t bits) {
+  const std::atomic_ref word(shared);
+  if ((bits & ~word.load(std::memory_order_relaxed)) == 0) return 0;
+  return std::popcount(bits & ~word.fetch_or(bits, std::memory_order_relaxed));
+}
+
 uint64_t setBits(uint64_t* bitmap, std::span<const uint64_t> keys, uint64_t lowest) {
   uint64_t added = 0;
   for (const uint64_t key : keys) {
-    const std::atomic_ref word(bitmap[(key - lowest) / 64]);
-    const uint64_t bit = uint64_t{1} << ((key - lowest) % 64);
-    if ((word.load(std::memory_order_relaxed) & bit) != 0) continue;
-    added += (word.fetch_or(bit, std::memory_order_relaxed) & bit) == 0 ? 1 : 0;
+    added += addToWord(bitmap[(key - lowest) / 64], uint64_t{1} << ((key - lowest) % 64));
   }
   return added;
 }
@@ -204,8 +211,17 @@ std::optional<uint64_t> countIfDense(const Segment& segment, uint64_t maxBits,
   workers.forEachRange(segment.rows, [&](uint64_t begin, uint64_t end) {
     if (distinct == possible) return;
     uint64_t added = 0;
-    forEachKeyBlock(segment, begin, end,
-                    [&](auto keys) { added += setBits(bitmap.data(), keys, lowest); });
+    if (bitmap.size() > (end - begin) / 4) {
+      forEachKeyBlock(segment, begin, end,
+                      [&](auto keys) { added += setBits(bitmap.data(), keys, lowest); });
+    } else {  // Threads would fight over the cache lines of so small a bitmap.
+      std::vector<uint64_t> own(bitmap.size());
+      forEachKeyBlock(segment, begin, end, [words = own.data(), lowest](auto keys) {
+        for (const uint64_t key : keys)
+          words[(key - lowest) / 64] |= uint64_t{1} << ((key - lowest) % 64);
+      });
+      for (size_t i = 0; i < own.size(); ++i) added += addToWord(bitmap[i], own[i]);
+    }
     distinct += added;
   });
   return distinct.load();

@@ -4,6 +4,7 @@
 #include <boost/locale/utf.hpp>
 #include <cmath>
 #include <limits>
+#include <numeric>
 #include <utility>
 
 #include "QueryEngine/Storage/StringKey.h"
@@ -271,6 +272,37 @@ std::shared_ptr<void> SegmentArena::allocate(size_t bytes) {
   }
   used_ += size;
   return {block_.owner, static_cast<char*>(block_.owner.get()) + used_ - size};
+}
+
+std::optional<Segment> viewSegment(const Type& type, std::span<const std::byte> values, size_t rows,
+                                   const std::shared_ptr<const void>& owner) {
+  if (values.empty()) return std::nullopt;
+  const void* data = values.data();
+  const auto width = static_cast<int>(values.size() / rows);
+  Segment segment{.rows = rows,
+                  .encoding = {type.isFloating() ? Kind::Floating : Kind::Integer, width},
+                  .values = {owner, const_cast<void*>(data)}};
+  ColumnStatistics& statistics = segment.statistics;
+  if (type.isFloating()) {
+    vectorized([&] {
+      width == 4 ? findFiniteRange<float, int32_t>(data, rows, statistics)
+                 : findFiniteRange<double, int64_t>(data, rows, statistics);
+    });
+    return segment;
+  }
+  statistics.range = width == 4 ? rangeOf<int32_t>(data, rows) : rangeOf<int64_t>(data, rows);
+  checkRange(statistics.range, type);
+  // What is stored is unsigned, and recoding works modulo 2^64.
+  if (width == 4 && statistics.range.min < 0) return std::nullopt;
+
+  const auto base = static_cast<uint64_t>(statistics.range.min);
+  std::array<uint64_t, kBlockRows> block;
+  for (size_t first = 0; first < rows && segment.divisor != 1; first += kBlockRows) {
+    const std::span words(block.data(), std::min(kBlockRows, rows - first));
+    unpack(segment.addressOf(first), width, 0, 1, words);
+    segment.divisor = std::gcd(segment.divisor, commonDivisor(words, base));
+  }
+  return segment;
 }
 
 Segment encodeSegment(const Type& type, StagedRows& staged, SegmentArena& arena) {

@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <optional>
 
 #include "QueryEngine/Storage/ArrowReader.h"
 #include "QueryEngine/Storage/Segment.h"
@@ -29,5 +30,11 @@ class SegmentArena {
 /// Gives up to `kSegmentRows` rows their narrowest encoding. `staged` is used up.
 /// @throws InputError  A value is not one of the type's. The caller adds the column's name.
 Segment encodeSegment(const Type& type, StagedRows& staged, SegmentArena& arena);
+
+/// A segment that points at `ArrowReader::plainValues` and keeps `owner`, if it can stand for them.
+/// Building the column then makes the only copy.
+/// @throws InputError  As `encodeSegment`.
+std::optional<Segment> viewSegment(const Type& type, std::span<const std::byte> values, size_t rows,
+                                   const std::shared_ptr<const void>& owner);
 
 }  // namespace kiln

@@ -4,6 +4,7 @@
 #include <deque>
 #include <utility>
 
+#include "QueryEngine/Storage/ArrowSource.h"
 #include "QueryEngine/Storage/ArrowStream.h"
 #include "QueryEngine/Storage/SegmentEncoder.h"
 #include "Shared/Text.h"
@@ -154,7 +155,15 @@ class SourceScan {
     std::vector<Segment> segments;
     for (size_t i = 0; i < readers.size(); ++i) {
       namingColumn(i, [&] {
-        readers[i].read(chunk.column(i), staged);
+        const std::vector<ArrowSlice> slices = chunk.column(i);
+        if (auto view = keepsBatches_
+                            ? viewSegment(readers[i].type(), readers[i].plainValues(slices),
+                                          chunk.rows, chunk.pieces[0].batch)
+                            : std::nullopt) {
+          segments.push_back(std::move(*view));
+          return;
+        }
+        readers[i].read(slices, staged);
         segments.push_back(encodeSegment(readers[i].type(), staged, arenas_[i]));
       });
     }
@@ -191,6 +200,8 @@ class SourceScan {
 
   const std::string& table_;
   ColumnSource& source_;
+  /// Then pointing into them costs no memory.
+  const bool keepsBatches_ = dynamic_cast<const ArrowSource*>(&source_) != nullptr;
   std::span<const size_t> fields_;
   const Workers& workers_;
   FunctionRef<void(uint64_t)> onRows_;

@@ -142,6 +142,32 @@ TEST(ArrowLoadTest, Numbers) {
   EXPECT_EQ(loaded({RawArray{"n", 1}}, TypeId::Varchar), "NULL");
 }
 
+template <typename Number>
+void expectSameWithAndWithoutABitmap(const std::string& format, Number first, Number step) {
+  constexpr size_t kRows = 70'000;
+  std::vector<Number> values(kRows + 1);
+  for (size_t i = 0; i < values.size(); ++i)
+    values[i] = first + step * static_cast<Number>(i * i % 1009);
+  const auto load = [&](const std::string& valid) {
+    return loadFirst(sourceOf({fixed(format, values, valid).sliced(1, kRows)}));
+  };
+  const ColumnPtr direct = load("");
+  const ColumnPtr staged = load(std::string(kRows + 1, '1'));
+  EXPECT_EQ(direct->statistics().distinct, 505) << format;  // The squares modulo 1009.
+  EXPECT_TRUE(direct->statistics().range == staged->statistics().range) << format;
+  EXPECT_TRUE(direct->encoding().step == staged->encoding().step) << format;
+  for (size_t row = 0; row < kRows; row += 97) {
+    ASSERT_TRUE(direct->at(row) == integer(values[row + 1])) << format << row;
+  }
+}
+
+TEST(ArrowLoadTest, PlainIntegersAreReadInPlace) {
+  expectSameWithAndWithoutABitmap<int32_t>("i", 5, 300);
+  expectSameWithAndWithoutABitmap<int32_t>("tdD", -1000, 3);
+  expectSameWithAndWithoutABitmap<int64_t>("l", -7, 1);
+  expectSameWithAndWithoutABitmap<int64_t>("tsu:", INT64_MIN, int64_t{1} << 53);
+}
+
 TEST(ArrowLoadTest, TimesInEveryUnit) {
   const auto one = [](const char* format, int64_t ticks) {
     return loaded({fixed<int64_t>(format, {ticks})});
