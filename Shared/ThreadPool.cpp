@@ -111,7 +111,11 @@ void ThreadPool::parallelFor(size_t count, FunctionRef<void(size_t)> task) {
   state_->jobs.push_back(&job);
   state_->hasJobs = true;
   lock.unlock();
-  state_->posted.notify_all();
+  if (count > state_->workers.size()) {
+    state_->posted.notify_all();
+  } else {
+    for (size_t i = 1; i < count; ++i) state_->posted.notify_one();
+  }
 
   job.work();
 

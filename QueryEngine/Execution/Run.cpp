@@ -29,7 +29,7 @@ class Run {
         request_(request),
         profiling_(profiling) {
     setParameters(program_, request.parameters, frame_);
-    if (request.progress != nullptr) request.progress->steps += program_.steps.size();
+    if (request.progress != nullptr) request.progress->steps += program_.steps.size() + 1;
   }
 
   StepProfile runStep(size_t index) {
@@ -51,6 +51,8 @@ class Run {
 
   ResultSet finish() {
     settle();
+    // Until here steps may only have been queued, so this wait counts as one more.
+    if (request_.progress != nullptr) ++request_.progress->stepsDone;
     ResultSet result;
     if (request_.onDevice) {
       sayingWhatIsShort(program_.steps.size() - 1, [&] { result = leaveResult(program_, frame_); });

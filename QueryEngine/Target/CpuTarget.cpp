@@ -209,7 +209,9 @@ class CpuWorkerCode final : public Worker {
     for (StagedRows& rows : staged_) rows.flush();
     emit_.finish();
     addHostEntry(emit_);
-    return {.minRowsPerGroup = heavyRows ? uint64_t{kVectorRows} : 4096};
+    // Waking a thread can take as long as this many light rows do.
+    constexpr uint64_t kLightRows = 16384;
+    return {.minRowsPerGroup = heavyRows ? uint64_t{kVectorRows} : kLightRows};
   }
 
  private:
