@@ -29,7 +29,7 @@ def _use_toolchain() -> None:
     plain = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
     dev = Path(__file__).resolve().parents[2] / "dev"
     listing = subprocess.check_output(["bash", dev, "exec", "env", "-0"], env=plain, text=True)
-    os.environ.update(entry.split("=", 1) for entry in listing.split("\0") if entry)
+    os.environ.update(entry.partition("=")[::2] for entry in listing.split("\0") if entry)
     os.environ.setdefault("SKBUILD_CMAKE_ARGS", "--preset=release")
     # All else that the wheel needs is in it, and the toolchain builds for this C library.
     os.environ.setdefault("_PYTHON_HOST_PLATFORM", f"manylinux_2_34_{platform.machine()}")

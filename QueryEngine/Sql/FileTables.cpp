@@ -107,14 +107,23 @@ void FileTables::add(const std::string& table, const std::string& path, const St
       concat("CREATE OR REPLACE TEMP VIEW ", quoteName(table), " AS FROM ", relation));
   catalog_.outdate(create);
   connection_.execute(create.text(), stop);
-  entry.definition = definitionOf(table, stop);
   registrations_[lowerCase(table)] = std::move(entry);
+}
+
+void FileTables::noteDefinitions(const StopToken& stop) {
+  for (auto& [name, entry] : registrations_) {
+    if (!entry.definition) entry.definition = definitionOf(entry.table, stop);
+  }
+}
+
+bool FileTables::isReplaced(const Registration& entry, const StopToken& stop) {
+  return entry.definition && *entry.definition != definitionOf(entry.table, stop);
 }
 
 bool FileTables::remove(const std::string& table, const StopToken& stop) {
   const auto found = registrations_.find(lowerCase(table));
   if (found == registrations_.end()) return false;
-  const bool isStillOurs = definitionOf(found->second.table, stop) == found->second.definition;
+  const bool isStillOurs = !isReplaced(found->second, stop);
   if (isStillOurs) {
     const Statement drop("DROP VIEW temp.main." + quoteName(table));
     catalog_.outdate(drop);
@@ -133,10 +142,11 @@ void FileTables::refresh(const Statement& statement, const StopToken& stop) {
   if (changed.empty() || !queryIn(statement)) return;
   const std::set<std::string> used = catalog_.dependencies(statement.tokens(), stop).names;
   for (const Registration& entry : changed) {
-    if (definitionOf(entry.table, stop) != entry.definition) {
+    if (isReplaced(entry, stop)) {
       registrations_.erase(lowerCase(entry.table));
     } else if (used.contains(lowerCase(entry.table))) {
       add(entry.table, entry.path, stop);
+      noteDefinitions(stop);  // This may be within a transaction.
     }
   }
 }

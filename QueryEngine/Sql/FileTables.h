@@ -19,6 +19,9 @@ class FileTables {
   /// Makes a temporary view of a file, or of a folder or glob of files.
   void add(const std::string& table, const std::string& path, const StopToken& stop);
 
+  /// Call it before anything may replace or drop one of those views.
+  void noteDefinitions(const StopToken& stop);
+
   /// Drops that view, and says whether there was one.
   bool remove(const std::string& table, const StopToken& stop);
 
@@ -32,7 +35,8 @@ class FileTables {
   struct Registration {
     std::string table;
     std::string path;
-    std::string definition;  ///< As the catalog has it, which shows if the user replaced it.
+    /// As the catalog has it, which shows if the user replaced it. Nothing until that may happen.
+    std::optional<std::string> definition;
     FileWatch files;
   };
   struct Inspection {
@@ -43,6 +47,7 @@ class FileTables {
   /// Empty if no options are needed.
   std::string csvRelation(const std::string& pattern, const std::vector<std::string>& files,
                           const StopToken& stop);
+  bool isReplaced(const Registration& entry, const StopToken& stop);
   std::string definitionOf(const std::string& table, const StopToken& stop);
 
   Connection& connection_;

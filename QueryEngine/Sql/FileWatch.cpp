@@ -67,6 +67,12 @@ bool FileWatch::addPattern(const std::string& pattern) {
   return !error;
 }
 
+FileWatch FileWatch::only(const std::string& path) const {
+  FileWatch one;
+  one.stamps_.emplace(path, stamps_.at(path));
+  return one;
+}
+
 bool FileWatch::unchanged() const {
   return std::ranges::all_of(
       stamps_, [](const auto& entry) { return stampOf(entry.first) == entry.second; });

@@ -19,6 +19,9 @@ class FileWatch {
   /// Returns false if those are too many.
   [[nodiscard]] bool addPattern(const std::string& pattern);
 
+  /// A watch of one of the paths.
+  FileWatch only(const std::string& path) const;
+
   /// Costs one `stat` for each path.
   bool unchanged() const;
 

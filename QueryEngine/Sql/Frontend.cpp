@@ -74,6 +74,7 @@ Frontend::Frontend(const std::string& database, unsigned threads)
       tables_(database_, connection_, scratch_),
       fileTables_(*connection_, catalog_, scratch_),
       arrowTables_(*connection_, catalog_, threads) {
+  scratch_.openEarly();
   // A query is bound twice: for its plan, and for the names of its columns.
   settingsConnection_.execute("SET GLOBAL parquet_metadata_cache = true", StopToken());
 }
@@ -117,7 +118,8 @@ BoundQuery Frontend::translate(const Statement& query, const StopToken& stop) {
   const auto start = std::chrono::steady_clock::now();
   for (const TableReference& table : translated.tables) {
     if (table.isParquet()) {
-      bound.tables.push_back(tables_.openParquet(table, bound.files, stop));
+      bound.tables.push_back(
+          tables_.openParquet(table, bound.files, stop).tableFor(bound.plan, bound.tables.size()));
     } else if (TablePtr registered = arrowTables_.find(table)) {
       bound.tables.push_back(std::move(registered));
     } else if (const auto csv = standIns.find(table)) {
@@ -178,6 +180,7 @@ ArrowRows Frontend::run(const Statement& statement, const StopToken& stop) {
   }
   fileTables_.refresh(statement, stop);
   const std::optional<Statement> rewritten = fileTables_.withCsvOptions(statement, stop);
+  if (!statement.onlyReads()) fileTables_.noteDefinitions(stop);
   arrowTables_.beforeRunning(statement, stop);
   outdate(statement);
   ArrowRows rows = connection_->query(rewritten ? rewritten->text() : statement.text(), stop);
@@ -211,6 +214,7 @@ void Frontend::registerFile(const std::string& table, const std::string& path,
                             const StopToken& stop) {
   arrowTables_.remove(table);
   fileTables_.add(table, path, stop);
+  if (inTransaction_) fileTables_.noteDefinitions(stop);
 }
 
 void Frontend::registerTable(const std::string& table, std::shared_ptr<ColumnSource> rows,

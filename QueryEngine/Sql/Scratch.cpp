@@ -94,6 +94,10 @@ class PendingFile {
 
 }  // namespace
 
+void Scratch::openEarly() {
+  if (threads_ > 2) opening_ = std::async(std::launch::async, [this] { database(); });
+}
+
 std::shared_ptr<Database> Scratch::database() {
   const std::scoped_lock lock(mutex_);
   if (!database_) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <future>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -16,6 +17,8 @@ class Scratch final : public DictionaryEvaluator {
  public:
   explicit Scratch(unsigned threads) : threads_(threads) {}
 
+  /// With cores to spare, opens it now on one of them, so that its first use need not wait.
+  void openEarly();
   std::shared_ptr<Database> database();
   void setCalendar(const std::string& timeZone, const std::string& calendar);
 
@@ -33,6 +36,7 @@ class Scratch final : public DictionaryEvaluator {
   std::shared_ptr<Database> database_;
   std::string wantedCalendar_;  ///< As a list of SET statements.
   std::string appliedCalendar_;
+  std::future<void> opening_;  ///< Last, since its destructor waits. A failure recurs at first use.
 };
 
 }  // namespace kiln

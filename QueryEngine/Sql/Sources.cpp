@@ -98,76 +98,24 @@ std::string rangeOf(const std::string& relation, std::string_view rowNumber, uin
   return concat(relation, " WHERE ", rowNumber, " >= ", begin, " AND ", rowNumber, " < ", end);
 }
 
-std::string quotePath(const std::string& file) { return quoteString(escapeGlob(file)); }
-
-struct ParquetFile {
-  uint64_t rows;
-  uint64_t rowGroups;
-};
-
-/// The rows at which parts end. At the border of a row group, none is decoded twice. But DuckDB
-/// takes long to list many of them, and then it hardly matters.
-std::vector<uint64_t> partEnds(const std::string& path, const ParquetFile& file, uint64_t partRows,
-                               Connection& connection, const StopToken& stop) {
-  constexpr uint64_t kManyGroupsPerPart = 16;
-  std::vector<uint64_t> ends;
-  const uint64_t parts = file.rows / partRows + 1;
-  if (file.rowGroups >= kManyGroupsPerPart * parts) {
-    for (uint64_t part = 1; part < parts; ++part) ends.push_back(file.rows / parts * part);
-  } else {
-    const std::string sql = concat("SELECT row_group_num_rows::VARCHAR FROM parquet_metadata(",
-                                   quotePath(path), ") WHERE column_id = 0 ORDER BY row_group_id");
-    uint64_t rows = 0;
-    for (const auto& group : connection.queryText(sql, stop)) {
-      rows += std::stoull(group[0]);
-      const uint64_t begin = ends.empty() ? 0 : ends.back();
-      if (rows / partRows > begin / partRows && rows < file.rows) ends.push_back(rows);
-    }
-  }
-  ends.push_back(file.rows);
-  return ends;
-}
-
 }  // namespace
 
-std::shared_ptr<ColumnSource> openParquet(const TableReference& table, FileWatch files,
-                                          const std::shared_ptr<Database>& database,
-                                          const StopToken& stop) {
-  Layout layout{.name = table.files.size() == 1 ? table.files[0] : "One of the Parquet files",
-                .schema = table.schema,
-                .files = std::move(files),
-                .database = database};
-  if (table.files.empty()) return std::make_shared<DuckDbSource>(std::move(layout));
-
-  Connection connection(database);
-  std::map<std::string, ParquetFile> sizes;
-  const std::string sql = concat(
-      "SELECT file_name, num_rows::VARCHAR, num_row_groups::VARCHAR FROM parquet_file_metadata([",
-      join(table.files, ", ", quotePath), "])");
-  for (const auto& row : connection.queryText(sql, stop)) {
-    sizes[row[0]] = {std::stoull(row[1]), std::stoull(row[2])};
+std::shared_ptr<ColumnSource> readParquetRows(const TableReference& table, const std::string& path,
+                                              uint64_t begin, uint64_t end, bool isWholeFile,
+                                              FileWatch file, std::shared_ptr<Database> database) {
+  std::string from =
+      concat("read_parquet(", quoteString(escapeGlob(path)), table.parquetOptions, ')');
+  if (!isWholeFile) {
+    from = hasColumn(table.schema, "file_row_number")
+               ? concat(from, " LIMIT ", end - begin, " OFFSET ", begin)
+               : rangeOf(from, "file_row_number", begin, end);
   }
-  for (const std::string& path : table.files) {
-    if (!sizes.contains(path)) throw UnsupportedError(concat("Kiln cannot read ", path, " alone"));
-    layout.rows += sizes[path].rows;
-  }
-
-  const uint64_t partRows = rowsPerPart(layout.rows, database->threads());
-  for (const std::string& path : table.files) {
-    const std::string relation =
-        concat("read_parquet(", quotePath(path), table.parquetOptions, ')');
-    const ParquetFile& file = sizes[path];
-    if (file.rows <= partRows || hasColumn(table.schema, "file_row_number")) {
-      layout.parts.push_back({relation, file.rows});
-      continue;
-    }
-    uint64_t begin = 0;
-    for (const uint64_t end : partEnds(path, file, partRows, connection, stop)) {
-      layout.parts.push_back({rangeOf(relation, "file_row_number", begin, end), end - begin});
-      begin = end;
-    }
-  }
-  return std::make_shared<DuckDbSource>(std::move(layout));
+  return std::make_shared<DuckDbSource>(Layout{.name = path,
+                                               .schema = table.schema,
+                                               .parts = {{from, end - begin}},
+                                               .rows = end - begin,
+                                               .files = std::move(file),
+                                               .database = std::move(database)});
 }
 
 StoredSource openStoredTable(StoredTable table, const StopToken& stop) {

@@ -12,10 +12,11 @@
 
 namespace kiln {
 
-/// @param files  Those of `table`. A read fails once they have changed.
-std::shared_ptr<ColumnSource> openParquet(const TableReference& table, FileWatch files,
-                                          const std::shared_ptr<Database>& database,
-                                          const StopToken& stop);
+/// Some rows of one of the table's files, as one part.
+/// @param file  A read fails once it has changed.
+std::shared_ptr<ColumnSource> readParquetRows(const TableReference& table, const std::string& path,
+                                              uint64_t begin, uint64_t end, bool isWholeFile,
+                                              FileWatch file, std::shared_ptr<Database> database);
 
 struct StoredTable {
   std::string sqlName;

@@ -80,17 +80,19 @@ const TableCache::Entry* TableCache::find(const TableReference& reference) const
   return found == entries_.end() ? nullptr : &*found;
 }
 
-TablePtr TableCache::openParquet(const TableReference& reference, FileWatch& files,
-                                 const StopToken& stop) {
+ParquetTable& TableCache::openParquet(const TableReference& reference, FileWatch& files,
+                                      const StopToken& stop) {
   const Entry* entry = find(reference);
   if (entry == nullptr) {
     const FileWatch watch = watchRegularFiles(reference.files);
-    const auto source = kiln::openParquet(reference, watch, scratch_.database(), stop);
+    auto table = std::make_shared<ParquetTable>(
+        displayName(reference.files), std::make_shared<ParquetFiles>(reference, watch, stop),
+        scratch_, database_->threads());
     entry = &entries_.emplace_back(
-        Entry{reference, std::make_shared<Table>(displayName(reference.files), source), watch});
+        Entry{.reference = reference, .parquet = std::move(table), .files = watch});
   }
   files.add(entry->files);
-  return entry->table;
+  return *entry->parquet;
 }
 
 TablePtr TableCache::openStored(const TableReference& reference, const Settings& settings,

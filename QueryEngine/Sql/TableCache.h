@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "QueryEngine/Sql/Catalog.h"
+#include "QueryEngine/Sql/Parquet/ParquetTable.h"
 #include "QueryEngine/Sql/Scratch.h"
 #include "QueryEngine/Sql/SqlColumns.h"
 #include "QueryEngine/Sql/TableReference.h"
@@ -35,7 +36,8 @@ class TableCache {
   bool dropChangedFiles();
 
   /// Adds the table's files to `files`.
-  TablePtr openParquet(const TableReference& reference, FileWatch& files, const StopToken& stop);
+  ParquetTable& openParquet(const TableReference& reference, FileWatch& files,
+                            const StopToken& stop);
   TablePtr openStored(const TableReference& reference, const Settings& settings, bool inTransaction,
                       const StopToken& stop);
 
@@ -49,7 +51,8 @@ class TableCache {
  private:
   struct Entry {
     TableReference reference;
-    TablePtr table;
+    TablePtr table;  ///< This, or the next.
+    std::shared_ptr<ParquetTable> parquet;
     FileWatch files;
     bool hasGaps = false;
   };

@@ -75,7 +75,7 @@ class ParametersTest(ConnectionTest):
             ("SELECT ?", [[["it's"]]], "register it as a table"),
         ):
             with self.subTest(message), self.assertRaisesRegex(kiln.InputError, message):
-                self.db.sql(query, params)  # type: ignore[arg-type]
+                self.db.sql(query, params)
 
 
 class ResultTest(ConnectionTest):

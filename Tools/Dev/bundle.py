@@ -37,7 +37,7 @@ def _stage(build: Path) -> Path:
     stage = build / "bundle-stage"
     shutil.rmtree(stage, ignore_errors=True)
     settings = [f"-DCMAKE_INSTALL_PREFIX={stage}", "-DKILN_WILL_MOVE=ON"]
-    install = ["cmake", *settings, "-P", build / "cmake_install.cmake"]
+    install = ["cmake", *settings, "-P", f"{build}/cmake_install.cmake"]
     subprocess.run(install, check=True, stdout=subprocess.DEVNULL)
     binaries = []
     for folder in ("bin", "lib", "python"):

@@ -24,7 +24,13 @@ def _check_layers(files: list[Path]) -> bool:
 
 def _check_types(files: list[Path]) -> bool:
     """Each folder's scripts import one another, so each folder is a run of its own."""
-    command = ["mypy", "--strict", "--no-error-summary", "--cache-dir=build/mypy"]
+    command = [
+        "mypy",
+        "--strict",
+        "--no-error-summary",
+        "--no-warn-unused-configs",
+        "--cache-dir=build/mypy",
+    ]
     folders = itertools.groupby(
         sorted(files, key=lambda file: file.parent), lambda file: file.parent
     )
