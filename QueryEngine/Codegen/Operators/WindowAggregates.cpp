@@ -30,16 +30,21 @@ struct FoldedAccumulators {
   std::optional<FoldTree> tree;
 };
 
-/// The argument of some quantiles, which is sorted over all rows and then found by rank in frames.
+/// The argument of some quantiles, which is sorted once and then found by rank in frames.
 class FrameRanking {
  public:
   /// Emits the collection of the input's value.
-  explicit FrameRanking(const AggregateInput& input) {
+  FrameRanking(const AggregateInput& input, const WindowRows& rows) {
     Kernel& kernel = input.kernel();
     const SqlValue value = input.value().nullIf(!input.counts());
     RowBuffer buffer(kernel, input.grouped().row, {});
     values_ = buffer.layout().add(value.facts);
     SortWords words(kernel, buffer.layout());
+    if (const RowMarks* partitions = rows.partitions()) {
+      // Ranks that lie together keep the searches of one partition within the cache.
+      const Value number = partitions->before(kernel, input.position().bits.to(kI64) + 1) - 1;
+      words.add({LazyValue::rowNumber(number, input.maxRows())->read(kernel)});
+    }
     words.add({value});
     buffer.append(kernel, 0, [&] {
       std::vector<Cell> cells = values_->encode(kernel, value);
@@ -80,7 +85,7 @@ class FrameAggregates {
     scanRowSet(builder, rows.sorted(), [&](Kernel& kernel, const Row& row) {
       GroupedRow grouped{.row = row};
       AggregateFunctions aggregates(kernel, grouped);
-      aggregates.rankInFrames = [this](const AggregateInput& input) { return lookupOf(input); };
+      aggregates.rankInFrames = [&](const AggregateInput& input) { return lookupOf(input, rows); };
       for (const Window::Function* function : functions) {
         const Aggregate::Function& call = function->call;
         if (call.distinct) throw UnsupportedError(concat(call.name, "(DISTINCT) over a frame"));
@@ -114,9 +119,9 @@ class FrameAggregates {
   }
 
  private:
-  RankLookup lookupOf(const AggregateInput& input) {
+  RankLookup lookupOf(const AggregateInput& input, const WindowRows& rows) {
     if (std::ranges::count(rankings_, &input, &RankingOfInput::first) == 0) {
-      rankings_.emplace_back(&input, std::make_shared<FrameRanking>(input));
+      rankings_.emplace_back(&input, std::make_shared<FrameRanking>(input, rows));
     }
     return [ranking = std::ranges::find(rankings_, &input, &RankingOfInput::first)->second](
                Kernel& kernel, const States& states, const std::vector<Value>& ranks) {

@@ -105,7 +105,8 @@ void WindowRows::collect(Query& query, const Node& node) {
       row.bind(column, row.evaluateLazily(kernel, *value));
     }
     kernel.describe("collect rows for a window");
-    RowBuffer buffer(kernel, row, keptColumns(node, row));
+    kept_ = keptColumns(node, row);
+    RowBuffer buffer(kernel, row, kept_);
     SortWords words(kernel, buffer.layout());
     for (const ExprPtr& key : window().partition) words.add({row.evaluate(kernel, *key)});
     partitionWords_ = words.columns();
@@ -158,6 +159,17 @@ void WindowRows::sort() {
     const Value row = order.load(kernel, position->read(kernel).bits);
     return collected.rowAt(kernel, LazyValue::rowNumber(row, collected.maxRows));
   };
+  if (kept_.copied.empty() && kept_.deferred.empty()) return;
+
+  // A short loop has many loads in flight, and all later ones then read memory in order.
+  RowSet gathered;
+  scanRowSet(builder_, sorted_, [&](Kernel& kernel, const Row& row) {
+    kernel.describe("store them in order");
+    RowBuffer buffer(kernel, row, kept_);
+    buffer.append(kernel, 0, [] { return std::vector<Cell>(); });
+    gathered = buffer.rowSet(sorted_.name);
+  });
+  sorted_.rowAt = gathered.rowAt;
 }
 
 Value WindowRows::sourceOf(Kernel& kernel, const Value& position) const {

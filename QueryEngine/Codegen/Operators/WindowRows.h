@@ -47,6 +47,7 @@ class WindowRows {
 
   ProgramBuilder& builder_;
   Node hoisted_;
+  KeptColumns kept_;
   RowSet sorted_;
   std::optional<Array> order_;
   SortWords::Columns sortWords_;

@@ -18,18 +18,21 @@ Value bitsBelow(const Value& position) {
 
 RowMarks::RowMarks(ProgramBuilder& builder, const RowSet& rows, const ArrayPtr& flags, int bit)
     : words_(builder.addSlot()) {
-  Layout words(builder, Layout::Order::Columns);
+  Layout words(builder, Layout::Order::Records);
   masks_ = words.addArray(kI32);
-  counts_ = words.addArray(kI32);
   earlier_ = words.addArray(kI32);
   words.seal();
+  Layout counts(builder, Layout::Order::Columns);
+  counts_ = counts.addArray(kI8);
+  counts.seal();
   Layout marks(builder, Layout::Order::Columns);
   positions_ = marks.addArray(kI32);
   marks.seal();
   // The position past the last row has a word too.
-  builder.addArithmetic([words, marks, rows = rows.rows, count = words_](Frame& frame) {
+  builder.addArithmetic([words, counts, marks, rows = rows.rows, count = words_](Frame& frame) {
     frame[count] = frame[rows] / kRowsPerMarkWord + 1;
     words.allocate(frame, frame[count]);
+    counts.allocate(frame, frame[count]);
     marks.allocate(frame, frame[rows] + 1);
   });
 
@@ -56,7 +59,7 @@ void RowMarks::pack(ProgramBuilder& builder, Slot rows, const ArrayPtr& flags, i
     const Value end = kernel.argument(rows);
     mask = select(first + kRowsPerMarkWord > end, mask & bitsBelow(end), mask);
     masks_->store(kernel, word.row(), mask);
-    counts_->store(kernel, word.row(), countOnes(mask));
+    counts_->store(kernel, word.row(), countOnes(mask).to(kI8));
     kernel.countOutput();
   });
 }
