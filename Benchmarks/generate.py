@@ -12,16 +12,17 @@ import programs
 
 HERE = Path(__file__).resolve().parent
 LEAST_ROWS = 1000
-PART_ROWS = 2_000_000
+MOST_SEED = 100_000
+PART_ROWS = 500_000
 
-# What a table's query draws its values with. `stream` keeps the draws for one row independent.
+# What a table's query draws its values with. Each `stream` below 64 is independent.
 MACROS = """
-CREATE MACRO draw(i, stream) AS hash(hash(i::BIGINT) // 2 + 1000 * {seed} + stream);
+CREATE MACRO draw(i, stream) AS hash(i::BIGINT * 64 + stream + ({seed}::BIGINT << 44));
 CREATE MACRO pick(i, stream, n) AS (draw(i, stream) % n::UBIGINT)::BIGINT;
 CREATE MACRO uniform(i, stream) AS draw(i, stream)::DOUBLE / 1.8446744073709556e19;
 CREATE MACRO skewed(i, stream, n, power) AS floor(n * pow(uniform(i, stream), power))::BIGINT;
 CREATE MACRO zipf(i, stream, n) AS floor(pow(n, uniform(i, stream)))::BIGINT;
-CREATE MACRO sparse(i, stream) AS (draw(i, stream)::HUGEINT - 9223372036854775808)::BIGINT;
+CREATE MACRO sparse(i, stream) AS xor((draw(i, stream) >> 1)::BIGINT, -(i::BIGINT & 1));
 CREATE MACRO word(i, stream) AS ['news', 'shop', 'video', 'sport', 'travel', 'weather', 'music',
   'recipes', 'garden', 'finance', 'games', 'health', 'cars', 'books', 'jobs', 'maps', 'photos',
   'science', 'fashion', 'property'][1 + skewed(i, stream, 20, 2)];
@@ -38,6 +39,8 @@ def main() -> int:
     options = parser.parse_args()
     if options.rows < LEAST_ROWS:
         parser.error(f"--rows must be at least {LEAST_ROWS}")
+    if not 0 <= options.seed <= MOST_SEED:
+        parser.error(f"--seed must be from 0 to {MOST_SEED}")
     if options.data.exists() and (not options.data.is_dir() or any(options.data.iterdir())):
         parser.error(f"{options.data} exists, and is not an empty folder")
     kiln = programs.find("kiln")

@@ -54,6 +54,27 @@ Estimate ofUnion(const UnionAll& all, const std::vector<Estimate>& inputs) {
   return estimate;
 }
 
+Estimate ofWindow(Estimator& estimator, const Window& window, Estimate input) {
+  double partitions = 1;
+  for (const ExprPtr& key : window.partition) partitions *= estimator.estimate(key, input).distinct;
+  for (const Window::Function& function : window.functions) {
+    const std::string& name = function.call.name;
+    const std::vector<ExprPtr>& args = function.call.args;
+    double distinct = input.rows;
+    if (name == "ntile") {
+      const auto* tiles = std::get_if<Int128>(&args[0]->value);
+      if (tiles != nullptr) distinct = static_cast<double>(*tiles);
+    } else if (!function.isAggregate() && !args.empty()) {
+      distinct = estimator.estimate(args[0], input).distinct;
+    } else if (!function.isAggregate() || name.starts_with("count")) {
+      distinct = input.rows / partitions;
+    }
+    distinct = bounded(std::min(distinct, input.rows));
+    input.columns[function.call.column] = {distinct, distinct};
+  }
+  return input;
+}
+
 /// The share of rows with a match, of those with `candidates` on average, when a share `passing`
 /// of pairs passes the conditions. `keyShare` of them have any candidate.
 double matchedShare(double keyShare, double candidates, double passing) {
@@ -131,10 +152,7 @@ Estimate Estimator::estimate(const Node& node, std::vector<Estimate> inputs) {
           [&](const Join&) { return ofJoin(node, first(), std::move(inputs[1])); },
           [&](const Sort& sort) { return atMost(sort.limit); },
           [&](const Limit& limit) { return atMost(limit.count); },
-          [&](const Window&) {
-            inputs[0].columns.merge(ofDistinctRows(node, inputs[0].rows).columns);
-            return first();
-          },
+          [&](const Window& window) { return ofWindow(*this, window, first()); },
           [&](const AsofJoin&) {
             for (auto& [id, column] : inputs[1].columns) column.scan = nullptr;
             inputs[0].columns.merge(inputs[1].columns);

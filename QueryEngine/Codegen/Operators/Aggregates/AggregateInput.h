@@ -58,10 +58,9 @@ class AggregateInput {
   /// Has `step` called once this pipeline is generated.
   void addLater(const AggregateCall& call, std::function<void()> step) const;
 
-  /// Empty outside a window.
-  RankLookup rankInFrames() const {
-    return functions_.rankInFrames ? functions_.rankInFrames(*this) : nullptr;
-  }
+  /// Whether the groups are the frames of a window.
+  bool isInFrames() const { return functions_.rankInFrames != nullptr; }
+  RankLookup rankInFrames() const { return functions_.rankInFrames(*this); }
 
   /// What the quantiles of this input share.
   std::shared_ptr<Ranking> ranking;

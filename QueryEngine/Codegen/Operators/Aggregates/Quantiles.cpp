@@ -44,7 +44,7 @@ struct QuantileFraction {
 };
 
 RankLookup lookupOf(AggregateInput& input, const AggregateCall& call, const Ranking::Ranks& ranks) {
-  if (RankLookup lookup = input.rankInFrames()) return lookup;
+  if (input.isInFrames()) return input.rankInFrames();
   if (!input.ranking) {
     input.ranking = std::make_shared<Ranking>(input);
     input.addLater(call, [ranking = input.ranking] { ranking->finish(); });

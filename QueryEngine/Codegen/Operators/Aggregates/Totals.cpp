@@ -46,15 +46,22 @@ Finalizer sumOfIntegers(AggregateInput& input, const AggregateCall& call) {
       });
 }
 
-size_t roundedSum(AggregateInput& input) {
-  return input.accumulate("rounded sum", roundedSumAccumulator(input.kernel()), [&] {
+std::function<Value(Kernel&, const States&)> roundedSum(AggregateInput& input) {
+  // Frames are folded in a fixed order, so a smaller state gives the same bits every time too.
+  if (input.isInFrames()) {
+    return [sum = input.floatSum()](Kernel& kernel, const States& states) {
+      return sum(kernel, states).rounded();
+    };
+  }
+  const size_t sum = input.accumulate("rounded sum", roundedSumAccumulator(input.kernel()), [&] {
     return roundedSumContribution(input.kernel(), input.value().bits.to(kF64));
   });
+  return [sum](Kernel& kernel, const States& states) { return roundedSumOf(kernel, states[sum]); };
 }
 
 Finalizer sumOfFloats(AggregateInput& input, const AggregateCall& /*call*/) {
   return input.nullIfEmpty([sum = roundedSum(input)](Kernel& kernel, const States& states) {
-    return SqlValue::floating(TypeId::Double, roundedSumOf(kernel, states[sum]));
+    return SqlValue::floating(TypeId::Double, sum(kernel, states));
   });
 }
 
@@ -71,8 +78,7 @@ Finalizer averageOfIntegers(AggregateInput& input, const AggregateCall& /*call*/
 Finalizer averageOfFloats(AggregateInput& input, const AggregateCall& /*call*/) {
   return input.nullIfEmpty(
       [sum = roundedSum(input), count = input.count()](Kernel& kernel, const States& states) {
-        return SqlValue::floating(TypeId::Double,
-                                  roundedSumOf(kernel, states[sum]) / states[count].to(kF64));
+        return SqlValue::floating(TypeId::Double, sum(kernel, states) / states[count].to(kF64));
       });
 }
 
