@@ -13,7 +13,7 @@ import programs
 HERE = Path(__file__).resolve().parent
 LEAST_ROWS = 1000
 MOST_SEED = 100_000
-PART_ROWS = 500_000
+PART_ROWS = (250_000, 2_200_000)  # The least and the most in one file.
 
 # What a table's query draws its values with. Each `stream` below 64 is independent.
 MACROS = """
@@ -44,13 +44,14 @@ def main() -> int:
     if options.data.exists() and (not options.data.is_dir() or any(options.data.iterdir())):
         parser.error(f"{options.data} exists, and is not an empty folder")
     kiln = programs.find("kiln")
+    part_rows = min(max(-(-options.rows // 16), PART_ROWS[0]), PART_ROWS[1])
 
     def write(table: Path, first: int) -> bool:
         folder = options.data / table.stem
         folder.mkdir(parents=True, exist_ok=True)
-        end = min(first + PART_ROWS, options.rows)
+        end = min(first + part_rows, options.rows)
         sql = MACROS.format(seed=options.seed, rows=options.rows, first=first, end=end)
-        output = folder / f"{first // PART_ROWS:05}.parquet"
+        output = folder / f"{first // part_rows:05}.parquet"
         done = subprocess.run(
             [kiln, "sql", "--target", "cpu", "--threads", "1", "-o", output],
             input=sql + table.read_text(),
@@ -67,7 +68,7 @@ def main() -> int:
         parts = [
             pool.submit(write, table, first)
             for table in sorted((HERE / options.workload / "tables").glob("*.sql"))
-            for first in range(0, options.rows, PART_ROWS)
+            for first in range(0, options.rows, part_rows)
         ]
     return 0 if all(part.result() for part in parts) else 1
 
