@@ -13,9 +13,11 @@ Value pickString(Kernel& kernel, const Value& a, const Value& b, bool least) {
   Emitter& emit = kernel.emitter();
   const Variable picked = emit.variable(a | b);
   emit.ifThen((a != 0) & (b != 0), [&] {
-    const Bool less =
-        lessValues(kernel, unpackString(a, INT32_MAX, false), unpackString(b, INT32_MAX, false));
-    picked.set(least ? select(less, a, b) : select(less, b, a));
+    const SqlValue first = unpackString(a, INT32_MAX, false);
+    const SqlValue second = unpackString(b, INT32_MAX, false);
+    const Bool beats =
+        least ? lessValues(kernel, second, first) : lessValues(kernel, first, second);
+    picked.set(select(beats, b, a));
   });
   return picked.get();
 }

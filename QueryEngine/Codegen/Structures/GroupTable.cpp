@@ -26,6 +26,57 @@ uint64_t replicasInUse(unsigned replicas, bool exclusive, uint64_t slots) {
   return std::bit_floor(std::clamp<uint64_t>(kSharedReplicaSlots / slots, 1, replicas));
 }
 
+struct LockedUpdate {
+  Accumulator accumulator;
+  Value address;
+  Value value;
+};
+
+/// The lock is a version number, which is odd while a worker writes. So the many workers that would
+/// change nothing can see that without taking it.
+void updateUnderLock(Kernel& kernel, const Value& lock, const std::vector<LockedUpdate>& updates) {
+  Emitter& emit = kernel.emitter();
+  const std::string_view scope = kernel.atomicScope();
+  emit.loop([&](Label done) {
+    Bool mayChange = emit.boolean(false);
+    for (const auto& [accumulator, address, value] : updates) {
+      mayChange = mayChange | accumulator.mayChange(kernel, address, value);
+    }
+    emit.jumpIf(!mayChange, done);
+    emit.block([&](Label again) {
+      const Value version = atomicLoad(kI32, lock, Ordering::Acquire, scope);
+      emit.jumpIf((version & 1) != 0, again);
+      std::vector<Value> states;
+      for (const auto& [accumulator, address, value] : updates) {
+        Value& state = states.emplace_back(emit.constant(value.type(), 0));
+        for (int bit = 0; bit < value.type().bits; bit += 64) {
+          const Value word = atomicLoad(kI64, address + bit / 8, Ordering::Acquire, scope);
+          state = state | (word.toUnsigned(value.type()) << bit);
+        }
+      }
+      emit.jumpIf(atomicLoad(kI32, lock, Ordering::Relaxed, scope) != version, again);
+
+      Bool changes = emit.boolean(false);
+      for (size_t i = 0; i < updates.size(); ++i) {
+        const Value next = updates[i].accumulator.combine(kernel, states[i], updates[i].value);
+        changes = changes | (next != std::exchange(states[i], next));
+      }
+      emit.jumpIf(!changes, done);
+      emit.jumpIf(
+          atomicCompareExchange(lock, version, version + 1, Ordering::Acquire, scope) != version,
+          again);
+      for (size_t i = 0; i < updates.size(); ++i) {
+        for (int bit = 0; bit < states[i].type().bits; bit += 64) {
+          atomicStore(updates[i].address + bit / 8, (states[i] >> bit).to(kI64), Ordering::Release,
+                      scope);
+        }
+      }
+      atomicStore(lock, version + 2, Ordering::Release, scope);
+      emit.jump(done);
+    });
+  });
+}
+
 }  // namespace
 
 GroupTable::GroupTable(Kernel& kernel, Shape shape, const Row& row, const KeptColumns& payload)
@@ -211,42 +262,20 @@ Key GroupTable::wideKeyAt(Kernel& kernel, const Value& slot) const {
 void GroupTable::accumulate(Kernel& kernel, const Value& slot,
                             const std::vector<Value>& values) const {
   Emitter& emit = kernel.emitter();
-  const auto update = [&](bool locked) {
-    for (size_t i = 0; i < values.size(); ++i) {
-      const Accumulator& accumulator = shape_.accumulators[i];
-      if (locked != (locks_ && accumulator.needsLock())) continue;
-      const Value value = accumulator.convert(values[i], accumulator.type);
-      const Value address = states_[i]->element(kernel, slot);
-      if (locked || exclusive_) {
-        emit.store(address,
-                   accumulator.combine(kernel, emit.load(accumulator.type, address), value));
-      } else {
-        accumulator.updateShared(kernel, address, value);
-      }
+  std::vector<LockedUpdate> locked;
+  for (size_t i = 0; i < values.size(); ++i) {
+    const Accumulator& accumulator = shape_.accumulators[i];
+    const Value value = accumulator.convert(values[i], accumulator.type);
+    const Value address = states_[i]->element(kernel, slot);
+    if (exclusive_) {
+      emit.store(address, accumulator.combine(kernel, emit.load(accumulator.type, address), value));
+    } else if (accumulator.needsLock()) {
+      locked.push_back({accumulator, address, value});
+    } else {
+      accumulator.updateShared(kernel, address, value);
     }
-  };
-  update(false);
-  if (!locks_) return;
-
-  const Value lock = locks_->element(kernel, slot);
-  const Value free = emit.constant(kI32, 0);
-  emit.loop([&](Label done) {
-    Bool changes = emit.boolean(false);
-    for (size_t i = 0; i < values.size(); ++i) {
-      const Accumulator& accumulator = shape_.accumulators[i];
-      if (!accumulator.needsLock()) continue;
-      changes = changes | accumulator.mayChange(kernel, states_[i]->element(kernel, slot),
-                                                accumulator.convert(values[i], accumulator.type));
-    }
-    emit.jumpIf(!changes, done);
-    const Value before = atomicCompareExchange(lock, free, emit.constant(kI32, 1),
-                                               Ordering::Acquire, kernel.atomicScope());
-    emit.ifThen(before == 0, [&] {
-      update(true);
-      atomicStore(lock, free, Ordering::Release, kernel.atomicScope());
-      emit.jump(done);
-    });
-  });
+  }
+  if (!locked.empty()) updateUnderLock(kernel, locks_->element(kernel, slot), locked);
 }
 
 RowSet GroupTable::slots() const {
