@@ -6,9 +6,9 @@ namespace {
 
 #ifdef __NVPTX__
 
-template <typename Filter>
+template <typename Filter, bool kIsBrief>
 int32_t find(const Byte* text, int32_t size, const Needle& needle) {
-  return findByWords<Filter>(text, size, needle);
+  return findByWords<Filter, kIsBrief>(text, size, needle);
 }
 
 #else
@@ -23,7 +23,7 @@ uint64_t positionsOf(const Byte* text, Byte byte) {
 }
 
 /// Tests the first, middle and last byte at 64 offsets at once.
-template <typename Filter>
+template <typename Filter, bool kIsBrief>
 int32_t find(const Byte* text, int32_t size, const Needle& needle) {
   const int32_t middle = needle.size / 2;
   const int32_t last = needle.size - 1;
@@ -47,18 +47,17 @@ int32_t find(const Byte* text, int32_t size, const Needle& needle) {
 
 }  // namespace
 
-extern "C" {
+// Each gives the offset of the first match, or -1. `head` is `kiln_first_word` of the needle.
+#define KILN_FIND(name, Filter, isBrief)                                                          \
+  extern "C" int32_t name(const Byte* text, int32_t size, const Byte* needle, int32_t needleSize, \
+                          uint64_t head) {                                                        \
+    return needleSize == 0 ? 0 : find<Filter, isBrief>(text, size, {needle, needleSize, head});   \
+  }
 
-/// The offset of the first match, or -1. `head` is `kiln_first_word` of the needle.
-int32_t kiln_find(const Byte* text, int32_t size, const Byte* needle, int32_t needleSize,
-                  uint64_t head) {
-  return needleSize == 0 ? 0 : find<ShortFilter>(text, size, {needle, needleSize, head});
-}
-
-/// The same for a needle of at least 7 bytes.
-int32_t kiln_find_long(const Byte* text, int32_t size, const Byte* needle, int32_t needleSize,
-                       uint64_t head) {
-  return find<LongFilter>(text, size, {needle, needleSize, head});
-}
-
-}  // extern "C"
+// A name's number is the fewest bytes that its needle may have.
+KILN_FIND(kiln_find_0, ShortFilter, false)
+KILN_FIND(kiln_find_4, MediumFilter, false)
+KILN_FIND(kiln_find_7, LongFilter, false)
+KILN_FIND(kiln_find_brief_0, ShortFilter, true)
+KILN_FIND(kiln_find_brief_4, MediumFilter, true)
+KILN_FIND(kiln_find_brief_7, LongFilter, true)

@@ -247,7 +247,7 @@ TEST(OfflineBackendTest, UnrollsLanesOfWideLoadsIntoRegisters) {
 
 TEST(OfflineBackendTest, RuntimeKeepsVectorsInRegisters) {
   const std::string ptx = ptxOf([](Emitter& emit, const Value& a, const Value& b) {
-    return emit.callRuntime("kiln_find", kI32,
+    return emit.callRuntime("kiln_find_0", kI32,
                             {a, emit.load(kI32, a), b, emit.load(kI32, b), emit.load(kI64, b)});
   });
   EXPECT_THAT(ptx, AllOf(HasSubstr(".v4."), Not(HasSubstr(".local"))));

@@ -5,6 +5,7 @@
 #include "QueryEngine/Codegen/SqlValues/Regex.h"
 #include "QueryEngine/Codegen/SqlValues/Strings.h"
 #include "QueryEngine/Runtime/Like.h"
+#include "QueryEngine/Runtime/Search.h"
 #include "Shared/Text.h"
 
 namespace kiln {
@@ -284,7 +285,11 @@ Bounded findBytes(ValueContext& context, const SqlValue& text, const SqlValue& n
   Emitter& emit = context.emitter();
   const Value head = firstWord(context, needle);
   const auto search = [&](const Value& begin, const Value& size) {
-    const char* function = needle.facts.range.min >= 7 ? "kiln_find_long" : "kiln_find";
+    const Int128 shortest = needle.facts.range.min;
+    const bool isBrief = needle.facts.range.max <= runtime::kBriefNeedle &&
+                         text.facts.range.max <= runtime::kBriefText;
+    const std::string function =
+        concat("kiln_find_", isBrief ? "brief_" : "", shortest >= 7 ? 7 : (shortest >= 4 ? 4 : 0));
     const Value found = emit.callRuntime(
         function, kI32, {text.bits + begin, size, needle.bits, needle.length, head});
     return select(found < 0, found, found + begin);
