@@ -329,10 +329,7 @@ SqlValue Kernel::evaluateExternally(const Expr& expr, const SqlValue& coded) {
   const CodegenOptions& options = builder_.options();
   const std::string text = toString(expr, [](ColumnId) { return "entry"; });
   if (options.evaluator == nullptr) {
-    const std::string types =
-        join(expr.args, ", ", [](const ExprPtr& arg) { return arg->type.name(); });
-    throw UnsupportedError(
-        concat("the expression ", text, ", from ", types, " to ", expr.type.name()));
+    throw UnsupportedError(concat("only DuckDB can work out ", text));
   }
   const Column& entries = *coded.facts.dictionary;
   const ColumnPtr values = options.evaluator->evaluate(expr, entries, options.stop);

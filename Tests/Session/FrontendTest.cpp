@@ -171,7 +171,7 @@ TEST_F(FrontendTest, NamesWhatItCannotTranslate) {
   const std::pair<const char*, const char*> cases[] = {
       {"SELECT rank(ORDER BY id) OVER (ORDER BY k) FROM a", "ORDER BY inside rank"},
       {"SELECT id + random() FROM a", "volatile function random"},
-      {"SELECT quantile(k, 0.3) FROM a", "quantile"},
+      {"SELECT quantile(k, [0.3, 0.6]) FROM a", "quantile"},
       {"SELECT id FROM a ORDER BY s COLLATE nocase", "nocase"},
       {"SELECT id FROM odd WHERE name = 'x'", "nocase"},
       {"SELECT list FROM odd", "INTEGER[]"},

@@ -1,6 +1,7 @@
 #include <gtest/gtest.h>
 
 #include <array>
+#include <cmath>
 #include <cstdlib>
 #include <fstream>
 #include <random>
@@ -9,6 +10,8 @@
 
 #include "QueryEngine/Codegen/Operators/Aggregates/AggregateDefinition.h"
 #include "QueryEngine/Codegen/SqlValues/ScalarFunction.h"
+#include "QueryEngine/Runtime/RoundResults.h"
+#include "QueryEngine/Runtime/Search.h"
 #include "QueryEngine/Runtime/WordSearch.h"
 #include "Shared/Text.h"
 
@@ -33,10 +36,36 @@ TEST(WordSearch, FindsTheFirstMatchAtEveryAlignment) {
     const auto size = static_cast<int32_t>(text.size());
     const auto expected = static_cast<int32_t>(text.find(wanted));
 
-    ASSERT_EQ(runtime::findByWords<runtime::ShortFilter>(bytes(text), size, needle), expected);
-    if (needle.size < 7) continue;
-    ASSERT_EQ(runtime::findByWords<runtime::LongFilter>(bytes(text), size, needle), expected);
+    const auto check = [&]<typename Filter>() {
+      EXPECT_EQ(runtime::findByWords<Filter>(bytes(text), size, needle), expected);
+      if (size > runtime::kBriefText || needle.size > runtime::kBriefNeedle) return;
+      EXPECT_EQ((runtime::findByWords<Filter, true>(bytes(text), size, needle)), expected);
+    };
+    check.operator()<runtime::ShortFilter>();
+    if (needle.size >= 4) check.operator()<runtime::MediumFilter>();
+    if (needle.size >= 7) check.operator()<runtime::LongFilter>();
+    ASSERT_FALSE(HasFailure()) << "in round " << round;
   }
+}
+
+/// Likewise.
+TEST(RoundResults, RepairEstimatesThatAreOffInTheLastBit) {
+  const auto off = [](double x) { return std::nextafter(x, 0.0); };
+  for (int k = -1074; k < 1024; ++k) {
+    const double power = std::ldexp(1.0, k);
+    ASSERT_EQ(runtime::repairedPower(2, k, off(power)), power);
+    ASSERT_EQ(runtime::repairedLogarithm(2, power, off(k)), k);
+  }
+  for (int k = -22; k <= 22; ++k) {
+    const double power = std::stod(concat("1e", k));
+    ASSERT_EQ(runtime::repairedPower(10, k, off(power)), power);
+    ASSERT_EQ(runtime::repairedLogarithm(10, power, off(k)), k);
+    ASSERT_EQ(runtime::repairedCubeRoot(k * k * k, off(k)), k);
+  }
+  EXPECT_EQ(runtime::repairedPower(-3, 5, 0), -243);
+  EXPECT_EQ(runtime::repairedPower(0, -1, INFINITY), INFINITY);
+  EXPECT_EQ(runtime::repairedPower(3, 0.25, 1.25), 1.25);
+  EXPECT_EQ(runtime::repairedLogarithm(10, 999, 2.9995), 2.9995);
 }
 
 std::string replaceAll(std::string text, std::string_view from, std::string_view to) {

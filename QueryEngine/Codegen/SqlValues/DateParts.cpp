@@ -188,16 +188,32 @@ SqlValue difference(const FunctionCall& call) {
   });
 }
 
-/// The whole parts that have passed, for those of a fixed length.
+/// A month has passed once its day and time come again, or the later month ends.
+Bounded wholeMonths(const Bounded& earlier, const Bounded& later) {
+  const CivilDate from = CivilDate::of(floorDivide(earlier, kMicrosPerDay));
+  const CivilDate to = CivilDate::of(floorDivide(later, kMicrosPerDay));
+  const Bounded due =
+      minimum(from.day, to.daysInMonth()) * kMicrosPerDay + floorModulo(earlier, kMicrosPerDay);
+  const Bounded reached = to.day * kMicrosPerDay + floorModulo(later, kMicrosPerDay);
+  return to.monthNumber() - from.monthNumber() - Bounded(reached < due);
+}
+
+/// The whole parts that have passed.
 SqlValue elapsed(const FunctionCall& call) {
   const std::string_view part = partNamedBy(call, 0);
-  const Int128 unit =
-      part == "day" || part == "week" ? kMicrosPerDay * (part == "week" ? 7 : 1) : microsIn(part);
-  if (unit == 0) call.unsupported(concat("for the part '", part, '\''));
+  Int128 unit = microsIn(part);
+  if (part == "day" || part == "week") unit = kMicrosPerDay * (part == "week" ? 7 : 1);
+  if (unit == 0 && monthsIn(part) == 0) call.unsupported(concat("for the part '", part, '\''));
   return ofFinite(call, [&](const FunctionCall& finite) {
-    const Bounded micros =
-        Moment::of(finite, 2).microsSince1970() - Moment::of(finite, 1).microsSince1970();
-    return (finite.checked(micros, kInt64Range, "Overflow in date_sub") / unit).typed(call.type);
+    const std::string overflow = "Overflow in date_sub";
+    const Bounded start =
+        finite.checked(Moment::of(finite, 1).microsSince1970(), kInt64Range, overflow);
+    const Bounded end =
+        finite.checked(Moment::of(finite, 2).microsSince1970(), kInt64Range, overflow);
+    if (unit != 0)
+      return (finite.checked(end - start, kInt64Range, overflow) / unit).typed(call.type);
+    const Bounded months = wholeMonths(minimum(start, end), maximum(start, end));
+    return (select(end < start, -months, months) / monthsIn(part)).typed(call.type);
   });
 }
 

@@ -175,8 +175,12 @@ class Evaluator {
     }
     Expr ofColumn = expr;
     ofColumn.args[position] = columnRef(0, arg.type());
-    return computeIf(call.live,
-                     [&] { return context_.evaluateExternally(ofColumn, asCode(context_, arg)); });
+    try {
+      return computeIf(
+          call.live, [&] { return context_.evaluateExternally(ofColumn, asCode(context_, arg)); });
+    } catch (const UnsupportedError& error) {
+      call.unsupported(concat("here: ", error.what()));
+    }
   }
 
   /// AND, which a FALSE operand decides, or OR, which a TRUE one does.
@@ -277,23 +281,27 @@ class Evaluator {
       return context_.evaluateExternally(expr, coded);
     }
     MergedValue merged(context_);
-    bool compiled = false;
+    std::string lacking;
     emit_.block([&](Label end) {
       emit_.block([&](Label whenNull) {
         emit_.jumpIf(coded.isNull, whenNull);
         try {
           merged.assign(context_.perEntry(coded.assumeNotNull(), withColumn));
-          compiled = true;
-        } catch (const UnsupportedError&) {
-          compiled = false;
+        } catch (const UnsupportedError& error) {
+          lacking = error.what();
         }
         emit_.jump(end);
       });
-      if (compiled && coded.facts.nullable) {
+      if (lacking.empty() && coded.facts.nullable) {
         merged.assign(withColumn(context_, SqlValue::null(emit_, coded.type())));
       }
     });
-    return compiled ? merged.result() : context_.evaluateExternally(expr, coded);
+    if (lacking.empty()) return merged.result();
+    try {
+      return context_.evaluateExternally(expr, coded);
+    } catch (const UnsupportedError& error) {
+      throw UnsupportedError(concat(lacking, " here: ", error.what()));
+    }
   }
 
   /// The only column of `expr`, if that has few values and it pays to go through them: a coded
