@@ -1,15 +1,17 @@
 #include <boost/program_options.hpp>
 #include <iostream>
 
+#include "QueryEngine/Api/DeviceGroup.h"
 #include "Tests/Differential/Campaign.h"
 
 int main(int argc, char** argv) {
+  kiln::DeviceGroup::splitAtRandom();
   namespace po = boost::program_options;
   kiln::differential::Campaign campaign;
   const auto value = [](auto& field) { return po::value(&field)->default_value(field); };
   po::options_description options("Compares generated queries between Kiln and DuckDB", 100);
   auto add = options.add_options();
-  add("target", value(campaign.target), "cpu, gpu or gpu:N");
+  add("target", value(campaign.target), "cpu, gpu or gpu:N; or several, as in cpu,cpu,cpu");
   add("seed", value(campaign.firstSeed), "the first seed; each has its own tables");
   add("seeds", value(campaign.seeds), "stop after so many seeds");
   add("seconds", value(campaign.seconds), "stop after so long");

@@ -106,14 +106,14 @@ class Table:
         source = self._source
         return source.source if isinstance(source, ParquetTable) and source.has_changed() else None
 
-    def on(self, worker: str, share: int | None) -> TaskRef:
+    def on(self, worker: str, share: int | None) -> Future:
         """A `Share` on that worker: one share's rows, or for None all."""
         begin, end = (0, self.rows) if share is None else self._edges[share : share + 2]
         if (begin, end, worker) not in self._placed:
             graph = Graph(self._client)
             task = graph.add("share", worker, *self._recipe(begin, end))
             self._placed[begin, end, worker] = graph.submit([task])[0]
-        return TaskRef(self._placed[begin, end, worker].key)
+        return self._placed[begin, end, worker]
 
     def _recipe(self, begin: int, end: int) -> tuple[Any, ...]:
         if isinstance(self._source, ParquetTable):

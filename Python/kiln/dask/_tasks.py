@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 import dask
-from dask.task_spec import Task
+from dask.task_spec import Task, TaskRef
 from distributed import Client, Future, KilledWorker
 
 from .._native import ClusterStop
@@ -68,10 +68,13 @@ class Graph:
         self._client = client
         self._tasks: dict[str, Task] = {}
         self._workers: dict[str, str] = {}
+        self._held: list[Future] = []  # Another thread may drop the table that they belong to.
 
     def add(self, name: str, worker: str, function: Callable[..., Any], *arguments: Any) -> Task:
         key = f"kiln-{name}-{self.id}-{len(self._tasks)}"
         self._workers[key] = worker
+        self._held += [x for x in arguments if isinstance(x, Future)]
+        arguments = tuple(TaskRef(x.key) if isinstance(x, Future) else x for x in arguments)
         task = self._tasks[key] = Task(key, function, *arguments)
         return task
 
