@@ -37,6 +37,23 @@ class InstallTest(unittest.TestCase):
         command = [str(self.prefix / "bin/kiln"), "sql", "--no-fallback", "--format", "csv", query]
         self.assertEqual(run(*command, cwd=self.folder, env=BARE), "m\n42\n")
 
+    def test_the_trimmed_icu_has_all_that_duckdb_uses(self) -> None:
+        script = """
+            SELECT count(*), sum(hash(name, abbrev, utc_offset)) FROM pg_timezone_names();
+            FROM icu_calendar_names() ORDER BY ALL;
+            SELECT s FROM (VALUES ('z'), ('ä'), ('中'), ('啊')) t(s) ORDER BY s COLLATE sv;
+            SELECT s FROM (VALUES ('z'), ('ä'), ('中'), ('啊')) t(s) ORDER BY s COLLATE zh;
+            SET TimeZone = 'America/Sao_Paulo';
+            SELECT strftime(TIMESTAMPTZ '2018-11-03 12:00:00 EST' + INTERVAL 1 DAY, '%c %Z %z');
+            SET Calendar = 'japanese';
+            SELECT era(t), year(t) FROM (SELECT TIMESTAMPTZ '2020-01-01 00:00:00+00' AS t);
+        """
+        whole, trimmed = (
+            run(root / "bin/kiln", "sql", "--format", "csv", script, cwd=self.folder, env=BARE)
+            for root in (BUILD, self.prefix)
+        )
+        self.assertEqual(trimmed, whole)
+
     def test_the_driver_manager_finds_the_manifest(self) -> None:
         self.assertEqual(self.by_manifest, "[(42,)] true\n")
 

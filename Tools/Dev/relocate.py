@@ -14,6 +14,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import elf
+import icu_data
 
 PRIVATE = "lib/kiln"
 
@@ -76,6 +77,8 @@ def relocate(prefix: Path, binaries: Iterable[Path], duckdb: Path, strip: str) -
         partial = copy.with_name(copy.name + ".partial")  # A running program may be using `copy`.
         subprocess.run([strip, "--strip-unneeded", toolchain / name, "-o", partial], check=True)
         pending += _isolate(partial, toolchain)
+        if name.startswith("libicudata."):
+            icu_data.blank_unused(partial)
         partial.replace(copy)
     _copy_licences(copied, toolchain, prefix / "share/doc/kiln/licenses")
 

@@ -1,0 +1,27 @@
+"""Blanks the parts of ICU's data that DuckDB never reads, so that they take no room in an archive.
+
+DuckDB uses ICU for collations, calendars and time zones. To ICU a blank item is a missing one.
+"""
+
+import itertools
+import re
+import struct
+from pathlib import Path
+
+# Character sets, word breaking, transliteration, and how each language spells names and numbers.
+_UNUSED = re.compile(rb"[^/]+/(.*\.cnv|(brkitr|translit|curr|lang|rbnf|region|unit|zone)/.*)")
+_HEADER = re.compile(rb"(..)\xda\x27.{8}CmnD", re.DOTALL)
+
+
+def blank_unused(library: Path) -> None:
+    data = bytearray(library.read_bytes())
+    header = _HEADER.search(data)
+    if header is None:
+        return
+    table = header.start() + int.from_bytes(header[1], "little")
+    [count] = struct.unpack_from("<I", data, table)
+    items = [struct.unpack_from("<II", data, table + 4 + 8 * i) for i in range(count)]
+    for (name, start), (_, end) in itertools.pairwise(items):
+        if _UNUSED.fullmatch(data[table + name : data.index(0, table + name)]):
+            data[table + start : table + end] = bytes(end - start)
+    library.write_bytes(data)
