@@ -201,6 +201,8 @@ constexpr ScalarFunction kFunctions[] = {
     {"+ add", "number, same -> same", Needs::AnyBits, add},
     {"- subtract", "number, same -> same", Needs::AnyBits, subtract},
     {"* multiply", "number, same -> same", Needs::AnyBits, multiply},
+    {"* multiply", "HUGEINT, DECIMAL -> DECIMAL", Needs::AnyBits, multiply},
+    {"* multiply", "DECIMAL, HUGEINT -> DECIMAL", Needs::AnyBits, multiply},
     {"/ // divide", "float, same -> same", Needs::AnyBits, divideFloats},
     {"// divide", "integer, same -> same", Needs::AnyBits, divideIntegers},
     {"% mod", "number, same -> same", Needs::AnyBits, modulo},
