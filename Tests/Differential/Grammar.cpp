@@ -238,6 +238,8 @@ constexpr Rule kWindows[] = {
     {Real, "sum({Tame}) {overPeers}"},
     {Approx, "avg({{Small}|{Money}|{Tame}}) {overPeers}"},
     {Same, "{min|max}({Same}) {overPeers}"},
+    {Int, "count(DISTINCT {Key}){filter} OVER ({partition}{?{order}})"},
+    {Real, "median({Small}){filter} {overPeers}"},
 };
 
 constexpr Rule kOrderedWindows[] = {
@@ -247,6 +249,8 @@ constexpr Rule kOrderedWindows[] = {
     {Same, "{lag|lead}({Same}{?, {offset}}) OVER ({partition}{total})"},
     {Int, "{lag|lead}({Int}::HUGEINT, {few}, {Small}) OVER ({partition}{total})"},
     {Same, "{first_value|last_value}({Same}) {overRows}"},
+    {Same, "{lag|lead|first_value|last_value}({Same} IGNORE NULLS) {overRows}"},
+    {Int, "sum({Small}) OVER ({partition}{total} ROWS {bounds} EXCLUDE {CURRENT ROW|GROUP|TIES})"},
     {Same, "nth_value({Same}, {#1|2|3|50}) {overRows}"},
     {Same, "{min|max}({Same}) {overRows}"},
     {Int, "{count({Key})|sum({Small})} {overRows}"},
