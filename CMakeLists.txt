@@ -42,6 +42,8 @@ if(KILN_BUILD_TESTS)
   add_subdirectory(Benchmarks)
 endif()
 
+include(KilnUnity)
+
 if(PROJECT_IS_TOP_LEVEL)
   set(lint python3 ${PROJECT_SOURCE_DIR}/Tools/Dev/lint.py)
   add_custom_target(format COMMAND ${lint} --format USES_TERMINAL)

@@ -13,11 +13,3 @@ else()
 endif()
 add_compile_options(${checks} -fno-omit-frame-pointer -pthread)
 add_link_options(${checks})
-
-# Unoptimised, most of a source's time goes to the standard headers. kiln_layer reuses these.
-add_library(kiln_precompiled OBJECT ${PROJECT_SOURCE_DIR}/Shared/Int128.cpp)
-target_include_directories(kiln_precompiled PRIVATE ${PROJECT_SOURCE_DIR})
-target_precompile_headers(kiln_precompiled PRIVATE
-  <algorithm> <array> <atomic> <bit> <charconv> <chrono> <cmath> <condition_variable> <filesystem>
-  <functional> <future> <list> <map> <memory> <mutex> <numeric> <optional> <ranges> <set> <span>
-  <string> <thread> <unordered_map> <unordered_set> <variant> <vector>)

@@ -20,9 +20,6 @@ function(kiln_layer name)
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
   target_link_libraries(${name} PRIVATE ${arg_USES})
   target_link_libraries(${arg_INTO} PRIVATE ${name})
-  if(TARGET kiln_precompiled)
-    target_precompile_headers(${name} REUSE_FROM kiln_precompiled)
-  endif()
 endfunction()
 
 # One GoogleTest program from every source under the current folder.

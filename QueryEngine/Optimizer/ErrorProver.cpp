@@ -10,7 +10,7 @@ namespace kiln::optimizer {
 namespace {
 
 constexpr double kUnbounded = std::numeric_limits<double>::infinity();
-constexpr double kMaxRows = 0x1p62;
+constexpr double kMaxTableRows = 0x1p62;
 /// Far more than the rounding errors of the doubles that hold magnitudes.
 constexpr double kMargin = 1 + 1e-9;
 /// Well inside the dates that a TIMESTAMP can hold.
@@ -90,7 +90,7 @@ bool ErrorProver::canFail(const Aggregate::Function& function) const {
   const std::string& name = function.name;
   if ((name == "sum" || name == "avg") && function.args.size() == 1) {
     const Expr& arg = *function.args[0];
-    const double total = boundOf(arg).magnitude * kMaxRows;
+    const double total = boundOf(arg).magnitude * kMaxTableRows;
     return !arg.type.isFloating() && !fits(total, Type::decimal(38, arg.type.scale()));
   }
   return name != "count" && name != "count_star" && name != "min" && name != "max" &&
@@ -142,7 +142,7 @@ double ErrorProver::magnitudeOf(const Aggregate::Function& function) const {
   if (function.args.size() != 1) return kUnbounded;
   const double arg = boundOf(*function.args[0]).magnitude;
   if (name == "min" || name == "max" || name == "only_value") return arg;
-  return name == "sum" ? arg * kMaxRows : kUnbounded;
+  return name == "sum" ? arg * kMaxTableRows : kUnbounded;
 }
 
 void ErrorProver::learn(const Node& node, Tables tables) {

@@ -15,8 +15,6 @@ namespace kiln {
 namespace {
 
 constexpr std::string_view kDigits = "0123456789";
-constexpr size_t kNowhere = std::string_view::npos;
-
 struct Cell {
   const CsvRow* row;
   std::string_view text;
@@ -39,13 +37,13 @@ std::string describe(const Cell& cell) {
 }
 
 bool isDigits(std::string_view text) {
-  return !text.empty() && text.find_first_not_of(kDigits) == kNowhere;
+  return !text.empty() && text.find_first_not_of(kDigits) == std::string_view::npos;
 }
 
 /// Such as 1,234.5, given '.' and ','. The groups are optional.
 bool isNumber(std::string_view text, char point, char group) {
   if (text.starts_with('-') || text.starts_with('+')) text.remove_prefix(1);
-  if (const size_t fraction = text.find(point); fraction != kNowhere) {
+  if (const size_t fraction = text.find(point); fraction != std::string_view::npos) {
     if (!isDigits(text.substr(fraction + 1))) return false;
     text = text.substr(0, fraction);
   }
@@ -68,7 +66,7 @@ bool isDressedNumber(std::string_view text) {
   if (plain.starts_with('(') && plain.ends_with(')')) plain = plain.substr(1, plain.size() - 2);
   if (plain.ends_with('-')) plain.pop_back();
   for (const std::string_view mark : {"\u2212", "\u00A0", "\u202F"}) {
-    for (size_t at = plain.find(mark); at != kNowhere; at = plain.find(mark)) {
+    for (size_t at = plain.find(mark); at != std::string_view::npos; at = plain.find(mark)) {
       plain.erase(at, mark.size());
     }
   }
@@ -81,7 +79,7 @@ bool allAre(const std::vector<Cell>& cells, bool (*test)(std::string_view)) {
 
 const Cell* firstWith(const std::vector<Cell>& cells, std::string_view characters) {
   const auto found = std::ranges::find_if(cells, [characters](const Cell& cell) {
-    return cell.text.find_first_of(characters) != kNowhere;
+    return cell.text.find_first_of(characters) != std::string_view::npos;
   });
   return found == cells.end() ? nullptr : &*found;
 }
@@ -148,7 +146,8 @@ bool mayBeDate(std::string_view text) {
   constexpr size_t kLongest = 32;
   if (text.size() > kLongest || isDigits(text.substr(0, 3))) return false;
   for (size_t i = 4; i + 4 <= text.size(); ++i) {
-    if (isDigits(text.substr(i, 4)) && std::string_view(" /.-").find(text[i - 1]) != kNowhere) {
+    if (isDigits(text.substr(i, 4)) &&
+        std::string_view(" /.-").find(text[i - 1]) != std::string_view::npos) {
       return !isAnyNumber(text);
     }
   }
@@ -159,9 +158,9 @@ bool mayBeDate(std::string_view text) {
 bool isShortDate(std::string_view text) {
   text = text.substr(0, text.find(' '));
   const size_t first = text.find_first_of("/-");
-  if (first == kNowhere || first > 2) return false;
+  if (first == std::string_view::npos || first > 2) return false;
   const size_t second = text.find(text[first], first + 1);
-  return second != kNowhere && second - first <= 3 && text.size() == second + 3 &&
+  return second != std::string_view::npos && second - first <= 3 && text.size() == second + 3 &&
          isDigits(text.substr(0, first)) && isDigits(text.substr(first + 1, second - first - 1)) &&
          isDigits(text.substr(second + 1));
 }
@@ -223,8 +222,8 @@ bool firstRowIsUnits(CsvRows rows) {
 }  // namespace
 
 bool looksNumeric(std::string_view cell) {
-  return cell.find_first_of(kDigits) != kNowhere &&
-         cell.find_first_not_of("0123456789 +-.,/:") == kNowhere;
+  return cell.find_first_of(kDigits) != std::string_view::npos &&
+         cell.find_first_not_of("0123456789 +-.,/:") == std::string_view::npos;
 }
 
 void chooseNumberFormat(CsvRows rows, char separator, CsvOptions& options) {
@@ -308,7 +307,7 @@ void chooseDateFormat(CsvRows rows, Connection& connection, const StopToken& sto
     if (column.formats.size() == 1) certain.insert(column.formats[0].date);
   }
   for (DateColumn& column : columns) {
-    const bool hasMonthNames = column.formats[0].date.find("%m") == kNowhere;
+    const bool hasMonthNames = column.formats[0].date.find("%m") == std::string_view::npos;
     if (!hasMonthNames) {
       std::erase_if(column.formats, [&](const DateFormat& f) { return !certain.contains(f.date); });
     }

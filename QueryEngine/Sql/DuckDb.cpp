@@ -109,7 +109,7 @@ std::string stringViewAt(const ArrowArray& column, int64_t row) {
 }
 
 /// The user's settings choose among Arrow's three layouts for strings.
-std::string textAt(std::string_view format, const ArrowArray& column, int64_t row) {
+std::string cellText(std::string_view format, const ArrowArray& column, int64_t row) {
   row += column.offset;
   const auto* validity = static_cast<const uint8_t*>(column.buffers[0]);
   if (validity != nullptr && ((validity[row / 8] >> (row % 8)) & 1) == 0) return "";
@@ -300,7 +300,7 @@ TextRows Connection::queryText(const std::string& sql, const StopToken& stop) {
     for (int64_t row = 0; row < batch->length; ++row) {
       std::vector<std::string>& fields = text.emplace_back();
       for (int64_t i = 0; i < batch->n_children; ++i) {
-        fields.push_back(textAt(rows.schema->children[i]->format, *batch->children[i], row));
+        fields.push_back(cellText(rows.schema->children[i]->format, *batch->children[i], row));
       }
     }
   }

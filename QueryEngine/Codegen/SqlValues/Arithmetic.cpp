@@ -197,7 +197,7 @@ SqlValue shiftRight(const FunctionCall& call) {
 constexpr std::string_view kShift =
     "TINYINT|SMALLINT|INTEGER|BIGINT|UTINYINT|USMALLINT|UINTEGER|UBIGINT, same -> same";
 
-constexpr ScalarFunction kFunctions[] = {
+constexpr ScalarFunction kArithmeticFunctions[] = {
     {"+ add", "number, same -> same", Needs::AnyBits, add},
     {"- subtract", "number, same -> same", Needs::AnyBits, subtract},
     {"* multiply", "number, same -> same", Needs::AnyBits, multiply},
@@ -218,6 +218,6 @@ constexpr ScalarFunction kFunctions[] = {
 
 }  // namespace
 
-std::span<const ScalarFunction> arithmeticFunctions() { return kFunctions; }
+std::span<const ScalarFunction> arithmeticFunctions() { return kArithmeticFunctions; }
 
 }  // namespace kiln

@@ -9,10 +9,6 @@
 namespace kiln {
 namespace {
 
-const std::string* literalText(const SqlValue& value) {
-  return value.constant ? std::get_if<std::string>(&*value.constant) : nullptr;
-}
-
 Bool isNan(const SqlValue& value) {
   if (!value.constant) return value.bits != value.bits;
   return value.emitter().boolean(std::isnan(std::get<double>(*value.constant)));
@@ -145,7 +141,7 @@ SqlValue raiseError(const FunctionCall& call) {
   return SqlValue::null(call.emitter(), call.type);
 }
 
-constexpr ScalarFunction kFunctions[] = {
+constexpr ScalarFunction kComparisonFunctions[] = {
     {"= <> < <= > >=", "any, same -> BOOLEAN", Needs::RawArguments, compare},
     {"is_distinct not_distinct", "any, same -> BOOLEAN", Needs::RawArguments, distinct},
     {"is_null", "any|UNKNOWN -> BOOLEAN", Needs::RawArguments, isNullTest},
@@ -158,7 +154,7 @@ constexpr ScalarFunction kFunctions[] = {
 
 }  // namespace
 
-std::span<const ScalarFunction> comparisonFunctions() { return kFunctions; }
+std::span<const ScalarFunction> comparisonFunctions() { return kComparisonFunctions; }
 
 std::optional<int64_t> packShortString(std::string_view text) {
   if (text.size() > 7) return std::nullopt;

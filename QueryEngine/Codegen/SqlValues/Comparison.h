@@ -25,4 +25,9 @@ Lookup lookUp(ValueContext& context, const ColumnPtr& dictionary, const SqlValue
 /// type and are not NULL. The size of the code does not grow with their number.
 Bool isAmong(const FunctionCall& call, std::vector<Scalar> literals);
 
+/// Null unless the value is a constant string.
+inline const std::string* literalText(const SqlValue& value) {
+  return value.constant ? std::get_if<std::string>(&*value.constant) : nullptr;
+}
+
 }  // namespace kiln

@@ -248,7 +248,7 @@ SqlValue scaleInterval(const FunctionCall& call) {
       .nullIf(isUndefined);
 }
 
-constexpr ScalarFunction kFunctions[] = {
+constexpr ScalarFunction kDateArithmeticFunctions[] = {
     {"+ - add subtract", "DATE, INTEGER -> DATE", Needs::AnyBits, addDays},
     {"- subtract", "DATE, DATE -> BIGINT", Needs::AnyBits, daysBetween},
     {"+ add", "DATE, TIME -> TIMESTAMP", Needs::AnyBits, addTimeToDate},
@@ -286,6 +286,6 @@ constexpr ScalarFunction kFunctions[] = {
 
 }  // namespace
 
-std::span<const ScalarFunction> dateArithmeticFunctions() { return kFunctions; }
+std::span<const ScalarFunction> dateArithmeticFunctions() { return kDateArithmeticFunctions; }
 
 }  // namespace kiln

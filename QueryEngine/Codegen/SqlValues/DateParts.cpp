@@ -222,7 +222,7 @@ SqlValue clockDifference(const FunctionCall& call) {
   return difference(call);
 }
 
-constexpr ScalarFunction kFunctions[] = {
+constexpr ScalarFunction kDatePartFunctions[] = {
     {"year month day dayofmonth quarter decade century millennium era dayofweek weekday isodow "
      "dayofyear week weekofyear isoyear yearweek",
      "DATE|TIMESTAMP|TIMESTAMPTZ -> BIGINT", Needs::AnyBits, momentPart},
@@ -252,6 +252,6 @@ constexpr ScalarFunction kFunctions[] = {
 
 }  // namespace
 
-std::span<const ScalarFunction> datePartFunctions() { return kFunctions; }
+std::span<const ScalarFunction> datePartFunctions() { return kDatePartFunctions; }
 
 }  // namespace kiln

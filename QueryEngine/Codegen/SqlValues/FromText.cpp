@@ -42,14 +42,14 @@ SqlValue toScaledInteger(const FunctionCall& call) {
   return call.checked(value, allowed, failure(call), call.args.data()).typed(call.type);
 }
 
-SqlValue toFloat(const FunctionCall& call) {
+SqlValue textToFloat(const FunctionCall& call) {
   const bool isSingle = call.type.id() == TypeId::Float;
   const Value result = call.emitter().load(
       kF64, parse(call, "kiln_parse_float", {isSingle ? 1 : 0, powersOfTen(call.context)}));
   return SqlValue::floating(call.type, result.to(isSingle ? kF32 : kF64));
 }
 
-SqlValue toBoolean(const FunctionCall& call) {
+SqlValue textToBoolean(const FunctionCall& call) {
   const Bounded value(
       call.emitter().callRuntime("kiln_parse_boolean", kI32, {call[0].bits, call[0].length}),
       {-1, 1});
@@ -139,10 +139,10 @@ SqlValue betweenEnums(const FunctionCall& call) {
   return call.invoke("cast", call.type, {call.invoke("cast", TypeId::Varchar, call.args)});
 }
 
-constexpr ScalarFunction kFunctions[] = {
+constexpr ScalarFunction kCastsFromText[] = {
     {"cast", "VARCHAR -> integer|DECIMAL", Needs::Values, toScaledInteger},
-    {"cast", "VARCHAR -> float", Needs::Values, toFloat},
-    {"cast", "VARCHAR -> BOOLEAN", Needs::Values, toBoolean},
+    {"cast", "VARCHAR -> float", Needs::Values, textToFloat},
+    {"cast", "VARCHAR -> BOOLEAN", Needs::Values, textToBoolean},
     {"cast", "VARCHAR -> DATE|timestamp", Needs::Values, toMoment},
     {"cast", "VARCHAR -> TIME", Needs::Values, toTime},
     {"cast", "VARCHAR -> INTERVAL", Needs::Values, toInterval},
@@ -153,6 +153,6 @@ constexpr ScalarFunction kFunctions[] = {
 
 }  // namespace
 
-std::span<const ScalarFunction> castsFromText() { return kFunctions; }
+std::span<const ScalarFunction> castsFromText() { return kCastsFromText; }
 
 }  // namespace kiln

@@ -75,7 +75,7 @@ SqlValue classify(const FunctionCall& call) {
   return SqlValue::boolean(call.name == "isinf" ? isInfinite(x) : isFinite(x));
 }
 
-constexpr ScalarFunction kFunctions[] = {
+constexpr ScalarFunction kMathsFunctions[] = {
     {"sqrt", "DOUBLE -> DOUBLE", Needs::AnyBits, squareRoot},
     {"exp cbrt atan sinh cosh tanh", "DOUBLE -> DOUBLE", Needs::Values, unary},
     {"pow power ^ **", "DOUBLE, DOUBLE -> DOUBLE", Needs::Values, power},
@@ -90,6 +90,6 @@ constexpr ScalarFunction kFunctions[] = {
 
 }  // namespace
 
-std::span<const ScalarFunction> mathsFunctions() { return kFunctions; }
+std::span<const ScalarFunction> mathsFunctions() { return kMathsFunctions; }
 
 }  // namespace kiln

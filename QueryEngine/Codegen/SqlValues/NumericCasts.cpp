@@ -103,7 +103,7 @@ SqlValue floatToDecimal(const FunctionCall& call) {
   return wholeToInteger(call, whole, fits(rounded) & fits(whole));
 }
 
-constexpr ScalarFunction kFunctions[] = {
+constexpr ScalarFunction kNumericCasts[] = {
     {"cast", "number -> BOOLEAN", Needs::AnyBits, toBoolean},
     {"cast", "BOOLEAN|integer|DECIMAL -> integer|DECIMAL", Needs::AnyBits, rescale},
     {"cast", "BOOLEAN|integer|DECIMAL -> float", Needs::AnyBits, toFloat},
@@ -114,7 +114,7 @@ constexpr ScalarFunction kFunctions[] = {
 
 }  // namespace
 
-std::span<const ScalarFunction> numericCasts() { return kFunctions; }
+std::span<const ScalarFunction> numericCasts() { return kNumericCasts; }
 
 Value integerToDouble(const Value& integer) {
   if (integer.type() != kI128) return integer.to(kF64);

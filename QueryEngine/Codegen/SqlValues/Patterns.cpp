@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cctype>
 
+#include "QueryEngine/Codegen/SqlValues/Comparison.h"
 #include "QueryEngine/Codegen/SqlValues/Dictionary.h"
 #include "QueryEngine/Codegen/SqlValues/Regex.h"
 #include "QueryEngine/Codegen/SqlValues/Strings.h"
@@ -10,10 +11,6 @@
 
 namespace kiln {
 namespace {
-
-const std::string* literalText(const SqlValue& value) {
-  return value.constant ? std::get_if<std::string>(&*value.constant) : nullptr;
-}
 
 /// The first 8 bytes as a little-endian word, with zeros after the end.
 Value firstWord(ValueContext& context, const SqlValue& text) {
@@ -264,7 +261,7 @@ SqlValue fieldAt(const FunctionCall& call) {
   return result.result();
 }
 
-constexpr ScalarFunction kFunctions[] = {
+constexpr ScalarFunction kPatternFunctions[] = {
     {"prefix starts_with ^@", "VARCHAR, VARCHAR -> BOOLEAN", Needs::RawArguments, hasPrefix},
     {"suffix ends_with", "VARCHAR, VARCHAR -> BOOLEAN", Needs::Values, hasAffix},
     {"contains", "VARCHAR, VARCHAR -> BOOLEAN", Needs::Values, contains},
@@ -278,7 +275,7 @@ constexpr ScalarFunction kFunctions[] = {
 
 }  // namespace
 
-std::span<const ScalarFunction> patternFunctions() { return kFunctions; }
+std::span<const ScalarFunction> patternFunctions() { return kPatternFunctions; }
 
 Bounded findBytes(ValueContext& context, const SqlValue& text, const SqlValue& needle,
                   const Bounded& from) {

@@ -262,7 +262,7 @@ SqlValue matchesRegex(const FunctionCall& call) {
   return SqlValue::boolean(isAccepted(call.context, *automaton, call[0]));
 }
 
-constexpr ScalarFunction kFunctions[] = {
+constexpr ScalarFunction kRegexFunctions[] = {
     {"regexp_matches regexp_full_match", "VARCHAR, VARCHAR -> BOOLEAN", Needs::Values,
      matchesRegex},
     {"regexp_matches regexp_full_match", "VARCHAR, VARCHAR, VARCHAR -> BOOLEAN", Needs::Values,
@@ -271,7 +271,7 @@ constexpr ScalarFunction kFunctions[] = {
 
 }  // namespace
 
-std::span<const ScalarFunction> regexFunctions() { return kFunctions; }
+std::span<const ScalarFunction> regexFunctions() { return kRegexFunctions; }
 
 std::optional<Automaton> compileRegex(std::string_view pattern, const RegexOptions& options) {
   const std::optional<RegexNode> parsed = parseRegex(pattern, options);

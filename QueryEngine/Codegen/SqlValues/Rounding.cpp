@@ -90,7 +90,7 @@ SqlValue even(const FunctionCall& call) {
 /// The decimal times 10^scale, with which an average is merged exactly.
 SqlValue unscaled(const FunctionCall& call) { return call.integer(0).typed(call.type); }
 
-constexpr ScalarFunction kFunctions[] = {
+constexpr ScalarFunction kRoundingFunctions[] = {
     {"round trunc floor ceil ceiling", "number -> same", Needs::AnyBits, toScale},
     {"round trunc", "DECIMAL, INTEGER -> same", Needs::AnyBits, decimalToDigits},
     {"round trunc", "integer, INTEGER -> same", Needs::AnyBits, integerToDigits},
@@ -101,6 +101,6 @@ constexpr ScalarFunction kFunctions[] = {
 
 }  // namespace
 
-std::span<const ScalarFunction> roundingFunctions() { return kFunctions; }
+std::span<const ScalarFunction> roundingFunctions() { return kRoundingFunctions; }
 
 }  // namespace kiln

@@ -226,7 +226,7 @@ SqlValue pad(const FunctionCall& call) {
                              : concatenate(call, {kept, filling});
 }
 
-constexpr ScalarFunction kFunctions[] = {
+constexpr ScalarFunction kStringFunctions[] = {
     {"length len char_length character_length", "VARCHAR -> BIGINT", Needs::Values, length},
     {"strlen", "VARCHAR -> BIGINT", Needs::AnyBits, lengthInBytes},
     {"substring substr", "VARCHAR, BIGINT -> VARCHAR", Needs::Values, substring},
@@ -247,7 +247,7 @@ constexpr ScalarFunction kFunctions[] = {
 
 }  // namespace
 
-std::span<const ScalarFunction> stringFunctions() { return kFunctions; }
+std::span<const ScalarFunction> stringFunctions() { return kStringFunctions; }
 
 SqlValue sliceBytes(const SqlValue& text, const Bounded& begin, const Bounded& end) {
   const Bounded size = (end - begin).within({0, text.facts.range.max});

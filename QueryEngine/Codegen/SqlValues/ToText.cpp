@@ -278,7 +278,7 @@ SqlValue formatMoment(const FunctionCall& call) {
   });
 }
 
-constexpr ScalarFunction kFunctions[] = {
+constexpr ScalarFunction kConversionsToText[] = {
     {"cast", "integer|DECIMAL -> VARCHAR", Needs::Values, numberToText},
     {"cast", "BOOLEAN|ENUM -> VARCHAR", Needs::AnyBits, labelToText},
     {"cast", "float -> VARCHAR", Needs::Values, floatToText},
@@ -293,6 +293,6 @@ constexpr ScalarFunction kFunctions[] = {
 
 }  // namespace
 
-std::span<const ScalarFunction> conversionsToText() { return kFunctions; }
+std::span<const ScalarFunction> conversionsToText() { return kConversionsToText; }
 
 }  // namespace kiln
