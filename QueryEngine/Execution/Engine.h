@@ -55,6 +55,8 @@ struct RunRequest {
   std::span<const Scalar> parameters;
   /// Makes the result exactly one batch, in the device's memory.
   bool onDevice = false;
+  /// Keeps a large result in temporary files, as is done anyway when the host runs short.
+  bool inFiles = false;
   RunProgress* progress = nullptr;
   /// If given, gets an entry for each step that has a description, which slows the run a little.
   std::vector<Profile::Step>* steps = nullptr;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "QueryEngine/Device/CudaQueue.h"
+#include "QueryEngine/Device/HostArray.h"
 #include "QueryEngine/Device/ReadBack.h"
 
 namespace kiln {
@@ -54,7 +55,7 @@ DeviceMemory download(const std::vector<Transfer>& transfers, Queue& queue) {
     streamOf(queue).synchronize();
     return {{std::shared_ptr<void>(), pinned}, bytes};
   }
-  DeviceMemory host = allocateHost(bytes);
+  DeviceMemory host = hostLacks(bytes) ? HostArray::allocate(bytes, nullptr) : allocateHost(bytes);
   for (const Transfer& each : transfers) {
     queue.download(static_cast<char*>(host.owner.get()) + each.position, each.address, each.bytes);
   }

@@ -8,6 +8,8 @@
 
 namespace kiln {
 
+class SegmentArena;
+
 /// One result column where the host can read it, still narrow.
 struct NarrowColumn {
   const ResultColumn* source;
@@ -18,8 +20,9 @@ struct NarrowColumn {
   uint64_t heapAddress = 0;  ///< On the device, where `values` point.
 
   /// Some of its rows in Arrow's layout.
+  /// @param arena  If given, it supplies the large buffers.
   /// @throws ExecutionError  They have too much text for one array.
-  Owned<ArrowArray> widen(uint64_t first, uint64_t rows) const;
+  Owned<ArrowArray> widen(uint64_t first, uint64_t rows, SegmentArena* arena = nullptr) const;
 };
 
 /// Brings columns of a finished run within the host's reach, waiting once unless they are large.

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <bit>
 
+#include "QueryEngine/Device/HostArray.h"
 #include "QueryEngine/Execution/NarrowResult.h"
+#include "QueryEngine/Storage/SegmentEncoder.h"
 #include "Shared/ArrowExport.h"
 
 namespace kiln {
@@ -12,6 +14,20 @@ namespace {
 constexpr uint64_t kBatchRows = uint64_t{1} << 16;
 /// Fewer values than this are widened sooner than other threads wake.
 constexpr uint64_t kParallelValues = uint64_t{1} << 15;
+
+uint64_t estimateArrowBytes(const Program& program, Frame& frame) {
+  const uint64_t rows = frame[program.resultRows];
+  uint64_t bytes = program.resultHeap ? frame[program.resultHeap->used] : 0;
+  for (const ResultColumn& column : program.result) {
+    const Facts& facts = column.facts;
+    const bool plain = facts.type.isString() || facts.type == TypeId::Boolean;
+    bytes += rows * (plain ? sizeof(int32_t) : arrowWidth(facts.type));
+    if (facts.isCoded()) {
+      bytes += rows * (facts.dictionary->statistics().totalBytes / facts.dictionary->rows());
+    }
+  }
+  return bytes;
+}
 
 Scalar culpritValue(const Facts& facts, const ControlBlock& control, Queue& queue) {
   constexpr uint64_t kLongestQuote = 200;
@@ -35,7 +51,7 @@ Owned<ArrowArray> fetchColumn(const Program& program, const ResultColumn& column
       .widen(0, frame[program.resultRows]);
 }
 
-ResultSet fetchResult(const Program& program, Frame& frame) {
+ResultSet fetchResult(const Program& program, Frame& frame, bool inFiles) {
   const uint64_t rows = frame[program.resultRows];
   const NarrowResult narrow(program, program.result, frame);
   const size_t columns = program.result.size();
@@ -43,13 +59,17 @@ ResultSet fetchResult(const Program& program, Frame& frame) {
     return std::min(kBatchRows, rows - batch * kBatchRows);
   };
 
+  std::optional<SegmentArena> files;
+  if (inFiles || hostLacks(estimateArrowBytes(program, frame))) {
+    files.emplace([](size_t bytes) { return HostArray::allocate(bytes, nullptr); });
+  }
   std::vector<std::vector<Owned<ArrowArray>>> arrays((rows + kBatchRows - 1) / kBatchRows);
   for (auto& batch : arrays) batch.resize(columns);
   const auto widen = [&](size_t task) {
     frame.stop().check();
     const size_t batch = task / columns;
     arrays[batch][task % columns] =
-        narrow.columns()[task % columns].widen(batch * kBatchRows, rowsOf(batch));
+        narrow.columns()[task % columns].widen(batch * kBatchRows, rowsOf(batch), files ? &*files : nullptr);
   };
   if (rows * columns >= kParallelValues) {
     frame.device().threadPool().parallelFor(arrays.size() * columns, widen);

@@ -6,7 +6,8 @@
 namespace kiln {
 
 /// Copies the narrow result of a finished run to the host, and widens it to Arrow.
-ResultSet fetchResult(const Program& program, Frame& frame);
+/// @param inFiles  Puts its buffers in temporary files even if the host has room for them.
+ResultSet fetchResult(const Program& program, Frame& frame, bool inFiles);
 
 /// Widens it where it is instead, to exactly one batch.
 ResultSet leaveResult(const Program& program, Frame& frame);

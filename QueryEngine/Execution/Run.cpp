@@ -57,8 +57,7 @@ class Run {
     if (request_.onDevice) {
       sayingWhatIsShort(program_.steps.size() - 1, [&] { result = leaveResult(program_, frame_); });
     } else {
-      requireRoomForResult(program_, frame_);
-      result = fetchResult(program_, frame_);
+      result = fetchResult(program_, frame_, request_.inFiles);
     }
     executable_.setWorkingBytes(workingMemoryOf(*queue_).peak);
     return result;

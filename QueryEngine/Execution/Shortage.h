@@ -24,7 +24,4 @@ class ShortageError : public OutOfMemoryError {
 ShortageError shortageAt(size_t step, const OutOfMemoryError& error, const Program& program,
                          const Frame& frame);
 
-/// @throws OutOfMemoryError  The host has too little left for the result of this finished run.
-void requireRoomForResult(const Program& program, Frame& frame);
-
 }  // namespace kiln

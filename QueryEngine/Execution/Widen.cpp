@@ -3,6 +3,7 @@
 
 #include "QueryEngine/Execution/NarrowResult.h"
 #include "QueryEngine/Storage/EncodedColumn.h"
+#include "QueryEngine/Storage/SegmentEncoder.h"
 #include "Shared/ArrowExport.h"
 #include "Shared/Text.h"
 #include "kiln/Error.h"
@@ -21,8 +22,9 @@ void visitAnyWidth(int width, const Visit& visit) {
 
 class ArrayBuilder {
  public:
-  ArrayBuilder(const NarrowColumn& column, uint64_t first, uint64_t rows)
+  ArrayBuilder(const NarrowColumn& column, uint64_t first, uint64_t rows, SegmentArena* arena)
       : column_(column),
+        arena_(arena),
         source_(*column.source),
         first_(first),
         rows_(rows),
@@ -58,7 +60,7 @@ class ArrayBuilder {
     const size_t bytes = count * sizeof(Item);
     const std::shared_ptr<void>& memory = owned_->emplace_back(
         bytes >= kPooledBytes
-            ? allocateHost(bytes).owner
+            ? (arena_ != nullptr ? arena_->allocate(bytes) : allocateHost(bytes).owner)
             : std::shared_ptr<void>(new UInt128[bytes / 16 + 1], std::default_delete<UInt128[]>()));
     buffers_.push_back(memory.get());
     return static_cast<Item*>(memory.get());
@@ -138,6 +140,7 @@ class ArrayBuilder {
   }
 
   const NarrowColumn& column_;
+  SegmentArena* arena_;
   const ResultColumn& source_;
   uint64_t first_;
   uint64_t rows_;
@@ -150,8 +153,8 @@ class ArrayBuilder {
 
 }  // namespace
 
-Owned<ArrowArray> NarrowColumn::widen(uint64_t first, uint64_t rows) const {
-  return ArrayBuilder(*this, first, rows).build();
+Owned<ArrowArray> NarrowColumn::widen(uint64_t first, uint64_t rows, SegmentArena* arena) const {
+  return ArrayBuilder(*this, first, rows, arena).build();
 }
 
 }  // namespace kiln

@@ -7,6 +7,7 @@
 #include <numeric>
 #include <utility>
 
+#include "QueryEngine/Device/HostArray.h"
 #include "QueryEngine/Storage/StringKey.h"
 #include "Shared/Text.h"
 #include "kiln/Error.h"
@@ -267,6 +268,9 @@ std::shared_ptr<void> SegmentArena::allocate(size_t bytes) {
   const size_t size = (bytes + 8 + kAlignment - 1) / kAlignment * kAlignment;
   const std::scoped_lock lock(mutex_);
   if (used_ + size > block_.bytes) {
+    if (const HostArray* full = HostArray::of(block_.owner)) {
+      full->dropPages(block_.owner.get(), block_.bytes);
+    }
     block_ = allocateBlock_(std::max(size, std::min(4 * block_.bytes, kLargestBlock)));
     used_ = 0;
   }

@@ -114,6 +114,15 @@ TEST_P(UnderALimit, JoinsRunInPartitions) {
   }
 }
 
+TEST_P(UnderALimit, WindowsAndAsofJoinsRunInPartitions) {
+  EXPECT_THAT(check("SELECT sum(running % 1000) FROM (SELECT sum(id) OVER "
+                    "(PARTITION BY pair % 1000 ORDER BY k) AS running FROM t)"),
+              ranIn("Window", "hash partitions"));
+  EXPECT_THAT(check("SELECT count(*), sum(b.id) FROM t a ASOF JOIN t b "
+                    "ON a.pair % 1000 = b.pair % 1000 AND a.k > b.k"),
+              ranIn("AsofJoin", "hash partitions"));
+}
+
 TEST_P(UnderALimit, OneKeyMayHaveMostRows) {
   check(
       "SELECT count(*), sum(a.id + b.id) FROM t a JOIN t b "

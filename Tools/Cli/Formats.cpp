@@ -1,6 +1,7 @@
 #include "Tools/Cli/Formats.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "Tools/Cli/Box.h"
 #include "Tools/Cli/Console.h"
@@ -25,8 +26,26 @@ bool startsFormula(std::string_view text) {
          std::string_view("=+-@\t\r\n").find(text[first]) != std::string_view::npos;
 }
 
+/// Spells out some rows at a time, at least once, and drops each batch once it is done.
+void forEachPiece(Session& session, Result result,
+                  const std::function<void(const TextResult&, bool isFirst)>& visit) {
+  constexpr int64_t kPieceValues = int64_t{1} << 21;
+  size_t next = 0;
+  do {
+    ArrowSchema lent = *result.schema;
+    lent.release = [](ArrowSchema* self) { self->release = nullptr; };
+    Result piece{.schema = Owned<ArrowSchema>(&lent), .typeNames = result.typeNames};
+    const bool isFirst = next == 0;
+    for (int64_t values = 0; next < result.batches.size() && values < kPieceValues; ++next) {
+      values += result.batches[next]->length * result.schema->n_children;
+      piece.batches.push_back(std::move(result.batches[next]));
+    }
+    visit(TextResult(session, std::move(piece)), isFirst);
+  } while (next < result.batches.size());
+}
+
 /// Adds the lines to `out`, and calls `afterLine` for each.
-void formatCsv(const TextResult& result, const PrintOptions& options, std::string& out,
+void formatCsv(const TextResult& result, bool withHeader, const PrintOptions& options, std::string& out,
                void (*afterLine)(std::string&)) {
   std::vector<bool> isText(result.columns().size(), true);
   const auto addLine = [&](std::span<const CellView> cells) {
@@ -46,7 +65,7 @@ void formatCsv(const TextResult& result, const PrintOptions& options, std::strin
   };
   std::vector<CellView> names;
   for (const ResultColumn& column : result.columns()) names.emplace_back(column.name);
-  addLine(names);
+  if (withHeader) addLine(names);
   for (size_t i = 0; i < isText.size(); ++i)
     isText[i] = result.columns()[i].kind == ValueKind::Other;
   result.forEachRow(addLine);
@@ -63,22 +82,23 @@ std::string jsonValue(const CellView& cell, ValueKind kind) {
   return text;
 }
 
-void printJson(const TextResult& result) {
-  const auto& columns = result.columns();
-  std::vector<std::string> keys;
-  keys.reserve(columns.size());
-  for (const ResultColumn& column : columns) keys.push_back(jsonString(column.name) + ':');
-
+void printJson(Session& session, Result result) {
   std::string out = "[";
   const char* opening = "{";
-  result.forEachRow([&](std::span<const CellView> cells) {
-    out += opening;
-    opening = ",\n{";
-    for (size_t i = 0; i < cells.size(); ++i) {
-      out.append(keys[i]).append(jsonValue(cells[i], columns[i].kind)) += ',';
-    }
-    out.back() = '}';
-    printIfLong(out);
+  forEachPiece(session, std::move(result), [&](const TextResult& piece, bool /*isFirst*/) {
+    const auto& columns = piece.columns();
+    std::vector<std::string> keys;
+    keys.reserve(columns.size());
+    for (const ResultColumn& column : columns) keys.push_back(jsonString(column.name) + ':');
+    piece.forEachRow([&](std::span<const CellView> cells) {
+      out += opening;
+      opening = ",\n{";
+      for (size_t i = 0; i < cells.size(); ++i) {
+        out.append(keys[i]).append(jsonValue(cells[i], columns[i].kind)) += ',';
+      }
+      out.back() = '}';
+      printIfLong(out);
+    });
   });
   print(out + "]\n");
 }
@@ -87,16 +107,17 @@ void printJson(const TextResult& result) {
 
 void printResult(Session& session, Result result, const PrintOptions& options) {
   if (options.format == "box") return printBox(session, std::move(result), options);
-  const TextResult text(session, std::move(result));
-  if (options.format == "json") return printJson(text);
+  if (options.format == "json") return printJson(session, std::move(result));
   std::string rest;
-  formatCsv(text, options, rest, printIfLong);
+  forEachPiece(session, std::move(result), [&](const TextResult& piece, bool isFirst) {
+    formatCsv(piece, isFirst, options, rest, printIfLong);
+  });
   print(rest);
 }
 
 void writeSafeCsv(Session& session, Result result, const std::string& path) {
   std::string text;
-  formatCsv(TextResult(session, std::move(result)), {.nullText = "", .safeCsv = true}, text,
+  formatCsv(TextResult(session, std::move(result)), true, {.nullText = "", .safeCsv = true}, text,
             [](std::string&) {});
   writeFile(path, text);
 }

@@ -24,6 +24,7 @@ constexpr int kMostExhausted = 2;
 struct Destination {
   FunctionRef<void(ResultSet)> take;
   bool onDevice = false;  ///< Then all at once.
+  bool inFiles = false;
 };
 
 /// The argument of all the node's DISTINCT aggregates, if they have the same.
@@ -150,6 +151,7 @@ class PartRunner {
     executable.setWorkingBytes(workingBytes);
     RunRequest request = request_;
     request.onDevice = to.onDevice;
+    request.inFiles = to.inFiles;
     ResultSet rows;
     try {
       rows = runWithinBudget(executable, stop_, request, nullptr);
@@ -412,7 +414,9 @@ ResultSet runInParts(const QueryInput& query, const ShortageError* shortage,
     all.gpu = rows.gpu;
     std::ranges::move(rows.batches, std::back_inserter(all.batches));
   };
-  PartRunner(toolchain, stop, request, log).start(query, shortage, {take, request.onDevice});
+  // On the CPU, parts that gathered in memory would defeat the limit.
+  const Destination caller{take, request.onDevice, worksInHostMemory(*toolchain.device)};
+  PartRunner(toolchain, stop, request, log).start(query, shortage, caller);
   return all;
 }
 
