@@ -16,7 +16,8 @@ namespace {
 
 /// Each level takes at least one operator off the plan, or divides one further.
 constexpr int kMostLevels = 48;
-constexpr uint64_t kMostParts = 16384;
+/// Of a whole query, counting those within others. More would take longer than anyone waits.
+constexpr uint64_t kMostParts = 4096;
 /// How many divisions within each other may fail to make their smallest part fit.
 constexpr int kMostExhausted = 2;
 
@@ -69,6 +70,22 @@ std::set<const Node*> scaleEstimates(const std::vector<Node*>& path, double shar
     if (!streams || input == 1) shrinking.insert(&node);
   }
   return shrinking;
+}
+
+bool holdsState(const Node& node) {
+  const bool passesRows = node.as<Filter>() != nullptr || node.as<Compute>() != nullptr;
+  return passesRows ? holdsState(*node.inputs[0]) : !node.inputs.empty();
+}
+
+/// What to compute on its own, so that `owner` and the parts at `divided` are not needed at once.
+/// Dividing within each part instead would multiply their number.
+std::optional<PlanPlace> obstacleFor(const Plan& plan, const PlanPlace& divided, const Node& owner) {
+  PlanPlace place = PlanPlace::of(plan, owner);
+  if (place.isAbove(divided)) {
+    const PlanPlace below = place.input(divided.inputs[place.inputs.size()]);
+    if (holdsState(*below.in(plan))) place = below;
+  }
+  return !place.isRoot() && holdsState(*place.in(plan)) ? std::optional(place) : std::nullopt;
 }
 
 class PartRunner {
@@ -131,6 +148,8 @@ class PartRunner {
     uint64_t longest;  ///< The longest range that is worth trying.
     uint64_t workingBytes = 0;
     uint64_t done = 0;
+    /// What must be computed beforehand, since not even the first part fits beside it.
+    std::optional<PlanPlace> obstacle;
   };
 
   [[noreturn]] static void giveUp(const Problem& problem) {
@@ -336,24 +355,30 @@ class PartRunner {
 
     const uint64_t count = std::bit_ceil(
         std::clamp<uint64_t>(problem.shortage.workingBytes / (limit_ / 2 + 1) + 1, 2, 64));
+    if (outerParts_ * count > kMostParts) giveUp(problem);
+    std::optional<PlanPlace> obstacle;
     const auto produce = [&](const Destination& to) {
       Parts parts{query, division, top, to, lengthOfShare(division.size, count)};
       runRange(parts, 0, division.size, parts.longest);
+      obstacle = parts.obstacle;
+      if (obstacle) return;
       if (division.restrictToRest) tryPart(parts, 0, 0);
       log_ += concat("  ", operatorName(node), " in ", parts.done, ' ', division.name, '\n');
     };
     if (top.isRoot()) {
       if (problem.to.onDevice) giveUp(problem);
-      return produce(problem.to);
+      produce(problem.to);
+      if (!obstacle) return;
+    } else if (TablePtr rows = collect(queryFor(query, top).plan, produce); !obstacle) {
+      replaceWithTable(query, top.in(query.plan), std::move(rows));
     }
-    TablePtr rows = collect(queryFor(query, top).plan, produce);
-    replaceWithTable(query, top.in(query.plan), std::move(rows));
+    if (obstacle) spill(query, *obstacle);
     run(std::move(query), problem.to);
   }
 
   /// Runs [begin, end) in parts of up to `length`, and halves those that do not fit.
   void runRange(Parts& parts, uint64_t begin, uint64_t end, uint64_t length) {
-    while (begin < end) {
+    while (begin < end && !parts.obstacle) {
       const uint64_t next = begin + std::min({end - begin, length, parts.longest});
       if (!tryPart(parts, begin, next)) {
         const uint64_t half = lengthOfShare(next - begin, 2);
@@ -368,6 +393,7 @@ class PartRunner {
   bool tryPart(Parts& parts, uint64_t begin, uint64_t end) {
     const Division& division = parts.division;
     QueryInput part = copyOf(parts.query);
+    const std::vector<const Node*> copies = allNodes(part.plan);
     const std::vector<Node*> path = division.place.upTo(parts.top, part.plan);
     if (begin == end) {
       division.restrictToRest(*path[0]);
@@ -381,11 +407,20 @@ class PartRunner {
     bool done = true;
     const auto onShortage = [&](const QueryInput& failed, const ShortageError& shortage) {
       const bool shrinks = shortage.workingBytes > 0 && shrinking.contains(shortage.owner);
-      done = !shrinks || end - begin <= division.size / kMostParts + 1;
+      done = !shrinks || end - begin <= division.size / (kMostParts / outerParts_) + 1;
       if (!done) return;
+      const auto copy = std::ranges::find(copies, shortage.owner);
+      if (!shrinks && parts.done == 0 && copy != copies.end()) {
+        const Node& owner = *allNodes(parts.query.plan)[copy - copies.begin()];
+        parts.obstacle = obstacleFor(parts.query.plan, division.place, owner);
+        if (parts.obstacle) return;
+      }
       const Problem problem{failed, shortage, parts.to, shrinks ? path[0] : nullptr};
       if (shrinks && ++exhausted_ > kMostExhausted) giveUp(problem);
+      const uint64_t outer = outerParts_;
+      outerParts_ = std::min(kMostParts, outer * ((division.size - 1) / parts.longest + 1));
       relieve(problem);
+      outerParts_ = outer;
       if (shrinks) --exhausted_;
     };
     parts.workingBytes = std::max(
@@ -401,6 +436,7 @@ class PartRunner {
   std::string& log_;
   int level_ = 0;
   int exhausted_ = 0;
+  uint64_t outerParts_ = 1;  ///< Of the divisions that the present one is within.
 };
 
 }  // namespace

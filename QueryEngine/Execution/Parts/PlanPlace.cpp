@@ -1,5 +1,8 @@
 #include "QueryEngine/Execution/Parts/PlanPlace.h"
 
+#include <algorithm>
+#include <utility>
+
 #include "QueryEngine/Plan/PlanDocument.h"
 #include "QueryEngine/Split/Partial.h"
 #include "Shared/Log.h"
@@ -40,6 +43,11 @@ NodePtr& PlanPlace::in(Plan& plan) const { return slotAt(plan, *this); }
 
 const NodePtr& PlanPlace::in(const Plan& plan) const { return slotAt(plan, *this); }
 
+bool PlanPlace::isAbove(const PlanPlace& other) const {
+  return shared == other.shared && inputs.size() < other.inputs.size() &&
+         std::equal(inputs.begin(), inputs.end(), other.inputs.begin());
+}
+
 PlanPlace PlanPlace::parent() const { return {shared, {inputs.begin(), inputs.end() - 1}}; }
 
 PlanPlace PlanPlace::input(size_t position) const {
@@ -73,6 +81,16 @@ QueryInput copyOf(const QueryInput& query) {
           .timeZoneIsUtc = query.timeZoneIsUtc,
           .functions = query.functions,
           .wideSums = query.wideSums};
+}
+
+std::vector<const Node*> allNodes(const Plan& plan) {
+  std::vector<const Node*> nodes;
+  const auto add = [&nodes](const Node& node) { nodes.push_back(&node); };
+  for (const NodePtr& tree : plan.shared) {
+    if (tree) forEachNode(std::as_const(*tree), add);
+  }
+  forEachNode(std::as_const(*plan.root), add);
+  return nodes;
 }
 
 void narrowTo(QueryInput& query, const PlanPlace& place) {

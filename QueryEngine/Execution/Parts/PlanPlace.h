@@ -16,6 +16,7 @@ struct PlanPlace {
 
   bool isTop() const { return inputs.empty(); }
   bool isRoot() const { return isTop() && !shared; }
+  bool isAbove(const PlanPlace& other) const;
   PlanPlace parent() const;
   PlanPlace input(size_t position) const;
 
@@ -28,6 +29,9 @@ struct PlanPlace {
 };
 
 QueryInput copyOf(const QueryInput& query);
+
+/// In an order that is the same for a copy.
+std::vector<const Node*> allNodes(const Plan& plan);
 
 /// Makes `query` one for the `output` of the node at `place`, and of nothing else.
 void narrowTo(QueryInput& query, const PlanPlace& place);
