@@ -68,8 +68,8 @@ ResultSet fetchResult(const Program& program, Frame& frame, bool inFiles) {
   const auto widen = [&](size_t task) {
     frame.stop().check();
     const size_t batch = task / columns;
-    arrays[batch][task % columns] =
-        narrow.columns()[task % columns].widen(batch * kBatchRows, rowsOf(batch), files ? &*files : nullptr);
+    arrays[batch][task % columns] = narrow.columns()[task % columns].widen(
+        batch * kBatchRows, rowsOf(batch), files ? &*files : nullptr);
   };
   if (rows * columns >= kParallelValues) {
     frame.device().threadPool().parallelFor(arrays.size() * columns, widen);

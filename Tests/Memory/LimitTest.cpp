@@ -123,6 +123,13 @@ TEST_P(UnderALimit, WindowsAndAsofJoinsRunInPartitions) {
               ranIn("AsofJoin", "hash partitions"));
 }
 
+TEST_P(UnderALimit, SeveralOperatorsRunInPartsInTurn) {
+  check(
+      "SELECT count(*), sum(c.id) FROM t a JOIN t b ON a.k = b.maybe "
+      "JOIN t c ON c.k = b.k JOIN (SELECT maybe, sum(id) AS s FROM t GROUP BY maybe) g "
+      "ON g.maybe = a.maybe AND g.s >= c.few");
+}
+
 TEST_P(UnderALimit, OneKeyMayHaveMostRows) {
   check(
       "SELECT count(*), sum(a.id + b.id) FROM t a JOIN t b "

@@ -45,8 +45,8 @@ void forEachPiece(Session& session, Result result,
 }
 
 /// Adds the lines to `out`, and calls `afterLine` for each.
-void formatCsv(const TextResult& result, bool withHeader, const PrintOptions& options, std::string& out,
-               void (*afterLine)(std::string&)) {
+void formatCsv(const TextResult& result, bool withHeader, const PrintOptions& options,
+               std::string& out, void (*afterLine)(std::string&)) {
   std::vector<bool> isText(result.columns().size(), true);
   const auto addLine = [&](std::span<const CellView> cells) {
     for (size_t i = 0; i < cells.size(); ++i) {

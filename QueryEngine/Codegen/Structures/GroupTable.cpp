@@ -21,9 +21,10 @@ constexpr uint64_t kGrowth = 8;
 constexpr uint64_t kSharedReplicaSlots = uint64_t{1} << 19;
 
 /// How many of its replicas a table uses when each has `slots`.
-uint64_t replicasInUse(unsigned replicas, bool exclusive, uint64_t slots) {
+uint64_t replicasInUse(unsigned replicas, bool exclusive, uint64_t slots, uint64_t affordable) {
   if (exclusive) return replicas;
-  return std::bit_floor(std::clamp<uint64_t>(kSharedReplicaSlots / slots, 1, replicas));
+  const uint64_t inAll = std::min(kSharedReplicaSlots, affordable);
+  return std::bit_floor(std::clamp<uint64_t>(inAll / slots, 1, replicas));
 }
 
 struct LockedUpdate {
@@ -109,7 +110,8 @@ GroupTable::GroupTable(Kernel& kernel, Shape shape, const Row& row, const KeptCo
   kernel.pipeline().start.emplace_back([layout = layout_, each = replicaSlots_, mask = replicaMask_,
                                         total = totalSlots_, replicas = shape_.replicas,
                                         exclusive = exclusive_](Frame& frame) {
-    const uint64_t used = replicasInUse(replicas, exclusive, frame[each]);
+    const uint64_t affordable = frame.device().memoryUse().limit / 16 / layout->rowBytes();
+    const uint64_t used = replicasInUse(replicas, exclusive, frame[each], affordable);
     frame[mask] = std::bit_ceil(used) - 1;
     frame[total] = used * frame[each];
     layout->allocateZeroed(frame, frame[total]);

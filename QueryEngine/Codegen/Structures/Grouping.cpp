@@ -21,13 +21,18 @@ bool suitsArray(const KeyLayout& keys, double groups, double rows) {
   return slots <= std::max(4096.0, 8 * groups) || (groups > kFewGroups && slots <= rows);
 }
 
-unsigned chooseReplicas(const Target::Traits& traits, const GroupedRow& input, double slots) {
+unsigned chooseReplicas(const ProgramBuilder& builder, const GroupedRow& input, double slots) {
+  const Target::Traits& traits = builder.traits();
   if (isForced(Forced::Replicas) && slots <= kMaxExclusiveGroups) return traits.replicas;
   // Too few replicas cost far more than too many, so a tiny table trusts no estimate.
   const double rows =
       slots <= 256 ? static_cast<double>(input.row.flow.maxRows) : input.estimatedRows;
+  // At some 32 bytes a slot, the replicas may take an eighth of the memory.
+  const auto affordable =
+      static_cast<double>(builder.options().memoryLimitBytes) / 256 / traits.replicas;
   const bool pays = traits.exclusiveReplicas
-                        ? slots <= kMaxExclusiveGroups && rows >= 2 * slots * traits.replicas
+                        ? slots <= std::min(kMaxExclusiveGroups, affordable) &&
+                              rows >= 2 * slots * traits.replicas
                         : input.estimatedGroups <= kFewGroups && rows >= 64 * slots;
   return pays && rows >= 16384 ? traits.replicas : 1;
 }
@@ -171,8 +176,9 @@ GroupTablePtr aggregateRow(Kernel& kernel, GroupedRow input) {
       shape.direct && domain * stateBytes <= traits.privateBytes && !isForced(Forced::SharedGroups);
   const bool inRuns = input.sortedKey && shape.keys.domain() && kernel.worker().visitsNeighbours();
   if (!inRegisters && !privately && !inRuns) {
-    shape.replicas = chooseReplicas(
-        traits, input, shape.direct ? static_cast<double>(domain) : input.estimatedGroups);
+    shape.replicas =
+        chooseReplicas(kernel.builder(), input,
+                       shape.direct ? static_cast<double>(domain) : input.estimatedGroups);
   }
 
   auto table = std::make_shared<const GroupTable>(kernel, shape, input.row, input.payload);
@@ -201,9 +207,8 @@ GroupTablePtr aggregateAside(Kernel& kernel, const GroupedRow& input, bool asArr
   const uint64_t domain = shape.keys.domain().value_or(UINT64_MAX);
   shape.maxGroups = std::min(domain, input.row.flow.maxRows);
   shape.direct = asArray || suitsArray(shape.keys, input.estimatedGroups, input.estimatedRows);
-  shape.replicas =
-      chooseReplicas(kernel.builder().traits(), input,
-                     shape.direct ? static_cast<double>(domain) : input.estimatedGroups);
+  shape.replicas = chooseReplicas(
+      kernel.builder(), input, shape.direct ? static_cast<double>(domain) : input.estimatedGroups);
   auto table = std::make_shared<const GroupTable>(kernel, shape, input.row, input.payload);
   table->accumulate(kernel, table->find(kernel, input.key).slot, input.contributions);
   return table;

@@ -79,7 +79,8 @@ bool holdsState(const Node& node) {
 
 /// What to compute on its own, so that `owner` and the parts at `divided` are not needed at once.
 /// Dividing within each part instead would multiply their number.
-std::optional<PlanPlace> obstacleFor(const Plan& plan, const PlanPlace& divided, const Node& owner) {
+std::optional<PlanPlace> obstacleFor(const Plan& plan, const PlanPlace& divided,
+                                     const Node& owner) {
   PlanPlace place = PlanPlace::of(plan, owner);
   if (place.isAbove(divided)) {
     const PlanPlace below = place.input(divided.inputs[place.inputs.size()]);
