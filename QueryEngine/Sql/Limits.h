@@ -2,7 +2,7 @@
 
 #include <cstddef>
 
-// The limits that docs/sql.md states.
+// The limits that docs/guarantees.md states.
 
 namespace kiln {
 
