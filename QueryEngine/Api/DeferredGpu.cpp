@@ -35,10 +35,16 @@ bool DeferredGpu::readyWithin(std::chrono::milliseconds time) {
   return opened.valid() && opened.wait_for(time) == std::future_status::ready;
 }
 
-std::shared_ptr<ComputeDevice> DeferredGpu::take(const StopToken& stop) {
-  if (!pending_) return nullptr;
+bool DeferredGpu::await(const StopToken& stop) {
   start();
-  while (!readyWithin(std::chrono::milliseconds(2))) stop.check();
+  while (pending_ && !readyWithin(std::chrono::milliseconds(2))) stop.check();
+  const std::scoped_lock lock(mutex_);
+  if (pending_ && opened_.get() == nullptr) pending_ = false;
+  return pending_;
+}
+
+std::shared_ptr<ComputeDevice> DeferredGpu::take(const StopToken& stop) {
+  if (!await(stop)) return nullptr;
   const std::scoped_lock lock(mutex_);
   pending_ = false;
   return std::exchange(opened_, {}).get();

@@ -34,7 +34,9 @@ class DeferredGpu {
   /// Whether `take` would not wait.
   bool isReady();
 
-  /// Starts the GPU if need be, waits for it, and hands it over once. For one thread at a time.
+  /// Starts the GPU if need be, waits for it, and tells whether there is one to take.
+  bool await(const StopToken& stop);
+  /// The same, and hands it over once. For one thread at a time.
   std::shared_ptr<ComputeDevice> take(const StopToken& stop);
 
  private:

@@ -49,14 +49,16 @@ std::shared_ptr<ComputeDevice> openTarget(const std::string& target, const Sessi
                     options.memoryLimitBytes, {});
 }
 
-void warnOfCpu(const Error& cause) { logWarning(concat("Going on with the CPU: ", cause.what())); }
+void warnOfCpu(const std::exception& cause) {
+  logWarning(concat("Going on with the CPU: ", cause.what()));
+}
 
 DeferredGpu::Open gpuOfAuto(const SessionOptions& options, std::shared_ptr<ThreadPool> pool) {
   if (options.target != "auto") return {};
   return [&options, pool = std::move(pool)]() -> std::shared_ptr<ComputeDevice> {
     try {
       if (!whyUnavailable(TargetKind::Cuda)) return openTarget("gpu", options, pool);
-    } catch (const Error& error) {
+    } catch (const std::exception& error) {
       warnOfCpu(error);
     }
     return nullptr;
@@ -208,7 +210,7 @@ struct Session::State {
 
   /// Settles what "auto" means now, and gives the device.
   std::shared_ptr<ComputeDevice> finalDevice(const StopToken& stop) {
-    if (gpu.isPending()) {
+    if (gpu.await(stop)) {
       const Lock lock = lockFrontend(stop);
       moveToGpu(stop);
     }
