@@ -93,6 +93,7 @@ void bindResult(nb::module_& module) {
       .def_ro("rows_changed", &Result::rowsChanged)
       .def_ro("native", &Result::native)
       .def_ro("fallback_reason", &Result::fallbackReason)
+      .def_ro("notice", &Result::notice)
       .def_ro("load_ms", &Result::loadMs)
       .def_ro("compile_ms", &Result::compileMs)
       .def("take_stream", [](Result& self) {

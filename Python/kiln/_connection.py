@@ -51,6 +51,16 @@ def _seconds(timeout: float | None) -> float:
     return timeout or 0
 
 
+def _checked(query: object) -> str:
+    if not isinstance(query, str):
+        raise InputError(f"SQL must be a str, not {type(query).__name__}")
+    try:
+        query.encode()
+    except UnicodeEncodeError as error:
+        raise InputError(f"The SQL is not valid Unicode: {error}") from error
+    return query
+
+
 def _find_variable(name: str, caller: FrameType) -> Any:
     """As in SQL, case does not matter, though an exact match comes first."""
     scopes = (dict(caller.f_locals), dict(caller.f_globals))
@@ -166,7 +176,7 @@ class Connection:
             return _with_variables(run, caller)
 
         parameters = to_parameters(params)
-        *earlier, last = (";" in query and _native.split_script(query)) or [query]
+        *earlier, last = (";" in _checked(query) and _native.split_script(query)) or [query]
         for statement in earlier:
             execute(statement, [])
         return Result(execute(last, parameters))
@@ -180,7 +190,7 @@ class Connection:
         DECIMAL a float64.
         """
         parameters, seconds = to_parameters(params), _seconds(timeout)
-        statements = _native.split_script(query)
+        statements = _native.split_script(_checked(query))
         if len(statements) != 1:
             raise InputError(f"Tensors come from one query, not {len(statements)} statements")
 
@@ -196,7 +206,7 @@ class Connection:
 
         def run(tables: _Tables) -> str:
             with self._call() as session:
-                return session.explain(query, parameters, tables, analyze)
+                return session.explain(_checked(query), parameters, tables, analyze)
 
         return _with_variables(run, sys._getframe(1))
 

@@ -26,6 +26,7 @@ class Rows:
     rows_changed: int
     native: bool
     fallback_reason: str
+    notice: str
     load_ms: float
     compile_ms: float
     def take_stream(self) -> object: ...

@@ -59,6 +59,11 @@ class Result:
         return self._rows.fallback_reason or None
 
     @property
+    def notice(self) -> str | None:
+        """Says so if a query that was too large for the GPU ran on the CPU."""
+        return self._rows.notice or None
+
+    @property
     def load_ms(self) -> float:
         """The time spent reading columns and copying them to the device."""
         return self._rows.load_ms

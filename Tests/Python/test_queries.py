@@ -126,6 +126,7 @@ class ResultTest(ConnectionTest):
         )
         self.assertRaises(kiln.UnsupportedError, self.db.sql, "SELECT random()", executor="native")
         self.assertRaises(kiln.TimeoutError, self.db.sql, ENDLESS, timeout=0.05)
+        self.assertRaisesRegex(kiln.InputError, "not bytes", self.db.sql, b"SELECT 1")
         self.assertRaisesRegex(kiln.InputError, "tpu", kiln.connect, target="tpu")
         self.assertRaisesRegex(kiln.InputError, "4GB", kiln.connect, memory_limit="much")
         self.assertRaises(kiln.ExecutionError, self.db.sql("SELECT ?", [2**127 - 1]).arrow)
