@@ -120,7 +120,8 @@ class Drawing {
   void text(double x, double y, const std::string& words, const std::string& style = "") {
     const auto escaped = [](char c) {
       if (static_cast<unsigned char>(c) < ' ') return concat(' ');
-      return c == '<' || c == '>' || c == '&' ? concat("&#", int{c}, ';') : concat(c);
+      return c == '<' || c == '>' || c == '&' ? concat("&#", static_cast<uint8_t>(c), ';')
+                                              : concat(c);
     };
     body_ += concat("<text", attribute("x", x), attribute("y", y), style, '>',
                     join(words, "", escaped), "</text>\n");

@@ -19,7 +19,7 @@ constexpr uint64_t kGatePatienceNs = 3'000'000;
 /// How long work has to end once the watchdog has asked it to.
 constexpr double kGraceSeconds = 1;
 
-const TimingOptions& checked(const TimingOptions& options) {
+TimingOptions checked(const TimingOptions& options) {
   if (!options.cold && !options.hot) throw InputError("Neither cold nor hot timing is asked for");
   if (options.minSamples == 0 || options.maxSamples < options.minSamples) {
     throw InputError(concat("At least ", options.minSamples, " and at most ", options.maxSamples,

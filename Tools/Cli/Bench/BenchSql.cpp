@@ -186,7 +186,7 @@ class SqlBenchmark {
     try {
       const auto rates =
           bench::MemoryRates::measure(deviceOf(session, options_.setup.session.threads));
-      print(formatted("\nFloors, at %.0f GB/s and %.1f to %.1f G random reads a second\n",
+      print(formatted("\nFloors, at %.0f GB/s and %.2f to %.2f G random reads a second\n",
                       rates.readBytes / 1e9, rates.gathers.rbegin()->second / 1e9,
                       rates.gathers.begin()->second / 1e9) +
             floorHeading());
