@@ -90,7 +90,7 @@ double Prices::exchange(const Node& node, double rows, Spread::Kind from, Spread
   };
   // Every sender of a broadcast sends its rows to all others.
   const double sent = part(from) * (to == Spread::Kind::Whole ? (1 + shares_) / 2 : 1);
-  const double wait = to == Spread::Kind::One ? kStage / 2 : kStage;
+  const double wait = to == Spread::Kind::One ? 0.7 * kStage : kStage;
   return wait + rows * rowBytes(node) * kByteCost * (sent + part(to)) / 2;
 }
 

@@ -11,7 +11,7 @@ namespace kiln::split {
 class Prices {
  public:
   /// Of one more stage, however little it does: some milliseconds.
-  static constexpr double kStage = 6e7;
+  static constexpr double kStage = 9e7;
 
   Prices(const Plan& plan, optimizer::Tables tables, size_t shares);
 
