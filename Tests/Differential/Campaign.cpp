@@ -65,6 +65,18 @@ pid_t spawn(const std::function<void()>& work) {
   _exit(0);
 }
 
+/// Whether `work` crashes or hangs, in a process of its own.
+bool crashes(const std::function<void()>& work) {
+  const pid_t child = spawn([&] {
+    close(STDERR_FILENO);
+    alarm(kHangSeconds);
+    work();
+  });
+  int status = 0;
+  waitpid(child, &status, 0);
+  return WIFSIGNALED(status);
+}
+
 void print(const std::string& text) {
   std::fwrite(text.data(), 1, text.size(), stdout);
   std::fflush(stdout);
@@ -163,17 +175,15 @@ class Runner {
   void reportCrash(size_t job, int signal) {
     const CaseNumber number = board_.current[job];
     const Case tested = generateCase(number, campaign_.analyticPercent);
+    if (crashes([&] { Judge(sessionOptions(job)).runOnlyInDuckDb(tested); })) {
+      count(tested, Verdict::NoOracle);
+      return noteReason("DuckDB crashes");
+    }
     count(tested, Verdict::Crashes);
     const Finding crash{Verdict::Crashes, signal == SIGALRM ? "It hangs" : strsignal(signal)};
     report(number, tested, crash, [&](const Case& candidate) {
-      int status = 0;
-      const pid_t child = spawn([&] {
-        close(STDERR_FILENO);
-        alarm(kHangSeconds);
-        Judge(sessionOptions(job)).judge(candidate);
-      });
-      waitpid(child, &status, 0);
-      return WIFSIGNALED(status) ? crash : Finding{Verdict::SameRows};
+      const bool again = crashes([&] { Judge(sessionOptions(job)).judge(candidate); });
+      return again ? crash : Finding{Verdict::SameRows};
     });
   }
 

@@ -89,6 +89,11 @@ Finding Judge::compare(const Case& tested, bool skipIfEmpty) {
   return {Verdict::NoOracle, "DuckDB agrees only without its optimizer"};
 }
 
+void Judge::runOnlyInDuckDb(const Case& tested) {
+  load(tested);
+  ask(session_, tested.query.str(), Executor::DuckDb);
+}
+
 Finding Judge::judge(const Case& tested, bool skipIfEmpty) {
   try {
     load(tested);

@@ -41,6 +41,9 @@ class Judge {
   /// A query for which DuckDB has no rows shows little, and costs as much: it can be skipped.
   Finding judge(const Case& tested, bool skipIfEmpty = false);
 
+  /// Shows whether a crash is DuckDB's own.
+  void runOnlyInDuckDb(const Case& tested);
+
  private:
   void load(const Case& tested);
   Finding compare(const Case& tested, bool skipIfEmpty);
