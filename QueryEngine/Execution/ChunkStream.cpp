@@ -53,7 +53,7 @@ ChunkStream::ChunkStream(Arrays arrays, Frame& frame, uint64_t rows, uint64_t ma
       frame_(frame),
       rows_(rows),
       chunkRows_(rowsPerChunk(arrays_, frame.device().memoryUse().limit, maxRows)),
-      buffers_(frame.queue().allocate(2 * bufferBytes())),
+      buffers_(allocateBuffers()),
       lane_(frame.device(), frame.queue()) {}
 
 ChunkStream::~ChunkStream() {
@@ -80,6 +80,15 @@ uint64_t ChunkStream::bufferBytes() const {
     most = std::max(most, bytes);
   }
   return most;
+}
+
+DeviceMemory ChunkStream::allocateBuffers() {
+  // Chunks were sized for strings of average length.
+  const uint64_t affordable = frame_.device().memoryUse().limit / 8;
+  while (chunkRows_ > Grain::kAlignment && bufferBytes() > affordable) {
+    chunkRows_ = chunkRows_ / Grain::kAlignment / 2 * Grain::kAlignment;
+  }
+  return frame_.queue().allocate(2 * bufferBytes());
 }
 
 uint64_t ChunkStream::fetch(uint64_t begin) {

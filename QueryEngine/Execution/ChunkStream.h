@@ -33,6 +33,7 @@ class ChunkStream {
   };
   Span spanOf(const HostResidentArray& array, uint64_t begin) const;
   uint64_t bufferBytes() const;
+  DeviceMemory allocateBuffers();
 
   Arrays arrays_;
   Frame& frame_;

@@ -114,7 +114,11 @@ void Placement::bindOnHost(const Stored& stored, BoundInputs& bound, const StopT
   const ColumnArrays host = stored.use.column->hostArrays();
   bindArray(Part::Values, stored.use.values, host.values, false);
   bindArray(Part::Validity, stored.use.validity, host.validity, false);
-  bindArray(Part::Bytes, stored.use.bytes, host.bytes, stored.keepsStrings);
+  // Even the shortest chunk of long strings may not fit.
+  const uint64_t chunkBytes = std::min<uint64_t>(
+      host.bytes.bytes, stored.use.column->statistics().maxBytes * Grain::kAlignment);
+  bindArray(Part::Bytes, stored.use.bytes, host.bytes,
+            stored.keepsStrings || chunkBytes > device.memoryUse().limit / 8);
 }
 
 }  // namespace kiln

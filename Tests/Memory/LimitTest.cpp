@@ -79,6 +79,11 @@ TEST_P(UnderALimit, ColumnsStream) {
   EXPECT_THAT(check("SELECT few, count(maybe), sum(k), max(pair) FROM t GROUP BY few"),
               AllOf(HasSubstr("streamed"), Not(HasSubstr("Too large"))));
   EXPECT_THAT(check("SELECT count(*) FROM t WHERE text LIKE '%123%'"), HasSubstr("streamed"));
+  session->execute(
+      "CREATE TABLE essays AS SELECT i || repeat('.', (i > 190000)::INTEGER * 400) AS text "
+      "FROM range(200000) r(i)",
+      {Executor::DuckDb});
+  check("SELECT count(*) FROM essays WHERE text LIKE '%7...%'");
   check("SELECT id, k, pair FROM t WHERE maybe % 5000 = 1 LIMIT 20");
 }
 
@@ -96,6 +101,8 @@ TEST_P(UnderALimit, GroupingsRunInPartitions) {
   EXPECT_THAT(check("SELECT text, real, count(*) AS n FROM t GROUP BY ALL "
                     "ORDER BY n DESC, text, real LIMIT 30"),
               ranIn("Aggregate", "hash partitions"));
+  EXPECT_THAT(check("SELECT min(upper(text) || k), count(*) FROM t"),
+              ranIn("Scan", "ranges of rows"));
   EXPECT_THAT(check("SELECT few, count(DISTINCT maybe), sum(id) FROM t GROUP BY few"),
               ranIn("Aggregate", "hash partitions"));
 }

@@ -158,8 +158,8 @@ class PartRunner {
     if (shortage.workingBytes == 0) throw ShortageError(shortage);
     throw ShortageError(concat(shortage.what(), ". The query's ",
                                shortage.owner != nullptr ? operatorName(*shortage.owner) : "result",
-                               " cannot be divided further, and needs a limit of at least ",
-                               formatBytes(shortage.workingBytes), '.'),
+                               " cannot be divided further, and needs at least ",
+                               formatBytes(shortage.workingBytes), " of working memory."),
                         shortage.workingBytes, nullptr);
   }
 
@@ -311,6 +311,13 @@ class PartRunner {
     if (node.as<Join>() != nullptr && distributesOver(node, 1) && &node == problem.shortage.owner) {
       return divide(problem, place.input(1).source(query.plan), place);
     }
+    if (const auto* aggregate = node.as<Aggregate>();
+        aggregate != nullptr && &node == problem.shortage.owner && canSplit(*aggregate) &&
+        std::ranges::none_of(aggregate->functions, &Aggregate::Function::distinct)) {
+      // What grows with the rows of a group is the strings that are computed for them.
+      const PlanPlace source = place.input(0).source(query.plan);
+      return divide(problem, source, source);
+    }
     const bool fits = &node != problem.shortage.owner && !node.inputs.empty();
     if (!fits || place.isRoot()) giveUp(problem);
     spill(query, place);
@@ -327,13 +334,15 @@ class PartRunner {
   }
 
   /// Moves into the parts what can shrink the rows of `top` there. Returns the new top.
-  PlanPlace addPartialSink(Plan& plan, const PlanPlace& top) const {
+  /// @param sinkFailed  It is what did not fit.
+  PlanPlace addPartialSink(Plan& plan, const PlanPlace& top, bool sinkFailed) const {
     if (top.isTop()) return top;
     const Node& sink = *top.parent().in(plan);
     NodePtr& rows = top.in(plan);
     if (const auto* aggregate = sink.as<Aggregate>()) {
       const bool shrinks = aggregate->keys.empty() || 2 * sink.estimatedRows < rows->estimatedRows;
-      if (shrinks && canSplit(*aggregate)) return splitAt(plan, top.parent(), false);
+      if ((shrinks || sinkFailed) && canSplit(*aggregate))
+        return splitAt(plan, top.parent(), false);
     } else if (const auto* sort = sink.as<Sort>(); sort != nullptr && keepsFew(*sort)) {
       rows = makeNode(*sort, std::move(rows));
       rows->output = rows->inputs[0]->output;
@@ -351,7 +360,9 @@ class PartRunner {
     PlanPlace top = through ? through->sink(query.plan) : division.place;
     const std::vector<Node*> path = division.place.upTo(top, query.plan);
     spillUnrepeatable(query, top, {path.begin(), path.end()});
-    if (through) top = addPartialSink(query.plan, top);
+    const bool sinkFailed = through && !top.isTop() &&
+                            top.parent().in(problem.query.plan).get() == problem.shortage.owner;
+    if (through) top = addPartialSink(query.plan, top, sinkFailed);
     division.place = PlanPlace::of(query.plan, node);
 
     const uint64_t count = std::bit_ceil(
