@@ -16,7 +16,7 @@ constexpr size_t kStackBytes = size_t{32} << 20;
 
 struct Job {
   CallPtr call;  ///< First, so that the call outlasts all that the task holds.
-  std::packaged_task<void()> task;
+  std::packaged_task<std::exception_ptr()> task;
 };
 
 void start(std::unique_ptr<Job> job) {
@@ -70,14 +70,24 @@ void RunningCalls::interrupt() {
 
 void runAside(const CallPtr& call, bool mayAbandon, std::function<void()> work) {
   constexpr std::chrono::milliseconds kPatience(20);
-  auto job = std::make_unique<Job>(Job{call, std::packaged_task<void()>(std::move(work))});
-  std::future<void> outcome = job->task.get_future();
+  // As a value, the exception leaves the job for good. ThreadSanitizer cannot see the count of an
+  // exception's owners, and would take its release by the job for a race.
+  auto failureOf = [work = std::move(work)]() -> std::exception_ptr {
+    try {
+      work();
+      return nullptr;
+    } catch (...) {
+      return std::current_exception();
+    }
+  };
+  auto job = std::make_unique<Job>(Job{call, decltype(Job::task)(std::move(failureOf))});
+  std::future<std::exception_ptr> outcome = job->task.get_future();
   start(std::move(job));
   for (bool stopped = false; outcome.wait_for(kPatience) != std::future_status::ready;) {
     if (stopped && mayAbandon) call->stop.check();
     stopped = call->stop.requested();
   }
-  outcome.get();
+  if (const std::exception_ptr failure = outcome.get()) std::rethrow_exception(failure);
 }
 
 }  // namespace kiln
