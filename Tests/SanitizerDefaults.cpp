@@ -10,4 +10,7 @@ const char* __asan_default_options() {
 const char* __ubsan_default_options() { return "print_stacktrace=1"; }
 
 const char* __tsan_default_options() { return "halt_on_error=1:second_deadlock_stack=1"; }
+
+/// The locks inside LLVM's libraries are hidden from its inline code, which is instrumented.
+const char* __tsan_default_suppressions() { return "race:llvm::\n"; }
 }
