@@ -55,8 +55,9 @@ class TextTest(KilnTest):
 
     def test_no_text_reaches_ir_or_ptx_outside_a_comment(self) -> None:
         text = "marker\n.entry marker()\r; marker"
-        script = f"""CREATE TABLE {name(text)} AS SELECT 'x' || i AS {name(text)} FROM range(9) r(i);
-            SELECT count(*) FROM {name(text)} WHERE {name(text)} || 'y' LIKE {literal(f"%{text}_")}"""
+        it, pattern = name(text), literal(f"%{text}_")
+        script = f"""CREATE TABLE {it} AS SELECT 'x' || i AS {it} FROM range(9) r(i);
+            SELECT count(*) FROM {it} WHERE {it} || 'y' LIKE {pattern}"""
         for emit, comment in [("ir", "; kernel"), ("ptx", "// kernel")]:
             code = self.kiln("explain", "--emit", emit, script).stdout
             self.assertIn("kiln_pipeline", code)
