@@ -32,8 +32,7 @@ struct LaneRows {
     const Value all = packed ? input.load(first, count) : Value();
     std::vector<Value> values(count);
     for (int i = 0; i < count; ++i) {
-      values[i] = packed ? emit.extractLane(all, i)
-                         : input.load(first + i, 1);
+      values[i] = packed ? emit.extractLane(all, i) : input.load(first + i, 1);
     }
     return values;
   }

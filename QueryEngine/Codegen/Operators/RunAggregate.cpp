@@ -83,9 +83,9 @@ struct Runs {
       row.flow = {.position = position, .maxRows = table.maxRows, .complete = false};
       body(std::move(row));
       next.set(next.get() + 1);
-      emit.jumpIf(
-          (next.get() == kernel.argument(table.rows)) | (key->values->load(kernel, next.get()) != stored),
-          done);
+      emit.jumpIf((next.get() == kernel.argument(table.rows)) |
+                      (key->values->load(kernel, next.get()) != stored),
+                  done);
       kernel.poll();
     });
   }
@@ -124,7 +124,8 @@ struct Runs {
     states.reserve(parts.size());
     for (const Variable& part : parts) states.push_back(part.get());
     Row group;
-    for (const Aggregate::Key& each : aggregate.keys) group.bind(each.column, head[each.value->column]);
+    for (const Aggregate::Key& each : aggregate.keys)
+      group.bind(each.column, head[each.value->column]);
     for (size_t i = 0; i < finalizers.size(); ++i) {
       group.bind(aggregate.functions[i].column, LazyValue::of(finalizers[i](kernel, states)));
     }

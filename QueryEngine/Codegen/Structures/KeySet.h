@@ -6,8 +6,8 @@
 namespace kiln {
 
 /// The values of one key of a join's build side, with which scans drop rows early: a bitmap over a
-/// dense range, or else a Bloom filter. A large bitmap with few keys is also folded into a small one,
-/// which stays in the fastest cache and spares most rows the access to the large one.
+/// dense range, or else a Bloom filter. A large bitmap with few keys is also folded into a small
+/// one, which stays in the fastest cache and spares most rows the access to the large one.
 class KeySet {
  public:
   /// Whether keys with these facts can be held.
