@@ -103,6 +103,10 @@ class Runner {
         continue;
       }
       const size_t job = std::ranges::find(workers, ended) - workers.begin();
+      if (WIFEXITED(status) && WEXITSTATUS(status) != 0) {  // As after a sanitizer's report.
+        ++board_.faults;
+        print(concat("# A PROCESS FAILED: ", describe(board_.current[job]), '\n'));
+      }
       workers[job] = !WIFSIGNALED(status) ? 0 : spawn([&] {
         reportCrash(job, WTERMSIG(status));
         work(job);
