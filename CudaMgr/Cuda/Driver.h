@@ -131,6 +131,7 @@ struct DriverFunction<CUresult (*)(Parameters...)> {
 
 struct Driver {
   int version = 0;
+// NOLINTNEXTLINE(bugprone-macro-parentheses): `member` is a name that is declared.
 #define KILN_DECLARE(member, function, since) DriverFunction<decltype(&(function))> member;
   KILN_DRIVER_FUNCTIONS(KILN_DECLARE)
 #undef KILN_DECLARE

@@ -24,7 +24,8 @@ int64_t valueWidth(const ArrowSchema& schema) {
   const std::string_view format = schema.format;
   if (format == "b") return 0;
   if (format == "e") return 2;
-  if (format.starts_with("w:")) return std::clamp(std::atol(schema.format + 2), 1L, 1L << 20);
+  if (format.starts_with("w:"))
+    return std::clamp(std::strtol(schema.format + 2, nullptr, 10), 1L, 1L << 20);
   if (format.starts_with("d:") && format.ends_with(",256")) return 32;
   ArrowSchema bare = schema;  // Neither an extension nor a dictionary changes the width.
   bare.metadata = nullptr;

@@ -170,7 +170,7 @@ std::shared_ptr<void> HostArray::hold(const std::shared_ptr<void>& pointer) {
 std::shared_ptr<void> HostArray::map(const std::shared_ptr<void>& pointer, ComputeDevice& device) {
   HostArray* array = of(pointer);
   if (!device::isGpu(deviceOf(device))) return pointer;
-  const std::shared_ptr<void> held = array != nullptr ? hold(pointer) : nullptr;
+  std::shared_ptr<void> held = array != nullptr ? hold(pointer) : nullptr;
   if (!held) return nullptr;
   const std::scoped_lock lock(array->mutex_);
   try {

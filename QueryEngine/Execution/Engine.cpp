@@ -99,10 +99,9 @@ std::string Engine::explain(QueryInput input, ExplainStage stage, int computeCap
     std::string title = step.description.front();
     std::ranges::replace_if(title, [](unsigned char c) { return c < ' '; }, ' ');
     const bool isIr = stage == ExplainStage::Ir;
-    text += concat(isIr ? ";" : "//", " kernel ", ++number, ": ", title, '\n',
-                   isIr ? backend.optimizedIr(std::move(*pipeline->ir))
-                        : backend.assembly(std::move(*pipeline->ir)),
-                   '\n');
+    const auto emit = isIr ? &Backend::optimizedIr : &Backend::assembly;
+    const std::string code = (backend.*emit)(std::move(*pipeline->ir));
+    text += concat(isIr ? ";" : "//", " kernel ", ++number, ": ", title, '\n', code, '\n');
   }
   return text;
 }

@@ -132,7 +132,7 @@ class KeyFilterPlacer {
       Placed input = place(*node.inputs[i], below[i]);
       if (i == 0) placed.applied = input.applied;
       std::erase_if(placed.applied,
-                    [&](const auto& item) { return !input.applied.count(item.first); });
+                    [&](const auto& item) { return !input.applied.contains(item.first); });
       inputs.push_back(std::move(input.estimate));
     }
     if (auto* filter = node.as<Filter>()) orderConditions(filter->conditions, inputs[0]);

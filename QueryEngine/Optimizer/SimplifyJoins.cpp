@@ -71,7 +71,7 @@ void keepOnlyUniqueKey(Join& join, const RowFacts& build) {
     return key.build->type.isIntegral() && build.isUniqueBuild({&key, 1});
   });
   if (unique == join.keys.end()) return;
-  const Join::Key kept = *unique;
+  const Join::Key kept = std::move(*unique);
   join.keys.erase(unique);
   Conditions checks;
   for (const Join::Key& key : join.keys) checks.push_back(asCondition(key));

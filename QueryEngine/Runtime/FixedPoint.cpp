@@ -39,7 +39,7 @@ uint64_t roundMagnitude(const uint64_t* finite) {
   const uint64_t dropped = (leading << (64 - kDropped)) | static_cast<uint64_t>(rest != 0);
   const bool up = dropped > kSign || (dropped == kSign && (kept & 1) != 0);
   // The leading bit of `kept`, and a carry out of it, add to the exponent.
-  const auto exponent = static_cast<uint64_t>(64 * top - zeros + kDropped);
+  const auto exponent = static_cast<uint64_t>(int64_t{64} * top - zeros + kDropped);
   const uint64_t bits = (exponent << kFractionBits) + kept + static_cast<uint64_t>(up);
   return bits < kInfinity ? bits : kInfinity;
 }

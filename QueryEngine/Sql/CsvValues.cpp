@@ -158,7 +158,7 @@ bool mayBeDate(std::string_view text) {
 bool isShortDate(std::string_view text) {
   text = text.substr(0, text.find(' '));
   const size_t first = text.find_first_of("/-");
-  if (first == std::string_view::npos || first > 2) return false;
+  if (first > 2) return false;
   const size_t second = text.find(text[first], first + 1);
   return second != std::string_view::npos && second - first <= 3 && text.size() == second + 3 &&
          isDigits(text.substr(0, first)) && isDigits(text.substr(first + 1, second - first - 1)) &&

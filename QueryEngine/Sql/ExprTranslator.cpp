@@ -66,7 +66,7 @@ std::string functionName(const Json& expr) {
 ExprPtr quantileFraction(const Json& state) {
   const JsonArray& fractions = listAt(state, "quantiles");
   if (fractions.size() != 1) unsupported("lists of quantiles");
-  const ExprPtr given = translateConstant(fractions[0]);
+  ExprPtr given = translateConstant(fractions[0]);
   const auto* integer = std::get_if<Int128>(&given->value);
   if (isNull(given->value) || !given->type.isNumeric()) unsupported("this quantile");
   if (!flagAt(state, "desc")) return given;

@@ -254,11 +254,10 @@ TEST_F(FrontendTest, KeepsATableUntilAStatementChangesIt) {
   const TablePtr table = bind("FROM a").tables.at(0);
   run("INSERT INTO b SELECT k, id FROM a; CREATE TABLE c AS FROM a; SET threads = 1");
   EXPECT_EQ(bind("SELECT k FROM a").tables.at(0), table);
-  for (const char* change : {"INSERT INTO \"A\" (id) VALUES (1)", "UPDATE main.a SET k = 2",
-                             "PREPARE p AS DELETE FROM a; EXECUTE p",
-                             "ALTER TABLE a RENAME TO z;"
-                             "ALTER TABLE c RENAME TO a",
-                             "EXPLAIN ANALYZE TRUNCATE a"}) {
+  for (const char* change :
+       {"INSERT INTO \"A\" (id) VALUES (1)", "UPDATE main.a SET k = 2",
+        "PREPARE p AS DELETE FROM a; EXECUTE p",
+        "ALTER TABLE a RENAME TO z; ALTER TABLE c RENAME TO a", "EXPLAIN ANALYZE TRUNCATE a"}) {
     const TablePtr before = bind("FROM a").tables.at(0);
     run(change);
     EXPECT_NE(bind("FROM a").tables.at(0), before) << change;

@@ -209,9 +209,9 @@ SqlValue makeMoment(const FunctionCall& call) {
   const Value whole = floatIntrinsic("llvm.floor", safe);
   const Value micros =
       whole * kMicrosPerSecond + floatIntrinsic("llvm.round", (safe - whole) * kMicrosPerSecond);
-  const SqlValue clock = ((hour.within({0, 23}) * 60 + minute.within({0, 59})) * kMicrosPerMinute +
-                          Bounded(micros.to(kI32), {0, kMicrosPerMinute - 1}))
-                             .typed(TypeId::Time);
+  SqlValue clock = ((hour.within({0, 23}) * 60 + minute.within({0, 59})) * kMicrosPerMinute +
+                    Bounded(micros.to(kI32), {0, kMicrosPerMinute - 1}))
+                       .typed(TypeId::Time);
   if (first == 0) return clock;
   const SqlValue date = call.invoke("make_date", TypeId::Date, {call[0], call[1], call[2]});
   return call.invoke("+", call.type, {date, clock});

@@ -54,7 +54,7 @@ SqlValue toFloat(const FunctionCall& call) {
   const Value divisor = call.emitter().constant(to, unit);
   const Int128 limit = Int128{1} << (to == kF32 ? 24 : 53);
   const Range exact{-limit, limit};
-  const SqlValue simple = SqlValue::floating(call.type, value.within(exact).as(to) / divisor);
+  SqlValue simple = SqlValue::floating(call.type, value.within(exact).as(to) / divisor);
   if (exact.contains(value.range())) return simple;
   const Bool isLong = value.isOutside(exact);
   const SqlValue inParts = computeIf(isLong, [&] {

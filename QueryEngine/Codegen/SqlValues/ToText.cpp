@@ -86,7 +86,7 @@ Bounded nanosOfSecond(const FunctionCall& call, size_t position, const Moment& m
 SqlValue momentText(const FunctionCall& call, size_t position,
                     FunctionRef<void(const FunctionCall&, TextBuilder&)> write) {
   const Bool infinite = isInfiniteMoment(call[position]);
-  const SqlValue finiteText = computeIf(!infinite, [&] {
+  SqlValue finiteText = computeIf(!infinite, [&] {
     const FunctionCall finite = whereFinite(call);
     TextBuilder text(finite);
     write(finite, text);
