@@ -27,6 +27,7 @@ constexpr size_t kMaxJobs = 256;
 constexpr unsigned kHangSeconds = 90;
 /// After the campaign's end, for the cases that have begun.
 constexpr double kGraceSeconds = 4;
+constexpr double kReportSeconds = 30;
 
 /// In the order of `Verdict`.
 constexpr std::array kVerdictNames{
@@ -34,6 +35,15 @@ constexpr std::array kVerdictNames{
     "skipped as empty", "OTHER ROWS", "ONLY KILN FAILS", "ONLY DUCKDB FAILS", "CRASHES"};
 
 using Counts = std::array<std::atomic<uint64_t>, kVerdictNames.size()>;
+
+uint64_t judgedOf(const Counts& counts) {
+  uint64_t judged = 0;
+  for (size_t i = 0; i < counts.size(); ++i) {
+    const auto verdict = static_cast<Verdict>(i);
+    if (verdict != Verdict::NoOracle && verdict != Verdict::Skipped) judged += counts[i];
+  }
+  return judged;
+}
 
 /// In memory that all the processes share.
 struct Board {
@@ -94,8 +104,13 @@ class Runner {
     for (size_t job = 0; job < std::min<size_t>(campaign_.jobs, kMaxJobs); ++job) {
       workers.push_back(spawn([&] { work(job); }));
     }
+    double nextReport = kReportSeconds;
     while (std::ranges::count(workers, 0) < std::ssize(workers) &&
            seconds() < campaign_.seconds + kGraceSeconds) {
+      if (seconds() >= nextReport) {
+        printCounts("So far", board_.all);
+        nextReport += kReportSeconds;
+      }
       int status = 0;
       const pid_t ended = waitpid(-1, &status, WNOHANG);
       if (ended <= 0) {
@@ -140,7 +155,7 @@ class Runner {
     for (uint64_t taken = 0; (taken = board_.seedsTaken++) < campaign_.seeds;) {
       for (unsigned query = 0; query < campaign_.queriesPerSeed; ++query) {
         for (unsigned variant = 0; variant < campaign_.variants; ++variant) {
-          if (seconds() >= campaign_.seconds) return;
+          if (seconds() >= campaign_.seconds || judgedOf(board_.all) >= campaign_.count) return;
           number = {campaign_.firstSeed + taken, query, variant};
           if (!runCase(judge, number)) break;
         }
@@ -228,11 +243,9 @@ class Runner {
   }
 
   static void printCounts(const char* title, const Counts& counts) {
-    uint64_t judged = 0;
+    const uint64_t judged = judgedOf(counts);
     std::string parts;
     for (size_t i = 0; i < counts.size(); ++i) {
-      const auto verdict = static_cast<Verdict>(i);
-      if (verdict != Verdict::NoOracle && verdict != Verdict::Skipped) judged += counts[i];
       if (counts[i] > 0) parts += concat(", ", counts[i].load(), ' ', kVerdictNames[i]);
     }
     if (judged == 0) return;

@@ -9,6 +9,7 @@ struct Campaign {
   std::string target = "cpu";
   uint64_t firstSeed = 1;
   uint64_t seeds = UINT32_MAX;
+  uint64_t count = UINT32_MAX;  ///< Of queries that were judged.
   unsigned queriesPerSeed = 20;
   unsigned variants = 1;
   int analyticPercent = 0;

@@ -14,6 +14,7 @@ int main(int argc, char** argv) {
   add("target", value(campaign.target), "cpu, gpu or gpu:N; or several, as in cpu,cpu,cpu");
   add("seed", value(campaign.firstSeed), "the first seed; each has its own tables");
   add("seeds", value(campaign.seeds), "stop after so many seeds");
+  add("count", value(campaign.count), "stop once so many queries are judged");
   add("seconds", value(campaign.seconds), "stop after so long");
   add("queries", value(campaign.queriesPerSeed), "for each seed");
   add("variants", value(campaign.variants), "of each query, with other constants");

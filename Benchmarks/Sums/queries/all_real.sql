@@ -1,0 +1,1 @@
+SELECT sum(real) FROM samples

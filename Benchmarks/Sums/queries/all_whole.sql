@@ -1,0 +1,1 @@
+SELECT sum(whole) FROM samples

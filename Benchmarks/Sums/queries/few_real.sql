@@ -1,0 +1,1 @@
+SELECT max(total) FROM (SELECT sum(real) AS total FROM samples GROUP BY few)
