@@ -92,8 +92,7 @@ Value Accumulator::combine(Kernel& kernel, const Value& a, const Value& b) const
 }
 
 bool Accumulator::needsLock() const {
-  const bool adds = kind == Kind::Sum || kind == Kind::FloatSum || kind == Kind::BoundedSum ||
-                    kind == Kind::WideSum;
+  const bool adds = kind == Kind::Sum || kind == Kind::WideSum || holdsDoubles();
   return !adds && type.bits > 64;
 }
 

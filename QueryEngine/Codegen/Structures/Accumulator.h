@@ -37,6 +37,7 @@ struct Accumulator {
 
   /// Whether `updateShared` lacks atomic operations for it, so that a lock must guard it.
   bool needsLock() const;
+  bool holdsDoubles() const { return kind == Kind::FloatSum || kind == Kind::BoundedSum; }
   /// Of one that needs a lock: a test without it, which spares most rows from taking it.
   Bool mayChange(Kernel& kernel, const Value& address, const Value& value) const;
   /// Folds `value`, of `type`, into memory that other workers update at the same time.

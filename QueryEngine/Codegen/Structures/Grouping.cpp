@@ -49,12 +49,51 @@ std::vector<IrType> workerTypes(Kernel& kernel, const GroupedRow& input) {
   return types;
 }
 
+/// One accumulator's state. Doubles stay apart: as one wide integer, they would move between two
+/// kinds of register for every row.
+class LocalPart {
+ public:
+  LocalPart(Kernel& kernel, const Accumulator& accumulator, IrType type) : type_(type) {
+    if (!accumulator.holdsDoubles()) {
+      words_.push_back(kernel.workerVariable(type));
+      return;
+    }
+    for (int bit = 0; bit < type.bits; bit += 64) words_.push_back(kernel.workerVariable(kF64));
+  }
+
+  Value get() const {
+    if (words_.size() == 1) return words_[0].get();
+    Value state = words_[0].get().bitcast(kI64).toUnsigned(type_);
+    for (size_t i = 1; i < words_.size(); ++i) {
+      state = state | (words_[i].get().bitcast(kI64).toUnsigned(type_) << (64 * i));
+    }
+    return state;
+  }
+
+  void set(const Value& state) const {
+    if (words_.size() == 1) return words_[0].set(state);
+    for (size_t i = 0; i < words_.size(); ++i) {
+      words_[i].set(shiftRightUnsigned(state, 64 * i).to(kI64).bitcast(kF64));
+    }
+  }
+
+  void clear() const {
+    for (const Variable& word : words_) word.set(0);
+  }
+
+ private:
+  IrType type_;
+  std::vector<Variable> words_;
+};
+
 /// A group's state in one worker's registers.
 class LocalState {
  public:
   LocalState(Kernel& kernel, const GroupedRow& input) {
-    for (const IrType type : workerTypes(kernel, input))
-      parts_.push_back(kernel.workerVariable(type));
+    const std::vector<IrType> types = workerTypes(kernel, input);
+    for (size_t i = 0; i < types.size(); ++i) {
+      parts_.emplace_back(kernel, input.accumulators[i], types[i]);
+    }
   }
 
   void add(Kernel& kernel, const GroupedRow& input) const {
@@ -69,15 +108,15 @@ class LocalState {
   /// Returns the state and clears it.
   std::vector<Value> take() const {
     std::vector<Value> values;
-    for (const Variable& part : parts_) {
+    for (const LocalPart& part : parts_) {
       values.push_back(part.get());
-      part.set(0);
+      part.clear();
     }
     return values;
   }
 
  private:
-  std::vector<Variable> parts_;
+  std::vector<LocalPart> parts_;
 };
 
 /// After the loop: folds all workers' states of one group into the table.
