@@ -2,6 +2,7 @@
 
 #include "QueryEngine/Codegen/Operators/Operators.h"
 #include "QueryEngine/Codegen/SqlValues/Evaluate.h"
+#include "QueryEngine/Codegen/SqlValues/Strings.h"
 #include "Shared/Text.h"
 #include "kiln/Error.h"
 
@@ -14,7 +15,7 @@ SqlValue copyToHeap(Kernel& kernel, const SqlValue& text) {
   const Variable bytes = emit.variable(emit.constant(kPtr, 0));
   emit.ifThen(!text.isNull, [&] {
     bytes.set(kernel.allocateBytes(text.length));
-    copyString(bytes.get(), text.assumeNotNull());
+    copyAndPoll(kernel, bytes.get(), text.assumeNotNull());
   });
   SqlValue copy = text;
   copy.bits = bytes.get();

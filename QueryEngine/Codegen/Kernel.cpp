@@ -11,8 +11,6 @@
 namespace kiln {
 namespace {
 
-constexpr int kStepsPerPoll = 256;
-
 /// The two words from which the host rebuilds a value for a message.
 std::pair<Value, Value> detailWords(const SqlValue& value) {
   if (value.facts.isPlainString()) return {value.bits.to(kI64), value.length.toUnsigned(kI64)};
@@ -266,9 +264,10 @@ void Kernel::refuseIf(const Bool& condition, std::string reason) {
   });
 }
 
-void Kernel::poll() {
+void Kernel::poll(const Operand& steps) {
   polls_ = true;
-  stepsSincePoll_.set(stepsSincePoll_.get() + 1);
+  const Value counted = minimum(emit_.constant(kI32, kStepsPerPoll), steps);
+  stepsSincePoll_.set(stepsSincePoll_.get() + counted);
   emit_.ifRarely(stepsSincePoll_.get() >= kStepsPerPoll, [&] {
     // Once stopped, the count stays high, so each later row gives up at its first step.
     emit_.jumpIf(worker_->stopRequested(control_), rowEnd_);

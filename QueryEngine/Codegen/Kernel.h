@@ -70,7 +70,7 @@ class Kernel final : public ValueContext {
                const SqlValue* culprit = nullptr) override;
   void catchErrors(Label onError, FunctionRef<void()> body) override;
   void refuseIf(const Bool& condition, std::string reason) override;
-  void poll() override;
+  void poll(const Operand& steps) override;
   SqlValue load(const ColumnPtr& column, const Value& row) override;
   SqlValue perEntry(const SqlValue& coded,
                     FunctionRef<SqlValue(ValueContext&, const SqlValue&)> function) override;

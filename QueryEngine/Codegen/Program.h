@@ -85,6 +85,8 @@ struct Pipeline {
   size_t counters = 1;
   /// The arrays of which a launch reads only the elements of its own rows.
   std::vector<Slot> scanned;
+  /// Each row also reads those after it, so that a pass in order visits a line many times.
+  bool readsAhead = false;
 
   /// Set up the sinks, before each attempt.
   std::vector<std::function<void(Frame&)>> start;

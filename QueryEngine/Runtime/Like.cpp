@@ -24,7 +24,7 @@ extern "C" int32_t kiln_like(const Byte* text, int32_t size, const Byte* pattern
                              LikeState* state) {
   auto [at, next, retryText, retryPattern] = *state;
 #pragma nounroll
-  for (int32_t steps = 0; steps < 1 << 14; ++steps) {
+  for (int32_t steps = 0; steps < kLikeSteps; ++steps) {
     const int32_t symbol = next < patternSize ? pattern[next] : -2;
     if (symbol == '%') {
       retryText = at;

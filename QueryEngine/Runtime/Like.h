@@ -16,7 +16,8 @@ struct LikeState {
 
 inline constexpr int32_t kLikeDiffers = 0;
 inline constexpr int32_t kLikeMatches = 1;
-/// It returns after a bounded number of steps, so that its caller can poll.
+/// It returns after kLikeSteps, so that its caller can poll.
 inline constexpr int32_t kLikeUnfinished = 2;
+inline constexpr int32_t kLikeSteps = 1 << 11;
 
 }  // namespace kiln::runtime

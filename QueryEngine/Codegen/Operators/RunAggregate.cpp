@@ -75,6 +75,7 @@ struct Runs {
   /// Emits `body` for each row of the run that starts at `first`.
   void forEachRow(Kernel& kernel, const Lazy& first, FunctionRef<void(Row)> body) const {
     Emitter& emit = kernel.emitter();
+    kernel.pipeline().readsAhead = true;
     const Variable next = emit.variable(first->read(kernel).bits.toUnsigned(kI64));
     const Value stored = key->values->load(kernel, next.get());
     emit.loop([&](Label done) {
@@ -86,7 +87,7 @@ struct Runs {
       emit.jumpIf((next.get() == kernel.argument(table.rows)) |
                       (key->values->load(kernel, next.get()) != stored),
                   done);
-      kernel.poll();
+      kernel.poll(1);
     });
   }
 

@@ -146,7 +146,7 @@ Bool matchAnyPattern(const FunctionCall& call, int escape, bool ignoresCase) {
         {call[0].bits, call[0].length, call[1].bits, call[1].length, emit.constant(kI32, escape),
          emit.constant(kI32, ignoresCase ? 1 : 0), state}));
     emit.jumpIf(outcome.get() != runtime::kLikeUnfinished, done);
-    call.context.poll();
+    call.context.poll(runtime::kLikeSteps);
   });
   return outcome.get() == runtime::kLikeMatches;
 }
@@ -210,7 +210,7 @@ void forEachField(ValueContext& context, const SqlValue& text, const SqlValue& s
     visit(sliceBytes(text, begin, select(isLast, byteCount(text), found)), isLast);
     emit.jumpIf(isLast, done);
     next.set(found.bits() + separator.length);
-    pollIfLong(context, text.facts.range.max);
+    pollIfLong(context, text.facts.range.max, stepsOfPass(next.get() - begin.bits()) + 1);
   });
 }
 
@@ -229,7 +229,7 @@ SqlValue replace(const FunctionCall& call) {
                      call[0].facts.ascii && call[2].facts.ascii);
   const Variable destination = emit.variable(result.bits);
   const auto append = [&](const SqlValue& part) {
-    copyString(destination.get(), part);
+    copyAndPoll(call.context, destination.get(), part);
     destination.set(destination.get() + part.length);
   };
   forEachField(call.context, call[0], call[1], [&](const SqlValue& field, const Bool& isLast) {
@@ -292,7 +292,7 @@ Bounded findBytes(ValueContext& context, const SqlValue& text, const SqlValue& n
     return select(found < 0, found, found + begin);
   };
   const Range offsets{-1, text.facts.range.max};
-  constexpr Int128 kStepsBetweenPolls = 1 << 22;
+  constexpr Int128 kStepsBetweenPolls = 1 << 16;
   const Int128 starts = std::max<Int128>(kStepsBetweenPolls / (needle.facts.range.max + 1), 1);
   if (text.facts.range.max <= starts)
     return {search(from.bits(), text.length - from.bits()), offsets};
@@ -307,7 +307,7 @@ Bounded findBytes(ValueContext& context, const SqlValue& text, const SqlValue& n
     found.set(search(begin.get(), select(isLast, rest, step + needle.length)));
     emit.jumpIf(isLast | (found.get() >= 0), done);
     begin.set(begin.get() + step);
-    context.poll();
+    context.poll(kStepsBetweenPolls);
   });
   return {found.get(), offsets};
 }

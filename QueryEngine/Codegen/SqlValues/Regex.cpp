@@ -282,7 +282,7 @@ std::optional<Automaton> compileRegex(std::string_view pattern, const RegexOptio
 }
 
 Bool isAccepted(ValueContext& context, const Automaton& automaton, const SqlValue& text) {
-  constexpr int kBytesBetweenPolls = 1 << 14;
+  constexpr int kBytesBetweenPolls = 1 << 12;
   Emitter& emit = context.emitter();
   const Value transitions = constantArray(context, automaton.transitions);
   const Variable state = emit.variable(context.argument(kI32, automaton.start));
@@ -294,8 +294,9 @@ Bool isAccepted(ValueContext& context, const Automaton& automaton, const SqlValu
     run(text.bits, text.length);
   } else {
     emit.forRange(emit.constant(kI32, 0), text.length, kBytesBetweenPolls, [&](const Value& done) {
-      run(text.bits + done, minimum(text.length - done, kBytesBetweenPolls));
-      context.poll();
+      const Value size = minimum(text.length - done, kBytesBetweenPolls);
+      run(text.bits + done, size);
+      context.poll(shiftRightUnsigned(size, 5));
     });
   }
   const Value accepts = constantArray(context, automaton.accepts);

@@ -8,6 +8,9 @@
 namespace kiln {
 namespace {
 
+/// A pass over so many bytes needs no poll of its own.
+constexpr int kShortBytes = 2048;
+
 Bounded offsetWithin(const SqlValue& text, const Value& bits) {
   return {bits, {0, text.facts.range.max}};
 }
@@ -139,7 +142,7 @@ SqlValue changeCase(const FunctionCall& call) {
         const Value changed = changeCaseOf(call, point);
         written.set(written.get() + emit.callRuntime("kiln_write_code_point", kI32,
                                                      {result.bits + written.get(), changed}));
-        pollIfLong(call.context, text.facts.range.max);
+        pollIfLong(call.context, text.facts.range.max, 1);
       });
   result.length = written.get();
   result.facts.range.min = 0;
@@ -204,11 +207,11 @@ SqlValue repeat(const FunctionCall& call) {
   const Bounded size = byteCount(call[0]);
   const SqlValue result =
       allocateString(call, size * maximum(call.integer(1), 0), call[0].facts.ascii);
-  call.emitter().forRange(call.emitter().constant(kI32, 0), result.length, size.bits(),
-                          [&](const Value& at) {
-                            copyString(result.bits + at, call[0]);
-                            pollIfLong(call.context, result.facts.range.max);
-                          });
+  call.emitter().forRange(
+      call.emitter().constant(kI32, 0), result.length, size.bits(), [&](const Value& at) {
+        copyAndPoll(call.context, result.bits + at, call[0]);
+        pollIfLong(call.context, result.facts.range.max, stepsOfPass(call[0].length) + 1);
+      });
   return result;
 }
 
@@ -261,8 +264,21 @@ Bounded characterCount(const SqlValue& text) {
       text, text.emitter().callRuntime("kiln_count_characters", kI32, {text.bits, text.length}));
 }
 
-void pollIfLong(ValueContext& context, Int128 steps) {
-  if (steps > 1 << 16) context.poll();
+void pollIfLong(ValueContext& context, Int128 mostBytes, const Operand& steps) {
+  if (mostBytes > kShortBytes) context.poll(steps);
+}
+
+void copyAndPoll(ValueContext& context, const Value& destination, const SqlValue& text) {
+  if (text.facts.range.max <= kShortBytes) return copyString(destination, text);
+  Emitter& emit = context.emitter();
+  emit.forRange(
+      emit.constant(kI32, 0), text.length, kShortBytes,
+      [&](const Value& done) {
+        const Value size = minimum(text.length - done, kShortBytes);
+        emit.callRuntime("kiln_copy_bytes", kVoid, {destination + done, text.bits + done, size});
+        context.poll(stepsOfPass(size));
+      },
+      Unroll::Never);
 }
 
 SqlValue allocateString(const FunctionCall& call, const Bounded& length, bool ascii) {
@@ -282,7 +298,7 @@ SqlValue concatenate(const FunctionCall& call, const std::vector<SqlValue>& part
   const SqlValue result = allocateString(call, total, ascii);
   Value destination = result.bits;
   for (const SqlValue& part : parts) {
-    copyString(destination, part);
+    copyAndPoll(call.context, destination, part);
     destination = destination + part.length;
   }
   return result;

@@ -19,8 +19,14 @@ Bounded characterCount(const SqlValue& text);
 Bounded findBytes(ValueContext& context, const SqlValue& text, const SqlValue& needle,
                   const Bounded& from);
 
-/// Polls only if a loop of `steps` may take long.
-void pollIfLong(ValueContext& context, Int128 steps);
+/// The steps, as `poll` counts them, of a pass over `bytes` (kI32). A short string takes none.
+inline Value stepsOfPass(const Value& bytes) { return shiftRightUnsigned(bytes, 7); }
+
+/// Polls for work on a string, unless `mostBytes` shows it to be short.
+void pollIfLong(ValueContext& context, Int128 mostBytes, const Operand& steps);
+
+/// `copyString` for where the row may be abandoned. A long string goes piece by piece.
+void copyAndPoll(ValueContext& context, const Value& destination, const SqlValue& text);
 
 /// A new string of `length` bytes, for the caller to fill.
 SqlValue allocateString(const FunctionCall& call, const Bounded& length, bool ascii);

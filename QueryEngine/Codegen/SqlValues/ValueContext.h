@@ -39,8 +39,11 @@ class ValueContext {
   /// not catch: for a rare value that Kiln has no exact code for.
   virtual void refuseIf(const Bool& condition, std::string reason) = 0;
 
-  /// Abandons the row if the query was stopped. For loops that can run for a millisecond.
-  virtual void poll() = 0;
+  /// Counts `steps` (kI32) of work, and after every kStepsPerPoll of them abandons the row if the
+  /// query was stopped. A step is what takes one thread of a GPU up to a few microseconds, such as
+  /// a read of memory or a pass over a hundred bytes. Call it at least once a millisecond.
+  virtual void poll(const Operand& steps) = 0;
+  static constexpr int kStepsPerPoll = 256;
 
   /// Reads one row (an unsigned integer, in range) of a column. Strings stay coded if they are.
   virtual SqlValue load(const ColumnPtr& column, const Value& row) = 0;

@@ -89,7 +89,7 @@ class ChainedTable final : public MarkableJoinTable {
                        // Where one match ends the search, the first entry's link is seldom read.
                        if (!unique_) {
                          advance();
-                         kernel.poll();
+                         kernel.poll(1);
                        }
                        emit.block([&](Label skip) {
                          requireKey(kernel, entry, key, packed, skip);

@@ -19,6 +19,7 @@ namespace {
 constexpr uint32_t kMinRadixRows = 1 << 20;
 /// From here on the host waits for each pass, so that a stop finds little work queued.
 constexpr uint32_t kMinPacedRows = 1 << 24;
+constexpr uint32_t kMinPacedRowsWithStrings = 1 << 18;
 /// One block selects among this many items sooner than two launches would.
 constexpr uint32_t kMaxItemsForOneBlock = 32768;
 constexpr uint32_t kMinSelectShare = 8 * kMaxSelected;
@@ -138,7 +139,8 @@ class GpuSorter {
   }
 
   void pace() const {
-    if (job_.rows >= kMinPacedRows) job_.queue.readControl();
+    if (job_.rows >= (job_.hasStrings ? kMinPacedRowsWithStrings : kMinPacedRows))
+      job_.queue.readControl();
   }
 
   ItemMemory allocateItems(size_t count) const {
