@@ -19,6 +19,10 @@ TEST_P(Traffic, FollowsTheBytesAndTheOrderOfKeys) {
   EXPECT_NEAR(static_cast<double>(scan.bytes()), 8 * kRows, 0.4 * kRows);
   EXPECT_LT(scan.randomAccesses(), 0.05 * kRows);
 
+  const std::string runs = "SELECT ordered FROM f GROUP BY ordered HAVING max(x) < 1e18";
+  EXPECT_THAT(session.explain(runs), testing::HasSubstr("each run of equal keys"));
+  EXPECT_EQ(session.traffic(runs).randomAccesses(), 0);
+
   const auto accesses = [&](const std::string& key) {
     return static_cast<double>(
         session.traffic("SELECT max(v + x) FROM f JOIN d ON k = " + key).randomAccesses());

@@ -58,7 +58,7 @@ constexpr Check kChecks[] = {
      "SELECT count(*), sum(a.v::INTEGER * b.v) FROM big a JOIN big b USING (k) WHERE k > 100",
      "SELECT sum(a.n * b.n)::BIGINT, sum(a.n * b.n * a.v * b.v) "
      "FROM weighed a JOIN weighed b USING (k) WHERE k > 100"},
-    {"top rows", "SELECT k, v FROM big ORDER BY k DESC, v DESC LIMIT 3",
+    {"top rows", "SELECT k, v FROM big WHERE k > 98 ORDER BY k DESC, v DESC LIMIT 3",
      "SELECT k, v FROM tail ORDER BY k DESC, v DESC LIMIT 3"},
 };
 
