@@ -26,7 +26,8 @@ class StreamQueue final : public Queue {
       : pool_(std::move(pool)),
         lane_(std::move(lane)),
         work_(lane_.stream.state()),
-        clock_(lane_.stream) {
+        clock_(lane_.stream),
+        stop_(stop) {
     onStop_.emplace(stop, [this] { lane_.control.interrupt(); });
   }
 
@@ -68,7 +69,16 @@ class StreamQueue final : public Queue {
   }
 
   void fill(uint64_t address, uint8_t byte, size_t bytes) override {
-    if (bytes != 0) work_.fill(address, byte, bytes);
+    // The CPU takes long over a large table, and longer still over pages that are new.
+    const size_t piece =
+        device::isGpu(pool_->device) ? bytes : 4 * device::kMiB * pool_->threads->threads();
+    for (size_t done = 0; done < bytes; done += piece) {
+      if (done > 0) {
+        work_.synchronize();
+        stop_.check();
+      }
+      work_.fill(address + done, byte, std::min(piece, bytes - done));
+    }
   }
   void copy(uint64_t to, uint64_t from, size_t bytes) override {
     if (bytes != 0) work_.copy(to, from, bytes);
@@ -108,6 +118,7 @@ class StreamQueue final : public Queue {
   QueuePool::Lane lane_;
   device::StreamState& work_;
   device::DeviceClock clock_;
+  const StopToken& stop_;
   std::optional<StopToken::Callback> onStop_;
   std::shared_ptr<WorkingMemory> workingMemory_ = std::make_shared<WorkingMemory>();
 };
