@@ -1,4 +1,5 @@
 #include <atomic>
+#include <sstream>
 #include <thread>
 
 #include "QueryEngine/Sql/Lexer.h"
@@ -65,6 +66,23 @@ TEST_F(SessionTest, SpellsEveryTypeAsDuckDbDoes) {
                   "STRUCT(x INTEGER)[]", "MAP(INTEGER, VARCHAR)"));
   run("SET TimeZone = 'Asia/Tokyo'");
   EXPECT_EQ(duckDb("SELECT TIMESTAMPTZ '2020-01-01 00:00:00+00'"), "2020-01-01 09:00:00+09");
+}
+
+TEST_F(SessionTest, OtherLiteralsNeedNoNewKernel) {
+  run("CREATE TABLE u AS SELECT hash(i) % 100 AS a, hash(-i) % 1000 AS b, 'text ' || i AS s "
+      "FROM range(200000) r(i)");
+  const auto codeOf = [&](const std::string& query) {
+    std::istringstream lines(session.explain(query, {.emit = ExplainOptions::Emit::Ir}));
+    std::string code;
+    for (std::string line; std::getline(lines, line);) code += line.starts_with(';') ? "" : line;
+    return code;
+  };
+  // The more selective condition is the first in one, and the second in the other.
+  const std::string first =
+      codeOf("SELECT sum(a * 3) FROM u WHERE a < 5 AND b < 900 AND s LIKE '%12%'");
+  EXPECT_THAT(first, HasSubstr("define"));
+  EXPECT_TRUE(first ==
+              codeOf("SELECT sum(a * 3) FROM u WHERE a < 90 AND b < 50 AND s LIKE '%47%'"));
 }
 
 TEST_F(SessionTest, ReusesAPlanUntilItIsOutdated) {

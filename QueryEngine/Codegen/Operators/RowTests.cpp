@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <map>
 
 namespace kiln {
 namespace {
@@ -277,13 +278,22 @@ Prefilter makePrefilter(Kernel& kernel, const RowSet& set, std::span<const ExprP
   if (!set.stored) return {.remaining = std::move(conjuncts)};
 
   Prefilter prefilter;
-  Predicate all{.kind = Predicate::Kind::All};
+  // All parts are tested at once. The conditions' own order follows their literals, so keeping it
+  // would make another kernel of the same query with other constants.
+  std::multimap<std::pair<std::vector<ColumnId>, std::string>, Predicate> parts;
+  int comparisons = 0;
   for (const ExprPtr& condition : conjuncts) {
     std::optional<Predicate> part = Analysis(set).of(*condition, false);
-    if (part && all.comparisons() + part->comparisons() > kMaxComparisons) part.reset();
+    if (part && comparisons + part->comparisons() > kMaxComparisons) part.reset();
     (part && part->exact ? prefilter.absorbed : prefilter.remaining).push_back(condition);
-    if (part) Analysis::conjoin(all, std::move(*part));
+    if (!part) continue;
+    comparisons += part->comparisons();
+    std::vector<ColumnId> columns;
+    forEachColumn(*condition, [&](ColumnId column) { columns.push_back(column); });
+    parts.emplace(std::pair(std::move(columns), condition->function), std::move(*part));
   }
+  Predicate all{.kind = Predicate::Kind::All};
+  for (auto& [order, part] : parts) Analysis::conjoin(all, std::move(part));
   if (!all.parts.empty()) prefilter.test = Lowering(kernel).test(all);
   return prefilter;
 }
