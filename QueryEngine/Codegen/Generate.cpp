@@ -4,6 +4,7 @@
 #include "QueryEngine/Codegen/SqlValues/Evaluate.h"
 #include "QueryEngine/Codegen/SqlValues/Strings.h"
 #include "Shared/Text.h"
+#include "Shared/Unsupported.h"
 #include "kiln/Error.h"
 
 namespace kiln {
@@ -62,7 +63,7 @@ Program generateProgram(const Plan& plan, std::span<const TablePtr> tables,
   KeptColumns outputs;
   for (const Plan::Output& output : plan.outputs) {
     const Type& type = plan.columns[output.column].type;
-    if (type == TypeId::Other) throw UnsupportedError(concat("a result of type ", type.name()));
+    if (type == TypeId::Other) throw notSupported("a result of type ", type.name());
     outputs.deferred.push_back(output.column);
   }
 

@@ -6,6 +6,7 @@
 #include "QueryEngine/Codegen/SqlValues/Evaluate.h"
 #include "QueryEngine/Codegen/Tuples/Layout.h"
 #include "Shared/Text.h"
+#include "Shared/Unsupported.h"
 #include "kiln/Error.h"
 
 namespace kiln {
@@ -125,8 +126,8 @@ Variable Kernel::workerVariable(IrType type, Int128 initial) {
 
 size_t Kernel::addCounter() {
   if (pipeline_.counters == ControlBlock::kCounters) {
-    throw UnsupportedError(
-        concat("more than ", ControlBlock::kCounters - 3, " DISTINCT aggregates in one grouping"));
+    throw notSupported("more than ", ControlBlock::kCounters - 3,
+                       " DISTINCT aggregates in one grouping");
   }
   return pipeline_.counters++;
 }
@@ -328,7 +329,7 @@ SqlValue Kernel::evaluateExternally(const Expr& expr, const SqlValue& coded) {
   const CodegenOptions& options = builder_.options();
   const std::string text = toString(expr, [](ColumnId) { return "entry"; });
   if (options.evaluator == nullptr) {
-    throw UnsupportedError(concat("only DuckDB can work out ", text));
+    throw UnsupportedError(concat("Only DuckDB can work out ", text));
   }
   const Column& entries = *coded.facts.dictionary;
   const ColumnPtr values = options.evaluator->evaluate(expr, entries, options.stop);

@@ -25,7 +25,7 @@ class CompiledQuery final : public PreparedQuery {
     try {
       result = run(stop, request, profiling, report);
     } catch (const UnsupportedError& error) {
-      if (error.what() != kSumInDoubt) throw;
+      if (!std::string_view(error.what()).ends_with(kSumInDoubt)) throw;
       return withWideSums(stop)->run(stop, request);
     }
     if (request.pipelines != nullptr) {

@@ -9,6 +9,7 @@
 #include "QueryEngine/Execution/Results.h"
 #include "QueryEngine/Execution/Shortage.h"
 #include "Shared/Log.h"
+#include "Shared/Unsupported.h"
 #include "kiln/Error.h"
 
 namespace kiln {
@@ -174,7 +175,7 @@ class Run {
     KILN_CHECK(control_.status != ControlBlock::kStopped);
     if (control_.status >= ControlBlock::kFirstError) {
       const Failure& failure = program_.failures.at(control_.status - ControlBlock::kFirstError);
-      if (failure.unsupported) throw UnsupportedError(failure.message);
+      if (failure.unsupported) throw notSupported(failure.message);
       throw ExecutionError(describeFailure(failure, control_, *queue_));
     }
   }

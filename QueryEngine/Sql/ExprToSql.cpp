@@ -6,6 +6,7 @@
 
 #include "QueryEngine/Sql/Lexer.h"
 #include "Shared/Text.h"
+#include "Shared/Unsupported.h"
 #include "kiln/Error.h"
 
 // NOLINTBEGIN(misc-no-recursion): as deep as the expression.
@@ -16,7 +17,7 @@ namespace {
 std::string cast(std::string_view keyword, const std::string& value, const Type& type) {
   if (type.id() == TypeId::Other && type.name() != "JSON" && type.name() != "BLOB" &&
       type.name() != "UUID") {
-    throw UnsupportedError(concat("Kiln does not support casts to ", type.name()));
+    throw notSupported("casts to ", type.name());
   }
   return concat(keyword, '(', value, " AS ", type.name(), ')');
 }

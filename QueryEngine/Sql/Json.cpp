@@ -6,6 +6,7 @@
 
 #include "QueryEngine/Sql/Limits.h"
 #include "Shared/Text.h"
+#include "Shared/Unsupported.h"
 #include "kiln/Error.h"
 
 namespace kiln {
@@ -78,8 +79,6 @@ void allowOnly(const Json& object, std::string_view what,
   }
 }
 
-void unsupported(std::string_view what) {
-  throw UnsupportedError(concat("Kiln does not support ", what));
-}
+void unsupported(std::string_view what) { throw notSupported(what); }
 
 }  // namespace kiln

@@ -10,6 +10,7 @@
 #include "QueryEngine/Storage/SourceScan.h"
 #include "Shared/Log.h"
 #include "Shared/Text.h"
+#include "Shared/Unsupported.h"
 #include "kiln/Error.h"
 
 namespace kiln {
@@ -268,7 +269,7 @@ std::shared_ptr<Table> Table::slice(uint64_t begin, uint64_t end) const {
   for (size_t field = 0; field < columns.size(); ++field) {
     if (!contents->isLoaded(field)) continue;
     const EncodedColumn* column = contents->columns[field].encoded();
-    if (column == nullptr) throw UnsupportedError(concat("a part of the table ", name()));
+    if (column == nullptr) throw notSupported("a part of the table ", name());
     columns[field] = column->slice(begin, end);
   }
   return std::make_shared<Table>(name(), schema(), end - begin, std::move(columns));

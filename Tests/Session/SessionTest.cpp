@@ -68,6 +68,14 @@ TEST_F(SessionTest, SpellsEveryTypeAsDuckDbDoes) {
   EXPECT_EQ(duckDb("SELECT TIMESTAMPTZ '2020-01-01 00:00:00+00'"), "2020-01-01 09:00:00+09");
 }
 
+TEST_F(SessionTest, ARefusalIsAWholeSentence) {
+  for (const char* value : {"skewness(i)", "printf('%f', avg(i))", "approx_quantile(i, 0.5)",
+                            "lag(i, nullif(g, 1)) OVER (ORDER BY i)"}) {
+    EXPECT_THAT([&] { execute(std::string("SELECT ") + value + " FROM t"); },
+                failsWith<UnsupportedError>("Kiln does not support "));
+  }
+}
+
 TEST_F(SessionTest, OtherLiteralsNeedNoNewKernel) {
   run("CREATE TABLE u AS SELECT hash(i) % 100 AS a, hash(-i) % 1000 AS b, 'text ' || i AS s "
       "FROM range(200000) r(i)");

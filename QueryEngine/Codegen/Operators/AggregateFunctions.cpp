@@ -7,6 +7,7 @@
 #include "QueryEngine/Codegen/SqlValues/TypeSignature.h"
 #include "QueryEngine/Plan/SortKeys.h"
 #include "Shared/Text.h"
+#include "Shared/Unsupported.h"
 #include "kiln/Error.h"
 
 namespace kiln {
@@ -45,10 +46,9 @@ std::span<const AggregateFamily> aggregateFamilies() {
 }
 
 void AggregateCall::unsupported(std::string_view detail) const {
-  throw UnsupportedError(
-      concat("the aggregate ", name, '(',
-             join(args, ", ", [](const ExprPtr& arg) { return arg->type.name(); }), ')',
-             detail.empty() ? "" : " ", detail));
+  throw notSupported("the aggregate ", name, '(',
+                     join(args, ", ", [](const ExprPtr& arg) { return arg->type.name(); }), ')',
+                     detail.empty() ? "" : " ", detail);
 }
 
 const Expr& AggregateCall::constant(size_t position) const {

@@ -3,6 +3,7 @@
 #include "QueryEngine/Codegen/Operators/WindowFunctions.h"
 #include "QueryEngine/Codegen/Structures/RankTree.h"
 #include "Shared/Text.h"
+#include "Shared/Unsupported.h"
 #include "kiln/Error.h"
 
 // Aggregates over frames have the accumulators that they have in a grouping. An integer sum is the
@@ -88,7 +89,7 @@ class FrameAggregates {
       aggregates.rankInFrames = [&](const AggregateInput& input) { return lookupOf(input, rows); };
       for (const Window::Function* function : functions) {
         const Aggregate::Function& call = function->call;
-        if (call.distinct) throw UnsupportedError(concat(call.name, "(DISTINCT) over a frame"));
+        if (call.distinct) throw notSupported(call.name, "(DISTINCT) over a frame");
         finalizers_.emplace_back(call.column, aggregates.add(call, plan.columns[call.column].type));
       }
       storeContributions(kernel, grouped);

@@ -5,6 +5,7 @@
 #include "QueryEngine/Codegen/Operators/Operators.h"
 #include "QueryEngine/Plan/Windows.h"
 #include "Shared/Text.h"
+#include "Shared/Unsupported.h"
 #include "kiln/Error.h"
 
 namespace kiln {
@@ -146,7 +147,7 @@ void WindowRows::sort() {
   sorted_.stored = nullptr;
   builder_.addArithmetic([rows = sorted_.rows](Frame& frame) {
     if (frame[rows] <= UINT32_MAX) return;
-    throw UnsupportedError(concat("a window over more than ", UINT32_MAX, " rows"));
+    throw notSupported("a window over more than ", UINT32_MAX, " rows");
   });
   if (!needsSort_) return;
 

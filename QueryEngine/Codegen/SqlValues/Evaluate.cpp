@@ -9,6 +9,7 @@
 #include "QueryEngine/Codegen/SqlValues/ScalarFunction.h"
 #include "QueryEngine/Codegen/SqlValues/UserFunctions.h"
 #include "Shared/Text.h"
+#include "Shared/Unsupported.h"
 #include "kiln/Error.h"
 
 namespace kiln {
@@ -129,7 +130,7 @@ class Evaluator {
     if (const Expr* column = codedColumnOf(expr)) {
       return computeIf(live, [&] { return byDictionary(expr, read_(column->column)); });
     }
-    if (expr.args.empty()) throw UnsupportedError(concat("the function ", expr.function, "()"));
+    if (expr.args.empty()) throw notSupported("the function ", expr.function, "()");
     if (expr.isCall("and")) return connective(expr, false, live);
     if (expr.isCall("or")) return connective(expr, true, live);
     if (expr.isCall("case")) return caseOf(expr, live);

@@ -7,6 +7,7 @@
 #include "QueryEngine/Codegen/SqlValues/Strings.h"
 #include "QueryEngine/Codegen/SqlValues/TypeSignature.h"
 #include "Shared/Text.h"
+#include "Shared/Unsupported.h"
 #include "kiln/Error.h"
 
 namespace kiln {
@@ -115,7 +116,7 @@ Bounded FunctionCall::checked(IntOp op, const Bounded& a, const Bounded& b, cons
 }
 
 void FunctionCall::unsupported(std::string_view detail) const {
-  throw UnsupportedError(describe(*this, detail));
+  throw notSupported(describe(*this, detail));
 }
 
 void FunctionCall::refuseIf(const Bool& condition, std::string_view detail) const {

@@ -5,6 +5,7 @@
 
 #include "QueryEngine/Codegen/SqlValues/Evaluate.h"
 #include "Shared/Text.h"
+#include "Shared/Unsupported.h"
 #include "kiln/Error.h"
 
 namespace kiln {
@@ -96,7 +97,7 @@ SqlValue argumentFor(ValueContext& context, const Scalar& value, const Type& typ
   if (const auto* text = std::get_if<std::string>(&value); text != nullptr && type.isString()) {
     return stringArgument(context, *text);
   }
-  throw UnsupportedError(concat("a literal of type ", type.name()));
+  throw notSupported("a literal of type ", type.name());
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include "QueryEngine/Codegen/SqlValues/Merge.h"
 #include "QueryEngine/Plan/SortKeys.h"
 #include "Shared/Text.h"
+#include "Shared/Unsupported.h"
 #include "kiln/Error.h"
 
 namespace kiln {
@@ -19,7 +20,7 @@ SortKey directed(const SqlValue& value, const Expr& text) {
       }
     }
   }
-  throw UnsupportedError(concat("this direction in ", kSortKeyFunction));
+  throw notSupported("this direction in ", kSortKeyFunction);
 }
 
 }  // namespace
@@ -51,10 +52,10 @@ std::vector<SortKey> AggregateInput::order() const {
   std::vector<SortKey> keys;
   if (!source_.order) return keys;
   const std::vector<ExprPtr>& args = source_.order->args;
-  if (args.size() % 2 != 0) throw UnsupportedError(concat(kSortKeyFunction, " with no direction"));
+  if (args.size() % 2 != 0) throw notSupported(kSortKeyFunction, " with no direction");
   for (size_t i = 0; i < args.size(); i += 2) {
     if (args[i]->type == TypeId::Other) {
-      throw UnsupportedError(concat("ordering by ", args[i]->type.name()));
+      throw notSupported("ordering by ", args[i]->type.name());
     }
     keys.push_back(directed(grouped().row.evaluate(kernel(), *args[i]), *args[i + 1]));
   }
