@@ -178,12 +178,23 @@ class ExprTranslator {
     return translateComparison(textAt(expr, "type"), left, translate(member(expr, "right")));
   }
 
+  /// What DuckDB derives from a long OR is a chain of pairs, which is flattened here.
   ExprPtr conjunction(const Json& expr) {
-    allowOnly(expr, "a conjunction", kExprKeys, {"children"});
-    std::vector<ExprPtr> args = children(expr);
+    const std::string_view type = textAt(expr, "type");
+    std::vector<ExprPtr> args;
+    for (std::vector<const Json*> pending{&expr}; !pending.empty();) {
+      const Json& next = *pending.back();
+      pending.pop_back();
+      if (textAt(next, "type") != type) {
+        args.push_back(translate(next));
+        continue;
+      }
+      allowOnly(next, "a conjunction", kExprKeys, {"children"});
+      const JsonArray& parts = listAt(next, "children");
+      for (size_t i = parts.size(); i-- > 0;) pending.push_back(&parts[i]);
+    }
     if (args.size() == 1) return args[0];
-    return call(textAt(expr, "type") == "CONJUNCTION_AND" ? "and" : "or", TypeId::Boolean,
-                std::move(args));
+    return call(type == "CONJUNCTION_AND" ? "and" : "or", TypeId::Boolean, std::move(args));
   }
 
   ExprPtr between(const Json& expr) {

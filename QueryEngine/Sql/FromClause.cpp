@@ -47,8 +47,8 @@ bool FromItem::mayBeCsvFile() const { return !isCall && schema.empty() && isCsvP
 
 std::vector<FromItem> findFromItems(const std::string& query, const Tokens& tokens,
                                     Connection& connection, const StopToken& stop) {
-  const std::string sql =
-      concat("SELECT system.main.json_serialize_sql(", quoteString(query), ", skip_null := true)");
+  const std::string sql = concat("SELECT system.main.json_serialize_sql(", quoteString(query),
+                                 ", skip_null := true) AS tree");
   const Json tree = parseJson(connection.queryText(sql, stop).at(0).at(0));
 
   std::vector<FromItem> items;

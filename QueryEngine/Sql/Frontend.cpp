@@ -140,8 +140,9 @@ std::string Frontend::serializePlan(const std::string& query, const StopToken& s
   };
   const Cleanup restore(settingsConnection_, disable(usersChoice));
   settingsConnection_.execute(disable(concat(kUnwantedOptimizers, ',', usersChoice)), stop);
+  // Without an alias, DuckDB names the column in time that grows with the square of the quotes.
   const std::string sql = concat("SELECT system.main.json_serialize_plan(", quoteString(query),
-                                 ", optimize := true, skip_null := true)");
+                                 ", optimize := true, skip_null := true) AS plan");
   return std::move(connection_->queryText(sql, stop).at(0).at(0));
 }
 
