@@ -203,7 +203,9 @@ void Kernel::addHeap() {
   pipeline_.finish.emplace_back([heap, counter = heapCounter_](Frame& frame, Counters counters) {
     frame[heap.used] = counters[counter];
     if (counters[counter] <= frame[heap.capacity]) return true;
-    frame[heap.capacity] = std::max(counters[counter], frame[heap.capacity] * 4);
+    // Each row that found the heap full asked for a whole chunk, so the count may be far too high.
+    const uint64_t asked = std::min(counters[counter], frame.device().memoryUse().limit / 4);
+    frame[heap.capacity] = std::max(asked, frame[heap.capacity] * 4);
     return false;
   });
 }

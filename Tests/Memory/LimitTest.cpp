@@ -191,6 +191,14 @@ TEST_P(UnderALimit, WhatCannotBeDividedRunsOnTheCpuOrSaysItsNeed) {
   check("SELECT sum(few) FROM t");
 }
 
+TEST(ComputedStrings, AFullHeapAsksForNoMoreThanFits) {
+  Session session({.target = "cpu", .threads = 2, .memoryLimitBytes = 6'000'000});
+  session.execute("CREATE TABLE t AS SELECT i::VARCHAR AS s FROM range(49152) r(i)");
+  const std::string sql = "SELECT s || s FROM t";
+  const tools::TextResult actual(session, session.execute(sql, {Executor::Native}));
+  EXPECT_TRUE(actual.rows() == tools::askDuckDb(session, sql).rows());
+}
+
 INSTANTIATE_TEST_SUITE_P(, UnderALimit, testing::Values("cpu", "gpu"),
                          [](const auto& test) { return *test.param == 'c' ? "Cpu" : "Gpu"; });
 
