@@ -199,6 +199,16 @@ TEST(ComputedStrings, AFullHeapAsksForNoMoreThanFits) {
   EXPECT_TRUE(actual.rows() == tools::askDuckDb(session, sql).rows());
 }
 
+TEST(Parts, TakeALimitFromInsideASharedNode) {
+  Session session({.target = "cpu", .threads = 2, .memoryLimitBytes = kLimit});
+  session.execute("CREATE TABLE t AS SELECT i, hash(i) AS h FROM range(200000) r(i)");
+  const std::string sql =
+      "WITH s AS MATERIALIZED (SELECT h, count(*) AS n FROM (FROM t ORDER BY i LIMIT 150000) "
+      "GROUP BY h) SELECT count(*), sum(a.n + b.n) FROM s a JOIN s b USING (h)";
+  const tools::TextResult actual(session, session.execute(sql, {Executor::Native}));
+  EXPECT_EQ(actual.rows().at(0), (tools::Row{"150000", "300000"}));
+}
+
 INSTANTIATE_TEST_SUITE_P(, UnderALimit, testing::Values("cpu", "gpu"),
                          [](const auto& test) { return *test.param == 'c' ? "Cpu" : "Gpu"; });
 

@@ -96,6 +96,7 @@ std::vector<const Node*> allNodes(const Plan& plan) {
 void narrowTo(QueryInput& query, const PlanPlace& place) {
   Plan& plan = query.plan;
   NodePtr node = std::move(place.in(plan));
+  if (place.shared) plan.shared[*place.shared].reset();  // What is left of it has a hole.
   plan.outputs.clear();
   for (const ColumnId column : node->output) {
     plan.outputs.push_back({plan.columns[column].name, column});
