@@ -1,8 +1,10 @@
 #include "QueryEngine/Sql/ArrowStream.h"
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cstring>
+#include <deque>
 #include <span>
 #include <utility>
 
@@ -70,6 +72,69 @@ Owned<ArrowArray> lend(ArrowArray batch) {
   batch.release = [](ArrowArray* self) { self->release = nullptr; };
   return Owned<ArrowArray>(&batch);
 }
+
+// NOLINTNEXTLINE(misc-no-recursion)
+bool hasDictionaryWithNulls(const ArrowArray& array) {
+  if (array.dictionary != nullptr && array.null_count != 0) return true;
+  return std::ranges::any_of(
+      std::span(array.children, static_cast<size_t>(array.n_children)),
+      [](const ArrowArray* child) { return hasDictionaryWithNulls(*child); });
+}
+
+int64_t countNulls(const ArrowArray& array) {
+  const auto* validity = static_cast<const uint8_t*>(array.buffers[0]);
+  if (validity == nullptr) return 0;
+  int64_t nulls = 0;
+  for (int64_t bit = array.offset; bit < array.offset + array.length; ++bit) {
+    nulls += 1 - ((validity[bit / 8] >> (bit % 8)) & 1);
+  }
+  return nulls;
+}
+
+/// Hands out batches for ingestion. DuckDB 1.5.1 copies the validity of a dictionary array into a
+/// mask of 2,048 rows however long the array is, and takes an unknown count of its NULLs for none.
+/// So a batch with one goes in slices that are counted.
+class BatchLender {
+ public:
+  explicit BatchLender(std::shared_ptr<const ArrowRows> rows) : rows_(std::move(rows)) {}
+
+  /// Empty at the end.
+  Owned<ArrowArray> next() {
+    constexpr int64_t kMaskRows = 2048;
+    if (position_ == rows_->batches.size()) return {};
+    ArrowArray batch = *rows_->batches[position_];
+    if (batch.length == 0 || !hasDictionaryWithNulls(batch)) {
+      ++position_;
+      return lend(batch);
+    }
+    const int64_t first = batch.offset + done_;
+    const int64_t length = std::min(kMaskRows, batch.length - done_);
+    done_ = (done_ + length) % batch.length;
+    if (done_ == 0) ++position_;
+
+    std::vector<ArrowArray*>& children = children_.emplace_back();
+    for (const ArrowArray* whole : std::span(batch.children, batch.n_children)) {
+      ArrowArray& column = columns_.emplace_back(*whole);
+      column.offset += first;
+      column.length = length;
+      if (column.null_count != 0) {
+        column.null_count = column.dictionary != nullptr ? countNulls(column) : -1;
+      }
+      children.push_back(&column);
+    }
+    batch.offset = 0;
+    batch.length = length;
+    batch.children = children.data();
+    return lend(batch);
+  }
+
+ private:
+  std::shared_ptr<const ArrowRows> rows_;
+  size_t position_ = 0;
+  int64_t done_ = 0;  ///< Rows of the batch at `position_`.
+  std::deque<ArrowArray> columns_;
+  std::deque<std::vector<ArrowArray*>> children_;
+};
 
 std::string_view metadataValue(const char* metadata, std::string_view key) {
   if (metadata == nullptr) return "";
@@ -165,9 +230,8 @@ Owned<ArrowArrayStream> makeStream(std::function<Owned<ArrowSchema>()> schema,
 Owned<ArrowArrayStream> streamWithNumberedColumns(ArrowRows rows, const StopToken& stop) {
   const auto shared = std::make_shared<ArrowRows>(std::move(rows));
   return makeStream([shared] { return numberColumns(shared); },
-                    [shared, &stop, position = size_t{0}]() mutable {
-                      const bool done = position == shared->batches.size() || stop.requested();
-                      return done ? Owned<ArrowArray>() : lend(*shared->batches[position++]);
+                    [batches = std::make_shared<BatchLender>(shared), &stop] {
+                      return stop.requested() ? Owned<ArrowArray>() : batches->next();
                     });
 }
 
