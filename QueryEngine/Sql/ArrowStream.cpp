@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "QueryEngine/Sql/Lexer.h"
+#include "QueryEngine/Storage/Packing.h"
 #include "Shared/Text.h"
 #include "kiln/Error.h"
 
@@ -82,12 +83,9 @@ bool hasDictionaryWithNulls(const ArrowArray& array) {
 }
 
 int64_t countNulls(const ArrowArray& array) {
-  const auto* validity = static_cast<const uint8_t*>(array.buffers[0]);
-  if (validity == nullptr) return 0;
+  if (array.buffers[0] == nullptr) return 0;
   int64_t nulls = 0;
-  for (int64_t bit = array.offset; bit < array.offset + array.length; ++bit) {
-    nulls += 1 - ((validity[bit / 8] >> (bit % 8)) & 1);
-  }
+  forEachClearBit(array.buffers[0], array.offset, array.length, [&](uint64_t) { ++nulls; });
   return nulls;
 }
 

@@ -6,6 +6,7 @@
 #include "QueryEngine/Sql/PlanTranslator.h"
 #include "QueryEngine/Sql/StandIns.h"
 #include "Shared/Text.h"
+#include "Shared/Unsupported.h"
 #include "kiln/Error.h"
 
 namespace kiln {
@@ -41,8 +42,8 @@ void nameOutputs(Plan& plan, const std::vector<SqlColumn>& columns) {
     if (type.id() == TypeId::Other ||
         (type.id() != TypeId::Enum && type.name() != columns[i].type)) {
       const bool isCollated = type.name().starts_with("VARCHAR ");  // DESCRIBE does not say.
-      throw UnsupportedError(concat("Kiln does not support the column ", columns[i].name,
-                                    " of type ", isCollated ? type.name() : columns[i].type));
+      throw notSupported("the column ", columns[i].name, " of type ",
+                         isCollated ? type.name() : columns[i].type);
     }
     plan.outputs[i].name = columns[i].name;
   }

@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "Shared/Text.h"
+#include "Shared/Unsupported.h"
 #include "kiln/Error.h"
 
 // NOLINTBEGIN(misc-no-recursion): each view is entered once.
@@ -51,11 +52,11 @@ std::string StandIns::replace(const FromItem& item, const std::string& query,
   const std::string function = lowerCase(item.name);
   if ((function != "read_csv" && function != "read_csv_auto") || !item.schema.empty()) return "";
   const auto paths = literalPaths(tokens, item.firstToken + 1);
-  if (!paths) throw UnsupportedError("Kiln does not support read_csv with a computed path");
+  if (!paths) throw notSupported("read_csv with a computed path");
   for (size_t i = item.firstToken; i < item.lastToken; ++i) {
     if (tokens[i].kind != Token::Kind::String &&
         tokens[i].text.find("rejects") != std::string::npos) {
-      throw UnsupportedError("Kiln does not support read_csv with a table of rejects");
+      throw notSupported("read_csv with a table of rejects");
     }
   }
   const size_t begin = tokens[item.firstToken].begin;
@@ -85,7 +86,7 @@ std::string StandIns::replaceView(const View& view) {
   if (std::ranges::any_of(tokens, [](const Token& token) {
         return token.kind == Token::Kind::Number && token.text.find('.') != std::string::npos;
       })) {
-    throw UnsupportedError("Kiln does not support a view over CSV that holds a fraction");
+    throw notSupported("a view over CSV that holds a fraction");
   }
   const auto as = std::ranges::find_if(tokens, [](const Token& token) { return token.is("as"); });
   if (as == tokens.end()) return "";
