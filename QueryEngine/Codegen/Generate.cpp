@@ -2,7 +2,7 @@
 
 #include "QueryEngine/Codegen/Operators/Operators.h"
 #include "QueryEngine/Codegen/SqlValues/Evaluate.h"
-#include "QueryEngine/Codegen/SqlValues/Strings.h"
+#include "QueryEngine/Codegen/SqlValues/StringPasses.h"
 #include "Shared/Text.h"
 #include "Shared/Unsupported.h"
 #include "kiln/Error.h"
@@ -16,7 +16,7 @@ SqlValue copyToHeap(Kernel& kernel, const SqlValue& text) {
   const Variable bytes = emit.variable(emit.constant(kPtr, 0));
   emit.ifThen(!text.isNull, [&] {
     bytes.set(kernel.allocateBytes(text.length));
-    copyAndPoll(kernel, bytes.get(), text.assumeNotNull());
+    copyString(kernel, bytes.get(), text.assumeNotNull());
   });
   SqlValue copy = text;
   copy.bits = bytes.get();

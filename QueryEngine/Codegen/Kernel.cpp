@@ -32,7 +32,6 @@ Kernel::Kernel(ProgramBuilder& builder, std::string source, Slot rows)
   builder.options().stop.check();
   emit_.at(emit_.entry(), [&] { control_ = worker_->devicePointer(word(kControlWord)); });
   output_ = workerVariable(kI64);
-  stepsSincePoll_ = workerVariable(kI32);
   error_ = {emit_.variable(kI32), emit_.variable(kI64), emit_.variable(kI64)};
 }
 
@@ -54,7 +53,9 @@ void Kernel::emitRow(const RowCursor& cursor, FunctionRef<void(const RowCursor&)
     rowEnd_ = rowEnd;
     emit_.block([&](Label failed) {
       onError_ = failed;
+      onStop_ = rowEnd;
       consume(cursor);
+      onStop_.reset();
       emit_.jump(rowEnd);
     });
     if (!raises_) return;
@@ -267,14 +268,24 @@ void Kernel::refuseIf(const Bool& condition, std::string reason) {
   });
 }
 
-void Kernel::poll(const Operand& steps) {
+void Kernel::poll() {
+  if (!onStop_) return;
   polls_ = true;
-  const Value counted = minimum(emit_.constant(kI32, kStepsPerPoll), steps);
-  stepsSincePoll_.set(stepsSincePoll_.get() + counted);
-  emit_.ifRarely(stepsSincePoll_.get() >= kStepsPerPoll, [&] {
-    // Once stopped, the count stays high, so each later row gives up at its first step.
-    emit_.jumpIf(worker_->stopRequested(control_), rowEnd_);
-    stepsSincePoll_.set(0);
+  worker_->poll(control_, *onStop_);
+}
+
+void Kernel::countPass(Int128 mostBytes) {
+  bytesSincePoll_ += mostBytes;
+  if (bytesSincePoll_ < kBytesPerPoll) return;
+  bytesSincePoll_ = 0;
+  poll();
+}
+
+void Kernel::cutShortIfStopped(FunctionRef<void()> body) {
+  emit_.block([&](Label end) {
+    const std::optional<Label> outer = std::exchange(onStop_, end);
+    body();
+    onStop_ = outer;
   });
 }
 

@@ -47,6 +47,8 @@ class Kernel final : public ValueContext {
   /// Makes every worker stop soon, with a status that needs no detail.
   void stopWith(uint32_t status);
   void abandonRow() { emit_.jump(rowEnd_); }
+  /// Emits `body`, whose polls leave only it and not the row. So it can also run after the loop.
+  void cutShortIfStopped(FunctionRef<void()> body);
 
   /// Adds a stage to the pipeline's description.
   void describe(std::string stage) { description_.push_back(std::move(stage)); }
@@ -70,7 +72,8 @@ class Kernel final : public ValueContext {
                const SqlValue* culprit = nullptr) override;
   void catchErrors(Label onError, FunctionRef<void()> body) override;
   void refuseIf(const Bool& condition, std::string reason) override;
-  void poll(const Operand& steps) override;
+  void poll() override;
+  void countPass(Int128 mostBytes) override;
   SqlValue load(const ColumnPtr& column, const Value& row) override;
   SqlValue perEntry(const SqlValue& coded,
                     FunctionRef<SqlValue(ValueContext&, const SqlValue&)> function) override;
@@ -105,7 +108,8 @@ class Kernel final : public ValueContext {
   std::array<Variable, 3> error_;  ///< The status, and the two words of detail.
   bool raises_ = false;
 
-  Variable stepsSincePoll_;
+  std::optional<Label> onStop_;
+  Int128 bytesSincePoll_ = 0;
   bool polls_ = false;
 
   std::optional<Heap> heap_;

@@ -69,9 +69,9 @@ class StreamQueue final : public Queue {
   }
 
   void fill(uint64_t address, uint8_t byte, size_t bytes) override {
-    // The CPU takes long over a large table, and longer still over pages that are new.
+    // Each piece takes a few milliseconds, on the CPU even if its pages are new.
     const size_t piece =
-        device::isGpu(pool_->device) ? bytes : 4 * device::kMiB * pool_->threads->threads();
+        device::kMiB * (device::isGpu(pool_->device) ? 4096 : 4 * pool_->threads->threads());
     for (size_t done = 0; done < bytes; done += piece) {
       if (done > 0) {
         work_.synchronize();

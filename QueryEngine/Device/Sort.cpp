@@ -65,6 +65,7 @@ DeviceMemory sortRows(ComputeDevice& device, Queue& queue, std::span<const SortC
                    .hasStrings = std::ranges::any_of(list, &Key::lengths),
                    .rows = static_cast<uint32_t>(rows),
                    .limit = static_cast<uint32_t>(limit)};
+  job.keys.stop = {&stop};
   DeviceMemory others;
   if (list.size() > Keys::kInlined) {
     const auto rest = std::span(list).subspan(Keys::kInlined);

@@ -22,6 +22,7 @@ struct SortColumn {
 /// Orders `rows` rows by `keys`, the first being the most significant; rows that tie keep their
 /// order. Returns the uint32_t numbers of the first min(rows, limit) of them. A small limit does
 /// not sort everything. `keys` are not changed.
+/// If the control block's status is or becomes other than running, the numbers are arbitrary.
 /// @throws UnsupportedError  There are 2^32 rows or more.
 DeviceMemory sortRows(ComputeDevice& device, Queue& queue, std::span<const SortColumn> keys,
                       uint64_t rows, uint64_t limit, const StopToken& stop);

@@ -18,6 +18,6 @@ inline constexpr int32_t kLikeDiffers = 0;
 inline constexpr int32_t kLikeMatches = 1;
 /// It returns after kLikeSteps, so that its caller can poll.
 inline constexpr int32_t kLikeUnfinished = 2;
-inline constexpr int32_t kLikeSteps = 1 << 11;
+inline constexpr int32_t kLikeSteps = 1 << 9;
 
 }  // namespace kiln::runtime

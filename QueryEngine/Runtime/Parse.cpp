@@ -178,6 +178,20 @@ bool mayBeDate(Scanner scan) {
 
 extern "C" {
 
+/// Whether a parser might read far into a long text. Each reads any number of digits and spaces,
+/// but only a few other bytes.
+int32_t kiln_may_parse_far(const Byte* text, int32_t size) {
+  constexpr int32_t kFewOthers = 16;
+  if (size <= kLongestRun) return 0;
+  int32_t spaces = 0;
+  while (spaces < kLongestRun && isSpace(text[size - 1 - spaces])) ++spaces;
+  int32_t others = 0;
+  for (int32_t at = 0; at < kLongestRun && others < kFewOthers; ++at) {
+    others += isSpace(text[at]) || (text[at] >= '0' && text[at] <= '9') ? 0 : 1;
+  }
+  return spaces == kLongestRun || others < kFewOthers ? 1 : 0;
+}
+
 /// A number without an exponent, times 10^`scale`; halves round away from zero.
 [[gnu::noinline]] int32_t kiln_parse_decimal(const Byte* text, int32_t size, int32_t scale,
                                              int32_t isUnsigned, UInt128* result) {

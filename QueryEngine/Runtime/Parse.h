@@ -11,6 +11,9 @@ inline constexpr int32_t kMalformed = 1;
 /// A rare spelling, such as hexadecimal, that DuckDB may accept.
 inline constexpr int32_t kUnusual = 2;
 
+/// A parser cannot poll, so it is not given more digits and spaces in a row than about these.
+inline constexpr int32_t kLongestRun = 256;
+
 /// The fields are within their usual bounds, but the day may be one that the month lacks.
 struct ParsedMoment {
   int32_t year;

@@ -80,13 +80,14 @@ uint64_t kiln_pack_short(const Byte* text, int32_t size) {
   return size > 7 ? ~uint64_t{0} : kiln_first_word(text, size) | static_cast<uint64_t>(size) << 56;
 }
 
-uint64_t kiln_hash_bytes(const Byte* text, int32_t size) {
+/// `seed` is the hash of the pieces before this one, or 0.
+uint64_t kiln_hash_bytes(uint64_t seed, const Byte* text, int32_t size) {
   constexpr uint64_t kOdd = 0x9E37'79B9'7F4A'7C15;
   const auto mix = [](uint64_t x) {
     x *= kOdd;
     return x ^ x >> 32;
   };
-  uint64_t hash = static_cast<uint64_t>(size) * kOdd;
+  uint64_t hash = seed + static_cast<uint64_t>(size) * kOdd;
 #pragma nounroll
   for (; size > 8; size -= 8, text += 8) hash = mix(hash ^ loadWord(text));
   hash = mix(hash ^ kiln_first_word(text, size));
@@ -117,10 +118,10 @@ int32_t kiln_count_characters(const Byte* text, int32_t size) {
   return count;
 }
 
-/// The offset of the character `count` places after the one at `at`; at most `size`.
-int32_t kiln_skip_characters(const Byte* text, int32_t size, int32_t at, int32_t count) {
+/// The offset at which a character starts after `count` others have; at most `size`.
+int32_t kiln_skip_characters(const Byte* text, int32_t size, int32_t count) {
 #pragma nounroll
-  for (int32_t rest = size - at; rest > 0; rest -= 8) {
+  for (int32_t rest = size; rest > 0; rest -= 8) {
     uint64_t starts = characterStarts(loadWord(text + (size - rest))) & firstBytes(rest);
     const int32_t here = __builtin_popcountll(starts);
     if (count < here) {
@@ -156,10 +157,11 @@ int32_t kiln_write_code_point(Byte* to, int32_t point) {
   return bytes;
 }
 
-/// The offset of the first character that is not in `set`.
-int32_t kiln_trim_start(const Byte* text, int32_t size, const Byte* set, int32_t setSize) {
+/// The bytes of the first characters that are in `set`. It stops once they are `enough`.
+int32_t kiln_trim_start(const Byte* text, int32_t size, const Byte* set, int32_t setSize,
+                        int32_t enough) {
   int32_t at = 0;
-  while (at < size) {
+  while (at < size && at < enough) {
     const int32_t next = nextCharacter(text, size, at);
     if (!isInSet(text + at, next - at, set, setSize)) break;
     at = next;
@@ -167,15 +169,17 @@ int32_t kiln_trim_start(const Byte* text, int32_t size, const Byte* set, int32_t
   return at;
 }
 
-/// The offset after the last character that is not in `set`.
-int32_t kiln_trim_end(const Byte* text, int32_t size, const Byte* set, int32_t setSize) {
-  while (size > 0) {
-    int32_t last = size - 1;
+/// The same for the last characters.
+int32_t kiln_trim_end(const Byte* text, int32_t size, const Byte* set, int32_t setSize,
+                      int32_t enough) {
+  int32_t end = size;
+  while (end > 0 && size - end < enough) {
+    int32_t last = end - 1;
     while (last > 0 && isContinuation(text[last])) --last;
-    if (!isInSet(text + last, size - last, set, setSize)) break;
-    size = last;
+    if (!isInSet(text + last, end - last, set, setSize)) break;
+    end = last;
   }
-  return size;
+  return size - end;
 }
 
 }  // extern "C"

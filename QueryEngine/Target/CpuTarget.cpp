@@ -14,6 +14,7 @@ namespace {
 constexpr int kVectorRows = 64;
 constexpr int kBatchRows = 2048;
 constexpr int kMaxMorselRows = 32768;
+constexpr int kPollsPerCheck = 256;
 constexpr size_t kStagingBytes = 32768;
 
 bool hostCompressesVectors() {
@@ -163,6 +164,7 @@ class CpuWorkerCode final : public Worker {
 
   void forEachRow(const RowLoop& loop, FunctionRef<void(const RowCursor&)> consume) override {
     emit_.ifRarely(stopRequested(loop.control), [&] { emit_.returnNow(); });
+    pollsLeft_ = emit_.variable(emit_.constant(kI32, kPollsPerCheck));
     // Several morsels for each worker even out their speeds.
     const Value share =
         divideUnsigned(loop.end - loop.begin, field(kI64, offsetof(CpuWorker, count)) * 8);
@@ -181,14 +183,13 @@ class CpuWorkerCode final : public Worker {
 
   bool visitsNeighbours() const override { return true; }
 
-  Bool stopRequested(const Value& control) override {
-    const Value status = control + offsetof(ControlBlock, status);
-    const Value flag = emit_.load(kPtr, control + offsetof(ControlBlock, hostStopFlag));
-    emit_.ifRarely(atomicLoad(kI32, flag, Ordering::Relaxed, "") != 0, [&] {
-      atomicCompareExchange(status, emit_.constant(kI32, ControlBlock::kRunning),
-                            emit_.constant(kI32, ControlBlock::kStopped), Ordering::Relaxed, "");
+  void poll(const Value& control, Label stopped) override {
+    pollsLeft_.set(pollsLeft_.get() - 1);
+    emit_.ifRarely(pollsLeft_.get() < 0, [&] {
+      pollsLeft_.set(0);
+      emit_.jumpIf(stopRequested(control), stopped);
+      pollsLeft_.set(kPollsPerCheck);
     });
-    return atomicLoad(kI32, status, Ordering::Relaxed, "") != ControlBlock::kRunning;
   }
 
   void append(Append row) override { staged_.emplace_back(emit_, std::move(row)); }
@@ -219,6 +220,16 @@ class CpuWorkerCode final : public Worker {
     return emit_.loadInvariant(type, emit_.functionArgument(1) + offset);
   }
 
+  Bool stopRequested(const Value& control) {
+    const Value status = control + offsetof(ControlBlock, status);
+    const Value flag = emit_.load(kPtr, control + offsetof(ControlBlock, hostStopFlag));
+    emit_.ifRarely(atomicLoad(kI32, flag, Ordering::Relaxed, "") != 0, [&] {
+      atomicCompareExchange(status, emit_.constant(kI32, ControlBlock::kRunning),
+                            emit_.constant(kI32, ControlBlock::kStopped), Ordering::Relaxed, "");
+    });
+    return atomicLoad(kI32, status, Ordering::Relaxed, "") != ControlBlock::kRunning;
+  }
+
   static void forEachInBatch(const std::vector<RowTest>& tests, const Value& first,
                              const Value& rows, FunctionRef<void(const RowCursor&)> consume) {
     Selection selection(first, rows);
@@ -234,6 +245,7 @@ class CpuWorkerCode final : public Worker {
   }
 
   Emitter& emit_;
+  Variable pollsLeft_;
   std::vector<StagedRows> staged_;
 };
 

@@ -14,7 +14,8 @@ namespace {
 constexpr int kBlockSize = 128;
 constexpr int kWarpsPerBlock = kBlockSize / Warp::kLanes;
 constexpr int kTileRowsPerLane = 8;
-constexpr int kTilesPerPoll = 32;
+/// Polls go by the clock, since the time for a row or a match varies a thousandfold.
+constexpr int kCyclesPerCheck = 1 << 18;
 constexpr int kRelayIntervalNs = 100'000;
 constexpr uint64_t kMaxRowsPerLane = uint64_t{1} << 15;
 constexpr unsigned kGlobalSpace = 1;
@@ -94,6 +95,9 @@ class CudaWorkerCode final : public Worker {
   void forEachRow(const RowLoop& loop, FunctionRef<void(const RowCursor&)> consume) override {
     emit_.ifRarely(warp_.any(status(loop.control) != ControlBlock::kRunning),
                    [&] { emit_.returnNow(); });
+    // Each warp checks at another time, and none in a very short kernel.
+    nextCheck_ = emit_.variable(cycles() + kCyclesPerCheck / 4 +
+                                (warpNumber() & 31) * (kCyclesPerCheck / 32));
     unrolled_ = loop.dense;
     rowsPerLane_ = loop.dense || !loop.tests.empty() ? kTileRowsPerLane : 1;
     if (loop.dense) {
@@ -110,10 +114,11 @@ class CudaWorkerCode final : public Worker {
 
   bool visitsNeighbours() const override { return unrolled_; }
 
-  Bool stopRequested(const Value& control) override {
-    emit_.ifThen(warp_.lane() == countTrailingZeros(warp_.activeLanes()),
-                 [&] { relayHostFlag(control); });
-    return status(control) != ControlBlock::kRunning;
+  void poll(const Value& control, Label stopped) override {
+    emit_.ifRarely(isCheckDue(), [&] {
+      emit_.jumpIf(stopRequested(control), stopped);
+      nextCheck_.set(cycles() + kCyclesPerCheck);
+    });
   }
 
   void append(Append row) override {
@@ -190,6 +195,18 @@ class CudaWorkerCode final : public Worker {
   Value warpInBlock() { return shiftRightUnsigned(warp_.special("tid.x"), 5); }
   Value warpNumber() { return warp_.special("ctaid.x") * kWarpsPerBlock + warpInBlock(); }
 
+  Value cycles() { return emit_.callIntrinsic("llvm.nvvm.read.ptx.sreg.clock", kI32, {}); }
+  /// Also if the clock has jumped, as when a warp is moved to another multiprocessor.
+  Bool isCheckDue() {
+    return lessUnsigned(emit_.constant(kI32, 2 * kCyclesPerCheck), nextCheck_.get() - cycles());
+  }
+
+  Bool stopRequested(const Value& control) {
+    emit_.ifThen(warp_.lane() == countTrailingZeros(warp_.activeLanes()),
+                 [&] { relayHostFlag(control); });
+    return status(control) != ControlBlock::kRunning;
+  }
+
   /// Host memory is slow to read, so one thread in each interval does it for all.
   void relayHostFlag(const Value& control) {
     const Value due = control + offsetof(ControlBlock, nextRelayNs);
@@ -214,17 +231,16 @@ class CudaWorkerCode final : public Worker {
     const int tileRows = Warp::kLanes * rowsPerLane_;
     const Value rows = (loop.end - loop.begin).to(kI32);
     const Value step = warp_.special("nctaid.x") * (Int128{kWarpsPerBlock} * tileRows);
-    // Starting from its own number, each warp polls at another time.
-    const Variable tiles = emit_.variable(warpNumber());
     emit_.block([&](Label stopped) {
       emit_.forRange(
           warpNumber() * tileRows, rows, step,
           [&](const Value& tile) {
             body(tile + warp_.lane() * rowsPerLane_, tile + step >= rows);
             warp_.synchronize();
-            tiles.set(tiles.get() + 1);
-            emit_.ifRarely((tiles.get() & (kTilesPerPoll - 1)) == 0,
-                           [&] { emit_.jumpIf(warp_.any(stopRequested(loop.control)), stopped); });
+            emit_.ifRarely(warp_.any(isCheckDue()), [&] {
+              emit_.jumpIf(warp_.any(stopRequested(loop.control)), stopped);
+              nextCheck_.set(cycles() + kCyclesPerCheck);
+            });
           },
           Unroll::Never);
     });
@@ -305,6 +321,7 @@ class CudaWorkerCode final : public Worker {
 
   Emitter& emit_;
   Warp warp_;
+  Variable nextCheck_;
   int rowsPerLane_ = 1;
   bool unrolled_ = false;
 };

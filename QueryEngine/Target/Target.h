@@ -96,8 +96,9 @@ class Worker {
   /// Within `consume`: whether a worker's next row usually is the one after its last.
   virtual bool visitsNeighbours() const = 0;
 
-  /// Emits a poll: whether the query was stopped or has failed.
-  virtual Bool stopRequested(const Value& control) = 0;
+  /// Emits a jump that is taken soon after the query was stopped or has failed, and from then on
+  /// every time. Most polls read no memory.
+  virtual void poll(const Value& control, Label stopped) = 0;
 
   /// Emits the append of a row, in no fixed order. It is complete when the kernel ends.
   virtual void append(Append row) = 0;

@@ -191,6 +191,36 @@ TEST_P(SortTest, RefusesTooManyRowsAndObeysAStop) {
   EXPECT_THROW(sortRows(*device_, *queue_, {}, 10, 1, stop_), InterruptedError);
 }
 
+// Unless it is stopped, each of these compares terabytes.
+TEST_P(SortTest, StopsWithinAComparison) {
+  constexpr size_t kRows = 10'000;
+  constexpr uint32_t kLength = 1 << 28;
+  const DeviceMemory zeros = queue_->allocate(kLength + kRows);
+  queue_->fill(zeros.address(), 0, zeros.bytes);
+  std::vector<uint64_t> addresses(kRows);
+  std::iota(addresses.begin(), addresses.end(), zeros.address());
+  const SortColumn text{.values = upload(addresses),
+                        .lengths = upload(std::vector<uint32_t>(kRows, kLength))};
+  // With this key first, only rows of different tiles tie.
+  const SortColumn inTile = uploadKey(words(kRows, 12, [](size_t row) { return row % 4096; }));
+  queue_->readControl();
+
+  for (const auto& [keys, limit] : {std::pair{std::vector{text}, kAll},
+                                    {std::vector{text}, 10},
+                                    {std::vector{inTile, text}, kAll}}) {
+    StopToken stop;
+    const auto queue = device_->makeQueue(stop);
+    stop.requestAfter(std::chrono::milliseconds(50));
+    try {
+      sortRows(*device_, *queue, keys, kRows, limit, stop);
+      EXPECT_EQ(queue->readControl().status, ControlBlock::kStopped);
+    } catch (const TimeoutError&) {
+      EXPECT_TRUE(stop.requested());
+    }
+  }
+  expectSorts(300, {strings(300, std::string(200, 'x'), 4, false)}, {kAll});
+}
+
 INSTANTIATE_TEST_SUITE_P(Targets, SortTest, testing::Values(TargetKind::Cpu, TargetKind::Cuda),
                          [](const auto& info) {
                            return info.param == TargetKind::Cpu ? "Cpu" : "Cuda";

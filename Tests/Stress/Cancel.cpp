@@ -6,6 +6,7 @@
 #include <future>
 #include <thread>
 
+#include "Shared/Forced.h"
 #include "Shared/Stopwatch.h"
 #include "Shared/Text.h"
 #include "Tests/Stress/Stress.h"
@@ -31,6 +32,7 @@ std::vector<Stage> stages(const ScratchFolder& folder) {
   const std::string forget = "RESET VARIABLE plans";
   const std::string crossJoin =
       "SELECT count(*) FROM few a, few b, few c WHERE (a.i + b.i + c.i) % 1000003 = 7";
+  const std::string pairs = " FROM texts, (SELECT i AS j, s AS t FROM texts), range(256)";
   std::string arms;
   std::string terms = "i";
   for (int i = 0; i < 400; ++i) arms += concat(" WHEN i % 977 < k + ", i, " THEN i * ", i);
@@ -42,6 +44,16 @@ std::vector<Stage> stages(const ScratchFolder& folder) {
        "SELECT count(*) FROM texts WHERE s || i LIKE '%a_a%' || repeat('a_', 20000) || 'b%'"},
       {"kernel: long strings",
        "SELECT sum(length(replace(repeat(s || i, 20), 'a', 'bc'))) FROM texts"},
+      {"kernel: long keys", concat("SELECT count(DISTINCT s), count(DISTINCT t)", pairs)},
+      {"kernel: long comparisons", concat("SELECT count(*) FILTER (s < t), min(s), max(t)", pairs)},
+      {"kernel: long searches", concat("SELECT sum(strpos(s, right(t, 500000)))", pairs)},
+      {"kernel: counting characters", concat("SELECT sum(length(substring(s, j * 9000)))", pairs)},
+      {"kernel: trimming", concat("SELECT sum(strlen(trim(s, 'ab' || j)))", pairs)},
+      {"kernel: sort of long strings",
+       concat("SELECT sum(i) FROM (SELECT i", pairs, " ORDER BY s, t OFFSET 5)")},
+      {"kernel: semi join on few keys",
+       "SELECT count(*) FILTER (h IN (SELECT hash(i % 64 + 1) * (k + 1 > 0)::INTEGER FROM many)) "
+       "FROM many"},
       {"kernel: endless scan",
        "SELECT count(*) FROM range(1000000000000000) r(i) WHERE i * 7 % 1001 = 1"},
       {"kernel: grouping", "SELECT max(n) FROM (SELECT count(*) AS n FROM many GROUP BY h // 3)"},
@@ -182,15 +194,15 @@ bool measureCancels(const Setup& setup) {
   const int trials = setup.scale < 0.5 ? 2 : 5;
   const ScratchFolder folder;
   Session session = setup.open();
-  prepare(session,
-          concat("CREATE TABLE few AS SELECT i, i % 2 AS k FROM range(100000) r(i);"
-                 "CREATE TABLE many AS SELECT i, i % 2 AS k, hash(i) AS h FROM range(",
-                 setup.scaled(2e7),
-                 ") r(i); CREATE TABLE copied AS FROM many;"
-                 "CREATE TABLE texts AS SELECT i, repeat('a', 1000000) AS s FROM range(32) r(i);"
-                 "CREATE VIEW saved AS SELECT md5(i::VARCHAR) AS s FROM many LIMIT ",
-                 setup.scaled(3e6), "; COPY saved TO '", folder / "0.parquet", "'; COPY saved TO '",
-                 folder / "0.csv", "'"));
+  prepare(session, concat("CREATE TABLE few AS SELECT i, i % 2 AS k FROM range(100000) r(i);"
+                          "CREATE TABLE many AS SELECT i, i % 2 AS k, hash(i) AS h FROM range(",
+                          setup.scaled(2e7),
+                          ") r(i); CREATE TABLE copied AS FROM many;"
+                          "CREATE TABLE texts AS SELECT i, repeat('a', 1000000) || 'é' || i AS s "
+                          "FROM range(32) r(i);"
+                          "CREATE VIEW saved AS SELECT md5(i::VARCHAR) AS s FROM many LIMIT ",
+                          setup.scaled(3e6), "; COPY saved TO '", folder / "0.parquet",
+                          "'; COPY saved TO '", folder / "0.csv", "'"));
   for (int trial = 1; trial <= trials; ++trial) {
     for (const char* extension : {".parquet", ".csv"}) {
       std::filesystem::create_hard_link(folder / concat(0, extension),
@@ -198,6 +210,9 @@ bool measureCancels(const Setup& setup) {
     }
   }
   session.execute("SELECT max(i), max(k), max(h) FROM many");
+  force("plain_strings");  // With a dictionary, most of the work on them would be done only once.
+  session.execute("SELECT max(strlen(s)) FROM texts");
+  force("");
 
   std::printf("%s, %d interrupts spread over each span; milliseconds\n%-46s %9s %9s %9s %9s\n",
               session.deviceName().c_str(), trials, "Stage", "Span", "Median", "Longest",

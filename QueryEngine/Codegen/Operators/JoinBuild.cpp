@@ -107,6 +107,7 @@ void BuiltJoin::insert(Query& query, Kernel& kernel, const Row& input, double es
                  .payload = {.copied = buildTested_, .deferred = buildOutput_},
                  .estimatedRows = estimatedRows,
                  .unique = join_.uniqueBuild || testsExistence,
+                 .mayRepeat = !join_.uniqueBuild,
                  .markable = markable,
                  .wantedKeySets = query.filteredKeys(join_),
                  .maxBitmapBits = query.maxBitmapBits()};

@@ -87,7 +87,7 @@ struct Runs {
       emit.jumpIf((next.get() == kernel.argument(table.rows)) |
                       (key->values->load(kernel, next.get()) != stored),
                   done);
-      kernel.poll(1);
+      kernel.poll();
     });
   }
 

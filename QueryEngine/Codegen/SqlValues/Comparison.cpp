@@ -5,6 +5,7 @@
 #include "QueryEngine/Codegen/SqlValues/Calendar.h"
 #include "QueryEngine/Codegen/SqlValues/Dictionary.h"
 #include "QueryEngine/Codegen/SqlValues/Merge.h"
+#include "QueryEngine/Codegen/SqlValues/StringPasses.h"
 
 namespace kiln {
 namespace {
@@ -33,9 +34,7 @@ Bool equalStrings(ValueContext& context, const SqlValue& a, const SqlValue& b) {
     return packShortString(a).bits() == context.argument(kI64, *packed);
   }
   const SqlValue x = decode(context, a);
-  const SqlValue y = decode(context, b);
-  return context.emitter().callRuntime("kiln_equal", kI32, {x.bits, x.length, y.bits, y.length}) !=
-         0;
+  return equalBytes(context, x, decode(context, b));
 }
 
 Bool lessStrings(ValueContext& context, const SqlValue& a, const SqlValue& b) {
@@ -48,9 +47,7 @@ Bool lessStrings(ValueContext& context, const SqlValue& a, const SqlValue& b) {
     return !lessUnsigned(b.bits, context.argument(b.bits.type(), firstGreater));
   }
   const SqlValue x = decode(context, a);
-  const SqlValue y = decode(context, b);
-  return context.emitter().callRuntime("kiln_compare", kI32, {x.bits, x.length, y.bits, y.length}) <
-         0;
+  return lessBytes(context, x, decode(context, b));
 }
 
 bool comparesAsIntegers(const SqlValue& a, const SqlValue& b) {

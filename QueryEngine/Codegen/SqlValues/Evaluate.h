@@ -56,11 +56,6 @@ SqlValue orderedInteger(const SqlValue& value);
 /// The inverse for floats (up to -0.0 and the bits of a NaN). `bits` has the float's width.
 Value floatFromOrdered(const Value& bits, const Type& type);
 
-/// A well-mixed kI64 hash of the bytes of a plain string that is not NULL.
-Value hashString(const SqlValue& value);
-/// Copies the bytes of a plain string that is not NULL to `destination`, which has any alignment.
-void copyString(const Value& destination, const SqlValue& value);
-
 /// The double nearest to a signed integer of up to 128 bits, as DuckDB's cast gives it.
 Value integerToDouble(const Value& integer);
 

@@ -4,6 +4,7 @@
 #include "QueryEngine/Codegen/SqlValues/Comparison.h"
 #include "QueryEngine/Codegen/SqlValues/Dictionary.h"
 #include "QueryEngine/Codegen/SqlValues/PowersOfTen.h"
+#include "QueryEngine/Codegen/SqlValues/StringPasses.h"
 #include "QueryEngine/Runtime/Parse.h"
 #include "Shared/Text.h"
 
@@ -21,6 +22,11 @@ Value parse(const FunctionCall& call, std::string_view parser,
             const std::vector<Operand>& options) {
   Emitter& emit = call.emitter();
   std::vector<Value> args{call[0].bits, call[0].length};
+  call.context.countPass(call[0].facts.range.max * kBytewiseCost);
+  if (call[0].facts.range.max > runtime::kLongestRun) {
+    call.refuseIf(emit.callRuntime("kiln_may_parse_far", kI32, args) != 0,
+                  "of hundreds of digits or spaces");
+  }
   for (const Operand& option : options) {
     args.push_back(option.value.exists() ? option.value : emit.constant(kI32, option.constant));
   }

@@ -1,6 +1,7 @@
 #include <array>
 
 #include "QueryEngine/Codegen/SqlValues/ScalarFunction.h"
+#include "QueryEngine/Codegen/SqlValues/StringPasses.h"
 
 namespace kiln {
 namespace {
@@ -18,7 +19,7 @@ Value fingerprint(ValueContext& context, const SqlValue& value) {
   const Variable bits = emit.variable(emit.constant(kI64, 0x5BD1E995));
   emit.ifThen(!value.isNull, [&] {
     if (value.type().isString()) {
-      bits.set(hashString(decode(context, value.assumeNotNull())));
+      bits.set(hashString(context, decode(context, value.assumeNotNull())));
       return;
     }
     const Value number = orderedInteger(value.assumeNotNull()).bits;

@@ -6,28 +6,17 @@
 #include "QueryEngine/Codegen/SqlValues/Regex.h"
 #include "QueryEngine/Codegen/SqlValues/Strings.h"
 #include "QueryEngine/Runtime/Like.h"
-#include "QueryEngine/Runtime/Search.h"
 #include "Shared/Text.h"
 
 namespace kiln {
 namespace {
 
-/// The first 8 bytes as a little-endian word, with zeros after the end.
-Value firstWord(ValueContext& context, const SqlValue& text) {
-  const std::string* known = literalText(text);
-  if (known == nullptr) {
-    return context.emitter().callRuntime("kiln_first_word", kI64, {text.bits, text.length});
-  }
-  uint64_t word = 0;
-  known->copy(reinterpret_cast<char*>(&word), sizeof word);
-  return context.argument(kI64, word);
-}
-
 /// Whether `part` is at `offset` in `text`, which is long enough for that.
-Bool isAt(const SqlValue& text, const Bounded& offset, const SqlValue& part) {
-  return text.emitter().callRuntime(
-             "kiln_equal", kI32,
-             {text.bits + offset.bits(), part.length, part.bits, part.length}) != 0;
+Bool isAt(ValueContext& context, const SqlValue& text, const Bounded& offset,
+          const SqlValue& part) {
+  SqlValue there = part;
+  there.bits = text.bits + offset.bits();
+  return equalBytes(context, there, part);
 }
 
 /// Emits `test`, which may give up by jumping to its label.
@@ -42,7 +31,7 @@ SqlValue hasAffix(const FunctionCall& call) {
   return SqlValue::boolean(unlessRejected(call.emitter(), [&](Label reject) {
     const Bounded spare = byteCount(call[0]) - byteCount(call[1]);
     call.emitter().jumpIf(spare < 0, reject);
-    return isAt(call[0], atEnd ? spare : Bounded(call.emitter(), 0), call[1]);
+    return isAt(call.context, call[0], atEnd ? spare : Bounded(call.emitter(), 0), call[1]);
   }));
 }
 
@@ -62,7 +51,7 @@ SqlValue contains(const FunctionCall& call) { return SqlValue::boolean(findFirst
 SqlValue position(const FunctionCall& call) {
   const Bounded offset = findFirst(call);
   const SqlValue before = sliceBytes(call[0], Bounded(call.emitter(), 0), maximum(offset, 0));
-  return select(offset >= 0, characterCount(before) + 1, 0).typed(call.type);
+  return select(offset >= 0, characterCount(call.context, before) + 1, 0).typed(call.type);
 }
 
 constexpr int kNoEscape = -1;
@@ -112,14 +101,14 @@ Bool matchPieces(ValueContext& context, const SqlValue& text,
     if (!pieces.front().empty()) {
       const SqlValue prefix = piece(pieces.front());
       emit.jumpIf(rest.length < prefix.length, reject);
-      emit.jumpIf(!isAt(rest, zero, prefix), reject);
+      emit.jumpIf(!isAt(context, rest, zero, prefix), reject);
       rest = sliceBytes(rest, byteCount(prefix), byteCount(rest));
     }
     if (!pieces.back().empty()) {
       const SqlValue suffix = piece(pieces.back());
       const Bounded spare = byteCount(rest) - byteCount(suffix);
       emit.jumpIf(spare < 0, reject);
-      emit.jumpIf(!isAt(rest, spare, suffix), reject);
+      emit.jumpIf(!isAt(context, rest, spare, suffix), reject);
       rest = sliceBytes(rest, zero, spare);
     }
     Bounded from = zero;
@@ -141,12 +130,12 @@ Bool matchAnyPattern(const FunctionCall& call, int escape, bool ignoresCase) {
     emit.store(state + at, emit.constant(kI32, 0));
   const Variable outcome = emit.variable(kI32);
   emit.loop([&](Label done) {
+    call.context.poll();
     outcome.set(emit.callRuntime(
         "kiln_like", kI32,
         {call[0].bits, call[0].length, call[1].bits, call[1].length, emit.constant(kI32, escape),
          emit.constant(kI32, ignoresCase ? 1 : 0), state}));
     emit.jumpIf(outcome.get() != runtime::kLikeUnfinished, done);
-    call.context.poll(runtime::kLikeSteps);
   });
   return outcome.get() == runtime::kLikeMatches;
 }
@@ -210,7 +199,7 @@ void forEachField(ValueContext& context, const SqlValue& text, const SqlValue& s
     visit(sliceBytes(text, begin, select(isLast, byteCount(text), found)), isLast);
     emit.jumpIf(isLast, done);
     next.set(found.bits() + separator.length);
-    pollIfLong(context, text.facts.range.max, stepsOfPass(next.get() - begin.bits()) + 1);
+    pollIfLong(context, text.facts.range.max);
   });
 }
 
@@ -229,7 +218,7 @@ SqlValue replace(const FunctionCall& call) {
                      call[0].facts.ascii && call[2].facts.ascii);
   const Variable destination = emit.variable(result.bits);
   const auto append = [&](const SqlValue& part) {
-    copyAndPoll(call.context, destination.get(), part);
+    copyString(call.context, destination.get(), part);
     destination.set(destination.get() + part.length);
   };
   forEachField(call.context, call[0], call[1], [&](const SqlValue& field, const Bool& isLast) {
@@ -276,40 +265,5 @@ constexpr ScalarFunction kPatternFunctions[] = {
 }  // namespace
 
 std::span<const ScalarFunction> patternFunctions() { return kPatternFunctions; }
-
-Bounded findBytes(ValueContext& context, const SqlValue& text, const SqlValue& needle,
-                  const Bounded& from) {
-  Emitter& emit = context.emitter();
-  const Value head = firstWord(context, needle);
-  const auto search = [&](const Value& begin, const Value& size) {
-    const Int128 shortest = needle.facts.range.min;
-    const bool isBrief = needle.facts.range.max <= runtime::kBriefNeedle &&
-                         text.facts.range.max <= runtime::kBriefText;
-    const std::string function =
-        concat("kiln_find_", isBrief ? "brief_" : "", shortest >= 7 ? 7 : (shortest >= 4 ? 4 : 0));
-    const Value found = emit.callRuntime(
-        function, kI32, {text.bits + begin, size, needle.bits, needle.length, head});
-    return select(found < 0, found, found + begin);
-  };
-  const Range offsets{-1, text.facts.range.max};
-  constexpr Int128 kStepsBetweenPolls = 1 << 16;
-  const Int128 starts = std::max<Int128>(kStepsBetweenPolls / (needle.facts.range.max + 1), 1);
-  if (text.facts.range.max <= starts)
-    return {search(from.bits(), text.length - from.bits()), offsets};
-
-  // At worst a search takes the product of the two lengths, so a long one goes window by window.
-  const Value step = context.argument(kI32, starts);
-  const Variable begin = emit.variable(from.bits());
-  const Variable found = emit.variable(kI32);
-  emit.loop([&](Label done) {
-    const Value rest = text.length - begin.get();
-    const Bool isLast = rest - needle.length < step;
-    found.set(search(begin.get(), select(isLast, rest, step + needle.length)));
-    emit.jumpIf(isLast | (found.get() >= 0), done);
-    begin.set(begin.get() + step);
-    context.poll(kStepsBetweenPolls);
-  });
-  return {found.get(), offsets};
-}
 
 }  // namespace kiln

@@ -8,6 +8,7 @@
 
 #include "QueryEngine/Codegen/SqlValues/Dictionary.h"
 #include "QueryEngine/Codegen/SqlValues/ScalarFunction.h"
+#include "QueryEngine/Codegen/SqlValues/StringPasses.h"
 
 // A pattern becomes a graph of steps over bytes, and each set of steps that a text can reach a
 // state.
@@ -282,23 +283,14 @@ std::optional<Automaton> compileRegex(std::string_view pattern, const RegexOptio
 }
 
 Bool isAccepted(ValueContext& context, const Automaton& automaton, const SqlValue& text) {
-  constexpr int kBytesBetweenPolls = 1 << 12;
   Emitter& emit = context.emitter();
   const Value transitions = constantArray(context, automaton.transitions);
   const Variable state = emit.variable(context.argument(kI32, automaton.start));
-  const auto run = [&](const Value& bytes, const Value& size) {
-    state.set(
-        emit.callRuntime("kiln_run_automaton", kI32, {bytes, size, transitions, state.get()}));
+  const auto run = [&](const Value& at, const Value& size, Label) {
+    state.set(emit.callRuntime("kiln_run_automaton", kI32,
+                               {text.bits + at, size, transitions, state.get()}));
   };
-  if (text.facts.range.max <= kBytesBetweenPolls) {
-    run(text.bits, text.length);
-  } else {
-    emit.forRange(emit.constant(kI32, 0), text.length, kBytesBetweenPolls, [&](const Value& done) {
-      const Value size = minimum(text.length - done, kBytesBetweenPolls);
-      run(text.bits + done, size);
-      context.poll(shiftRightUnsigned(size, 5));
-    });
-  }
+  forEachPiece(context, text, run, kBytewiseCost);
   const Value accepts = constantArray(context, automaton.accepts);
   return emit.loadInvariant(kI8, emit.element(accepts, kI8, state.get())) != 0;
 }

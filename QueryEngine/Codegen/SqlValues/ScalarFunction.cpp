@@ -4,7 +4,6 @@
 #include <unordered_map>
 
 #include "QueryEngine/Codegen/SqlValues/Merge.h"
-#include "QueryEngine/Codegen/SqlValues/Strings.h"
 #include "QueryEngine/Codegen/SqlValues/TypeSignature.h"
 #include "Shared/Text.h"
 #include "Shared/Unsupported.h"
@@ -134,11 +133,6 @@ SqlValue FunctionCall::apply(Needs needs,
   const auto run = [&](const Bool& isLive) {
     FunctionCall strict{context, name, type, {}, isLive};
     for (const SqlValue& arg : args) strict.args.push_back(decode(context, arg).assumeNotNull());
-    for (const SqlValue& arg : strict.args) {
-      if (needs == Needs::Values && arg.facts.isPlainString()) {
-        pollIfLong(context, arg.facts.range.max, stepsOfPass(arg.length));
-      }
-    }
     return function(strict);
   };
   const Bool needed = live & !anyNull;

@@ -8,28 +8,19 @@
 namespace kiln {
 namespace {
 
-/// A pass over so many bytes needs no poll of its own.
-constexpr int kShortBytes = 2048;
-
 Bounded offsetWithin(const SqlValue& text, const Value& bits) {
   return {bits, {0, text.facts.range.max}};
 }
 
-/// The offset of the character `count` places after the one at `from`, or the end of the text.
-Bounded skipCharacters(const SqlValue& text, const Bounded& from, const Bounded& count) {
-  return offsetWithin(
-      text, text.emitter().callRuntime("kiln_skip_characters", kI32,
-                                       {text.bits, text.length, from.bits(), count.bits()}));
-}
-
 /// The characters from `begin` up to `end`, counted from 0. Either may lie outside the text.
-SqlValue sliceCharacters(const SqlValue& text, const Bounded& begin, const Bounded& end) {
+SqlValue sliceCharacters(ValueContext& context, const SqlValue& text, const Bounded& begin,
+                         const Bounded& end) {
   const Bounded first = clamp(begin, 0, byteCount(text));
   const Bounded last = clamp(end, first, byteCount(text));
   SqlValue slice = sliceBytes(text, first, last);
   if (text.facts.ascii) return slice;
-  const Bounded firstByte = skipCharacters(text, Bounded(text.emitter(), 0), first);
-  return sliceBytes(text, firstByte, skipCharacters(text, firstByte, byteCount(slice)));
+  const Bounded firstByte = skipCharacters(context, text, Bounded(text.emitter(), 0), first);
+  return sliceBytes(text, firstByte, skipCharacters(context, text, firstByte, byteCount(slice)));
 }
 
 /// The same string, known to have at most `characters`.
@@ -40,9 +31,9 @@ SqlValue atMost(SqlValue text, const Bounded& characters) {
 }
 
 /// The place of a position that counts from 1, or backward from -1.
-Bounded placeOf(const SqlValue& text, const Bounded& position) {
+Bounded placeOf(ValueContext& context, const SqlValue& text, const Bounded& position) {
   if (!position.mayBeNegative()) return position - 1;
-  return select(position < 0, characterCount(text) + position, position - 1);
+  return select(position < 0, characterCount(context, text) + position, position - 1);
 }
 
 Bounded positionArgument(const FunctionCall& call, size_t position) {
@@ -54,12 +45,15 @@ Bounded positionArgument(const FunctionCall& call, size_t position) {
 
 /// A negative length takes the characters before the position.
 SqlValue substring(const FunctionCall& call) {
-  const Bounded start = placeOf(call[0], positionArgument(call, 1));
-  if (call.args.size() == 2) return sliceCharacters(call[0], start, start + UINT32_MAX);
+  const Bounded start = placeOf(call.context, call[0], positionArgument(call, 1));
+  if (call.args.size() == 2)
+    return sliceCharacters(call.context, call[0], start, start + UINT32_MAX);
   const Bounded length = positionArgument(call, 2);
   const Bounded other = start + length;
-  if (!length.mayBeNegative()) return atMost(sliceCharacters(call[0], start, other), length);
-  return atMost(sliceCharacters(call[0], minimum(start, other), maximum(start, other)), length);
+  if (!length.mayBeNegative())
+    return atMost(sliceCharacters(call.context, call[0], start, other), length);
+  return atMost(
+      sliceCharacters(call.context, call[0], minimum(start, other), maximum(start, other)), length);
 }
 
 SqlValue characterAt(const FunctionCall& call) {
@@ -72,19 +66,22 @@ SqlValue left(const FunctionCall& call) {
   const Bounded count = call.integer(1);
   const Bounded zero(call.emitter(), 0);
   if (!count.mayBeNegative()) {
-    return atMost(sliceCharacters(call[0], zero, positionArgument(call, 1)), count);
+    return atMost(sliceCharacters(call.context, call[0], zero, positionArgument(call, 1)), count);
   }
   call.refuseIf(count.isOutside({INT64_MIN, UINT32_MAX}), "with so large a count");
-  return sliceCharacters(call[0], zero, select(count < 0, characterCount(call[0]) + count, count));
+  return sliceCharacters(call.context, call[0], zero,
+                         select(count < 0, characterCount(call.context, call[0]) + count, count));
 }
 
 SqlValue right(const FunctionCall& call) {
   const Bounded count = call.integer(1);
-  const Bounded all = characterCount(call[0]);
-  return sliceCharacters(call[0], select(count < 0, -count, all - count), all);
+  const Bounded all = characterCount(call.context, call[0]);
+  return sliceCharacters(call.context, call[0], select(count < 0, -count, all - count), all);
 }
 
-SqlValue length(const FunctionCall& call) { return characterCount(call[0]).typed(call.type); }
+SqlValue length(const FunctionCall& call) {
+  return characterCount(call.context, call[0]).typed(call.type);
+}
 SqlValue lengthInBytes(const FunctionCall& call) { return byteCount(call[0]).typed(call.type); }
 
 SqlValue firstCodePoint(const FunctionCall& call) {
@@ -120,7 +117,9 @@ SqlValue changeCase(const FunctionCall& call) {
   const SqlValue& text = call[0];
   const auto ofAscii = [&](const Value& to) {
     const Value firstLetter = emit.constant(kI32, call.name.starts_with('u') ? 'a' : 'A');
-    emit.callRuntime("kiln_flip_case", kVoid, {to, text.bits, text.length, firstLetter});
+    forEachPiece(call.context, text, [&](const Value& at, const Value& size, Label) {
+      emit.callRuntime("kiln_flip_case", kVoid, {to + at, text.bits + at, size, firstLetter});
+    });
   };
   if (text.facts.ascii) {
     const SqlValue result = allocateString(call, byteCount(text), true);
@@ -128,7 +127,8 @@ SqlValue changeCase(const FunctionCall& call) {
     return result;
   }
   // A character of one byte stays so, and a longer one gains at most a byte.
-  const Bounded extra = (byteCount(text) - characterCount(text)).within({0, text.facts.range.max});
+  const Bounded extra =
+      (byteCount(text) - characterCount(call.context, text)).within({0, text.facts.range.max});
   SqlValue result = allocateString(call, byteCount(text) + extra, false);
   const Variable written = emit.variable(select(extra == 0, text.length, 0));
   const Variable read = emit.variable(written.get());
@@ -142,14 +142,42 @@ SqlValue changeCase(const FunctionCall& call) {
         const Value changed = changeCaseOf(call, point);
         written.set(written.get() + emit.callRuntime("kiln_write_code_point", kI32,
                                                      {result.bits + written.get(), changed}));
-        pollIfLong(call.context, text.facts.range.max, 1);
+        pollIfLong(call.context, text.facts.range.max);
       });
   result.length = written.get();
   result.facts.range.min = 0;
   return result;
 }
 
+/// How many bytes at one end of `text` are characters of `set`.
+Bounded trimmedBytes(ValueContext& context, const SqlValue& text, const SqlValue& set, bool atEnd) {
+  Emitter& emit = context.emitter();
+  const auto trimUpTo = [&](const Value& done, const Value& enough) {
+    return emit.callRuntime(
+        atEnd ? "kiln_trim_end" : "kiln_trim_start", kI32,
+        {atEnd ? text.bits : text.bits + done, text.length - done, set.bits, set.length, enough});
+  };
+  const Value none = emit.constant(kI32, 0);
+  // Each character is sought in the whole set.
+  const Int128 mostSteps = text.facts.range.max * set.facts.range.max;
+  if (mostSteps < ValueContext::kBytesPerPoll) {
+    context.countPass(mostSteps * kBytewiseCost);
+    return offsetWithin(text, trimUpTo(none, text.length));
+  }
+  const Value enough =
+      divideUnsigned(emit.constant(kI32, ValueContext::kBytesPerPoll), set.length + 1) + 1;
+  const Variable trimmed = emit.variable(none);
+  emit.loop([&](Label done) {
+    context.poll();
+    const Value more = trimUpTo(trimmed.get(), enough);
+    trimmed.set(trimmed.get() + more);
+    emit.jumpIf(more < enough, done);
+  });
+  return offsetWithin(text, trimmed.get());
+}
+
 SqlValue trim(const FunctionCall& call) {
+  constexpr int kLongestSet = 2048;
   // Unicode's space separators.
   static constexpr std::string_view kSpaces =
       " \u00A0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200A\u202F\u205F"
@@ -158,15 +186,14 @@ SqlValue trim(const FunctionCall& call) {
   const std::string spaces(text.facts.ascii ? " " : kSpaces);
   const SqlValue set =
       call.args.size() == 2 ? call[1] : literalValue(call.context, spaces, TypeId::Varchar);
-  if (text.facts.range.max * set.facts.range.max > Int128{1} << 36)
-    call.unsupported("of such long strings");
-  const auto boundary = [&](std::string_view function) {
-    return offsetWithin(text, call.emitter().callRuntime(
-                                  function, kI32, {text.bits, text.length, set.bits, set.length}));
-  };
-  if (call.name != "rtrim") text = sliceBytes(text, boundary("kiln_trim_start"), byteCount(text));
-  if (call.name != "ltrim")
-    text = sliceBytes(text, Bounded(call.emitter(), 0), boundary("kiln_trim_end"));
+  call.refuseIf(byteCount(set).isOutside({0, kLongestSet}), "of so many characters");
+  if (call.name != "rtrim") {
+    text = sliceBytes(text, trimmedBytes(call.context, text, set, false), byteCount(text));
+  }
+  if (call.name != "ltrim") {
+    text = sliceBytes(text, Bounded(call.emitter(), 0),
+                      byteCount(text) - trimmedBytes(call.context, text, set, true));
+  }
   return text;
 }
 
@@ -207,11 +234,11 @@ SqlValue repeat(const FunctionCall& call) {
   const Bounded size = byteCount(call[0]);
   const SqlValue result =
       allocateString(call, size * maximum(call.integer(1), 0), call[0].facts.ascii);
-  call.emitter().forRange(
-      call.emitter().constant(kI32, 0), result.length, size.bits(), [&](const Value& at) {
-        copyAndPoll(call.context, result.bits + at, call[0]);
-        pollIfLong(call.context, result.facts.range.max, stepsOfPass(call[0].length) + 1);
-      });
+  call.emitter().forRange(call.emitter().constant(kI32, 0), result.length, size.bits(),
+                          [&](const Value& at) {
+                            copyString(call.context, result.bits + at, call[0]);
+                            pollIfLong(call.context, result.facts.range.max);
+                          });
   return result;
 }
 
@@ -219,12 +246,12 @@ SqlValue repeat(const FunctionCall& call) {
 SqlValue pad(const FunctionCall& call) {
   const Bounded zero(call.emitter(), 0);
   const Bounded wanted = maximum(call.integer(1), 0);
-  const SqlValue kept = atMost(sliceCharacters(call[0], zero, wanted), wanted);
-  const Bounded missing = (wanted - characterCount(kept)).within({0, INT32_MAX});
+  const SqlValue kept = atMost(sliceCharacters(call.context, call[0], zero, wanted), wanted);
+  const Bounded missing = (wanted - characterCount(call.context, kept)).within({0, INT32_MAX});
   call.raiseIf((missing > 0) & (call[2].length == 0),
                concat("Insufficient padding in ", call.name));
   const SqlValue plenty = call.invoke("repeat", call.type, {call[2], missing.typed(TypeId::Int64)});
-  const SqlValue filling = atMost(sliceCharacters(plenty, zero, missing), missing);
+  const SqlValue filling = atMost(sliceCharacters(call.context, plenty, zero, missing), missing);
   return call.name == "lpad" ? concatenate(call, {filling, kept})
                              : concatenate(call, {kept, filling});
 }
@@ -252,35 +279,6 @@ constexpr ScalarFunction kStringFunctions[] = {
 
 std::span<const ScalarFunction> stringFunctions() { return kStringFunctions; }
 
-SqlValue sliceBytes(const SqlValue& text, const Bounded& begin, const Bounded& end) {
-  const Bounded size = (end - begin).within({0, text.facts.range.max});
-  return SqlValue::string(text.bits + begin.bits(), size.bits(), size.range().max,
-                          text.facts.ascii);
-}
-
-Bounded characterCount(const SqlValue& text) {
-  if (text.facts.ascii) return byteCount(text);
-  return offsetWithin(
-      text, text.emitter().callRuntime("kiln_count_characters", kI32, {text.bits, text.length}));
-}
-
-void pollIfLong(ValueContext& context, Int128 mostBytes, const Operand& steps) {
-  if (mostBytes > kShortBytes) context.poll(steps);
-}
-
-void copyAndPoll(ValueContext& context, const Value& destination, const SqlValue& text) {
-  if (text.facts.range.max <= kShortBytes) return copyString(destination, text);
-  Emitter& emit = context.emitter();
-  emit.forRange(
-      emit.constant(kI32, 0), text.length, kShortBytes,
-      [&](const Value& done) {
-        const Value size = minimum(text.length - done, kShortBytes);
-        emit.callRuntime("kiln_copy_bytes", kVoid, {destination + done, text.bits + done, size});
-        context.poll(stepsOfPass(size));
-      },
-      Unroll::Never);
-}
-
 SqlValue allocateString(const FunctionCall& call, const Bounded& length, bool ascii) {
   const Bounded size = call.checked(length, {0, INT32_MAX}, "A string cannot be longer than 2 GiB");
   return SqlValue::string(call.context.allocateBytes(size.bits()), size.bits(), size.range().max,
@@ -298,18 +296,10 @@ SqlValue concatenate(const FunctionCall& call, const std::vector<SqlValue>& part
   const SqlValue result = allocateString(call, total, ascii);
   Value destination = result.bits;
   for (const SqlValue& part : parts) {
-    copyAndPoll(call.context, destination, part);
+    copyString(call.context, destination, part);
     destination = destination + part.length;
   }
   return result;
-}
-
-Value hashString(const SqlValue& value) {
-  return value.emitter().callRuntime("kiln_hash_bytes", kI64, {value.bits, value.length});
-}
-
-void copyString(const Value& destination, const SqlValue& value) {
-  value.emitter().callRuntime("kiln_copy_bytes", kVoid, {destination, value.bits, value.length});
 }
 
 }  // namespace kiln

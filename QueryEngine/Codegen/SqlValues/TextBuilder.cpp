@@ -26,8 +26,8 @@ void TextBuilder::textIf(const Bool& condition, std::string_view ascii) {
 
 void TextBuilder::text(const SqlValue& value) {
   ascii_ = ascii_ && value.facts.ascii;
-  add(value.facts.range.max, [value](const Value& to) {
-    copyString(to, value);
+  add(value.facts.range.max, [&context = call_.context, value](const Value& to) {
+    copyString(context, to, value);
     return to + value.length;
   });
 }

@@ -39,11 +39,13 @@ class ValueContext {
   /// not catch: for a rare value that Kiln has no exact code for.
   virtual void refuseIf(const Bool& condition, std::string reason) = 0;
 
-  /// Counts `steps` (kI32) of work, and after every kStepsPerPoll of them abandons the row if the
-  /// query was stopped. A step is what takes one thread of a GPU up to a few microseconds, such as
-  /// a read of memory or a pass over a hundred bytes. Call it at least once a millisecond.
-  virtual void poll(const Operand& steps) = 0;
-  static constexpr int kStepsPerPoll = 256;
+  /// Soon after the query was stopped or has failed, this abandons the row. It is cheap, and
+  /// belongs in each loop whose length depends on data.
+  virtual void poll() = 0;
+  /// Notes a pass over at most so many bytes, and emits a poll for each kBytesPerPoll of those.
+  virtual void countPass(Int128 mostBytes) = 0;
+  /// When all threads of a GPU read this much, each in another place, it takes under a millisecond.
+  static constexpr int kBytesPerPoll = 512;
 
   /// Reads one row (an unsigned integer, in range) of a column. Strings stay coded if they are.
   virtual SqlValue load(const ColumnPtr& column, const Value& row) = 0;

@@ -15,9 +15,12 @@ Value pickString(Kernel& kernel, const Value& a, const Value& b, bool least) {
   emit.ifThen((a != 0) & (b != 0), [&] {
     const SqlValue first = unpackString(a, INT32_MAX, false);
     const SqlValue second = unpackString(b, INT32_MAX, false);
-    const Bool beats =
-        least ? lessValues(kernel, second, first) : lessValues(kernel, first, second);
-    picked.set(select(beats, b, a));
+    picked.set(a);
+    kernel.cutShortIfStopped([&] {
+      const Bool beats =
+          least ? lessValues(kernel, second, first) : lessValues(kernel, first, second);
+      picked.set(select(beats, b, a));
+    });
   });
   return picked.get();
 }

@@ -20,6 +20,7 @@ class ChainedTable final : public MarkableJoinTable {
       : keys_(build.key),
         keyless_(build.key.empty()),
         unique_(build.unique),
+        mayRepeat_(build.mayRepeat),
         markable_(build.markable),
         wantedKeySets_(build.wantedKeySets),
         maxBitmapBits_(build.maxBitmapBits),
@@ -89,7 +90,7 @@ class ChainedTable final : public MarkableJoinTable {
                        // Where one match ends the search, the first entry's link is seldom read.
                        if (!unique_) {
                          advance();
-                         kernel.poll(1);
+                         kernel.poll();
                        }
                        emit.block([&](Label skip) {
                          requireKey(kernel, entry, key, packed, skip);
@@ -97,6 +98,7 @@ class ChainedTable final : public MarkableJoinTable {
                          if (unique_) emit.jump(done);
                        });
                        if (unique_) advance();
+                       if (unique_ && mayRepeat_) kernel.poll();
                      });
     });
   }
@@ -182,6 +184,7 @@ class ChainedTable final : public MarkableJoinTable {
   KeyLayout keys_;
   bool keyless_;
   bool unique_;
+  bool mayRepeat_;
   bool markable_;
   std::vector<size_t> wantedKeySets_;
   uint64_t maxBitmapBits_;

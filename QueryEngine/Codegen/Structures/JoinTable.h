@@ -14,8 +14,9 @@ struct BuildRow {
   Lazy keyColumn;  ///< If the key is one plain column.
   KeptColumns payload;
   double estimatedRows;
-  bool unique;    ///< No two rows have equal keys, or one of them is as good as all.
-  bool markable;  ///< Probes mark the rows that they match, for a later scan.
+  bool unique;     ///< No two rows have equal keys, or one of them is as good as all.
+  bool mayRepeat;  ///< Rows may have equal keys.
+  bool markable;   ///< Probes mark the rows that they match, for a later scan.
   std::vector<size_t> wantedKeySets;  ///< Positions in `key`.
   uint64_t maxBitmapBits;
 };

@@ -1,6 +1,7 @@
 #include "QueryEngine/Codegen/Tuples/KeyLayout.h"
 
 #include "QueryEngine/Codegen/SqlValues/Evaluate.h"
+#include "QueryEngine/Codegen/SqlValues/StringPasses.h"
 
 namespace kiln {
 namespace {
@@ -10,7 +11,7 @@ Value hashPart(Kernel& kernel, const SqlValue& part) {
   const Variable hash = emit.variable(emit.constant(kI64, -1));
   emit.ifThen(!part.isNull, [&] {
     if (part.facts.isPlainString()) {
-      hash.set(hashString(part.assumeNotNull()));
+      hash.set(hashString(kernel, part.assumeNotNull()));
     } else if (part.bits.type() == kI128) {
       hash.set(part.bits.to(kI64) + mixBits((part.bits >> 64).to(kI64)));
     } else {

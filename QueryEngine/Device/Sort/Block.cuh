@@ -37,9 +37,33 @@ KILN_DEVICE T smaller(T a, T b) {
   return a < b ? a : b;
 }
 
-/// After an earlier kernel failed the keys may be unwritten. Sorting never changes the status, so
-/// all threads agree.
-KILN_DEVICE bool hasFailed(const Step& step) { return *step.status != 0; }
+/// After an earlier kernel failed or was stopped, its output may be unwritten. Also a barrier.
+KILN_DEVICE bool hasFailed(const Step& step) {
+  return countInBlock(*static_cast<const volatile uint32_t*>(step.keys.stop.source) != 0) != 0;
+}
+
+/// Asks the control block only once in a while, which costs a loop next to nothing.
+class Poller {
+ public:
+  KILN_DEVICE explicit Poller(const Step& step) : stop_(step.keys.stop) {}
+
+  KILN_DEVICE bool threadShouldStop() {
+    constexpr uint32_t kCyclesPerCheck = 1 << 18;
+    if (cycles() - lastCheck_ < kCyclesPerCheck) return false;
+    lastCheck_ = cycles();
+    return stop_.isRequested();
+  }
+  /// Also a barrier.
+  KILN_DEVICE bool blockShouldStop() {
+    return countInBlock(threadIndex() == 0 && threadShouldStop()) != 0;
+  }
+
+ private:
+  KILN_DEVICE static uint32_t cycles() { return __nvvm_read_ptx_sreg_clock(); }
+
+  Stop stop_;
+  uint32_t lastCheck_ = cycles();
+};
 
 /// Items in shared memory.
 template <uint32_t Capacity>

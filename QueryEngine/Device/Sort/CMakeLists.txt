@@ -9,8 +9,8 @@ find_program(KILN_FATBINARY fatbinary PATHS /usr/local/cuda/bin REQUIRED)
 add_custom_command(OUTPUT Kernels.ptx DEPENDS Kernels.cu DEPFILE Kernels.d VERBATIM
   COMMAND ${KILN_CLANG} -x cuda --cuda-device-only --cuda-gpu-arch=sm_75 --cuda-feature=+ptx78
     -nocudainc -nocudalib -Wno-unknown-cuda-version -std=c++20 -O2 -Wall -Wextra
-    -I${PROJECT_SOURCE_DIR} -MD -MF Kernels.d -S ${CMAKE_CURRENT_SOURCE_DIR}/Kernels.cu
-    -o Kernels.ptx)
+    -I${PROJECT_SOURCE_DIR} -I${PROJECT_SOURCE_DIR}/include -MD -MF Kernels.d
+    -S ${CMAKE_CURRENT_SOURCE_DIR}/Kernels.cu -o Kernels.ptx)
 
 set(cubins)
 set(images)

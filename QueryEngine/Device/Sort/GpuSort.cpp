@@ -17,9 +17,6 @@ namespace {
 
 /// From here on a radix sort's many launches pay.
 constexpr uint32_t kMinRadixRows = 1 << 20;
-/// From here on the host waits for each pass, so that a stop finds little work queued.
-constexpr uint32_t kMinPacedRows = 1 << 24;
-constexpr uint32_t kMinPacedRowsWithStrings = 1 << 18;
 /// One block selects among this many items sooner than two launches would.
 constexpr uint32_t kMaxItemsForOneBlock = 32768;
 constexpr uint32_t kMinSelectShare = 8 * kMaxSelected;
@@ -39,11 +36,9 @@ struct ItemMemory {
 class GpuSorter {
  public:
   explicit GpuSorter(const Job& job)
-      : job_(job),
-        step_{.keys = job.keys,
-              .status = reinterpret_cast<const uint32_t*>(job.queue.controlAddress()),
-              .count = job.rows,
-              .limit = job.limit} {}
+      : job_(job), step_{.keys = job.keys, .count = job.rows, .limit = job.limit} {
+    step_.keys.stop = {reinterpret_cast<const void*>(job.queue.controlAddress())};
+  }
 
   DeviceMemory select() {
     Kernel kernel = load("kilnSelectFirst", kSelectThreads);
@@ -67,7 +62,6 @@ class GpuSorter {
 
     ItemMemory merged = job_.rows <= 2 * kSortTile ? result : allocateItems(job_.rows);
     for (step_.runLength = kSortTile; step_.runLength < job_.rows; step_.runLength *= 2) {
-      pace();
       const bool isLast = 2 * step_.runLength >= job_.rows;
       launch(load("kilnMergeRuns", kMergeThreads), divideRoundingUp(job_.rows, kMergeTile), runs,
              isLast ? result : merged);
@@ -106,7 +100,6 @@ class GpuSorter {
   }
 
   void sortByDigit(int bit, const ItemMemory& from, const ItemMemory& to) {
-    pace();
     Kernel count = load("kilnCountDigits", kRadixThreads);
     Kernel scatter = load("kilnScatterDigits", kRadixThreads);
     step_.bit = bit;
@@ -136,11 +129,6 @@ class GpuSorter {
     step_.to = to.array();
     kernel.launch({.grid = {blocksFor(kernel, blocks)}, .stream = &streamOf(job_.queue)},
                   {device::Argument::borrow(&step_, sizeof(step_))});
-  }
-
-  void pace() const {
-    if (job_.rows >= (job_.hasStrings ? kMinPacedRowsWithStrings : kMinPacedRows))
-      job_.queue.readControl();
   }
 
   ItemMemory allocateItems(size_t count) const {

@@ -49,7 +49,6 @@ struct ItemArray {
 
 struct Step {
   Keys keys;
-  const uint32_t* status;  ///< The control block's.
   ItemArray from;
   ItemArray to;
   uint32_t* counts;

@@ -5,12 +5,32 @@
 // The order of rows, written once for the host and for the GPU.
 
 #ifdef __CUDA__
+#include "kiln/device/Stop.cuh"
 #define KILN_HOST_DEVICE __attribute__((host, device))
 #else
+#include "Shared/StopToken.h"
 #define KILN_HOST_DEVICE
 #endif
 
 namespace kiln::sorting {
+
+/// Ends a long comparison once the query is stopped. On a GPU its result is then arbitrary.
+struct Stop {
+  const void* source;  ///< The control block on a GPU, and else the `StopToken`.
+
+  KILN_HOST_DEVICE bool isRequested() const {
+#ifdef __CUDA__
+    return device::shouldStop(static_cast<device::Control*>(const_cast<void*>(source)));
+#else
+    const auto* token = static_cast<const StopToken*>(source);
+    if (token->requested()) token->check();
+    return false;
+#endif
+  }
+};
+
+/// How much a comparison reads between polls.
+inline constexpr uint32_t kWordsPerPoll = 16;
 
 /// A string's first 8 bytes as a big-endian word, padded with zeros. It reads only aligned words
 /// that hold some of the string.
@@ -40,9 +60,9 @@ struct Key {
   }
 
   /// Negative if row `a` comes first, and 0 for a tie.
-  KILN_HOST_DEVICE int compare(uint32_t a, uint32_t b) const {
+  KILN_HOST_DEVICE int compare(uint32_t a, uint32_t b, Stop stop) const {
     if (lengths == nullptr) return compareWords(values[a], values[b]);
-    const int order = compareStrings(values[a], lengths[a], values[b], lengths[b]);
+    const int order = compareStrings(values[a], lengths[a], values[b], lengths[b], stop);
     return descending != 0 ? -order : order;
   }
 
@@ -53,12 +73,13 @@ struct Key {
   }
 
   KILN_HOST_DEVICE static int compareStrings(uint64_t a, uint32_t aLength, uint64_t b,
-                                             uint32_t bLength) {
+                                             uint32_t bLength, Stop stop) {
     const uint32_t common = aLength < bLength ? aLength : bLength;
     for (uint64_t done = 0; a != b && done < common; done += 8) {
       const auto rest = static_cast<uint32_t>(common - done);
       const int order = compareWords(leadingBytes(a + done, rest), leadingBytes(b + done, rest));
       if (order != 0) return order;
+      if ((done / 8 + 1) % kWordsPerPoll == 0 && stop.isRequested()) break;
     }
     return compareWords(aLength, bLength);
   }
@@ -82,6 +103,7 @@ struct Keys {
   uint32_t countInNumber;
   uint32_t countInPrefix;  ///< The keys that a prefix holds entirely.
   int32_t numberBits;
+  Stop stop;
 
   KILN_HOST_DEVICE Key operator[](uint32_t index) const {
     if (index < kInlined) return inlined[index];
@@ -112,7 +134,8 @@ struct Keys {
  private:
   [[gnu::noinline]] KILN_HOST_DEVICE bool lessAfterPrefix(uint32_t a, uint32_t b) const {
     for (uint32_t index = countInPrefix; index < count; ++index) {
-      if (const int order = (*this)[index].compare(a, b); order != 0) return order < 0;
+      if (const int order = (*this)[index].compare(a, b, stop); order != 0) return order < 0;
+      if ((index + 1) % kWordsPerPoll == 0 && stop.isRequested()) break;
     }
     return a < b;
   }

@@ -3,12 +3,13 @@
 #include "QueryEngine/Device/Sort/Block.cuh"
 #include "QueryEngine/Device/Sort/Kernels.h"
 
-// Sorting and selecting by comparison, for any keys.
+// Sorting and selecting by comparison, for any keys. Once the query is stopped, comparisons may
+// contradict each other. Items are then lost or repeated, but every index stays in its array.
 
 namespace kiln::sorting {
 
 /// Merges the runs [begin, middle) and [middle, end) in place. Every thread of the block calls
-/// this, with the runs that hold its own `kItemsPerThread` positions.
+/// this, with the runs that hold its own `kItemsPerThread` positions, between two barriers.
 template <uint32_t Capacity>
 KILN_DEVICE void mergeInTile(const Keys& keys, Tile<Capacity>& tile, uint32_t begin,
                              uint32_t middle, uint32_t end) {
@@ -41,12 +42,11 @@ KILN_DEVICE void mergeInTile(const Keys& keys, Tile<Capacity>& tile, uint32_t be
   for (uint32_t i = 0; i < kItemsPerThread; ++i) {
     if (first + i < end) tile.set(first + i, merged[i]);
   }
-  syncBlock();
 }
 
-/// Sorts the first `count` items. It starts and ends with a barrier.
+/// Sorts the first `count` items; false if it was stopped. It starts and ends with a barrier.
 template <uint32_t Capacity>
-KILN_DEVICE void sortTile(const Keys& keys, Tile<Capacity>& tile, uint32_t count) {
+KILN_DEVICE bool sortTile(const Keys& keys, Tile<Capacity>& tile, uint32_t count, Poller& poller) {
   syncBlock();
   const uint32_t first = threadIndex() * kItemsPerThread;
 #pragma nounroll
@@ -58,23 +58,25 @@ KILN_DEVICE void sortTile(const Keys& keys, Tile<Capacity>& tile, uint32_t count
     }
     tile.set(hole, item);
   }
-  syncBlock();
-  for (uint32_t run = kItemsPerThread; run < count; run *= 2) {
+  for (uint32_t run = kItemsPerThread; !poller.blockShouldStop(); run *= 2) {
+    if (run >= count) return true;
     const uint32_t begin = first & ~(2 * run - 1);
     mergeInTile(keys, tile, begin, smaller(begin + run, count), smaller(begin + 2 * run, count));
   }
+  return false;
 }
 
 KILN_KERNEL(kilnSortTiles, kSortThreads, 1) {
   KILN_SHARED Tile<kSortTile> tile;
   if (hasFailed(step)) return;
+  Poller poller(step);
   for (uint64_t begin = uint64_t{blockIndex()} * kSortTile; begin < step.count;
        begin += uint64_t{blockCount()} * kSortTile) {
     const uint32_t count = smaller<uint64_t>(kSortTile, step.count - begin);
     for (uint32_t i = threadIndex(); i < count; i += kSortThreads) {
       tile.set(i, step.keys.item(begin + i));
     }
-    sortTile(step.keys, tile, count);
+    if (!sortTile(step.keys, tile, count, poller)) return;
     for (uint32_t i = threadIndex(); i < smaller(count, step.limit); i += kSortThreads) {
       step.to.set(begin + i, tile.get(i));
     }
@@ -119,6 +121,7 @@ KILN_KERNEL(kilnMergeRuns, kMergeThreads, 4) {
   KILN_SHARED Tile<kMergeTile> tile;
   KILN_SHARED uint32_t leftBounds[2];
   if (hasFailed(step)) return;
+  Poller poller(step);
   // Tiles past the limit get no number, so that blocks share the others evenly.
   const uint64_t pairLength = 2 * step.runLength;
   const uint32_t tilesPerPair = (smaller<uint64_t>(pairLength, step.limit) - 1) / kMergeTile + 1;
@@ -136,7 +139,8 @@ KILN_KERNEL(kilnMergeRuns, kMergeThreads, 4) {
     }
     syncBlock();
     const uint32_t leftBegin = runs.left + leftBounds[0];
-    const uint32_t leftCount = leftBounds[1] - leftBounds[0];
+    const uint32_t leftCount =
+        leftBounds[1] < leftBounds[0] ? 0 : smaller(leftBounds[1] - leftBounds[0], count);
     const uint32_t rightBegin = runs.right + begin - leftBounds[0];
 #pragma unroll
     for (uint32_t round = 0; round < kItemsPerThread; ++round) {
@@ -146,6 +150,7 @@ KILN_KERNEL(kilnMergeRuns, kMergeThreads, 4) {
     }
     syncBlock();
     mergeInTile(step.keys, tile, 0, leftCount, count);
+    if (poller.blockShouldStop()) return;
     for (uint32_t i = threadIndex(); i < count; i += kMergeThreads) {
       step.to.set(position + i, tile.get(i));
     }
@@ -160,9 +165,9 @@ KILN_KERNEL(kilnSelectFirst, kSelectThreads, 2) {
   static_assert(kMaxSelected <= kBatch / 2);
   KILN_SHARED Tile<kCapacity> tile;
   KILN_SHARED uint32_t cursor;
-  if (hasFailed(step)) return;
   if (threadIndex() == 0) cursor = 0;
-  syncBlock();
+  if (hasFailed(step)) return;
+  Poller poller(step);
 
   uint32_t count = 0;
   bool hasBound = false;
@@ -184,9 +189,11 @@ KILN_KERNEL(kilnSelectFirst, kSelectThreads, 2) {
     }
     if (count > kBatch || begin + kBatch >= end) {
       if (threadIndex() == 0) cursor = step.limit;
-      sortTile(step.keys, tile, count);
+      if (!sortTile(step.keys, tile, count, poller)) return;
       count = step.limit;
       hasBound = true;
+    } else if (poller.blockShouldStop()) {
+      return;
     }
   }
   for (uint32_t i = threadIndex(); i < step.limit; i += kSelectThreads) {

@@ -55,6 +55,7 @@ KILN_DEVICE Sums sumOverBlock(uint32_t value) {
 KILN_KERNEL(kilnLoadWords, kRadixThreads, 1) {
   if (hasFailed(step)) return;
   const uint64_t reference = step.keys.bitsFrom(step.bit, 0);
+  Poller poller(step);
   uint64_t differing = 0;
   for (uint64_t i = blockIndex() * kRadixThreads + threadIndex(); i < step.count;
        i += blockCount() * kRadixThreads) {
@@ -63,6 +64,7 @@ KILN_KERNEL(kilnLoadWords, kRadixThreads, 1) {
     step.to.words[i] = word;
     if (step.from.rows == nullptr) step.to.rows[i] = row;
     differing |= word ^ reference;
+    if (poller.threadShouldStop()) break;
   }
   uint64_t inWarp = 0;
   for (uint32_t bit = 0; bit < 64; ++bit) {
@@ -73,9 +75,9 @@ KILN_KERNEL(kilnLoadWords, kRadixThreads, 1) {
 
 KILN_KERNEL(kilnCountDigits, kRadixThreads, 1) {
   KILN_SHARED uint32_t counts[kDigits];
-  if (hasFailed(step)) return;
   counts[threadIndex()] = 0;
-  syncBlock();
+  if (hasFailed(step)) return;
+  Poller poller(step);
   const Share share = shareOfBlock(step);
   for (uint64_t first = share.begin + threadIndex(); first < share.end; first += kRadixTile) {
     uint64_t words[kRadixItemsPerThread];
@@ -88,6 +90,7 @@ KILN_KERNEL(kilnCountDigits, kRadixThreads, 1) {
       if (first + i * kRadixThreads >= share.end) continue;
       __atomic_fetch_add(&counts[digitOf(step, words[i])], 1, __ATOMIC_RELAXED);
     }
+    if (poller.threadShouldStop()) break;
   }
   syncBlock();
   step.counts[threadIndex() * step.shares + blockIndex()] = counts[threadIndex()];
@@ -132,6 +135,7 @@ KILN_KERNEL(kilnScatterDigits, kRadixThreads, 3) {
   KILN_SHARED uint32_t warpCounts[kRadixWarps][kDigits];
   KILN_SHARED uint32_t tileToOutput[kDigits];
   if (hasFailed(step)) return;
+  Poller poller(step);
   const uint32_t thread = threadIndex();
   uint32_t* counts = warpCounts[thread / kWarpSize];
   uint32_t output = sumOverBlock(step.counts[kDigits * step.shares + thread]).before +
@@ -155,7 +159,7 @@ KILN_KERNEL(kilnScatterDigits, kRadixThreads, 3) {
     for (uint32_t i = 0; i < kRadixItemsPerThread; ++i) {
       ranks[i] = rankInWarp(digitOf(step, items[i].word), counts);
     }
-    syncBlock();
+    if (poller.blockShouldStop()) return;
 
     uint32_t inTile = 0;
     for (const auto& ofWarp : warpCounts) inTile += ofWarp[thread];

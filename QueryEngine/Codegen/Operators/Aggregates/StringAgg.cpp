@@ -3,6 +3,7 @@
 #include "QueryEngine/Codegen/Operators/Aggregates/AggregateInput.h"
 #include "QueryEngine/Codegen/Operators/Aggregates/GroupOrder.h"
 #include "QueryEngine/Codegen/SqlValues/Evaluate.h"
+#include "QueryEngine/Codegen/SqlValues/StringPasses.h"
 #include "QueryEngine/Codegen/Structures/FoldTree.h"
 
 namespace kiln {
@@ -97,8 +98,8 @@ class JoinedText {
       const SqlValue text = row[kPiece]->read(kernel);
       const Value to = kernel.writablePointer(heap_.address) +
                        offsetOf(kernel, row.flow.position->read(kernel).bits.to(kI64));
-      copyString(to, text);
-      copyString(to + text.length, separator(kernel));
+      copyString(kernel, to, text);
+      copyString(kernel, to + text.length, separator(kernel));
       kernel.countOutput();
     });
   }
