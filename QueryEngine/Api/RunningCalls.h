@@ -36,8 +36,7 @@ class RunningCalls {
   std::vector<Call*> calls_;
 };
 
-/// Runs `work` on a thread of its own, and waits. That thread has the stack for the deepest query
-/// within Kiln's limits, which the caller's may not.
+/// Runs `work` on a side thread, and waits. The caller's stack may be too small for it.
 ///
 /// DuckDB's planner and LLVM cannot be stopped. So if `mayAbandon`, this throws soon after a stop,
 /// and leaves `work` to end by itself; it must then own all that it uses.

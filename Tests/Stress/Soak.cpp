@@ -25,6 +25,7 @@ enum class Ending : uint8_t { Rows, BadInput, BadData, Stopped };
 struct Work {
   const char* start;  ///< A number follows.
   Ending ending = Ending::Rows;
+  const char* name = "native";
 };
 
 constexpr Work kWork[] = {
@@ -33,7 +34,7 @@ constexpr Work kWork[] = {
     {"SELECT count(*) FROM t a JOIN t b ON a.h = b.h WHERE b.i % 1000 > "},
     {"SELECT s || i FROM t ORDER BY h LIMIT 1 + "},
     {"SELECT count(DISTINCT h) FROM t WHERE s NOT LIKE '%1_' AND i > "},
-    {"SELECT len(list(i)) FROM t WHERE i < "},  // Falls back.
+    {"SELECT len(list(i)) FROM t WHERE i < ", Ending::Rows, "fallback"},
     {"SELECT nothing FROM t WHERE i = ", Ending::BadInput},
     {"SELEC ", Ending::BadInput},
     {"SELECT s, max(h::INTEGER) FROM t GROUP BY s HAVING count(*) < 100 + ", Ending::BadData},
@@ -43,7 +44,12 @@ constexpr Work kWork[] = {
 
 class Soak {
  public:
-  explicit Soak(const Setup& setup) : session_(setup.open()) {}
+  explicit Soak(const Setup& setup) : session_(setup.open()) {
+    for (const Work& work : kWork) {
+      if (setup.wants(work.name)) work_.push_back(work);
+    }
+    if (work_.empty()) throw InputError("The queries of a soak are native or fallback");
+  }
 
   /// Runs queries from several threads, which now and then stop each other's.
   void round(int number, uint64_t queries) {
@@ -72,7 +78,7 @@ class Soak {
 
  private:
   void runOne(differential::Random& random) {
-    const Work& work = random.pick(kWork);
+    const Work& work = random.pick(work_);
     const std::string query = concat(work.start, random.below(random.percent(90) ? 3 : 1000));
     const bool timesOut = work.ending == Ending::Stopped || random.percent(10);
     if (random.percent(2)) session_.interrupt();
@@ -93,6 +99,7 @@ class Soak {
   }
 
   Session session_;
+  std::vector<Work> work_;
   std::array<std::atomic<uint64_t>, 4> endings_{};
   std::atomic<uint64_t> wrongEndings_ = 0;
 };
