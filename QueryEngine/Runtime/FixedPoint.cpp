@@ -13,12 +13,30 @@ constexpr uint64_t kImplicitBit = uint64_t{1} << kFractionBits;
 constexpr uint64_t kInfinity = uint64_t{0x7ff} << kFractionBits;
 constexpr uint64_t kSign = uint64_t{1} << 63;
 
-void negate(uint64_t* finite) {
+void negate(uint64_t* finite, int count = kFiniteWords) {
   uint64_t carry = 1;
 #pragma nounroll
-  for (int i = 0; i < kFiniteWords; ++i) {
+  for (int i = 0; i < count; ++i) {
     finite[i] = ~finite[i] + carry;
     carry &= static_cast<uint64_t>(finite[i] == 0);
+  }
+}
+
+/// Leaves the magnitude, and returns whether the number was negative.
+bool dropSign(uint64_t* finite, int count = kFiniteWords) {
+  const bool negative = (finite[count - 1] & kSign) != 0;
+  if (negative) negate(finite, count);
+  return negative;
+}
+
+/// Adds a magnitude times `factor` to the `count` words of `sum`.
+void addProduct(uint64_t* sum, int count, const uint64_t* finite, uint64_t factor) {
+  if (factor == 0) return;
+  unsigned __int128 carry = 0;
+#pragma nounroll
+  for (int i = 0; i < count; ++i, carry >>= 64) {
+    carry += static_cast<unsigned __int128>(i < kFiniteWords ? finite[i] : 0) * factor + sum[i];
+    sum[i] = static_cast<uint64_t>(carry);
   }
 }
 
@@ -73,9 +91,46 @@ extern "C" {
   if (words[0] != 0) return __builtin_inf();
   if (words[1] != 0) return -__builtin_inf();
   uint64_t* finite = words + kCountWords;
-  const uint64_t sign = finite[kFiniteWords - 1] & kSign;
-  if (sign != 0) negate(finite);
+  const uint64_t sign = dropSign(finite) ? kSign : 0;
   return __builtin_bit_cast(double, sign | roundMagnitude(finite));
+}
+
+/// `count * products - first * second`; NaN unless all are finite. Changes them.
+[[gnu::noinline]] double kiln_fixed_point_spread(uint64_t* products, uint64_t* first,
+                                                 uint64_t* second, uint64_t count) {
+  if ((products[0] | products[1] | first[0] | first[1] | second[0] | second[1]) != 0) {
+    return __builtin_nan("");
+  }
+  products += kCountWords;
+  first += kCountWords;
+  second += kCountWords;
+  // The product of two such numbers has twice their bits after the point.
+  constexpr int kWords = 2 * kFiniteWords;
+  constexpr int kPointWord = 1074 / 64;
+  constexpr int kPointBit = 1074 % 64;
+  uint64_t total[kWords];
+#pragma nounroll
+  for (uint64_t& word : total) word = 0;
+  const bool isProductNegative = dropSign(first) != dropSign(second);
+#pragma nounroll
+  for (int i = 0; i < kFiniteWords; ++i) addProduct(total + i, kWords - i, first, second[i]);
+
+  // `total` is made to hold the result times the sign of `products`.
+  bool negative = dropSign(products);
+  if (negative == isProductNegative) negate(total, kWords);
+  addProduct(total + kPointWord, kWords - kPointWord, products, count << kPointBit);
+  addProduct(total + kPointWord + 1, kWords - kPointWord - 1, products, count >> (64 - kPointBit));
+  negative = negative != dropSign(total, kWords);
+
+  uint64_t* whole = total + kPointWord;
+  uint64_t excess = 0;
+#pragma nounroll
+  for (int i = 0; i < kWords - kPointWord - 1; ++i) {
+    whole[i] = whole[i] >> kPointBit | whole[i + 1] << (64 - kPointBit);
+    if (i >= kFiniteWords) excess |= whole[i];
+  }
+  const uint64_t magnitude = (excess | total[kWords - 1]) != 0 ? kInfinity : roundMagnitude(whole);
+  return __builtin_bit_cast(double, (negative && magnitude != 0 ? kSign : 0) | magnitude);
 }
 
 }  // extern "C"

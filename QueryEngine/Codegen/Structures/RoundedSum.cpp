@@ -35,6 +35,12 @@ Value lossOf(const Value& residue, const Value& a, const Value& b) {
   return select(isFinite(residue), magnitude(residue), overflow);
 }
 
+Value wordsOf(const Value& fixedPoint) {
+  const Value words = fixedPoint.emitter().stackBytes(kFixedPoint.bytes());
+  fixedPoint.emitter().store(words, fixedPoint);
+  return words;
+}
+
 }  // namespace
 
 Accumulator roundedSumAccumulator(Kernel& kernel) {
@@ -53,9 +59,7 @@ Value roundedSumContribution(Kernel& kernel, const Value& number) {
 Value roundedSumOf(Kernel& kernel, const Value& state) {
   Emitter& emit = kernel.emitter();
   if (state.type() == kFixedPoint) {
-    const Value words = emit.stackBytes(kFixedPoint.bytes());
-    emit.store(words, state);
-    return emit.callRuntime("kiln_from_fixed_point", kF64, {words});
+    return emit.callRuntime("kiln_from_fixed_point", kF64, {wordsOf(state)});
   }
   const Value high = partOf(state, kHigh);
   const Value lost = partOf(state, kLost);
@@ -68,6 +72,12 @@ Value roundedSumOf(Kernel& kernel, const Value& state) {
                   std::string(kSumInDoubt));
   const Value special = select(high == high, high, emit.floating(kF64, NAN));
   return select(isFinite(high), rounded, special);
+}
+
+Value roundedSpreadOf(const Value& products, const Value& first, const Value& second,
+                      const Value& count) {
+  return count.emitter().callRuntime("kiln_fixed_point_spread", kF64,
+                                     {wordsOf(products), wordsOf(first), wordsOf(second), count});
 }
 
 Value addBoundedSums(const Value& a, const Value& b) {

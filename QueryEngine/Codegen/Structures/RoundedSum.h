@@ -15,6 +15,9 @@ Accumulator roundedSumAccumulator(Kernel& kernel);
 Value roundedSumContribution(Kernel& kernel, const Value& number);
 /// The kF64 sum of a finished state.
 Value roundedSumOf(Kernel& kernel, const Value& state);
+/// Of three exact states and a kI64: `count * products - first * second`, rounded once.
+Value roundedSpreadOf(const Value& products, const Value& first, const Value& second,
+                      const Value& count);
 
 /// `Accumulator::combine` and `updateShared` for the quick state.
 Value addBoundedSums(const Value& a, const Value& b);

@@ -1,9 +1,11 @@
 #include "QueryEngine/Codegen/Operators/Aggregates/AggregateInput.h"
 #include "QueryEngine/Codegen/SqlValues/Floats.h"
+#include "QueryEngine/Codegen/Structures/RoundedSum.h"
 #include "Shared/Text.h"
 
-// Everything here comes from sums of values and of their products, which are precise enough to
-// survive their subtraction.
+// Everything here comes from sums of values and of their products. Their subtraction cancels the
+// more digits, the closer the values are to their mean. If too few are left, the query is generated
+// again with exact sums.
 
 namespace kiln {
 namespace {
@@ -22,38 +24,103 @@ Measure rowsOf(AggregateInput& input) {
   return [count = input.count()](Kernel&, const States& states) { return states[count].to(kF64); };
 }
 
+Value absolute(const Value& x) { return floatIntrinsic("llvm.fabs", x); }
+
+/// An exact state for each row of a window would be too large.
+bool sumsExactly(const AggregateInput& input) {
+  return input.kernel().builder().options().wideSums && !input.isInFrames();
+}
+
+size_t exactSum(AggregateInput& input, std::string_view name, const std::vector<Value>& terms) {
+  Kernel& kernel = input.kernel();
+  return input.accumulate(name, roundedSumAccumulator(kernel), [&] {
+    const Value first = roundedSumContribution(kernel, terms[0]);
+    return terms.size() == 1 ? first : first + roundedSumContribution(kernel, terms[1]);
+  });
+}
+
+size_t exactSum(AggregateInput& input, size_t operand) {
+  return exactSum(input, concat("sum ", operand), {input.value(operand).bits});
+}
+
+Measure sumOf(AggregateInput& input, size_t operand) {
+  if (sumsExactly(input)) {
+    return [sum = exactSum(input, operand)](Kernel& kernel, const States& states) {
+      return roundedSumOf(kernel, states[sum]);
+    };
+  }
+  return [sum = input.floatSum(operand)](Kernel& kernel, const States& states) {
+    return sum(kernel, states).rounded();
+  };
+}
+
 Measure meanOf(AggregateInput& input, size_t operand) {
-  return
-      [sum = input.floatSum(operand), rows = rowsOf(input)](Kernel& kernel, const States& states) {
-        return sum(kernel, states).rounded() / rows(kernel, states);
-      };
+  return [sum = sumOf(input, operand), rows = rowsOf(input)](Kernel& kernel, const States& states) {
+    return sum(kernel, states) / rows(kernel, states);
+  };
+}
+
+/// The sum of an operand's distances from its least or its greatest value, so 0 if all are equal.
+Measure unevennessOf(AggregateInput& input, size_t operand) {
+  const size_t extreme =
+      input.accumulate(concat("extreme ", operand), {Accumulator::Kind::Max, kI64},
+                       [&] { return input.value(operand).bits.bitcast(kI64); });
+  return [extreme, sum = input.floatSum(operand), rows = rowsOf(input)](Kernel& kernel,
+                                                                        const States& states) {
+    const DoubleSum ifEqual =
+        DoubleSum::product(states[extreme].bitcast(kF64), rows(kernel, states));
+    return absolute((ifEqual - sum(kernel, states)).rounded());
+  };
+}
+
+Measure exactComomentOf(AggregateInput& input, size_t a, size_t b) {
+  const DoubleSum product = DoubleSum::product(input.value(a).bits, input.value(b).bits);
+  return [products = exactSum(input, concat("product ", a, b), {product.high, product.low}),
+          first = exactSum(input, a), second = exactSum(input, b), count = input.count(),
+          isSquare = a == b](Kernel&, const States& states) {
+    const Value n = states[count].to(kI64);
+    const Value spread = roundedSpreadOf(states[products], states[first], states[second], n);
+    // Squares that underflow can leave less than nothing.
+    return (isSquare ? select(!(spread < 0), spread, 0) : spread) / n.to(kF64);
+  };
 }
 
 /// The sum of the products of two operands' distances from their means.
 Measure comomentOf(AggregateInput& input, size_t a, size_t b) {
+  if (sumsExactly(input)) return exactComomentOf(input, a, b);
   const auto products = input.floatSum(concat("product ", a, b), [&] {
     return DoubleSum::product(input.value(a).bits, input.value(b).bits);
   });
   return [first = input.floatSum(a), second = input.floatSum(b), products, rows = rowsOf(input),
-          isSquare = a == b](Kernel& kernel, const States& states) {
+          unevenA = unevennessOf(input, a), unevenB = unevennessOf(input, b), isSquare = a == b,
+          inFrames = input.isInFrames()](Kernel& kernel, const States& states) {
     const Value n = rows(kernel, states);
     const DoubleSum scaled = products(kernel, states) * DoubleSum::of(n);
     const Value spread = (scaled - first(kernel, states) * second(kernel, states)).rounded();
-    // What is left below the precision of the sums is noise, and equal values must give 0.
-    const Value noise = floatIntrinsic("llvm.fabs", scaled.high) * floatLike(n, 0x1p-96);
-    const Bool none =
-        isSquare ? (spread < noise) | (n == 1) : floatIntrinsic("llvm.fabs", spread) < noise;
+    const Value uneven = unevenA(kernel, states) * unevenB(kernel, states);
+
+    // The error grows with the square of the longest chain of additions, which in the tree of a
+    // window is short. It must be below 2^-30 of the spread or of what the spread could be.
+    constexpr int kLongestChainInTree = 1024;
+    const Value chain = inFrames ? select(n < kLongestChainInTree, n, kLongestChainInTree) : n;
+    const Value needed = absolute(scaled.high) * (chain * chain + 8) * floatLike(n, 0x1p-74);
+    kernel.refuseIf((uneven != 0) & (absolute(spread) < needed) & (uneven / n < needed),
+                    inFrames ? "a variance of nearly equal values over a window frame"
+                             : std::string(kSumInDoubt));
+
+    const Value noise = absolute(scaled.high) * floatLike(n, 0x1p-96);
+    const Bool none = (uneven == 0) | (isSquare ? spread < 0 : absolute(spread) < noise);
     return select(!none, spread / n, 0);
   };
 }
 
 /// The same for one operand with itself, which must be finite.
 Measure squaresOf(AggregateInput& input, size_t operand, const AggregateCall& call) {
-  return [squares = comomentOf(input, operand, operand), sum = input.floatSum(operand),
+  return [squares = comomentOf(input, operand, operand), sum = sumOf(input, operand),
           message = concat("The variance in ", call.name, " is out of range")](
              Kernel& kernel, const States& states) {
     const Value result = squares(kernel, states);
-    kernel.raiseIf(!isFinite(sum(kernel, states).high), message);
+    kernel.raiseIf(!isFinite(sum(kernel, states)), message);
     kernel.refuseIf(!isFinite(result), "a variance of values whose squares overflow");
     return result;
   };
