@@ -2,18 +2,18 @@
 
 #include "Bytes.h"
 
+using kiln::runtime::kCountWords;
 using kiln::runtime::kFixedPointWords;
 
 namespace {
 
-constexpr int kCountWords = 2;
 constexpr int kFiniteWords = kFixedPointWords - kCountWords;
 constexpr int kFractionBits = 52;
 constexpr uint64_t kImplicitBit = uint64_t{1} << kFractionBits;
 constexpr uint64_t kInfinity = uint64_t{0x7ff} << kFractionBits;
 constexpr uint64_t kSign = uint64_t{1} << 63;
 
-void negate(uint64_t* finite, int count = kFiniteWords) {
+void negate(uint64_t* finite, int count) {
   uint64_t carry = 1;
 #pragma nounroll
   for (int i = 0; i < count; ++i) {
@@ -23,11 +23,23 @@ void negate(uint64_t* finite, int count = kFiniteWords) {
 }
 
 /// Leaves the magnitude, and returns whether the number was negative.
-bool dropSign(uint64_t* finite, int count = kFiniteWords) {
+bool dropSign(uint64_t* finite, int count) {
   const bool negative = (finite[count - 1] & kSign) != 0;
   if (negative) negate(finite, count);
   return negative;
 }
+
+/// The sum of a state's finite values.
+struct Finite {
+  explicit Finite(const uint64_t* state) {  // NOLINT(*-member-init): the loop sets `magnitude`.
+#pragma nounroll
+    for (int i = 0; i < kFiniteWords; ++i) magnitude[i] = state[kCountWords + i];
+    negative = dropSign(magnitude, kFiniteWords);
+  }
+
+  uint64_t magnitude[kFiniteWords];
+  bool negative;
+};
 
 /// Adds a magnitude times `factor` to the `count` words of `sum`.
 void addProduct(uint64_t* sum, int count, const uint64_t* finite, uint64_t factor) {
@@ -66,44 +78,23 @@ uint64_t roundMagnitude(const uint64_t* finite) {
 
 extern "C" {
 
-[[gnu::noinline]] void kiln_to_fixed_point(uint64_t* words, double value) {
-#pragma nounroll
-  for (int i = 0; i < kFixedPointWords; ++i) words[i] = 0;
-  const auto bits = __builtin_bit_cast(uint64_t, value);
-  const uint64_t magnitude = bits & ~kSign;
-  if (magnitude >= kInfinity) {
-    words[0] = static_cast<uint64_t>(bits != (kInfinity | kSign));
-    words[1] = static_cast<uint64_t>(bits != kInfinity);
-    return;
-  }
-  const uint64_t exponent = magnitude >> kFractionBits;
-  const uint64_t shift = exponent == 0 ? 0 : exponent - 1;
-  const uint64_t digits = magnitude - (shift << kFractionBits);
-  uint64_t* finite = words + kCountWords;
-  finite[shift / 64] = digits << (shift % 64);
-  finite[shift / 64 + 1] = digits >> 1 >> (63 - shift % 64);
-  if (bits != magnitude) negate(finite);
+[[gnu::noinline]] double kiln_from_fixed_point(const uint64_t* state) {
+  if (state[0] != 0 && state[1] != 0) return __builtin_nan("");
+  if (state[0] != 0) return __builtin_inf();
+  if (state[1] != 0) return -__builtin_inf();
+  const Finite sum(state);
+  return __builtin_bit_cast(double, (sum.negative ? kSign : 0) | roundMagnitude(sum.magnitude));
 }
 
-/// Changes `words`.
-[[gnu::noinline]] double kiln_from_fixed_point(uint64_t* words) {
-  if (words[0] != 0 && words[1] != 0) return __builtin_nan("");
-  if (words[0] != 0) return __builtin_inf();
-  if (words[1] != 0) return -__builtin_inf();
-  uint64_t* finite = words + kCountWords;
-  const uint64_t sign = dropSign(finite) ? kSign : 0;
-  return __builtin_bit_cast(double, sign | roundMagnitude(finite));
-}
-
-/// `count * products - first * second`; NaN unless all are finite. Changes them.
-[[gnu::noinline]] double kiln_fixed_point_spread(uint64_t* products, uint64_t* first,
-                                                 uint64_t* second, uint64_t count) {
+/// `count * products - first * second`; NaN unless all are finite.
+[[gnu::noinline]] double kiln_fixed_point_spread(const uint64_t* products, const uint64_t* first,
+                                                 const uint64_t* second, uint64_t count) {
   if ((products[0] | products[1] | first[0] | first[1] | second[0] | second[1]) != 0) {
     return __builtin_nan("");
   }
-  products += kCountWords;
-  first += kCountWords;
-  second += kCountWords;
+  const Finite p(products);
+  const Finite a(first);
+  const Finite b(second);
   // The product of two such numbers has twice their bits after the point.
   constexpr int kWords = 2 * kFiniteWords;
   constexpr int kPointWord = 1074 / 64;
@@ -111,16 +102,17 @@ extern "C" {
   uint64_t total[kWords];
 #pragma nounroll
   for (uint64_t& word : total) word = 0;
-  const bool isProductNegative = dropSign(first) != dropSign(second);
 #pragma nounroll
-  for (int i = 0; i < kFiniteWords; ++i) addProduct(total + i, kWords - i, first, second[i]);
+  for (int i = 0; i < kFiniteWords; ++i) {
+    addProduct(total + i, kWords - i, a.magnitude, b.magnitude[i]);
+  }
 
-  // `total` is made to hold the result times the sign of `products`.
-  bool negative = dropSign(products);
-  if (negative == isProductNegative) negate(total, kWords);
-  addProduct(total + kPointWord, kWords - kPointWord, products, count << kPointBit);
-  addProduct(total + kPointWord + 1, kWords - kPointWord - 1, products, count >> (64 - kPointBit));
-  negative = negative != dropSign(total, kWords);
+  // `total` is made to hold the result times the sign of `p`.
+  if (p.negative == (a.negative != b.negative)) negate(total, kWords);
+  addProduct(total + kPointWord, kWords - kPointWord, p.magnitude, count << kPointBit);
+  addProduct(total + kPointWord + 1, kWords - kPointWord - 1, p.magnitude,
+             count >> (64 - kPointBit));
+  const bool negative = p.negative != dropSign(total, kWords);
 
   uint64_t* whole = total + kPointWord;
   uint64_t excess = 0;

@@ -6,5 +6,6 @@ namespace kiln::runtime {
 /// two count positive and negative infinities, a NaN being one of each. The rest is the sum of the
 /// finite values in two's complement, in units of the least positive double.
 inline constexpr int kFixedPointWords = 36;
+inline constexpr int kCountWords = 2;
 
 }  // namespace kiln::runtime

@@ -5,6 +5,7 @@
 #include "QueryEngine/Codegen/SqlValues/Evaluate.h"
 #include "QueryEngine/Codegen/Structures/DoubleSum.h"
 #include "QueryEngine/Codegen/Structures/RoundedSum.h"
+#include "Shared/Log.h"
 
 namespace kiln {
 namespace {
@@ -75,13 +76,13 @@ IrType Accumulator::typeFor(uint64_t rows) const {
 }
 
 Value Accumulator::convert(const Value& value, IrType target) const {
+  if (staysInTable()) return value;
   return kind == Kind::Sum && range.min < 0 ? value.to(target) : value.toUnsigned(target);
 }
 
 Value Accumulator::combine(Kernel& kernel, const Value& a, const Value& b) const {
   switch (kind) {
     case Kind::Sum:
-    case Kind::WideSum:
       return a + b;
     case Kind::BoundedSum:
       return addBoundedSums(a, b);
@@ -90,6 +91,7 @@ Value Accumulator::combine(Kernel& kernel, const Value& a, const Value& b) const
     case Kind::Max:
       return maximumUnsigned(a, b);
     default:
+      KILN_CHECK(!staysInTable());
       return pickString(kernel, a, b, kind == Kind::LeastString);
   }
 }
@@ -107,14 +109,15 @@ Bool Accumulator::mayChange(Kernel& kernel, const Value& address, const Value& v
   return (value != 0) & lessEqualUnsigned(highest, (value >> (type.bits - 64)).to(kI64));
 }
 
-void Accumulator::updateShared(Kernel& kernel, const Value& address, const Value& value) const {
+Bool Accumulator::updateShared(Kernel& kernel, const Value& address, const Value& value) const {
   Emitter& emit = kernel.emitter();
   const std::string_view scope = kernel.atomicScope();
+  if (kind == Kind::BoundedSum) return addToSharedBoundedSum(kernel, address, value);
   if (kind == Kind::Max) {
     emit.ifThen(lessUnsigned(atomicLoad(type, address, Ordering::Relaxed, scope), value),
                 [&] { atomicUpdate(AtomicOp::MaxUnsigned, address, value, scope); });
-  } else if (kind == Kind::BoundedSum) {
-    addToSharedBoundedSum(kernel, address, value);
+  } else if (kind == Kind::WideSum) {
+    addToWideSum(kernel, address, value);
   } else if (kind == Kind::FloatSum) {
     // The value that the addition found tells exactly what it rounded away.
     const DoubleSum part = DoubleSum::unpack(value);
@@ -129,6 +132,7 @@ void Accumulator::updateShared(Kernel& kernel, const Value& address, const Value
   } else {
     emit.ifThen(value != 0, [&] { atomicUpdate(AtomicOp::Add, address, value, scope); });
   }
+  return emit.boolean(false);
 }
 
 }  // namespace kiln

@@ -23,6 +23,7 @@ struct Accumulator {
   IrType type;
   Range range;             ///< Of one contribution to a Sum.
   bool neverZero = false;  ///< Once a row has contributed.
+  bool onlyMarks = false;  ///< Its value is never read, but to tell a group from an empty slot.
 
   /// A sum of at most `maxRows` contributions.
   static Accumulator sum(const Range& range, uint64_t maxRows);
@@ -38,10 +39,13 @@ struct Accumulator {
   /// Whether `updateShared` lacks atomic operations for it, so that a lock must guard it.
   bool needsLock() const;
   bool holdsDoubles() const { return kind == Kind::FloatSum || kind == Kind::BoundedSum; }
+  /// Whether a state is only ever in a table, and its `Value` is its address there.
+  bool staysInTable() const { return kind == Kind::WideSum; }
   /// Of one that needs a lock: a test without it, which spares most rows from taking it.
   Bool mayChange(Kernel& kernel, const Value& address, const Value& value) const;
   /// Folds `value`, of `type`, into memory that other workers update at the same time.
-  void updateShared(Kernel& kernel, const Value& address, const Value& value) const;
+  /// @return  True only if an earlier update is known to have reached it.
+  Bool updateShared(Kernel& kernel, const Value& address, const Value& value) const;
 };
 
 /// Every value that a sum of up to `rows` values of `range` can take, if 128 bits hold them.

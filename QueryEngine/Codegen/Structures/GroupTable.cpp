@@ -265,16 +265,21 @@ void GroupTable::accumulate(Kernel& kernel, const Value& slot,
                             const std::vector<Value>& values) const {
   Emitter& emit = kernel.emitter();
   std::vector<LockedUpdate> locked;
+  // Whoever is first to reach one accumulator marks the group, which spares all others an access.
+  Bool isMarked = emit.boolean(false);
   for (size_t i = 0; i < values.size(); ++i) {
     const Accumulator& accumulator = shape_.accumulators[i];
     const Value value = accumulator.convert(values[i], accumulator.type);
     const Value address = states_[i]->element(kernel, slot);
-    if (exclusive_) {
+    if (exclusive_ && !accumulator.staysInTable()) {
       emit.store(address, accumulator.combine(kernel, emit.load(accumulator.type, address), value));
     } else if (accumulator.needsLock()) {
       locked.push_back({accumulator, address, value});
+    } else if (accumulator.onlyMarks) {
+      emit.ifThen(!isMarked, [&] { accumulator.updateShared(kernel, address, value); });
     } else {
-      accumulator.updateShared(kernel, address, value);
+      const Bool wasInUse = accumulator.updateShared(kernel, address, value);
+      if (isMarked.isAlways(false)) isMarked = wasInUse;
     }
   }
   if (!locked.empty()) updateUnderLock(kernel, locks_->element(kernel, slot), locked);
@@ -282,16 +287,18 @@ void GroupTable::accumulate(Kernel& kernel, const Value& slot,
 
 RowSet GroupTable::slots() const {
   RowSet slots{.name = "groups", .rows = totalSlots_, .maxRows = 1};
-  if (shape_.keys.parts().empty()) return slots;
+  // Positions, not groups: only an array's can be bounded.
+  constexpr uint64_t kMaxHashSlots = uint64_t{1} << 40;
+  const bool keyless = shape_.keys.parts().empty();
+  if (keyless && shape_.replicas == 1) return slots;
+  slots.maxRows =
+      shape_.direct ? (shape_.keys.domain().value_or(0) + 256) * shape_.replicas : kMaxHashSlots;
+  if (keyless) return slots;
 
   ArrayPtr marker = tags_;
   for (size_t i = 0; !marker; ++i) {
     if (shape_.accumulators.at(i).neverZero) marker = states_[i];
   }
-  // Positions, not groups: only an array's can be bounded.
-  constexpr uint64_t kMaxHashSlots = uint64_t{1} << 40;
-  slots.maxRows =
-      shape_.direct ? (shape_.keys.domain().value_or(0) + 256) * shape_.replicas : kMaxHashSlots;
   slots.present = [marker](Kernel& kernel) {
     return RowTest{
         .inputs = {marker->testInput(kernel)},
@@ -314,7 +321,11 @@ GroupTable::Group GroupTable::groupAt(Kernel& kernel, const Lazy& slot) const {
   } else {
     group.key = shape_.keys.unpack(kernel, index);
   }
-  for (const ArrayPtr& state : states_) group.states.push_back(state->load(kernel, index));
+  for (size_t i = 0; i < states_.size(); ++i) {
+    group.states.push_back(shape_.accumulators[i].staysInTable()
+                               ? states_[i]->element(kernel, index)
+                               : states_[i]->load(kernel, index));
+  }
   return group;
 }
 

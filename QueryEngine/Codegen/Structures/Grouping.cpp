@@ -193,7 +193,8 @@ void markPresence(Emitter& emit, GroupedRow& input) {
   const auto marks = [](const Accumulator& accumulator) { return accumulator.neverZero; };
   if (std::any_of(input.accumulators.begin(), input.accumulators.end(), marks)) return;
   if (input.key.empty() && !input.accumulators.empty()) return;
-  input.accumulators.push_back({.kind = Accumulator::Kind::Max, .type = kI32, .neverZero = true});
+  input.accumulators.push_back(
+      {.kind = Accumulator::Kind::Max, .type = kI32, .neverZero = true, .onlyMarks = true});
   input.contributions.push_back(emit.constant(kI32, 1));
 }
 
@@ -210,10 +211,13 @@ GroupTablePtr aggregateRow(Kernel& kernel, GroupedRow input) {
 
   size_t stateBytes = 0;
   for (const IrType type : workerTypes(kernel, input)) stateBytes += type.bytes();
-  const bool inRegisters = domain == 1;
-  const bool privately =
-      shape.direct && domain * stateBytes <= traits.privateBytes && !isForced(Forced::SharedGroups);
-  const bool inRuns = input.sortedKey && shape.keys.domain() && kernel.worker().visitsNeighbours();
+  const bool canLeaveTable = std::ranges::none_of(input.accumulators, &Accumulator::staysInTable);
+  const bool inRegisters = canLeaveTable && domain == 1;
+  const bool privately = canLeaveTable && shape.direct &&
+                         domain * stateBytes <= traits.privateBytes &&
+                         !isForced(Forced::SharedGroups);
+  const bool inRuns =
+      canLeaveTable && input.sortedKey && shape.keys.domain() && kernel.worker().visitsNeighbours();
   if (!inRegisters && !privately && !inRuns) {
     shape.replicas =
         chooseReplicas(kernel.builder(), input,

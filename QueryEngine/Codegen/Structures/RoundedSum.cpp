@@ -35,10 +35,39 @@ Value lossOf(const Value& residue, const Value& a, const Value& b) {
   return select(isFinite(residue), magnitude(residue), overflow);
 }
 
-Value wordsOf(const Value& fixedPoint) {
-  const Value words = fixedPoint.emitter().stackBytes(kFixedPoint.bytes());
-  fixedPoint.emitter().store(words, fixedPoint);
-  return words;
+/// Adds or subtracts an unsigned kI128 at a word of the exact state. A carry is added later than
+/// its word, but additions commute.
+void addAtWord(Kernel& kernel, const Value& state, const Value& firstWord, const Value& amount,
+               const Bool& subtracts) {
+  Emitter& emit = kernel.emitter();
+  const Variable word = emit.variable(firstWord);
+  const Variable rest = emit.variable(amount);
+  emit.whileLoop(
+      [&] { return (rest.get() != 0) & (word.get() < runtime::kFixedPointWords); },
+      [&] {
+        const Value part = rest.get().to(kI64);
+        const Value before = atomicUpdate(AtomicOp::Add, emit.element(state, kI64, word.get()),
+                                          select(subtracts, -part, part), kernel.atomicScope());
+        const Bool carries = lessUnsigned(select(subtracts, before, before + part), part);
+        rest.set(shiftRightUnsigned(rest.get(), 64) + carries.toUnsigned(kI128));
+        word.set(word.get() + 1);
+      });
+}
+
+/// `bits` are those of a kF64.
+void addDoubleToWideSum(Kernel& kernel, const Value& state, const Value& bits) {
+  constexpr int kFractionBits = 52;
+  constexpr int64_t kInfinity = int64_t{0x7FF} << kFractionBits;
+  const Value unsignedBits = bits & INT64_MAX;
+  const Value shift = maximum((unsignedBits >> kFractionBits) - 1, 0);
+  const Value digits = (unsignedBits - (shift << kFractionBits)).to(kI128)
+                       << (shift & 63).to(kI128);
+  const Value number = bits.bitcast(kF64);
+  const Value counts =
+      (!(number < 0)).toUnsigned(kI128) | ((!(number > 0)).toUnsigned(kI128) << 64);
+  const Bool finite = unsignedBits < kInfinity;
+  addAtWord(kernel, state, select(finite, (shift >> 6).to(kI32) + runtime::kCountWords, 0),
+            select(finite, digits, counts), finite & (bits < 0));
 }
 
 }  // namespace
@@ -48,19 +77,9 @@ Accumulator roundedSumAccumulator(Kernel& kernel) {
   return {Accumulator::Kind::BoundedSum, kBoundedSum};
 }
 
-Value roundedSumContribution(Kernel& kernel, const Value& number) {
-  if (!kernel.builder().options().wideSums) return number.bitcast(kI64);
-  Emitter& emit = kernel.emitter();
-  const Value words = emit.stackBytes(kFixedPoint.bytes());
-  emit.callRuntime("kiln_to_fixed_point", kVoid, {words, number});
-  return emit.load(kFixedPoint, words);
-}
-
 Value roundedSumOf(Kernel& kernel, const Value& state) {
   Emitter& emit = kernel.emitter();
-  if (state.type() == kFixedPoint) {
-    return emit.callRuntime("kiln_from_fixed_point", kF64, {wordsOf(state)});
-  }
+  if (state.type() == kPtr) return emit.callRuntime("kiln_from_fixed_point", kF64, {state});
   const Value high = partOf(state, kHigh);
   const Value lost = partOf(state, kLost);
   const auto [rounded, rest] = DoubleSum::sum(high, partOf(state, kLow));
@@ -77,7 +96,7 @@ Value roundedSumOf(Kernel& kernel, const Value& state) {
 Value roundedSpreadOf(const Value& products, const Value& first, const Value& second,
                       const Value& count) {
   return count.emitter().callRuntime("kiln_fixed_point_spread", kF64,
-                                     {wordsOf(products), wordsOf(first), wordsOf(second), count});
+                                     {products, first, second, count});
 }
 
 Value addBoundedSums(const Value& a, const Value& b) {
@@ -101,16 +120,18 @@ Value addBoundedSums(const Value& a, const Value& b) {
   return asPart(highs.high, kHigh) | asPart(low.get(), kLow) | asPart(lost.get(), kLost);
 }
 
-void addToSharedBoundedSum(Kernel& kernel, const Value& address, const Value& value) {
+Bool addToSharedBoundedSum(Kernel& kernel, const Value& address, const Value& value) {
   Emitter& emit = kernel.emitter();
   const auto add = [&](Part part, const Value& number) {
     return atomicUpdate(AtomicOp::Add, address + part * sizeof(double), number,
                         kernel.atomicScope());
   };
+  const Variable wasInUse = emit.variable(emit.boolean(false));
   emit.ifThen(value != 0, [&] {
     // The value that an addition found tells exactly what it rounded away.
     const Value high = partOf(value, kHigh);
     const Value before = add(kHigh, high);
+    wasInUse.set(before != 0);
     const Variable lost = emit.variable(partOf(value, kLost));
     for (const Value& low : {DoubleSum::sum(before, high).low, partOf(value, kLow)}) {
       emit.ifThen(low != 0, [&] {
@@ -120,6 +141,23 @@ void addToSharedBoundedSum(Kernel& kernel, const Value& address, const Value& va
     }
     emit.ifRarely(lost.get() != 0, [&] { add(kLost, lost.get()); });
   });
+  return wasInUse.test();
+}
+
+void addToWideSum(Kernel& kernel, const Value& address, const Value& value) {
+  Emitter& emit = kernel.emitter();
+  if (value.type() != kPtr) {
+    addDoubleToWideSum(kernel, address, value.to(kI64));
+    if (value.type() == kI128) addDoubleToWideSum(kernel, address, (value >> 64).to(kI64));
+    return;
+  }
+  emit.forRange(
+      emit.constant(kI32, 0), runtime::kFixedPointWords, 1,
+      [&](const Value& word) {
+        const Value amount = emit.load(kI64, emit.element(value, kI64, word));
+        addAtWord(kernel, address, word, amount.toUnsigned(kI128), emit.boolean(false));
+      },
+      Unroll::Never);
 }
 
 }  // namespace kiln

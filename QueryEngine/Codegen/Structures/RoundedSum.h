@@ -7,12 +7,12 @@
 // The quick state is a `DoubleSum` and a bound on what even that has lost, which is nearly always
 // nothing, or too little to change the rounded sum. Where it might, the kernel gives up, and the
 // query is generated again with `CodegenOptions::wideSums`: a state in fixed point that loses
-// nothing.
+// nothing. That one is too large for registers, so it stays in its table and is read by address.
 
 namespace kiln {
 
+/// A row contributes a kF64's bits, or to the exact state also a packed `DoubleSum`.
 Accumulator roundedSumAccumulator(Kernel& kernel);
-Value roundedSumContribution(Kernel& kernel, const Value& number);
 /// The kF64 sum of a finished state.
 Value roundedSumOf(Kernel& kernel, const Value& state);
 /// Of three exact states and a kI64: `count * products - first * second`, rounded once.
@@ -21,6 +21,8 @@ Value roundedSpreadOf(const Value& products, const Value& first, const Value& se
 
 /// `Accumulator::combine` and `updateShared` for the quick state.
 Value addBoundedSums(const Value& a, const Value& b);
-void addToSharedBoundedSum(Kernel& kernel, const Value& address, const Value& value);
+Bool addToSharedBoundedSum(Kernel& kernel, const Value& address, const Value& value);
+/// `updateShared` for the exact state.
+void addToWideSum(Kernel& kernel, const Value& address, const Value& value);
 
 }  // namespace kiln

@@ -31,16 +31,9 @@ bool sumsExactly(const AggregateInput& input) {
   return input.kernel().builder().options().wideSums && !input.isInFrames();
 }
 
-size_t exactSum(AggregateInput& input, std::string_view name, const std::vector<Value>& terms) {
-  Kernel& kernel = input.kernel();
-  return input.accumulate(name, roundedSumAccumulator(kernel), [&] {
-    const Value first = roundedSumContribution(kernel, terms[0]);
-    return terms.size() == 1 ? first : first + roundedSumContribution(kernel, terms[1]);
-  });
-}
-
 size_t exactSum(AggregateInput& input, size_t operand) {
-  return exactSum(input, concat("sum ", operand), {input.value(operand).bits});
+  return input.accumulate(concat("sum ", operand), roundedSumAccumulator(input.kernel()),
+                          [&] { return input.value(operand).bits.bitcast(kI64); });
 }
 
 Measure sumOf(AggregateInput& input, size_t operand) {
@@ -74,9 +67,10 @@ Measure unevennessOf(AggregateInput& input, size_t operand) {
 }
 
 Measure exactComomentOf(AggregateInput& input, size_t a, size_t b) {
-  const DoubleSum product = DoubleSum::product(input.value(a).bits, input.value(b).bits);
-  return [products = exactSum(input, concat("product ", a, b), {product.high, product.low}),
-          first = exactSum(input, a), second = exactSum(input, b), count = input.count(),
+  const size_t products = input.accumulate(
+      concat("product ", a, b), roundedSumAccumulator(input.kernel()),
+      [&] { return DoubleSum::product(input.value(a).bits, input.value(b).bits).pack(); });
+  return [products, first = exactSum(input, a), second = exactSum(input, b), count = input.count(),
           isSquare = a == b](Kernel&, const States& states) {
     const Value n = states[count].to(kI64);
     const Value spread = roundedSpreadOf(states[products], states[first], states[second], n);

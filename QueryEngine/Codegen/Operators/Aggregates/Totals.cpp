@@ -53,9 +53,8 @@ std::function<Value(Kernel&, const States&)> roundedSum(AggregateInput& input) {
       return sum(kernel, states).rounded();
     };
   }
-  const size_t sum = input.accumulate("rounded sum", roundedSumAccumulator(input.kernel()), [&] {
-    return roundedSumContribution(input.kernel(), input.value().bits.to(kF64));
-  });
+  const size_t sum = input.accumulate("rounded sum", roundedSumAccumulator(input.kernel()),
+                                      [&] { return input.value().bits.to(kF64).bitcast(kI64); });
   return [sum](Kernel& kernel, const States& states) { return roundedSumOf(kernel, states[sum]); };
 }
 
