@@ -20,12 +20,16 @@ enum class Forced : uint8_t {
   HighEstimates,  ///< Arrays seem worth their size.
   PlainStrings,   ///< Columns get no dictionary.
   QuickCode,      ///< The CPU's kernels are compiled as huge ones are.
+  Prefetching,    ///< Of an array of groups, however small.
+  RadixSorts,     ///< On a GPU, however few the rows.
+  FewBlocks,      ///< A GPU sorts with two blocks, so that each takes several tiles.
 };
 
 /// In the order of `Forced`.
 inline constexpr std::string_view kForcedNames[]{
-    "hash_joins", "built_joins",   "bloom_filters",  "hash_groups",   "shared_groups",
-    "replicas",   "low_estimates", "high_estimates", "plain_strings", "quick_code"};
+    "hash_joins",  "built_joins",   "bloom_filters",  "hash_groups",   "shared_groups",
+    "replicas",    "low_estimates", "high_estimates", "plain_strings", "quick_code",
+    "prefetching", "radix_sorts",   "few_blocks"};
 
 bool isForced(Forced choice);
 

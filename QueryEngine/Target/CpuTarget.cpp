@@ -257,7 +257,8 @@ class CpuTarget final : public Target {
                 .exclusiveReplicas = true,
                 .privateBytes = 0,
                 .maxRowsPerWorker = Grain::kMaxLaunchRows,
-                .heapChunkBytes = 8192} {}
+                .heapChunkBytes = 8192,
+                .prefetchRows = 32} {}
 
   const Traits& traits() const override { return traits_; }
   std::unique_ptr<Worker> startKernel(Emitter& emit) const override {

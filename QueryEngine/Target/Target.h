@@ -137,6 +137,9 @@ class Target {
     uint64_t maxRowsPerWorker;
     /// What a worker takes from a shared heap at a time.
     unsigned heapChunkBytes;
+    /// How many rows ahead a worker should prefetch to hide a miss of the caches: a power of two,
+    /// or 0 if other workers hide it.
+    unsigned prefetchRows = 0;
   };
 
   virtual ~Target() = default;

@@ -285,6 +285,21 @@ void GroupTable::accumulate(Kernel& kernel, const Value& slot,
   if (!locked.empty()) updateUnderLock(kernel, locks_->element(kernel, slot), locked);
 }
 
+void GroupTable::prefetch(Kernel& kernel, const Value& slot) const {
+  constexpr size_t kLineBytes = 64;
+  Emitter& emit = kernel.emitter();
+  const Value record = states_[0]->element(kernel, slot) + -states_[0]->offset;
+  const auto line = [&](size_t offset) {
+    const Value forWriting = emit.constant(kI32, 1);
+    const Value intoEveryCache = emit.constant(kI32, 3);
+    const Value asData = emit.constant(kI32, 1);
+    emit.callIntrinsic("llvm.prefetch", kVoid,
+                       {record + offset, forWriting, intoEveryCache, asData});
+  };
+  for (size_t offset = 0; offset < slotBytes(); offset += kLineBytes) line(offset);
+  if (!std::has_single_bit(slotBytes())) line(slotBytes() - 1);
+}
+
 RowSet GroupTable::slots() const {
   RowSet slots{.name = "groups", .rows = totalSlots_, .maxRows = 1};
   // Positions, not groups: only an array's can be bounded.

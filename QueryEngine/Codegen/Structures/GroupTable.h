@@ -45,6 +45,8 @@ class GroupTable {
   Found find(Kernel& kernel, const Key& key) const;
   /// Folds a value into each accumulator.
   void accumulate(Kernel& kernel, const Value& slot, const std::vector<Value>& values) const;
+  void prefetch(Kernel& kernel, const Value& slot) const;
+  size_t slotBytes() const { return layout_->rowBytes(); }
 
   /// The slots of all replicas, for later pipelines. The caller sets `rowAt`, using `groupAt`.
   RowSet slots() const;

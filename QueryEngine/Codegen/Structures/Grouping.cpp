@@ -4,6 +4,7 @@
 
 #include "QueryEngine/Codegen/Structures/Bitmap.h"
 #include "Shared/Forced.h"
+#include "Shared/Log.h"
 #include "Shared/Text.h"
 
 namespace kiln {
@@ -188,6 +189,60 @@ void aggregateRuns(Kernel& kernel, const GroupTablePtr& table, const GroupedRow&
   kernel.afterLoop(endRun);
 }
 
+bool suitsPrefetching(Kernel& kernel, const GroupTable& table, const GroupedRow& input) {
+  constexpr uint64_t kCacheBytes = uint64_t{1} << 20;
+  constexpr size_t kMostSlotBytes = 256;
+  if (kernel.builder().traits().prefetchRows == 0 || !table.shape().direct) return false;
+  const uint64_t slots = table.shape().keys.domain().value_or(0);
+  const bool misses = !input.sortedKey && slots > kCacheBytes / table.slotBytes();
+  return table.slotBytes() <= kMostSlotBytes && (misses || isForced(Forced::Prefetching));
+}
+
+/// A row waits in a ring while its group is fetched, and a later row folds it in.
+void aggregateAfterPrefetch(Kernel& kernel, const GroupTablePtr& table, const GroupedRow& input) {
+  constexpr int kNoRow = -1;
+  Emitter& emit = kernel.emitter();
+  const size_t length = kernel.builder().traits().prefetchRows;
+  const Value slots = emit.stackBytes(length * sizeof(uint64_t));
+  emit.at(emit.entry(), [&] {
+    for (size_t i = 0; i < length; ++i) {
+      emit.store(slots + i * sizeof(uint64_t), emit.constant(kI64, kNoRow));
+    }
+  });
+  std::vector<std::pair<Value, IrType>> rings;
+  rings.reserve(input.contributions.size());
+  for (const Value& value : input.contributions) {
+    KILN_CHECK(value.type().bytes() > 0);
+    rings.emplace_back(emit.stackBytes(length * value.type().bytes()), value.type());
+  }
+  const auto foldIn = [&kernel, &emit, table, slots, rings](const Value& place) {
+    const Value slot = emit.load(kI64, emit.element(slots, kI64, place));
+    emit.ifThen(slot != kNoRow, [&] {
+      std::vector<Value> values;
+      values.reserve(rings.size());
+      for (const auto& [ring, type] : rings) {
+        values.push_back(emit.load(type, emit.element(ring, type, place)));
+      }
+      table->accumulate(kernel, slot, values);
+    });
+  };
+
+  const Value slot = table->find(kernel, input.key).slot;
+  table->prefetch(kernel, slot);
+  const Variable next = kernel.workerVariable(kI32);
+  const Value place = next.get();
+  foldIn(place);
+  emit.store(emit.element(slots, kI64, place), slot);
+  for (size_t i = 0; i < rings.size(); ++i) {
+    const auto& [ring, type] = rings[i];
+    emit.store(emit.element(ring, type, place), input.contributions[i]);
+  }
+  next.set((place + 1) & (length - 1));
+  kernel.afterLoop([&emit, foldIn, length] {
+    emit.forRange(emit.constant(kI32, 0), length, 1, foldIn, Unroll::Never);
+  });
+}
+
 /// An array tells its groups from empty slots by an accumulator that is not zero.
 void markPresence(Emitter& emit, GroupedRow& input) {
   const auto marks = [](const Accumulator& accumulator) { return accumulator.neverZero; };
@@ -235,6 +290,8 @@ GroupTablePtr aggregateRow(Kernel& kernel, GroupedRow input) {
   } else if (inRuns) {
     method = "runs of equal keys, then ";
     aggregateRuns(kernel, table, input);
+  } else if (suitsPrefetching(kernel, *table, input)) {
+    aggregateAfterPrefetch(kernel, table, input);
   } else {
     table->accumulate(kernel, table->find(kernel, input.key).slot, input.contributions);
   }
