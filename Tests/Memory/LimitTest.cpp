@@ -2,7 +2,9 @@
 
 #include <thread>
 
+#include "Shared/Forced.h"
 #include "Shared/Text.h"
+#include "Tests/Support/SmallTests.h"
 #include "Tools/Results/Compare.h"
 #include "kiln/Session.h"
 
@@ -16,21 +18,26 @@ using testing::HasSubstr;
 using testing::Not;
 
 constexpr uint64_t kLimit = uint64_t{2} << 20;
+const int kRows = wantsSmallTests() ? 80'000 : 200'000;
+
+using Method = std::optional<testing::Matcher<std::string>>;
 
 class UnderALimit : public testing::TestWithParam<const char*> {
  protected:
   void TearDown() override {
+    force("");
     if (session) EXPECT_LE(session->peakMemoryBytes(), kLimit);
   }
 
   void SetUp() override {
+    if (wantsSmallTests()) force("plain_strings");  // Their dictionary would exceed the limit.
     try {
       session.emplace(
           SessionOptions{.target = GetParam(), .threads = 2, .memoryLimitBytes = kLimit});
     } catch (const DeviceError& error) {
       GTEST_SKIP() << error.what();
     }
-    session->execute(R"(
+    session->execute(concat(R"(
       CREATE TABLE t AS SELECT
         i AS id,
         (hash(i) >> 1)::BIGINT AS k,
@@ -40,23 +47,30 @@ class UnderALimit : public testing::TestWithParam<const char*> {
         CASE i % 1000 WHEN 0 THEN NULL WHEN 1 THEN 'nan' WHEN 2 THEN '-0.0' WHEN 3 THEN 0
           ELSE (hash(i, 3) % 100000)::DOUBLE / 8 - 5000 END AS real,
         CASE WHEN i % 11 <> 0 THEN 'text ' || hash(i, 4) END AS text
-      FROM range(200000) r(i))",
+      FROM range()",
+                            kRows, ") r(i)"),
                      {Executor::DuckDb});
   }
 
-  /// Expects DuckDB's answer, and says how it was computed.
-  std::string check(const std::string& sql) {
+  /// This runs the query twice more.
+  void checkMethod(const std::string& sql, const Method& method) {
+    if (method && !wantsSmallTests())
+      EXPECT_THAT(session->explain(sql, {.analyze = true}), *method);
+  }
+
+  /// Expects DuckDB's answer, and that `method` matches how it was computed.
+  void check(const std::string& sql, const Method& method = {}) {
     SCOPED_TRACE(sql);
     Result result = session->execute(sql, {Executor::Native});
     EXPECT_EQ(result.notice, "");
     const tools::TextResult actual(*session, std::move(result));
     const tools::TextResult expected(*session, session->execute(sql, {Executor::DuckDb}));
     EXPECT_EQ(tools::compareAnswers(*session, sql, actual, expected), std::nullopt);
-    return session->explain(sql, {.analyze = true});
+    checkMethod(sql, method);
   }
 
   /// The same for a result too large to compare as text: its rows, each with its position.
-  std::string checkInOrder(const std::string& sql) {
+  void checkInOrder(const std::string& sql, const Method& method = {}) {
     SCOPED_TRACE(sql);
     session->execute("CREATE OR REPLACE TABLE actual AS " + sql, {Executor::Native});
     session->execute("CREATE OR REPLACE TABLE expected AS " + sql, {Executor::DuckDb});
@@ -65,7 +79,7 @@ class UnderALimit : public testing::TestWithParam<const char*> {
       FROM (SELECT actual AS a FROM actual) POSITIONAL JOIN (SELECT expected AS e FROM expected))";
     const tools::TextResult outcome(*session, session->execute(differences, {Executor::DuckDb}));
     EXPECT_EQ(outcome.rows().at(0), (tools::Row{"0", "true"}));
-    return session->explain(sql, {.analyze = true});
+    checkMethod(sql, method);
   }
 
   static auto ranIn(const std::string& node, const std::string& parts) {
@@ -76,9 +90,9 @@ class UnderALimit : public testing::TestWithParam<const char*> {
 };
 
 TEST_P(UnderALimit, ColumnsStream) {
-  EXPECT_THAT(check("SELECT few, count(maybe), sum(k), max(pair) FROM t GROUP BY few"),
-              AllOf(HasSubstr("streamed"), Not(HasSubstr("Too large"))));
-  EXPECT_THAT(check("SELECT count(*) FROM t WHERE text LIKE '%123%'"), HasSubstr("streamed"));
+  check("SELECT few, count(maybe), sum(k), max(pair) FROM t GROUP BY few",
+        AllOf(HasSubstr("streamed"), Not(HasSubstr("Too large"))));
+  check("SELECT count(*) FROM t WHERE text LIKE '%123%'", HasSubstr("streamed"));
   session->execute(
       "CREATE TABLE essays AS SELECT i || repeat('.', (i > 190000)::INTEGER * 400) AS text "
       "FROM range(200000) r(i)",
@@ -89,45 +103,48 @@ TEST_P(UnderALimit, ColumnsStream) {
 
 TEST_P(UnderALimit, ColumnsAreReadInPlace) {
   check("SELECT text, k, maybe FROM t WHERE text LIKE '%12345%' ORDER BY text");
-  check("SELECT sum(a.k // 4 + b.k // 4), max(b.text) FROM t a JOIN t b ON b.id = a.k % 200000");
-  EXPECT_THAT([&] { check("SELECT count(*) FROM t WHERE id = 199999 AND text::INTEGER > 0"); },
+  check("SELECT sum(a.k // 4 + b.k // 4), max(b.text) FROM t a JOIN t b ON b.id = a.k % 80000");
+  EXPECT_THAT([&] { check("SELECT count(*) FROM t WHERE id = 79999 AND text::INTEGER > 0"); },
               testing::ThrowsMessage<ExecutionError>(ContainsRegex("text [0-9]+")));
 }
 
 TEST_P(UnderALimit, GroupingsRunInPartitions) {
-  EXPECT_THAT(check("SELECT n, count(*), avg(s) FROM "
-                    "(SELECT count(*) AS n, sum(id) AS s FROM t GROUP BY pair) GROUP BY n"),
-              ranIn("Aggregate", "hash partitions"));
-  EXPECT_THAT(check("SELECT text, real, count(*) AS n FROM t GROUP BY ALL "
-                    "ORDER BY n DESC, text, real LIMIT 30"),
-              ranIn("Aggregate", "hash partitions"));
-  EXPECT_THAT(check("SELECT min(upper(text) || k), count(*) FROM t"),
-              ranIn("Scan", "ranges of rows"));
-  EXPECT_THAT(check("SELECT few, count(DISTINCT maybe), sum(id) FROM t GROUP BY few"),
-              ranIn("Aggregate", "hash partitions"));
+  check(
+      "SELECT n, count(*), avg(s) FROM "
+      "(SELECT count(*) AS n, sum(id) AS s FROM t GROUP BY pair) GROUP BY n",
+      ranIn("Aggregate", "hash partitions"));
+  check(
+      "SELECT text, real, count(*) AS n FROM t GROUP BY ALL "
+      "ORDER BY n DESC, text, real LIMIT 30",
+      ranIn("Aggregate", "hash partitions"));
+  check("SELECT min(upper(text) || k), count(*) FROM t", ranIn("Scan", "ranges of rows"));
+  check("SELECT few, count(DISTINCT maybe), sum(id) FROM t GROUP BY few",
+        ranIn("Aggregate", "hash partitions"));
 }
 
 TEST_P(UnderALimit, JoinsRunInPartitions) {
   for (const char* kind : {"JOIN", "LEFT JOIN", "FULL JOIN"}) {
-    EXPECT_THAT(check(concat("SELECT count(*), count(a.id), sum(b.id) FROM t a ", kind,
-                             " t b ON a.k = b.maybe")),
-                ranIn("Join", "hash partitions"));
+    check(
+        concat("SELECT count(*), count(a.id), sum(b.id) FROM t a ", kind, " t b ON a.k = b.maybe"),
+        ranIn("Join", "hash partitions"));
   }
-  EXPECT_THAT(check("SELECT count(*) FROM t a JOIN t b ON a.maybe IS NOT DISTINCT FROM b.k"),
-              ranIn("Join", "hash partitions"));
+  check("SELECT count(*) FROM t a JOIN t b ON a.maybe IS NOT DISTINCT FROM b.k",
+        ranIn("Join", "hash partitions"));
   for (const char* sides : {"maybe IN (SELECT k FROM t)", "k IN (SELECT maybe FROM t)"}) {
-    EXPECT_THAT(check(concat("SELECT ", sides, " AS found, count(*) FROM t GROUP BY found")),
-                ranIn("Join", "hash partitions"));
+    check(concat("SELECT ", sides, " AS found, count(*) FROM t GROUP BY found"),
+          ranIn("Join", "hash partitions"));
   }
 }
 
 TEST_P(UnderALimit, WindowsAndAsofJoinsRunInPartitions) {
-  EXPECT_THAT(check("SELECT sum(running % 1000) FROM (SELECT sum(id) OVER "
-                    "(PARTITION BY pair % 1000 ORDER BY k) AS running FROM t)"),
-              ranIn("Window", "hash partitions"));
-  EXPECT_THAT(check("SELECT count(*), sum(b.id) FROM t a ASOF JOIN t b "
-                    "ON a.pair % 1000 = b.pair % 1000 AND a.k > b.k"),
-              ranIn("AsofJoin", "hash partitions"));
+  check(
+      "SELECT sum(running % 1000) FROM (SELECT sum(id) OVER "
+      "(PARTITION BY pair % 1000 ORDER BY k) AS running FROM t)",
+      ranIn("Window", "hash partitions"));
+  check(
+      "SELECT count(*), sum(b.id) FROM t a ASOF JOIN t b "
+      "ON a.pair % 1000 = b.pair % 1000 AND a.k > b.k",
+      ranIn("AsofJoin", "hash partitions"));
 }
 
 TEST_P(UnderALimit, SeveralOperatorsRunInPartsInTurn) {
@@ -144,23 +161,23 @@ TEST_P(UnderALimit, OneKeyMayHaveMostRows) {
 }
 
 TEST_P(UnderALimit, AllPartsSeeTheSameRowsOfALimit) {
-  check(
-      "WITH some_rows AS MATERIALIZED (SELECT k FROM t GROUP BY k LIMIT 150000) "
-      "SELECT count(*) FROM some_rows a JOIN some_rows b ON a.k = b.k");
+  check(concat("WITH some_rows AS MATERIALIZED (SELECT k FROM t GROUP BY k LIMIT ", kRows / 4 * 3,
+               ") SELECT count(*) FROM some_rows a JOIN some_rows b ON a.k = b.k"));
 }
 
 TEST_P(UnderALimit, SortsRunInRuns) {
-  EXPECT_THAT(checkInOrder("SELECT id, text FROM t ORDER BY real DESC NULLS FIRST, text, -id"),
-              ranIn("Sort", "sorted runs"));
-  EXPECT_THAT(checkInOrder("SELECT few, few * k::DOUBLE * 0 FROM t ORDER BY few // 3, few DESC"),
-              ranIn("Sort", "sorted runs"));
-  checkInOrder("SELECT k FROM t ORDER BY maybe, k LIMIT 100000 OFFSET 90001");
-  EXPECT_THAT(check("SELECT id, text FROM t ORDER BY pair, k LIMIT 10"), Not(HasSubstr("runs")));
+  checkInOrder("SELECT id, text FROM t ORDER BY real DESC NULLS FIRST, text, -id",
+               ranIn("Sort", "sorted runs"));
+  checkInOrder("SELECT few, few * k::DOUBLE * 0 FROM t ORDER BY few // 3, few DESC",
+               ranIn("Sort", "sorted runs"));
+  checkInOrder(concat("SELECT k FROM t ORDER BY maybe, k LIMIT ", kRows / 2, " OFFSET ",
+                      kRows / 20 * 9 + 1));
+  check("SELECT id, text FROM t ORDER BY pair, k LIMIT 10", Not(HasSubstr("runs")));
 }
 
 TEST_P(UnderALimit, LargeResultsComeInBatches) {
-  EXPECT_THAT(checkInOrder("SELECT id, k // 2, upper(text) FROM t WHERE few > 0"),
-              ranIn("Scan", "ranges of rows"));
+  checkInOrder("SELECT id, k // 2, upper(text) FROM t WHERE few > 0",
+               ranIn("Scan", "ranges of rows"));
   checkInOrder("SELECT k, maybe FROM t WHERE few > 0 UNION ALL SELECT pair, NULL FROM t");
   checkInOrder("SELECT i * i FROM range(5, 1000000, 2) r(i)");
 }
@@ -186,7 +203,7 @@ TEST_P(UnderALimit, WhatCannotBeDividedRunsOnTheCpuOrSaysItsNeed) {
     Result result = session->execute(sql);
     EXPECT_THAT(result.notice, HasSubstr("ran on the CPU"));
     EXPECT_EQ(tools::TextResult(*session, std::move(result)).rows().at(0),
-              (tools::Row{"200000", "100000"}));
+              (tools::Row{concat(kRows), concat(kRows / 2)}));
   }
   check("SELECT sum(few) FROM t");
 }

@@ -6,7 +6,9 @@
 #include <numeric>
 #include <random>
 
+#include "Shared/Forced.h"
 #include "Shared/FunctionRef.h"
+#include "Tests/Support/SmallTests.h"
 #include "kiln/Error.h"
 
 namespace kiln {
@@ -25,6 +27,9 @@ struct TestKey {
 };
 using TestKeys = std::vector<TestKey>;
 
+/// Just over one tile of a GPU is enough for a small test.
+size_t orFewer(size_t rows) { return wantsSmallTests() ? std::min<size_t>(rows, 4200) : rows; }
+
 class SortTest : public testing::TestWithParam<TargetKind> {
  protected:
   void SetUp() override {
@@ -32,6 +37,8 @@ class SortTest : public testing::TestWithParam<TargetKind> {
     device_ = openDevice(GetParam(), 0, std::make_shared<ThreadPool>(3));
     queue_ = device_->makeQueue(stop_);
   }
+
+  void TearDown() override { force(""); }
 
   static TestKey words(size_t rows, int bits, FunctionRef<uint64_t(size_t row)> value) {
     TestKey key{.bits = bits};
@@ -119,40 +126,41 @@ const std::vector<uint64_t> kLimits = {1, 100, 512, 513, 5000, kAll};
 TEST_P(SortTest, SizesAroundEachThreshold) {
   for (const size_t rows :
        {0, 1, 2, 5, 20, 21, 1023, 1025, 4096, 4097, 8192, 8193, 12'289, 32'768, 32'769}) {
+    if (rows > orFewer(rows)) break;
     expectSorts(rows, {randomWords(rows, 9), randomWords(rows, 3)}, {0, 1, 10, rows - 1, kAll});
   }
 }
 
 TEST_P(SortTest, KeysThatStraddleThePrefix) {
-  constexpr size_t kRows = 9000;
-  expectSorts(kRows, {randomWords(kRows, 5), tiedWords(kRows, 7), randomWords(kRows, 64)}, kLimits);
-  expectSorts(kRows, {tiedWords(kRows, 2), randomWords(kRows, 0), randomWords(kRows, 1)}, kLimits);
+  const size_t rows = orFewer(9000);
+  expectSorts(rows, {randomWords(rows, 5), tiedWords(rows, 7), randomWords(rows, 64)}, kLimits);
+  expectSorts(rows, {tiedWords(rows, 2), randomWords(rows, 0), randomWords(rows, 1)}, kLimits);
 }
 
 TEST_P(SortTest, ManyKeys) {
-  constexpr size_t kRows = 9000;
+  const size_t rows = orFewer(9000);
   TestKeys keys;
-  for (int i = 0; i < 11; ++i) keys.push_back(randomWords(kRows, 1));
-  keys.push_back(strings(kRows, "", 2, true));
-  keys.push_back(randomWords(kRows, 2));
-  expectSorts(kRows, keys, kLimits);
+  for (int i = 0; i < 11; ++i) keys.push_back(randomWords(rows, 1));
+  keys.push_back(strings(rows, "", 2, true));
+  keys.push_back(randomWords(rows, 2));
+  expectSorts(rows, keys, kLimits);
 }
 
 TEST_P(SortTest, TiesKeepTheirOrder) {
-  constexpr size_t kRows = 40'000;
-  expectSorts(kRows, {}, kLimits);
-  expectSorts(kRows, {tiedWords(kRows, 1), strings(kRows, "all the same", 0, false)}, kLimits);
+  const size_t rows = orFewer(40'000);
+  expectSorts(rows, {}, kLimits);
+  expectSorts(rows, {tiedWords(rows, 1), strings(rows, "all the same", 0, false)}, kLimits);
 }
 
 TEST_P(SortTest, InputInOrderAndReversed) {
-  constexpr size_t kRows = 40'000;
-  expectSorts(kRows, {words(kRows, 16, [](size_t row) { return row; })}, kLimits);
-  expectSorts(kRows, {words(kRows, 16, [](size_t row) { return kRows - row; })}, kLimits);
+  const size_t rows = orFewer(40'000);
+  expectSorts(rows, {words(rows, 16, [](size_t row) { return row; })}, kLimits);
+  expectSorts(rows, {words(rows, 16, [&](size_t row) { return rows - row; })}, kLimits);
 }
 
 TEST_P(SortTest, Strings) {
   for (const bool descending : {false, true}) {
-    for (const size_t rows : {300, 34'000}) {
+    for (const size_t rows : {size_t{300}, orFewer(34'000)}) {
       expectSorts(rows, {strings(rows, "", 18, descending), randomWords(rows, 2)}, kLimits);
       expectSorts(rows, {randomWords(rows, 3), strings(rows, "Name#0", 4, descending)}, kLimits);
       const TestKey longPrefix = strings(rows, std::string(61, 'x'), 4, descending);
@@ -162,17 +170,29 @@ TEST_P(SortTest, Strings) {
 }
 
 TEST_P(SortTest, LargeWithWords) {
-  constexpr size_t kRows = 1'100'003;
+  const size_t rows = orFewer(1'100'003);
   const TestKey sparseBits =
-      words(kRows, 64, [&](size_t) { return random_() & 0xc000'0030'0000'0001; });
-  expectSorts(kRows, {randomWords(kRows, 3), sparseBits, randomWords(kRows, 11)},
-              {10, 512, 70'000, kRows - 5, kAll});
-  expectSorts(kRows, {}, {kAll});
+      words(rows, 64, [&](size_t) { return random_() & 0xc000'0030'0000'0001; });
+  expectSorts(rows, {randomWords(rows, 3), sparseBits, randomWords(rows, 11)},
+              {10, 512, 70'000, rows - 5, kAll});
+  expectSorts(rows, {}, {kAll});
+}
+
+TEST_P(SortTest, EachBlockTakesSeveralTiles) {
+  constexpr size_t kRows = 12'400;
+  const TestKeys keys{randomWords(kRows, 3), randomWords(kRows, 11)};
+  force("few_blocks");
+  expectSorts(kRows, keys, {5000, kAll});
+  expectSorts(33'000, {randomWords(33'000, 20)}, {100});
+  force("few_blocks radix_sorts");
+  expectSorts(kRows, keys, {5000, kAll});
+  expectSorts(kRows, {tiedWords(kRows, 2), randomWords(kRows, 1)}, {kAll});
+  expectSorts(1, {randomWords(1, 9)}, {kAll});
 }
 
 TEST_P(SortTest, LargeWithStrings) {
-  constexpr size_t kRows = 300'001;
-  expectSorts(kRows, {tiedWords(kRows, 3), strings(kRows, "ab", 12, false)}, {100, 5000, kAll});
+  const size_t rows = orFewer(300'001);
+  expectSorts(rows, {tiedWords(rows, 3), strings(rows, "ab", 12, false)}, {100, 5000, kAll});
 }
 
 TEST_P(SortTest, ReadsNoKeysAfterAKernelFailed) {

@@ -5,6 +5,7 @@
 #include "QueryEngine/Device/CudaQueue.h"
 #include "QueryEngine/Device/Sort/Kernels.h"
 #include "QueryEngine/Device/Sort/Sorters.h"
+#include "Shared/Forced.h"
 
 namespace kiln {
 
@@ -120,7 +121,8 @@ class GpuSorter {
 
   static unsigned blocksFor(Kernel kernel, uint64_t wanted) {
     if (wanted == 1) return 1;
-    return static_cast<unsigned>(std::min<uint64_t>(wanted, kernel.occupancy().residentBlocks));
+    const uint64_t most = isForced(Forced::FewBlocks) ? 2 : kernel.occupancy().residentBlocks;
+    return static_cast<unsigned>(std::min(wanted, most));
   }
 
   void launch(Kernel kernel, uint64_t blocks, const ItemMemory& from, const ItemMemory& to) {
@@ -149,7 +151,8 @@ class GpuSorter {
 DeviceMemory sortOnGpu(const Job& job) {
   GpuSorter sorter(job);
   if (job.limit <= kMaxSelected && job.rows > kSortTile) return sorter.select();
-  return !job.hasStrings && job.limit >= kMinRadixRows ? sorter.radixSort() : sorter.mergeSort();
+  const bool isLarge = job.limit >= kMinRadixRows || isForced(Forced::RadixSorts);
+  return isLarge && !job.hasStrings ? sorter.radixSort() : sorter.mergeSort();
 }
 
 }  // namespace sorting
