@@ -23,13 +23,14 @@ enum class Forced : uint8_t {
   Prefetching,    ///< Of an array of groups, however small.
   RadixSorts,     ///< On a GPU, however few the rows.
   FewBlocks,      ///< A GPU sorts with two blocks, so that each takes several tiles.
+  WideSums,       ///< Floats are summed in fixed point from the start.
 };
 
 /// In the order of `Forced`.
 inline constexpr std::string_view kForcedNames[]{
     "hash_joins",  "built_joins",   "bloom_filters",  "hash_groups",   "shared_groups",
     "replicas",    "low_estimates", "high_estimates", "plain_strings", "quick_code",
-    "prefetching", "radix_sorts",   "few_blocks"};
+    "prefetching", "radix_sorts",   "few_blocks",     "wide_sums"};
 
 bool isForced(Forced choice);
 

@@ -7,6 +7,7 @@
 #include "QueryEngine/Codegen/Generate.h"
 #include "QueryEngine/Execution/Placement.h"
 #include "QueryEngine/Execution/Traffic.h"
+#include "Shared/Forced.h"
 #include "Shared/Stopwatch.h"
 #include "kiln/Error.h"
 
@@ -54,7 +55,7 @@ Program generateFor(const QueryInput& query, const Target& target, const Compute
                                      .stop = stop,
                                      .functions = query.functions,
                                      .memoryLimitBytes = device.memoryUse().limit,
-                                     .wideSums = query.wideSums});
+                                     .wideSums = query.wideSums || isForced(Forced::WideSums)});
   if (query.traffic) countTraffic(program, query.traffic);
   return program;
 }
