@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "QueryEngine/Sql/Lexer.h"
+#include "QueryEngine/Sql/NestedDictionaries.h"
 #include "QueryEngine/Storage/Packing.h"
 #include "Shared/Text.h"
 #include "kiln/Error.h"
@@ -74,12 +75,11 @@ Owned<ArrowArray> lend(ArrowArray batch) {
   return Owned<ArrowArray>(&batch);
 }
 
-// NOLINTNEXTLINE(misc-no-recursion)
-bool hasDictionaryWithNulls(const ArrowArray& array) {
-  if (array.dictionary != nullptr && array.null_count != 0) return true;
-  return std::ranges::any_of(
-      std::span(array.children, static_cast<size_t>(array.n_children)),
-      [](const ArrowArray* child) { return hasDictionaryWithNulls(*child); });
+bool hasDictionaryWithNulls(const ArrowArray& batch) {
+  return std::ranges::any_of(std::span(batch.children, static_cast<size_t>(batch.n_children)),
+                             [](const ArrowArray* column) {
+                               return column->dictionary != nullptr && column->null_count != 0;
+                             });
 }
 
 int64_t countNulls(const ArrowArray& array) {
@@ -226,7 +226,7 @@ Owned<ArrowArrayStream> makeStream(std::function<Owned<ArrowSchema>()> schema,
 }
 
 Owned<ArrowArrayStream> streamWithNumberedColumns(ArrowRows rows, const StopToken& stop) {
-  const auto shared = std::make_shared<ArrowRows>(std::move(rows));
+  const auto shared = std::make_shared<ArrowRows>(withoutNestedDictionaries(std::move(rows)));
   return makeStream([shared] { return numberColumns(shared); },
                     [batches = std::make_shared<BatchLender>(shared), &stop] {
                       return stop.requested() ? Owned<ArrowArray>() : batches->next();

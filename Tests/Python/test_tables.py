@@ -42,6 +42,22 @@ class RegisteredTest(ConnectionTest):
                 self.db.register("t", ROWS)
                 self.assertEqual(self.db.sql(script).fetchall(), [(6,)])
 
+    def test_dictionaries_inside_lists_and_structs(self) -> None:
+        count = 30_000
+        words = [None if i % 7 == 0 else f"w{i % 5}" for i in range(count)]
+        coded = pyarrow.array(words).dictionary_encode()
+        absent = pyarrow.array([i % 11 == 0 for i in range(count // 3)])
+        columns = {
+            "lists": pyarrow.ListArray.from_arrays(list(range(0, count + 1, 3)), coded),
+            "records": pyarrow.StructArray.from_arrays(
+                [coded[1 : count // 3 + 1]], ["a"], mask=absent
+            ),
+        }
+        nested = pyarrow.table(columns).slice(5)
+        self.db.register("nested", nested)
+        expected = [(row["lists"], row["records"]) for row in nested.to_pylist()]
+        self.assertEqual(self.db.sql("FROM nested").fetchall(), expected)
+
     def test_a_prepared_statement_reads_the_latest_rows(self) -> None:
         self.db.sql("PREPARE p AS SELECT sum(v) + ? FROM t")
         self.db.register("t", OTHER)
