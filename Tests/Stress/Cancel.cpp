@@ -32,7 +32,10 @@ std::vector<Stage> stages(const ScratchFolder& folder) {
   const std::string forget = "RESET VARIABLE plans";
   const std::string crossJoin =
       "SELECT count(*) FROM few a, few b, few c WHERE (a.i + b.i + c.i) % 1000003 = 7";
-  const std::string pairs = " FROM texts, (SELECT i AS j, s AS t FROM texts), range(256)";
+  // Enough rows to give each thread of a GPU two long strings.
+  const std::string pairs =
+      " FROM range(1000000) r(n) JOIN texts ON i = n % 32"
+      " JOIN (SELECT i AS j, s AS t FROM texts) ON j = n // 32 % 32";
   std::string arms;
   std::string terms = "i";
   for (int i = 0; i < 400; ++i) arms += concat(" WHEN i % 977 < k + ", i, " THEN i * ", i);
@@ -47,6 +50,10 @@ std::vector<Stage> stages(const ScratchFolder& folder) {
       {"kernel: long keys", concat("SELECT count(DISTINCT s), count(DISTINCT t)", pairs)},
       {"kernel: long comparisons", concat("SELECT count(*) FILTER (s < t), min(s), max(t)", pairs)},
       {"kernel: long searches", concat("SELECT sum(strpos(s, right(t, 500000)))", pairs)},
+      {"kernel: LIKE on long strings",
+       concat("SELECT count(*) FILTER (s LIKE '%a_' || j || '%')", pairs)},
+      {"kernel: regular expression",
+       concat("SELECT count(*) FILTER (regexp_matches(if(n % 3 = 0, s, t), 'a+[bc]'))", pairs)},
       {"kernel: counting characters", concat("SELECT sum(length(substring(s, j * 9000)))", pairs)},
       {"kernel: trimming", concat("SELECT sum(strlen(trim(s, 'ab' || j)))", pairs)},
       {"kernel: sort of long strings",
