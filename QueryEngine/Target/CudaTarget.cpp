@@ -15,7 +15,7 @@ constexpr int kBlockSize = 128;
 constexpr int kWarpsPerBlock = kBlockSize / Warp::kLanes;
 constexpr int kTileRowsPerLane = 8;
 /// Polls go by the clock, since the time for a row or a match varies a thousandfold.
-constexpr int kCyclesPerCheck = 1 << 18;
+constexpr int kCyclesPerCheck = 1 << 20;
 constexpr int kRelayIntervalNs = 100'000;
 constexpr uint64_t kMaxRowsPerLane = uint64_t{1} << 15;
 constexpr unsigned kGlobalSpace = 1;
