@@ -136,7 +136,8 @@ constexpr Rule kScalars[] = {
     {Approx, "{atan|cbrt|tanh|exp}({Real})"},
     {Approx, "{sin|cos}({{Small}|{Money}})"},
     {Approx, "{ln|log2|log10}(1 + abs({Real}))"},
-    {Approx, "pow({Tame}, {few})"},
+    // Adding 0 hides the sign of a zero, which a grouping or DuckDB's sort may change.
+    {Approx, "pow({Tame} + 0, {few})"},
 
     {Text, "({Text} || {Text})"},
     {Text, "substring({Text}, {#1|2|3|9}{?, {#0|1|2|5|20}})"},

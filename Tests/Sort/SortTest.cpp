@@ -121,7 +121,8 @@ class SortTest : public testing::TestWithParam<TargetKind> {
 };
 
 constexpr uint64_t kAll = UINT64_MAX;
-const std::vector<uint64_t> kLimits = {1, 100, 512, 513, 5000, kAll};
+const auto kLimits = wantsSmallTests() ? std::vector<uint64_t>{512, 513, kAll}
+                                       : std::vector<uint64_t>{1, 100, 512, 513, 5000, kAll};
 
 TEST_P(SortTest, SizesAroundEachThreshold) {
   for (const size_t rows :
@@ -162,7 +163,21 @@ TEST_P(SortTest, Strings) {
   for (const bool descending : {false, true}) {
     for (const size_t rows : {size_t{300}, orFewer(34'000)}) {
       expectSorts(rows, {strings(rows, "", 18, descending), randomWords(rows, 2)}, kLimits);
+    }
+  }
+}
+
+TEST_P(SortTest, StringsAfterWords) {
+  for (const bool descending : {false, true}) {
+    for (const size_t rows : {size_t{300}, orFewer(34'000)}) {
       expectSorts(rows, {randomWords(rows, 3), strings(rows, "Name#0", 4, descending)}, kLimits);
+    }
+  }
+}
+
+TEST_P(SortTest, StringsWithALongPrefix) {
+  for (const bool descending : {false, true}) {
+    for (const size_t rows : {size_t{300}, orFewer(34'000)}) {
       const TestKey longPrefix = strings(rows, std::string(61, 'x'), 4, descending);
       expectSorts(rows, {longPrefix, strings(rows, "", 9, !descending)}, kLimits);
     }
