@@ -136,7 +136,7 @@ constexpr Rule kScalars[] = {
     {Approx, "{atan|cbrt|tanh|exp}({Real})"},
     {Approx, "{sin|cos}({{Small}|{Money}})"},
     {Approx, "{ln|log2|log10}(1 + abs({Real}))"},
-    // Adding 0 hides the sign of a zero, which a grouping or DuckDB's sort may change.
+    // Adding 0 hides the sign of a zero, which a grouping may change and DuckDB may lose.
     {Approx, "pow({Tame} + 0, {few})"},
 
     {Text, "({Text} || {Text})"},
