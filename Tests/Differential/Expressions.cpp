@@ -1,6 +1,8 @@
 #include "Tests/Differential/Expressions.h"
 
 #include <algorithm>
+#include <array>
+#include <utility>
 
 #include "Shared/Text.h"
 
@@ -13,6 +15,16 @@ constexpr std::string_view kSortNames[] = {"Bool", "Small", "Int",  "Huge", "Mon
 
 /// DuckDB's TRY throws an exception for each row that fails.
 constexpr double kMostRowsForTry = 600;
+
+/// Whether some operand is computed for only some of the rows. DuckDB 1.5.1 misplaces the values
+/// of a TRY there, or crashes.
+bool selectsRows(const Rule& rule) {
+  const std::string_view pattern = rule.pattern;
+  return rule.result == Sort::Bool ||
+         std::ranges::any_of(std::array{"CASE", "coalesce", "nullif"}, [&](const char* word) {
+           return pattern.find(word) != std::string_view::npos;
+         });
+}
 
 /// The position of the first `wanted` outside braces, or the end.
 size_t findOutsideBraces(std::string_view text, char wanted) {
@@ -58,7 +70,8 @@ Sql ExpressionWriter::expression(Sort sort, const Scope& scope, int depth) {
   if (!sql && mayBeAnalytic_ && shape_.percent(20)) {
     sql = apply(RuleSet::AnalyticScalars, sort, scope, depth - 1);
   }
-  if (!sql && overColumns && scope.rows <= kMostRowsForTry && shape_.percent(12)) {
+  const bool mayTry = overColumns && !onSomeRows_ && sort != Sort::Bool;
+  if (!sql && mayTry && scope.rows <= kMostRowsForTry && shape_.percent(12)) {
     Scope plain = scope;
     plain.subquery = nullptr;
     sql = apply(RuleSet::Failing, sort, plain, depth - 1);
@@ -83,7 +96,11 @@ std::optional<Sql> ExpressionWriter::apply(RuleSet set, Sort sort, const Scope& 
   if (fitting.empty()) return std::nullopt;
   usedAnalytic_ = usedAnalytic_ || set >= RuleSet::AnalyticScalars;
   const Rule rule = shape_.pick(fitting);
-  return expand(rule.pattern, scope, depth, rule.result == Sort::Same ? sort : commonSort(scope));
+  const bool outer = std::exchange(onSomeRows_, onSomeRows_ || selectsRows(rule));
+  Sql sql =
+      expand(rule.pattern, scope, depth, rule.result == Sort::Same ? sort : commonSort(scope));
+  onSomeRows_ = outer;
+  return sql;
 }
 
 std::optional<Sql> ExpressionWriter::leaf(Sort sort, const Scope& scope) {

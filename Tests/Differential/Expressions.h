@@ -55,6 +55,7 @@ class ExpressionWriter {
   Random& constants_;
   bool mayBeAnalytic_;
   bool usedAnalytic_ = false;
+  bool onSomeRows_ = false;  ///< Within a condition, or an arm of one.
 };
 
 }  // namespace kiln::differential

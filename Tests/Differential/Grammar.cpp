@@ -116,7 +116,7 @@ constexpr Rule kScalars[] = {
     {Money, "TRY_CAST({{Decimal}|{Huge}|{Tame}} AS DECIMAL({4,1|7,0|9,2|11,4}))"},
     {Decimal, "({Money} {+|-} {{Money}|{Small}})"},
     {Decimal, "({Money}::DECIMAL(19,4) * {{Money}|{Small}})"},
-    {Decimal, "({Money}::DECIMAL(12,2) * (1 - {Money}::DECIMAL(12,2)))"},
+    {Decimal, "({Money}::DECIMAL(12,2) * (1 - {Money}::DECIMAL(12,2) % 100))"},
     {Decimal, "({Money} % {#0.25|3.00|7.50})"},
     {Decimal, "{Int}::DECIMAL({20,0|25,3})"},
     {Other, "({Decimal}::DECIMAL(32,10) {+|-} {Decimal})"},
