@@ -19,6 +19,7 @@ find_package(Threads REQUIRED)
 find_package(Boost CONFIG REQUIRED COMPONENTS json program_options)
 find_package(glog CONFIG REQUIRED)
 find_package(LLVM CONFIG REQUIRED)
+find_package(Nanoarrow REQUIRED)
 include(KilnSanitizer)
 include(KilnTargets)
 

@@ -5,7 +5,7 @@ llvm_map_components_to_libnames(llvm_libraries
 target_include_directories(kiln_llvm SYSTEM INTERFACE ${LLVM_INCLUDE_DIRS})
 target_link_libraries(kiln_llvm INTERFACE ${llvm_libraries})
 
-foreach(layer Plan Device Storage Optimizer Split Runtime Ir Target Kernels Codegen Execution Sql Api
-    Adbc)
+foreach(layer Arrow Plan Device Ir Intrinsics Target Storage Readers Optimizer Split Codegen Import
+    Execution Engine DuckDb Sql Toolkit Bench Api Adbc)
   add_subdirectory(${layer})
 endforeach()

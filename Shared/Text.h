@@ -35,6 +35,13 @@ std::string join(const Items& items, std::string_view separator, Describe descri
   return text;
 }
 
+/// Folds ASCII only, as DuckDB does for names.
+std::string lowerCase(std::string_view text);
+
+/// As SQL writes them.
+std::string quoteName(std::string_view name);
+std::string quoteString(std::string_view text);
+
 /// `value` with `decimals` digits after the point.
 std::string formatFixed(double value, int decimals);
 

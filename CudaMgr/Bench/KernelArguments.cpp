@@ -56,18 +56,18 @@ KernelArguments::Entry KernelArguments::make(std::string text, uint64_t seed) co
     entry.buffer = Buffer::allocate(device_, count * type->bytes);
   }
   // An output starts as noise too, so that a value which the kernel never writes is found.
-  entry.initial =
-      HostArray::filled(*type, count, hasFill ? text.substr(equals + 1) : "random", point_, seed);
+  entry.initial = ArgumentData::filled(*type, count, hasFill ? text.substr(equals + 1) : "random",
+                                       point_, seed);
   if (isBuffer) entry.buffer.write(entry.initial.bytes);
   return entry;
 }
 
-HostArray KernelArguments::expectedOf(const Entry& entry, const std::string& text,
-                                      uint64_t seed) const {
-  const HostArray& given = entry.initial;
+ArgumentData KernelArguments::expectedOf(const Entry& entry, const std::string& text,
+                                         uint64_t seed) const {
+  const ArgumentData& given = entry.initial;
   if (!text.ends_with(".npy"))
-    return HostArray::filled(given.type, given.count(), text, point_, seed);
-  HostArray expected = loadNpy(text);
+    return ArgumentData::filled(given.type, given.count(), text, point_, seed);
+  ArgumentData expected = loadNpy(text);
   if (expected.type != given.type || expected.count() != given.count()) {
     throw InputError(concat(text, " holds ", expected.type.name(), '[', expected.count(),
                             "], but its argument is ", given.type.name(), '[', given.count(), ']'));
@@ -75,14 +75,14 @@ HostArray KernelArguments::expectedOf(const Entry& entry, const std::string& tex
   return expected;
 }
 
-HostArray KernelArguments::loadNpy(std::string path) const {
+ArgumentData KernelArguments::loadNpy(std::string path) const {
   for (const auto& [name, value] : point_.values) {
     const std::string mark = '{' + name + '}';
     for (size_t at = 0; (at = path.find(mark, at)) != std::string::npos; at += value.size()) {
       path.replace(at, mark.size(), value);
     }
   }
-  return HostArray::load(path);
+  return ArgumentData::load(path);
 }
 
 std::vector<device::Argument> KernelArguments::list() const {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "CudaMgr/Bench/HostArray.h"
+#include "CudaMgr/Bench/ArgumentData.h"
 #include "kiln/bench/Workloads.h"
 
 namespace kiln::bench {
@@ -20,15 +20,15 @@ class KernelArguments {
 
  private:
   struct Entry {
-    HostArray initial;
+    ArgumentData initial;
     device::Buffer buffer;  ///< None for a scalar.
     bool outputOnly = false;
-    std::optional<HostArray> expected;
+    std::optional<ArgumentData> expected;
   };
 
   Entry make(std::string text, uint64_t seed) const;
-  HostArray expectedOf(const Entry& entry, const std::string& text, uint64_t seed) const;
-  HostArray loadNpy(std::string path) const;
+  ArgumentData expectedOf(const Entry& entry, const std::string& text, uint64_t seed) const;
+  ArgumentData loadNpy(std::string path) const;
 
   const device::Device& device_;
   const SweepPoint& point_;

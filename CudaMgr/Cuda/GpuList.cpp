@@ -60,12 +60,6 @@ ComputeMode toComputeMode(unsigned mode) {
                                            : ComputeMode::ExclusiveProcess;
 }
 
-std::string lowerCase(std::string_view text) {
-  std::string lower(text);
-  for (char& c : lower) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  return lower;
-}
-
 /// The domain, bus, device and function of "[domain:]bus:device[.function]"; empty if malformed.
 std::vector<unsigned> parsePciBusId(std::string_view text) {
   std::vector<unsigned> numbers;

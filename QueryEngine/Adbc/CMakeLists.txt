@@ -1,3 +1,4 @@
+find_path(ADBC_INCLUDE_DIR arrow-adbc/adbc.h REQUIRED)
 kiln_layer(kiln_adbc INTO kiln)
 target_include_directories(kiln_adbc SYSTEM PRIVATE ${ADBC_INCLUDE_DIR})
 set_source_files_properties(Metadata.cpp PROPERTIES

@@ -5,7 +5,7 @@
 
 #include "QueryEngine/Adbc/DriverStatement.h"
 #include "QueryEngine/Adbc/Metadata.h"
-#include "QueryEngine/Storage/ArrowSource.h"
+#include "QueryEngine/Readers/ArrowSource.h"
 #include "Shared/FunctionRef.h"
 #include "Shared/Text.h"
 

@@ -4,10 +4,10 @@
 #include <array>
 
 #include "QueryEngine/Api/Parameters.h"
-#include "QueryEngine/Storage/ArrowSource.h"
-#include "QueryEngine/Storage/ArrowStream.h"
-#include "Shared/ArrowExport.h"
-#include "Shared/BatchStream.h"
+#include "QueryEngine/Arrow/ArrowExport.h"
+#include "QueryEngine/Arrow/ArrowStream.h"
+#include "QueryEngine/Arrow/BatchStream.h"
+#include "QueryEngine/Readers/ArrowSource.h"
 #include "Shared/Text.h"
 
 namespace kiln::adbc {

@@ -3,8 +3,8 @@
 #include <array>
 #include <numeric>
 
+#include "QueryEngine/Arrow/ArrowStream.h"
 #include "QueryEngine/Sql/Lexer.h"
-#include "QueryEngine/Storage/ArrowStream.h"
 #include "Shared/Text.h"
 
 namespace kiln::adbc {

@@ -2,13 +2,13 @@
 #include <mutex>
 
 #include "QueryEngine/Api/Parameters.h"
+#include "QueryEngine/Arrow/ArrowStream.h"
 #include "QueryEngine/Optimizer/Optimizer.h"
 #include "QueryEngine/Plan/PlanJson.h"
+#include "QueryEngine/Readers/ArrowSource.h"
 #include "QueryEngine/Split/Stages.h"
 #include "QueryEngine/Split/Summary.h"
 #include "QueryEngine/Sql/Frontend.h"
-#include "QueryEngine/Storage/ArrowSource.h"
-#include "QueryEngine/Storage/ArrowStream.h"
 #include "Shared/ForkGuard.h"
 #include "Shared/Text.h"
 #include "kiln/detail/Cluster.h"

@@ -1,16 +1,16 @@
 #include <mutex>
 #include <numeric>
 
+#include "QueryEngine/Arrow/ArrowExport.h"
+#include "QueryEngine/Arrow/ArrowImport.h"
+#include "QueryEngine/Arrow/ArrowStream.h"
 #include "QueryEngine/Device/HostResources.h"
+#include "QueryEngine/DuckDb/Scratch.h"
 #include "QueryEngine/Execution/Engine.h"
 #include "QueryEngine/Plan/PlanJson.h"
+#include "QueryEngine/Readers/ArrowSource.h"
 #include "QueryEngine/Split/Shuffle.h"
 #include "QueryEngine/Split/Summary.h"
-#include "QueryEngine/Sql/Scratch.h"
-#include "QueryEngine/Storage/ArrowSource.h"
-#include "QueryEngine/Storage/ArrowStream.h"
-#include "Shared/ArrowExport.h"
-#include "Shared/ArrowImport.h"
 #include "Shared/ForkGuard.h"
 #include "Shared/Text.h"
 #include "kiln/detail/Cluster.h"

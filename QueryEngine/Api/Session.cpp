@@ -6,19 +6,20 @@
 #include <mutex>
 #include <optional>
 
-#include "QueryEngine/Api/DeferredGpu.h"
-#include "QueryEngine/Api/DeviceGroup.h"
 #include "QueryEngine/Api/Parameters.h"
-#include "QueryEngine/Api/PlanCache.h"
-#include "QueryEngine/Api/QueryBenchmark.h"
-#include "QueryEngine/Api/RunningCalls.h"
+#include "QueryEngine/Arrow/ArrowExport.h"
+#include "QueryEngine/Bench/QueryBenchmark.h"
 #include "QueryEngine/Device/ArrowDeviceInput.h"
 #include "QueryEngine/Device/HostResources.h"
+#include "QueryEngine/DuckDb/ArrowStream.h"
+#include "QueryEngine/Engine/DeferredGpu.h"
+#include "QueryEngine/Engine/DeviceGroup.h"
+#include "QueryEngine/Engine/PlanCache.h"
+#include "QueryEngine/Engine/RunningCalls.h"
 #include "QueryEngine/Execution/Engine.h"
-#include "QueryEngine/Sql/ArrowStream.h"
+#include "QueryEngine/Readers/ArrowSource.h"
 #include "QueryEngine/Sql/Frontend.h"
-#include "QueryEngine/Storage/ArrowSource.h"
-#include "Shared/ArrowExport.h"
+#include "QueryEngine/Sql/Output/WriteFiles.h"
 #include "Shared/ForkGuard.h"
 #include "Shared/Log.h"
 #include "Shared/Stopwatch.h"
@@ -193,7 +194,7 @@ struct Session::State {
         group(DeviceGroup::open(options, threads)),
         device(group ? group->first() : openTarget(options.target, options, threads)),
         gpu(gpuOfAuto(options, threads)),
-        frontend(options.database, threads->threads()) {
+        frontend(options.database, threads->threads(), options.safeCsv) {
     // A limit is meant for one device, and so must not hold for another in the meantime.
     if (options.memoryLimitBytes != 0) moveToGpu(StopToken());
   }
@@ -557,8 +558,15 @@ void Session::write(Result result, std::string_view path) {
   if (!result.schema) throw InputError(concat("There are no rows to write to ", path));
   requireOnHost(result);
   const CallPtr call = state_->calls.begin(0);
-  state_->scratch(call->stop)
-      .write({std::move(result.schema), std::move(result.batches)}, std::string(path), call->stop);
+  const StopToken& stop = call->stop;
+  state_->scratch(stop).withRows(
+      {std::move(result.schema), std::move(result.batches)}, stop,
+      [&](Connection& connection, const std::string& query) {
+        writeQuery(query, std::string(path),
+                   {[&](const std::string& sql) { return connection.query(sql, stop); },
+                    [&](const std::string& sql) { return connection.queryText(sql, stop); },
+                    state_->options.safeCsv});
+      });
 }
 
 }  // namespace kiln

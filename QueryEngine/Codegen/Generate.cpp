@@ -11,7 +11,7 @@ namespace kiln {
 namespace {
 
 /// A copy of a plain string in the kernel's heap, so that the host fetches all strings at once.
-SqlValue copyToHeap(Kernel& kernel, const SqlValue& text) {
+SqlValue copyToHeap(PipelineBuilder& kernel, const SqlValue& text) {
   Emitter& emit = kernel.emitter();
   const Variable bytes = emit.variable(emit.constant(kPtr, 0));
   emit.ifThen(!text.isNull, [&] {
@@ -23,7 +23,7 @@ SqlValue copyToHeap(Kernel& kernel, const SqlValue& text) {
   return copy;
 }
 
-void collectResult(Query& query, Kernel& kernel, const Row& input) {
+void collectResult(Query& query, PipelineBuilder& kernel, const Row& input) {
   const Plan& plan = query.plan();
   Row row = input;
   KeptColumns kept;
@@ -68,7 +68,9 @@ Program generateProgram(const Plan& plan, std::span<const TablePtr> tables,
   }
 
   Query query(plan, tables, options);
-  const auto collect = [&](Kernel& kernel, const Row& row) { collectResult(query, kernel, row); };
+  const auto collect = [&](PipelineBuilder& kernel, const Row& row) {
+    collectResult(query, kernel, row);
+  };
   const Node& root = *plan.root;
   if (orderOf(query, root) == Order::None || keepsEveryPosition(root)) {
     produce(query, root, RowCost::Heavy, collect);

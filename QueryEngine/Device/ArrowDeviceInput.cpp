@@ -6,9 +6,9 @@
 #include <span>
 #include <string_view>
 
+#include "QueryEngine/Arrow/ArrowImport.h"
+#include "QueryEngine/Arrow/BatchStream.h"
 #include "QueryEngine/Device/Device.h"
-#include "Shared/ArrowImport.h"
-#include "Shared/BatchStream.h"
 #include "Shared/Text.h"
 #include "kiln/device/Buffer.h"
 

@@ -1,9 +1,9 @@
 #include "QueryEngine/Execution/CompiledQuery.h"
 
-#include "QueryEngine/Execution/BudgetedRun.h"
-#include "QueryEngine/Execution/Explain.h"
+#include "QueryEngine/Execution/Memory/BudgetedRun.h"
 #include "QueryEngine/Execution/Parts/PartRunner.h"
 #include "QueryEngine/Execution/Parts/PlanPlace.h"
+#include "QueryEngine/Execution/Profile/Explain.h"
 #include "Shared/Text.h"
 
 namespace kiln {

@@ -4,7 +4,7 @@
 #include <set>
 
 #include "QueryEngine/Execution/CompiledQuery.h"
-#include "QueryEngine/Execution/Explain.h"
+#include "QueryEngine/Execution/Profile/Explain.h"
 #include "QueryEngine/Optimizer/Optimizer.h"
 #include "Shared/Stopwatch.h"
 #include "Shared/Text.h"

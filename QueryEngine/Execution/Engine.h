@@ -22,7 +22,7 @@ namespace bench {
 struct QueryTraffic;
 }
 
-/// A query's rows: struct arrays of `arrowSchema(fields)` (Shared/ArrowExport.h).
+/// A query's rows: struct arrays of `arrowSchema(fields)` (QueryEngine/Arrow/ArrowExport.h).
 struct ResultSet {
   std::vector<Field> fields;
   std::vector<Owned<ArrowArray>> batches;

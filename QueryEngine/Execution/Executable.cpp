@@ -5,8 +5,8 @@
 #include <set>
 
 #include "QueryEngine/Codegen/Generate.h"
-#include "QueryEngine/Execution/Placement.h"
-#include "QueryEngine/Execution/Traffic.h"
+#include "QueryEngine/Execution/Memory/Residency.h"
+#include "QueryEngine/Execution/Profile/Traffic.h"
 #include "Shared/Forced.h"
 #include "Shared/Stopwatch.h"
 #include "kiln/Error.h"
@@ -146,11 +146,11 @@ DeviceMemory Executable::constantsOnDevice(const StopToken& stop) const {
 
 void Executable::preload(const StopToken& stop) {
   const Stopwatch watch;
-  Placement placement(*this, 0);
-  if (!placement.holdsAll()) return;
-  const Admission::Turn turn(budgetOf(*device_).admission(), placement.bytes(), stop);
+  Residency residency(*this, 0);
+  if (!residency.holdsAll()) return;
+  const Admission::Turn turn(budgetOf(*device_).admission(), residency.bytes(), stop);
   try {
-    placement.bind(stop);
+    residency.bind(stop);
   } catch (const OutOfMemoryError&) {
     return;  // A run makes do with less.
   }

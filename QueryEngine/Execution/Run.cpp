@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <cstddef>
 
-#include "QueryEngine/Execution/ChunkStream.h"
+#include "QueryEngine/Execution/Memory/ChunkStream.h"
+#include "QueryEngine/Execution/Memory/Shortage.h"
 #include "QueryEngine/Execution/Parameters.h"
-#include "QueryEngine/Execution/ProfilerRange.h"
-#include "QueryEngine/Execution/Results.h"
-#include "QueryEngine/Execution/Shortage.h"
+#include "QueryEngine/Execution/Profile/ProfilerRange.h"
+#include "QueryEngine/Execution/Results/Results.h"
 #include "Shared/Log.h"
 #include "Shared/Unsupported.h"
 #include "kiln/Error.h"

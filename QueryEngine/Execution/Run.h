@@ -1,7 +1,7 @@
 #pragma once
 
 #include "QueryEngine/Execution/Engine.h"
-#include "QueryEngine/Execution/Placement.h"
+#include "QueryEngine/Execution/Memory/Residency.h"
 
 namespace kiln {
 

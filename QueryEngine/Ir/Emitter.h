@@ -108,8 +108,8 @@ class Emitter {
   /// The start of the function.
   Anchor entry() const;
 
-  /// Calls a function of QueryEngine/Runtime by its C name. Parameters and results are integers of
-  /// 32 or 64 bits, floats or pointers, which both targets pass alike.
+  /// Calls a function of QueryEngine/Intrinsics by its C name. Parameters and results are integers
+  /// of 32 or 64 bits, floats or pointers, which both targets pass alike.
   Value callRuntime(std::string_view name, IrType result, const std::vector<Value>& args);
   /// Calls an LLVM intrinsic by its name without type suffixes, such as "llvm.floor".
   Value callIntrinsic(std::string_view name, IrType result, const std::vector<Value>& args);

@@ -1,7 +1,7 @@
 #include "QueryEngine/Split/Prices.h"
 
+#include "QueryEngine/Arrow/ArrowExport.h"
 #include "QueryEngine/Optimizer/Costs.h"
-#include "Shared/ArrowExport.h"
 
 namespace kiln::split {
 namespace {

@@ -3,8 +3,8 @@
 #include <cstring>
 #include <deque>
 
+#include "QueryEngine/Arrow/ArrowExport.h"
 #include "QueryEngine/Storage/Packing.h"
-#include "Shared/ArrowExport.h"
 #include "Shared/Log.h"
 
 namespace kiln {

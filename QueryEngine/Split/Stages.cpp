@@ -7,9 +7,9 @@
 #include <utility>
 
 #include "QueryEngine/Optimizer/Optimizer.h"
+#include "QueryEngine/Optimizer/Partial.h"
 #include "QueryEngine/Split/Copy.h"
-#include "QueryEngine/Split/Partial.h"
-#include "QueryEngine/Split/Placement.h"
+#include "QueryEngine/Split/Distribution.h"
 #include "Shared/Text.h"
 
 namespace kiln::split {
@@ -41,8 +41,8 @@ class StageCutter {
   StageCutter(const Plan& plan, const Prices& prices, size_t shares)
       : original_(plan), plan_{.columns = plan.columns}, prices_(prices), shares_(shares) {}
 
-  std::vector<Stage> run(const PlanPlacement& placement) && {
-    for (const PlacementPtr& shared : placement.shared) {
+  std::vector<Stage> run(const PlanDistribution& distribution) && {
+    for (const DistributionPtr& shared : distribution.shared) {
       NodePtr tree = build(*shared);
       // Each stage that reads a shared node computes it for itself, if it must get the same rows.
       if (!isRepeatableTree(*tree)) {
@@ -50,7 +50,8 @@ class StageCutter {
       }
       plan_.shared.push_back(std::move(tree));
     }
-    addStage(build(*placement.root), original_.outputs, placement.root->spread, Delivery::Gather);
+    addStage(build(*distribution.root), original_.outputs, distribution.root->spread,
+             Delivery::Gather);
     return std::move(stages_);
   }
 
@@ -64,21 +65,22 @@ class StageCutter {
     std::map<uint32_t, NodePtr> sentKeys;  ///< By `KeyFilter::key`.
   };
 
-  NodePtr build(const Placement& placement) {
-    if (placement.method == Placement::Method::InPlace) return buildInPlace(placement);
-    const Placement& input = *placement.inputs[0];
+  NodePtr build(const Distribution& distribution) {
+    if (distribution.method == Distribution::Method::InPlace) return buildInPlace(distribution);
+    const Distribution& input = *distribution.inputs[0];
     const Columns& columns = input.node->output;
     NodePtr tree = build(input);
-    if (placement.method == Placement::Method::SendDistinct) tree = distinct(*tree, columns);
-    if (placement.method != Placement::Method::InTwoSteps) {
-      return send(std::move(tree), columns, input.spread, placement.spread);
+    if (distribution.method == Distribution::Method::SendDistinct) tree = distinct(*tree, columns);
+    if (distribution.method != Distribution::Method::InTwoSteps) {
+      return send(std::move(tree), columns, input.spread, distribution.spread);
     }
 
-    NodePtr node = over(*placement.node, std::move(tree));
+    NodePtr node = over(*distribution.node, std::move(tree));
     if (node->as<Aggregate>())
-      return buildAggregate(std::move(node), input.spread, placement.spread);
+      return buildAggregate(std::move(node), input.spread, distribution.spread);
     if (auto* limit = node->as<Limit>()) *limit = {.count = limit->offset + *limit->count};
-    return over(*placement.node, send(std::move(node), columns, input.spread, placement.spread));
+    return over(*distribution.node,
+                send(std::move(node), columns, input.spread, distribution.spread));
   }
 
   static NodePtr over(const Node& original, NodePtr input) {
@@ -87,22 +89,24 @@ class StageCutter {
     return node;
   }
 
-  NodePtr buildInPlace(const Placement& placement) {
-    NodePtr node = makeNode(placement.node->op);
-    node->estimatedRows = placement.node->estimatedRows;
+  NodePtr buildInPlace(const Distribution& distribution) {
+    NodePtr node = makeNode(distribution.node->op);
+    node->estimatedRows = distribution.node->estimatedRows;
     if (auto* scan = node->as<Scan>()) {
       using enum StageInput::Kind;
-      scan->table = positionIn(inputs_, {placement.spread.isSplit() ? Share : Whole, scan->table});
+      scan->table =
+          positionIn(inputs_, {distribution.spread.isSplit() ? Share : Whole, scan->table});
     }
     const auto* join = node->as<Join>();
     if (join == nullptr) {
-      for (const PlacementPtr& input : placement.inputs) node->inputs.push_back(build(*input));
+      for (const DistributionPtr& input : distribution.inputs)
+        node->inputs.push_back(build(*input));
       return node;
     }
-    const Placement& side = *placement.inputs[1];
+    const Distribution& side = *distribution.inputs[1];
     NodePtr built = build(side);
     buildSides_[join->id] = {join, built.get(), side.spread, side.node->estimatedRows};
-    node->inputs.push_back(build(*placement.inputs[0]));
+    node->inputs.push_back(build(*distribution.inputs[0]));
     node->inputs.push_back(std::move(built));
     buildSides_.erase(join->id);
     return node;

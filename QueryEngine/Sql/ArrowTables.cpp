@@ -4,7 +4,7 @@
 #include <numeric>
 #include <set>
 
-#include "QueryEngine/Storage/ArrowStream.h"
+#include "QueryEngine/Arrow/ArrowStream.h"
 #include "Shared/Text.h"
 #include "kiln/Error.h"
 

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "QueryEngine/Readers/TableReference.h"
 #include "QueryEngine/Sql/Catalog.h"
-#include "QueryEngine/Sql/TableReference.h"
 #include "QueryEngine/Storage/Table.h"
 
 namespace kiln {

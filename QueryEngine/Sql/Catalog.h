@@ -6,8 +6,8 @@
 #include <set>
 #include <string>
 
-#include "QueryEngine/Sql/DuckDb.h"
-#include "QueryEngine/Sql/FileWatch.h"
+#include "QueryEngine/DuckDb/DuckDb.h"
+#include "QueryEngine/Readers/FileWatch.h"
 #include "QueryEngine/Sql/Statement.h"
 
 namespace kiln {

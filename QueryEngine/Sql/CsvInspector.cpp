@@ -5,11 +5,11 @@
 #include <optional>
 #include <set>
 
+#include "QueryEngine/DuckDb/SqlColumns.h"
+#include "QueryEngine/Readers/FileWatch.h"
 #include "QueryEngine/Sql/CsvTypes.h"
 #include "QueryEngine/Sql/CsvValues.h"
-#include "QueryEngine/Sql/FileWatch.h"
 #include "QueryEngine/Sql/Lexer.h"
-#include "QueryEngine/Sql/SqlColumns.h"
 #include "Shared/Text.h"
 #include "kiln/Error.h"
 

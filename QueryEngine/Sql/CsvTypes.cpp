@@ -3,8 +3,8 @@
 #include <functional>
 #include <vector>
 
+#include "QueryEngine/DuckDb/SqlColumns.h"
 #include "QueryEngine/Sql/Lexer.h"
-#include "QueryEngine/Sql/SqlColumns.h"
 #include "Shared/Text.h"
 
 namespace kiln {

@@ -3,7 +3,7 @@
 #include <map>
 #include <string>
 
-#include "QueryEngine/Sql/DuckDb.h"
+#include "QueryEngine/DuckDb/DuckDb.h"
 
 namespace kiln {
 

@@ -5,8 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "QueryEngine/DuckDb/DuckDb.h"
 #include "QueryEngine/Sql/CsvSample.h"
-#include "QueryEngine/Sql/DuckDb.h"
 
 namespace kiln {
 

@@ -4,8 +4,9 @@
 #include <string>
 #include <vector>
 
+#include "QueryEngine/DuckDb/Scratch.h"
 #include "QueryEngine/Sql/Catalog.h"
-#include "QueryEngine/Sql/Scratch.h"
+#include "QueryEngine/Sql/ParquetScans.h"
 
 namespace kiln {
 
@@ -13,8 +14,8 @@ namespace kiln {
 /// out how to read them, and again when they change.
 class FileTables {
  public:
-  FileTables(Connection& connection, Catalog& catalog, Scratch& scratch)
-      : connection_(connection), catalog_(catalog), scratch_(scratch) {}
+  FileTables(Connection& connection, Catalog& catalog, Scratch& scratch, ParquetScans& parquet)
+      : connection_(connection), catalog_(catalog), scratch_(scratch), parquet_(parquet) {}
 
   /// Makes a temporary view of a file, or of a folder or glob of files.
   void add(const std::string& table, const std::string& path, const StopToken& stop);
@@ -53,6 +54,7 @@ class FileTables {
   Connection& connection_;
   Catalog& catalog_;
   Scratch& scratch_;
+  ParquetScans& parquet_;
   std::map<std::string, Registration> registrations_;  ///< By name in lower case.
   std::map<std::string, Inspection> inspections_;      ///< By pattern.
 };

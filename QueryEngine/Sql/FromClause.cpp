@@ -4,8 +4,8 @@
 #include <optional>
 #include <set>
 
+#include "QueryEngine/Import/DuckDbPlan/Json.h"
 #include "QueryEngine/Sql/Catalog.h"
-#include "QueryEngine/Sql/Json.h"
 #include "Shared/Text.h"
 
 namespace kiln {

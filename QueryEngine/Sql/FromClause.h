@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "QueryEngine/Sql/DuckDb.h"
+#include "QueryEngine/DuckDb/DuckDb.h"
 #include "QueryEngine/Sql/Lexer.h"
 
 namespace kiln {

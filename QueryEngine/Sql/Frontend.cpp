@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <chrono>
 
-#include "QueryEngine/Sql/PlanTranslator.h"
+#include "QueryEngine/Import/DuckDbPlan/PlanTranslator.h"
+#include "QueryEngine/Sql/Output/WriteFiles.h"
 #include "QueryEngine/Sql/StandIns.h"
 #include "Shared/Text.h"
 #include "Shared/Unsupported.h"
@@ -66,24 +67,27 @@ int64_t countIn(const ArrowRows& rows) {
 
 }  // namespace
 
-Frontend::Frontend(const std::string& database, unsigned threads)
+Frontend::Frontend(const std::string& database, unsigned threads, bool safeCsv)
     : database_(std::make_shared<Database>(database, threads)),
       connection_(std::make_shared<Connection>(database_)),
       settingsConnection_(database_),
       scratch_(threads),
       catalog_(connection_, !database.empty()),
       tables_(database_, connection_, scratch_),
-      fileTables_(*connection_, catalog_, scratch_),
-      arrowTables_(*connection_, catalog_, threads) {
+      parquetScans_(*connection_, catalog_),
+      fileTables_(*connection_, catalog_, scratch_, parquetScans_),
+      arrowTables_(*connection_, catalog_, threads),
+      safeCsv_(safeCsv) {
   scratch_.openEarly();
-  // A query is bound twice: for its plan, and for the names of its columns.
-  settingsConnection_.execute("SET GLOBAL parquet_metadata_cache = true", StopToken());
+  settingsConnection_.execute("SET GLOBAL enable_external_file_cache = false", StopToken());
 }
 
 BoundQuery Frontend::bind(const Statement& query, const StopToken& stop) {
   fileTables_.refresh(query, stop);
   const std::optional<Statement> rewritten = fileTables_.withCsvOptions(query, stop);
-  const Statement& meant = rewritten ? *rewritten : query;
+  const std::optional<Statement> checked =
+      parquetScans_.check(rewritten ? *rewritten : query, stop);
+  const Statement& meant = checked ? *checked : rewritten ? *rewritten : query;
   arrowTables_.beforeBinding(meant, stop);
   try {
     return translate(meant, stop);
@@ -185,7 +189,11 @@ ArrowRows Frontend::run(const Statement& statement, const StopToken& stop) {
   if (!statement.onlyReads()) fileTables_.noteDefinitions(stop);
   arrowTables_.beforeRunning(statement, stop);
   outdate(statement);
-  ArrowRows rows = connection_->query(rewritten ? rewritten->text() : statement.text(), stop);
+  const std::optional<Statement> checked = parquetScans_.check(rewritten.value_or(statement), stop);
+  ArrowRows rows = runWritingFiles(
+      checked.value_or(rewritten.value_or(statement)),
+      {[&](const std::string& sql) { return connection_->query(sql, stop); },
+       [&](const std::string& sql) { return connection_->queryText(sql, stop); }, safeCsv_});
   arrowTables_.afterRunning(statement);
 
   if (verb == "begin" || verb == "start") {

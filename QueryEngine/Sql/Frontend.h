@@ -4,11 +4,11 @@
 #include <string>
 #include <vector>
 
+#include "QueryEngine/DuckDb/Scratch.h"
 #include "QueryEngine/Plan/Plan.h"
 #include "QueryEngine/Sql/ArrowTables.h"
 #include "QueryEngine/Sql/Catalog.h"
 #include "QueryEngine/Sql/FileTables.h"
-#include "QueryEngine/Sql/Scratch.h"
 #include "QueryEngine/Sql/TableCache.h"
 
 namespace kiln {
@@ -29,7 +29,7 @@ class Frontend {
  public:
   /// @param database  A file, or empty for a database in memory.
   /// @param threads  At least 1.
-  Frontend(const std::string& database, unsigned threads);
+  Frontend(const std::string& database, unsigned threads, bool safeCsv = false);
 
   /// @throws InputError  The query is wrong.
   /// @throws UnsupportedError  Only DuckDB can run it.
@@ -73,8 +73,10 @@ class Frontend {
   Scratch scratch_;
   Catalog catalog_;
   TableCache tables_;
+  ParquetScans parquetScans_;
   FileTables fileTables_;
   ArrowTables arrowTables_;
+  bool safeCsv_;
   bool inTransaction_ = false;
 };
 

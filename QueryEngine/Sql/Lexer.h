@@ -40,10 +40,4 @@ Tokens tokenize(std::string_view sql);
 /// The position of the parenthesis that closes the one at `open`, or `tokens.size()`.
 size_t closingParenthesis(const Tokens& tokens, size_t open);
 
-/// Folds ASCII only, as DuckDB does for names.
-std::string lowerCase(std::string_view text);
-
-std::string quoteName(std::string_view name);
-std::string quoteString(std::string_view text);
-
 }  // namespace kiln

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "QueryEngine/Sql/Limits.h"
+#include "Shared/Limits.h"
 #include "Shared/Text.h"
 #include "kiln/Error.h"
 

@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "QueryEngine/Sql/Sources.h"
+#include "QueryEngine/DuckDb/ParquetRows.h"
+#include "QueryEngine/DuckDb/Sources.h"
 #include "Shared/Text.h"
 #include "kiln/Error.h"
 
@@ -87,7 +88,7 @@ ParquetTable& TableCache::openParquet(const TableReference& reference, FileWatch
     const FileWatch watch = watchRegularFiles(reference.files);
     auto table = std::make_shared<ParquetTable>(
         displayName(reference.files), std::make_shared<ParquetFiles>(reference, watch, stop),
-        scratch_, database_->threads());
+        duckDbParquetReader(scratch_), database_->threads());
     entry = &entries_.emplace_back(
         Entry{.reference = reference, .parquet = std::move(table), .files = watch});
   }

@@ -5,11 +5,11 @@
 #include <string>
 #include <vector>
 
+#include "QueryEngine/DuckDb/Scratch.h"
+#include "QueryEngine/DuckDb/SqlColumns.h"
+#include "QueryEngine/Readers/Parquet/ParquetTable.h"
+#include "QueryEngine/Readers/TableReference.h"
 #include "QueryEngine/Sql/Catalog.h"
-#include "QueryEngine/Sql/Parquet/ParquetTable.h"
-#include "QueryEngine/Sql/Scratch.h"
-#include "QueryEngine/Sql/SqlColumns.h"
-#include "QueryEngine/Sql/TableReference.h"
 #include "QueryEngine/Storage/Table.h"
 
 namespace kiln {

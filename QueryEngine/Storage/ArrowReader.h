@@ -6,7 +6,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "Shared/ArrowImport.h"
+#include "QueryEngine/Arrow/ArrowImport.h"
 
 namespace kiln {
 

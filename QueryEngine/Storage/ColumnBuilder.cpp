@@ -103,7 +103,7 @@ void flatten(const Segment& segment, const Segment& flat, uint64_t firstRow, uin
 
 class ColumnBuilder {
  public:
-  ColumnBuilder(const Type& type, std::vector<Segment> segments, const Workers& workers)
+  ColumnBuilder(const Type& type, std::vector<Segment> segments, const LoadContext& workers)
       : type_(type), segments_(std::move(segments)), workers_(workers) {}
 
   std::shared_ptr<const EncodedColumn> build() {
@@ -283,7 +283,7 @@ class ColumnBuilder {
 
   const Type& type_;
   std::vector<Segment> segments_;
-  const Workers& workers_;
+  const LoadContext& workers_;
   std::vector<uint64_t> firstRows_;
   std::vector<uint64_t> firstBytes_;
   Segment whole_;
@@ -293,7 +293,7 @@ class ColumnBuilder {
 }  // namespace
 
 std::shared_ptr<const EncodedColumn> buildColumn(const Type& type, std::vector<Segment> segments,
-                                                 const Workers& workers) {
+                                                 const LoadContext& workers) {
   return ColumnBuilder(type, std::move(segments), workers).build();
 }
 

@@ -6,7 +6,7 @@
 
 #include "QueryEngine/Device/MemoryBudget.h"
 #include "QueryEngine/Storage/Column.h"
-#include "QueryEngine/Storage/Workers.h"
+#include "QueryEngine/Storage/LoadContext.h"
 
 namespace kiln {
 

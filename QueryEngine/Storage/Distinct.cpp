@@ -161,7 +161,7 @@ bool hasRepeat(const std::vector<Partitions>& tasks, size_t partition) {
 
 }  // namespace
 
-double estimateDistinct(std::span<const Segment* const> segments, const Workers& workers) {
+double estimateDistinct(std::span<const Segment* const> segments, const LoadContext& workers) {
   Sketch total;
   std::mutex mutex;
   workers.forEach(segments.size(), [&](size_t i) {
@@ -180,7 +180,7 @@ double estimateDistinct(std::span<const Segment* const> segments, const Workers&
   return std::min(std::round(total.estimate()), static_cast<double>(values));
 }
 
-std::optional<uint64_t> countIfSorted(const Segment& segment, const Workers& workers) {
+std::optional<uint64_t> countIfSorted(const Segment& segment, const LoadContext& workers) {
   if (segment.statistics.nulls > 0) return std::nullopt;
   std::atomic<uint64_t> distinct = segment.rows > 0 ? 1 : 0;
   std::atomic<bool> sorted = true;
@@ -198,7 +198,7 @@ std::optional<uint64_t> countIfSorted(const Segment& segment, const Workers& wor
 }
 
 std::optional<uint64_t> countIfDense(const Segment& segment, uint64_t maxBits,
-                                     const Workers& workers) {
+                                     const LoadContext& workers) {
   const Encoding& encoding = segment.encoding;
   const Range& range = segment.statistics.range;
   const auto step = static_cast<UInt128>(encoding.step);
@@ -227,12 +227,12 @@ std::optional<uint64_t> countIfDense(const Segment& segment, uint64_t maxBits,
   return distinct.load();
 }
 
-bool hashesDiffer(const Segment& segment, const Workers& workers) {
+bool hashesDiffer(const Segment& segment, const LoadContext& workers) {
   if (segment.rows == 0) return true;
   // Partitions small enough for a core's cache, but few enough to write to all at once.
   const int bits = std::clamp(bitWidth(segment.rows / 32768), 1, 11);
   const size_t partitions = size_t{1} << bits;
-  const uint64_t taskRows = std::max(Workers::kTaskRows, segment.rows / 128);
+  const uint64_t taskRows = std::max(LoadContext::kTaskRows, segment.rows / 128);
   std::vector<Partitions> tasks((segment.rows - 1) / taskRows + 1, Partitions(partitions));
   workers.forEach(tasks.size(), [&](size_t task) {
     const uint64_t begin = task * taskRows;

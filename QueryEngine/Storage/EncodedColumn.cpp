@@ -15,7 +15,7 @@ using Kind = Encoding::Kind;
 /// A bitmap with more bits than this for each row is larger than a list of the rows' hashes.
 constexpr uint64_t kMaxBitsPerRow = 64;
 
-DeviceMemory buildRankIndex(const Segment& column, const Workers& workers) {
+DeviceMemory buildRankIndex(const Segment& column, const LoadContext& workers) {
   const Range& range = column.statistics.range;
   const auto shift = static_cast<uint64_t>(column.encoding.base) - static_cast<uint64_t>(range.min);
   const auto step = static_cast<uint64_t>(column.encoding.step);
@@ -81,9 +81,9 @@ bool EncodedColumn::proveUnique() const {
   if (distinct + 4 < 0.94 * static_cast<double>(values)) return false;
 
   // The pool that loaded this column may be gone.
-  ThreadPool pool(rows() > Workers::kTaskRows ? threads_ : 1);
+  ThreadPool pool(rows() > LoadContext::kTaskRows ? threads_ : 1);
   const StopToken never;
-  const Workers workers{pool, never};
+  const LoadContext workers{pool, never};
   const std::optional<uint64_t> count = countIfDense(whole_, kMaxBitsPerRow * values, workers);
   return count ? *count == values : hashesDiffer(whole_, workers);
 }

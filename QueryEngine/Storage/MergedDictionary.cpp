@@ -72,7 +72,7 @@ struct Entry {
   uint32_t slot;
 };
 
-void sortEntries(std::vector<Entry>& entries, const Workers& workers) {
+void sortEntries(std::vector<Entry>& entries, const LoadContext& workers) {
   constexpr size_t kRunEntries = 16384;
   const auto at = [&](size_t i) { return entries.data() + std::min(i, entries.size()); };
   const auto runsOf = [&](size_t size) { return (entries.size() + size - 1) / size; };
@@ -88,7 +88,7 @@ void sortEntries(std::vector<Entry>& entries, const Workers& workers) {
   }
 }
 
-Segment storeEntries(const std::vector<Entry>& entries, const Workers& workers) {
+Segment storeEntries(const std::vector<Entry>& entries, const LoadContext& workers) {
   std::vector<uint64_t> offsets{0};
   uint64_t longest = 0;
   for (const Entry& entry : entries) {
@@ -110,7 +110,7 @@ Segment storeEntries(const std::vector<Entry>& entries, const Workers& workers) 
 }  // namespace
 
 std::optional<MergedDictionary> mergeDictionary(std::span<const Segment* const> sources,
-                                                uint64_t expected, const Workers& workers) {
+                                                uint64_t expected, const LoadContext& workers) {
   const auto tooLong = [](const Segment* source) { return source->rows > StringSet::kFieldMask; };
   if (sources.size() >= StringSet::kFieldMask || std::ranges::any_of(sources, tooLong)) return {};
 
@@ -141,7 +141,7 @@ std::optional<MergedDictionary> mergeDictionary(std::span<const Segment* const> 
   return merged;
 }
 
-Segment allocateFlat(uint64_t rows, uint64_t totalBytes, const Workers& workers) {
+Segment allocateFlat(uint64_t rows, uint64_t totalBytes, const LoadContext& workers) {
   const int width = std::max(4, widthFor(totalBytes));
   const Segment flat{.rows = rows,
                      .encoding = {Encoding::Kind::Flat, width},

@@ -6,8 +6,8 @@
 #include <span>
 #include <vector>
 
+#include "QueryEngine/Storage/LoadContext.h"
 #include "QueryEngine/Storage/Segment.h"
-#include "QueryEngine/Storage/Workers.h"
 
 namespace kiln {
 
@@ -20,9 +20,9 @@ struct MergedDictionary {
 
 /// Sorts the distinct strings of flat `sources`. Gives up if there are far more than `expected`.
 std::optional<MergedDictionary> mergeDictionary(std::span<const Segment* const> sources,
-                                                uint64_t expected, const Workers& workers);
+                                                uint64_t expected, const LoadContext& workers);
 
 /// Room for a column's flat strings, with the offset after the last one already set.
-Segment allocateFlat(uint64_t rows, uint64_t totalBytes, const Workers& workers);
+Segment allocateFlat(uint64_t rows, uint64_t totalBytes, const LoadContext& workers);
 
 }  // namespace kiln

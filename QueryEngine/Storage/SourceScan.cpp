@@ -4,8 +4,8 @@
 #include <deque>
 #include <utility>
 
-#include "QueryEngine/Storage/ArrowSource.h"
-#include "QueryEngine/Storage/ArrowStream.h"
+#include "QueryEngine/Arrow/ArrowStream.h"
+#include "QueryEngine/Readers/ArrowSource.h"
 #include "QueryEngine/Storage/SegmentEncoder.h"
 #include "Shared/Text.h"
 #include "kiln/Error.h"
@@ -74,7 +74,7 @@ class ChunkReader {
 class SourceScan {
  public:
   SourceScan(const std::string& table, ColumnSource& source, std::span<const size_t> fields,
-             const Workers& workers, FunctionRef<void(uint64_t)> onRows)
+             const LoadContext& workers, FunctionRef<void(uint64_t)> onRows)
       : table_(table),
         source_(source),
         fields_(fields),
@@ -203,7 +203,7 @@ class SourceScan {
   /// Then pointing into them costs no memory.
   const bool keepsBatches_ = dynamic_cast<const ArrowSource*>(&source_) != nullptr;
   std::span<const size_t> fields_;
-  const Workers& workers_;
+  const LoadContext& workers_;
   FunctionRef<void(uint64_t)> onRows_;
   std::deque<SegmentArena> arenas_;
   /// By part, chunk and field. A deque keeps a chunk's place while more are added.
@@ -218,7 +218,7 @@ class SourceScan {
 }  // namespace
 
 ScannedColumns scanSource(const std::string& table, ColumnSource& source,
-                          std::span<const size_t> fields, const Workers& workers,
+                          std::span<const size_t> fields, const LoadContext& workers,
                           FunctionRef<void(uint64_t)> onRows) {
   if (fields.empty()) {
     const std::optional<uint64_t> rows = source.rows();

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "QueryEngine/Storage/ColumnSource.h"
+#include "QueryEngine/Storage/LoadContext.h"
 #include "QueryEngine/Storage/Segment.h"
-#include "QueryEngine/Storage/Workers.h"
 
 namespace kiln {
 
@@ -20,7 +20,7 @@ struct ScannedColumns {
 /// @param table  Its name, for errors.
 /// @param onRows  Told of each further number of rows that is done, by one thread at a time.
 ScannedColumns scanSource(const std::string& table, ColumnSource& source,
-                          std::span<const size_t> fields, const Workers& workers,
+                          std::span<const size_t> fields, const LoadContext& workers,
                           FunctionRef<void(uint64_t)> onRows);
 
 }  // namespace kiln

@@ -41,7 +41,7 @@ struct Contents {
 class Load {
  public:
   Load(const std::string& table, Contents contents, std::vector<size_t> fields,
-       const Workers& workers, const LoadObserver& observer)
+       const LoadContext& workers, const LoadObserver& observer)
       : contents_(std::move(contents)),
         fields_(std::move(fields)),
         workers_(workers),
@@ -128,7 +128,7 @@ class Load {
 
   Contents contents_;
   std::vector<size_t> fields_;
-  const Workers& workers_;
+  const LoadContext& workers_;
   const LoadObserver& observer_;
   LoadProgress progress_;
   std::vector<std::vector<Segment>> segments_;  ///< By field.

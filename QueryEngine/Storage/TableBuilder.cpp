@@ -2,11 +2,11 @@
 
 #include <numeric>
 
+#include "QueryEngine/Arrow/ArrowExport.h"
 #include "QueryEngine/Device/MemoryBudget.h"
-#include "QueryEngine/Storage/ArrowSource.h"
+#include "QueryEngine/Readers/ArrowSource.h"
 #include "QueryEngine/Storage/ColumnBuilder.h"
 #include "QueryEngine/Storage/SourceScan.h"
-#include "Shared/ArrowExport.h"
 
 namespace kiln {
 
@@ -17,8 +17,8 @@ void TableBuilder::add(std::vector<Owned<ArrowArray>> batches) {
   if (batches.empty()) return;
   // Segments cannot be evicted, so where kernels need the same memory they go straight to files.
   MemoryBudget none("", 0);
-  const Workers workers{device_.threadPool(), stop_,
-                        worksInHostMemory(device_) ? &none : &hostBudgetOf(device_)};
+  const LoadContext workers{device_.threadPool(), stop_,
+                            worksInHostMemory(device_) ? &none : &hostBudgetOf(device_)};
   ArrowSource source(arrowSchema(fields_), std::move(batches), fields_);
   std::vector<size_t> all(fields_.size());
   std::iota(all.begin(), all.end(), 0);

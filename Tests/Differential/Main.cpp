@@ -1,7 +1,7 @@
 #include <boost/program_options.hpp>
 #include <iostream>
 
-#include "QueryEngine/Api/DeviceGroup.h"
+#include "QueryEngine/Engine/DeviceGroup.h"
 #include "Tests/Differential/Campaign.h"
 
 int main(int argc, char** argv) {

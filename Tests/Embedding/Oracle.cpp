@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "QueryEngine/Storage/ArrowSource.h"
+#include "QueryEngine/Readers/ArrowSource.h"
 #include "QueryEngine/Storage/Table.h"
 #include "kiln/Session.h"
 

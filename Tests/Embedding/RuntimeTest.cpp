@@ -4,8 +4,8 @@
 #include <thread>
 
 #include "Examples/ArrowColumns.h"
+#include "QueryEngine/Arrow/BatchStream.h"
 #include "QueryEngine/Device/ArrowDeviceInput.h"
-#include "Shared/BatchStream.h"
 #include "Shared/Log.h"
 #include "Tests/Embedding/Oracle.h"
 #include "Tests/Storage/TestArrow.h"

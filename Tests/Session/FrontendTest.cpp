@@ -2,7 +2,7 @@
 
 #include "QueryEngine/Sql/Frontend.h"
 
-#include "QueryEngine/Sql/Limits.h"
+#include "Shared/Limits.h"
 #include "Tests/Session/SessionFixture.h"
 
 namespace kiln {

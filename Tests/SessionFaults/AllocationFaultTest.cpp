@@ -1,10 +1,10 @@
 #include <atomic>
 #include <cstdlib>
 
+#include "QueryEngine/Arrow/ArrowExport.h"
 #include "QueryEngine/Device/HostResources.h"
 #include "QueryEngine/Execution/Engine.h"
 #include "QueryEngine/Sql/Frontend.h"
-#include "Shared/ArrowExport.h"
 #include "Tests/Session/SessionFixture.h"
 
 namespace kiln {

@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <set>
 
-#include "QueryEngine/Api/DeviceGroup.h"
+#include "QueryEngine/Engine/DeviceGroup.h"
 #include "Shared/Forced.h"
 #include "Tests/SqlLogic/Check.h"
 #include "Tests/SqlLogic/PtxDump.h"

@@ -9,7 +9,7 @@
 #include <numeric>
 #include <thread>
 
-#include "Shared/ArrowImport.h"
+#include "QueryEngine/Arrow/ArrowImport.h"
 #include "Shared/Text.h"
 #include "Tests/Storage/TestArrow.h"
 #include "kiln/Error.h"

@@ -8,9 +8,9 @@
 #include <utility>
 #include <vector>
 
-#include "QueryEngine/Storage/ArrowSource.h"
+#include "QueryEngine/Arrow/ArrowExport.h"
+#include "QueryEngine/Readers/ArrowSource.h"
 #include "QueryEngine/Storage/Table.h"
-#include "Shared/ArrowExport.h"
 
 namespace kiln::test {
 

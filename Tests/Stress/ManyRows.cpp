@@ -2,8 +2,8 @@
 
 #include <cstdio>
 
-#include "Shared/ArrowExport.h"
-#include "Shared/BatchStream.h"
+#include "QueryEngine/Arrow/ArrowExport.h"
+#include "QueryEngine/Arrow/BatchStream.h"
 #include "Shared/Stopwatch.h"
 #include "Shared/Text.h"
 #include "Tests/Stress/Stress.h"

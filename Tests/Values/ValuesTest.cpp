@@ -10,9 +10,9 @@
 
 #include "QueryEngine/Codegen/Operators/Aggregates/AggregateDefinition.h"
 #include "QueryEngine/Codegen/SqlValues/ScalarFunction.h"
-#include "QueryEngine/Runtime/RoundResults.h"
-#include "QueryEngine/Runtime/Search.h"
-#include "QueryEngine/Runtime/WordSearch.h"
+#include "QueryEngine/Intrinsics/RoundResults.h"
+#include "QueryEngine/Intrinsics/Search.h"
+#include "QueryEngine/Intrinsics/WordSearch.h"
 #include "Shared/Text.h"
 
 namespace kiln {

@@ -12,30 +12,23 @@ MAY_USE: dict[str, list[str]] = {
     PUBLIC: [],
     "Shared": [],
     "CudaMgr": ["Shared"],
-    "QueryEngine/Runtime": [],
-    "QueryEngine/Plan": ["Shared"],
-    "QueryEngine/Ir": ["Shared"],
-    "QueryEngine/Device": ["Shared", "CudaMgr"],
-    "QueryEngine/Storage": ["Shared", "Device"],
-    "QueryEngine/Optimizer": ["Shared", "Plan", "Storage"],
-    "QueryEngine/Split": ["Shared", "Plan", "Storage", "Optimizer"],
-    "QueryEngine/Target": ["Shared", "Ir", "Device", "Runtime"],
-    "QueryEngine/Kernels": ["Shared", "CudaMgr", "Target", "Ir", "Device"],
-    "QueryEngine/Codegen": [
-        "Shared", "Plan", "Optimizer", "Storage", "Target", "Ir", "Device", "Runtime",
-    ],
-    "QueryEngine/Execution": [
-        "Shared", "Plan", "Optimizer", "Split", "Storage", "Codegen", "Target", "Ir", "Device",
-    ],
-    "QueryEngine/Sql": ["Shared", "Plan", "Split", "Storage"],
-    "QueryEngine/Api": ["Shared", "CudaMgr", "QueryEngine"],
-    "QueryEngine/Adbc": ["Shared", "Storage", "Sql", "Api"],
     "Tools": [],
     "Python": [],
     "Examples": [],
     "Benchmarks": ["Examples"],
     "Tests": ["Shared", "CudaMgr", "QueryEngine", "Examples", "Tools"],
-}  # fmt: skip
+}
+
+# The folders of QueryEngine. Each may use only those before it, Shared and CudaMgr.
+ENGINE_ORDER = [
+    "Arrow", "Plan", "Device", "Ir", "Intrinsics", "Target", "Storage", "Readers", "Optimizer",
+    "Split", "Codegen", "Import", "Execution", "Engine", "DuckDb", "Sql", "Toolkit", "Bench", "Api",
+    "Adbc",
+]  # fmt: skip
+for rank, name in enumerate(ENGINE_ORDER):
+    earlier = [f"QueryEngine/{other}" for other in ENGINE_ORDER[:rank]]
+    MAY_USE[f"QueryEngine/{name}"] = ["Shared", "CudaMgr", *earlier]
+MAY_USE["QueryEngine/Intrinsics"] = []  # It becomes bitcode, and is freestanding.
 
 # Within QueryEngine/Codegen, each of these may use only those after it.
 CODEGEN_ORDER = ["Operators", "Structures", "Tuples", "SqlValues"]
@@ -45,13 +38,12 @@ CONFINED: dict[str, list[str]] = {
     "llvm": ["QueryEngine/Ir", "QueryEngine/Target"],
     "cuda.h": ["CudaMgr"],
     "cudaTypedefs.h": ["CudaMgr"],
-    "adbc": ["QueryEngine/Sql"],
-    "arrow-adbc/": ["QueryEngine/Sql", "QueryEngine/Adbc"],
-    "duckdb": ["QueryEngine/Sql"],
+    "arrow-adbc/": ["QueryEngine/Adbc"],
+    "duckdb": ["QueryEngine/DuckDb"],
 }
 
 # These use no library but the standard one.
-SELF_CONTAINED = [PUBLIC, "QueryEngine/Runtime"]
+SELF_CONTAINED = [PUBLIC, "QueryEngine/Intrinsics"]
 
 
 def _layer_of(file: Path) -> str | None:
@@ -69,8 +61,7 @@ def _allows_header(layer: str, file: Path, header: Path) -> bool:
     own, other = _codegen_rank(file), _codegen_rank(header)
     if own is not None and other is not None:
         return own <= other
-    folders = [layer, PUBLIC, *MAY_USE[layer], *(f"QueryEngine/{x}" for x in MAY_USE[layer])]
-    return any(header.is_relative_to(folder) for folder in folders)
+    return any(header.is_relative_to(folder) for folder in [layer, PUBLIC, *MAY_USE[layer]])
 
 
 def _allows_library(layer: str, name: str) -> bool:

@@ -29,6 +29,8 @@ struct SessionOptions {
   /// Called while columns load; `rowsTotal` is 0 when unknown.
   std::function<void(std::string_view table, uint64_t rowsDone, uint64_t rowsTotal, bool finished)>
       onLoadProgress;
+  /// In every CSV file that the session writes, keeps spreadsheets from running text as formulas.
+  bool safeCsv = false;
 };
 
 class ColumnSource;

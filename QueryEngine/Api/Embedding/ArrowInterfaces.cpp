@@ -1,6 +1,6 @@
+#include "QueryEngine/Arrow/ArrowImport.h"
+#include "QueryEngine/Arrow/BatchStream.h"
 #include "QueryEngine/Device/ArrowDeviceInput.h"
-#include "Shared/ArrowImport.h"
-#include "Shared/BatchStream.h"
 #include "Shared/ForkGuard.h"
 #include "kiln/Runtime.h"
 

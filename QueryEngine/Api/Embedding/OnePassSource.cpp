@@ -1,8 +1,8 @@
 #include "QueryEngine/Api/Embedding/OnePassSource.h"
 
-#include "QueryEngine/Storage/ArrowStream.h"
-#include "Shared/ArrowImport.h"
-#include "Shared/BatchStream.h"
+#include "QueryEngine/Arrow/ArrowImport.h"
+#include "QueryEngine/Arrow/ArrowStream.h"
+#include "QueryEngine/Arrow/BatchStream.h"
 #include "Shared/Text.h"
 #include "kiln/Error.h"
 

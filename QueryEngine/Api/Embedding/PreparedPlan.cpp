@@ -1,11 +1,11 @@
 #include <algorithm>
 
-#include "QueryEngine/Api/Builder/Constants.h"
-#include "QueryEngine/Api/Builder/Syntax.h"
 #include "QueryEngine/Api/Embedding/OnePassSource.h"
 #include "QueryEngine/Api/Embedding/States.h"
 #include "QueryEngine/Api/Embedding/TableBinding.h"
-#include "Shared/ArrowExport.h"
+#include "QueryEngine/Arrow/ArrowExport.h"
+#include "QueryEngine/Import/Builder/Constants.h"
+#include "QueryEngine/Import/Builder/Syntax.h"
 #include "Shared/ForkGuard.h"
 #include "Shared/Stopwatch.h"
 #include "Shared/Text.h"

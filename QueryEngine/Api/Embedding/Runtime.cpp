@@ -1,13 +1,13 @@
 #include <algorithm>
 
-#include "QueryEngine/Api/Builder/Syntax.h"
 #include "QueryEngine/Api/Embedding/ForkSafe.h"
 #include "QueryEngine/Api/Embedding/States.h"
 #include "QueryEngine/Api/Embedding/TableBinding.h"
 #include "QueryEngine/Device/CudaQueue.h"
 #include "QueryEngine/Device/HostResources.h"
+#include "QueryEngine/Import/Builder/Syntax.h"
 #include "QueryEngine/Plan/TypeNames.h"
-#include "QueryEngine/Storage/ArrowSource.h"
+#include "QueryEngine/Readers/ArrowSource.h"
 #include "QueryEngine/Target/Backend.h"
 #include "Shared/Text.h"
 

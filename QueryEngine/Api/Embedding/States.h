@@ -1,7 +1,7 @@
 #pragma once
 
-#include "QueryEngine/Api/Embedding/Registry.h"
-#include "QueryEngine/Api/RunningCalls.h"
+#include "QueryEngine/Engine/Registry.h"
+#include "QueryEngine/Engine/RunningCalls.h"
 #include "QueryEngine/Plan/PlanDocument.h"
 #include "kiln/Runtime.h"
 

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "QueryEngine/Arrow/ArrowExport.h"
 #include "QueryEngine/Optimizer/Optimizer.h"
-#include "QueryEngine/Storage/ArrowSource.h"
-#include "Shared/ArrowExport.h"
+#include "QueryEngine/Readers/ArrowSource.h"
 #include "Shared/Text.h"
 #include "kiln/Error.h"
 

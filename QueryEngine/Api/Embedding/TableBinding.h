@@ -1,6 +1,6 @@
 #pragma once
 
-#include "QueryEngine/Api/Embedding/Registry.h"
+#include "QueryEngine/Engine/Registry.h"
 #include "QueryEngine/Plan/PlanDocument.h"
 
 namespace kiln {

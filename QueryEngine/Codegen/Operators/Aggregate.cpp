@@ -19,8 +19,8 @@ RowCost costOf(const Aggregate& aggregate) {
 
 /// Evaluates the keys into `row`, and sorts them into the compared and the merely carried.
 /// @return  The column of each part of the key, unless that is carried too.
-std::vector<std::optional<ColumnId>> splitKeys(Kernel& kernel, const Aggregate& aggregate, Row& row,
-                                               GroupedRow& grouped) {
+std::vector<std::optional<ColumnId>> splitKeys(PipelineBuilder& kernel, const Aggregate& aggregate,
+                                               Row& row, GroupedRow& grouped) {
   std::vector<std::optional<ColumnId>> columns;
   const bool anyIndependent = std::any_of(aggregate.keys.begin(), aggregate.keys.end(),
                                           [](const Aggregate::Key& key) { return !key.dependent; });
@@ -56,7 +56,7 @@ RowSet translate(Query& query, const Node& node, const Aggregate& aggregate) {
   std::vector<Finalizer> finalizers;
   LaterSteps later;
 
-  produce(query, input, costOf(aggregate), [&](Kernel& kernel, const Row& source) {
+  produce(query, input, costOf(aggregate), [&](PipelineBuilder& kernel, const Row& source) {
     Row row = source;
     GroupedRow grouped{.row = row,
                        .estimatedRows = input.estimatedRows,
@@ -72,7 +72,8 @@ RowSet translate(Query& query, const Node& node, const Aggregate& aggregate) {
   for (const auto& step : later) step();
 
   RowSet groups = table->slots();
-  groups.rowAt = [table, keyColumns, finalizers, &aggregate](Kernel& kernel, const Lazy& slot) {
+  groups.rowAt = [table, keyColumns, finalizers, &aggregate](PipelineBuilder& kernel,
+                                                             const Lazy& slot) {
     GroupTable::Group group = table->groupAt(kernel, slot);
     Row row = std::move(group.payload);
     for (size_t i = 0; i < keyColumns.size(); ++i) {

@@ -58,7 +58,8 @@ const Expr& AggregateCall::constant(size_t position) const {
   return *args[position];
 }
 
-AggregateFunctions::AggregateFunctions(Kernel& kernel, GroupedRow& grouped, LaterSteps* later)
+AggregateFunctions::AggregateFunctions(PipelineBuilder& kernel, GroupedRow& grouped,
+                                       LaterSteps* later)
     : kernel_(kernel), grouped_(grouped), later_(later) {}
 
 AggregateFunctions::~AggregateFunctions() = default;

@@ -19,7 +19,7 @@ struct States {
 };
 
 /// Emits an aggregate's value from the states of its group.
-using Finalizer = std::function<SqlValue(Kernel&, const States&)>;
+using Finalizer = std::function<SqlValue(PipelineBuilder&, const States&)>;
 
 /// Each adds steps to the program. Call them in order after the grouping's pipeline is generated,
 /// and before any finalizer.
@@ -28,15 +28,15 @@ using LaterSteps = std::vector<std::function<void()>>;
 class AggregateInput;
 
 /// Emits the values of a group that have these kI64 ranks, from 0.
-using RankLookup =
-    std::function<std::vector<SqlValue>(Kernel&, const States&, const std::vector<Value>& ranks)>;
+using RankLookup = std::function<std::vector<SqlValue>(PipelineBuilder&, const States&,
+                                                       const std::vector<Value>& ranks)>;
 
 /// Breaks aggregate functions down into accumulators, which it adds to `grouped` with the row's
 /// contributions. Functions of one argument share them: avg(x) costs nothing beside sum(x).
 class AggregateFunctions {
  public:
   /// @param later  Without it, functions that need more than accumulators are unsupported.
-  AggregateFunctions(Kernel& kernel, GroupedRow& grouped, LaterSteps* later = nullptr);
+  AggregateFunctions(PipelineBuilder& kernel, GroupedRow& grouped, LaterSteps* later = nullptr);
   ~AggregateFunctions();
 
   /// @throws UnsupportedError  Kiln lacks the function, or lacks it for that type.
@@ -48,7 +48,7 @@ class AggregateFunctions {
  private:
   friend class AggregateInput;
 
-  Kernel& kernel_;
+  PipelineBuilder& kernel_;
   GroupedRow& grouped_;
   LaterSteps* later_;
   std::vector<std::unique_ptr<AggregateInput>> inputs_;

@@ -10,7 +10,8 @@
 namespace kiln {
 namespace {
 
-Key asofKey(Kernel& kernel, const AsofJoin& join, const Row& row, ExprPtr Join::Key::* side) {
+Key asofKey(PipelineBuilder& kernel, const AsofJoin& join, const Row& row,
+            ExprPtr Join::Key::* side) {
   Key key;
   for (const Join::Key& part : join.keys)
     key.push_back(keyPart(row.evaluate(kernel, *(part.*side))));
@@ -24,7 +25,7 @@ class AsofTable {
         descending_(join.nearest->function[0] == '<'),
         strict_(join.nearest->function.size() == 1) {
     const Node& build = *node.inputs[1];
-    const auto keysOf = [&](Kernel& kernel, const Row& row) {
+    const auto keysOf = [&](PipelineBuilder& kernel, const Row& row) {
       std::vector<SortKey> keys;
       for (const SqlValue& part : asofKey(kernel, join, row, &Join::Key::build)) {
         keys.push_back({part});
@@ -37,14 +38,14 @@ class AsofTable {
     KeptColumns kept;
     std::ranges::set_intersection(node.output, build.output, std::back_inserter(kept.deferred));
     scanRowSet(query.builder(), sorted,
-               [&](Kernel& kernel, const Row& row) { store(kernel, row, kept); });
+               [&](PipelineBuilder& kernel, const Row& row) { store(kernel, row, kept); });
     if (keys_.domain() && static_cast<double>(*keys_.domain()) <= 8 * build.estimatedRows + 4096) {
       addDirectory(query.builder());
     }
   }
 
   /// The position of the partner of `probe`, or NULL.
-  SqlValue find(Kernel& kernel, const Row& probe) const {
+  SqlValue find(PipelineBuilder& kernel, const Row& probe) const {
     Emitter& emit = kernel.emitter();
     const Key given = asofKey(kernel, join_, probe, &Join::Key::probe);
     const SqlValue when = probe.evaluate(kernel, *join_.nearest->args[0]);
@@ -65,14 +66,14 @@ class AsofTable {
     return LazyValue::rowNumber(match.get(), rows_.maxRows)->read(kernel).nullIf(match.get() < 0);
   }
 
-  Row rowAt(Kernel& kernel, const SqlValue& position) const {
+  Row rowAt(PipelineBuilder& kernel, const SqlValue& position) const {
     return rows_.rowAt(kernel, LazyValue::of(position));
   }
 
  private:
   SortKey moment(const SqlValue& value) const { return {value, descending_, true}; }
 
-  void store(Kernel& kernel, const Row& row, const KeptColumns& kept) {
+  void store(PipelineBuilder& kernel, const Row& row, const KeptColumns& kept) {
     kernel.describe("store the rows of an ASOF join");
     Key values = asofKey(kernel, join_, row, &Join::Key::build);
     keys_ = KeyLayout(values);
@@ -91,7 +92,7 @@ class AsofTable {
     rows_ = buffer.rowSet("the rows of an ASOF join");
   }
 
-  Key keyAt(Kernel& kernel, const Value& position) const {
+  Key keyAt(PipelineBuilder& kernel, const Value& position) const {
     Key key;
     for (const StoredPtr& part : parts_) key.push_back(part->load(kernel, position));
     return key;
@@ -103,7 +104,7 @@ class AsofTable {
     begins_ = layout.addArray(kI64);
     ends_ = layout.addArray(kI64);
     layout.seal();
-    Kernel kernel(builder, "note where each key's rows lie", rows_.rows);
+    PipelineBuilder kernel(builder, "note where each key's rows lie", rows_.rows);
     kernel.pipeline().start.emplace_back(
         [layout, slots = *keys_.domain()](Frame& frame) { layout.allocateZeroed(frame, slots); });
     kernel.generate({}, false, [&](const RowCursor& cursor) {
@@ -118,13 +119,13 @@ class AsofTable {
     });
   }
 
-  RowSpan candidates(Kernel& kernel, const Key& key) const {
+  RowSpan candidates(PipelineBuilder& kernel, const Key& key) const {
     if (!begins_) return {kernel.emitter().constant(kI64, 0), kernel.argument(rows_.rows)};
     const Value packed = keys_.pack(kernel, key);
     return {begins_->load(kernel, packed), ends_->load(kernel, packed)};
   }
 
-  Value firstBeyond(Kernel& kernel, const RowSpan& span, const Key& key,
+  Value firstBeyond(PipelineBuilder& kernel, const RowSpan& span, const Key& key,
                     const SqlValue& when) const {
     Emitter& emit = kernel.emitter();
     const Variable low = emit.variable(span.begin);
@@ -139,7 +140,8 @@ class AsofTable {
     return low.get();
   }
 
-  Bool isBeyond(Kernel& kernel, const Value& position, const Key& key, const SqlValue& when) const {
+  Bool isBeyond(PipelineBuilder& kernel, const Value& position, const Key& key,
+                const SqlValue& when) const {
     const SqlValue stored = moments_->load(kernel, position);
     Bool beyond = strict_ ? !sortsBefore(kernel, moment(stored), when)
                           : sortsBefore(kernel, moment(when), stored);
@@ -169,7 +171,7 @@ void produceAsofJoin(Query& query, const Node& node, const AsofJoin& join, Consu
   const size_t firstStep = query.builder().program().steps.size();
   const AsofTable table(query, node, join);
   query.builder().claimSteps(firstStep, node);
-  produce(query, *node.inputs[0], RowCost::Heavy, [&](Kernel& kernel, const Row& probe) {
+  produce(query, *node.inputs[0], RowCost::Heavy, [&](PipelineBuilder& kernel, const Row& probe) {
     kernel.describe("search for the nearest row");
     const SqlValue match = table.find(kernel, probe);
     Row row = probe;

@@ -24,14 +24,14 @@ Flow joinedFlow(const Row& probe, const JoinTable& table, bool keepsEveryRow) {
 }
 
 /// `probe` with the build row of `entry`, or with NULLs for kNoMatch.
-Row padded(const Row& probe, const JoinTable& table, const Value& entry, Kernel& kernel) {
+Row padded(const Row& probe, const JoinTable& table, const Value& entry, PipelineBuilder& kernel) {
   const SqlValue number = LazyValue::rowNumber(entry, table.maxEntries())->read(kernel);
   Row row = probe;
   row.extend(table.rowAt(LazyValue::of(number.nullIf(entry == kNoMatch))));
   return row;
 }
 
-void probeInner(Kernel& kernel, const BuiltJoin& join, const Row& probe, bool marks,
+void probeInner(PipelineBuilder& kernel, const BuiltJoin& join, const Row& probe, bool marks,
                 Consumer consume) {
   join.forEachMatch(kernel, probe, [&](const Row& match, const Value& entry) {
     if (marks) join.markableTable().mark(kernel, entry);
@@ -42,7 +42,7 @@ void probeInner(Kernel& kernel, const BuiltJoin& join, const Row& probe, bool ma
 }
 
 /// Matched and padded rows meet before `consume`, so that its code is emitted once.
-void probeLeft(Kernel& kernel, const BuiltJoin& join, const Row& probe, bool marks,
+void probeLeft(PipelineBuilder& kernel, const BuiltJoin& join, const Row& probe, bool marks,
                Consumer consume) {
   Emitter& emit = kernel.emitter();
   const Variable progress = emit.variable(emit.constant(kI64, JoinTable::kNotStarted));
@@ -66,7 +66,8 @@ void probeLeft(Kernel& kernel, const BuiltJoin& join, const Row& probe, bool mar
   });
 }
 
-void probeSingle(Kernel& kernel, const BuiltJoin& join, const Row& probe, Consumer consume) {
+void probeSingle(PipelineBuilder& kernel, const BuiltJoin& join, const Row& probe,
+                 Consumer consume) {
   Emitter& emit = kernel.emitter();
   const Variable match = emit.variable(emit.constant(kI64, kNoMatch));
   join.forEachMatch(kernel, probe, [&](const Row&, const Value& entry) {
@@ -79,7 +80,7 @@ void probeSingle(Kernel& kernel, const BuiltJoin& join, const Row& probe, Consum
   consume(kernel, padded(probe, join.table(), match.get(), kernel));
 }
 
-void probeExistence(Kernel& kernel, const BuiltJoin& join, const Row& probe, bool wanted,
+void probeExistence(PipelineBuilder& kernel, const BuiltJoin& join, const Row& probe, bool wanted,
                     Consumer consume) {
   const SqlValue exists = join.mark(kernel, probe);
   Row row = probe;
@@ -88,7 +89,7 @@ void probeExistence(Kernel& kernel, const BuiltJoin& join, const Row& probe, boo
                           [&] { consume(kernel, row); });
 }
 
-void markMatches(Kernel& kernel, const BuiltJoin& join, const Row& probe) {
+void markMatches(PipelineBuilder& kernel, const BuiltJoin& join, const Row& probe) {
   Emitter& emit = kernel.emitter();
   emit.block([&](Label done) {
     join.forEachMatch(kernel, probe, [&](const Row&, const Value& entry) {
@@ -102,26 +103,28 @@ void markMatches(Kernel& kernel, const BuiltJoin& join, const Row& probe) {
 
 /// The pairs of a Right or Full join, followed by the build rows that are in none.
 RowSet translateOuter(Query& query, const Node& node, const BuiltJoin& join, bool full) {
-  const auto collect = [&](Kernel& kernel, const Row& row, const std::vector<ColumnId>& columns) {
+  const auto collect = [&](PipelineBuilder& kernel, const Row& row,
+                           const std::vector<ColumnId>& columns) {
     kernel.describe("collect rows");
     RowBuffer buffer(kernel, row, {.deferred = columns});
     buffer.append(kernel, node.estimatedRows, [] { return std::vector<Cell>(); });
     return buffer.rowSet("joined rows");
   };
   std::vector<RowSet> parts;
-  produce(query, *node.inputs[0], RowCost::Heavy, [&](Kernel& kernel, const Row& probe) {
-    (full ? probeLeft : probeInner)(kernel, join, probe, true, [&](Kernel&, const Row& row) {
-      parts.push_back(collect(kernel, row, node.output));
-    });
+  produce(query, *node.inputs[0], RowCost::Heavy, [&](PipelineBuilder& kernel, const Row& probe) {
+    (full ? probeLeft : probeInner)(kernel, join, probe, true,
+                                    [&](PipelineBuilder&, const Row& row) {
+                                      parts.push_back(collect(kernel, row, node.output));
+                                    });
   });
   scanRowSet(query.builder(), join.markableTable().rowsMarked(false),
-             [&](Kernel& kernel, const Row& row) {
+             [&](PipelineBuilder& kernel, const Row& row) {
                parts.push_back(collect(kernel, row, join.buildOutput()));
              });
 
   return concatenate(query, std::move(parts), node.output,
                      [&node, &plan = query.plan(), built = join.buildOutput()](
-                         Kernel& kernel, size_t part, const Row& row, size_t position) {
+                         PipelineBuilder& kernel, size_t part, const Row& row, size_t position) {
                        const ColumnId id = node.output[position];
                        if (part == 0 || std::find(built.begin(), built.end(), id) != built.end()) {
                          return row[id]->read(kernel);
@@ -136,7 +139,7 @@ void produceJoin(Query& query, const Node& node, const Join& plan, Consumer cons
   const size_t firstStep = query.builder().program().steps.size();
   const BuiltJoin join(query, node, plan);
   query.builder().claimSteps(firstStep, node);
-  produce(query, *node.inputs[0], RowCost::Heavy, [&](Kernel& kernel, const Row& probe) {
+  produce(query, *node.inputs[0], RowCost::Heavy, [&](PipelineBuilder& kernel, const Row& probe) {
     if (plan.kind == JoinKind::Inner) {
       probeInner(kernel, join, probe, false, consume);
     } else if (plan.kind == JoinKind::Left) {
@@ -159,7 +162,7 @@ RowSet translate(Query& query, const Node& node, const Join& plan) {
     return translateOuter(query, node, join, plan.kind == JoinKind::Full);
   }
   produce(query, *node.inputs[0], RowCost::Heavy,
-          [&](Kernel& kernel, const Row& probe) { markMatches(kernel, join, probe); });
+          [&](PipelineBuilder& kernel, const Row& probe) { markMatches(kernel, join, probe); });
   return join.markableTable().rowsMarked(plan.kind == JoinKind::RightSemi);
 }
 

@@ -43,7 +43,7 @@ BuiltJoin::BuiltJoin(Query& query, const Node& node, const Join& join) : join_(j
   if (join_.markCondition) forEachColumn(*join_.markCondition, noteTested);
 
   if (!tryPositional(query, build)) {
-    produce(query, build, RowCost::Heavy, [&](Kernel& kernel, const Row& row) {
+    produce(query, build, RowCost::Heavy, [&](PipelineBuilder& kernel, const Row& row) {
       insert(query, kernel, row, build.estimatedRows);
     });
     table_->finish(query.builder());
@@ -96,7 +96,8 @@ bool BuiltJoin::tryPositional(Query& query, const Node& build) {
   return true;
 }
 
-void BuiltJoin::insert(Query& query, Kernel& kernel, const Row& input, double estimatedRows) {
+void BuiltJoin::insert(Query& query, PipelineBuilder& kernel, const Row& input,
+                       double estimatedRows) {
   Emitter& emit = kernel.emitter();
   const bool markable = yieldsBuildRows(join_.kind);
   const bool testsExistence = buildOutput_.empty() && hasNoConditions() && !join_.markCondition &&
@@ -142,7 +143,7 @@ void BuiltJoin::insert(Query& query, Kernel& kernel, const Row& input, double es
   kernel.describe(concat("build join ", join_.id, " (", table_->kind(), ')'));
 }
 
-void BuiltJoin::forEachMatch(Kernel& kernel, const Row& probe,
+void BuiltJoin::forEachMatch(PipelineBuilder& kernel, const Row& probe,
                              FunctionRef<void(const Row&, const Value&)> body,
                              const Variable* progress) const {
   Emitter& emit = kernel.emitter();
@@ -166,7 +167,7 @@ void BuiltJoin::forEachMatch(Kernel& kernel, const Row& probe,
   });
 }
 
-SqlValue BuiltJoin::mark(Kernel& kernel, const Row& probe) const {
+SqlValue BuiltJoin::mark(PipelineBuilder& kernel, const Row& probe) const {
   Emitter& emit = kernel.emitter();
   const Variable found = emit.variable(emit.boolean(false));
   const Variable unknown = emit.variable(emit.boolean(false));

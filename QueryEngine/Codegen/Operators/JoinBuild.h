@@ -20,18 +20,18 @@ class BuiltJoin {
 
   /// Emits `body` for each match of `probe`, with the two rows as one and the entry.
   /// @param progress  See `JoinTable::forEachEntry`.
-  void forEachMatch(Kernel& kernel, const Row& probe,
+  void forEachMatch(PipelineBuilder& kernel, const Row& probe,
                     FunctionRef<void(const Row&, const Value& entry)> body,
                     const Variable* progress = nullptr) const;
 
   /// The mark of a probe row in a Mark join.
-  SqlValue mark(Kernel& kernel, const Row& probe) const;
+  SqlValue mark(PipelineBuilder& kernel, const Row& probe) const;
 
  private:
   /// `x IN (subquery)` with nothing else to match is a search for x, and two facts about the rest.
   void takeMarkAsKey(const std::vector<ColumnId>& buildColumns);
   bool tryPositional(Query& query, const Node& build);
-  void insert(Query& query, Kernel& kernel, const Row& row, double estimatedRows);
+  void insert(Query& query, PipelineBuilder& kernel, const Row& row, double estimatedRows);
 
   Join join_;
   std::vector<ColumnId> buildOutput_;

@@ -19,7 +19,7 @@ RowSet translate(Query& query, const Node& node, const Limit& limit) {
     frame[to] = std::min(frame[from] - std::min(frame[from], offset), count);
   });
   kept.stored = nullptr;
-  kept.rowAt = [all, offset](Kernel& kernel, const Lazy& position) {
+  kept.rowAt = [all, offset](PipelineBuilder& kernel, const Lazy& position) {
     const Value row = position->read(kernel).bits.to(kI64) + kernel.argument(kI64, offset);
     return all.rowAt(kernel, LazyValue::rowNumber(row, all.maxRows));
   };

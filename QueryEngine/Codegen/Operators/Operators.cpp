@@ -28,7 +28,7 @@ void produceFilter(Query& query, const Node& node, const Filter& filter, RowCost
     produceScan(query, input, filter.conditions, node.estimatedRows, cost, consume);
     return;
   }
-  produce(query, input, cost, [&](Kernel& kernel, const Row& row) {
+  produce(query, input, cost, [&](PipelineBuilder& kernel, const Row& row) {
     consumeIf(query, kernel, row, filter.conditions, consume);
   });
 }
@@ -38,13 +38,14 @@ void produceCompute(Query& query, const Node& node, const Compute& compute, RowC
   std::vector<ExprPtr> values;
   values.reserve(compute.definitions.size());
   for (const Compute::Definition& each : compute.definitions) values.push_back(each.value);
-  produce(query, *node.inputs[0], addCost(cost, values), [&](Kernel& kernel, const Row& input) {
-    Row row = input;
-    for (const auto& [column, value] : compute.definitions) {
-      row.bind(column, row.evaluateLazily(kernel, *value));
-    }
-    consume(kernel, row);
-  });
+  produce(query, *node.inputs[0], addCost(cost, values),
+          [&](PipelineBuilder& kernel, const Row& input) {
+            Row row = input;
+            for (const auto& [column, value] : compute.definitions) {
+              row.bind(column, row.evaluateLazily(kernel, *value));
+            }
+            consume(kernel, row);
+          });
 }
 
 }  // namespace
@@ -61,8 +62,8 @@ std::string describeFilter(const Query& query, std::span<const ExprPtr> conditio
                                 [&](const ExprPtr& condition) { return query.text(*condition); }));
 }
 
-void consumeIf(Query& query, Kernel& kernel, const Row& row, std::span<const ExprPtr> conditions,
-               Consumer consume) {
+void consumeIf(Query& query, PipelineBuilder& kernel, const Row& row,
+               std::span<const ExprPtr> conditions, Consumer consume) {
   Row kept = row;
   if (!conditions.empty()) {
     kernel.describe(describeFilter(query, conditions));
@@ -151,14 +152,14 @@ RowSet materialize(Query& query, const Node& node, const KeptColumns& kept,
   std::optional<RowBuffer::Quota> quota;
   if (how.wanted) quota = {.rows = *how.wanted, .theFirst = how.keepOrder};
   if (how.keepOrder && !keepsEveryPosition(node)) {
-    const auto byPosition = [](Kernel& kernel, const Row& row) {
+    const auto byPosition = [](PipelineBuilder& kernel, const Row& row) {
       return std::vector<SortKey>{{row.flow.position->read(kernel)}};
     };
     return sortRowsOf(query, node, kept, byPosition, how.wanted, quota);
   }
 
   RowSet rows;
-  produce(query, node, RowCost::Heavy, [&](Kernel& kernel, const Row& row) {
+  produce(query, node, RowCost::Heavy, [&](PipelineBuilder& kernel, const Row& row) {
     kernel.describe("collect rows");
     RowBuffer buffer(kernel, row, kept);
     buffer.append(kernel, node.estimatedRows, [] { return std::vector<Cell>(); }, quota);

@@ -16,8 +16,8 @@ void produce(Query& query, const Node& node, RowCost cost, Consumer consume);
 RowCost addCost(RowCost cost, std::span<const ExprPtr> expressions);
 
 /// Emits `consume` for a row that passes `conditions`.
-void consumeIf(Query& query, Kernel& kernel, const Row& row, std::span<const ExprPtr> conditions,
-               Consumer consume);
+void consumeIf(Query& query, PipelineBuilder& kernel, const Row& row,
+               std::span<const ExprPtr> conditions, Consumer consume);
 
 /// Conditions as a stage of a pipeline's description.
 std::string describeFilter(const Query& query, std::span<const ExprPtr> conditions);
@@ -68,18 +68,19 @@ RowSet translate(Query& query, const Node& node, const Window& window);
 RowSet translate(Query& query, const Node& node, const Join& plan);
 
 /// The rows of each part in turn. `valueOf` gives a part's value for the column at a position.
-RowSet concatenate(Query& query, std::vector<RowSet> parts, std::vector<ColumnId> columns,
-                   std::function<SqlValue(Kernel&, size_t part, const Row&, size_t)> valueOf);
+RowSet concatenate(
+    Query& query, std::vector<RowSet> parts, std::vector<ColumnId> columns,
+    std::function<SqlValue(PipelineBuilder&, size_t part, const Row&, size_t)> valueOf);
 
 /// Collects the rows of `node` and orders them by `keysOf` each.
 RowSet sortRowsOf(Query& query, const Node& node, const KeptColumns& kept,
-                  FunctionRef<std::vector<SortKey>(Kernel&, const Row&)> keysOf,
+                  FunctionRef<std::vector<SortKey>(PipelineBuilder&, const Row&)> keysOf,
                   std::optional<uint64_t> limit, std::optional<RowBuffer::Quota> quota);
 
 /// The same in two parts: this emits the collection of a row, and the result, which is called after
 /// the kernel is generated, adds the sort.
 using PendingSort = std::function<RowSet(std::optional<uint64_t> limit)>;
-PendingSort collectForSort(Kernel& kernel, const Row& row, const KeptColumns& kept,
+PendingSort collectForSort(PipelineBuilder& kernel, const Row& row, const KeptColumns& kept,
                            const std::vector<SortKey>& keys, double estimatedRows,
                            std::optional<RowBuffer::Quota> quota = std::nullopt);
 

@@ -182,7 +182,7 @@ using Lanes = std::function<Bool(std::span<const Value>)>;
 /// Turns a predicate into code, and collects the columns that it reads.
 class Lowering {
  public:
-  explicit Lowering(Kernel& kernel) : kernel_(kernel) {}
+  explicit Lowering(PipelineBuilder& kernel) : kernel_(kernel) {}
 
   RowTest test(const Predicate& predicate) {
     Lanes passes = lower(predicate);
@@ -265,14 +265,15 @@ class Lowering {
     };
   }
 
-  Kernel& kernel_;
+  PipelineBuilder& kernel_;
   std::map<const StoredColumn*, size_t> positions_;
   std::vector<RowTest::Input> inputs_;
 };
 
 }  // namespace
 
-Prefilter makePrefilter(Kernel& kernel, const RowSet& set, std::span<const ExprPtr> conditions) {
+Prefilter makePrefilter(PipelineBuilder& kernel, const RowSet& set,
+                        std::span<const ExprPtr> conditions) {
   std::vector<ExprPtr> conjuncts;
   for (const ExprPtr& condition : conditions) splitConjunction(condition, conjuncts);
   if (!set.stored) return {.remaining = std::move(conjuncts)};

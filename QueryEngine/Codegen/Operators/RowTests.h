@@ -13,6 +13,7 @@ struct Prefilter {
 
 /// Takes comparisons of a column with literals or with another column, and ANDs, ORs, NOTs and INs
 /// of them. A literal is turned into the column's stored form, so no value is decoded.
-Prefilter makePrefilter(Kernel& kernel, const RowSet& set, std::span<const ExprPtr> conditions);
+Prefilter makePrefilter(PipelineBuilder& kernel, const RowSet& set,
+                        std::span<const ExprPtr> conditions);
 
 }  // namespace kiln

@@ -53,7 +53,8 @@ StoredPtr soleKey(Query& query, const Aggregate& aggregate, const Scan& scan) {
 }
 
 /// Emits the filters and computations between the scan and `node` for one row.
-void applyAboveScan(Query& query, Kernel& kernel, const Node& node, Row& row, Label dropped) {
+void applyAboveScan(Query& query, PipelineBuilder& kernel, const Node& node, Row& row,
+                    Label dropped) {
   if (node.as<Scan>() != nullptr) return;
   applyAboveScan(query, kernel, *node.inputs[0], row, dropped);
   if (const auto* filter = node.as<Filter>()) {
@@ -73,7 +74,7 @@ struct Runs {
   StoredPtr key;
 
   /// Emits `body` for each row of the run that starts at `first`.
-  void forEachRow(Kernel& kernel, const Lazy& first, FunctionRef<void(Row)> body) const {
+  void forEachRow(PipelineBuilder& kernel, const Lazy& first, FunctionRef<void(Row)> body) const {
     Emitter& emit = kernel.emitter();
     kernel.pipeline().readsAhead = true;
     const Variable next = emit.variable(first->read(kernel).bits.toUnsigned(kI64));
@@ -91,7 +92,7 @@ struct Runs {
     });
   }
 
-  Row groupAt(Kernel& kernel, const Lazy& first) const {
+  Row groupAt(PipelineBuilder& kernel, const Lazy& first) const {
     Emitter& emit = kernel.emitter();
     const auto& aggregate = std::get<Aggregate>(node.op);
     const Row head = table.rowAt(kernel, first);
@@ -153,22 +154,22 @@ std::optional<RowSet> tryAggregateRuns(Query& query, const Node& node) {
   }
 
   const Runs runs{query, node, rowSetOf(query, source), key};
-  return RowSet{
-      .name = runs.table.name,
-      .rows = runs.table.rows,
-      .maxRows = runs.table.maxRows,
-      .rowAt = [runs](Kernel& kernel, const Lazy& first) { return runs.groupAt(kernel, first); },
-      .present =
-          [key](Kernel& kernel) {
-            const RowTest::Input current = key->values->testInput(kernel);
-            RowTest::Input previous = current;
-            previous.previous = true;
-            return RowTest{.inputs = {current, previous},
-                           .lanewise = true,
-                           .passes = [](std::span<const Value> stored, const Bool&) {
-                             return stored[0] != stored[1];
-                           }};
-          }};
+  return RowSet{.name = runs.table.name,
+                .rows = runs.table.rows,
+                .maxRows = runs.table.maxRows,
+                .rowAt = [runs](PipelineBuilder& kernel,
+                                const Lazy& first) { return runs.groupAt(kernel, first); },
+                .present =
+                    [key](PipelineBuilder& kernel) {
+                      const RowTest::Input current = key->values->testInput(kernel);
+                      RowTest::Input previous = current;
+                      previous.previous = true;
+                      return RowTest{.inputs = {current, previous},
+                                     .lanewise = true,
+                                     .passes = [](std::span<const Value> stored, const Bool&) {
+                                       return stored[0] != stored[1];
+                                     }};
+                    }};
 }
 
 }  // namespace kiln

@@ -7,7 +7,7 @@ namespace kiln {
 void produceScan(Query& query, const Node& node, std::span<const ExprPtr> conditions,
                  double estimatedRows, RowCost cost, Consumer consume) {
   const RowSet set = rowSetOf(query, node);
-  Kernel kernel(query.builder(), "scan " + set.name, set.rows);
+  PipelineBuilder kernel(query.builder(), "scan " + set.name, set.rows);
 
   std::vector<RowTest> tests;
   Prefilter prefilter = makePrefilter(kernel, set, conditions);
@@ -33,7 +33,7 @@ void produceScan(Query& query, const Node& node, std::span<const ExprPtr> condit
   constexpr double kDenseShare = 0.35;
   const bool dense = cost == RowCost::Light && node.as<Scan>() != nullptr &&
                      estimatedRows >= kDenseShare * static_cast<double>(set.maxRows);
-  scanRowSet(kernel, set, std::move(tests), dense, [&](Kernel& /*same*/, const Row& row) {
+  scanRowSet(kernel, set, std::move(tests), dense, [&](PipelineBuilder& /*same*/, const Row& row) {
     consumeIf(query, kernel, row, prefilter.remaining, consume);
   });
 }

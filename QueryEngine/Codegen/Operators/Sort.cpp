@@ -24,7 +24,7 @@ RowSet addSort(ProgramBuilder& builder, const RowSet& unsorted, SortWords::Colum
   builder.program().steps.push_back(
       {{limit ? concat("select the first ", *limit, " rows") : "sort"},
        sortWork(std::move(columns), unsorted.rows, wanted, order.address, sorted.rows)});
-  sorted.rowAt = [unsorted, order](Kernel& kernel, const Lazy& position) {
+  sorted.rowAt = [unsorted, order](PipelineBuilder& kernel, const Lazy& position) {
     const Value row = order.load(kernel, position->read(kernel).bits);
     return unsorted.rowAt(kernel, LazyValue::rowNumber(row, unsorted.maxRows));
   };
@@ -33,7 +33,7 @@ RowSet addSort(ProgramBuilder& builder, const RowSet& unsorted, SortWords::Colum
 
 }  // namespace
 
-PendingSort collectForSort(Kernel& kernel, const Row& row, const KeptColumns& kept,
+PendingSort collectForSort(PipelineBuilder& kernel, const Row& row, const KeptColumns& kept,
                            const std::vector<SortKey>& keys, double estimatedRows,
                            std::optional<RowBuffer::Quota> quota) {
   kernel.describe("collect rows to sort");
@@ -48,17 +48,17 @@ PendingSort collectForSort(Kernel& kernel, const Row& row, const KeptColumns& ke
 }
 
 RowSet sortRowsOf(Query& query, const Node& node, const KeptColumns& kept,
-                  FunctionRef<std::vector<SortKey>(Kernel&, const Row&)> keysOf,
+                  FunctionRef<std::vector<SortKey>(PipelineBuilder&, const Row&)> keysOf,
                   std::optional<uint64_t> limit, std::optional<RowBuffer::Quota> quota) {
   PendingSort sort;
-  produce(query, node, RowCost::Heavy, [&](Kernel& kernel, const Row& row) {
+  produce(query, node, RowCost::Heavy, [&](PipelineBuilder& kernel, const Row& row) {
     sort = collectForSort(kernel, row, kept, keysOf(kernel, row), node.estimatedRows, quota);
   });
   return sort(limit);
 }
 
 RowSet translate(Query& query, const Node& node, const Sort& sort) {
-  const auto keysOf = [&](Kernel& kernel, const Row& row) {
+  const auto keysOf = [&](PipelineBuilder& kernel, const Row& row) {
     std::vector<SortKey> keys;
     keys.reserve(sort.keys.size());
     for (const Sort::Key& key : sort.keys) {

@@ -15,7 +15,7 @@ RowSet rowSetOfColumns(Query& query, std::string name, uint64_t rows,
           .rows = query.builder().addSlot(rows),
           .maxRows = rows,
           .rowAt =
-              [shared](Kernel&, const Lazy& position) {
+              [shared](PipelineBuilder&, const Lazy& position) {
                 Row row;
                 for (const auto& [id, column] : *shared) {
                   row.bind(id, LazyValue::load(column, position));
@@ -39,7 +39,7 @@ RowSet translate(Query& query, const Node& /*node*/, const Scan& scan) {
 RowSet translate(Query& query, const Node& /*node*/, const SharedScan& scan) {
   const RowSet& source = query.shared(scan.index);
   RowSet renamed = source;
-  renamed.rowAt = [&source, &scan](Kernel& kernel, const Lazy& position) {
+  renamed.rowAt = [&source, &scan](PipelineBuilder& kernel, const Lazy& position) {
     const Row original = source.rowAt(kernel, position);
     Row row;
     for (const auto& [from, column] : scan.columns) row.bind(column, original[from]);
@@ -60,10 +60,11 @@ RowSet translate(Query& query, const Node& /*node*/, const Values& values) {
   };
   if (!std::all_of(values.rows.begin(), values.rows.end(), allLiterals)) {
     const RowSet oneRow = rowSetOfColumns(query, "values", 1, {});
-    return concatenate(query, std::vector(values.rows.size(), oneRow), values.columns,
-                       [&values](Kernel& kernel, size_t part, const Row& row, size_t column) {
-                         return row.evaluate(kernel, *values.rows[part][column]);
-                       });
+    return concatenate(
+        query, std::vector(values.rows.size(), oneRow), values.columns,
+        [&values](PipelineBuilder& kernel, size_t part, const Row& row, size_t column) {
+          return row.evaluate(kernel, *values.rows[part][column]);
+        });
   }
   std::map<ColumnId, StoredPtr> columns;
   for (size_t i = 0; i < values.columns.size(); ++i) {
@@ -83,7 +84,7 @@ RowSet translate(Query& query, const Node& /*node*/, const Series& series) {
   return {.name = "a series",
           .rows = query.builder().addSlot(series.count),
           .maxRows = series.count,
-          .rowAt = [&series, range](Kernel& kernel, const Lazy& position) {
+          .rowAt = [&series, range](PipelineBuilder& kernel, const Lazy& position) {
             const Value value =
                 position->read(kernel).bits.to(kI64) * kernel.argument(kI64, series.step) +
                 kernel.argument(kI64, series.start);

@@ -5,8 +5,9 @@
 
 namespace kiln {
 
-RowSet concatenate(Query& query, std::vector<RowSet> parts, std::vector<ColumnId> columns,
-                   std::function<SqlValue(Kernel&, size_t part, const Row&, size_t)> valueOf) {
+RowSet concatenate(
+    Query& query, std::vector<RowSet> parts, std::vector<ColumnId> columns,
+    std::function<SqlValue(PipelineBuilder&, size_t part, const Row&, size_t)> valueOf) {
   std::vector<Slot> sizes;
   std::vector<Slot> ends;
   uint64_t maxRows = 0;
@@ -21,7 +22,7 @@ RowSet concatenate(Query& query, std::vector<RowSet> parts, std::vector<ColumnId
   });
 
   auto rowAt = [parts = std::move(parts), columns = std::move(columns),
-                valueOf = std::move(valueOf), ends](Kernel& kernel, const Lazy& position) {
+                valueOf = std::move(valueOf), ends](PipelineBuilder& kernel, const Lazy& position) {
     Emitter& emit = kernel.emitter();
     const Value index = position->read(kernel).bits.toUnsigned(kI64);
     std::vector<MergedValue> merged(columns.size(), MergedValue(kernel));
@@ -54,7 +55,7 @@ RowSet translate(Query& query, const Node& node, const UnionAll& all) {
                                 {.keepOrder = orderOf(query, input) != Order::None}));
   }
   return concatenate(query, std::move(parts), all.columns,
-                     [&all](Kernel& kernel, size_t part, const Row& row, size_t column) {
+                     [&all](PipelineBuilder& kernel, size_t part, const Row& row, size_t column) {
                        return row[all.sources[part][column]]->read(kernel);
                      });
 }

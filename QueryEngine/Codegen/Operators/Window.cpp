@@ -29,7 +29,7 @@ RowSet translate(Query& query, const Node& node, const Window& /*window*/) {
   }
 
   RowSet result = rows->sorted();
-  result.rowAt = [rows, emitters](Kernel& kernel, const Lazy& position) {
+  result.rowAt = [rows, emitters](PipelineBuilder& kernel, const Lazy& position) {
     const Row row = rows->sorted().rowAt(kernel, position);
     const Value index = position->read(kernel).bits.toUnsigned(kI64);
     const WindowCursor cursor{kernel, row, index, rows->partitionAround(kernel, index)};

@@ -36,7 +36,7 @@ class FrameRanking {
  public:
   /// Emits the collection of the input's value.
   FrameRanking(const AggregateInput& input, const WindowRows& rows) {
-    Kernel& kernel = input.kernel();
+    PipelineBuilder& kernel = input.kernel();
     const SqlValue value = input.value().nullIf(!input.counts());
     RowBuffer buffer(kernel, input.grouped().row, {});
     values_ = buffer.layout().add(value.facts);
@@ -64,7 +64,7 @@ class FrameRanking {
     tree_.emplace(builder, rows, positions_);
   }
 
-  SqlValue at(Kernel& kernel, const std::vector<RowSpan>& frame, const Value& nth) const {
+  SqlValue at(PipelineBuilder& kernel, const std::vector<RowSpan>& frame, const Value& nth) const {
     const Value position = tree_ ? positions_.load(kernel, tree_->find(kernel, frame, nth))
                                  : kernel.emitter().constant(kI64, 0);
     return values_->load(kernel, position).assumeNotNull();
@@ -83,7 +83,7 @@ class FrameAggregates {
                   const std::vector<const Window::Function*>& functions)
       : frame_(rows, functions[0]->frame) {
     ProgramBuilder& builder = rows.builder();
-    scanRowSet(builder, rows.sorted(), [&](Kernel& kernel, const Row& row) {
+    scanRowSet(builder, rows.sorted(), [&](PipelineBuilder& kernel, const Row& row) {
       GroupedRow grouped{.row = row};
       AggregateFunctions aggregates(kernel, grouped);
       aggregates.rankInFrames = [&](const AggregateInput& input) { return lookupOf(input, rows); };
@@ -125,14 +125,14 @@ class FrameAggregates {
       rankings_.emplace_back(&input, std::make_shared<FrameRanking>(input, rows));
     }
     return [ranking = std::ranges::find(rankings_, &input, &RankingOfInput::first)->second](
-               Kernel& kernel, const States& states, const std::vector<Value>& ranks) {
+               PipelineBuilder& kernel, const States& states, const std::vector<Value>& ranks) {
       std::vector<SqlValue> values;
       for (const Value& nth : ranks) values.push_back(ranking->at(kernel, states.frame, nth));
       return values;
     };
   }
 
-  void storeContributions(Kernel& kernel, const GroupedRow& grouped) {
+  void storeContributions(PipelineBuilder& kernel, const GroupedRow& grouped) {
     kernel.describe("store what each row adds to its frames");
     accumulators_ = grouped.accumulators;
     RowBuffer buffer(kernel, grouped.row, {});

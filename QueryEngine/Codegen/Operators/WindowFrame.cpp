@@ -99,7 +99,7 @@ Value WindowFrame::edge(const WindowCursor& cursor, const Window::Bound& bound, 
 
 Value WindowFrame::countedEdge(const WindowCursor& cursor, const Window::Bound& bound,
                                bool isEnd) const {
-  Kernel& kernel = cursor.kernel;
+  PipelineBuilder& kernel = cursor.kernel;
   const SqlValue given = cursor.evaluate(bound.value);
   const Value distance = boundedDistance(given);
   kernel.refuseIf(given.isNull | (distance < 0), "a frame with a NULL or negative distance");
@@ -115,7 +115,7 @@ Value WindowFrame::countedEdge(const WindowCursor& cursor, const Window::Bound& 
 /// The bound of a row whose key is NULL is NULL too, and so finds that row's peers.
 Value WindowFrame::searchedEdge(const WindowCursor& cursor, const Window::Bound& bound,
                                 bool isEnd) const {
-  Kernel& kernel = cursor.kernel;
+  PipelineBuilder& kernel = cursor.kernel;
   const Sort::Key& order = window_.order[0];
   const auto isBefore = [&](const SqlValue& a, const SqlValue& b) {
     return sortsBefore(kernel, {a, order.descending, order.nullsFirst}, b);

@@ -84,10 +84,10 @@ class Candidates {
         value_(function.call.args[0]),
         marks_(function.ignoreNulls ? &rows.present(value_) : nullptr) {}
 
-  Value before(Kernel& kernel, const Value& position) const {
+  Value before(PipelineBuilder& kernel, const Value& position) const {
     return marks_ != nullptr ? marks_->before(kernel, position) : position;
   }
-  RowSpan within(Kernel& kernel, const RowSpan& span) const {
+  RowSpan within(PipelineBuilder& kernel, const RowSpan& span) const {
     return {before(kernel, span.begin), before(kernel, span.end)};
   }
 
@@ -106,7 +106,7 @@ class Candidates {
 
 WindowValue shiftRows(WindowRows& rows, const Window::Function& function) {
   return [&function, candidates = Candidates(rows, function)](const WindowCursor& at) {
-    Kernel& kernel = at.kernel;
+    PipelineBuilder& kernel = at.kernel;
     const std::vector<ExprPtr>& args = function.call.args;
     Value distance = kernel.emitter().constant(kI64, 1);
     if (args.size() > 1) {

@@ -100,7 +100,7 @@ void WindowRows::collect(Query& query, const Node& node) {
   const Definitions definitions =
       hoistExpressions(static_cast<ColumnId>(query.plan().columns.size()));
   const Node& input = *node.inputs[0];
-  produce(query, input, RowCost::Heavy, [&](Kernel& kernel, const Row& source) {
+  produce(query, input, RowCost::Heavy, [&](PipelineBuilder& kernel, const Row& source) {
     Row row = source;
     for (const auto& [column, value] : definitions) {
       row.bind(column, row.evaluateLazily(kernel, *value));
@@ -156,7 +156,7 @@ void WindowRows::sort() {
   builder_.program().steps.push_back(
       {{"sort"},
        sortWork(sortWords_, sorted_.rows, UINT64_MAX, order.address, builder_.addSlot())});
-  sorted_.rowAt = [collected = sorted_, order](Kernel& kernel, const Lazy& position) {
+  sorted_.rowAt = [collected = sorted_, order](PipelineBuilder& kernel, const Lazy& position) {
     const Value row = order.load(kernel, position->read(kernel).bits);
     return collected.rowAt(kernel, LazyValue::rowNumber(row, collected.maxRows));
   };
@@ -164,7 +164,7 @@ void WindowRows::sort() {
 
   // A short loop has many loads in flight, and all later ones then read memory in order.
   RowSet gathered;
-  scanRowSet(builder_, sorted_, [&](Kernel& kernel, const Row& row) {
+  scanRowSet(builder_, sorted_, [&](PipelineBuilder& kernel, const Row& row) {
     kernel.describe("store them in order");
     RowBuffer buffer(kernel, row, kept_);
     buffer.append(kernel, 0, [] { return std::vector<Cell>(); });
@@ -173,24 +173,25 @@ void WindowRows::sort() {
   sorted_.rowAt = gathered.rowAt;
 }
 
-Value WindowRows::sourceOf(Kernel& kernel, const Value& position) const {
+Value WindowRows::sourceOf(PipelineBuilder& kernel, const Value& position) const {
   return order_ ? order_->load(kernel, position) : position;
 }
 
-SqlValue WindowRows::valueAt(Kernel& kernel, const Expr& expr, const Value& position) const {
+SqlValue WindowRows::valueAt(PipelineBuilder& kernel, const Expr& expr,
+                             const Value& position) const {
   const Row row = sorted_.rowAt(kernel, LazyValue::rowNumber(position, sorted_.maxRows));
   return row.evaluate(kernel, expr);
 }
 
-RowSpan WindowRows::partitionAround(Kernel& kernel, const Value& position) const {
+RowSpan WindowRows::partitionAround(PipelineBuilder& kernel, const Value& position) const {
   if (partitions_) return partitions_->runAround(kernel, position);
   return {kernel.emitter().constant(kI64, 0), kernel.argument(sorted_.rows)};
 }
 
 ArrayPtr WindowRows::storeFlags(std::string what,
-                                FunctionRef<Value(Kernel&, const Value&)> flagsAt) {
+                                FunctionRef<Value(PipelineBuilder&, const Value&)> flagsAt) {
   ArrayPtr flags;
-  scanRowSet(builder_, sorted_, [&](Kernel& kernel, const Row& row) {
+  scanRowSet(builder_, sorted_, [&](PipelineBuilder& kernel, const Row& row) {
     kernel.describe(std::move(what));
     const Value value = flagsAt(kernel, row.flow.position->read(kernel).bits.toUnsigned(kI64));
     RowBuffer buffer(kernel, row, {});
@@ -202,18 +203,19 @@ ArrayPtr WindowRows::storeFlags(std::string what,
 
 const ArrayPtr& WindowRows::boundaries() {
   if (boundaries_) return boundaries_;
-  boundaries_ = storeFlags("mark where keys change", [&](Kernel& kernel, const Value& position) {
-    const Value own = sourceOf(kernel, position);
-    const Value previous = sourceOf(kernel, maximum(position - 1, 0));
-    const auto differ = [&](const SortWords::Columns& all, const SortWords::Columns& leading) {
-      return !sameSortKeys(kernel, all, leading, own, previous);
-    };
-    const Bool partition = (position == 0) | differ(sortWords_, partitionWords_);
-    const Bool peers =
-        partition | differ(sortWords_, peerWords_) | differ(presortedWords_, presortedWords_);
-    return (partition.toUnsigned(kI8) << kStartsPartition) |
-           (peers.toUnsigned(kI8) << kStartsPeers);
-  });
+  boundaries_ =
+      storeFlags("mark where keys change", [&](PipelineBuilder& kernel, const Value& position) {
+        const Value own = sourceOf(kernel, position);
+        const Value previous = sourceOf(kernel, maximum(position - 1, 0));
+        const auto differ = [&](const SortWords::Columns& all, const SortWords::Columns& leading) {
+          return !sameSortKeys(kernel, all, leading, own, previous);
+        };
+        const Bool partition = (position == 0) | differ(sortWords_, partitionWords_);
+        const Bool peers =
+            partition | differ(sortWords_, peerWords_) | differ(presortedWords_, presortedWords_);
+        return (partition.toUnsigned(kI8) << kStartsPartition) |
+               (peers.toUnsigned(kI8) << kStartsPeers);
+      });
   return boundaries_;
 }
 
@@ -226,8 +228,8 @@ const RowMarks& WindowRows::present(const ExprPtr& expr) {
   for (const auto& [known, marks] : present_) {
     if (sameExpr(*known, *expr)) return *marks;
   }
-  const ArrayPtr flags =
-      storeFlags("mark values that are not NULL", [&](Kernel& kernel, const Value& position) {
+  const ArrayPtr flags = storeFlags(
+      "mark values that are not NULL", [&](PipelineBuilder& kernel, const Value& position) {
         return (!valueAt(kernel, *expr, position).isNull).toUnsigned(kI8);
       });
   present_.emplace_back(expr, std::make_unique<RowMarks>(builder_, sorted_, flags, 0));
@@ -236,7 +238,7 @@ const RowMarks& WindowRows::present(const ExprPtr& expr) {
 
 StoredPtr WindowRows::orderKey() {
   if (orderKey_) return orderKey_;
-  scanRowSet(builder_, sorted_, [&](Kernel& kernel, const Row& row) {
+  scanRowSet(builder_, sorted_, [&](PipelineBuilder& kernel, const Row& row) {
     kernel.describe("store the order key");
     const SqlValue key = row.evaluate(kernel, *window().order[0].value);
     RowBuffer buffer(kernel, row, {});

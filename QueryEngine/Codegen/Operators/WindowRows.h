@@ -19,11 +19,11 @@ class WindowRows {
   ProgramBuilder& builder() const { return builder_; }
 
   /// An expression of `window`, for the row at a kI64 position.
-  SqlValue valueAt(Kernel& kernel, const Expr& expr, const Value& position) const;
+  SqlValue valueAt(PipelineBuilder& kernel, const Expr& expr, const Value& position) const;
 
   /// The first row of each partition; null if there is only one.
   const RowMarks* partitions() const { return partitions_ ? &*partitions_ : nullptr; }
-  RowSpan partitionAround(Kernel& kernel, const Value& position) const;
+  RowSpan partitionAround(PipelineBuilder& kernel, const Value& position) const;
 
   /// The first row of each group of peers.
   const RowMarks& peers();
@@ -40,9 +40,10 @@ class WindowRows {
   void collect(Query& query, const Node& node);
   void sort();
   /// The number of the collected row that is at a position.
-  Value sourceOf(Kernel& kernel, const Value& position) const;
+  Value sourceOf(PipelineBuilder& kernel, const Value& position) const;
   /// A kI8 for each position.
-  ArrayPtr storeFlags(std::string what, FunctionRef<Value(Kernel&, const Value& position)> flagsAt);
+  ArrayPtr storeFlags(std::string what,
+                      FunctionRef<Value(PipelineBuilder&, const Value& position)> flagsAt);
   const ArrayPtr& boundaries();
 
   ProgramBuilder& builder_;
@@ -65,7 +66,7 @@ class WindowRows {
 
 /// The row that window functions are worked out for.
 struct WindowCursor {
-  Kernel& kernel;
+  PipelineBuilder& kernel;
   const Row& row;
   Value position;  ///< As kI64.
   RowSpan partition;

@@ -5,7 +5,7 @@
 #include "QueryEngine/Codegen/SqlValues/Dictionary.h"
 #include "QueryEngine/Codegen/SqlValues/PowersOfTen.h"
 #include "QueryEngine/Codegen/SqlValues/StringPasses.h"
-#include "QueryEngine/Runtime/Parse.h"
+#include "QueryEngine/Intrinsics/Parse.h"
 #include "Shared/Text.h"
 
 namespace kiln {

@@ -5,7 +5,7 @@
 #include "QueryEngine/Codegen/SqlValues/Dictionary.h"
 #include "QueryEngine/Codegen/SqlValues/Regex.h"
 #include "QueryEngine/Codegen/SqlValues/Strings.h"
-#include "QueryEngine/Runtime/Like.h"
+#include "QueryEngine/Intrinsics/Like.h"
 #include "Shared/Text.h"
 
 namespace kiln {

@@ -1,7 +1,7 @@
 #include "QueryEngine/Codegen/SqlValues/PowersOfTen.h"
 
 #include "QueryEngine/Codegen/SqlValues/Dictionary.h"
-#include "QueryEngine/Runtime/FloatText.h"
+#include "QueryEngine/Intrinsics/FloatText.h"
 
 namespace kiln {
 namespace {

@@ -4,7 +4,7 @@
 
 namespace kiln {
 
-/// The address of the table that Runtime/FloatText.h describes.
+/// The address of the table that Intrinsics/FloatText.h describes.
 Value powersOfTen(ValueContext& context);
 
 }  // namespace kiln

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "QueryEngine/Codegen/SqlValues/Comparison.h"
-#include "QueryEngine/Runtime/Search.h"
+#include "QueryEngine/Intrinsics/Search.h"
 #include "Shared/Text.h"
 
 namespace kiln {

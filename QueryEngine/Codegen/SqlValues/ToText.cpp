@@ -6,7 +6,7 @@
 #include "QueryEngine/Codegen/SqlValues/PowersOfTen.h"
 #include "QueryEngine/Codegen/SqlValues/Strings.h"
 #include "QueryEngine/Codegen/SqlValues/TextBuilder.h"
-#include "QueryEngine/Runtime/FloatText.h"
+#include "QueryEngine/Intrinsics/FloatText.h"
 #include "Shared/Text.h"
 
 namespace kiln {

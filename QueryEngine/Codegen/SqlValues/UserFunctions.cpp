@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "QueryEngine/Arrow/ArrowExport.h"
 #include "QueryEngine/Target/ForeignIr.h"
-#include "Shared/ArrowExport.h"
 #include "Shared/Text.h"
 #include "kiln/Error.h"
 

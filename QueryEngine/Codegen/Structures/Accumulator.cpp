@@ -10,7 +10,7 @@
 namespace kiln {
 namespace {
 
-Value pickString(Kernel& kernel, const Value& a, const Value& b, bool least) {
+Value pickString(PipelineBuilder& kernel, const Value& a, const Value& b, bool least) {
   Emitter& emit = kernel.emitter();
   const Variable picked = emit.variable(a | b);
   emit.ifThen((a != 0) & (b != 0), [&] {
@@ -27,7 +27,7 @@ Value pickString(Kernel& kernel, const Value& a, const Value& b, bool least) {
 }
 
 /// Adds a word at a time. A carry is added later than its word, but additions commute.
-void addWide(Kernel& kernel, const Value& address, const Value& value) {
+void addWide(PipelineBuilder& kernel, const Value& address, const Value& value) {
   Emitter& emit = kernel.emitter();
   Value carry = emit.constant(kI64, 0);
   for (int shift = 0; shift < value.type().bits; shift += 64) {
@@ -80,7 +80,7 @@ Value Accumulator::convert(const Value& value, IrType target) const {
   return kind == Kind::Sum && range.min < 0 ? value.to(target) : value.toUnsigned(target);
 }
 
-Value Accumulator::combine(Kernel& kernel, const Value& a, const Value& b) const {
+Value Accumulator::combine(PipelineBuilder& kernel, const Value& a, const Value& b) const {
   switch (kind) {
     case Kind::Sum:
       return a + b;
@@ -101,7 +101,8 @@ bool Accumulator::needsLock() const {
   return !adds && type.bits > 64;
 }
 
-Bool Accumulator::mayChange(Kernel& kernel, const Value& address, const Value& value) const {
+Bool Accumulator::mayChange(PipelineBuilder& kernel, const Value& address,
+                            const Value& value) const {
   if (kind != Kind::Max) return value != 0;
   // The highest word never decreases, whatever is being written to the others.
   const Value highest =
@@ -109,7 +110,8 @@ Bool Accumulator::mayChange(Kernel& kernel, const Value& address, const Value& v
   return (value != 0) & lessEqualUnsigned(highest, (value >> (type.bits - 64)).to(kI64));
 }
 
-Bool Accumulator::updateShared(Kernel& kernel, const Value& address, const Value& value) const {
+Bool Accumulator::updateShared(PipelineBuilder& kernel, const Value& address,
+                               const Value& value) const {
   Emitter& emit = kernel.emitter();
   const std::string_view scope = kernel.atomicScope();
   if (kind == Kind::BoundedSum) return addToSharedBoundedSum(kernel, address, value);

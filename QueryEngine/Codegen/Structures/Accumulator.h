@@ -1,6 +1,6 @@
 #pragma once
 
-#include "QueryEngine/Codegen/Kernel.h"
+#include "QueryEngine/Codegen/PipelineBuilder.h"
 
 namespace kiln {
 
@@ -34,7 +34,7 @@ struct Accumulator {
   Value convert(const Value& value, IrType target) const;
 
   /// Both have one type.
-  Value combine(Kernel& kernel, const Value& a, const Value& b) const;
+  Value combine(PipelineBuilder& kernel, const Value& a, const Value& b) const;
 
   /// Whether `updateShared` lacks atomic operations for it, so that a lock must guard it.
   bool needsLock() const;
@@ -42,10 +42,10 @@ struct Accumulator {
   /// Whether a state is only ever in a table, and its `Value` is its address there.
   bool staysInTable() const { return kind == Kind::WideSum; }
   /// Of one that needs a lock: a test without it, which spares most rows from taking it.
-  Bool mayChange(Kernel& kernel, const Value& address, const Value& value) const;
+  Bool mayChange(PipelineBuilder& kernel, const Value& address, const Value& value) const;
   /// Folds `value`, of `type`, into memory that other workers update at the same time.
   /// @return  True only if an earlier update is known to have reached it.
-  Bool updateShared(Kernel& kernel, const Value& address, const Value& value) const;
+  Bool updateShared(PipelineBuilder& kernel, const Value& address, const Value& value) const;
 };
 
 /// Every value that a sum of up to `rows` values of `range` can take, if 128 bits hold them.

@@ -11,7 +11,7 @@ Value bitInWord(const Value& index) {
   return index.emitter().constant(kI32, 1) << (index.toUnsigned(kI32) & 31);
 }
 
-Bitmap::Bitmap(Kernel& writer, std::function<uint64_t(Frame&)> words)
+Bitmap::Bitmap(PipelineBuilder& writer, std::function<uint64_t(Frame&)> words)
     : words_(writer.builder().addSlot()) {
   writer.writablePointer(words_);
   writer.pipeline().start.emplace_back([slot = words_, words = std::move(words)](Frame& frame) {
@@ -19,27 +19,27 @@ Bitmap::Bitmap(Kernel& writer, std::function<uint64_t(Frame&)> words)
   });
 }
 
-Bitmap::Bitmap(Kernel& writer, uint64_t bits)
+Bitmap::Bitmap(PipelineBuilder& writer, uint64_t bits)
     : Bitmap(writer, [bits](Frame&) { return bits / 32 + 1; }) {}
 
-Value Bitmap::address(Kernel& kernel, const Value& word) const {
+Value Bitmap::address(PipelineBuilder& kernel, const Value& word) const {
   return kernel.emitter().element(kernel.pointer(words_), kI32, word);
 }
 
-Value Bitmap::loadWord(Kernel& kernel, const Value& word) const {
+Value Bitmap::loadWord(PipelineBuilder& kernel, const Value& word) const {
   return kernel.writes(words_)
              ? atomicLoad(kI32, address(kernel, word), Ordering::Relaxed, kernel.atomicScope())
              : kernel.emitter().loadInvariant(kI32, address(kernel, word));
 }
 
-void Bitmap::setInWord(Kernel& kernel, const Value& word, const Value& mask) const {
+void Bitmap::setInWord(PipelineBuilder& kernel, const Value& word, const Value& mask) const {
   // Repeated keys only read, and so leave the cache line shared.
   kernel.emitter().ifThen((loadWord(kernel, word) & mask) != mask, [&] {
     atomicUpdate(AtomicOp::Or, address(kernel, word), mask, kernel.atomicScope());
   });
 }
 
-void Bitmap::set(Kernel& kernel, const Value& index, bool sorted) const {
+void Bitmap::set(PipelineBuilder& kernel, const Value& index, bool sorted) const {
   if (!sorted) {
     setInWord(kernel, wordOf(index), bitInWord(index));
     return;
@@ -64,7 +64,7 @@ void Bitmap::set(Kernel& kernel, const Value& index, bool sorted) const {
   kernel.afterLoop(flush);
 }
 
-Bool Bitmap::claim(Kernel& kernel, const Value& index) const {
+Bool Bitmap::claim(PipelineBuilder& kernel, const Value& index) const {
   Emitter& emit = kernel.emitter();
   const Value bit = bitInWord(index);
   const Variable before = emit.variable(loadWord(kernel, wordOf(index)));
@@ -75,7 +75,7 @@ Bool Bitmap::claim(Kernel& kernel, const Value& index) const {
   return (before.get() & bit) == 0;
 }
 
-Bool Bitmap::test(Kernel& kernel, const Value& index) const {
+Bool Bitmap::test(PipelineBuilder& kernel, const Value& index) const {
   const Value word = loadWord(kernel, wordOf(index));
   return (shiftRightUnsigned(word, index.toUnsigned(kI32) & 31) & 1) != 0;
 }

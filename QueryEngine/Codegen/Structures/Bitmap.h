@@ -1,6 +1,6 @@
 #pragma once
 
-#include "QueryEngine/Codegen/Kernel.h"
+#include "QueryEngine/Codegen/PipelineBuilder.h"
 
 namespace kiln {
 
@@ -9,20 +9,20 @@ class Bitmap {
  public:
   Bitmap() = default;
   /// Zeroed before `writer` runs, with as many words as `words` then says.
-  Bitmap(Kernel& writer, std::function<uint64_t(Frame&)> words);
-  Bitmap(Kernel& writer, uint64_t bits);
+  Bitmap(PipelineBuilder& writer, std::function<uint64_t(Frame&)> words);
+  Bitmap(PipelineBuilder& writer, uint64_t bits);
 
   /// @param sorted  The index never decreases from one row of the source to the next.
-  void set(Kernel& kernel, const Value& index, bool sorted) const;
+  void set(PipelineBuilder& kernel, const Value& index, bool sorted) const;
   /// Sets a bit, and tells whether this was the first to do so.
-  Bool claim(Kernel& kernel, const Value& index) const;
-  Bool test(Kernel& kernel, const Value& index) const;
+  Bool claim(PipelineBuilder& kernel, const Value& index) const;
+  Bool test(PipelineBuilder& kernel, const Value& index) const;
 
-  void setInWord(Kernel& kernel, const Value& word, const Value& mask) const;
-  Value loadWord(Kernel& kernel, const Value& word) const;
+  void setInWord(PipelineBuilder& kernel, const Value& word, const Value& mask) const;
+  Value loadWord(PipelineBuilder& kernel, const Value& word) const;
 
  private:
-  Value address(Kernel& kernel, const Value& word) const;
+  Value address(PipelineBuilder& kernel, const Value& word) const;
 
   Slot words_;
 };

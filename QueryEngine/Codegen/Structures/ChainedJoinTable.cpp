@@ -16,7 +16,7 @@ namespace {
 
 class ChainedTable final : public MarkableJoinTable {
  public:
-  ChainedTable(Kernel& kernel, const BuildRow& build)
+  ChainedTable(PipelineBuilder& kernel, const BuildRow& build)
       : keys_(build.key),
         keyless_(build.key.empty()),
         unique_(build.unique),
@@ -64,13 +64,14 @@ class ChainedTable final : public MarkableJoinTable {
       builder.program().steps.push_back({.work = HostWork{.run = clear}});
     }
     if (keyless_) return;
-    scanRowSet(builder, buffer_.rowSet("the build side"), [&](Kernel& kernel, const Row& row) {
-      link(kernel, row.flow.position->read(kernel).bits.toUnsigned(kI64));
-    });
+    scanRowSet(builder, buffer_.rowSet("the build side"),
+               [&](PipelineBuilder& kernel, const Row& row) {
+                 link(kernel, row.flow.position->read(kernel).bits.toUnsigned(kI64));
+               });
   }
 
-  void forEachEntry(Kernel& kernel, const Key& foreign, FunctionRef<void(const Value&)> body,
-                    const Variable* progress) const override {
+  void forEachEntry(PipelineBuilder& kernel, const Key& foreign,
+                    FunctionRef<void(const Value&)> body, const Variable* progress) const override {
     Emitter& emit = kernel.emitter();
     const Variable next =
         progress != nullptr ? *progress : emit.variable(emit.constant(kI64, kNotStarted));
@@ -105,7 +106,7 @@ class ChainedTable final : public MarkableJoinTable {
 
   Row rowAt(const Lazy& entry) const override { return buffer_.columns().rowAt(entry); }
 
-  Bool mark(Kernel& kernel, const Value& entry) const override {
+  Bool mark(PipelineBuilder& kernel, const Value& entry) const override {
     Emitter& emit = kernel.emitter();
     const Value address = kernel.writablePointer(marks_) + entry;
     const Bool marked = emit.load(kI8, address) != 0;
@@ -115,7 +116,7 @@ class ChainedTable final : public MarkableJoinTable {
 
   RowSet rowsMarked(bool marked) const override {
     RowSet rows = buffer_.rowSet(marked ? "matched build rows" : "unmatched build rows");
-    rows.present = [marks = Array{marks_, kI8, 1}, marked](Kernel& kernel) {
+    rows.present = [marks = Array{marks_, kI8, 1}, marked](PipelineBuilder& kernel) {
       return RowTest{.inputs = {marks.testInput(kernel)},
                      .lanewise = true,
                      .passes = [marked](std::span<const Value> stored, const Bool&) {
@@ -126,23 +127,23 @@ class ChainedTable final : public MarkableJoinTable {
   }
 
  private:
-  static Value loadLink(Kernel& kernel, Slot array, const Value& index) {
+  static Value loadLink(PipelineBuilder& kernel, Slot array, const Value& index) {
     return Array{array, kI32, sizeof(uint32_t)}.load(kernel, index).toUnsigned(kI64);
   }
 
-  Value bucketOf(Kernel& kernel, const Key& key, const Value& packed) const {
+  Value bucketOf(PipelineBuilder& kernel, const Key& key, const Value& packed) const {
     if (buckets_) return packed;
     const Value hash = packedKeys_ ? mixBits(packed.toUnsigned(kI64)) : keys_.hash(kernel, key);
     return shiftRightUnsigned(hash, kernel.argument(shift_));
   }
 
-  Key wideKeyAt(Kernel& kernel, const Value& entry) const {
+  Key wideKeyAt(PipelineBuilder& kernel, const Value& entry) const {
     Key key;
     for (const StoredPtr& part : keyParts_) key.push_back(part->load(kernel, entry));
     return key;
   }
 
-  void requireKey(Kernel& kernel, const Value& entry, const Key& key, const Value& packed,
+  void requireKey(PipelineBuilder& kernel, const Value& entry, const Key& key, const Value& packed,
                   Label different) const {
     if (buckets_) return;
     if (packedKeys_) {
@@ -152,7 +153,7 @@ class ChainedTable final : public MarkableJoinTable {
     }
   }
 
-  void link(Kernel& kernel, const Value& entry) {
+  void link(PipelineBuilder& kernel, const Value& entry) {
     Emitter& emit = kernel.emitter();
     kernel.describe(concat("link into a ", kind()));
     kernel.pipeline().start.emplace_back([rows = buffer_.rows(), buckets = buckets_, shift = shift_,
@@ -201,7 +202,8 @@ class ChainedTable final : public MarkableJoinTable {
 
 }  // namespace
 
-std::unique_ptr<MarkableJoinTable> buildChainedTable(Kernel& kernel, const BuildRow& build) {
+std::unique_ptr<MarkableJoinTable> buildChainedTable(PipelineBuilder& kernel,
+                                                     const BuildRow& build) {
   return std::make_unique<ChainedTable>(kernel, build);
 }
 

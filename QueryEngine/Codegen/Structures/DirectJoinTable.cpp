@@ -20,7 +20,7 @@ class RowLocator {
   }
 
   /// Jumps to `absent`, if given, when no row does.
-  Value locate(Kernel& kernel, const Value& offset, const Label* absent) const {
+  Value locate(PipelineBuilder& kernel, const Value& offset, const Label* absent) const {
     if (!rankIndex_) return offset.toUnsigned(kI64);
     Emitter& emit = kernel.emitter();
     const Value word = emit.loadInvariant(
@@ -51,7 +51,7 @@ class PositionalTable final : public JoinTable {
   bool unique() const override { return true; }
   uint64_t maxEntries() const override { return rows_; }
 
-  void forEachEntry(Kernel& kernel, const Key& key, FunctionRef<void(const Value&)> body,
+  void forEachEntry(PipelineBuilder& kernel, const Key& key, FunctionRef<void(const Value&)> body,
                     const Variable* /*progress*/) const override {
     kernel.emitter().block([&](Label absent) {
       const Value offset = keys_.pack(kernel, keys_.adopt(kernel, key, absent));
@@ -76,7 +76,7 @@ class PositionalTable final : public JoinTable {
 /// the entry, and the other columns of that table are not copied.
 class DirectTable final : public JoinTable {
  public:
-  DirectTable(Kernel& kernel, const BuildRow& build, KeyLayout keys, uint64_t domain,
+  DirectTable(PipelineBuilder& kernel, const BuildRow& build, KeyLayout keys, uint64_t domain,
               const Lazy& located)
       : keys_(std::move(keys)),
         entries_(located ? build.keyColumn->origin()->rows() : domain),
@@ -106,7 +106,7 @@ class DirectTable final : public JoinTable {
   bool unique() const override { return true; }
   uint64_t maxEntries() const override { return entries_; }
 
-  void forEachEntry(Kernel& kernel, const Key& key, FunctionRef<void(const Value&)> body,
+  void forEachEntry(PipelineBuilder& kernel, const Key& key, FunctionRef<void(const Value&)> body,
                     const Variable* /*progress*/) const override {
     kernel.emitter().block([&](Label absent) {
       const Value packed = keys_.pack(kernel, keys_.adopt(kernel, key, absent));
@@ -140,7 +140,7 @@ std::unique_ptr<JoinTable> makePositionalTable(ProgramBuilder& builder, const Co
   return std::make_unique<PositionalTable>(builder, key, std::move(columns));
 }
 
-std::unique_ptr<JoinTable> tryBuildDirectTable(Kernel& kernel, const BuildRow& build) {
+std::unique_ptr<JoinTable> tryBuildDirectTable(PipelineBuilder& kernel, const BuildRow& build) {
   if (isForced(Forced::HashJoins)) return nullptr;
   KeyLayout keys(build.key);
   const uint64_t domain = keys.domain().value_or(UINT64_MAX);

@@ -10,7 +10,7 @@ namespace kiln {
 class FoldTree::State {
  public:
   /// With the types of `like`.
-  State(Kernel& kernel, const std::vector<Accumulator>& accumulators, const Arrays& like)
+  State(PipelineBuilder& kernel, const std::vector<Accumulator>& accumulators, const Arrays& like)
       : kernel_(kernel), accumulators_(accumulators) {
     Emitter& emit = kernel.emitter();
     for (const ArrayPtr& array : like)
@@ -42,7 +42,7 @@ class FoldTree::State {
   }
 
  private:
-  Kernel& kernel_;
+  PipelineBuilder& kernel_;
   const std::vector<Accumulator>& accumulators_;
   std::vector<Variable> parts_;
 };
@@ -91,7 +91,8 @@ FoldTree::FoldTree(ProgramBuilder& builder, const RowSet& rows, std::vector<Inpu
 void FoldTree::build(ProgramBuilder& builder, int depth, Place own, Place above,
                      const RowMarks* restarts) const {
   const Level& level = depth == 0 ? leaves_ : upper_;
-  Kernel kernel(builder, depth == 0 ? "fold blocks of rows" : "fold blocks of totals", above.size);
+  PipelineBuilder kernel(builder, depth == 0 ? "fold blocks of rows" : "fold blocks of totals",
+                         above.size);
   Emitter& emit = kernel.emitter();
   for (const ArrayPtr& totals : upper_.values) kernel.writablePointer(totals->address);
 
@@ -129,7 +130,7 @@ Value FoldTree::blocksOf(const Value& size) const {
   return (size + ((1 << blockBits_) - 1)) >> blockBits_;
 }
 
-std::vector<Value> FoldTree::fold(Kernel& kernel, const RowSpan& span) const {
+std::vector<Value> FoldTree::fold(PipelineBuilder& kernel, const RowSpan& span) const {
   const State state(kernel, accumulators_, upper_.values);
   kernel.emitter().ifThen(span.begin < span.end, [&] {
     spans_ == Spans::Any ? foldAny(kernel, span, state) : foldPrefix(kernel, span, state);
@@ -137,7 +138,7 @@ std::vector<Value> FoldTree::fold(Kernel& kernel, const RowSpan& span) const {
   return state.values();
 }
 
-void FoldTree::foldPrefix(Kernel& kernel, const RowSpan& span, const State& state) const {
+void FoldTree::foldPrefix(PipelineBuilder& kernel, const RowSpan& span, const State& state) const {
   Emitter& emit = kernel.emitter();
   const Variable first = emit.variable(span.begin);
   const Variable last = emit.variable(span.end - 1);
@@ -154,7 +155,7 @@ void FoldTree::foldPrefix(Kernel& kernel, const RowSpan& span, const State& stat
                  });
 }
 
-void FoldTree::foldAny(Kernel& kernel, const RowSpan& span, const State& state) const {
+void FoldTree::foldAny(PipelineBuilder& kernel, const RowSpan& span, const State& state) const {
   Emitter& emit = kernel.emitter();
   const Variable first = emit.variable(span.begin);
   const Variable last = emit.variable(span.end - 1);

@@ -37,7 +37,7 @@ class FoldTree {
            const RowMarks* restarts = nullptr);
 
   /// Each accumulator's state, which is 0 for an empty span.
-  std::vector<Value> fold(Kernel& kernel, const RowSpan& span) const;
+  std::vector<Value> fold(PipelineBuilder& kernel, const RowSpan& span) const;
 
  private:
   /// An array for each accumulator.
@@ -56,8 +56,8 @@ class FoldTree {
 
   void build(ProgramBuilder& builder, int depth, Place own, Place above,
              const RowMarks* restarts) const;
-  void foldPrefix(Kernel& kernel, const RowSpan& span, const State& state) const;
-  void foldAny(Kernel& kernel, const RowSpan& span, const State& state) const;
+  void foldPrefix(PipelineBuilder& kernel, const RowSpan& span, const State& state) const;
+  void foldAny(PipelineBuilder& kernel, const RowSpan& span, const State& state) const;
   Value blocksOf(const Value& size) const;
 
   Slot rows_;

@@ -35,7 +35,8 @@ struct LockedUpdate {
 
 /// The lock is a version number, which is odd while a worker writes. So the many workers that would
 /// change nothing can see that without taking it.
-void updateUnderLock(Kernel& kernel, const Value& lock, const std::vector<LockedUpdate>& updates) {
+void updateUnderLock(PipelineBuilder& kernel, const Value& lock,
+                     const std::vector<LockedUpdate>& updates) {
   Emitter& emit = kernel.emitter();
   const std::string_view scope = kernel.atomicScope();
   emit.loop([&](Label done) {
@@ -80,7 +81,8 @@ void updateUnderLock(Kernel& kernel, const Value& lock, const std::vector<Locked
 
 }  // namespace
 
-GroupTable::GroupTable(Kernel& kernel, Shape shape, const Row& row, const KeptColumns& payload)
+GroupTable::GroupTable(PipelineBuilder& kernel, Shape shape, const Row& row,
+                       const KeptColumns& payload)
     : shape_(std::move(shape)),
       exclusive_(kernel.builder().traits().exclusiveReplicas &&
                  shape_.replicas == kernel.builder().traits().replicas),
@@ -118,13 +120,13 @@ GroupTable::GroupTable(Kernel& kernel, Shape shape, const Row& row, const KeptCo
   });
 }
 
-void GroupTable::sizeArray(Kernel& kernel) {
+void GroupTable::sizeArray(PipelineBuilder& kernel) {
   constexpr size_t kGapBytes = 128;  // Keeps replicas off each other's cache lines.
   const uint64_t gap = shape_.replicas > 1 ? kGapBytes / layout_->rowBytes() + 1 : 0;
   kernel.builder().program().slots[replicaSlots_.index] = shape_.keys.domain().value_or(0) + gap;
 }
 
-void GroupTable::sizeHashTable(Kernel& kernel) {
+void GroupTable::sizeHashTable(PipelineBuilder& kernel) {
   crowded_ = kernel.addCounter();
   const auto slotsFor = [](double groups) {
     return std::bit_ceil(
@@ -159,13 +161,13 @@ std::string GroupTable::kind() const {
   return shape_.replicas > 1 ? table + ", replicated" : table;
 }
 
-Value GroupTable::replicaStart(Kernel& kernel) const {
+Value GroupTable::replicaStart(PipelineBuilder& kernel) const {
   if (shape_.replicas == 1) return kernel.emitter().constant(kI64, 0);
   const Value replica = kernel.worker().replicaNumber() & kernel.argument(replicaMask_, kI32);
   return replica.toUnsigned(kI64) * kernel.argument(replicaSlots_);
 }
 
-GroupTable::Found GroupTable::find(Kernel& kernel, const Key& key) const {
+GroupTable::Found GroupTable::find(PipelineBuilder& kernel, const Key& key) const {
   if (!shape_.direct) {
     const Found found = probe(kernel, key);
     kernel.emitter().ifThen(found.isNew,
@@ -178,7 +180,7 @@ GroupTable::Found GroupTable::find(Kernel& kernel, const Key& key) const {
   return {.slot = slot};
 }
 
-GroupTable::Found GroupTable::probe(Kernel& kernel, const Key& key) const {
+GroupTable::Found GroupTable::probe(PipelineBuilder& kernel, const Key& key) const {
   Emitter& emit = kernel.emitter();
   const Value packed = keyParts_.empty() ? shape_.keys.pack(kernel, key) : Value();
   const Value hash =
@@ -208,7 +210,7 @@ GroupTable::Found GroupTable::probe(Kernel& kernel, const Key& key) const {
   return {slot.get(), isNew.test()};
 }
 
-Value GroupTable::claimTag(Kernel& kernel, const Value& address, const Value& tag) const {
+Value GroupTable::claimTag(PipelineBuilder& kernel, const Value& address, const Value& tag) const {
   Emitter& emit = kernel.emitter();
   const std::string_view scope = kernel.atomicScope();
   const Ordering ordering = keyParts_.empty() ? Ordering::Relaxed : Ordering::Acquire;
@@ -225,15 +227,15 @@ Value GroupTable::claimTag(Kernel& kernel, const Value& address, const Value& ta
   return seen.get();
 }
 
-void GroupTable::tryPacked(Kernel& kernel, const Value& slot, const Value& tag,
+void GroupTable::tryPacked(PipelineBuilder& kernel, const Value& slot, const Value& tag,
                            const Variable& isNew, Label found) const {
   const Value seen = claimTag(kernel, tags_->element(kernel, slot), tag);
   isNew.set(seen == 0);
   kernel.emitter().jumpIf((seen == 0) | (seen == tag), found);
 }
 
-void GroupTable::tryWide(Kernel& kernel, const Value& slot, const Key& key, const Value& hash,
-                         const Variable& isNew, Label found) const {
+void GroupTable::tryWide(PipelineBuilder& kernel, const Value& slot, const Key& key,
+                         const Value& hash, const Variable& isNew, Label found) const {
   Emitter& emit = kernel.emitter();
   const Value address = tags_->element(kernel, slot);
   const Value ready = hash | kReadyBit;
@@ -255,13 +257,13 @@ void GroupTable::tryWide(Kernel& kernel, const Value& slot, const Key& key, cons
   });
 }
 
-Key GroupTable::wideKeyAt(Kernel& kernel, const Value& slot) const {
+Key GroupTable::wideKeyAt(PipelineBuilder& kernel, const Value& slot) const {
   Key key;
   for (const StoredPtr& part : keyParts_) key.push_back(part->load(kernel, slot));
   return key;
 }
 
-void GroupTable::accumulate(Kernel& kernel, const Value& slot,
+void GroupTable::accumulate(PipelineBuilder& kernel, const Value& slot,
                             const std::vector<Value>& values) const {
   Emitter& emit = kernel.emitter();
   std::vector<LockedUpdate> locked;
@@ -285,7 +287,7 @@ void GroupTable::accumulate(Kernel& kernel, const Value& slot,
   if (!locked.empty()) updateUnderLock(kernel, locks_->element(kernel, slot), locked);
 }
 
-void GroupTable::prefetch(Kernel& kernel, const Value& slot) const {
+void GroupTable::prefetch(PipelineBuilder& kernel, const Value& slot) const {
   constexpr size_t kLineBytes = 64;
   Emitter& emit = kernel.emitter();
   const Value record = states_[0]->element(kernel, slot) + -states_[0]->offset;
@@ -314,7 +316,7 @@ RowSet GroupTable::slots() const {
   for (size_t i = 0; !marker; ++i) {
     if (shape_.accumulators.at(i).neverZero) marker = states_[i];
   }
-  slots.present = [marker](Kernel& kernel) {
+  slots.present = [marker](PipelineBuilder& kernel) {
     return RowTest{
         .inputs = {marker->testInput(kernel)},
         .lanewise = marker->type.bits <= 64,
@@ -323,7 +325,7 @@ RowSet GroupTable::slots() const {
   return slots;
 }
 
-GroupTable::Group GroupTable::groupAt(Kernel& kernel, const Lazy& slot) const {
+GroupTable::Group GroupTable::groupAt(PipelineBuilder& kernel, const Lazy& slot) const {
   const Value index = slot->read(kernel).bits.toUnsigned(kI64);
   Group group{.payload = payload_.rowAt(slot)};
   if (!keyParts_.empty()) {

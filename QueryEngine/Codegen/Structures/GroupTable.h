@@ -34,7 +34,7 @@ class GroupTable {
   };
 
   /// A table that `kernel` fills. `payload` are columns of `row` that the key determines.
-  GroupTable(Kernel& kernel, Shape shape, const Row& row, const KeptColumns& payload);
+  GroupTable(PipelineBuilder& kernel, Shape shape, const Row& row, const KeptColumns& payload);
 
   const Shape& shape() const { return shape_; }
   const KeptColumns& payloadColumns() const { return payloadColumns_; }
@@ -42,28 +42,29 @@ class GroupTable {
 
   /// Emits the search for a group, which adds it, with the payload of the constructor's row, if it
   /// is missing.
-  Found find(Kernel& kernel, const Key& key) const;
+  Found find(PipelineBuilder& kernel, const Key& key) const;
   /// Folds a value into each accumulator.
-  void accumulate(Kernel& kernel, const Value& slot, const std::vector<Value>& values) const;
-  void prefetch(Kernel& kernel, const Value& slot) const;
+  void accumulate(PipelineBuilder& kernel, const Value& slot,
+                  const std::vector<Value>& values) const;
+  void prefetch(PipelineBuilder& kernel, const Value& slot) const;
   size_t slotBytes() const { return layout_->rowBytes(); }
 
   /// The slots of all replicas, for later pipelines. The caller sets `rowAt`, using `groupAt`.
   RowSet slots() const;
-  Group groupAt(Kernel& kernel, const Lazy& slot) const;
+  Group groupAt(PipelineBuilder& kernel, const Lazy& slot) const;
 
  private:
-  void sizeArray(Kernel& kernel);
-  void sizeHashTable(Kernel& kernel);
-  Value replicaStart(Kernel& kernel) const;
-  Found probe(Kernel& kernel, const Key& key) const;
+  void sizeArray(PipelineBuilder& kernel);
+  void sizeHashTable(PipelineBuilder& kernel);
+  Value replicaStart(PipelineBuilder& kernel) const;
+  Found probe(PipelineBuilder& kernel, const Key& key) const;
   /// Replaces a zero tag; returns the one that was there.
-  Value claimTag(Kernel& kernel, const Value& address, const Value& tag) const;
-  void tryPacked(Kernel& kernel, const Value& slot, const Value& tag, const Variable& isNew,
-                 Label found) const;
-  void tryWide(Kernel& kernel, const Value& slot, const Key& key, const Value& hash,
+  Value claimTag(PipelineBuilder& kernel, const Value& address, const Value& tag) const;
+  void tryPacked(PipelineBuilder& kernel, const Value& slot, const Value& tag,
+                 const Variable& isNew, Label found) const;
+  void tryWide(PipelineBuilder& kernel, const Value& slot, const Key& key, const Value& hash,
                const Variable& isNew, Label found) const;
-  Key wideKeyAt(Kernel& kernel, const Value& slot) const;
+  Key wideKeyAt(PipelineBuilder& kernel, const Value& slot) const;
 
   Shape shape_;
   bool exclusive_;  ///< No two workers share a replica.

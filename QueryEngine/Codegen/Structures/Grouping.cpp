@@ -38,7 +38,7 @@ unsigned chooseReplicas(const ProgramBuilder& builder, const GroupedRow& input, 
   return pays && rows >= 16384 ? traits.replicas : 1;
 }
 
-std::vector<IrType> workerTypes(Kernel& kernel, const GroupedRow& input) {
+std::vector<IrType> workerTypes(PipelineBuilder& kernel, const GroupedRow& input) {
   const Flow& flow = input.row.flow;
   const uint64_t rows = flow.expands
                             ? flow.maxRows
@@ -54,7 +54,7 @@ std::vector<IrType> workerTypes(Kernel& kernel, const GroupedRow& input) {
 /// kinds of register for every row.
 class LocalPart {
  public:
-  LocalPart(Kernel& kernel, const Accumulator& accumulator, IrType type) : type_(type) {
+  LocalPart(PipelineBuilder& kernel, const Accumulator& accumulator, IrType type) : type_(type) {
     if (!accumulator.holdsDoubles()) {
       words_.push_back(kernel.workerVariable(type));
       return;
@@ -90,14 +90,14 @@ class LocalPart {
 /// A group's state in one worker's registers.
 class LocalState {
  public:
-  LocalState(Kernel& kernel, const GroupedRow& input) {
+  LocalState(PipelineBuilder& kernel, const GroupedRow& input) {
     const std::vector<IrType> types = workerTypes(kernel, input);
     for (size_t i = 0; i < types.size(); ++i) {
       parts_.emplace_back(kernel, input.accumulators[i], types[i]);
     }
   }
 
-  void add(Kernel& kernel, const GroupedRow& input) const {
+  void add(PipelineBuilder& kernel, const GroupedRow& input) const {
     for (size_t i = 0; i < parts_.size(); ++i) {
       const Accumulator& accumulator = input.accumulators[i];
       const Value state = parts_[i].get();
@@ -121,7 +121,7 @@ class LocalState {
 };
 
 /// After the loop: folds all workers' states of one group into the table.
-void reduceInto(Kernel& kernel, const GroupTable& table, const Value& slot,
+void reduceInto(PipelineBuilder& kernel, const GroupTable& table, const Value& slot,
                 std::vector<Value> states) {
   const std::vector<Accumulator>& accumulators = table.shape().accumulators;
   for (size_t i = 0; i < states.size(); ++i) {
@@ -135,7 +135,8 @@ void reduceInto(Kernel& kernel, const GroupTable& table, const Value& slot,
       [&](const std::vector<Value>& totals) { table.accumulate(kernel, slot, totals); });
 }
 
-void aggregateInRegisters(Kernel& kernel, const GroupTablePtr& table, const GroupedRow& input) {
+void aggregateInRegisters(PipelineBuilder& kernel, const GroupTablePtr& table,
+                          const GroupedRow& input) {
   const LocalState state(kernel, input);
   table->find(kernel, input.key);  // Stores the payload.
   state.add(kernel, input);
@@ -144,8 +145,8 @@ void aggregateInRegisters(Kernel& kernel, const GroupTablePtr& table, const Grou
   });
 }
 
-void aggregatePrivately(Kernel& kernel, const GroupTablePtr& table, const GroupedRow& input,
-                        uint64_t slots) {
+void aggregatePrivately(PipelineBuilder& kernel, const GroupTablePtr& table,
+                        const GroupedRow& input, uint64_t slots) {
   Emitter& emit = kernel.emitter();
   const std::vector<IrType> types = workerTypes(kernel, input);
   const Value slot = table->find(kernel, input.key).slot.to(kI32);
@@ -170,7 +171,7 @@ void aggregatePrivately(Kernel& kernel, const GroupTablePtr& table, const Groupe
 }
 
 /// Touches the table once for each run of equal keys.
-void aggregateRuns(Kernel& kernel, const GroupTablePtr& table, const GroupedRow& input) {
+void aggregateRuns(PipelineBuilder& kernel, const GroupTablePtr& table, const GroupedRow& input) {
   constexpr int kNoRun = -1;
   Emitter& emit = kernel.emitter();
   const LocalState state(kernel, input);
@@ -189,7 +190,7 @@ void aggregateRuns(Kernel& kernel, const GroupTablePtr& table, const GroupedRow&
   kernel.afterLoop(endRun);
 }
 
-bool suitsPrefetching(Kernel& kernel, const GroupTable& table, const GroupedRow& input) {
+bool suitsPrefetching(PipelineBuilder& kernel, const GroupTable& table, const GroupedRow& input) {
   constexpr uint64_t kCacheBytes = uint64_t{1} << 20;
   constexpr size_t kMostSlotBytes = 256;
   if (kernel.builder().traits().prefetchRows == 0 || !table.shape().direct) return false;
@@ -199,7 +200,8 @@ bool suitsPrefetching(Kernel& kernel, const GroupTable& table, const GroupedRow&
 }
 
 /// A row waits in a ring while its group is fetched, and a later row folds it in.
-void aggregateAfterPrefetch(Kernel& kernel, const GroupTablePtr& table, const GroupedRow& input) {
+void aggregateAfterPrefetch(PipelineBuilder& kernel, const GroupTablePtr& table,
+                            const GroupedRow& input) {
   constexpr int kNoRow = -1;
   Emitter& emit = kernel.emitter();
   const size_t length = kernel.builder().traits().prefetchRows;
@@ -255,7 +257,7 @@ void markPresence(Emitter& emit, GroupedRow& input) {
 
 }  // namespace
 
-GroupTablePtr aggregateRow(Kernel& kernel, GroupedRow input) {
+GroupTablePtr aggregateRow(PipelineBuilder& kernel, GroupedRow input) {
   const Target::Traits& traits = kernel.builder().traits();
   GroupTable::Shape shape{.keys = KeyLayout(input.key), .estimatedGroups = input.estimatedGroups};
   const uint64_t domain = shape.keys.domain().value_or(UINT64_MAX);
@@ -300,7 +302,7 @@ GroupTablePtr aggregateRow(Kernel& kernel, GroupedRow input) {
   return table;
 }
 
-GroupTablePtr aggregateAside(Kernel& kernel, const GroupedRow& input, bool asArray) {
+GroupTablePtr aggregateAside(PipelineBuilder& kernel, const GroupedRow& input, bool asArray) {
   GroupTable::Shape shape{.keys = KeyLayout(input.key),
                           .accumulators = input.accumulators,
                           .estimatedGroups = input.estimatedGroups};
@@ -318,12 +320,12 @@ GroupTablePtr mergeReplicas(ProgramBuilder& builder, const GroupTablePtr& table)
   if (table->shape().replicas == 1) return table;
   RowSet partial = table->slots();
   partial.name = "the replicas";
-  partial.rowAt = [](Kernel&, const Lazy&) { return Row(); };
+  partial.rowAt = [](PipelineBuilder&, const Lazy&) { return Row(); };
   GroupTable::Shape shape = table->shape();
   shape.replicas = 1;
 
   GroupTablePtr merged;
-  scanRowSet(builder, partial, [&](Kernel& kernel, const Row& row) {
+  scanRowSet(builder, partial, [&](PipelineBuilder& kernel, const Row& row) {
     const GroupTable::Group group = table->groupAt(kernel, row.flow.position);
     merged = std::make_shared<GroupTable>(kernel, shape, group.payload, table->payloadColumns());
     merged->accumulate(kernel, merged->find(kernel, group.key).slot, group.states);
@@ -333,7 +335,8 @@ GroupTablePtr mergeReplicas(ProgramBuilder& builder, const GroupTablePtr& table)
   return merged;
 }
 
-Bool isFirstWithKey(Kernel& kernel, const Flow& flow, const Key& key, double estimatedKeys) {
+Bool isFirstWithKey(PipelineBuilder& kernel, const Flow& flow, const Key& key,
+                    double estimatedKeys) {
   KeyLayout keys(key);
   const uint64_t domain = keys.domain().value_or(UINT64_MAX);
   // A hash table takes some 200 bits for each key.

@@ -21,16 +21,17 @@ using GroupTablePtr = std::shared_ptr<const GroupTable>;
 /// Emits the aggregation of a row by the method that suits the shape of its groups: private
 /// accumulators for very few, replicated tables for few, an array for dense keys, runs for sorted
 /// ones, and otherwise a hash table.
-GroupTablePtr aggregateRow(Kernel& kernel, GroupedRow input);
+GroupTablePtr aggregateRow(PipelineBuilder& kernel, GroupedRow input);
 
 /// The same into a further table of a kernel, which leaves the workers' own memory to the first.
 /// @param asArray  Take an array, however few of its slots are expected to be used.
-GroupTablePtr aggregateAside(Kernel& kernel, const GroupedRow& input, bool asArray);
+GroupTablePtr aggregateAside(PipelineBuilder& kernel, const GroupedRow& input, bool asArray);
 
 /// After the pipeline that filled `table`: a table with the same groups, once each.
 GroupTablePtr mergeReplicas(ProgramBuilder& builder, const GroupTablePtr& table);
 
 /// Emits a test that is true for exactly one of the rows that have this key.
-Bool isFirstWithKey(Kernel& kernel, const Flow& flow, const Key& key, double estimatedKeys);
+Bool isFirstWithKey(PipelineBuilder& kernel, const Flow& flow, const Key& key,
+                    double estimatedKeys);
 
 }  // namespace kiln

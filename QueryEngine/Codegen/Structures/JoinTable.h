@@ -38,7 +38,8 @@ class JoinTable {
   /// Emits `body` for each entry, as kI64, whose key equals `key`; NULL equals NULL here.
   /// @param progress  If given, a kI64 that starts as kNotStarted. When `body` leaves by a jump,
   ///        the same code can run again and goes on with the next entry.
-  virtual void forEachEntry(Kernel& kernel, const Key& key, FunctionRef<void(const Value&)> body,
+  virtual void forEachEntry(PipelineBuilder& kernel, const Key& key,
+                            FunctionRef<void(const Value&)> body,
                             const Variable* progress) const = 0;
   static constexpr int kNotStarted = -1;
 
@@ -61,7 +62,7 @@ class JoinTable {
 class MarkableJoinTable : public JoinTable {
  public:
   /// Marks an entry, and tells whether it probably was marked before. True is certain.
-  virtual Bool mark(Kernel& kernel, const Value& entry) const = 0;
+  virtual Bool mark(PipelineBuilder& kernel, const Value& entry) const = 0;
   virtual RowSet rowsMarked(bool marked) const = 0;
 };
 
@@ -74,7 +75,8 @@ std::unique_ptr<JoinTable> makePositionalTable(ProgramBuilder& builder, const Co
 
 /// Each emits the insertion of `build` into a new table. The first, a bitmap with arrays beside it,
 /// does nothing and returns null unless keys are unique and dense.
-std::unique_ptr<JoinTable> tryBuildDirectTable(Kernel& kernel, const BuildRow& build);
-std::unique_ptr<MarkableJoinTable> buildChainedTable(Kernel& kernel, const BuildRow& build);
+std::unique_ptr<JoinTable> tryBuildDirectTable(PipelineBuilder& kernel, const BuildRow& build);
+std::unique_ptr<MarkableJoinTable> buildChainedTable(PipelineBuilder& kernel,
+                                                     const BuildRow& build);
 
 }  // namespace kiln

@@ -12,12 +12,14 @@ bool KeySet::accepts(const Facts& facts) {
   return !facts.isPlainString() && facts.irType() != kI128;
 }
 
-KeySet::KeySet(Kernel& writer, const SqlValue& key, double estimatedKeys, const Bitmap& bitmap)
+KeySet::KeySet(PipelineBuilder& writer, const SqlValue& key, double estimatedKeys,
+               const Bitmap& bitmap)
     : facts_(key.facts), bitmap_(bitmap) {
   addToFolded(writer, key, estimatedKeys);
 }
 
-KeySet::KeySet(Kernel& writer, const SqlValue& key, double estimatedKeys, uint64_t maxBitmapBits)
+KeySet::KeySet(PipelineBuilder& writer, const SqlValue& key, double estimatedKeys,
+               uint64_t maxBitmapBits)
     : facts_(key.facts) {
   if (facts_.range.span() >= maxBitmapBits || isForced(Forced::BloomFilters)) {
     addToBloomFilter(writer, key);
@@ -30,7 +32,7 @@ KeySet::KeySet(Kernel& writer, const SqlValue& key, double estimatedKeys, uint64
   addToFolded(writer, key, estimatedKeys);
 }
 
-void KeySet::addToBloomFilter(Kernel& writer, const SqlValue& key) {
+void KeySet::addToBloomFilter(PipelineBuilder& writer, const SqlValue& key) {
   const Slot shift = writer.builder().addSlot();
   bloomShift_ = shift;
   bitmap_ = Bitmap(writer, [shift, rows = writer.pipeline().rows](Frame& frame) {
@@ -45,7 +47,7 @@ void KeySet::addToBloomFilter(Kernel& writer, const SqlValue& key) {
   });
 }
 
-void KeySet::addToFolded(Kernel& writer, const SqlValue& key, double estimatedKeys) {
+void KeySet::addToFolded(PipelineBuilder& writer, const SqlValue& key, double estimatedKeys) {
   constexpr double kMaxBits = 1 << 20;
   if (facts_.range.span() < static_cast<UInt128>(1.5 * kMaxBits) || 4 * estimatedKeys > kMaxBits) {
     return;
@@ -60,14 +62,14 @@ void KeySet::addToFolded(Kernel& writer, const SqlValue& key, double estimatedKe
   });
 }
 
-KeySet::BloomBits KeySet::bloomBits(Kernel& kernel, Slot shift, const Value& key) {
+KeySet::BloomBits KeySet::bloomBits(PipelineBuilder& kernel, Slot shift, const Value& key) {
   const Value hash = mixBits(key);
   const Value picks = shiftRightUnsigned(hash, 21).to(kI32);
   return {shiftRightUnsigned(hash, kernel.argument(shift)).to(kI32),
           bitInWord(picks) | bitInWord(picks >> 5) | bitInWord(picks >> 10)};
 }
 
-std::vector<RowTest> KeySet::tests(Kernel& kernel, const StoredColumn& column) const {
+std::vector<RowTest> KeySet::tests(PipelineBuilder& kernel, const StoredColumn& column) const {
   if (!column.holdsIntegers() || column.facts.type == TypeId::Interval ||
       column.facts.dictionary != facts_.dictionary || !accepts(column.facts)) {
     return {};

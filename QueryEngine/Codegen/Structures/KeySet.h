@@ -15,22 +15,23 @@ class KeySet {
 
   /// Each emits the addition of `key` to a new set. The first takes a `bitmap` in which another
   /// structure sets the keys, as offsets from the least possible one.
-  KeySet(Kernel& writer, const SqlValue& key, double estimatedKeys, const Bitmap& bitmap);
-  KeySet(Kernel& writer, const SqlValue& key, double estimatedKeys, uint64_t maxBitmapBits);
+  KeySet(PipelineBuilder& writer, const SqlValue& key, double estimatedKeys, const Bitmap& bitmap);
+  KeySet(PipelineBuilder& writer, const SqlValue& key, double estimatedKeys,
+         uint64_t maxBitmapBits);
 
   bool isExact() const { return !bloomShift_; }
   /// Tests that a column's value may be in the set: none unless the two can be compared as stored.
-  std::vector<RowTest> tests(Kernel& kernel, const StoredColumn& column) const;
+  std::vector<RowTest> tests(PipelineBuilder& kernel, const StoredColumn& column) const;
 
  private:
   struct BloomBits {
     Value word;
     Value mask;
   };
-  static BloomBits bloomBits(Kernel& kernel, Slot shift, const Value& key);
+  static BloomBits bloomBits(PipelineBuilder& kernel, Slot shift, const Value& key);
 
-  void addToBloomFilter(Kernel& writer, const SqlValue& key);
-  void addToFolded(Kernel& writer, const SqlValue& key, double estimatedKeys);
+  void addToBloomFilter(PipelineBuilder& writer, const SqlValue& key);
+  void addToFolded(PipelineBuilder& writer, const SqlValue& key, double estimatedKeys);
 
   Facts facts_;
   Bitmap bitmap_;

@@ -6,12 +6,12 @@ RankTree::RankTree(ProgramBuilder& builder, const RowSet& rows, const Array& pos
     : rows_(rows.rows) {
   int bit = bitWidth(rows.maxRows - 1) - 1;
   if (bit < 0) return;
-  Ranks ranks = arrange(builder, bit, [&](Kernel& kernel, const Value& rank) {
+  Ranks ranks = arrange(builder, bit, [&](PipelineBuilder& kernel, const Value& rank) {
     return Move{rank, positions.load(kernel, rank)};
   });
   levels_.emplace_back(builder, rows, ranks.flags, 0);
   while (--bit >= 0) {
-    ranks = arrange(builder, bit, [&](Kernel& kernel, const Value& row) {
+    ranks = arrange(builder, bit, [&](PipelineBuilder& kernel, const Value& row) {
       const RowMarks& level = levels_.back();
       return Move{
           ranks.values->load(kernel, row),
@@ -22,11 +22,11 @@ RankTree::RankTree(ProgramBuilder& builder, const RowSet& rows, const Array& pos
 }
 
 RankTree::Ranks RankTree::arrange(ProgramBuilder& builder, int bit,
-                                  FunctionRef<Move(Kernel&, const Value&)> moveOf) const {
+                                  FunctionRef<Move(PipelineBuilder&, const Value&)> moveOf) const {
   Layout layout(builder, Layout::Order::Columns);
   Ranks ranks{layout.addArray(kI32), layout.addArray(kI8)};
   layout.seal();
-  Kernel kernel(builder, "arrange ranks by their next bit", rows_);
+  PipelineBuilder kernel(builder, "arrange ranks by their next bit", rows_);
   kernel.pipeline().start.emplace_back(
       [layout, rows = rows_](Frame& frame) { layout.allocate(frame, frame[rows]); });
   kernel.generate({}, false, [&](const RowCursor& cursor) {
@@ -40,13 +40,13 @@ RankTree::Ranks RankTree::arrange(ProgramBuilder& builder, int bit,
   return ranks;
 }
 
-Value RankTree::follow(Kernel& kernel, const RowMarks& level, const Value& position,
+Value RankTree::follow(PipelineBuilder& kernel, const RowMarks& level, const Value& position,
                        const Value& before, const Bool& marked) const {
   const Value rows = kernel.argument(rows_);
   return select(marked, rows - level.before(kernel, rows) + before, position - before);
 }
 
-Value RankTree::find(Kernel& kernel, std::vector<RowSpan> spans, const Value& nth) const {
+Value RankTree::find(PipelineBuilder& kernel, std::vector<RowSpan> spans, const Value& nth) const {
   Value rank = kernel.emitter().constant(kI64, 0);
   Value skip = nth;
   for (const RowMarks& level : levels_) {

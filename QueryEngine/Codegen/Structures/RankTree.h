@@ -17,7 +17,7 @@ class RankTree {
 
   /// The rank, among all rows, of the one that comes `nth` (from 0) among those of `spans`. It is
   /// arbitrary if they have too few. All are kI64.
-  Value find(Kernel& kernel, std::vector<RowSpan> spans, const Value& nth) const;
+  Value find(PipelineBuilder& kernel, std::vector<RowSpan> spans, const Value& nth) const;
 
  private:
   /// The rows in one level's order.
@@ -31,10 +31,10 @@ class RankTree {
   };
 
   Ranks arrange(ProgramBuilder& builder, int bit,
-                FunctionRef<Move(Kernel&, const Value& row)> moveOf) const;
+                FunctionRef<Move(PipelineBuilder&, const Value& row)> moveOf) const;
   /// Where `position` of `level` is in the next, among the rows that are `marked` or are not.
-  Value follow(Kernel& kernel, const RowMarks& level, const Value& position, const Value& before,
-               const Bool& marked) const;
+  Value follow(PipelineBuilder& kernel, const RowMarks& level, const Value& position,
+               const Value& before, const Bool& marked) const;
 
   Slot rows_;
   std::vector<RowMarks> levels_;

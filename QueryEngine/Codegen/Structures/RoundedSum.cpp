@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "QueryEngine/Codegen/Structures/DoubleSum.h"
-#include "QueryEngine/Runtime/FixedPoint.h"
+#include "QueryEngine/Intrinsics/FixedPoint.h"
 
 namespace kiln {
 namespace {
@@ -37,8 +37,8 @@ Value lossOf(const Value& residue, const Value& a, const Value& b) {
 
 /// Adds or subtracts an unsigned kI128 at a word of the exact state. A carry is added later than
 /// its word, but additions commute.
-void addAtWord(Kernel& kernel, const Value& state, const Value& firstWord, const Value& amount,
-               const Bool& subtracts) {
+void addAtWord(PipelineBuilder& kernel, const Value& state, const Value& firstWord,
+               const Value& amount, const Bool& subtracts) {
   Emitter& emit = kernel.emitter();
   const Variable word = emit.variable(firstWord);
   const Variable rest = emit.variable(amount);
@@ -55,7 +55,7 @@ void addAtWord(Kernel& kernel, const Value& state, const Value& firstWord, const
 }
 
 /// `bits` are those of a kF64.
-void addDoubleToWideSum(Kernel& kernel, const Value& state, const Value& bits) {
+void addDoubleToWideSum(PipelineBuilder& kernel, const Value& state, const Value& bits) {
   constexpr int kFractionBits = 52;
   constexpr int64_t kInfinity = int64_t{0x7FF} << kFractionBits;
   const Value unsignedBits = bits & INT64_MAX;
@@ -72,12 +72,12 @@ void addDoubleToWideSum(Kernel& kernel, const Value& state, const Value& bits) {
 
 }  // namespace
 
-Accumulator roundedSumAccumulator(Kernel& kernel) {
+Accumulator roundedSumAccumulator(PipelineBuilder& kernel) {
   if (kernel.builder().options().wideSums) return {Accumulator::Kind::WideSum, kFixedPoint};
   return {Accumulator::Kind::BoundedSum, kBoundedSum};
 }
 
-Value roundedSumOf(Kernel& kernel, const Value& state) {
+Value roundedSumOf(PipelineBuilder& kernel, const Value& state) {
   Emitter& emit = kernel.emitter();
   if (state.type() == kPtr) return emit.callRuntime("kiln_from_fixed_point", kF64, {state});
   const Value high = partOf(state, kHigh);
@@ -120,7 +120,7 @@ Value addBoundedSums(const Value& a, const Value& b) {
   return asPart(highs.high, kHigh) | asPart(low.get(), kLow) | asPart(lost.get(), kLost);
 }
 
-Bool addToSharedBoundedSum(Kernel& kernel, const Value& address, const Value& value) {
+Bool addToSharedBoundedSum(PipelineBuilder& kernel, const Value& address, const Value& value) {
   Emitter& emit = kernel.emitter();
   const auto add = [&](Part part, const Value& number) {
     return atomicUpdate(AtomicOp::Add, address + part * sizeof(double), number,
@@ -144,7 +144,7 @@ Bool addToSharedBoundedSum(Kernel& kernel, const Value& address, const Value& va
   return wasInUse.test();
 }
 
-void addToWideSum(Kernel& kernel, const Value& address, const Value& value) {
+void addToWideSum(PipelineBuilder& kernel, const Value& address, const Value& value) {
   Emitter& emit = kernel.emitter();
   if (value.type() != kPtr) {
     addDoubleToWideSum(kernel, address, value.to(kI64));

@@ -12,17 +12,17 @@
 namespace kiln {
 
 /// A row contributes a kF64's bits, or to the exact state also a packed `DoubleSum`.
-Accumulator roundedSumAccumulator(Kernel& kernel);
+Accumulator roundedSumAccumulator(PipelineBuilder& kernel);
 /// The kF64 sum of a finished state.
-Value roundedSumOf(Kernel& kernel, const Value& state);
+Value roundedSumOf(PipelineBuilder& kernel, const Value& state);
 /// Of three exact states and a kI64: `count * products - first * second`, rounded once.
 Value roundedSpreadOf(const Value& products, const Value& first, const Value& second,
                       const Value& count);
 
 /// `Accumulator::combine` and `updateShared` for the quick state.
 Value addBoundedSums(const Value& a, const Value& b);
-Bool addToSharedBoundedSum(Kernel& kernel, const Value& address, const Value& value);
+Bool addToSharedBoundedSum(PipelineBuilder& kernel, const Value& address, const Value& value);
 /// `updateShared` for the exact state.
-void addToWideSum(Kernel& kernel, const Value& address, const Value& value);
+void addToWideSum(PipelineBuilder& kernel, const Value& address, const Value& value);
 
 }  // namespace kiln

@@ -16,14 +16,14 @@ uint64_t firstCapacity(const Frame& frame, double estimatedRows, size_t rowBytes
 
 }  // namespace
 
-RowBuffer::RowBuffer(Kernel& kernel, const Row& row, const KeptColumns& kept)
+RowBuffer::RowBuffer(PipelineBuilder& kernel, const Row& row, const KeptColumns& kept)
     : flow_(row.flow),
       rows_(kernel.builder().addSlot()),
       layout_(std::make_shared<Layout>(kernel.builder(), Layout::Order::Columns)),
       columns_(*layout_, row, kept) {}
 
-void RowBuffer::append(Kernel& kernel, double estimatedRows, FunctionRef<std::vector<Cell>()> extra,
-                       std::optional<Quota> quota) {
+void RowBuffer::append(PipelineBuilder& kernel, double estimatedRows,
+                       FunctionRef<std::vector<Cell>()> extra, std::optional<Quota> quota) {
   layout_->seal();
   std::vector<Cell> cells = columns_.encode(kernel);
   for (Cell& cell : extra()) cells.push_back(std::move(cell));
@@ -35,7 +35,8 @@ void RowBuffer::append(Kernel& kernel, double estimatedRows, FunctionRef<std::ve
   }
 }
 
-void RowBuffer::storeInPlace(Kernel& kernel, const std::vector<Cell>& cells, uint64_t wanted) {
+void RowBuffer::storeInPlace(PipelineBuilder& kernel, const std::vector<Cell>& cells,
+                             uint64_t wanted) {
   storeCells(kernel, cells, flow_.position->read(kernel).bits);
   const Slot source = kernel.pipeline().rows;
   if (wanted != UINT64_MAX) kernel.pipeline().rows = rows_;
@@ -47,8 +48,8 @@ void RowBuffer::storeInPlace(Kernel& kernel, const std::vector<Cell>& cells, uin
   });
 }
 
-void RowBuffer::storeAtEnd(Kernel& kernel, const std::vector<Cell>& cells, double estimatedRows,
-                           std::optional<Quota> quota) {
+void RowBuffer::storeAtEnd(PipelineBuilder& kernel, const std::vector<Cell>& cells,
+                           double estimatedRows, std::optional<Quota> quota) {
   const size_t counter = kernel.addCounter();
   const Slot capacity = kernel.builder().addSlot();
   // Any rows will do, so whatever comes after the quota can be dropped.
@@ -95,7 +96,8 @@ RowSet RowBuffer::rowSet(std::string name) const {
   return {.name = std::move(name),
           .rows = rows_,
           .maxRows = flow_.maxRows,
-          .rowAt = [columns](Kernel&, const Lazy& position) { return columns->rowAt(position); },
+          .rowAt = [columns](PipelineBuilder&,
+                             const Lazy& position) { return columns->rowAt(position); },
           .stored = [columns](ColumnId column) { return columns->copyOf(column); }};
 }
 

@@ -15,7 +15,7 @@ class RowBuffer {
     bool theFirst;  ///< Those of the lowest source positions, rather than any.
   };
 
-  RowBuffer(Kernel& kernel, const Row& row, const KeptColumns& kept);
+  RowBuffer(PipelineBuilder& kernel, const Row& row, const KeptColumns& kept);
 
   /// For arrays of the caller's own, until `append`.
   Layout& layout() { return *layout_; }
@@ -23,7 +23,7 @@ class RowBuffer {
 
   /// Emits the append of the constructor's row, with the cells that `extra` gives for the caller's
   /// arrays. Call it once.
-  void append(Kernel& kernel, double estimatedRows, FunctionRef<std::vector<Cell>()> extra,
+  void append(PipelineBuilder& kernel, double estimatedRows, FunctionRef<std::vector<Cell>()> extra,
               std::optional<Quota> quota = std::nullopt);
 
   Slot rows() const { return rows_; }
@@ -31,8 +31,8 @@ class RowBuffer {
   RowSet rowSet(std::string name) const;
 
  private:
-  void storeInPlace(Kernel& kernel, const std::vector<Cell>& cells, uint64_t wanted);
-  void storeAtEnd(Kernel& kernel, const std::vector<Cell>& cells, double estimatedRows,
+  void storeInPlace(PipelineBuilder& kernel, const std::vector<Cell>& cells, uint64_t wanted);
+  void storeAtEnd(PipelineBuilder& kernel, const std::vector<Cell>& cells, double estimatedRows,
                   std::optional<Quota> quota);
 
   Flow flow_;

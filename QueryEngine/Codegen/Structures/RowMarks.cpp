@@ -45,7 +45,7 @@ RowMarks::RowMarks(ProgramBuilder& builder, const RowSet& rows, const ArrayPtr& 
 }
 
 void RowMarks::pack(ProgramBuilder& builder, Slot rows, const ArrayPtr& flags, int bit) const {
-  Kernel kernel(builder, "pack marks into words", words_);
+  PipelineBuilder kernel(builder, "pack marks into words", words_);
   Emitter& emit = kernel.emitter();
   kernel.generate({}, false, [&](const RowCursor& word) {
     const Value first = word.row() << kMarkWordBits;
@@ -65,7 +65,7 @@ void RowMarks::pack(ProgramBuilder& builder, Slot rows, const ArrayPtr& flags, i
 }
 
 void RowMarks::list(ProgramBuilder& builder, Slot rows, const FoldTree& totals) const {
-  Kernel kernel(builder, "list the marks", words_);
+  PipelineBuilder kernel(builder, "list the marks", words_);
   Emitter& emit = kernel.emitter();
   kernel.generate({}, false, [&](const RowCursor& word) {
     const Value earlier = totals.fold(kernel, {emit.constant(kI64, 0), word.row()})[0].to(kI32);
@@ -86,21 +86,21 @@ void RowMarks::list(ProgramBuilder& builder, Slot rows, const FoldTree& totals) 
   });
 }
 
-Bool RowMarks::isMarked(Kernel& kernel, const Value& position) const {
+Bool RowMarks::isMarked(PipelineBuilder& kernel, const Value& position) const {
   return (masks_->load(kernel, position >> kMarkWordBits) & (bitsBelow(position) + 1)) != 0;
 }
 
-Value RowMarks::before(Kernel& kernel, const Value& position) const {
+Value RowMarks::before(PipelineBuilder& kernel, const Value& position) const {
   const Value word = position >> kMarkWordBits;
   const Value within = countOnes(masks_->load(kernel, word) & bitsBelow(position));
   return (earlier_->load(kernel, word) + within).toUnsigned(kI64);
 }
 
-Value RowMarks::positionOf(Kernel& kernel, const Value& number) const {
+Value RowMarks::positionOf(PipelineBuilder& kernel, const Value& number) const {
   return positions_->load(kernel, number).toUnsigned(kI64);
 }
 
-RowSpan RowMarks::runAround(Kernel& kernel, const Value& position) const {
+RowSpan RowMarks::runAround(PipelineBuilder& kernel, const Value& position) const {
   const Value next = before(kernel, position + 1);
   return {positionOf(kernel, next - 1), positionOf(kernel, next)};
 }

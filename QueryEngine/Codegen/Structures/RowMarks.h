@@ -11,13 +11,13 @@ class RowMarks {
   /// Adds the kernels that index the positions of `rows` whose kI8 in `flags` has `bit` set.
   RowMarks(ProgramBuilder& builder, const RowSet& rows, const ArrayPtr& flags, int bit);
 
-  Bool isMarked(Kernel& kernel, const Value& position) const;
+  Bool isMarked(PipelineBuilder& kernel, const Value& position) const;
   /// How many marks come before `position`, which may be the number of rows.
-  Value before(Kernel& kernel, const Value& position) const;
+  Value before(PipelineBuilder& kernel, const Value& position) const;
   /// Where the mark of this number is, counting from 0. One past the last gives the number of rows.
-  Value positionOf(Kernel& kernel, const Value& number) const;
+  Value positionOf(PipelineBuilder& kernel, const Value& number) const;
   /// From the last mark at or before `position`, which must exist, to the next.
-  RowSpan runAround(Kernel& kernel, const Value& position) const;
+  RowSpan runAround(PipelineBuilder& kernel, const Value& position) const;
 
  private:
   void pack(ProgramBuilder& builder, Slot rows, const ArrayPtr& flags, int bit) const;

@@ -2,7 +2,7 @@
 
 namespace kiln {
 
-void scanRowSet(Kernel& kernel, const RowSet& set, std::vector<RowTest> tests, bool dense,
+void scanRowSet(PipelineBuilder& kernel, const RowSet& set, std::vector<RowTest> tests, bool dense,
                 Consumer consume) {
   if (set.present) tests.insert(tests.begin(), set.present(kernel));
   const bool complete = tests.empty();
@@ -15,7 +15,7 @@ void scanRowSet(Kernel& kernel, const RowSet& set, std::vector<RowTest> tests, b
 }
 
 void scanRowSet(ProgramBuilder& builder, const RowSet& set, Consumer consume) {
-  Kernel kernel(builder, "scan " + set.name, set.rows);
+  PipelineBuilder kernel(builder, "scan " + set.name, set.rows);
   scanRowSet(kernel, set, {}, false, consume);
 }
 

@@ -7,7 +7,7 @@
 
 namespace kiln {
 
-Bool sortsBefore(Kernel& kernel, const SortKey& key, const SqlValue& other) {
+Bool sortsBefore(PipelineBuilder& kernel, const SortKey& key, const SqlValue& other) {
   Emitter& emit = kernel.emitter();
   const SqlValue& own = key.value;
   const Variable before =
@@ -58,8 +58,8 @@ void SortWords::addString(const SqlValue& text, bool descending) {
   cells_.push_back({columns_.back().lengths, select(!text.isNull, text.length, 0)});
 }
 
-Bool sameSortKeys(Kernel& kernel, const SortWords::Columns& all, const SortWords::Columns& leading,
-                  const Value& a, const Value& b) {
+Bool sameSortKeys(PipelineBuilder& kernel, const SortWords::Columns& all,
+                  const SortWords::Columns& leading, const Value& a, const Value& b) {
   Bool same = kernel.emitter().boolean(true);
   for (size_t i = 0; i < leading.size(); ++i) {
     const SortWords::Column& column = leading[i];

@@ -11,7 +11,7 @@ struct SortKey {
 };
 
 /// Whether the value of `key` comes before `other`, which has its type, in the key's order.
-Bool sortsBefore(Kernel& kernel, const SortKey& key, const SqlValue& other);
+Bool sortsBefore(PipelineBuilder& kernel, const SortKey& key, const SqlValue& other);
 
 /// Packs sort keys into as few unsigned words as their ranges allow, so that the words compare as
 /// the keys do. Plain strings stay strings.
@@ -25,7 +25,7 @@ class SortWords {
   };
   using Columns = std::vector<Column>;
 
-  SortWords(Kernel& kernel, Layout& layout) : kernel_(kernel), layout_(layout) {}
+  SortWords(PipelineBuilder& kernel, Layout& layout) : kernel_(kernel), layout_(layout) {}
 
   void add(const SortKey& key);
 
@@ -36,7 +36,7 @@ class SortWords {
   void addBits(const Value& bits, int count);
   void addString(const SqlValue& text, bool descending);
 
-  Kernel& kernel_;
+  PipelineBuilder& kernel_;
   Layout& layout_;
   Columns columns_;
   std::vector<Cell> cells_;
@@ -44,8 +44,8 @@ class SortWords {
 
 /// Whether rows `a` and `b` tie in the first keys of `all`. `leading` is what `columns()` gave once
 /// those were added.
-Bool sameSortKeys(Kernel& kernel, const SortWords::Columns& all, const SortWords::Columns& leading,
-                  const Value& a, const Value& b);
+Bool sameSortKeys(PipelineBuilder& kernel, const SortWords::Columns& all,
+                  const SortWords::Columns& leading, const Value& a, const Value& b);
 
 /// The step that fills `order` with the numbers of the first `count` rows.
 HostWork sortWork(SortWords::Columns columns, Slot rows, uint64_t limit, Slot order, Slot count);

@@ -6,7 +6,7 @@
 namespace kiln {
 namespace {
 
-Value hashPart(Kernel& kernel, const SqlValue& part) {
+Value hashPart(PipelineBuilder& kernel, const SqlValue& part) {
   Emitter& emit = kernel.emitter();
   const Variable hash = emit.variable(emit.constant(kI64, -1));
   emit.ifThen(!part.isNull, [&] {
@@ -39,7 +39,7 @@ SqlValue findCode(ValueContext& context, const ColumnPtr& dictionary, const SqlV
 }
 
 /// `value`, which is not NULL, as an integer or a code of `facts`' dictionary.
-SqlValue asNumber(Kernel& kernel, const SqlValue& value, const Facts& facts) {
+SqlValue asNumber(PipelineBuilder& kernel, const SqlValue& value, const Facts& facts) {
   if (value.facts.dictionary == facts.dictionary) return value;
   const auto find = [&](ValueContext& context, const SqlValue& text) {
     return findCode(context, facts.dictionary, text);
@@ -47,7 +47,8 @@ SqlValue asNumber(Kernel& kernel, const SqlValue& value, const Facts& facts) {
   return value.facts.isCoded() ? kernel.perEntry(value, find) : find(kernel, value);
 }
 
-SqlValue adoptPart(Kernel& kernel, const SqlValue& value, const Facts& facts, Label absent) {
+SqlValue adoptPart(PipelineBuilder& kernel, const SqlValue& value, const Facts& facts,
+                   Label absent) {
   Emitter& emit = kernel.emitter();
   if (!facts.nullable) emit.jumpIf(value.isNull, absent);
   const Bool isNull = facts.nullable ? value.isNull : emit.boolean(false);
@@ -96,7 +97,7 @@ KeyLayout::KeyLayout(const Key& example) {
 
 IrType KeyLayout::packedType() const { return domain_ && *domain_ <= UINT32_MAX ? kI32 : kI64; }
 
-Value KeyLayout::pack(Kernel& kernel, const Key& key) const {
+Value KeyLayout::pack(PipelineBuilder& kernel, const Key& key) const {
   const IrType type = packedType();
   Value packed = kernel.emitter().constant(type, 0);
   for (size_t i = 0; i < key.size(); ++i) {
@@ -109,7 +110,7 @@ Value KeyLayout::pack(Kernel& kernel, const Key& key) const {
   return packed;
 }
 
-Key KeyLayout::unpack(Kernel& kernel, const Value& packed) const {
+Key KeyLayout::unpack(PipelineBuilder& kernel, const Value& packed) const {
   const IrType type = packedType();
   Key key(parts_.size());
   Value rest = packed.toUnsigned(type);
@@ -130,14 +131,14 @@ Key KeyLayout::unpack(Kernel& kernel, const Value& packed) const {
   return key;
 }
 
-Value KeyLayout::hash(Kernel& kernel, const Key& key) const {
+Value KeyLayout::hash(PipelineBuilder& kernel, const Key& key) const {
   if (domain_) return mixBits(pack(kernel, key).toUnsigned(kI64));
   Value hash = kernel.emitter().constant(kI64, 0);
   for (const SqlValue& part : key) hash = mixBits(hash + hashPart(kernel, part));
   return hash;
 }
 
-void KeyLayout::requireEqual(Kernel& kernel, const Key& a, const Key& b, Label different) {
+void KeyLayout::requireEqual(PipelineBuilder& kernel, const Key& a, const Key& b, Label different) {
   Emitter& emit = kernel.emitter();
   for (size_t i = 0; i < a.size(); ++i) {
     emit.jumpIf(a[i].isNull ^ b[i].isNull, different);
@@ -150,7 +151,7 @@ void KeyLayout::requireEqual(Kernel& kernel, const Key& a, const Key& b, Label d
   }
 }
 
-Key KeyLayout::adopt(Kernel& kernel, const Key& foreign, Label absent) const {
+Key KeyLayout::adopt(PipelineBuilder& kernel, const Key& foreign, Label absent) const {
   Key key;
   for (size_t i = 0; i < foreign.size(); ++i) {
     key.push_back(adoptPart(kernel, foreign[i], parts_[i], absent));

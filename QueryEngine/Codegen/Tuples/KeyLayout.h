@@ -26,16 +26,16 @@ class KeyLayout {
   /// kI32 or kI64.
   IrType packedType() const;
   /// The key's own unsigned number, below `domain()`.
-  Value pack(Kernel& kernel, const Key& key) const;
-  Key unpack(Kernel& kernel, const Value& packed) const;
+  Value pack(PipelineBuilder& kernel, const Key& key) const;
+  Key unpack(PipelineBuilder& kernel, const Value& packed) const;
 
   /// A kI64 of which the high bits are best.
-  Value hash(Kernel& kernel, const Key& key) const;
+  Value hash(PipelineBuilder& kernel, const Key& key) const;
   /// Jumps to `different` unless the two are the same.
-  static void requireEqual(Kernel& kernel, const Key& a, const Key& b, Label different);
+  static void requireEqual(PipelineBuilder& kernel, const Key& a, const Key& b, Label different);
 
   /// Brings a key with other facts into this layout, or jumps to `absent` if it is outside it.
-  Key adopt(Kernel& kernel, const Key& foreign, Label absent) const;
+  Key adopt(PipelineBuilder& kernel, const Key& foreign, Label absent) const;
 
  private:
   std::vector<Facts> parts_;

@@ -31,7 +31,7 @@ Lazy LazyValue::load(StoredPtr column, Lazy index) {
   return lazy;
 }
 
-SqlValue LazyValue::read(Kernel& kernel) const {
+SqlValue LazyValue::read(PipelineBuilder& kernel) const {
   if (!column_) return value_;
   if (const RowCursor* cursor = index_->cursor_)
     return column_->load(kernel, cursor->row(), cursor);
@@ -51,15 +51,16 @@ void Row::extend(const Row& other) {
   for (const auto& [column, value] : other.columns_) columns_[column] = value;
 }
 
-SqlValue Row::evaluate(Kernel& kernel, const Expr& expr) const {
+SqlValue Row::evaluate(PipelineBuilder& kernel, const Expr& expr) const {
   return kiln::evaluate(kernel, expr, [&](ColumnId id) { return (*this)[id]->read(kernel); });
 }
 
-Lazy Row::evaluateLazily(Kernel& kernel, const Expr& expr) const {
+Lazy Row::evaluateLazily(PipelineBuilder& kernel, const Expr& expr) const {
   return expr.isColumn() ? (*this)[expr.column] : LazyValue::of(evaluate(kernel, expr));
 }
 
-void Row::require(Kernel& kernel, std::span<const ExprPtr> conditions, Label otherwise) const {
+void Row::require(PipelineBuilder& kernel, std::span<const ExprPtr> conditions,
+                  Label otherwise) const {
   const auto read = [&](ColumnId id) { return (*this)[id]->read(kernel); };
   for (const ExprPtr& condition : conditions) {
     kernel.emitter().jumpIf(!evaluateCondition(kernel, *condition, read), otherwise);

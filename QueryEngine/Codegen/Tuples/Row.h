@@ -21,7 +21,7 @@ class LazyValue {
   static Lazy load(StoredPtr column, Lazy index);
 
   const Facts& facts() const { return facts_; }
-  SqlValue read(Kernel& kernel) const;
+  SqlValue read(PipelineBuilder& kernel) const;
 
   /// Of a load.
   const StoredPtr& column() const { return column_; }
@@ -57,11 +57,11 @@ class Row {
   void extend(const Row& other);
   const Lazy& operator[](ColumnId column) const { return columns_.at(column); }
 
-  SqlValue evaluate(Kernel& kernel, const Expr& expr) const;
+  SqlValue evaluate(PipelineBuilder& kernel, const Expr& expr) const;
   /// The same, but a plain column stays unread.
-  Lazy evaluateLazily(Kernel& kernel, const Expr& expr) const;
+  Lazy evaluateLazily(PipelineBuilder& kernel, const Expr& expr) const;
   /// Jumps to `otherwise` unless all conditions are TRUE.
-  void require(Kernel& kernel, std::span<const ExprPtr> conditions, Label otherwise) const;
+  void require(PipelineBuilder& kernel, std::span<const ExprPtr> conditions, Label otherwise) const;
 
  private:
   std::map<ColumnId, Lazy> columns_;

@@ -40,7 +40,7 @@ size_t RowLayout::fieldFor(Layout& layout, const Lazy& source) {
   return fields_.size() - 1;
 }
 
-std::vector<Cell> RowLayout::encode(Kernel& kernel) const {
+std::vector<Cell> RowLayout::encode(PipelineBuilder& kernel) const {
   std::vector<Cell> cells;
   for (const StoredField& field : fields_) {
     for (Cell& cell : field.stored->encode(kernel, field.source->read(kernel))) {

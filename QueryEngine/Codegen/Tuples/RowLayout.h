@@ -23,7 +23,7 @@ class RowLayout {
   RowLayout(Layout& layout, const Row& row, const KeptColumns& kept, const Lazy& implied = nullptr);
 
   /// What to store for the constructor's row.
-  std::vector<Cell> encode(Kernel& kernel) const;
+  std::vector<Cell> encode(PipelineBuilder& kernel) const;
 
   Row rowAt(const Lazy& index, const Lazy& implied = nullptr) const;
   /// The column, if its values are stored.

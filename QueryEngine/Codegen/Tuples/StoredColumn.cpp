@@ -2,11 +2,11 @@
 
 namespace kiln {
 
-Value Array::element(Kernel& kernel, const Value& index) const {
+Value Array::element(PipelineBuilder& kernel, const Value& index) const {
   return kernel.pointer(address) + (index.toUnsigned(kI64) * stride + offset);
 }
 
-Value Array::load(Kernel& kernel, const Value& index, const RowCursor* cursor) const {
+Value Array::load(PipelineBuilder& kernel, const Value& index, const RowCursor* cursor) const {
   if (kernel.writes(address)) return kernel.emitter().load(type, element(kernel, index));
   if (cursor != nullptr && isPacked()) {
     kernel.countRead(address, stride, false);
@@ -15,31 +15,32 @@ Value Array::load(Kernel& kernel, const Value& index, const RowCursor* cursor) c
   return kernel.emitter().loadInvariant(type, element(kernel, index));
 }
 
-void Array::store(Kernel& kernel, const Value& index, const Value& value) const {
+void Array::store(PipelineBuilder& kernel, const Value& index, const Value& value) const {
   kernel.writablePointer(address);
   kernel.emitter().store(element(kernel, index), value);
 }
 
-RowTest::Input Array::testInput(Kernel& kernel) const {
+RowTest::Input Array::testInput(PipelineBuilder& kernel) const {
   kernel.countRead(address, stride, true);
   return {kernel.scannedPointer(address) + offset, type, stride};
 }
 
-void storeCells(Kernel& kernel, const std::vector<Cell>& cells, const Value& index) {
+void storeCells(PipelineBuilder& kernel, const std::vector<Cell>& cells, const Value& index) {
   for (const Cell& cell : cells) cell.array->store(kernel, index, cell.value);
 }
 
-Value offsetFrom(Kernel& kernel, const Value& value, Int128 min, IrType type) {
+Value offsetFrom(PipelineBuilder& kernel, const Value& value, Int128 min, IrType type) {
   return min == 0 ? value.to(type) : value.to(type) - kernel.argument(type, min);
 }
 
-Value StoredColumn::widen(Kernel& kernel, const Value& stored, IrType type) const {
+Value StoredColumn::widen(PipelineBuilder& kernel, const Value& stored, IrType type) const {
   Value value = stored.toUnsigned(type);
   if (step != 1) value = value * kernel.argument(stepSlot, type);
   return base == 0 ? value : value + kernel.argument(baseSlot, type);
 }
 
-SqlValue StoredColumn::load(Kernel& kernel, const Value& index, const RowCursor* cursor) const {
+SqlValue StoredColumn::load(PipelineBuilder& kernel, const Value& index,
+                            const RowCursor* cursor) const {
   Emitter& emit = kernel.emitter();
   SqlValue result{.facts = facts, .isNull = emit.boolean(false)};
   const Value row = index.toUnsigned(kI64);
@@ -78,7 +79,7 @@ SqlValue StoredColumn::load(Kernel& kernel, const Value& index, const RowCursor*
   return result;
 }
 
-std::vector<Cell> StoredColumn::encode(Kernel& kernel, const SqlValue& value) const {
+std::vector<Cell> StoredColumn::encode(PipelineBuilder& kernel, const SqlValue& value) const {
   std::vector<Cell> cells;
   const auto add = [&](const ArrayPtr& array, const Value& stored) {
     cells.push_back({array, select(!value.isNull, stored, 0)});

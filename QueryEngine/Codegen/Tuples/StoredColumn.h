@@ -1,6 +1,6 @@
 #pragma once
 
-#include "QueryEngine/Codegen/Kernel.h"
+#include "QueryEngine/Codegen/PipelineBuilder.h"
 
 namespace kiln {
 
@@ -14,11 +14,11 @@ struct Array {
   bool isPacked() const { return stride == type.bytes(); }
 
   /// `index` is unsigned, of any width.
-  Value element(Kernel& kernel, const Value& index) const;
+  Value element(PipelineBuilder& kernel, const Value& index) const;
   /// `cursor`, if given, is at `index`.
-  Value load(Kernel& kernel, const Value& index, const RowCursor* cursor = nullptr) const;
-  void store(Kernel& kernel, const Value& index, const Value& value) const;
-  RowTest::Input testInput(Kernel& kernel) const;
+  Value load(PipelineBuilder& kernel, const Value& index, const RowCursor* cursor = nullptr) const;
+  void store(PipelineBuilder& kernel, const Value& index, const Value& value) const;
+  RowTest::Input testInput(PipelineBuilder& kernel) const;
 };
 
 using ArrayPtr = std::shared_ptr<const Array>;
@@ -29,7 +29,7 @@ struct Cell {
   Value value;
 };
 
-void storeCells(Kernel& kernel, const std::vector<Cell>& cells, const Value& index);
+void storeCells(PipelineBuilder& kernel, const std::vector<Cell>& cells, const Value& index);
 
 /// Where the SQL values of a table's column, or of an intermediate one, lie in device memory.
 /// Integers and codes are stored as unsigned numbers with `value = base + step * stored`; a NULL
@@ -54,16 +54,17 @@ struct StoredColumn {
 
   bool holdsIntegers() const { return !facts.type.isFloating() && !facts.isPlainString(); }
 
-  SqlValue load(Kernel& kernel, const Value& index, const RowCursor* cursor = nullptr) const;
+  SqlValue load(PipelineBuilder& kernel, const Value& index,
+                const RowCursor* cursor = nullptr) const;
   /// `base + step * stored`, modulo the size of `type`.
-  Value widen(Kernel& kernel, const Value& stored, IrType type) const;
+  Value widen(PipelineBuilder& kernel, const Value& stored, IrType type) const;
   /// What to store for `value`, which `facts` must cover. For intermediate columns only.
-  std::vector<Cell> encode(Kernel& kernel, const SqlValue& value) const;
+  std::vector<Cell> encode(PipelineBuilder& kernel, const SqlValue& value) const;
 };
 
 StoredPtr describeColumn(ProgramBuilder& builder, const ColumnUse& use);
 
 /// `value - min` in `type`, where it is known to fit as an unsigned number.
-Value offsetFrom(Kernel& kernel, const Value& value, Int128 min, IrType type);
+Value offsetFrom(PipelineBuilder& kernel, const Value& value, Int128 min, IrType type);
 
 }  // namespace kiln

@@ -4,10 +4,10 @@
 #include <bit>
 #include <set>
 
-#include "QueryEngine/Execution/BudgetedRun.h"
+#include "QueryEngine/Execution/Memory/BudgetedRun.h"
 #include "QueryEngine/Execution/Parts/SortRuns.h"
 #include "QueryEngine/Optimizer/Optimizer.h"
-#include "QueryEngine/Split/Partial.h"
+#include "QueryEngine/Optimizer/Partial.h"
 #include "QueryEngine/Storage/TableBuilder.h"
 #include "Shared/Text.h"
 

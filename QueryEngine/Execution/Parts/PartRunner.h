@@ -1,7 +1,7 @@
 #pragma once
 
 #include "QueryEngine/Execution/Executable.h"
-#include "QueryEngine/Execution/Shortage.h"
+#include "QueryEngine/Execution/Memory/Shortage.h"
 
 namespace kiln {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "QueryEngine/Optimizer/Partial.h"
 #include "QueryEngine/Plan/PlanDocument.h"
-#include "QueryEngine/Split/Partial.h"
 #include "Shared/Log.h"
 
 namespace kiln {

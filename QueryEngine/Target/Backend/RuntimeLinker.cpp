@@ -12,7 +12,7 @@
 
 namespace kiln {
 
-// Embedded by QueryEngine/Runtime/CMakeLists.txt.
+// Embedded by QueryEngine/Intrinsics/CMakeLists.txt.
 std::string_view hostRuntimeBitcode();
 std::string_view cudaRuntimeBitcode();
 

@@ -87,7 +87,8 @@ AggregateInput::FloatTotal AggregateInput::floatSum(std::string_view name,
                                                     FunctionRef<DoubleSum()> contribution) {
   const size_t state =
       accumulate(name, {Accumulator::Kind::FloatSum, kI128}, [&] { return contribution().pack(); });
-  return [state](Kernel&, const States& states) { return DoubleSum::unpack(states[state]); };
+  return
+      [state](PipelineBuilder&, const States& states) { return DoubleSum::unpack(states[state]); };
 }
 
 AggregateInput::FloatTotal AggregateInput::floatSum(size_t operand) {
@@ -97,7 +98,8 @@ AggregateInput::FloatTotal AggregateInput::floatSum(size_t operand) {
 
 Finalizer AggregateInput::nullIfEmpty(Finalizer finalize) {
   if (!grouped().key.empty() && counts_.isAlways(true)) return finalize;
-  return [count = count(), finalize = std::move(finalize)](Kernel& kernel, const States& states) {
+  return [count = count(), finalize = std::move(finalize)](PipelineBuilder& kernel,
+                                                           const States& states) {
     const Bool isEmpty = states[count] == 0;
     return computeIf(!isEmpty, [&] { return finalize(kernel, states); }).nullIf(isEmpty);
   };

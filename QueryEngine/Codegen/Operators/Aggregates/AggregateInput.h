@@ -21,12 +21,12 @@ class AggregateInput {
     bool operator==(const Source& other) const;
   };
   /// Reads a float sum from a group's states.
-  using FloatTotal = std::function<DoubleSum(Kernel&, const States&)>;
+  using FloatTotal = std::function<DoubleSum(PipelineBuilder&, const States&)>;
 
   AggregateInput(AggregateFunctions& functions, Source source);
 
   const Source& source() const { return source_; }
-  Kernel& kernel() const { return functions_.kernel_; }
+  PipelineBuilder& kernel() const { return functions_.kernel_; }
   const GroupedRow& grouped() const { return functions_.grouped_; }
   uint64_t maxRows() const { return grouped().row.flow.maxRows; }
 

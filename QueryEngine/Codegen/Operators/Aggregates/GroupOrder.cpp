@@ -10,7 +10,7 @@ constexpr ColumnId kCollectedValue = 0;
 constexpr ColumnId kFirstKeyPart = 1;
 
 /// Whether the key of `row` sorts before `key`, with NULLs last.
-Bool precedes(Kernel& kernel, const Row& row, const Key& key) {
+Bool precedes(PipelineBuilder& kernel, const Row& row, const Key& key) {
   Emitter& emit = kernel.emitter();
   const Variable less = emit.variable(emit.boolean(false));
   emit.block([&](Label decided) {
@@ -30,7 +30,7 @@ Bool precedes(Kernel& kernel, const Row& row, const Key& key) {
 
 }  // namespace
 
-Key GroupOrder::shortened(Kernel& kernel, const Key& group) const {
+Key GroupOrder::shortened(PipelineBuilder& kernel, const Key& group) const {
   const std::optional<uint64_t>& domain = groups_.domain();
   if (!domain) return group;
   if (*domain == 1) return {};
@@ -38,8 +38,9 @@ Key GroupOrder::shortened(Kernel& kernel, const Key& group) const {
                             {0, *domain - 1})};
 }
 
-void GroupOrder::collect(Kernel& kernel, const Flow& flow, const Key& group, const Lazy& value,
-                         const std::vector<SortKey>& order, double estimatedRows) {
+void GroupOrder::collect(PipelineBuilder& kernel, const Flow& flow, const Key& group,
+                         const Lazy& value, const std::vector<SortKey>& order,
+                         double estimatedRows) {
   groups_ = KeyLayout(group);
   Row row;
   row.flow = flow;
@@ -55,7 +56,7 @@ void GroupOrder::collect(Kernel& kernel, const Flow& flow, const Key& group, con
   pending_ = collectForSort(kernel, row, kept, keys, estimatedRows);
 }
 
-Value GroupOrder::startOf(Kernel& kernel, const Key& group) const {
+Value GroupOrder::startOf(PipelineBuilder& kernel, const Key& group) const {
   Emitter& emit = kernel.emitter();
   const Key key = shortened(kernel, group);
   if (key.empty()) return emit.constant(kI64, 0);
@@ -72,7 +73,7 @@ Value GroupOrder::startOf(Kernel& kernel, const Key& group) const {
   return low.get();
 }
 
-SqlValue GroupOrder::valueAt(Kernel& kernel, const Value& position) const {
+SqlValue GroupOrder::valueAt(PipelineBuilder& kernel, const Value& position) const {
   const Row row = rows_.rowAt(kernel, LazyValue::rowNumber(position, rows_.maxRows));
   return row[kCollectedValue]->read(kernel);
 }

@@ -10,7 +10,7 @@ namespace kiln {
 class GroupOrder {
  public:
   /// Emits the collection of a row.
-  void collect(Kernel& kernel, const Flow& flow, const Key& group, const Lazy& value,
+  void collect(PipelineBuilder& kernel, const Flow& flow, const Key& group, const Lazy& value,
                const std::vector<SortKey>& order, double estimatedRows);
   /// Adds the sort, once that kernel is generated.
   void sort() { rows_ = pending_(std::nullopt); }
@@ -18,12 +18,12 @@ class GroupOrder {
   /// The sorted positions.
   const RowSet& rows() const { return rows_; }
   /// Emits the search for the kI64 position of a group's first row.
-  Value startOf(Kernel& kernel, const Key& group) const;
-  SqlValue valueAt(Kernel& kernel, const Value& position) const;
+  Value startOf(PipelineBuilder& kernel, const Key& group) const;
+  SqlValue valueAt(PipelineBuilder& kernel, const Value& position) const;
 
  private:
   /// A key that orders the groups in some way, in as few parts as it can.
-  Key shortened(Kernel& kernel, const Key& group) const;
+  Key shortened(PipelineBuilder& kernel, const Key& group) const;
 
   KeyLayout groups_;
   PendingSort pending_;

@@ -27,7 +27,7 @@ double estimatedPairs(const AggregateInput& input) {
 }
 
 GroupTablePtr countValues(const AggregateInput& input, const Range& positions) {
-  Kernel& kernel = input.kernel();
+  PipelineBuilder& kernel = input.kernel();
   GroupTablePtr table;
   input.ifCounts([&](const Flow&) {
     const SqlValue position = input.position();
@@ -65,8 +65,8 @@ Finalizer mode(AggregateInput& input, const AggregateCall& call) {
     const GroupTablePtr table = mergeReplicas(builder, counted);
     RowSet pairs = table->slots();
     pairs.name = "the counts of values";
-    pairs.rowAt = [](Kernel&, const Lazy&) { return Row(); };
-    scanRowSet(builder, pairs, [&](Kernel& kernel, const Row& row) {
+    pairs.rowAt = [](PipelineBuilder&, const Lazy&) { return Row(); };
+    scanRowSet(builder, pairs, [&](PipelineBuilder& kernel, const Row& row) {
       auto [key, states, payload] = table->groupAt(kernel, row.flow.position);
       const SqlValue value = key.back();
       key.pop_back();
@@ -78,7 +78,8 @@ Finalizer mode(AggregateInput& input, const AggregateCall& call) {
     });
     sorted->sort();
   });
-  return input.nullIfEmpty([sorted, type = call.type](Kernel& kernel, const States& states) {
+  return input.nullIfEmpty([sorted, type = call.type](PipelineBuilder& kernel,
+                                                      const States& states) {
     const SqlValue value = sorted->valueAt(kernel, sorted->startOf(kernel, states.key));
     return type.isFloating() ? SqlValue::floating(type, floatFromOrdered(value.bits, type)) : value;
   });

@@ -50,7 +50,7 @@ class BitFields {
 };
 
 /// Adds a key so that what sorts earlier is greater. Gives the place of all but its NULL bit.
-BitFields::Place addKey(Kernel& kernel, BitFields& fields, const SortKey& key) {
+BitFields::Place addKey(PipelineBuilder& kernel, BitFields& fields, const SortKey& key) {
   const SqlValue number = orderedInteger(key.value);
   const Range& range = number.facts.range;
   const IrType type = number.bits.type();
@@ -61,7 +61,7 @@ BitFields::Place addKey(Kernel& kernel, BitFields& fields, const SortKey& key) {
 }
 
 /// Reads a value back from the number that holds it.
-using FieldReader = std::function<SqlValue(Kernel&, const Value& number)>;
+using FieldReader = std::function<SqlValue(PipelineBuilder&, const Value& number)>;
 
 int bitsToCopy(const Facts& facts) {
   constexpr int kStringBits = 96;
@@ -69,7 +69,7 @@ int bitsToCopy(const Facts& facts) {
   return facts.type.isFloating() ? facts.irType().bits : bitWidth(facts.range.span());
 }
 
-FieldReader addCopy(Kernel& kernel, BitFields& fields, const SqlValue& value) {
+FieldReader addCopy(PipelineBuilder& kernel, BitFields& fields, const SqlValue& value) {
   const Facts facts = value.facts;
   const IrType type = facts.isPlainString() ? kI128 : IrType::integer(facts.irType().bits);
   const auto null = fields.add(value.isNull, facts.nullable ? 1 : 0);
@@ -78,7 +78,7 @@ FieldReader addCopy(Kernel& kernel, BitFields& fields, const SqlValue& value) {
                          ? value.bits.bitcast(type)
                          : offsetFrom(kernel, value.bits, facts.range.min, type);
   const auto place = fields.add(select(!value.isNull, bits, 0), bitsToCopy(facts));
-  return [facts, type, null, place](Kernel& reader, const Value& number) {
+  return [facts, type, null, place](PipelineBuilder& reader, const Value& number) {
     const Value field = place.in(number, type);
     SqlValue result{.isNull = reader.emitter().boolean(false)};
     if (facts.isPlainString()) {
@@ -95,7 +95,7 @@ FieldReader addCopy(Kernel& kernel, BitFields& fields, const SqlValue& value) {
 
 /// Adds the position, and the value unless a row number finds it again in fewer bits.
 FieldReader addRow(const AggregateInput& input, BitFields& fields, bool lastOfTies) {
-  Kernel& kernel = input.kernel();
+  PipelineBuilder& kernel = input.kernel();
   const SqlValue position = input.position();
   const auto place = addKey(kernel, fields, {position, lastOfTies});
   const LazyValue& value = *input.unread();
@@ -103,7 +103,8 @@ FieldReader addRow(const AggregateInput& input, BitFields& fields, bool lastOfTi
 
   FieldReader index;
   if (value.index() == input.grouped().row.flow.position) {
-    index = [place, lastOfTies, range = position.facts.range](Kernel& reader, const Value& number) {
+    index = [place, lastOfTies, range = position.facts.range](PipelineBuilder& reader,
+                                                              const Value& number) {
       const Value merit = place.in(number, kI64);
       return SqlValue::integer(
           TypeId::Int64, lastOfTies ? merit : reader.argument(kI64, range.max) - merit, range);
@@ -114,7 +115,7 @@ FieldReader addRow(const AggregateInput& input, BitFields& fields, bool lastOfTi
     return addCopy(kernel, fields, input.value());
   }
   return [index, column = value.column(), keepsNull = input.value().facts.nullable](
-             Kernel& reader, const Value& number) {
+             PipelineBuilder& reader, const Value& number) {
     const SqlValue loaded =
         LazyValue::load(column, LazyValue::of(index(reader, number)))->read(reader);
     return keepsNull ? loaded : loaded.assumeNotNull();
@@ -130,7 +131,7 @@ Finalizer pickBySorting(AggregateInput& input, const AggregateCall& call, std::v
     sorted->collect(input.kernel(), flow, input.grouped().key, input.unread(), keys,
                     input.grouped().estimatedRows);
   });
-  return input.nullIfEmpty([sorted](Kernel& kernel, const States& states) {
+  return input.nullIfEmpty([sorted](PipelineBuilder& kernel, const States& states) {
     return sorted->valueAt(kernel, sorted->startOf(kernel, states.key));
   });
 }
@@ -142,7 +143,7 @@ Finalizer pick(AggregateInput& input, const AggregateCall& call, const std::vect
                           [](const SortKey& key) { return key.value.facts.isPlainString(); })) {
     return pickBySorting(input, call, keys, lastOfTies);
   }
-  Kernel& kernel = input.kernel();
+  PipelineBuilder& kernel = input.kernel();
   BitFields fields;
   for (const SortKey& key : keys) addKey(kernel, fields, key);
   const FieldReader value = addRow(input, fields, lastOfTies);
@@ -153,11 +154,11 @@ Finalizer pick(AggregateInput& input, const AggregateCall& call, const std::vect
       call.name, {.kind = Accumulator::Kind::Max, .type = type, .neverZero = type.bits <= 64},
       [&] { return fields.number(kernel.emitter()); });
   if (!input.grouped().key.empty() && input.counts().isAlways(true)) {
-    return [state, value](Kernel& reader, const States& states) {
+    return [state, value](PipelineBuilder& reader, const States& states) {
       return value(reader, states[state]);
     };
   }
-  return [state, value](Kernel& reader, const States& states) {
+  return [state, value](PipelineBuilder& reader, const States& states) {
     const Bool isEmpty = states[state] == 0;
     return computeIf(!isEmpty, [&] { return value(reader, states[state]); }).nullIf(isEmpty);
   };

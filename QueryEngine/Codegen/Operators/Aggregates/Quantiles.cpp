@@ -35,7 +35,7 @@ struct QuantileFraction {
     return fraction;
   }
 
-  Value times(Kernel& kernel, const Value& count) const {
+  Value times(PipelineBuilder& kernel, const Value& count) const {
     return count.to(kF64) * kernel.argument(kF64, std::bit_cast<uint64_t>(value));
   }
   Value fromLeast(const Value& rank, const Value& count) const {
@@ -50,14 +50,14 @@ RankLookup lookupOf(AggregateInput& input, const AggregateCall& call, const Rank
     input.addLater(call, [ranking = input.ranking] { ranking->finish(); });
   }
   input.ranking->want(ranks);
-  return [ranking = input.ranking](Kernel& kernel, const States& states,
+  return [ranking = input.ranking](PipelineBuilder& kernel, const States& states,
                                    const std::vector<Value>& wanted) {
     return ranking->at(kernel, states.key, wanted);
   };
 }
 
 Finalizer discrete(AggregateInput& input, const AggregateCall& call) {
-  const Ranking::Ranks ranks = [fraction = QuantileFraction::of(call)](Kernel& kernel,
+  const Ranking::Ranks ranks = [fraction = QuantileFraction::of(call)](PipelineBuilder& kernel,
                                                                        const Value& count) {
     Value above;
     if (fraction.denominator == 0) {
@@ -72,7 +72,7 @@ Finalizer discrete(AggregateInput& input, const AggregateCall& call) {
   };
   const RankLookup lookup = lookupOf(input, call, ranks);
   return input.nullIfEmpty(
-      [lookup, ranks, count = input.count()](Kernel& kernel, const States& states) {
+      [lookup, ranks, count = input.count()](PipelineBuilder& kernel, const States& states) {
         return lookup(kernel, states, ranks(kernel, states[count].to(kI64)))[0];
       });
 }
@@ -108,14 +108,14 @@ SqlValue interpolate(const SqlValue& low, const Value& share, const SqlValue& hi
 
 Finalizer continuous(AggregateInput& input, const AggregateCall& call) {
   const QuantileFraction fraction = QuantileFraction::of(call);
-  const Ranking::Ranks ranks = [fraction](Kernel& kernel, const Value& count) {
+  const Ranking::Ranks ranks = [fraction](PipelineBuilder& kernel, const Value& count) {
     const Value exact = fraction.times(kernel, count - 1);
     return std::vector{fraction.fromLeast(exact.to(kI64), count),
                        fraction.fromLeast(floatIntrinsic("llvm.ceil", exact).to(kI64), count)};
   };
   const RankLookup lookup = lookupOf(input, call, ranks);
   return input.nullIfEmpty([lookup, ranks, fraction, type = call.type, state = input.count()](
-                               Kernel& kernel, const States& states) {
+                               PipelineBuilder& kernel, const States& states) {
     const Value count = states[state].to(kI64);
     std::vector<SqlValue> ends = lookup(kernel, states, ranks(kernel, count));
     for (SqlValue& end : ends) {

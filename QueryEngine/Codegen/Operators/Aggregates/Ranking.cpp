@@ -67,11 +67,11 @@ void Ranking::chooseBuckets(const AggregateInput& input) {
   }
 }
 
-SqlValue Ranking::numberOf(Kernel& kernel, const Key& group) const {
+SqlValue Ranking::numberOf(PipelineBuilder& kernel, const Key& group) const {
   return SqlValue::integer(TypeId::Int32, groups_.pack(kernel, group), {0, *groups_.domain() - 1});
 }
 
-Value Ranking::bucketOf(Kernel& kernel, const SqlValue& value) const {
+Value Ranking::bucketOf(PipelineBuilder& kernel, const SqlValue& value) const {
   if (!facts_.type.isFloating()) {
     const IrType type = facts_.irType();
     const Value distance = offsetFrom(kernel, value.bits, facts_.range.min, type);
@@ -84,12 +84,12 @@ Value Ranking::bucketOf(Kernel& kernel, const SqlValue& value) const {
   return select(scaled < last, select(scaled > 0, scaled, 0), last).to(kI32);
 }
 
-Value Ranking::slotOf(Kernel& kernel, const SqlValue& group, const Value& bucket) const {
+Value Ranking::slotOf(PipelineBuilder& kernel, const SqlValue& group, const Value& bucket) const {
   return group.bits * kernel.argument(kI32, buckets_) + bucket;
 }
 
 void Ranking::countInHistogram(const AggregateInput& input, const Flow& flow) {
-  Kernel& kernel = input.kernel();
+  PipelineBuilder& kernel = input.kernel();
   const SqlValue group = numberOf(kernel, input.grouped().key);
   const Value slot = slotOf(kernel, group, bucketOf(kernel, input.value()));
   const Range slots{0, *groups_.domain() * buckets_ - 1};
@@ -125,19 +125,19 @@ void Ranking::finish() {
   sorted_.sort();
 }
 
-Value Ranking::countAt(Kernel& kernel, const Value& slot) const {
+Value Ranking::countAt(PipelineBuilder& kernel, const Value& slot) const {
   const Lazy position = LazyValue::rowNumber(slot, *groups_.domain() * buckets_);
   return histogram_->groupAt(kernel, position).states[0].to(kI64);
 }
 
-void Ranking::forEachBucket(Kernel& kernel, const SqlValue& group,
+void Ranking::forEachBucket(PipelineBuilder& kernel, const SqlValue& group,
                             FunctionRef<void(const Value&)> visit) const {
   Emitter& emit = kernel.emitter();
   const Value first = slotOf(kernel, group, emit.constant(kI32, 0));
   emit.forRange(first, first + kernel.argument(kI32, buckets_), 1, visit);
 }
 
-std::vector<Ranking::Place> Ranking::locate(Kernel& kernel, const SqlValue& group,
+std::vector<Ranking::Place> Ranking::locate(PipelineBuilder& kernel, const SqlValue& group,
                                             const std::vector<Value>& ranks) const {
   Emitter& emit = kernel.emitter();
   const Variable seen = emit.variable(emit.constant(kI64, 0));
@@ -168,7 +168,7 @@ void Ranking::markWantedBuckets() {
   const ArrayPtr marks = layout->addArray(kI8);
   layout->seal();
 
-  Kernel kernel(builder_, "scan the histograms", builder_.addSlot(groups));
+  PipelineBuilder kernel(builder_, "scan the histograms", builder_.addSlot(groups));
   kernel.describe("mark the buckets of the wanted ranks");
   kernel.pipeline().start.emplace_back(
       [layout, slots = groups * buckets_](Frame& frame) { layout->allocateZeroed(frame, slots); });
@@ -194,7 +194,7 @@ void Ranking::markWantedBuckets() {
 
 void Ranking::sortMarkedBuckets() {
   const double share = std::min(8.0 * static_cast<double>(wanted_.size()) / buckets_, 1.0);
-  scanRowSet(builder_, rows_, [&](Kernel& kernel, const Row& row) {
+  scanRowSet(builder_, rows_, [&](PipelineBuilder& kernel, const Row& row) {
     const SqlValue group = row[kRankedGroup]->read(kernel);
     const SqlValue value = row[kRankedValue]->read(kernel);
     const Value slot = slotOf(kernel, group, bucketOf(kernel, value));
@@ -208,7 +208,7 @@ void Ranking::sortMarkedBuckets() {
   });
 }
 
-std::vector<SqlValue> Ranking::at(Kernel& kernel, const Key& group,
+std::vector<SqlValue> Ranking::at(PipelineBuilder& kernel, const Key& group,
                                   const std::vector<Value>& ranks) const {
   std::vector<SqlValue> values;
   if (buckets_ == 0) {

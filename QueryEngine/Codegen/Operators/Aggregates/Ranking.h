@@ -12,7 +12,7 @@ namespace kiln {
 class Ranking {
  public:
   /// Emits kI64 ranks for a group of `count` (kI64) values, which are at least one.
-  using Ranks = std::function<std::vector<Value>(Kernel&, const Value& count)>;
+  using Ranks = std::function<std::vector<Value>(PipelineBuilder&, const Value& count)>;
 
   /// Emits the collection of the input's value.
   explicit Ranking(const AggregateInput& input);
@@ -22,7 +22,8 @@ class Ranking {
   void finish();
 
   /// `ranks` are some of the wanted ones.
-  std::vector<SqlValue> at(Kernel& kernel, const Key& group, const std::vector<Value>& ranks) const;
+  std::vector<SqlValue> at(PipelineBuilder& kernel, const Key& group,
+                           const std::vector<Value>& ranks) const;
 
  private:
   /// Where a rank falls in a histogram.
@@ -36,13 +37,13 @@ class Ranking {
   void markWantedBuckets();
   void sortMarkedBuckets();
 
-  SqlValue numberOf(Kernel& kernel, const Key& group) const;
-  Value bucketOf(Kernel& kernel, const SqlValue& value) const;
-  Value slotOf(Kernel& kernel, const SqlValue& group, const Value& bucket) const;
-  Value countAt(Kernel& kernel, const Value& slot) const;
-  void forEachBucket(Kernel& kernel, const SqlValue& group,
+  SqlValue numberOf(PipelineBuilder& kernel, const Key& group) const;
+  Value bucketOf(PipelineBuilder& kernel, const SqlValue& value) const;
+  Value slotOf(PipelineBuilder& kernel, const SqlValue& group, const Value& bucket) const;
+  Value countAt(PipelineBuilder& kernel, const Value& slot) const;
+  void forEachBucket(PipelineBuilder& kernel, const SqlValue& group,
                      FunctionRef<void(const Value& slot)> visit) const;
-  std::vector<Place> locate(Kernel& kernel, const SqlValue& group,
+  std::vector<Place> locate(PipelineBuilder& kernel, const SqlValue& group,
                             const std::vector<Value>& ranks) const;
 
   ProgramBuilder& builder_;

@@ -15,13 +15,15 @@ constexpr size_t kY = 0;
 constexpr size_t kX = 1;
 
 /// Reads a DOUBLE from a group's states.
-using Measure = std::function<Value(Kernel&, const States&)>;
+using Measure = std::function<Value(PipelineBuilder&, const States&)>;
 
 Value squareRoot(const Value& x) { return floatIntrinsic("llvm.sqrt", x); }
 SqlValue asDouble(const Value& x) { return SqlValue::floating(TypeId::Double, x); }
 
 Measure rowsOf(AggregateInput& input) {
-  return [count = input.count()](Kernel&, const States& states) { return states[count].to(kF64); };
+  return [count = input.count()](PipelineBuilder&, const States& states) {
+    return states[count].to(kF64);
+  };
 }
 
 Value absolute(const Value& x) { return floatIntrinsic("llvm.fabs", x); }
@@ -38,17 +40,18 @@ size_t exactSum(AggregateInput& input, size_t operand) {
 
 Measure sumOf(AggregateInput& input, size_t operand) {
   if (sumsExactly(input)) {
-    return [sum = exactSum(input, operand)](Kernel& kernel, const States& states) {
+    return [sum = exactSum(input, operand)](PipelineBuilder& kernel, const States& states) {
       return roundedSumOf(kernel, states[sum]);
     };
   }
-  return [sum = input.floatSum(operand)](Kernel& kernel, const States& states) {
+  return [sum = input.floatSum(operand)](PipelineBuilder& kernel, const States& states) {
     return sum(kernel, states).rounded();
   };
 }
 
 Measure meanOf(AggregateInput& input, size_t operand) {
-  return [sum = sumOf(input, operand), rows = rowsOf(input)](Kernel& kernel, const States& states) {
+  return [sum = sumOf(input, operand), rows = rowsOf(input)](PipelineBuilder& kernel,
+                                                             const States& states) {
     return sum(kernel, states) / rows(kernel, states);
   };
 }
@@ -58,7 +61,7 @@ Measure unevennessOf(AggregateInput& input, size_t operand) {
   const size_t extreme =
       input.accumulate(concat("extreme ", operand), {Accumulator::Kind::Max, kI64},
                        [&] { return input.value(operand).bits.bitcast(kI64); });
-  return [extreme, sum = input.floatSum(operand), rows = rowsOf(input)](Kernel& kernel,
+  return [extreme, sum = input.floatSum(operand), rows = rowsOf(input)](PipelineBuilder& kernel,
                                                                         const States& states) {
     const DoubleSum ifEqual =
         DoubleSum::product(states[extreme].bitcast(kF64), rows(kernel, states));
@@ -71,7 +74,7 @@ Measure exactComomentOf(AggregateInput& input, size_t a, size_t b) {
       concat("product ", a, b), roundedSumAccumulator(input.kernel()),
       [&] { return DoubleSum::product(input.value(a).bits, input.value(b).bits).pack(); });
   return [products, first = exactSum(input, a), second = exactSum(input, b), count = input.count(),
-          isSquare = a == b](Kernel&, const States& states) {
+          isSquare = a == b](PipelineBuilder&, const States& states) {
     const Value n = states[count].to(kI64);
     const Value spread = roundedSpreadOf(states[products], states[first], states[second], n);
     // Squares that underflow can leave less than nothing.
@@ -87,7 +90,7 @@ Measure comomentOf(AggregateInput& input, size_t a, size_t b) {
   });
   return [first = input.floatSum(a), second = input.floatSum(b), products, rows = rowsOf(input),
           unevenA = unevennessOf(input, a), unevenB = unevennessOf(input, b), isSquare = a == b,
-          inFrames = input.isInFrames()](Kernel& kernel, const States& states) {
+          inFrames = input.isInFrames()](PipelineBuilder& kernel, const States& states) {
     const Value n = rows(kernel, states);
     const DoubleSum scaled = products(kernel, states) * DoubleSum::of(n);
     const Value spread = (scaled - first(kernel, states) * second(kernel, states)).rounded();
@@ -112,7 +115,7 @@ Measure comomentOf(AggregateInput& input, size_t a, size_t b) {
 Measure squaresOf(AggregateInput& input, size_t operand, const AggregateCall& call) {
   return [squares = comomentOf(input, operand, operand), sum = sumOf(input, operand),
           message = concat("The variance in ", call.name, " is out of range")](
-             Kernel& kernel, const States& states) {
+             PipelineBuilder& kernel, const States& states) {
     const Value result = squares(kernel, states);
     kernel.raiseIf(!isFinite(sum(kernel, states)), message);
     kernel.refuseIf(!isFinite(result), "a variance of values whose squares overflow");
@@ -123,7 +126,7 @@ Measure squaresOf(AggregateInput& input, size_t operand, const AggregateCall& ca
 template <bool kSample, bool kRoot>
 Finalizer variance(AggregateInput& input, const AggregateCall& call) {
   return input.nullIfEmpty([squares = squaresOf(input, 0, call), rows = rowsOf(input)](
-                               Kernel& kernel, const States& states) {
+                               PipelineBuilder& kernel, const States& states) {
     const Value n = rows(kernel, states);
     const Value result = squares(kernel, states) / (kSample ? n - 1 : n);
     const SqlValue value = asDouble(kRoot ? squareRoot(result) : result);
@@ -133,7 +136,7 @@ Finalizer variance(AggregateInput& input, const AggregateCall& call) {
 
 Finalizer standardError(AggregateInput& input, const AggregateCall& call) {
   return input.nullIfEmpty([squares = squaresOf(input, 0, call), rows = rowsOf(input)](
-                               Kernel& kernel, const States& states) {
+                               PipelineBuilder& kernel, const States& states) {
     return asDouble(squareRoot(squares(kernel, states)) / rows(kernel, states));
   });
 }
@@ -141,7 +144,7 @@ Finalizer standardError(AggregateInput& input, const AggregateCall& call) {
 template <bool kSample>
 Finalizer covariance(AggregateInput& input, const AggregateCall& /*call*/) {
   return input.nullIfEmpty([products = comomentOf(input, kY, kX), rows = rowsOf(input)](
-                               Kernel& kernel, const States& states) {
+                               PipelineBuilder& kernel, const States& states) {
     const Value n = rows(kernel, states);
     const SqlValue value = asDouble(products(kernel, states) / (kSample ? n - 1 : n));
     return kSample ? value.nullIf(n == 1) : value;
@@ -149,9 +152,10 @@ Finalizer covariance(AggregateInput& input, const AggregateCall& /*call*/) {
 }
 
 Finalizer measured(AggregateInput& input, Measure measure) {
-  return input.nullIfEmpty([measure = std::move(measure)](Kernel& kernel, const States& states) {
-    return asDouble(measure(kernel, states));
-  });
+  return input.nullIfEmpty(
+      [measure = std::move(measure)](PipelineBuilder& kernel, const States& states) {
+        return asDouble(measure(kernel, states));
+      });
 }
 
 template <size_t kOperand>
@@ -173,38 +177,40 @@ Value divideOrNan(const Value& dividend, const Value& divisor) {
 }
 
 Finalizer correlation(AggregateInput& input, const AggregateCall& call) {
-  return measured(input, [xy = comomentOf(input, kY, kX), xx = squaresOf(input, kX, call),
-                          yy = squaresOf(input, kY, call)](Kernel& kernel, const States& states) {
-    const Value xSpread = squareRoot(xx(kernel, states));
-    return divideOrNan(xy(kernel, states), xSpread * squareRoot(yy(kernel, states)));
-  });
+  return measured(
+      input, [xy = comomentOf(input, kY, kX), xx = squaresOf(input, kX, call),
+              yy = squaresOf(input, kY, call)](PipelineBuilder& kernel, const States& states) {
+        const Value xSpread = squareRoot(xx(kernel, states));
+        return divideOrNan(xy(kernel, states), xSpread * squareRoot(yy(kernel, states)));
+      });
 }
 
 Finalizer slope(AggregateInput& input, const AggregateCall& call) {
   return measured(input, [xy = comomentOf(input, kY, kX), xx = squaresOf(input, kX, call)](
-                             Kernel& kernel, const States& states) {
+                             PipelineBuilder& kernel, const States& states) {
     return divideOrNan(xy(kernel, states), xx(kernel, states));
   });
 }
 
 Finalizer intercept(AggregateInput& input, const AggregateCall& call) {
-  return input.nullIfEmpty([xy = comomentOf(input, kY, kX), xx = squaresOf(input, kX, call),
-                            xMean = meanOf(input, kX),
-                            yMean = meanOf(input, kY)](Kernel& kernel, const States& states) {
-    const Value squares = xx(kernel, states);
-    const Value rise = xy(kernel, states) / squares * xMean(kernel, states);
-    return asDouble(yMean(kernel, states) - rise).nullIf(squares == 0);
-  });
+  return input.nullIfEmpty(
+      [xy = comomentOf(input, kY, kX), xx = squaresOf(input, kX, call), xMean = meanOf(input, kX),
+       yMean = meanOf(input, kY)](PipelineBuilder& kernel, const States& states) {
+        const Value squares = xx(kernel, states);
+        const Value rise = xy(kernel, states) / squares * xMean(kernel, states);
+        return asDouble(yMean(kernel, states) - rise).nullIf(squares == 0);
+      });
 }
 
 Finalizer determination(AggregateInput& input, const AggregateCall& call) {
-  return input.nullIfEmpty([xy = comomentOf(input, kY, kX), xx = squaresOf(input, kX, call),
-                            yy = squaresOf(input, kY, call)](Kernel& kernel, const States& states) {
-    const Value xSquares = xx(kernel, states);
-    const Value ySquares = yy(kernel, states);
-    const Value r = xy(kernel, states) / (squareRoot(xSquares) * squareRoot(ySquares));
-    return asDouble(select(ySquares != 0, r * r, 1)).nullIf(xSquares == 0);
-  });
+  return input.nullIfEmpty(
+      [xy = comomentOf(input, kY, kX), xx = squaresOf(input, kX, call),
+       yy = squaresOf(input, kY, call)](PipelineBuilder& kernel, const States& states) {
+        const Value xSquares = xx(kernel, states);
+        const Value ySquares = yy(kernel, states);
+        const Value r = xy(kernel, states) / (squareRoot(xSquares) * squareRoot(ySquares));
+        return asDouble(select(ySquares != 0, r * r, 1)).nullIf(xSquares == 0);
+      });
 }
 
 constexpr std::string_view kOfOne = "DOUBLE -> DOUBLE";

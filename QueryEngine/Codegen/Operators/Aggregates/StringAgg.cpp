@@ -35,7 +35,7 @@ class JoinedText {
   }
 
   /// Of a group of `count` rows, which are at least one.
-  SqlValue of(Kernel& kernel, const Key& group, const Value& count) const {
+  SqlValue of(PipelineBuilder& kernel, const Key& group, const Value& count) const {
     const Value first = sorted_.startOf(kernel, group);
     const Value begin = offsetOf(kernel, first);
     const Value size =
@@ -47,18 +47,18 @@ class JoinedText {
  private:
   static constexpr ColumnId kPiece = 0;
 
-  SqlValue separator(Kernel& kernel) const {
+  SqlValue separator(PipelineBuilder& kernel) const {
     return literalValue(kernel, separator_, TypeId::Varchar);
   }
 
-  Value offsetOf(Kernel& kernel, const Value& position) const {
+  Value offsetOf(PipelineBuilder& kernel, const Value& position) const {
     return offsets_->fold(kernel, {kernel.emitter().constant(kI64, 0), position})[0].to(kI64);
   }
 
   /// Fills `pieces_`, and counts their bytes.
   FoldTree::Input measure() {
     FoldTree::Input sizes{};
-    scanRowSet(builder_, sorted_.rows(), [&](Kernel& kernel, const Row& source) {
+    scanRowSet(builder_, sorted_.rows(), [&](PipelineBuilder& kernel, const Row& source) {
       kernel.describe("measure the strings to join");
       const SqlValue text =
           decode(kernel, sorted_.valueAt(kernel, source.flow.position->read(kernel).bits))
@@ -79,7 +79,7 @@ class JoinedText {
     return sizes;
   }
 
-  void addToTotal(Kernel& kernel, const Value& size) const {
+  void addToTotal(PipelineBuilder& kernel, const Value& size) const {
     const Variable own = kernel.workerVariable(kI64);
     const size_t counter = kernel.addCounter();
     own.set(own.get() + size);
@@ -91,7 +91,7 @@ class JoinedText {
   }
 
   void copy() const {
-    scanRowSet(builder_, pieces_, [&](Kernel& kernel, const Row& row) {
+    scanRowSet(builder_, pieces_, [&](PipelineBuilder& kernel, const Row& row) {
       kernel.describe("join them");
       kernel.pipeline().start.emplace_back(
           [heap = heap_](Frame& frame) { frame.allocate(heap.address, frame[heap.capacity]); });
@@ -117,9 +117,10 @@ Finalizer joinStrings(AggregateInput& input, const AggregateCall& call) {
   const auto text = std::make_shared<JoinedText>(
       input, call.args.size() > 1 ? std::get<std::string>(call.constant(1).value) : ",");
   input.addLater(call, [text] { text->finish(); });
-  return input.nullIfEmpty([text, count = input.count()](Kernel& kernel, const States& states) {
-    return text->of(kernel, states.key, states[count].to(kI64));
-  });
+  return input.nullIfEmpty(
+      [text, count = input.count()](PipelineBuilder& kernel, const States& states) {
+        return text->of(kernel, states.key, states[count].to(kI64));
+      });
 }
 
 constexpr AggregateDefinition kStringAggregates[] = {

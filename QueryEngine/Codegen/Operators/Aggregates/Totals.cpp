@@ -8,7 +8,8 @@ namespace {
 
 Finalizer count(AggregateInput& input, const AggregateCall& call) {
   const Range range{0, input.maxRows()};
-  return [count = input.count(), type = call.type, range](Kernel& kernel, const States& states) {
+  return [count = input.count(), type = call.type, range](PipelineBuilder& kernel,
+                                                          const States& states) {
     const Bounded rows(states[count], range);
     const FunctionCall result{kernel, "count", type, {}, kernel.emitter().boolean(true)};
     return (type == TypeId::UInt32 ? result.checked(rows, type.range(), "Overflow in a count")
@@ -18,14 +19,14 @@ Finalizer count(AggregateInput& input, const AggregateCall& call) {
 }
 
 /// Reads an integer sum from a group's states.
-using IntegerTotal = std::function<Bounded(Kernel&, const States&)>;
+using IntegerTotal = std::function<Bounded(PipelineBuilder&, const States&)>;
 
 IntegerTotal integerSum(AggregateInput& input, std::string_view name, const Bounded& value) {
   const size_t state = input.accumulate(name, Accumulator::sum(value.range(), input.maxRows()),
                                         [&] { return value.bits(); });
   const Range range =
       rangeOfSum(value.range(), input.maxRows()).value_or(Range{kInt128Min, kInt128Max});
-  return [state, range](Kernel& kernel, const States& states) {
+  return [state, range](PipelineBuilder& kernel, const States& states) {
     const Value& total = states[state];
     if (total.type().bits > 128) {
       kernel.raiseIf(total.to(kI128).to(total.type()) != total,
@@ -41,51 +42,54 @@ IntegerTotal integerSum(AggregateInput& input) {
 
 Finalizer sumOfIntegers(AggregateInput& input, const AggregateCall& call) {
   return input.nullIfEmpty(
-      [sum = integerSum(input), type = call.type](Kernel& kernel, const States& states) {
+      [sum = integerSum(input), type = call.type](PipelineBuilder& kernel, const States& states) {
         return sum(kernel, states).typed(type);
       });
 }
 
-std::function<Value(Kernel&, const States&)> roundedSum(AggregateInput& input) {
+std::function<Value(PipelineBuilder&, const States&)> roundedSum(AggregateInput& input) {
   // Frames are folded in a fixed order, so a smaller state gives the same bits every time too.
   if (input.isInFrames()) {
-    return [sum = input.floatSum()](Kernel& kernel, const States& states) {
+    return [sum = input.floatSum()](PipelineBuilder& kernel, const States& states) {
       return sum(kernel, states).rounded();
     };
   }
   const size_t sum = input.accumulate("rounded sum", roundedSumAccumulator(input.kernel()),
                                       [&] { return input.value().bits.to(kF64).bitcast(kI64); });
-  return [sum](Kernel& kernel, const States& states) { return roundedSumOf(kernel, states[sum]); };
+  return [sum](PipelineBuilder& kernel, const States& states) {
+    return roundedSumOf(kernel, states[sum]);
+  };
 }
 
 Finalizer sumOfFloats(AggregateInput& input, const AggregateCall& /*call*/) {
-  return input.nullIfEmpty([sum = roundedSum(input)](Kernel& kernel, const States& states) {
-    return SqlValue::floating(TypeId::Double, sum(kernel, states));
-  });
+  return input.nullIfEmpty(
+      [sum = roundedSum(input)](PipelineBuilder& kernel, const States& states) {
+        return SqlValue::floating(TypeId::Double, sum(kernel, states));
+      });
 }
 
 Finalizer averageOfIntegers(AggregateInput& input, const AggregateCall& /*call*/) {
   const auto unit = static_cast<double>(powerOfTen(input.value().type().scale()));
-  return input.nullIfEmpty(
-      [sum = integerSum(input), count = input.count(), unit](Kernel& kernel, const States& states) {
-        const Value divisor = states[count].to(kF64) * kernel.emitter().floating(kF64, unit);
-        return SqlValue::floating(TypeId::Double,
-                                  integerToDouble(sum(kernel, states).bits()) / divisor);
-      });
+  return input.nullIfEmpty([sum = integerSum(input), count = input.count(), unit](
+                               PipelineBuilder& kernel, const States& states) {
+    const Value divisor = states[count].to(kF64) * kernel.emitter().floating(kF64, unit);
+    return SqlValue::floating(TypeId::Double,
+                              integerToDouble(sum(kernel, states).bits()) / divisor);
+  });
 }
 
 Finalizer averageOfFloats(AggregateInput& input, const AggregateCall& /*call*/) {
-  return input.nullIfEmpty(
-      [sum = roundedSum(input), count = input.count()](Kernel& kernel, const States& states) {
-        return SqlValue::floating(TypeId::Double, sum(kernel, states) / states[count].to(kF64));
-      });
+  return input.nullIfEmpty([sum = roundedSum(input), count = input.count()](PipelineBuilder& kernel,
+                                                                            const States& states) {
+    return SqlValue::floating(TypeId::Double, sum(kernel, states) / states[count].to(kF64));
+  });
 }
 
 /// As in DuckDB, a half rounds down, and anything before 1970 toward it.
 Finalizer averageOfMoments(AggregateInput& input, const AggregateCall& call) {
   return input.nullIfEmpty(
       [sum = integerSum(input), count = input.count(), type = call.type,
-       range = input.value().facts.range](Kernel& kernel, const States& states) {
+       range = input.value().facts.range](PipelineBuilder& kernel, const States& states) {
         const Value total = sum(kernel, states).as(kI128);
         const Value n = states[count].to(kI128);
         const Value quotient = total / n;
@@ -100,23 +104,24 @@ Finalizer averageOfIntervals(AggregateInput& input, const AggregateCall& /*call*
   const std::array sums{integerSum(input, "months", value.months),
                         integerSum(input, "days", value.days),
                         integerSum(input, "micros", value.micros)};
-  return input.nullIfEmpty([sums, count = input.count()](Kernel& kernel, const States& states) {
-    const Value n = states[count].to(kI64);
-    const auto field = [&](size_t position, const Range& allowed) {
-      const Bounded total = sums.at(position)(kernel, states);
-      kernel.refuseIf(total.isOutside(allowed), "avg of intervals whose sum overflows");
-      return total.as(kI64);
-    };
-    const Value months = field(0, kInt32Range);
-    const Value days = field(1, kInt32Range);
-    const Value micros = field(2, kInt64Range);
-    const Value monthDays = months % n * 30;
-    const Value dayMicros = (days % n + monthDays % n) * kMicrosPerDay;
-    return Interval{Bounded(months / n, kInt32Range),
-                    Bounded(days / n + monthDays / n, kInt32Range),
-                    Bounded(micros / n + micros % n + dayMicros / n, kInt64Range)}
-        .packed();
-  });
+  return input.nullIfEmpty(
+      [sums, count = input.count()](PipelineBuilder& kernel, const States& states) {
+        const Value n = states[count].to(kI64);
+        const auto field = [&](size_t position, const Range& allowed) {
+          const Bounded total = sums.at(position)(kernel, states);
+          kernel.refuseIf(total.isOutside(allowed), "avg of intervals whose sum overflows");
+          return total.as(kI64);
+        };
+        const Value months = field(0, kInt32Range);
+        const Value days = field(1, kInt32Range);
+        const Value micros = field(2, kInt64Range);
+        const Value monthDays = months % n * 30;
+        const Value dayMicros = (days % n + monthDays % n) * kMicrosPerDay;
+        return Interval{Bounded(months / n, kInt32Range),
+                        Bounded(days / n + monthDays / n, kInt32Range),
+                        Bounded(micros / n + micros % n + dayMicros / n, kInt64Range)}
+            .packed();
+      });
 }
 
 /// Flips a float's bits so that they order as unsigned numbers, -0.0 below 0.0 and NaN on top.
@@ -142,7 +147,7 @@ Finalizer extreme(AggregateInput& input, const AggregateCall& /*call*/) {
     const auto kind = kLeast ? Accumulator::Kind::LeastString : Accumulator::Kind::GreatestString;
     const size_t state = input.accumulate(name, {.kind = kind, .type = kI128, .neverZero = true},
                                           [&] { return packString(value); });
-    return input.nullIfEmpty([state, facts](Kernel&, const States& states) {
+    return input.nullIfEmpty([state, facts](PipelineBuilder&, const States& states) {
       return unpackString(states[state], facts.range.max, facts.ascii);
     });
   }
@@ -150,7 +155,7 @@ Finalizer extreme(AggregateInput& input, const AggregateCall& /*call*/) {
     const size_t state = input.accumulate(
         name, {Accumulator::Kind::Max, IrType::integer(facts.irType().bits)},
         [&] { return kLeast ? ~orderedBits(value.bits) : orderedBits(value.bits); });
-    return input.nullIfEmpty([state, facts](Kernel&, const States& states) {
+    return input.nullIfEmpty([state, facts](PipelineBuilder&, const States& states) {
       const Value ordered = kLeast ? ~states[state] : states[state];
       return SqlValue::floating(facts.type, floatOfOrderedBits(ordered, facts.irType()));
     });
@@ -162,13 +167,14 @@ Finalizer extreme(AggregateInput& input, const AggregateCall& /*call*/) {
     const Value from = input.kernel().argument(type, origin);
     return (kLeast ? from - value.bits : value.bits - from).toUnsigned(stateType);
   });
-  return input.nullIfEmpty([state, facts, type, origin](Kernel& kernel, const States& states) {
-    const Value from = kernel.argument(type, origin);
-    const Value distance = states[state].toUnsigned(type);
-    return SqlValue{.facts = facts,
-                    .bits = kLeast ? from - distance : from + distance,
-                    .isNull = kernel.emitter().boolean(false)};
-  });
+  return input.nullIfEmpty(
+      [state, facts, type, origin](PipelineBuilder& kernel, const States& states) {
+        const Value from = kernel.argument(type, origin);
+        const Value distance = states[state].toUnsigned(type);
+        return SqlValue{.facts = facts,
+                        .bits = kLeast ? from - distance : from + distance,
+                        .isNull = kernel.emitter().boolean(false)};
+      });
 }
 
 constexpr AggregateDefinition kTotals[] = {

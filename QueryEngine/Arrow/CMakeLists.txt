@@ -1,0 +1,1 @@
+kiln_layer(kiln_arrow INTO kiln USES kiln_nanoarrow)

@@ -1,0 +1,1 @@
+kiln_layer(kiln_bench INTO kiln)

@@ -1,0 +1,357 @@
+#include "QueryEngine/Codegen/PipelineBuilder.h"
+
+#include <algorithm>
+#include <cstddef>
+
+#include "QueryEngine/Codegen/SqlValues/Evaluate.h"
+#include "QueryEngine/Codegen/Tuples/Layout.h"
+#include "Shared/Text.h"
+#include "Shared/Unsupported.h"
+#include "kiln/Error.h"
+
+namespace kiln {
+namespace {
+
+/// The two words from which the host rebuilds a value for a message.
+std::pair<Value, Value> detailWords(const SqlValue& value) {
+  if (value.facts.isPlainString()) return {value.bits.to(kI64), value.length.toUnsigned(kI64)};
+  const Value wide = value.type().isFloating() ? value.bits.to(kF64).bitcast(kI64).to(kI128)
+                                               : value.bits.to(kI128);
+  return {wide.to(kI64), (wide >> 64).to(kI64)};
+}
+
+}  // namespace
+
+PipelineBuilder::PipelineBuilder(ProgramBuilder& builder, std::string source, Slot rows)
+    : builder_(builder),
+      description_{std::move(source)},
+      pipeline_{.rows = rows},
+      ir_("kiln_pipeline"),
+      emit_(ir_, "body"),
+      worker_(builder.options().target.startKernel(emit_)) {
+  builder.options().stop.check();
+  emit_.at(emit_.entry(), [&] { control_ = worker_->devicePointer(word(kControlWord)); });
+  output_ = workerVariable(kI64);
+  error_ = {emit_.variable(kI32), emit_.variable(kI64), emit_.variable(kI64)};
+}
+
+void PipelineBuilder::generate(std::vector<RowTest> tests, bool dense,
+                               FunctionRef<void(const RowCursor&)> consume) {
+  worker_->forEachRow({control_, word(kBeginWord), word(kEndWord), std::move(tests), dense},
+                      [&](const RowCursor& cursor) { emitRow(cursor, consume); });
+  for (const auto& code : epilogue_) code();
+  emit_.ifRarely(word(kProfilingWord) != 0, [&] { addToCounter(0, output_.get()); });
+  const size_t words = std::min(kFirstSlotWord + pipeline_.arguments.size(), kMaxArgumentWords);
+  pipeline_.grain = worker_->finish(words, polls_);
+  pipeline_.scanned.assign(scanned_.begin(), scanned_.end());
+  pipeline_.ir.emplace(std::move(ir_));
+  builder_.program().steps.push_back({std::move(description_), std::move(pipeline_)});
+}
+
+void PipelineBuilder::emitRow(const RowCursor& cursor,
+                              FunctionRef<void(const RowCursor&)> consume) {
+  emit_.block([&](Label rowEnd) {
+    rowEnd_ = rowEnd;
+    emit_.block([&](Label failed) {
+      onError_ = failed;
+      onStop_ = rowEnd;
+      consume(cursor);
+      onStop_.reset();
+      emit_.jump(rowEnd);
+    });
+    if (!raises_) return;
+    const Value before = atomicCompareExchange(control_ + offsetof(ControlBlock, status),
+                                               emit_.constant(kI32, ControlBlock::kRunning),
+                                               error_[0].get(), Ordering::Relaxed, atomicScope());
+    emit_.ifThen(before == ControlBlock::kRunning, [&] {
+      emit_.store(control_ + offsetof(ControlBlock, detail), error_[1].get());
+      emit_.store(control_ + (offsetof(ControlBlock, detail) + sizeof(uint64_t)), error_[2].get());
+    });
+  });
+}
+
+Value PipelineBuilder::word(size_t position, IrType type) {
+  Value words = emit_.functionArgument(0);
+  if (position >= kMaxArgumentWords) {
+    words = worker_->devicePointer(word(kSpillWord));
+    position -= kMaxArgumentWords;
+  }
+  return emit_.loadInvariant(type, words + position * sizeof(uint64_t));
+}
+
+Value PipelineBuilder::argument(Slot slot, IrType type) {
+  Value value;
+  if (type.bits > 64) {
+    const Value low = argument(slot);
+    const Value high = argument(Slot{slot.index + 1});
+    emit_.at(emit_.entry(), [&] { value = low.toUnsigned(type) | (high.to(type) << 64); });
+    return value;
+  }
+  scanned_.erase(slot);
+  const auto [entry, isNew] = positions_.emplace(slot, kFirstSlotWord + positions_.size());
+  if (isNew) pipeline_.arguments.push_back(slot);
+  const size_t position = entry->second;
+  emit_.at(emit_.entry(),
+           [&] { value = type == kI1 ? word(position).to(kI1) : word(position, type); });
+  return value;
+}
+
+Value PipelineBuilder::argument(IrType type, Int128 bits) {
+  return argument(
+      type.bits > 64 ? builder_.addWideSlot(bits) : builder_.addSlot(static_cast<uint64_t>(bits)),
+      type);
+}
+
+Value PipelineBuilder::pointer(Slot slot) {
+  Value address = argument(slot);
+  emit_.at(emit_.entry(), [&] { address = worker_->devicePointer(address); });
+  return address;
+}
+
+Value PipelineBuilder::scannedPointer(Slot slot) {
+  const bool onlyScanned = scanned_.contains(slot) || !positions_.contains(slot);
+  const Value address = pointer(slot);
+  if (onlyScanned) scanned_.insert(slot);
+  return address;
+}
+
+Value PipelineBuilder::writablePointer(Slot slot) {
+  written_.insert(slot);
+  return pointer(slot);
+}
+
+Variable PipelineBuilder::workerVariable(IrType type, Int128 initial) {
+  const Variable variable = emit_.variable(type);
+  emit_.at(emit_.entry(), [&] { variable.set(initial); });
+  return variable;
+}
+
+size_t PipelineBuilder::addCounter() {
+  if (pipeline_.counters == ControlBlock::kCounters) {
+    throw notSupported("more than ", ControlBlock::kCounters - 3,
+                       " DISTINCT aggregates in one grouping");
+  }
+  return pipeline_.counters++;
+}
+
+Value PipelineBuilder::counterAddress(size_t counter) {
+  Value address;
+  emit_.at(emit_.entry(), [&] {
+    address = worker_->devicePointer(word(kCountersWord)) + counter * sizeof(uint64_t);
+  });
+  return address;
+}
+
+void PipelineBuilder::addToCounter(size_t counter, const Value& own) {
+  worker_->reduce(
+      {own}, [](size_t, const Value& a, const Value& b) { return a + b; },
+      [&](const std::vector<Value>& total) {
+        atomicUpdate(AtomicOp::Add, counterAddress(counter), total[0], atomicScope());
+      });
+}
+
+void PipelineBuilder::aside(FunctionRef<void()> body) {
+  const bool outer = std::exchange(aside_, true);
+  body();
+  aside_ = outer;
+}
+
+void PipelineBuilder::stopWith(uint32_t status) {
+  const Value address = control_ + offsetof(ControlBlock, status);
+  emit_.ifThen(atomicLoad(kI32, address, Ordering::Relaxed, atomicScope()) == 0, [&] {
+    atomicCompareExchange(address, emit_.constant(kI32, ControlBlock::kRunning),
+                          emit_.constant(kI32, status), Ordering::Relaxed, atomicScope());
+  });
+}
+
+void PipelineBuilder::countRead(Slot array, size_t bytes, bool everyRow) {
+  if (!counted_.insert(array).second) return;
+  (everyRow ? pipeline_.streamedBytes : pipeline_.fetchedBytes) += bytes;
+}
+
+Value PipelineBuilder::constantBytes(std::string_view bytes) {
+  const Slot address = builder_.addSlot();
+  builder_.program().constants.push_back({std::string(bytes), address});
+  return pointer(address);
+}
+
+SqlValue PipelineBuilder::parameter(size_t index, const Type& type) {
+  const Slot slot = builder_.addWideSlot(0);
+  builder_.program().parameters.push_back({index, type, slot});
+  if (type.isString()) {
+    const Value bytes = pointer(slot);
+    return SqlValue::string(bytes, argument(Slot{slot.index + 1}, kI32), INT32_MAX, false);
+  }
+  if (type.isFloating()) return SqlValue::floating(type, argument(slot, Facts{type}.irType()));
+  return SqlValue::integer(type, argument(slot, narrowestInteger(type.range())), type.range());
+}
+
+void PipelineBuilder::addHeap() {
+  const Heap heap{builder_.addSlot(), builder_.addSlot(), builder_.addSlot()};
+  heap_ = heap;
+  heapCounter_ = addCounter();
+  heapNext_ = workerVariable(kI64);
+  heapEnd_ = workerVariable(kI64);
+  builder_.program().heaps.push_back(heap);
+
+  pipeline_.start.emplace_back([heap, rows = pipeline_.rows](Frame& frame) {
+    constexpr uint64_t kLeast = uint64_t{1} << 18;
+    constexpr uint64_t kMostAtFirst = uint64_t{1} << 28;
+    const uint64_t affordable = frame.device().memoryUse().limit / 16 + 1;
+    uint64_t& capacity = frame[heap.capacity];
+    if (capacity == 0) capacity = std::min({kLeast + frame[rows] * 256, kMostAtFirst, affordable});
+    frame.allocate(heap.address, capacity);
+  });
+  pipeline_.finish.emplace_back([heap, counter = heapCounter_](Frame& frame, Counters counters) {
+    frame[heap.used] = counters[counter];
+    if (counters[counter] <= frame[heap.capacity]) return true;
+    // Each row that found the heap full asked for a whole chunk, so the count may be far too high.
+    const uint64_t asked = std::min(counters[counter], frame.device().memoryUse().limit / 4);
+    frame[heap.capacity] = std::max(asked, frame[heap.capacity] * 4);
+    return false;
+  });
+}
+
+Value PipelineBuilder::allocateBytes(const Value& length) {
+  if (!heap_) addHeap();
+  const Heap heap = heap_.value_or(Heap{});
+  const Value bytes = length.toUnsigned(kI64);
+  emit_.ifThen(heapNext_.get() + bytes > heapEnd_.get(), [&] {
+    const Value chunk = maximum(bytes, builder_.traits().heapChunkBytes);
+    const Value start =
+        atomicUpdate(AtomicOp::Add, counterAddress(heapCounter_), chunk, atomicScope());
+    emit_.ifRarely(start + chunk > argument(heap.capacity), [&] {
+      stopWith(ControlBlock::kHeapFull);
+      abandonRow();
+    });
+    heapNext_.set(start);
+    heapEnd_.set(start + chunk);
+  });
+  const Value offset = heapNext_.get();
+  heapNext_.set(offset + bytes);
+  return writablePointer(heap.address) + offset;
+}
+
+void PipelineBuilder::raise(const Value& status, const Value& firstDetail,
+                            const Value& secondDetail) {
+  raises_ = true;
+  error_[0].set(status);
+  error_[1].set(firstDetail);
+  error_[2].set(secondDetail);
+  emit_.jump(onError_);
+}
+
+void PipelineBuilder::raiseIf(const Bool& condition, std::string message, const SqlValue* culprit) {
+  emit_.ifRarely(condition, [&] {
+    std::vector<Failure>& failures = builder_.program().failures;
+    const Value status = argument(kI32, ControlBlock::kFirstError + failures.size());
+    failures.push_back({std::move(message)});
+    std::pair detail{emit_.constant(kI64, 0), emit_.constant(kI64, 0)};
+    if (culprit != nullptr) {
+      failures.back().culprit = culprit->facts;
+      detail = detailWords(*culprit);
+    }
+    raise(status, detail.first, detail.second);
+  });
+}
+
+void PipelineBuilder::catchErrors(Label onError, FunctionRef<void()> body) {
+  const Label outer = std::exchange(onError_, onError);
+  body();
+  onError_ = outer;
+}
+
+void PipelineBuilder::refuseIf(const Bool& condition, std::string reason) {
+  emit_.ifRarely(condition, [&] {
+    std::vector<Failure>& failures = builder_.program().failures;
+    stopWith(ControlBlock::kFirstError + static_cast<uint32_t>(failures.size()));
+    failures.push_back({.message = std::move(reason), .unsupported = true});
+    abandonRow();
+  });
+}
+
+void PipelineBuilder::poll() {
+  if (!onStop_) return;
+  polls_ = true;
+  worker_->poll(control_, *onStop_);
+}
+
+void PipelineBuilder::countPass(Int128 mostBytes) {
+  bytesSincePoll_ += mostBytes;
+  if (bytesSincePoll_ < kBytesPerPoll) return;
+  bytesSincePoll_ = 0;
+  poll();
+}
+
+void PipelineBuilder::cutShortIfStopped(FunctionRef<void()> body) {
+  emit_.block([&](Label end) {
+    const std::optional<Label> outer = std::exchange(onStop_, end);
+    body();
+    onStop_ = outer;
+  });
+}
+
+SqlValue PipelineBuilder::load(const ColumnPtr& column, const Value& row) {
+  return builder_.stored(column)->load(*this, row);
+}
+
+SqlValue PipelineBuilder::perEntry(const SqlValue& coded,
+                                   FunctionRef<SqlValue(ValueContext&, const SqlValue&)> function) {
+  const ColumnPtr& dictionary = coded.facts.dictionary;
+  const uint64_t entries = dictionary->rows();
+  const auto values = std::make_shared<Layout>(builder_, Layout::Order::Columns);
+  const auto errors = std::make_shared<Layout>(builder_, Layout::Order::Records);
+  StoredPtr result;
+  std::vector<ArrayPtr> error;
+
+  PipelineBuilder each(builder_, concat("each of ", entries, " dictionary entries"),
+                       builder_.addSlot(entries));
+  each.generate({}, false, [&](const RowCursor& cursor) {
+    for (const Variable& part : each.error_) part.set(0);
+    each.emit_.block([&](Label done) {
+      each.catchErrors(done, [&] {
+        const SqlValue value = function(each, each.load(dictionary, cursor.row()));
+        result = values->add(value.facts);
+        values->seal();
+        storeCells(each, result->encode(each, value), cursor.row());
+        each.countOutput();
+        each.error_[0].set(0);  // Whatever was raised, a TRY caught it.
+      });
+    });
+    if (each.raises_) {
+      error = {errors->addArray(kI32), errors->addArray(kI64), errors->addArray(kI64)};
+      errors->seal();
+      for (size_t i = 0; i < error.size(); ++i) {
+        error[i]->store(each, cursor.row(), each.error_.at(i).get());
+      }
+    }
+    each.pipeline_.start.emplace_back([values, errors, entries](Frame& frame) {
+      values->allocate(frame, entries);
+      errors->allocate(frame, entries);
+    });
+  });
+
+  if (!error.empty()) {
+    const Value status = error[0]->load(*this, coded.bits);
+    emit_.ifRarely(status != 0, [&] {
+      raise(status, error[1]->load(*this, coded.bits), error[2]->load(*this, coded.bits));
+    });
+  }
+  return result->load(*this, coded.bits);
+}
+
+SqlValue PipelineBuilder::evaluateExternally(const Expr& expr, const SqlValue& coded) {
+  const CodegenOptions& options = builder_.options();
+  const std::string text = toString(expr, [](ColumnId) { return "entry"; });
+  if (options.evaluator == nullptr) {
+    throw UnsupportedError(concat("Only DuckDB can work out ", text));
+  }
+  const Column& entries = *coded.facts.dictionary;
+  const ColumnPtr values = options.evaluator->evaluate(expr, entries, options.stop);
+  describe(concat("look up ", text, ", worked out by DuckDB for each of ", entries.rows(),
+                  " dictionary entries"));
+  return load(values,
+              select(coded.isNull, argument(coded.bits.type(), entries.rows()), coded.bits));
+}
+
+}  // namespace kiln

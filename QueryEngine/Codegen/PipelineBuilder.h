@@ -1,0 +1,121 @@
+#pragma once
+
+#include <array>
+#include <map>
+#include <set>
+
+#include "QueryEngine/Codegen/ProgramBuilder.h"
+#include "QueryEngine/Codegen/SqlValues/ValueContext.h"
+
+namespace kiln {
+
+/// One pipeline while it is generated: its code, its arguments, and what the host does around it.
+class PipelineBuilder final : public ValueContext {
+ public:
+  /// @param rows  Holds the number of rows of the source, which `source` names for people.
+  PipelineBuilder(ProgramBuilder& builder, std::string source, Slot rows);
+
+  /// Emits the kernel's one loop, and then adds the pipeline to the program.
+  /// @param dense  See `RowLoop`.
+  void generate(std::vector<RowTest> tests, bool dense,
+                FunctionRef<void(const RowCursor&)> consume);
+
+  ProgramBuilder& builder() { return builder_; }
+  Worker& worker() { return *worker_; }
+  Pipeline& pipeline() { return pipeline_; }
+  std::string_view atomicScope() const { return builder_.traits().atomicScope; }
+
+  /// A slot's value, usable anywhere in the kernel. More than 64 bits take a wide slot.
+  Value argument(Slot slot, IrType type = kI64);
+  Value pointer(Slot slot);
+  /// `pointer` for an array that is read only at the loop's row, which lets it be streamed.
+  Value scannedPointer(Slot slot);
+  /// `pointer` for memory that this kernel changes. Call it before any load from there.
+  Value writablePointer(Slot slot);
+  bool writes(Slot slot) const { return written_.contains(slot); }
+  /// A variable that each worker sets to `initial` once, and keeps from row to row.
+  Variable workerVariable(IrType type, Int128 initial = 0);
+
+  /// The position of a new counter among those that `Pipeline::finish` gets.
+  size_t addCounter();
+  Value counterAddress(size_t counter);
+  /// After the loop: adds a kI64 of each worker's to a counter.
+  void addToCounter(size_t counter, const Value& own);
+
+  /// Emits `code` after the loop, where every worker runs it once.
+  void afterLoop(std::function<void()> code) { epilogue_.push_back(std::move(code)); }
+  /// Makes every worker stop soon, with a status that needs no detail.
+  void stopWith(uint32_t status);
+  void abandonRow() { emit_.jump(rowEnd_); }
+  /// Emits `body`, whose polls leave only it and not the row. So it can also run after the loop.
+  void cutShortIfStopped(FunctionRef<void()> body);
+
+  /// Adds a stage to the pipeline's description.
+  void describe(std::string stage) { description_.push_back(std::move(stage)); }
+  /// Counts a row that reaches the sink.
+  void countOutput() { output_.set(output_.get() + (aside_ ? 0 : 1)); }
+  /// Emits `body`, whose sinks are not the one whose rows are counted.
+  void aside(FunctionRef<void()> body);
+  /// Notes for the profile that a source's array is read.
+  void countRead(Slot array, size_t bytes, bool everyRow);
+
+  /// The heap, once `allocateBytes` has been used.
+  const std::optional<Heap>& heap() const { return heap_; }
+
+  Emitter& emitter() override { return emit_; }
+  Value argument(IrType type, Int128 bits) override;
+  Value constantBytes(std::string_view bytes) override;
+  SqlValue parameter(size_t index, const Type& type) override;
+  const UserFunctions& userFunctions() const override { return builder_.options().functions; }
+  Value allocateBytes(const Value& length) override;
+  void raiseIf(const Bool& condition, std::string message,
+               const SqlValue* culprit = nullptr) override;
+  void catchErrors(Label onError, FunctionRef<void()> body) override;
+  void refuseIf(const Bool& condition, std::string reason) override;
+  void poll() override;
+  void countPass(Int128 mostBytes) override;
+  SqlValue load(const ColumnPtr& column, const Value& row) override;
+  SqlValue perEntry(const SqlValue& coded,
+                    FunctionRef<SqlValue(ValueContext&, const SqlValue&)> function) override;
+  SqlValue evaluateExternally(const Expr& expr, const SqlValue& coded) override;
+  uint64_t knownRows() override { return builder_.program().slots[pipeline_.rows.index]; }
+  bool timeZoneIsUtc() const override { return builder_.options().timeZoneIsUtc; }
+
+ private:
+  Value word(size_t position, IrType type = kI64);
+  void emitRow(const RowCursor& cursor, FunctionRef<void(const RowCursor&)> consume);
+  void raise(const Value& status, const Value& firstDetail, const Value& secondDetail);
+  void addHeap();
+
+  ProgramBuilder& builder_;
+  std::vector<std::string> description_;
+  Pipeline pipeline_;
+  IrModule ir_;
+  Emitter emit_;
+  std::unique_ptr<Worker> worker_;
+
+  std::map<Slot, size_t> positions_;
+  std::set<Slot> written_;
+  std::set<Slot> scanned_;
+  std::set<Slot> counted_;
+  std::vector<std::function<void()>> epilogue_;
+  Value control_;
+  Variable output_;
+  bool aside_ = false;
+
+  Label rowEnd_;
+  Label onError_;
+  std::array<Variable, 3> error_;  ///< The status, and the two words of detail.
+  bool raises_ = false;
+
+  std::optional<Label> onStop_;
+  Int128 bytesSincePoll_ = 0;
+  bool polls_ = false;
+
+  std::optional<Heap> heap_;
+  size_t heapCounter_ = 0;
+  Variable heapNext_;
+  Variable heapEnd_;
+};
+
+}  // namespace kiln

@@ -1,0 +1,79 @@
+#include "QueryEngine/DuckDb/ExprToSql.h"
+
+#include <functional>
+#include <map>
+#include <span>
+
+#include "Shared/Text.h"
+#include "Shared/Unsupported.h"
+#include "kiln/Error.h"
+
+// NOLINTBEGIN(misc-no-recursion): as deep as the expression.
+
+namespace kiln {
+namespace {
+
+std::string cast(std::string_view keyword, const std::string& value, const Type& type) {
+  if (type.id() == TypeId::Other && type.name() != "JSON" && type.name() != "BLOB" &&
+      type.name() != "UUID") {
+    throw notSupported("casts to ", type.name());
+  }
+  return concat(keyword, '(', value, " AS ", type.name(), ')');
+}
+
+std::string caseToSql(const std::vector<std::string>& args) {
+  std::string sql = "CASE";
+  for (size_t i = 0; i + 1 < args.size(); i += 2) {
+    sql += concat(" WHEN ", args[i], " THEN ", args[i + 1]);
+  }
+  return concat(sql, " ELSE ", args.back(), " END");
+}
+
+std::string callToSql(const std::string& function, const std::vector<std::string>& args) {
+  static const std::map<std::string_view, std::string_view> kInfix{
+      {"=", " = "},
+      {"<>", " <> "},
+      {"<", " < "},
+      {"<=", " <= "},
+      {">", " > "},
+      {">=", " >= "},
+      {"and", " AND "},
+      {"or", " OR "},
+      {"is_distinct", " IS DISTINCT FROM "},
+      {"not_distinct", " IS NOT DISTINCT FROM "}};
+  const auto list = [&args](size_t first, std::string_view separator) {
+    return concat('(', join(std::span(args).subspan(first), separator, std::identity()), ')');
+  };
+  if (const auto infix = kInfix.find(function); infix != kInfix.end()) {
+    return list(0, infix->second);
+  }
+  if (function == "case") return caseToSql(args);
+  if (function == "is_null") return concat('(', args.at(0), " IS NULL)");
+  if (function == "not") return concat("(NOT ", args.at(0), ')');
+  if (function == "in") return concat('(', args.at(0), " IN ", list(1, ", "), ')');
+  const bool isKeyword = function == "coalesce" || function == "try";
+  return (isKeyword ? function : quoteName(function)) + list(0, ", ");
+}
+
+}  // namespace
+
+std::string toSql(const Expr& expr, std::string_view column) {
+  if (expr.isColumn()) return std::string(column);
+  if (expr.isLiteral()) {
+    return cast("CAST", isNull(expr.value) ? "NULL" : quoteString(toString(expr.value, expr.type)),
+                expr.type);
+  }
+  std::vector<std::string> args;
+  args.reserve(expr.args.size());
+  for (const ExprPtr& arg : expr.args) args.push_back(toSql(*arg, column));
+  if (expr.isCall("cast") || expr.isCall("try_cast")) {
+    return cast(expr.function, args.at(0), expr.type);
+  }
+  // Bound again over arguments that are already cast, decimal arithmetic may gain a digit.
+  const std::string sql = callToSql(expr.function, args);
+  return expr.type.id() == TypeId::Decimal ? cast("CAST", sql, expr.type) : sql;
+}
+
+}  // namespace kiln
+
+// NOLINTEND(misc-no-recursion)

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <future>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "QueryEngine/DuckDb/DuckDb.h"
+#include "QueryEngine/Storage/DictionaryEvaluator.h"
+#include "Shared/FunctionRef.h"
+
+namespace kiln {
+
+/// A database of Kiln's own, in memory, out of reach of the user's names, settings and
+/// transactions. It reads files and converts values. It is opened when first used. Thread-safe.
+class Scratch final : public DictionaryEvaluator {
+ public:
+  explicit Scratch(unsigned threads) : threads_(threads) {}
+
+  /// With cores to spare, opens it now on one of them, so that its first use need not wait.
+  void openEarly();
+  std::shared_ptr<Database> database();
+  void setCalendar(const std::string& timeZone, const std::string& calendar);
+
+  ColumnPtr evaluate(const Expr& expr, const Column& entries, const StopToken& stop) override;
+
+  /// Casts each column to VARCHAR.
+  ArrowRows toText(ArrowRows rows, const StopToken& stop);
+
+  /// Calls `use` with a connection, and a query that gives `rows` there.
+  void withRows(ArrowRows rows, const StopToken& stop,
+                FunctionRef<void(Connection&, const std::string& query)> use);
+
+ private:
+  unsigned threads_;
+  std::mutex mutex_;
+  std::shared_ptr<Database> database_;
+  std::string wantedCalendar_;  ///< As a list of SET statements.
+  std::string appliedCalendar_;
+  std::future<void> opening_;  ///< Last, since its destructor waits. A failure recurs at first use.
+};
+
+}  // namespace kiln

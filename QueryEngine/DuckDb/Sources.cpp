@@ -1,0 +1,150 @@
+#include "QueryEngine/DuckDb/Sources.h"
+
+#include <algorithm>
+
+#include "QueryEngine/DuckDb/ArrowStream.h"
+#include "Shared/Text.h"
+#include "kiln/Error.h"
+
+namespace kiln {
+namespace {
+
+constexpr uint64_t kRowGroupRows = 122'880;  // Of DuckDB's own tables.
+
+/// Each part costs DuckDB a look at every row group, so there are only enough to keep cores busy.
+uint64_t rowsPerPart(uint64_t rows, unsigned threads) {
+  constexpr uint64_t kPartsPerThread = 3;
+  return (rows / (kPartsPerThread * threads) / kRowGroupRows + 1) * kRowGroupRows;
+}
+
+struct Part {
+  std::string from;  ///< What follows FROM.
+  std::optional<uint64_t> rows;
+};
+
+struct Layout {
+  std::string name;
+  std::vector<Field> schema;
+  std::vector<Part> parts;
+  uint64_t rows = 0;
+  FileWatch files;
+  std::shared_ptr<Database> database;
+  std::shared_ptr<Connection> onlyConnection;
+  std::shared_ptr<void> owner;
+};
+
+class PartReader {
+ public:
+  PartReader(std::shared_ptr<const Layout> layout, const Part& part, const std::string& columns,
+             const StopToken& stop)
+      : layout_(std::move(layout)),
+        expectedRows_(part.rows),
+        connection_(layout_->onlyConnection ? layout_->onlyConnection
+                                            : std::make_shared<Connection>(layout_->database)),
+        cursor_(*connection_, concat("SELECT ", columns, " FROM ", part.from), stop) {}
+
+  Owned<ArrowSchema> schema() { return cursor_.schema(); }
+
+  Owned<ArrowArray> next() {
+    Owned<ArrowArray> batch = cursor_.next();
+    if (batch) {
+      rows_ += static_cast<uint64_t>(batch->length);
+    } else if (rows_ != expectedRows_.value_or(rows_) || !layout_->files.unchanged()) {
+      throw InputError(concat(layout_->name, " is damaged, or changed while it was read"));
+    }
+    return batch;
+  }
+
+ private:
+  std::shared_ptr<const Layout> layout_;
+  std::optional<uint64_t> expectedRows_;
+  uint64_t rows_ = 0;
+  std::shared_ptr<Connection> connection_;
+  Cursor cursor_;
+};
+
+class DuckDbSource final : public ColumnSource {
+ public:
+  explicit DuckDbSource(Layout layout) : layout_(std::make_shared<Layout>(std::move(layout))) {}
+
+  const std::vector<Field>& schema() const override { return layout_->schema; }
+  size_t parts() const override { return layout_->parts.size(); }
+  std::optional<uint64_t> rows() const override { return layout_->rows; }
+  bool concurrent() const override { return !layout_->onlyConnection; }
+
+  Owned<ArrowArrayStream> read(size_t part, std::span<const size_t> fields,
+                               const StopToken& stop) override {
+    // A later file may hold a column in another type than the first, whose types the table has.
+    const std::string columns = join(fields, ", ", [this](size_t position) {
+      const Field& field = layout_->schema[position];
+      return concat("CAST(", quoteName(field.name), " AS ", field.type.name(), ')');
+    });
+    const auto reader = std::make_shared<PartReader>(layout_, layout_->parts[part], columns, stop);
+    return makeStream([reader] { return reader->schema(); }, [reader] { return reader->next(); });
+  }
+
+ private:
+  std::shared_ptr<const Layout> layout_;
+};
+
+bool hasColumn(const std::vector<Field>& schema, std::string_view name) {
+  return std::ranges::any_of(schema,
+                             [name](const Field& field) { return lowerCase(field.name) == name; });
+}
+
+std::string rangeOf(const std::string& relation, std::string_view rowNumber, uint64_t begin,
+                    uint64_t end) {
+  return concat(relation, " WHERE ", rowNumber, " >= ", begin, " AND ", rowNumber, " < ", end);
+}
+
+}  // namespace
+
+Owned<ArrowArrayStream> readQuery(const std::string& name, const std::string& from,
+                                  std::vector<Field> schema, std::span<const size_t> fields,
+                                  uint64_t rows, FileWatch files,
+                                  std::shared_ptr<Database> database, const StopToken& stop) {
+  return DuckDbSource({.name = name,
+                       .schema = std::move(schema),
+                       .parts = {{from, rows}},
+                       .rows = rows,
+                       .files = std::move(files),
+                       .database = std::move(database)})
+      .read(0, fields, stop);
+}
+
+StoredSource openStoredTable(StoredTable table, const StopToken& stop) {
+  const auto connection =
+      table.onlyConnection ? table.onlyConnection : std::make_shared<Connection>(table.database);
+  const bool hasRowIds = !hasColumn(table.schema, "rowid");
+  if (!hasRowIds && !table.scansInOrder) {
+    throw UnsupportedError("Kiln needs preserve_insertion_order to read a column named rowid");
+  }
+  const bool split = hasRowIds && !table.onlyConnection;
+  const TextRows sizes = connection->queryText(
+      concat("SELECT count(*)::VARCHAR, ", split ? "coalesce(max(rowid) + 1, 0)" : "count(*)",
+             "::VARCHAR FROM ", table.sqlName),
+      stop);
+  const uint64_t rowIds = std::stoull(sizes.at(0).at(1));
+  Layout layout{.name = table.sqlName,
+                .schema = std::move(table.schema),
+                .rows = std::stoull(sizes[0][0]),
+                .database = std::move(table.database),
+                .onlyConnection = std::move(table.onlyConnection),
+                .owner = std::move(table.owner)};
+  const bool hasGaps = rowIds != layout.rows;
+
+  const std::string order = table.scansInOrder ? "" : " ORDER BY rowid";
+  const uint64_t partRows = split ? rowsPerPart(rowIds, layout.database->threads()) : 0;
+  if (!split || rowIds <= partRows) {
+    layout.parts.push_back({table.sqlName + order, layout.rows});
+  } else {
+    for (uint64_t begin = 0; begin < rowIds; begin += partRows) {
+      const uint64_t end = std::min(begin + partRows, rowIds);
+      layout.parts.push_back({rangeOf(table.sqlName, "rowid", begin, end) + order,
+                              hasGaps ? std::nullopt : std::optional(end - begin)});
+    }
+  }
+  return {std::make_shared<DuckDbSource>(std::move(layout)), hasGaps};
+}
+
+}  // namespace kiln

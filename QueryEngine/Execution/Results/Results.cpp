@@ -1,0 +1,101 @@
+#include "QueryEngine/Execution/Results/Results.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "QueryEngine/Arrow/ArrowExport.h"
+#include "QueryEngine/Device/HostArray.h"
+#include "QueryEngine/Execution/Results/NarrowResult.h"
+#include "QueryEngine/Storage/SegmentEncoder.h"
+
+namespace kiln {
+namespace {
+
+constexpr uint64_t kBatchRows = uint64_t{1} << 16;
+/// Fewer values than this are widened sooner than other threads wake.
+constexpr uint64_t kParallelValues = uint64_t{1} << 15;
+
+uint64_t estimateArrowBytes(const Program& program, Frame& frame) {
+  const uint64_t rows = frame[program.resultRows];
+  uint64_t bytes = program.resultHeap ? frame[program.resultHeap->used] : 0;
+  for (const ResultColumn& column : program.result) {
+    const Facts& facts = column.facts;
+    const bool plain = facts.type.isString() || facts.type == TypeId::Boolean;
+    bytes += rows * (plain ? sizeof(int32_t) : arrowWidth(facts.type));
+    if (facts.isCoded()) {
+      bytes += rows * (facts.dictionary->statistics().totalBytes / facts.dictionary->rows());
+    }
+  }
+  return bytes;
+}
+
+Scalar culpritValue(const Facts& facts, const ControlBlock& control, Queue& queue) {
+  constexpr uint64_t kLongestQuote = 200;
+  if (facts.type.isFloating()) return std::bit_cast<double>(control.detail[0]);
+  if (facts.isCoded()) return facts.dictionary->at(control.detail[0]);
+  if (!facts.isPlainString()) {
+    return static_cast<Int128>((UInt128{control.detail[1]} << 64) | control.detail[0]);
+  }
+  std::string text(std::min(control.detail[1], kLongestQuote), '\0');
+  if (!text.empty()) queue.download(text.data(), control.detail[0], text.size());
+  if (text.size() == control.detail[1]) return text;
+  while (!text.empty() && (text.back() & 0x80) != 0) text.pop_back();  // Cuts no character.
+  return text + "...";
+}
+
+}  // namespace
+
+Owned<ArrowArray> fetchColumn(const Program& program, const ResultColumn& column, Frame& frame) {
+  return NarrowResult(program, {&column, 1}, frame)
+      .columns()[0]
+      .widen(0, frame[program.resultRows]);
+}
+
+ResultSet fetchResult(const Program& program, Frame& frame, bool inFiles) {
+  const uint64_t rows = frame[program.resultRows];
+  const NarrowResult narrow(program, program.result, frame);
+  const size_t columns = program.result.size();
+  const auto rowsOf = [rows](size_t batch) {
+    return std::min(kBatchRows, rows - batch * kBatchRows);
+  };
+
+  std::optional<SegmentArena> files;
+  if (inFiles || hostLacks(estimateArrowBytes(program, frame))) {
+    files.emplace([](size_t bytes) { return HostArray::allocate(bytes, nullptr); });
+  }
+  std::vector<std::vector<Owned<ArrowArray>>> arrays((rows + kBatchRows - 1) / kBatchRows);
+  for (auto& batch : arrays) batch.resize(columns);
+  const auto widen = [&](size_t task) {
+    frame.stop().check();
+    const size_t batch = task / columns;
+    arrays[batch][task % columns] = narrow.columns()[task % columns].widen(
+        batch * kBatchRows, rowsOf(batch), files ? &*files : nullptr);
+  };
+  if (rows * columns >= kParallelValues) {
+    frame.device().threadPool().parallelFor(arrays.size() * columns, widen);
+  } else {
+    for (size_t task = 0; task < arrays.size() * columns; ++task) widen(task);
+  }
+
+  ResultSet result;
+  for (const ResultColumn& column : program.result) {
+    result.fields.push_back({column.name, column.facts.type});
+  }
+  for (size_t batch = 0; batch < arrays.size(); ++batch) {
+    result.batches.push_back(
+        arrowBatch(static_cast<int64_t>(rowsOf(batch)), std::move(arrays[batch])));
+  }
+  return result;
+}
+
+std::string describeFailure(const Failure& failure, const ControlBlock& control, Queue& queue) {
+  std::string message = failure.message;
+  const size_t gap = message.find("{}");
+  if (gap != std::string::npos && failure.culprit) {
+    const Facts& facts = *failure.culprit;
+    message.replace(gap, 2, toString(culpritValue(facts, control, queue), facts.type));
+  }
+  return message;
+}
+
+}  // namespace kiln

@@ -1,0 +1,160 @@
+#include <algorithm>
+#include <cstring>
+
+#include "QueryEngine/Arrow/ArrowExport.h"
+#include "QueryEngine/Execution/Results/NarrowResult.h"
+#include "QueryEngine/Storage/EncodedColumn.h"
+#include "QueryEngine/Storage/SegmentEncoder.h"
+#include "Shared/Text.h"
+#include "kiln/Error.h"
+
+namespace kiln {
+namespace {
+
+template <typename Visit>
+void visitAnyWidth(int width, const Visit& visit) {
+  if (width == 16) {
+    visit(UInt128{});
+  } else {
+    visitWidth(width, visit);
+  }
+}
+
+class ArrayBuilder {
+ public:
+  ArrayBuilder(const NarrowColumn& column, uint64_t first, uint64_t rows, SegmentArena* arena)
+      : column_(column),
+        arena_(arena),
+        source_(*column.source),
+        first_(first),
+        rows_(rows),
+        values_(column.values + first * source_.width),
+        nulls_(source_.nulls ? column.nulls + first : nullptr) {}
+
+  Owned<ArrowArray> build() {
+    const Type& type = source_.facts.type;
+    uint64_t valid = rows_;
+    if (nulls_ == nullptr) {
+      buffers_.push_back(nullptr);
+    } else {
+      valid = addBits([this](uint64_t row) { return !isNull(row); });
+    }
+    if (type.isFloating()) {
+      std::copy_n(values_, rows_ * source_.width, add<std::byte>(rows_ * source_.width));
+    } else if (source_.facts.isPlainString()) {
+      addPlainStrings();
+    } else {
+      visitAnyWidth(source_.width, [&]<typename Stored>(Stored) { addFrom<Stored>(type); });
+    }
+    return arrowColumn(type, static_cast<int64_t>(rows_), static_cast<int64_t>(rows_ - valid),
+                       std::move(buffers_), std::move(owned_));
+  }
+
+ private:
+  bool isNull(uint64_t row) const { return nulls_ != nullptr && nulls_[row] != std::byte{0}; }
+
+  /// Large buffers come from the pool, since fresh pages cost more than filling them.
+  template <typename Item>
+  Item* add(size_t count) {
+    constexpr size_t kPooledBytes = size_t{16} << 10;
+    const size_t bytes = count * sizeof(Item);
+    const std::shared_ptr<void>& memory = owned_->emplace_back(
+        bytes >= kPooledBytes
+            ? (arena_ != nullptr ? arena_->allocate(bytes) : allocateHost(bytes).owner)
+            : std::shared_ptr<void>(new UInt128[bytes / 16 + 1], std::default_delete<UInt128[]>()));
+    buffers_.push_back(memory.get());
+    return static_cast<Item*>(memory.get());
+  }
+
+  /// Returns how many are set.
+  template <typename Test>
+  uint64_t addBits(Test test) {
+    auto* words = add<uint64_t>(wordsForBits(rows_));
+    uint64_t set = 0;
+    for (uint64_t start = 0; start < rows_; start += 64) {
+      uint64_t word = 0;
+      const uint64_t count = std::min<uint64_t>(64, rows_ - start);
+      for (uint64_t bit = 0; bit < count; ++bit) word |= uint64_t{test(start + bit)} << bit;
+      words[start / 64] = word;
+      set += std::popcount(word);
+    }
+    return set;
+  }
+
+  template <typename Stored>
+  void addFrom(const Type& type) {
+    const auto integer = [values = values_, base = static_cast<UInt128>(source_.base)](
+                             uint64_t row) { return base + loadAt<Stored>(values, row); };
+    if (type.isString()) {
+      const Segment& entries =
+          dynamic_cast<const EncodedColumn&>(*source_.facts.dictionary).whole();
+      addStrings(
+          [&](uint64_t row) { return entries.stringAt(static_cast<uint64_t>(integer(row))); });
+    } else if (type == TypeId::Boolean) {
+      addBits([&](uint64_t row) { return integer(row) != 0; });
+    } else if (type == TypeId::Interval) {
+      addEach<UInt128>([&](uint64_t row) {  // Arrow counts nanoseconds.
+        const UInt128 value = integer(row);
+        return UInt128{static_cast<uint64_t>(value >> 64) * 1000} << 64 |
+               static_cast<uint64_t>(value);
+      });
+    } else {
+      visitAnyWidth(arrowWidth(type), [&]<typename Wide>(Wide) { addEach<Wide>(integer); });
+    }
+  }
+
+  template <typename Item, typename Value>
+  void addEach(Value value) {
+    Item* __restrict items = add<Item>(rows_);
+    for (uint64_t row = 0, rows = rows_; row < rows; ++row)
+      items[row] = static_cast<Item>(value(row));
+  }
+
+  void addPlainStrings() {
+    addStrings([this](uint64_t row) {
+      const auto length = loadAt<uint32_t>(column_.lengths, first_ + row);
+      if (length == 0) return std::string_view();
+      const std::byte* text = column_.heap + (loadAt<uint64_t>(values_, row) - column_.heapAddress);
+      return std::string_view(reinterpret_cast<const char*>(text), length);
+    });
+  }
+
+  template <typename Text>
+  void addStrings(Text text) {
+    auto* offsets = add<int32_t>(rows_ + 1);
+    uint64_t end = 0;
+    offsets[0] = 0;
+    for (uint64_t row = 0; row < rows_; ++row) {
+      if (!isNull(row)) end += text(row).size();
+      offsets[row + 1] = static_cast<int32_t>(end);
+    }
+    if (end > INT32_MAX) {
+      throw ExecutionError(
+          concat("The column \"", source_.name, "\" has over 2 GiB of text in ", rows_, " rows"));
+    }
+    char* bytes = add<char>(end);
+    for (uint64_t row = 0; row < rows_; ++row) {
+      const int32_t length = offsets[row + 1] - offsets[row];
+      if (length != 0) std::memcpy(bytes + offsets[row], text(row).data(), length);
+    }
+  }
+
+  const NarrowColumn& column_;
+  SegmentArena* arena_;
+  const ResultColumn& source_;
+  uint64_t first_;
+  uint64_t rows_;
+  const std::byte* values_;
+  const std::byte* nulls_;
+  std::vector<const void*> buffers_;
+  std::shared_ptr<std::vector<std::shared_ptr<void>>> owned_ =
+      std::make_shared<std::vector<std::shared_ptr<void>>>();
+};
+
+}  // namespace
+
+Owned<ArrowArray> NarrowColumn::widen(uint64_t first, uint64_t rows, SegmentArena* arena) const {
+  return ArrayBuilder(*this, first, rows, arena).build();
+}
+
+}  // namespace kiln

@@ -1,0 +1,1 @@
+kiln_layer(kiln_import INTO kiln USES Boost::json)

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <limits>
+#include <vector>
+
+#include "QueryEngine/Import/DuckDbPlan/Json.h"
+#include "QueryEngine/Plan/Plan.h"
+
+namespace kiln {
+
+/// The columns of an operator, in the order in which DuckDB's expressions count them.
+using Columns = std::vector<ColumnId>;
+
+/// Holds the place of a column such as `rowid`, which DuckDB scans when it needs no other.
+inline constexpr ColumnId kPseudoColumn = std::numeric_limits<ColumnId>::max();
+
+Type translateType(const Json& type);
+ExprPtr translateConstant(const Json& value);
+
+/// A call such as "=" for a comparison such as "COMPARE_EQUAL".
+ExprPtr translateComparison(std::string_view comparison, ExprPtr left, ExprPtr right);
+
+ExprPtr translateExpr(const Json& expr, const Plan& plan, const Columns& input);
+
+/// All but `column`. Also gives the type of the result.
+std::pair<Aggregate::Function, Type> translateAggregate(const Json& expr, const Plan& plan,
+                                                        const Columns& input);
+
+/// Takes back an ORDER BY that several aggregates share, which DuckDB computes in their `input`.
+void inlineSortKeys(Aggregate::Function& function, const Node& input);
+
+/// Whether a built-in function may give another value at each call, or has an effect.
+bool isVolatileFunction(std::string_view name);
+
+}  // namespace kiln

@@ -1,0 +1,310 @@
+#include "QueryEngine/Import/DuckDbPlan/PlanTranslator.h"
+
+#include <algorithm>
+#include <map>
+
+#include "QueryEngine/Import/DuckDbPlan/Relation.h"
+#include "Shared/Limits.h"
+#include "Shared/Text.h"
+#include "kiln/Error.h"
+
+// NOLINTBEGIN(misc-no-recursion): bounded by kMaxOperatorDepth.
+
+namespace kiln {
+namespace {
+
+[[noreturn]] void unsupportedOperator(std::string_view type) {
+  if (type == "LOGICAL_RECURSIVE_CTE") unsupported("recursive CTEs");
+  std::string name(type.starts_with("LOGICAL_") ? type.substr(sizeof "LOGICAL_" - 1) : type);
+  std::ranges::replace(name, '_', ' ');
+  unsupported(name);
+}
+
+std::optional<uint64_t> translateBound(const Json& bound) {
+  const std::string_view kind = textAt(bound, "type");
+  if (kind == "UNSET") return std::nullopt;
+  if (kind != "CONSTANT_VALUE") unsupported("a LIMIT or OFFSET that is computed or a percentage");
+  return unsignedAt(bound, "constant_integer");
+}
+
+class PlanTranslator {
+ public:
+  TranslatedPlan run(const Json& root) {
+    Relation result = translate(root);
+    plan_.root = std::move(result.node);
+    for (const ColumnId column : result.columns) plan_.outputs.push_back({"", realColumn(column)});
+    return std::move(target_);
+  }
+
+ private:
+  /// The left side of a delimiter join, and its expressions whose distinct values the right reads.
+  struct Delimiter {
+    SharedRows rows;
+    const JsonArray* keys;
+  };
+
+  Relation translate(const Json& op) {
+    if (++depth_ > kMaxOperatorDepth) {
+      unsupported(concat("operators nested more than ", kMaxOperatorDepth, " deep"));
+    }
+    using Method = Relation (PlanTranslator::*)(const Json&);
+    static const std::map<std::string_view, Method> kMethods{
+        {"LOGICAL_GET", &PlanTranslator::scan},
+        {"LOGICAL_DUMMY_SCAN", &PlanTranslator::oneRow},
+        {"LOGICAL_EMPTY_RESULT", &PlanTranslator::noRows},
+        {"LOGICAL_EXPRESSION_GET", &PlanTranslator::values},
+        {"LOGICAL_FILTER", &PlanTranslator::filter},
+        {"LOGICAL_PROJECTION", &PlanTranslator::projection},
+        {"LOGICAL_AGGREGATE_AND_GROUP_BY", &PlanTranslator::aggregate},
+        {"LOGICAL_DISTINCT", &PlanTranslator::distinct},
+        {"LOGICAL_WINDOW", &PlanTranslator::window},
+        {"LOGICAL_ORDER_BY", &PlanTranslator::order},
+        {"LOGICAL_TOP_N", &PlanTranslator::topN},
+        {"LOGICAL_LIMIT", &PlanTranslator::limit},
+        {"LOGICAL_CROSS_PRODUCT", &PlanTranslator::crossProduct},
+        {"LOGICAL_COMPARISON_JOIN", &PlanTranslator::plainJoin},
+        {"LOGICAL_ANY_JOIN", &PlanTranslator::plainJoin},
+        {"LOGICAL_ASOF_JOIN", &PlanTranslator::asofJoin},
+        {"LOGICAL_DELIM_JOIN", &PlanTranslator::delimiterJoin},
+        {"LOGICAL_DELIM_GET", &PlanTranslator::delimiterScan},
+        {"LOGICAL_MATERIALIZED_CTE", &PlanTranslator::cte},
+        {"LOGICAL_CTE_REF", &PlanTranslator::cteScan},
+        {"LOGICAL_UNION", &PlanTranslator::setOperation},
+        {"LOGICAL_INTERSECT", &PlanTranslator::setOperation},
+        {"LOGICAL_EXCEPT", &PlanTranslator::setOperation}};
+    const auto method = kMethods.find(textAt(op, "type"));
+    if (method == kMethods.end()) unsupportedOperator(textAt(op, "type"));
+    Relation result = (this->*method->second)(op);
+    --depth_;
+    return result;
+  }
+
+  Relation child(const Json& op, size_t position) {
+    const JsonArray& children = listAt(op, "children");
+    if (position >= children.size()) unsupported(concat(textAt(op, "type"), " without its input"));
+    return translate(children[position]);
+  }
+
+  Relation scan(const Json& op) { return translateScan(op, target_); }
+
+  // NOLINTNEXTLINE(readability-convert-member-functions-to-static): one of kMethods.
+  Relation oneRow(const Json& /*op*/) { return {makeNode(Values{.rows = {{}}}), {kPseudoColumn}}; }
+
+  Columns columnsOfTypes(const JsonArray& types) {
+    Columns columns;
+    for (const Json& type : types) {
+      columns.push_back(plan_.addColumn(concat("col", columns.size()), translateType(type)));
+    }
+    return columns;
+  }
+
+  Relation noRows(const Json& op) {
+    const Columns columns = columnsOfTypes(listAt(op, "return_types"));
+    return {makeNode(Values{.columns = columns}), columns};
+  }
+
+  Relation values(const Json& op) {
+    allowOnly(op, "VALUES", kOperatorKeys, {"table_index", "expr_types", "expressions"});
+    const JsonArray& inputs = listAt(op, "children");
+    if (inputs.size() != 1 || textAt(inputs[0], "type") != "LOGICAL_DUMMY_SCAN") {
+      unsupported("VALUES that hold subqueries or outer columns");
+    }
+    const Columns columns = columnsOfTypes(listAt(op, "expr_types"));
+    Values node{.columns = columns};
+    for (const Json& row : listAt(op, "expressions")) {
+      std::vector<ExprPtr>& fields = node.rows.emplace_back();
+      for (const Json& field : listOf(row)) fields.push_back(translateExpr(field, plan_, {}));
+    }
+    return {makeNode(std::move(node)), columns};
+  }
+
+  Relation filter(const Json& op) {
+    allowOnly(op, "a filter", kOperatorKeys, {"expressions", "projection_map"});
+    Relation input = child(op, 0);
+    std::vector<ExprPtr> conditions;
+    for (const Json& condition : listAt(op, "expressions")) {
+      conditions.push_back(translateExpr(condition, plan_, input.columns));
+    }
+    return {filtered(std::move(input.node), conditions),
+            selectColumns(input.columns, listAt(op, "projection_map"))};
+  }
+
+  Relation projection(const Json& op) {
+    allowOnly(op, "a projection", kOperatorKeys, {"table_index", "expressions"});
+    Relation input = child(op, 0);
+    Compute compute;
+    Columns columns;
+    for (const Json& json : listAt(op, "expressions")) {
+      if (passesPseudoColumn(json, input.columns)) {
+        columns.push_back(kPseudoColumn);
+        continue;
+      }
+      const ExprPtr value = translateExpr(json, plan_, input.columns);
+      columns.push_back(value->isColumn() ? value->column : columnFor(plan_, json, *value));
+      if (!value->isColumn()) compute.definitions.push_back({columns.back(), value});
+    }
+    if (compute.definitions.empty()) return {std::move(input.node), columns};
+    nameGuardedValues(compute, *input.node);
+    return {makeNode(std::move(compute), std::move(input.node)), columns};
+  }
+
+  /// DuckDB takes the first row of a scalar subquery, and fails if it counts a second. Which row is
+  /// the first then cannot matter, so the aggregate needs no order.
+  static void nameGuardedValues(const Compute& compute, Node& input) {
+    auto* aggregate = input.as<Aggregate>();
+    if (aggregate == nullptr || aggregate->functions.size() != 2) return;
+    Aggregate::Function& value = aggregate->functions[0];
+    const Aggregate::Function& count = aggregate->functions[1];
+    const Expr& guard = *compute.definitions[0].value;
+    if (value.name != "first" || count.name != "count_star" || count.filter ||
+        !guard.isCall("case") || !guard.args[1]->isCall("error")) {
+      return;
+    }
+    const ExprPtr several =
+        call(">", TypeId::Boolean,
+             {columnRef(count.column, TypeId::Int64), literal(Int128{1}, TypeId::Int64)});
+    if (sameExpr(*guard.args[0], *several)) value.name = "only_value";
+  }
+
+  static bool passesPseudoColumn(const Json& expr, const Columns& input) {
+    if (textAt(expr, "expression_class") != "BOUND_REF") return false;
+    const uint64_t index = unsignedAt(expr, "index");
+    return index < input.size() && input[index] == kPseudoColumn;
+  }
+
+  Relation aggregate(const Json& op) { return translateGrouping(op, child(op, 0), plan_); }
+  Relation distinct(const Json& op) { return translateDistinct(op, child(op, 0), plan_); }
+  Relation window(const Json& op) { return translateWindows(op, child(op, 0), plan_); }
+
+  Relation sorted(const Json& op, std::optional<uint64_t> rows) {
+    Relation input = child(op, 0);
+    Sort sort{translateOrder(listAt(op, "orders"), plan_, input.columns), rows};
+    return {makeNode(std::move(sort), std::move(input.node)), input.columns};
+  }
+
+  Relation order(const Json& op) {
+    allowOnly(op, "ORDER BY", kOperatorKeys, {"orders", "projections"});
+    Relation result = sorted(op, std::nullopt);
+    return {std::move(result.node), selectColumns(result.columns, listAt(op, "projections"))};
+  }
+
+  Relation topN(const Json& op) {
+    allowOnly(op, "ORDER BY", kOperatorKeys, {"orders", "limit", "offset"});
+    // DuckDB refuses either past 2^62, so the sum fits.
+    const Limit rows{unsignedAt(op, "offset"), unsignedAt(op, "limit")};
+    Relation result = sorted(op, rows.offset + unsignedAt(op, "limit"));
+    if (rows.offset != 0) result.node = makeNode(rows, std::move(result.node));
+    return result;
+  }
+
+  Relation limit(const Json& op) {
+    allowOnly(op, "LIMIT", kOperatorKeys, {"limit_val", "offset_val"});
+    const Limit rows{translateBound(member(op, "offset_val")).value_or(0),
+                     translateBound(member(op, "limit_val"))};
+    Relation input = child(op, 0);
+    return {makeNode(rows, std::move(input.node)), input.columns};
+  }
+
+  void countJoin() {
+    if (++joins_ > kMaxJoins) unsupported(concat("more than ", kMaxJoins, " joins in one query"));
+  }
+
+  Relation crossProduct(const Json& op) {
+    allowOnly(op, "a cross product", kOperatorKeys);
+    countJoin();
+    Relation left = child(op, 0);
+    Relation right = child(op, 1);
+    left.columns.insert(left.columns.end(), right.columns.begin(), right.columns.end());
+    return {makeNode(Join{}, std::move(left.node), std::move(right.node)), left.columns};
+  }
+
+  Relation plainJoin(const Json& op) {
+    countJoin();
+    Relation left = child(op, 0);
+    return translateJoin(op, std::move(left), child(op, 1), plan_);
+  }
+
+  Relation asofJoin(const Json& op) {
+    countJoin();
+    Relation left = child(op, 0);
+    return translateAsofJoin(op, std::move(left), child(op, 1), plan_);
+  }
+
+  Relation delimiterJoin(const Json& op) {
+    if (flagAt(op, "delim_flipped")) unsupported("flipped delimiter joins");
+    countJoin();
+    const SharedRows left = shareRows(plan_, child(op, 0));
+    delimiters_.push_back({left, &listAt(op, "duplicate_eliminated_columns")});
+    Relation right = child(op, 1);
+    delimiters_.pop_back();
+    return translateJoin(op, readRows(plan_, left), std::move(right), plan_);
+  }
+
+  Relation delimiterScan(const Json& op) {
+    allowOnly(op, "a delimiter scan", kOperatorKeys, {"table_index", "chunk_types"});
+    if (delimiters_.empty() || delimiters_.back().keys->empty() ||
+        delimiters_.back().keys->size() != listAt(op, "chunk_types").size()) {
+      unsupported("a delimiter scan without its join");
+    }
+    Relation input = readRows(plan_, delimiters_.back().rows);
+    Aggregate node;
+    Columns columns;
+    for (const Json& json : *delimiters_.back().keys) {
+      const ExprPtr value = translateExpr(json, plan_, input.columns);
+      columns.push_back(columnFor(plan_, json, *value));
+      node.keys.push_back({columns.back(), value});
+    }
+    return {makeNode(std::move(node), std::move(input.node)), columns};
+  }
+
+  Relation cte(const Json& op) {
+    allowOnly(op, "a CTE", kOperatorKeys,
+              {"table_index", "column_count", "ctename", "materialize"});
+    ctes_.insert_or_assign(unsignedAt(op, "table_index"), shareRows(plan_, child(op, 0)));
+    return child(op, 1);
+  }
+
+  Relation cteScan(const Json& op) {
+    allowOnly(op, "a CTE", kOperatorKeys,
+              {"table_index", "cte_index", "chunk_types", "bound_columns", "is_recurring"});
+    const auto found = ctes_.find(unsignedAt(op, "cte_index"));
+    if (found == ctes_.end() || flagAt(op, "is_recurring")) unsupported("recursive CTEs");
+    if (found->second.columns.size() != listAt(op, "chunk_types").size()) {
+      unsupported("a CTE that is read with other columns than it has");
+    }
+    return readRows(plan_, found->second);
+  }
+
+  Relation setOperation(const Json& op) {
+    if (textAt(op, "type") != "LOGICAL_UNION") countJoin();
+    std::vector<Relation> inputs;
+    for (size_t i = 0; i < std::max<size_t>(listAt(op, "children").size(), 1); ++i) {
+      inputs.push_back(child(op, i));
+    }
+    return translateSetOperation(op, std::move(inputs), plan_);
+  }
+
+  TranslatedPlan target_;
+  Plan& plan_ = target_.plan;
+  std::vector<Delimiter> delimiters_;    ///< Of the joins whose right side is being translated.
+  std::map<uint64_t, SharedRows> ctes_;  ///< By DuckDB's table index.
+  size_t depth_ = 0;
+  size_t joins_ = 0;
+};
+
+}  // namespace
+
+TranslatedPlan translatePlan(std::string_view json) {
+  const Json document = parseJson(json);
+  if (flagAt(document, "error")) {
+    throw UnsupportedError(
+        concat("DuckDB cannot hand over this plan: ", textAt(document, "error_message")));
+  }
+  const JsonArray& plans = listAt(document, "plans");
+  if (plans.size() != 1) unsupported("a query that takes several statements");
+  return PlanTranslator().run(plans[0]);
+}
+
+}  // namespace kiln
+
+// NOLINTEND(misc-no-recursion)

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "QueryEngine/Plan/Plan.h"
+#include "QueryEngine/Readers/TableReference.h"
+
+namespace kiln {
+
+struct TranslatedPlan {
+  Plan plan;                           ///< Its outputs have no names yet.
+  std::vector<TableReference> tables;  ///< By `Scan::table`.
+};
+
+/// Turns the output of DuckDB's `json_serialize_plan` into a plan with the same result.
+/// @throws UnsupportedError  It is an error, or has something that a `Plan` cannot say.
+TranslatedPlan translatePlan(std::string_view json);
+
+}  // namespace kiln

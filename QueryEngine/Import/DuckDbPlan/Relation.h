@@ -1,0 +1,66 @@
+#pragma once
+
+#include "QueryEngine/Import/DuckDbPlan/ExprTranslator.h"
+#include "QueryEngine/Import/DuckDbPlan/PlanTranslator.h"
+
+// What the files that translate operators share.
+
+namespace kiln {
+
+/// A translated operator.
+struct Relation {
+  NodePtr node;
+  Columns columns;
+};
+
+/// The members that any operator may have.
+inline const std::initializer_list<std::string_view> kOperatorKeys = {"type", "children"};
+
+/// `column`, unless it is `kPseudoColumn`, which is refused.
+ColumnId realColumn(ColumnId column);
+/// A new column with the same name and type.
+ColumnId copyColumn(Plan& plan, ColumnId column);
+/// A new column for the value of `expr`, which `json` describes.
+ColumnId columnFor(Plan& plan, const Json& json, const Expr& expr);
+
+/// A node of `Plan::shared`, and its columns.
+struct SharedRows {
+  size_t index = 0;
+  Columns columns;
+};
+SharedRows shareRows(Plan& plan, Relation relation);
+/// With new columns.
+Relation readRows(Plan& plan, const SharedRows& rows);
+
+std::vector<Sort::Key> translateOrder(const JsonArray& keys, const Plan& plan,
+                                      const Columns& input);
+
+/// The rows of each input in turn.
+Relation unionOf(std::vector<Relation> inputs, Plan& plan);
+
+/// Puts a window above `node` that numbers its rows, and returns the number.
+ExprPtr addRowNumbers(NodePtr& node, std::vector<ExprPtr> partition, std::vector<Sort::Key> order,
+                      Plan& plan);
+
+/// The columns at the `positions` of a projection map; all of them if it is empty.
+Columns selectColumns(const Columns& columns, const JsonArray& positions);
+
+/// `input` itself if there are no conditions.
+NodePtr filtered(NodePtr input, const std::vector<ExprPtr>& conditions);
+
+/// A LOGICAL_GET, with the filters that were pushed into it.
+Relation translateScan(const Json& get, TranslatedPlan& target);
+
+/// A LOGICAL_COMPARISON_JOIN, LOGICAL_DELIM_JOIN or LOGICAL_ANY_JOIN.
+Relation translateJoin(const Json& join, Relation left, Relation right, Plan& plan);
+Relation translateAsofJoin(const Json& join, Relation left, Relation right, Plan& plan);
+
+/// A LOGICAL_AGGREGATE_AND_GROUP_BY, with any grouping sets.
+Relation translateGrouping(const Json& op, Relation input, Plan& plan);
+Relation translateDistinct(const Json& op, Relation input, Plan& plan);
+/// A LOGICAL_WINDOW: a node for each way in which its functions partition and order rows.
+Relation translateWindows(const Json& op, Relation input, Plan& plan);
+/// A LOGICAL_UNION, LOGICAL_INTERSECT or LOGICAL_EXCEPT.
+Relation translateSetOperation(const Json& op, std::vector<Relation> inputs, Plan& plan);
+
+}  // namespace kiln

@@ -1,1 +1,0 @@
-kiln_layer(kiln_kernels INTO kiln)

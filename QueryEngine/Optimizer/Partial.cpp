@@ -1,0 +1,174 @@
+#include "QueryEngine/Optimizer/Partial.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "QueryEngine/Optimizer/Nodes.h"
+
+namespace kiln {
+namespace {
+
+enum class Merging : uint8_t { None, Count, Sum, Average, Again };
+
+Merging mergingOf(const Aggregate::Function& function) {
+  const auto among = [&](std::initializer_list<std::string_view> names) {
+    return std::ranges::find(names, function.name) != names.end();
+  };
+  if (among({"count_star", "count"})) return Merging::Count;
+  if (function.args.size() != 1) return Merging::None;
+  const Type& type = function.args[0]->type;
+  const bool adds = type.isNumeric() || type == TypeId::Boolean;
+  if (adds && among({"sum", "sum_no_overflow", "count_if", "countif"})) return Merging::Sum;
+  if (adds && among({"avg", "mean"})) return Merging::Average;
+  const bool picks =
+      among({"min", "max", "bool_and", "bool_or", "only_value", "bit_and", "bit_or", "bit_xor"});
+  return picks ? Merging::Again : Merging::None;
+}
+
+Type typeOfSum(const Type& summand) {
+  if (summand.isFloating()) return TypeId::Double;
+  return summand.id() == TypeId::Decimal ? Type::decimal(38, summand.scale()) : TypeId::Int128;
+}
+
+ExprPtr castTo(const ExprPtr& value, const Type& type) {
+  return value->type == type ? value : call("cast", type, {value});
+}
+
+class AggregateSplitter {
+ public:
+  AggregateSplitter(Plan& plan, const Aggregate& whole, bool distinctValuesAreApart) : plan_(plan) {
+    for (const Aggregate::Key& key : whole.keys) {
+      merge.keys.push_back({key.column, addKey(key.value, key.dependent), key.dependent});
+    }
+    for (const Aggregate::Function& function : whole.functions) {
+      if (function.distinct && !distinctValuesAreApart) {
+        postpone(function);
+      } else {
+        finish.push_back({function.column, merged(function, plan.columns[function.column].type)});
+      }
+    }
+  }
+
+  Aggregate partial;
+  Aggregate merge;
+  std::vector<Compute::Definition> finish;
+
+ private:
+  ExprPtr addKey(const ExprPtr& value, bool dependent) {
+    const std::string name = value->isColumn() ? plan_.columns[value->column].name : "key";
+    partial.keys.push_back({plan_.addColumn(name, value->type), value, dependent});
+    return plan_.ref(partial.keys.back().column);
+  }
+
+  /// The partial Aggregate keeps each value apart, and the function runs when it is merged.
+  void postpone(Aggregate::Function function) {
+    for (ExprPtr& arg : function.args) arg = addKey(arg, false);
+    if (function.filter) function.filter = addKey(function.filter, false);
+    merge.functions.push_back(std::move(function));
+  }
+
+  /// Runs the function `first` in place of `function` on each share, and `second` on the outcomes.
+  ExprPtr twice(Aggregate::Function function, const std::string& first, const Type& firstType,
+                const std::string& second, const Type& secondType) {
+    function.name = first;
+    function.column = plan_.addColumn("partial " + first, firstType);
+    merge.functions.push_back({.column = plan_.addColumn(first, secondType),
+                               .name = second,
+                               .args = {plan_.ref(function.column)}});
+    partial.functions.push_back(std::move(function));
+    return plan_.ref(merge.functions.back().column);
+  }
+
+  ExprPtr count(const Aggregate::Function& function) {
+    const std::string name = function.args.empty() ? "count_star" : "count";
+    const ExprPtr total = twice(function, name, TypeId::Int64, "sum", TypeId::Int128);
+    return call("coalesce", TypeId::Int64,
+                {castTo(total, TypeId::Int64), literal(Int128{0}, TypeId::Int64)});
+  }
+
+  ExprPtr sum(const Aggregate::Function& function) {
+    const Type type = typeOfSum(function.args[0]->type);
+    return twice(function, "sum", type, "sum", type);
+  }
+
+  /// Divides just once, as the whole function does, so that the result has the same bits.
+  ExprPtr average(const Aggregate::Function& function) {
+    ExprPtr total = sum(function);
+    ExprPtr divisor = castTo(count(function), TypeId::Double);
+    if (const int scale = total->type.scale(); scale != 0) {
+      total = call("unscaled", TypeId::Int128, {total});
+      const ExprPtr unit = literal(static_cast<double>(powerOfTen(scale)), TypeId::Double);
+      divisor = call("*", TypeId::Double, {divisor, unit});
+    }
+    return call("/", TypeId::Double, {castTo(total, TypeId::Double), divisor});
+  }
+
+  // NOLINTNEXTLINE(performance-unnecessary-value-param): the plan's columns move as they grow.
+  ExprPtr merged(const Aggregate::Function& function, Type type) {
+    switch (mergingOf(function)) {
+      case Merging::Count:
+        return castTo(count(function), type);
+      case Merging::Sum:
+        return castTo(sum(function), type);
+      case Merging::Average:
+        return castTo(average(function), type);
+      default:
+        return twice(function, function.name, type, function.name, type);
+    }
+  }
+
+  Plan& plan_;
+};
+
+}  // namespace
+
+bool distributesOver(const Node& node, size_t input) {
+  if (node.as<AsofJoin>()) return input == 0;
+  const auto* join = node.as<Join>();
+  if (join == nullptr) return node.as<Filter>() != nullptr || node.as<Compute>() != nullptr;
+  using enum JoinKind;
+  const auto among = [&](std::initializer_list<JoinKind> kinds) {
+    return std::ranges::find(kinds, join->kind) != kinds.end();
+  };
+  return input == 0 ? among({Inner, Left, Single, Semi, Anti, Mark})
+                    : among({Inner, Right, RightSemi, RightAnti});
+}
+
+bool isRepeatable(const Node& node) {
+  if (const auto* aggregate = node.as<Aggregate>()) {
+    return std::ranges::all_of(aggregate->functions, [](const Aggregate::Function& function) {
+      const Merging merging = mergingOf(function);
+      const bool adds = merging == Merging::Sum || merging == Merging::Average;
+      return merging != Merging::None && !(adds && function.args[0]->type.isFloating());
+    });
+  }
+  if (const auto* sort = node.as<Sort>()) return !sort->limit;
+  return node.inputs.empty() || !readsOrder(node);
+}
+
+bool readsOrder(const Node& node) {
+  if (const auto* aggregate = node.as<Aggregate>()) return !canSplit(*aggregate);
+  return !node.as<Filter>() && !node.as<Compute>() && !node.as<Join>() && !node.as<Sort>() &&
+         !node.as<UnionAll>();
+}
+
+bool canSplit(const Aggregate& aggregate) {
+  return std::ranges::none_of(aggregate.functions, [](const Aggregate::Function& function) {
+    return mergingOf(function) == Merging::None;
+  });
+}
+
+NodePtr* splitAggregate(Plan& plan, NodePtr& node, bool distinctValuesAreApart) {
+  if (!canSplit(*node->as<Aggregate>())) return nullptr;
+  AggregateSplitter halves(plan, *node->as<Aggregate>(), distinctValuesAreApart);
+  const double rows = node->estimatedRows;
+  NodePtr merge = makeNode(std::move(halves.merge),
+                           makeNode(std::move(halves.partial), std::move(node->inputs[0])));
+  NodePtr* partial = &merge->inputs.front();
+  merge->estimatedRows = (*partial)->estimatedRows = rows;
+  node = optimizer::computed(std::move(merge), std::move(halves.finish));
+  node->estimatedRows = rows;
+  return partial;
+}
+
+}  // namespace kiln

@@ -1,0 +1,98 @@
+#include "QueryEngine/Readers/FileWatch.h"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <filesystem>
+
+namespace kiln {
+namespace {
+
+constexpr std::string_view kGlobCharacters = "*?[";
+constexpr size_t kMaxWatchedFolders = 4096;
+
+}  // namespace
+
+FileWatch::Stamp FileWatch::stampOf(const std::string& path, bool* isRegular) {
+  struct stat status{};
+  if (stat(path.c_str(), &status) != 0) return {};
+  if (isRegular != nullptr) *isRegular = S_ISREG(status.st_mode);
+  return {static_cast<int64_t>(status.st_dev),
+          static_cast<int64_t>(status.st_ino),
+          status.st_size,
+          status.st_mtim.tv_sec,
+          status.st_mtim.tv_nsec,
+          status.st_ctim.tv_sec,
+          status.st_ctim.tv_nsec};
+}
+
+bool FileWatch::add(const std::string& path) {
+  bool isRegular = false;
+  stamps_.try_emplace(path, stampOf(path, &isRegular));
+  return isRegular;
+}
+
+void FileWatch::add(const FileWatch& other) {
+  stamps_.insert(other.stamps_.begin(), other.stamps_.end());
+}
+
+bool FileWatch::addPattern(const std::string& pattern) {
+  namespace fs = std::filesystem;
+  const std::string path = expandHome(pattern);
+  std::string root = path;
+  bool isRecursive = true;
+  ptrdiff_t levels = 0;
+  if (const size_t wildcard = path.find_first_of(kGlobCharacters); wildcard != std::string::npos) {
+    const size_t slash = path.rfind('/', wildcard);
+    root = slash == std::string::npos ? "." : path.substr(0, slash + 1);
+    isRecursive = path.find("**") != std::string::npos;
+    levels = std::ranges::count(std::string_view(path).substr(wildcard), '/');
+  }
+  if (add(root) || (!isRecursive && levels == 0)) return true;
+
+  size_t folders = 0;
+  std::error_code error;
+  constexpr auto kOptions = fs::directory_options::follow_directory_symlink |
+                            fs::directory_options::skip_permission_denied;
+  fs::recursive_directory_iterator entry(root, kOptions, error);
+  if (error) return true;
+  for (; !error && entry != fs::recursive_directory_iterator(); entry.increment(error)) {
+    std::error_code ignored;
+    if (!entry->is_directory(ignored)) continue;
+    if (++folders > kMaxWatchedFolders) return false;
+    add(entry->path().string());
+    if (!isRecursive && entry.depth() + 1 >= levels) entry.disable_recursion_pending();
+  }
+  return !error;
+}
+
+FileWatch FileWatch::only(const std::string& path) const {
+  FileWatch one;
+  one.stamps_.emplace(path, stamps_.at(path));
+  return one;
+}
+
+bool FileWatch::unchanged() const {
+  return std::ranges::all_of(
+      stamps_, [](const auto& entry) { return stampOf(entry.first) == entry.second; });
+}
+
+bool isGlob(std::string_view path) {
+  return path.find_first_of(kGlobCharacters) != std::string_view::npos;
+}
+
+std::string escapeGlob(std::string_view path) {
+  std::string escaped;
+  for (const char c : path) {
+    escaped += isGlob({&c, 1}) ? std::string{'[', c, ']'} : std::string(1, c);
+  }
+  return escaped;
+}
+
+std::string expandHome(const std::string& path) {
+  const char* home = std::getenv("HOME");  // NOLINT(concurrency-mt-unsafe)
+  return home != nullptr && path.starts_with("~/") ? home + path.substr(1) : path;
+}
+
+}  // namespace kiln

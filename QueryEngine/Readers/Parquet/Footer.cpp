@@ -1,0 +1,284 @@
+#include "QueryEngine/Readers/Parquet/Footer.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <system_error>
+
+#include "QueryEngine/Readers/Parquet/Thrift.h"
+#include "QueryEngine/Storage/Packing.h"
+#include "kiln/Error.h"
+
+// The field ids are those of parquet.thrift.
+
+namespace kiln::parquet {
+namespace {
+
+/// Larger chunks are left to DuckDB, which does not hold one whole.
+constexpr uint64_t kMostChunkRows = uint64_t{1} << 24;
+constexpr uint64_t kMostChunkBytes = uint64_t{1} << 28;
+
+constexpr int64_t kAbsent = -1;
+
+struct SchemaElement {
+  Leaf leaf;
+  uint64_t children = 0;
+  bool hasValues = false;
+  bool repeated = false;
+  int64_t converted = kAbsent;
+  int64_t precision = 0;
+  int64_t scale = 0;
+  int64_t logical = kAbsent;
+  int64_t timeUnit = kAbsent;
+  bool inUtc = false;
+};
+
+void readLogicalType(Thrift& in, SchemaElement& element) {
+  constexpr int kTimestamp = 8;
+  in.fields([&](int kind) {
+    element.logical = kind;
+    if (kind != kTimestamp) return;
+    in.fields([&](int id) {
+      if (id == 1) element.inUtc = in.flag();
+      if (id == 2) in.fields([&](int unit) { element.timeUnit = unit; });
+    });
+  });
+}
+
+SchemaElement readSchemaElement(Thrift& in) {
+  SchemaElement element;
+  in.fields([&](int id) {
+    if (id == 1) {
+      element.leaf.physical = static_cast<Physical>(std::min<uint64_t>(in.count(), UINT8_MAX));
+      element.hasValues = true;
+    }
+    if (id == 2) element.leaf.fixedBytes = static_cast<uint64_t>(in.integer());
+    if (id == 3) {
+      const int64_t repetition = in.integer();
+      element.leaf.nullable = repetition == 1;
+      element.repeated = repetition > 1;
+    }
+    if (id == 4) element.leaf.name = in.binary();
+    if (id == 5) element.children = in.count();
+    if (id == 6) element.converted = in.integer();
+    if (id == 7) element.scale = in.integer();
+    if (id == 8) element.precision = in.integer();
+    if (id == 10) readLogicalType(in, element);
+  });
+  return element;
+}
+
+Type decimalType(const SchemaElement& element) {
+  const Leaf& leaf = element.leaf;
+  const bool isStoredWell =
+      leaf.physical == Physical::Int32 || leaf.physical == Physical::Int64 ||
+      (leaf.physical == Physical::FixedBytes && leaf.fixedBytes >= 1 && leaf.fixedBytes <= 16);
+  if (!isStoredWell || element.precision < 1 || element.precision > 38 || element.scale < 0 ||
+      element.scale > element.precision) {
+    return TypeId::Other;
+  }
+  return Type::decimal(static_cast<int>(element.precision), static_cast<int>(element.scale));
+}
+
+Type typeOf(const SchemaElement& element) {
+  constexpr int64_t kDecimal = 5;
+  constexpr int64_t kMicros = 2;
+  constexpr int64_t kNanos = 3;
+  const Physical physical = element.leaf.physical;
+  if (element.timeUnit != kAbsent) {
+    if (physical != Physical::Int64) return TypeId::Other;
+    if (element.timeUnit == kMicros) return element.inUtc ? TypeId::TimestampTz : TypeId::Timestamp;
+    return element.timeUnit == kNanos && !element.inUtc ? TypeId::TimestampNs : TypeId::Other;
+  }
+  if (element.converted == kDecimal) return decimalType(element);
+  if (element.converted == kAbsent && element.logical != kAbsent) return TypeId::Other;
+
+  struct Annotated {
+    Physical physical;
+    int64_t converted;
+    TypeId type;
+  };
+  static constexpr auto kTypes = std::to_array<Annotated>({
+      {Physical::Boolean, kAbsent, TypeId::Boolean},
+      {Physical::Int32, kAbsent, TypeId::Int32},
+      {Physical::Int64, kAbsent, TypeId::Int64},
+      {Physical::Float, kAbsent, TypeId::Float},
+      {Physical::Double, kAbsent, TypeId::Double},
+      {Physical::Bytes, 0, TypeId::Varchar},
+      {Physical::Int32, 6, TypeId::Date},
+      {Physical::Int64, 10, TypeId::Timestamp},
+      {Physical::Int32, 11, TypeId::UInt8},
+      {Physical::Int32, 12, TypeId::UInt16},
+      {Physical::Int32, 13, TypeId::UInt32},
+      {Physical::Int64, 14, TypeId::UInt64},
+      {Physical::Int32, 15, TypeId::Int8},
+      {Physical::Int32, 16, TypeId::Int16},
+      {Physical::Int32, 17, TypeId::Int32},
+      {Physical::Int64, 18, TypeId::Int64},
+  });
+  for (const Annotated& known : kTypes) {
+    if (known.physical == physical && known.converted == element.converted) return known.type;
+  }
+  return TypeId::Other;
+}
+
+/// The schema is a tree in preorder. Returns how many chunks each row group must have.
+size_t readSchema(Thrift& in, std::vector<Leaf>& leaves) {
+  std::vector<uint64_t> childrenLeft;
+  size_t chunks = 0;
+  in.elements([&] {
+    SchemaElement element = readSchemaElement(in);
+    const size_t depth = childrenLeft.size();
+    if (depth > 0) --childrenLeft.back();
+    if (element.children > 0) {
+      childrenLeft.push_back(element.children);
+    } else if (depth > 0 && element.hasValues) {
+      element.leaf.chunk = chunks++;
+      element.leaf.type = typeOf(element);
+      if (depth == 1 && !element.repeated) leaves.push_back(std::move(element.leaf));
+    }
+    while (!childrenLeft.empty() && childrenLeft.back() == 0) childrenLeft.pop_back();
+  });
+  return chunks;
+}
+
+/// Leaves out the older `min` and `max`, whose order was not always that of their type.
+void readStatistics(Thrift& in, Chunk& chunk) {
+  in.fields([&](int id) {
+    if (id == 5) chunk.max = in.binary();
+    if (id == 6) chunk.min = in.binary();
+  });
+}
+
+template <typename Enum, typename... Enums>
+bool isAmong(int64_t number, Enum first, Enums... others) {
+  return number == static_cast<int64_t>(first) || ((number == static_cast<int64_t>(others)) || ...);
+}
+
+void readChunkMetadata(Thrift& in, Chunk& chunk) {
+  bool known = true;
+  bool hasRuns = false;
+  bool hasBitPacked = false;
+  int64_t dictionaryOffset = 0;
+  in.fields([&](int id) {
+    if (id == 2) {
+      in.elements([&] {
+        using enum PageEncoding;
+        const int64_t encoding = in.integer();
+        known &= isAmong(encoding, Plain, PlainDictionary, Runs, BitPacked, RunsDictionary);
+        hasRuns |= isAmong(encoding, Runs);
+        hasBitPacked |= isAmong(encoding, BitPacked);
+      });
+    }
+    if (id == 4) {
+      const int64_t codec = in.integer();
+      known &= isAmong(codec, Codec::None, Codec::Snappy, Codec::Gzip, Codec::Zstd);
+      chunk.codec = static_cast<Codec>(codec);
+    }
+    if (id == 5) known &= in.count() <= kMostChunkRows;
+    if (id == 6) known &= in.count() <= kMostChunkBytes;
+    if (id == 7) chunk.bytes = in.count();
+    if (id == 9) chunk.offset = in.count();
+    if (id == 11) dictionaryOffset = in.integer();
+    if (id == 12) readStatistics(in, chunk);
+  });
+  // Some writers put 0 for a dictionary that does not exist.
+  if (dictionaryOffset >= 4) chunk.offset = std::min<uint64_t>(chunk.offset, dictionaryOffset);
+  // Bit packing is still listed for levels that take no bits; without runs, it holds real ones.
+  chunk.decodable = known && (hasRuns || !hasBitPacked);
+}
+
+RowGroup readRowGroup(Thrift& in) {
+  RowGroup group;
+  in.fields([&](int groupField) {
+    if (groupField == 3) group.rows = in.count();
+    if (groupField != 1) return;
+    in.elements([&] {
+      Chunk& chunk = group.chunks.emplace_back();
+      bool isElsewhere = false;
+      in.fields([&](int id) {
+        isElsewhere |= id == 8 || (id == 1 && !in.binary().empty());  // Encrypted; another file's.
+        if (id == 3) readChunkMetadata(in, chunk);
+      });
+      if (isElsewhere) chunk = {};
+    });
+  });
+  for (Chunk& chunk : group.chunks) chunk.decodable &= group.rows <= kMostChunkRows;
+  return group;
+}
+
+[[noreturn]] void failSystemCall() { throw InputError(std::generic_category().message(errno)); }
+
+}  // namespace
+
+File::File(const std::string& path) : descriptor_(open(path.c_str(), O_RDONLY | O_CLOEXEC)) {
+  if (descriptor_ < 0) failSystemCall();
+  size_ = static_cast<uint64_t>(std::max<off_t>(lseek(descriptor_, 0, SEEK_END), 0));
+}
+
+File::~File() { close(descriptor_); }
+
+DeviceMemory File::read(uint64_t offset, uint64_t bytes) const {
+  if (offset > size_ || bytes > size_ - offset) damaged("it is cut off");
+  DeviceMemory memory = allocateHost(bytes);
+  for (uint64_t done = 0; done < bytes;) {
+    const ssize_t got = pread(descriptor_, static_cast<char*>(memory.owner.get()) + done,
+                              bytes - done, static_cast<off_t>(offset + done));
+    if (got < 0 && errno != EINTR) failSystemCall();
+    if (got == 0) damaged("it is cut off");
+    done += std::max<ssize_t>(got, 0);
+  }
+  return memory;
+}
+
+Footer File::footer() const {
+  constexpr uint64_t kTailBytes = 8;
+  const DeviceMemory tail = read(size_ - kTailBytes, kTailBytes);
+  if (!bytesOf(tail).ends_with("PAR1")) damaged("it is encrypted, or no Parquet file");
+  const uint64_t length = loadAt<uint32_t>(tail.owner.get());
+  const DeviceMemory metadata = read(size_ - kTailBytes - length, length);
+
+  Footer footer;
+  size_t chunks = 0;
+  Thrift in(bytesOf(metadata));
+  in.fields([&](int id) {
+    if (id == 2) chunks = readSchema(in, footer.leaves = {});
+    if (id == 4) in.elements([&] { footer.groups.push_back(readRowGroup(in)); });
+  });
+  uint64_t rows = 0;
+  for (RowGroup& group : footer.groups) {
+    if (group.chunks.size() != chunks) damaged("a row group does not have the schema's columns");
+    group.firstRow = rows;
+    if (__builtin_add_overflow(rows, group.rows, &rows)) damaged("it claims too many rows");
+  }
+  std::erase_if(footer.groups, [](const RowGroup& group) { return group.rows == 0; });
+  return footer;
+}
+
+Int128 bigEndianInteger(std::string_view bytes) {
+  UInt128 value = static_cast<int8_t>(bytes[0]) < 0 ? ~UInt128{0} : 0;
+  for (const char byte : bytes) value = value << 8 | static_cast<uint8_t>(byte);
+  return static_cast<Int128>(value);
+}
+
+Scalar boundOf(const Leaf& leaf, const std::optional<std::string>& bound) {
+  if (!bound) return {};
+  if (leaf.type.isString()) return *bound;
+  if (!leaf.type.isIntegral()) return {};  // A NaN lies outside a float's bounds.
+  const bool isUnsigned = leaf.type.range().min == 0;
+  const char* bytes = bound->data();
+  if (leaf.physical == Physical::Int32 && bound->size() == 4) {
+    return isUnsigned ? Int128{loadAt<uint32_t>(bytes)} : Int128{loadAt<int32_t>(bytes)};
+  }
+  if (leaf.physical == Physical::Int64 && bound->size() == 8) {
+    return isUnsigned ? Int128{loadAt<uint64_t>(bytes)} : Int128{loadAt<int64_t>(bytes)};
+  }
+  if (leaf.physical == Physical::FixedBytes && bound->size() == leaf.fixedBytes) {
+    return bigEndianInteger(*bound);
+  }
+  return {};
+}
+
+}  // namespace kiln::parquet

@@ -1,0 +1,169 @@
+#include "QueryEngine/Readers/Parquet/Pages.h"
+
+#define ZLIB_CONST
+#include <zlib.h>
+#include <zstd.h>
+
+#include <array>
+#include <utility>
+
+#include "QueryEngine/Readers/Parquet/Snappy.h"
+#include "QueryEngine/Readers/Parquet/Thrift.h"
+#include "QueryEngine/Storage/Packing.h"
+
+namespace kiln::parquet {
+namespace {
+
+enum class PageKind : uint8_t { Data = 0, Index = 1, Dictionary = 2, DataV2 = 3 };
+
+struct PageHeader {
+  PageKind kind = PageKind::Index;
+  uint64_t plainBytes = 0;
+  uint64_t storedBytes = 0;
+  uint64_t count = 0;
+  PageEncoding encoding = PageEncoding::Plain;
+  PageEncoding levelEncoding = PageEncoding::Runs;
+  uint64_t levelBytes = 0;  ///< This and the next two only in version 2.
+  uint64_t repetitionBytes = 0;
+  bool compressed = true;
+};
+
+template <typename Enum>
+Enum readEnum(Thrift& in) {
+  return static_cast<Enum>(std::min<uint64_t>(in.count(), UINT8_MAX));
+}
+
+PageHeader takeHeader(std::string_view& bytes) {
+  PageHeader header;
+  Thrift in(bytes);
+  in.fields([&](int part) {
+    if (part == 1) header.kind = readEnum<PageKind>(in);
+    if (part == 2) header.plainBytes = in.count();
+    if (part == 3) header.storedBytes = in.count();
+    if (part != 5 && part != 7 && part != 8) return;
+    const bool isV2 = part == 8;
+    in.fields([&](int id) {
+      if (id == 1) header.count = in.count();
+      if (id == (isV2 ? 4 : 2)) header.encoding = readEnum<PageEncoding>(in);
+      if (part == 5 && id == 3) header.levelEncoding = readEnum<PageEncoding>(in);
+      if (isV2 && id == 5) header.levelBytes = in.count();
+      if (isV2 && id == 6) header.repetitionBytes = in.count();
+      if (isV2 && id == 7) header.compressed = in.flag();
+    });
+  });
+  bytes = in.rest();
+  if (header.plainBytes > INT32_MAX || header.storedBytes > INT32_MAX)
+    damaged("a page is too long");
+  return header;
+}
+
+/// A page may be several gzip streams, one after another.
+bool gunzip(std::string_view from, char* to, size_t bytes) {
+  z_stream stream{.next_in = reinterpret_cast<const Bytef*>(from.data()),
+                  .avail_in = static_cast<uInt>(from.size()),
+                  .next_out = reinterpret_cast<Bytef*>(to),
+                  .avail_out = static_cast<uInt>(bytes)};
+  constexpr int kDetectHeader = 32;
+  if (inflateInit2(&stream, MAX_WBITS + kDetectHeader) != Z_OK) return false;
+  int status = inflate(&stream, Z_FINISH);
+  while (status == Z_STREAM_END && stream.avail_out > 0 && inflateReset(&stream) == Z_OK) {
+    status = inflate(&stream, Z_FINISH);
+  }
+  inflateEnd(&stream);
+  return status == Z_STREAM_END;
+}
+
+DeviceMemory decompress(std::string_view from, Codec codec, size_t bytes) {
+  DeviceMemory memory = allocateHost(bytes);
+  auto* to = static_cast<char*>(memory.owner.get());
+  bool isWhole = false;
+  if (codec == Codec::Snappy) {
+    isWhole = unsnappy(from, {to, bytes});
+  } else if (codec == Codec::Zstd) {
+    isWhole = ZSTD_decompress(to, bytes, from.data(), from.size()) == bytes;
+  } else {
+    isWhole = gunzip(from, to, bytes);
+  }
+  if (!isWhole) damaged("a page does not decompress");
+  return memory;
+}
+
+/// Unpacks `groups` times eight values. With `Bits` constant, so is each shift.
+template <unsigned Bits>
+void unpackGroups(const char* from, size_t groups, uint32_t* __restrict to) {
+  constexpr uint64_t kMask = (uint64_t{1} << Bits) - 1;
+  for (size_t group = 0; group < groups; ++group, from += Bits, to += 8) {
+#pragma GCC unroll 8
+    for (unsigned i = 0; i < 8; ++i) {
+      to[i] =
+          static_cast<uint32_t>(loadAt<uint64_t>(from + i * Bits / 8) >> (i * Bits % 8) & kMask);
+    }
+  }
+}
+
+constexpr auto kUnpackers = []<unsigned... Bits>(std::integer_sequence<unsigned, Bits...>) {
+  return std::array{&unpackGroups<Bits>...};
+}(std::make_integer_sequence<unsigned, 33>());
+
+}  // namespace
+
+Page takePage(std::string_view& chunk, Codec codec, bool nullable) {
+  PageHeader header;
+  Page page;
+  while (header.kind == PageKind::Index || header.kind > PageKind::DataV2) {
+    header = takeHeader(chunk);
+    page.values = takeBytes(chunk, header.storedBytes);
+  }
+  page.isDictionary = header.kind == PageKind::Dictionary;
+  page.count = header.count;
+  page.encoding = header.encoding;
+  if (header.kind == PageKind::DataV2) {  // Its levels are not compressed.
+    takeBytes(page.values, header.repetitionBytes);
+    page.levels = takeBytes(page.values, header.levelBytes);
+    const uint64_t levelBytes = header.repetitionBytes + header.levelBytes;
+    if (header.plainBytes < levelBytes) damaged("a page is shorter than its levels");
+    header.plainBytes -= levelBytes;
+  }
+  if (codec != Codec::None && header.compressed && header.plainBytes > 0) {
+    page.memory = decompress(page.values, codec, header.plainBytes);
+    page.values = bytesOf(page.memory);
+  }
+  if (header.kind == PageKind::Data && nullable) {
+    if (header.levelEncoding != PageEncoding::Runs) damaged("a page has unknown levels");
+    page.levels = takeBytes(page.values, loadAt<uint32_t>(takeBytes(page.values, 4).data()));
+  }
+  return page;
+}
+
+void decodeRuns(std::string_view bytes, unsigned bits, std::span<uint32_t> values) {
+  if (bits >= kUnpackers.size()) damaged("a page's codes are too wide");
+  while (!values.empty()) {
+    const uint64_t header = takeVarint(bytes);
+    const uint64_t length = std::min<uint64_t>(header >> 1, values.size());
+    if ((header & 1) == 0) {
+      uint32_t value = 0;
+      const std::string_view stored = takeBytes(bytes, (bits + 7) / 8);
+      std::memcpy(&value, stored.data(), stored.size());
+      std::fill_n(values.begin(), length, value);
+      values = values.subspan(length);
+      continue;
+    }
+    // The last run may be padded, or may end with its last value.
+    const size_t count = std::min<size_t>(8 * length, values.size());
+    const char* packed = takeBytes(bytes, (count * bits + 7) / 8).data();
+    kUnpackers[bits](packed, count / 8, values.data());
+    if (count % 8 != 0) {
+      std::array<uint32_t, 8> last{};
+      kUnpackers[bits](packed + count / 8 * bits, 1, last.data());
+      std::copy_n(last.begin(), count % 8, values.data() + count / 8 * 8);
+    }
+    values = values.subspan(count);
+  }
+}
+
+bool startsWithOnes(std::string_view bytes, uint64_t count) {
+  const uint64_t header = takeVarint(bytes);
+  return (header & 1) == 0 && header >> 1 >= count && bytes.starts_with('\1');
+}
+
+}  // namespace kiln::parquet

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "QueryEngine/Readers/Parquet/Footer.h"
+
+// All bytes here lie in padded memory, so whole words may be read past their end. Damage is an
+// `InputError`.
+
+namespace kiln::parquet {
+
+/// A page without its header, and decompressed.
+struct Page {
+  bool isDictionary = false;
+  uint64_t count = 0;  ///< Of entries or rows.
+  PageEncoding encoding = PageEncoding::Plain;
+  std::string_view levels;  ///< Runs of one bit that tell which rows have a value, if any may not.
+  std::string_view values;
+  DeviceMemory memory;  ///< Holds those two, unless the chunk does.
+};
+
+/// Takes the next page from the front of a chunk's bytes.
+Page takePage(std::string_view& chunk, Codec codec, bool nullable);
+
+/// Fills `values` from Parquet's mix of repeated and bit-packed runs.
+void decodeRuns(std::string_view bytes, unsigned bits, std::span<uint32_t> values);
+
+/// Whether the runs of one bit begin with one that repeats 1 at least `count` times.
+bool startsWithOnes(std::string_view bytes, uint64_t count);
+
+}  // namespace kiln::parquet

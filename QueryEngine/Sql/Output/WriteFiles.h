@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string>
+
+#include "QueryEngine/DuckDb/DuckDb.h"
+#include "QueryEngine/Sql/Statement.h"
+#include "Shared/FunctionRef.h"
+
+namespace kiln {
+
+/// The connection that a write runs on. SQL for either call may hold the statement's parameters.
+struct WriteContext {
+  FunctionRef<ArrowRows(const std::string& sql)> run;
+  FunctionRef<TextRows(const std::string& sql)> queryText;
+  bool safeCsv = false;
+};
+
+/// Runs any statement in DuckDB.
+ArrowRows runWritingFiles(const Statement& statement, const WriteContext& context);
+
+/// Writes the format that the extension names, replacing an older file only on success.
+void writeQuery(const std::string& query, const std::string& path, const WriteContext& context);
+
+}  // namespace kiln

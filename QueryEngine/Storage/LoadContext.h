@@ -1,0 +1,49 @@
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <cstdint>
+#include <mutex>
+
+#include "QueryEngine/Device/Device.h"
+#include "Shared/StopToken.h"
+#include "Shared/ThreadPool.h"
+
+namespace kiln {
+
+class MemoryBudget;
+
+/// A thread pool whose loops end when a stop is requested, and the memory for what it stores.
+struct LoadContext {
+  static constexpr uint64_t kTaskRows = uint64_t{1} << 18;
+
+  ThreadPool& pool;
+  const StopToken& stop;
+  MemoryBudget* budget = nullptr;
+
+  /// A `HostArray` within `budget`, or plain host memory if there is none.
+  DeviceMemory allocate(size_t bytes) const;
+
+  void forEach(size_t count, FunctionRef<void(size_t)> task) const {
+    pool.parallelFor(count, [&](size_t i) {
+      stop.check();
+      task(i);
+    });
+  }
+
+  /// Splits [0, count) into ranges that start at multiples of `kTaskRows`.
+  void forEachRange(uint64_t count, FunctionRef<void(uint64_t begin, uint64_t end)> task) const {
+    forEach((count + kTaskRows - 1) / kTaskRows,
+            [&](size_t i) { task(i * kTaskRows, std::min(count, (i + 1) * kTaskRows)); });
+  }
+};
+
+/// Waits for a mutex that may be held for long, unless a stop is requested first.
+inline std::unique_lock<std::timed_mutex> lockOrStop(std::timed_mutex& mutex,
+                                                     const StopToken& stop) {
+  std::unique_lock lock(mutex, std::try_to_lock);
+  while (!lock && !lock.try_lock_for(std::chrono::milliseconds(2))) stop.check();
+  return lock;
+}
+
+}  // namespace kiln
