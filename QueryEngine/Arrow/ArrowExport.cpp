@@ -1,75 +1,27 @@
 #include "QueryEngine/Arrow/ArrowExport.h"
 
 #include <array>
-#include <cstring>
 #include <string>
-#include <string_view>
 #include <utility>
 
+#include "QueryEngine/Arrow/ArrowView.h"
+#include "QueryEngine/Arrow/BatchStream.h"
 #include "Shared/Text.h"
 #include "kiln/Error.h"
 
 namespace kiln {
 namespace {
 
-/// What a schema or an array points to. A consumer may move a child out and release it later, so
-/// each node owns only its own parts.
-template <typename Struct>
-struct Node {
-  std::vector<Owned<Struct>> children;
-  std::vector<Struct*> childPointers;
-  Owned<Struct> dictionary;
-};
-
-struct SchemaNode : Node<ArrowSchema> {
-  std::string format;
-  std::string name;
-  std::string metadata;
-};
-
-struct ArrayNode : Node<ArrowArray> {
-  std::vector<const void*> buffers;
-  std::shared_ptr<void> owner;
-};
-
-template <typename Struct, typename Parts>
-Owned<Struct> adopt(Struct value, std::unique_ptr<Parts> node) {
-  for (Owned<Struct>& child : node->children) node->childPointers.push_back(child.get());
-  value.n_children = static_cast<int64_t>(node->children.size());
-  value.children = node->childPointers.data();
-  value.dictionary = node->dictionary ? node->dictionary.get() : nullptr;
-  value.private_data = node.release();
-  value.release = [](Struct* self) {
-    delete static_cast<Parts*>(self->private_data);
-    self->release = nullptr;
-  };
-  return Owned<Struct>(&value);
-}
-
-Owned<ArrowSchema> finish(std::unique_ptr<SchemaNode> node) {
-  const ArrowSchema schema{.format = node->format.c_str(),
-                           .name = node->name.c_str(),
-                           .metadata = node->metadata.empty() ? nullptr : node->metadata.data(),
-                           .flags = node->format == "+s" ? 0 : ARROW_FLAG_NULLABLE};
-  return adopt(schema, std::move(node));
-}
-
-Owned<ArrowArray> finish(std::unique_ptr<ArrayNode> node, int64_t rows, int64_t nulls) {
-  const ArrowArray array{.length = rows,
-                         .null_count = nulls,
-                         .n_buffers = static_cast<int64_t>(node->buffers.size()),
-                         .buffers = node->buffers.data()};
-  return adopt(array, std::move(node));
-}
-
-std::string formatOf(const Type& type) {
+std::string formatOf(const Type& type, std::string_view timeZone) {
   // In the order of TypeId.
   static constexpr std::array kFormats{
-      "b", "c",   "s",   "i",    "l",    "w:16", "C",    "S",       "I",   "L", "f", "g",
-      "",  "tdD", "ttu", "tss:", "tsm:", "tsu:", "tsn:", "tsu:UTC", "tin", "",  "u"};
+      "b", "c",   "s",   "i",    "l",    "w:16", "C",    "S", "I",   "L", "f", "g",
+      "",  "tdD", "ttu", "tss:", "tsm:", "tsu:", "tsn:", "",  "tin", "",  "u"};
   switch (type.id()) {
     case TypeId::Decimal:
       return concat("d:", type.precision(), ',', type.scale());
+    case TypeId::TimestampTz:
+      return concat("tsu:", timeZone);
     case TypeId::Enum:
       return arrowWidth(type) == 1 ? "C" : (arrowWidth(type) == 2 ? "S" : "I");
     case TypeId::Other:
@@ -79,29 +31,28 @@ std::string formatOf(const Type& type) {
   }
 }
 
-std::string hugeintMetadata() {
-  std::string metadata;
-  const auto addCount = [&metadata](size_t count) {
-    const auto word = static_cast<int32_t>(count);
-    metadata.append(reinterpret_cast<const char*>(&word), sizeof(word));
+void markHugeint(ArrowSchema& column) {
+  ArrowBuffer pairs;
+  ArrowBufferInit(&pairs);
+  const std::unique_ptr<ArrowBuffer, void (*)(ArrowBuffer*)> owner(&pairs, ArrowBufferReset);
+  const auto add = [&](const char* key, const char* value) {
+    checkArrow(ArrowMetadataBuilderAppend(&pairs, ArrowCharView(key), ArrowCharView(value)));
   };
-  addCount(2);
-  for (const std::string_view text :
-       {"ARROW:extension:name", "arrow.opaque", "ARROW:extension:metadata",
-        R"({"type_name":"hugeint","vendor_name":"DuckDB"})"}) {
-    addCount(text.size());
-    metadata += text;
-  }
-  return metadata;
+  add("ARROW:extension:name", "arrow.opaque");
+  add("ARROW:extension:metadata", R"({"type_name":"hugeint","vendor_name":"DuckDB"})");
+  checkArrow(ArrowSchemaSetMetadata(&column, reinterpret_cast<const char*>(pairs.data)));
 }
 
-Owned<ArrowSchema> fieldSchema(const Field& field) {
-  auto node = std::make_unique<SchemaNode>();
-  node->format = formatOf(field.type);
-  node->name = field.name;
-  if (field.type.id() == TypeId::Int128) node->metadata = hugeintMetadata();
-  if (field.type.id() == TypeId::Enum) node->dictionary = fieldSchema({"", TypeId::Varchar});
-  return finish(std::move(node));
+void describeField(ArrowSchema& column, const Field& field, std::string_view timeZone) {
+  checkArrow(ArrowSchemaSetFormat(&column, formatOf(field.type, timeZone).c_str()));
+  checkArrow(ArrowSchemaSetName(&column, field.name.c_str()));
+  if (field.type.id() == TypeId::Int128) markHugeint(column);
+  if (field.type.id() == TypeId::Enum) {
+    column.flags |= ARROW_FLAG_DICTIONARY_ORDERED;
+    checkArrow(ArrowSchemaAllocateDictionary(&column));
+    checkArrow(ArrowSchemaInitFromType(column.dictionary, NANOARROW_TYPE_STRING));
+    checkArrow(ArrowSchemaSetName(column.dictionary, ""));
+  }
 }
 
 Owned<ArrowArray> labelArray(const std::vector<std::string>& labels) {
@@ -120,11 +71,16 @@ Owned<ArrowArray> labelArray(const std::vector<std::string>& labels) {
 
 }  // namespace
 
-Owned<ArrowSchema> arrowSchema(std::span<const Field> fields) {
-  auto node = std::make_unique<SchemaNode>();
-  node->format = "+s";
-  for (const Field& field : fields) node->children.push_back(fieldSchema(field));
-  return finish(std::move(node));
+Owned<ArrowSchema> arrowSchema(std::span<const Field> fields, std::string_view timeZone) {
+  const auto owner = std::make_shared<Owned<ArrowSchema>>();
+  ArrowSchema* schema = owner->get();
+  ArrowSchemaInit(schema);
+  schema->flags = 0;
+  checkArrow(ArrowSchemaSetName(schema, ""));
+  checkArrow(ArrowSchemaSetTypeStruct(schema, std::ssize(fields)));
+  for (size_t i = 0; i < fields.size(); ++i)
+    describeField(*schema->children[i], fields[i], timeZone);
+  return borrow(*schema, owner);
 }
 
 int arrowWidth(const Type& type) {
@@ -152,20 +108,36 @@ int arrowWidth(const Type& type) {
   }
 }
 
+Owned<ArrowArray> arrowArray(int64_t rows, int64_t nulls, ArrayParts parts) {
+  struct Node : ArrayParts {
+    std::vector<ArrowArray*> pointers;
+  };
+  auto node = std::make_unique<Node>(Node{std::move(parts)});
+  for (Owned<ArrowArray>& child : node->children) node->pointers.push_back(child.get());
+  ArrowArray array{.length = rows,
+                   .null_count = nulls,
+                   .n_buffers = std::ssize(node->buffers),
+                   .n_children = std::ssize(node->children),
+                   .buffers = node->buffers.data(),
+                   .children = node->pointers.data(),
+                   .dictionary = node->dictionary ? node->dictionary.get() : nullptr};
+  array.private_data = node.release();
+  array.release = [](ArrowArray* self) {
+    delete static_cast<Node*>(self->private_data);
+    self->release = nullptr;
+  };
+  return Owned<ArrowArray>(&array);
+}
+
 Owned<ArrowArray> arrowColumn(const Type& type, int64_t rows, int64_t nulls,
                               std::vector<const void*> buffers, std::shared_ptr<void> owner) {
-  auto node = std::make_unique<ArrayNode>();
-  node->buffers = std::move(buffers);
-  node->owner = std::move(owner);
-  if (type.id() == TypeId::Enum) node->dictionary = labelArray(type.labels());
-  return finish(std::move(node), rows, nulls);
+  ArrayParts parts{std::move(buffers), std::move(owner)};
+  if (type.id() == TypeId::Enum) parts.dictionary = labelArray(type.labels());
+  return arrowArray(rows, nulls, std::move(parts));
 }
 
 Owned<ArrowArray> arrowBatch(int64_t rows, std::vector<Owned<ArrowArray>> columns) {
-  auto node = std::make_unique<ArrayNode>();
-  node->buffers = {nullptr};
-  node->children = std::move(columns);
-  return finish(std::move(node), rows, 0);
+  return arrowArray(rows, 0, {.buffers = {nullptr}, .children = std::move(columns)});
 }
 
 }  // namespace kiln

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "Shared/Type.h"
@@ -12,12 +13,34 @@ namespace kiln {
 
 /// A struct schema, with each type as DuckDB exports it, so that DuckDB reads the same type back:
 /// BOOLEAN as bits, DECIMAL as decimal128, HUGEINT as its lossless extension type, INTERVAL as
-/// month-day-nanosecond, VARCHAR as utf8 with 32-bit offsets, and ENUM as a utf8 dictionary with
-/// unsigned indices of `arrowWidth` bytes.
-Owned<ArrowSchema> arrowSchema(std::span<const Field> fields);
+/// month-day-nanosecond, VARCHAR as utf8 with 32-bit offsets, and ENUM as an ordered utf8
+/// dictionary with unsigned indices of `arrowWidth` bytes. Its structs do not own their strings,
+/// and so may be pointed at others.
+/// @param timeZone  In which its TIMESTAMPTZ columns are shown.
+Owned<ArrowSchema> arrowSchema(std::span<const Field> fields, std::string_view timeZone = "UTC");
+
+/// Turns an interval of Kiln's into Arrow's, which counts nanoseconds. False, and `value` is as it
+/// was, if that takes more than 292 years of them.
+inline bool toArrowInterval(UInt128& value) {
+  int64_t nanos = 0;
+  if (__builtin_mul_overflow(static_cast<int64_t>(value >> 64), 1000, &nanos)) return false;
+  value = static_cast<UInt128>(nanos) << 64 | static_cast<uint64_t>(value);
+  return true;
+}
 
 /// Bytes for each value of a type other than BOOLEAN and VARCHAR, in that schema.
 int arrowWidth(const Type& type);
+
+/// What an array points to. A consumer may move a child out and release it later, so each array
+/// owns only its own parts.
+struct ArrayParts {
+  std::vector<const void*> buffers;
+  std::shared_ptr<void> owner;  ///< Of the buffers.
+  std::vector<Owned<ArrowArray>> children;
+  Owned<ArrowArray> dictionary;
+};
+
+Owned<ArrowArray> arrowArray(int64_t rows, int64_t nulls, ArrayParts parts);
 
 /// An array over `buffers`, in Arrow's order and so with the validity first, which `owner` keeps
 /// alive. An ENUM gets its dictionary from `type`.

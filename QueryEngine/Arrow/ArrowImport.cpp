@@ -2,14 +2,16 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
-#include <cstring>
 #include <optional>
 #include <string>
-#include <string_view>
+#include <unordered_set>
+#include <utility>
 
+#include "QueryEngine/Arrow/ArrowView.h"
 #include "Shared/Text.h"
 #include "kiln/Error.h"
+
+// NOLINTBEGIN(misc-no-recursion): types nest.
 
 namespace kiln {
 namespace {
@@ -17,53 +19,39 @@ namespace {
 using Layout = ArrowFormat::Layout;
 
 constexpr int kMaxDepth = 64;
-constexpr int64_t kNano = 1;
-constexpr int64_t kMicro = 1'000;
-constexpr int64_t kMilli = 1'000'000;
-constexpr int64_t kSecond = 1'000'000'000;
-constexpr int64_t kDay = 86'400 * kSecond;
+/// By ArrowTimeUnit.
+constexpr std::array<int64_t, 4> kUnitNanos{1'000'000'000, 1'000'000, 1'000, 1};
+constexpr std::array kTimestamps{TypeId::TimestampS, TypeId::TimestampMs, TypeId::Timestamp,
+                                 TypeId::TimestampNs};
 
 struct PlainFormat {
-  std::string_view format;
+  ArrowType arrow;
   TypeId type;
   Layout layout;
-  int width;
   int64_t unitNanos = 0;
 };
 
 constexpr auto kPlainFormats = std::to_array<PlainFormat>({
-    {"n", TypeId::Int32, Layout::Null, 0},
-    {"b", TypeId::Boolean, Layout::Bits, 0},
-    {"c", TypeId::Int8, Layout::Signed, 1},
-    {"s", TypeId::Int16, Layout::Signed, 2},
-    {"i", TypeId::Int32, Layout::Signed, 4},
-    {"l", TypeId::Int64, Layout::Signed, 8},
-    {"C", TypeId::UInt8, Layout::Unsigned, 1},
-    {"S", TypeId::UInt16, Layout::Unsigned, 2},
-    {"I", TypeId::UInt32, Layout::Unsigned, 4},
-    {"L", TypeId::UInt64, Layout::Unsigned, 8},
-    {"f", TypeId::Float, Layout::Floating, 4},
-    {"g", TypeId::Double, Layout::Floating, 8},
-    {"u", TypeId::Varchar, Layout::Offsets, 4},
-    {"U", TypeId::Varchar, Layout::Offsets, 8},
-    {"vu", TypeId::Varchar, Layout::Views, 16},
-    {"tdD", TypeId::Date, Layout::Signed, 4, kDay},
-    {"tdm", TypeId::Date, Layout::Signed, 8, kMilli},
-    {"tts", TypeId::Time, Layout::Signed, 4, kSecond},
-    {"ttm", TypeId::Time, Layout::Signed, 4, kMilli},
-    {"ttu", TypeId::Time, Layout::Signed, 8, kMicro},
-    {"ttn", TypeId::Time, Layout::Signed, 8, kNano},
-    {"tss:", TypeId::TimestampS, Layout::Signed, 8, kSecond},
-    {"tsm:", TypeId::TimestampMs, Layout::Signed, 8, kMilli},
-    {"tsu:", TypeId::Timestamp, Layout::Signed, 8, kMicro},
-    {"tsn:", TypeId::TimestampNs, Layout::Signed, 8, kNano},
-    {"tDs", TypeId::Interval, Layout::Signed, 8, kSecond},
-    {"tDm", TypeId::Interval, Layout::Signed, 8, kMilli},
-    {"tDu", TypeId::Interval, Layout::Signed, 8, kMicro},
-    {"tDn", TypeId::Interval, Layout::Signed, 8, kNano},
-    {"tiM", TypeId::Interval, Layout::Months, 4},
-    {"tiD", TypeId::Interval, Layout::DayMillis, 8},
-    {"tin", TypeId::Interval, Layout::MonthDayNanos, 16},
+    {NANOARROW_TYPE_NA, TypeId::Int32, Layout::Null},
+    {NANOARROW_TYPE_BOOL, TypeId::Boolean, Layout::Bits},
+    {NANOARROW_TYPE_INT8, TypeId::Int8, Layout::Signed},
+    {NANOARROW_TYPE_INT16, TypeId::Int16, Layout::Signed},
+    {NANOARROW_TYPE_INT32, TypeId::Int32, Layout::Signed},
+    {NANOARROW_TYPE_INT64, TypeId::Int64, Layout::Signed},
+    {NANOARROW_TYPE_UINT8, TypeId::UInt8, Layout::Unsigned},
+    {NANOARROW_TYPE_UINT16, TypeId::UInt16, Layout::Unsigned},
+    {NANOARROW_TYPE_UINT32, TypeId::UInt32, Layout::Unsigned},
+    {NANOARROW_TYPE_UINT64, TypeId::UInt64, Layout::Unsigned},
+    {NANOARROW_TYPE_FLOAT, TypeId::Float, Layout::Floating},
+    {NANOARROW_TYPE_DOUBLE, TypeId::Double, Layout::Floating},
+    {NANOARROW_TYPE_STRING, TypeId::Varchar, Layout::Offsets},
+    {NANOARROW_TYPE_LARGE_STRING, TypeId::Varchar, Layout::Offsets},
+    {NANOARROW_TYPE_STRING_VIEW, TypeId::Varchar, Layout::Views},
+    {NANOARROW_TYPE_DATE32, TypeId::Date, Layout::Signed, 86'400 * kUnitNanos[0]},
+    {NANOARROW_TYPE_DATE64, TypeId::Date, Layout::Signed, kUnitNanos[1]},
+    {NANOARROW_TYPE_INTERVAL_MONTHS, TypeId::Interval, Layout::Months},
+    {NANOARROW_TYPE_INTERVAL_DAY_TIME, TypeId::Interval, Layout::DayMillis},
+    {NANOARROW_TYPE_INTERVAL_MONTH_DAY_NANO, TypeId::Interval, Layout::MonthDayNanos},
 });
 
 ArrowFormat parse(const ArrowSchema* schema, int depth);
@@ -74,54 +62,24 @@ std::string nameOf(const ArrowSchema* schema) {
   return schema != nullptr && schema->name != nullptr ? schema->name : "";
 }
 
-void checkNode(const ArrowSchema* schema) {
-  if (schema == nullptr || schema->format == nullptr) throw InputError("its schema has no format");
-  if (schema->n_children < 0 || (schema->n_children > 0 && schema->children == nullptr)) {
-    throw InputError("its schema lacks its children");
-  }
-}
-
-/// Empty if the key is absent.
-std::string_view metadataValue(const ArrowSchema& schema, std::string_view key) {
-  const char* cursor = schema.metadata;
-  if (cursor == nullptr) return {};
-  const auto nextCount = [&cursor] {
-    int32_t count = 0;
-    std::memcpy(&count, cursor, sizeof(count));
-    cursor += sizeof(count);
-    if (count < 0) throw InputError("its schema has malformed metadata");
-    return static_cast<size_t>(count);
-  };
-  const auto nextText = [&] {
-    const size_t size = nextCount();
-    cursor += size;
-    return std::string_view(cursor - size, size);
-  };
-  for (size_t pairs = nextCount(); pairs > 0; --pairs) {
-    const std::string_view name = nextText();
-    const std::string_view value = nextText();
-    if (name == key) return value;
-  }
-  return {};
-}
-
 /// An extension that is not known here is read as the type that stores it, as Arrow prescribes.
-std::optional<ArrowFormat> parseExtension(const ArrowSchema& schema) {
-  const std::string_view format = schema.format;
-  const std::string_view name = metadataValue(schema, "ARROW:extension:name");
-  if (name == "arrow.bool8" && format == "c")
+std::optional<ArrowFormat> parseExtension(const ArrowSchemaView& view) {
+  const std::string_view name = textOf(view.extension_name);
+  if (name == "arrow.bool8" && view.type == NANOARROW_TYPE_INT8) {
     return ArrowFormat{TypeId::Boolean, Layout::Signed, 1};
+  }
   if (name == "arrow.uuid") return other("UUID");
   if (name == "arrow.json") return other("JSON");
   if (name == "geoarrow.wkb") return other("GEOMETRY");
 
-  const std::string_view details = metadataValue(schema, "ARROW:extension:metadata");
-  const auto mentions = [details](std::string_view word) {
-    return details.find(concat('"', word, '"')) != std::string_view::npos;
+  const auto mentions = [&](std::string_view word) {
+    return textOf(view.extension_metadata).find(concat('"', word, '"')) != std::string_view::npos;
   };
   if (name != "arrow.opaque" || !mentions("DuckDB")) return std::nullopt;
-  if (mentions("hugeint") && format == "w:16")
-    return ArrowFormat{TypeId::Int128, Layout::Signed, 16};
+  if (view.type == NANOARROW_TYPE_FIXED_SIZE_BINARY && view.fixed_size == 16) {
+    if (mentions("hugeint")) return ArrowFormat{TypeId::Int128, Layout::Signed, 16};
+    if (mentions("interval")) return ArrowFormat{TypeId::Interval, Layout::MonthDayMicros, 16};
+  }
   if (mentions("uhugeint")) return other("UHUGEINT");
   if (mentions("time_tz")) return other("TIME WITH TIME ZONE");
   if (mentions("bignum")) return other("BIGNUM");
@@ -129,87 +87,73 @@ std::optional<ArrowFormat> parseExtension(const ArrowSchema& schema) {
   return std::nullopt;
 }
 
-/// "d:precision,scale" or "d:precision,scale,bits".
-ArrowFormat parseDecimal(std::string_view format) {
-  std::array numbers{0, 0, 128};
-  size_t count = 0;
-  const char* const end = format.data() + format.size();
-  const char* separator = format.data() + 1;
-  while (separator != end && count < numbers.size() && (count == 0 || *separator == ',')) {
-    const auto [next, error] = std::from_chars(separator + 1, end, numbers.at(count));
-    if (error != std::errc{}) break;
-    separator = next;
-    ++count;
-  }
-  const auto [precision, scale, bits] = numbers;
-  if (separator != end || count < 2 || precision < 1 ||
-      (bits != 32 && bits != 64 && bits != 128 && bits != 256)) {
-    throw InputError(concat("its format '", format, "' is malformed"));
-  }
-  if (bits == 256 || precision > 38 || scale < 0 || scale > precision) {
+ArrowFormat parseDecimal(const ArrowSchemaView& view) {
+  const int precision = view.decimal_precision;
+  const int scale = view.decimal_scale;
+  if (precision < 1) throw InputError("its decimals have no digits");
+  if (view.decimal_bitwidth == 256 || precision > 38 || scale < 0 || scale > precision) {
     return other(concat("DECIMAL(", precision, ',', scale, ')'));
   }
-  return {Type::decimal(precision, scale), Layout::Signed, bits / 8};
+  return {Type::decimal(precision, scale), Layout::Signed, view.decimal_bitwidth / 8};
 }
 
-std::string childType(const ArrowSchema& schema, int64_t child, int depth) {
-  if (child >= schema.n_children) throw InputError("its schema lacks a child");
-  return parse(schema.children[child], depth + 1).type.name();
+std::string nameOfLackingType(const ArrowSchemaView& view, int depth) {
+  const std::span children(view.schema->children, view.schema->n_children);
+  const auto typeOf = [&](const ArrowSchema* child) { return parse(child, depth + 1).type.name(); };
+  const auto member = [&](const ArrowSchema* child) {
+    return concat(quoteName(nameOf(child)), ' ', typeOf(child));
+  };
+  switch (view.type) {
+    case NANOARROW_TYPE_HALF_FLOAT:
+      return "FLOAT";
+    case NANOARROW_TYPE_LIST:
+    case NANOARROW_TYPE_LARGE_LIST:
+    case NANOARROW_TYPE_LIST_VIEW:
+    case NANOARROW_TYPE_LARGE_LIST_VIEW:
+      return typeOf(children[0]) + "[]";
+    case NANOARROW_TYPE_FIXED_SIZE_LIST:
+      return concat(typeOf(children[0]), '[', view.fixed_size, ']');
+    case NANOARROW_TYPE_STRUCT:
+      return concat("STRUCT(", join(children, ", ", member), ')');
+    case NANOARROW_TYPE_SPARSE_UNION:
+    case NANOARROW_TYPE_DENSE_UNION:
+      return concat("UNION(", join(children, ", ", member), ')');
+    case NANOARROW_TYPE_MAP:
+      return concat("MAP(", join(std::span(children[0]->children, 2), ", ", typeOf), ')');
+    case NANOARROW_TYPE_RUN_END_ENCODED:
+      return typeOf(children[1]);
+    default:
+      return "BLOB";
+  }
 }
 
-/// Such as `("a" INTEGER, "b" DATE)`.
-std::string memberList(const ArrowSchema& schema, int depth) {
-  std::string list = "(";
-  for (int64_t i = 0; i < schema.n_children; ++i) {
-    list += i == 0 ? "\"" : ", \"";
-    for (const char c : nameOf(schema.children[i])) list.append(c == '"' ? 2 : 1, c);
-    list += "\" " + childType(schema, i, depth);
+ArrowFormat parseStorage(const ArrowSchemaView& view, int depth) {
+  const auto width = static_cast<int>(view.layout.element_size_bits[1] / 8);
+  const auto timed = [&](TypeId type) {
+    return ArrowFormat{type, Layout::Signed, width, kUnitNanos.at(view.time_unit)};
+  };
+  if (view.decimal_bitwidth != 0) return parseDecimal(view);
+  const ArrowType type = view.type == NANOARROW_TYPE_DICTIONARY ? view.storage_type : view.type;
+  if (type == NANOARROW_TYPE_TIME32 || type == NANOARROW_TYPE_TIME64) return timed(TypeId::Time);
+  if (type == NANOARROW_TYPE_DURATION) return timed(TypeId::Interval);
+  if (type == NANOARROW_TYPE_TIMESTAMP) {
+    return timed(*view.timezone != '\0' ? TypeId::TimestampTz : kTimestamps.at(view.time_unit));
   }
-  return list + ')';
-}
-
-std::string nameOfLackingType(const ArrowSchema& schema, int depth) {
-  const std::string_view format = schema.format;
-  if (format == "z" || format == "Z" || format == "vz" || format.starts_with("w:")) return "BLOB";
-  if (format == "+l" || format == "+L" || format == "+vl" || format == "+vL") {
-    return childType(schema, 0, depth) + "[]";
-  }
-  if (format.starts_with("+w:")) {
-    const std::string_view size = format.substr(3);
-    if (size.find_first_not_of("0123456789") == std::string_view::npos) {
-      return concat(childType(schema, 0, depth), '[', size, ']');
-    }
-  }
-  if (format == "+s") return "STRUCT" + memberList(schema, depth);
-  if (format.starts_with("+u")) return "UNION" + memberList(schema, depth);
-  if (format == "+r") return childType(schema, 1, depth);
-  if (format == "+m" && schema.n_children == 1) {
-    const ArrowSchema* entry = schema.children[0];
-    checkNode(entry);
-    return concat("MAP(", childType(*entry, 0, depth), ", ", childType(*entry, 1, depth), ')');
-  }
-  return format == "e" ? "FLOAT" : "UNKNOWN";
-}
-
-ArrowFormat parseStorage(const ArrowSchema& schema, int depth) {
-  const std::string_view format = schema.format;
-  if (format.starts_with("d:")) return parseDecimal(format);
-  const bool zoned = format.starts_with("ts") && format.size() > 4;
-  const auto* plain =
-      std::ranges::find(kPlainFormats, zoned ? format.substr(0, 4) : format, &PlainFormat::format);
-  if (plain == kPlainFormats.end()) return other(nameOfLackingType(schema, depth));
-  return {zoned ? TypeId::TimestampTz : plain->type, plain->layout, plain->width, plain->unitNanos};
+  const auto* plain = std::ranges::find(kPlainFormats, type, &PlainFormat::arrow);
+  if (plain == kPlainFormats.end()) return other(nameOfLackingType(view, depth));
+  return {plain->type, plain->layout, width, plain->unitNanos};
 }
 
 ArrowFormat parse(const ArrowSchema* schema, int depth) {
   if (depth > kMaxDepth) throw InputError("its schema is nested too deeply");
-  checkNode(schema);
-  if (auto extension = parseExtension(*schema)) return *std::move(extension);
-  ArrowFormat result = parseStorage(*schema, depth);
+  // A format of a library's own, as Polars has, leaves the other columns readable.
+  if (schema != nullptr && schema->format != nullptr && *schema->format == '_') {
+    return other("UNKNOWN");
+  }
+  const ArrowSchemaView view = viewOf(schema);
+  ArrowFormat result = parseStorage(view, depth);
+  if (auto extension = parseExtension(view)) return *std::move(extension);
   if (schema->dictionary != nullptr) {
-    if (!result.type.isInteger() || result.layout == Layout::Null) {
-      throw InputError("its dictionary's indices are not integers");
-    }
     result.entries = std::make_shared<ArrowFormat>(parse(schema->dictionary, depth + 1));
     if (result.entries->entries) return other(result.entries->type.name());
     result.type = result.entries->type;
@@ -217,19 +161,65 @@ ArrowFormat parse(const ArrowSchema* schema, int depth) {
   return result;
 }
 
-ArrowFormat parseColumn(const ArrowSchema* column) {
+template <typename Work>
+auto namingColumn(const ArrowSchema* column, const Work& work) {
   try {
-    return parse(column, 0);
+    return work();
   } catch (const InputError& error) {
-    throw InputError(concat("Arrow column \"", nameOf(column), "\" is malformed: ", error.what()));
+    throw InputError(concat("Cannot read Arrow column \"", nameOf(column), "\": ", error.what()));
   }
+}
+
+std::vector<std::string_view> labelsOf(const ArrowSchema& column, const ArrowArray* array) {
+  const ArrowView entries(*column.dictionary, array != nullptr ? array->dictionary : nullptr,
+                          NANOARROW_VALIDATION_LEVEL_FULL);
+  std::vector<std::string_view> labels;
+  std::unordered_set<std::string_view> seen;
+  for (int64_t i = 0; i < entries->length; ++i) {
+    if (ArrowArrayViewIsNull(&*entries, i) != 0) continue;
+    const std::string_view label = textOf(ArrowArrayViewGetStringUnsafe(&*entries, i));
+    if (seen.insert(label).second) labels.push_back(label);
+  }
+  return labels;
+}
+
+/// The labels of the longest dictionary, of which each other must be a part, in the same order.
+std::vector<std::string> orderedLabels(const ArrowSchema& column,
+                                       std::span<const ArrowArray* const> arrays) {
+  std::vector<std::vector<std::string_view>> lists(1);
+  for (const ArrowArray* array : arrays) {
+    if (auto labels = labelsOf(column, array); labels != lists.back()) {
+      lists.push_back(std::move(labels));
+    }
+  }
+  const auto& all = *std::ranges::max_element(lists, {}, &std::vector<std::string_view>::size);
+  for (const auto& labels : lists) {
+    auto place = all.begin();
+    for (const std::string_view label : labels) {
+      place = std::find(place, all.end(), label);
+      if (place == all.end()) {
+        throw InputError(concat("its batches disagree on the place of '", label,
+                                "' among the ordered categories. Give them one dictionary"));
+      }
+    }
+  }
+  return {all.begin(), all.end()};
 }
 
 }  // namespace
 
-ArrowFormat arrowFormat(const ArrowSchema& column) { return parseColumn(&column); }
+ArrowFormat arrowFormat(const ArrowSchema& column) {
+  return namingColumn(&column, [&] { return parse(&column, 0); });
+}
 
 Type arrowType(const ArrowSchema& column) { return arrowFormat(column).type; }
+
+Type arrowType(const ArrowSchema& column, std::span<const ArrowArray* const> arrays) {
+  Type type = arrowType(column);
+  if (!type.isString() || (column.flags & ARROW_FLAG_DICTIONARY_ORDERED) == 0) return type;
+  auto labels = namingColumn(&column, [&] { return orderedLabels(column, arrays); });
+  return labels.empty() ? type : Type::enumeration(std::move(labels));
+}
 
 std::vector<Field> arrowFields(const ArrowSchema& schema) {
   if (schema.format == nullptr || std::string_view(schema.format) != "+s" ||
@@ -237,11 +227,18 @@ std::vector<Field> arrowFields(const ArrowSchema& schema) {
     throw InputError("The Arrow schema of a table must be a struct of its columns");
   }
   std::vector<Field> fields;
-  fields.reserve(schema.n_children);
-  for (int64_t i = 0; i < schema.n_children; ++i) {
-    fields.push_back({nameOf(schema.children[i]), parseColumn(schema.children[i]).type});
+  for (const ArrowSchema* column : std::span(schema.children, schema.n_children)) {
+    fields.push_back({nameOf(column), namingColumn(column, [&] { return parse(column, 0).type; })});
   }
   return fields;
 }
 
+void checkArray(const ArrowSchema& column, const ArrowArray* array, uint64_t rows) {
+  if (std::cmp_less(ArrowView(column, array)->length, rows)) {
+    throw InputError("its array is shorter than its batch");
+  }
+}
+
 }  // namespace kiln
+
+// NOLINTEND(misc-no-recursion)

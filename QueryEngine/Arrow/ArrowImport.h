@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "Shared/Type.h"
@@ -12,17 +13,18 @@ namespace kiln {
 /// What an Arrow schema says about one column: its SQL type, and how its values lie in memory.
 struct ArrowFormat {
   enum class Layout : uint8_t {
-    Null,           ///< No buffers: every row is NULL.
-    Bits,           ///< A bit for each value.
-    Signed,         ///< Integers of `width` bytes.
-    Unsigned,       ///< Likewise.
-    Floating,       ///< IEEE 754 of `width` bytes.
-    Offsets,        ///< Strings, with offsets of `width` bytes.
-    Views,          ///< String views.
-    Months,         ///< An interval of 32-bit months.
-    DayMillis,      ///< An interval of 32-bit days and milliseconds.
-    MonthDayNanos,  ///< An interval of 32-bit months and days, and 64-bit nanoseconds.
-    Other,          ///< One that Kiln cannot read.
+    Null,            ///< No buffers: every row is NULL.
+    Bits,            ///< A bit for each value.
+    Signed,          ///< Integers of `width` bytes.
+    Unsigned,        ///< Likewise.
+    Floating,        ///< IEEE 754 of `width` bytes.
+    Offsets,         ///< Strings, with offsets of `width` bytes.
+    Views,           ///< String views.
+    Months,          ///< An interval of 32-bit months.
+    DayMillis,       ///< An interval of 32-bit days and milliseconds.
+    MonthDayNanos,   ///< An interval of 32-bit months and days, and 64-bit nanoseconds.
+    MonthDayMicros,  ///< Likewise with microseconds: DuckDB's own interval, and Kiln's.
+    Other,           ///< One that Kiln cannot read.
   };
 
   /// The type that DuckDB reads it as; `Type::other`, with DuckDB's name, if Kiln lacks that. A
@@ -45,5 +47,13 @@ Type arrowType(const ArrowSchema& column);
 /// The columns of a struct schema.
 /// @throws InputError  It is no struct, or is malformed; the message names the column.
 std::vector<Field> arrowFields(const ArrowSchema& schema);
+
+/// The type of a column whose arrays are all at hand. An ordered dictionary of strings is an ENUM.
+/// @throws InputError  Its dictionaries are malformed, or disagree on the order of their labels.
+Type arrowType(const ArrowSchema& column, std::span<const ArrowArray* const> arrays);
+
+/// Checks all that can be checked without reading each value.
+/// @throws InputError  It is malformed, or has fewer rows. The message leaves out its name.
+void checkArray(const ArrowSchema& column, const ArrowArray* array, uint64_t rows);
 
 }  // namespace kiln

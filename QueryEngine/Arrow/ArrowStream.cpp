@@ -4,7 +4,8 @@
 #include <string>
 #include <system_error>
 
-#include "QueryEngine/Storage/Packing.h"
+#include "QueryEngine/Arrow/ArrowView.h"
+#include "QueryEngine/Arrow/BatchStream.h"
 #include "Shared/Text.h"
 #include "kiln/Error.h"
 
@@ -19,6 +20,7 @@ void checkOpen(const ArrowArrayStream& stream) {
 
 void checkStatus(ArrowArrayStream& stream, int status) {
   if (status == 0) return;
+  if (const std::exception_ptr failure = failureOf(stream)) std::rethrow_exception(failure);
   const char* reason = stream.get_last_error != nullptr ? stream.get_last_error(&stream) : nullptr;
   const std::string message =
       reason != nullptr && *reason != '\0'
@@ -55,10 +57,10 @@ void checkBatch(const ArrowArray& batch, size_t columns) {
     throw InputError(concat("An Arrow batch lacks the ", columns, " columns of its schema"));
   }
   if (batch.null_count != 0 && batch.n_buffers > 0 && batch.buffers != nullptr &&
-      batch.buffers[0] != nullptr) {
-    forEachClearBit(batch.buffers[0], batch.offset, batch.length, [](uint64_t row) {
-      throw InputError(concat("Row ", row, " of an Arrow batch is NULL as a whole"));
-    });
+      batch.buffers[0] != nullptr &&
+      ArrowBitCountSet(static_cast<const uint8_t*>(batch.buffers[0]), batch.offset, batch.length) <
+          batch.length) {
+    throw InputError("A row of an Arrow batch is NULL as a whole");
   }
 }
 

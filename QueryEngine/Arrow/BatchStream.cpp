@@ -24,22 +24,22 @@ void releaseStream(Stream* stream) {
 struct StreamFunctions {
   std::function<Owned<ArrowSchema>()> schema;
   std::function<Owned<ArrowArray>()> next;
+  std::exception_ptr failure;
   std::string error;
 
   template <typename Struct>
   int answer(const std::function<Owned<Struct>()>& function, Struct* out) {
+    failure = nullptr;
+    error.clear();
     try {
       *out = function().release();
       return 0;
     } catch (const std::bad_alloc&) {
-      error.clear();
       return ENOMEM;
-    } catch (const OutOfMemoryError& failure) {
-      error = failure.what();
-      return ENOMEM;
-    } catch (const std::exception& failure) {
-      error = failure.what();
-      return EIO;
+    } catch (const std::exception& thrown) {
+      failure = std::current_exception();
+      error = thrown.what();
+      return dynamic_cast<const OutOfMemoryError*>(&thrown) != nullptr ? ENOMEM : EIO;
     }
   }
 };
@@ -69,6 +69,11 @@ Owned<ArrowArrayStream> functionStream(std::function<Owned<ArrowSchema>()> schem
       .release = releaseStream<StreamFunctions>,
       .private_data = new StreamFunctions{std::move(schema), std::move(next)}};
   return Owned<ArrowArrayStream>(&stream);
+}
+
+std::exception_ptr failureOf(const ArrowArrayStream& stream) {
+  const bool isOurs = stream.release == releaseStream<StreamFunctions, ArrowArrayStream>;
+  return isOurs ? stateOf<StreamFunctions>(&stream).failure : nullptr;
 }
 
 std::function<Owned<ArrowArray>()> handOut(std::vector<Owned<ArrowArray>> batches) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <exception>
 #include <functional>
 #include <memory>
 #include <vector>
@@ -46,9 +47,12 @@ Owned<Struct> borrow(const Struct& original, const std::shared_ptr<const void>& 
 }
 
 /// An Arrow stream that calls these; `next` returns an empty array at the end. What they throw
-/// becomes the stream's error.
+/// becomes the stream's error, and `nextBatch` and `schemaOf` throw it again as it was.
 Owned<ArrowArrayStream> functionStream(std::function<Owned<ArrowSchema>()> schema,
                                        std::function<Owned<ArrowArray>()> next);
+
+/// What the last call of a `functionStream` threw. Null for any other stream, and for `bad_alloc`.
+std::exception_ptr failureOf(const ArrowArrayStream& stream);
 
 /// A `next` for `functionStream` that gives away these batches.
 std::function<Owned<ArrowArray>()> handOut(std::vector<Owned<ArrowArray>> batches);

@@ -2,14 +2,14 @@
 #include <span>
 
 #include "QueryEngine/Arrow/ArrowExport.h"
-#include "QueryEngine/DuckDb/ArrowStream.h"
-#include "QueryEngine/Readers/ArrowSource.h"
+#include "QueryEngine/Arrow/ArrowImport.h"
+#include "QueryEngine/Arrow/ArrowView.h"
+#include "QueryEngine/Arrow/BatchStream.h"
 #include "Shared/Int128.h"
 #include "Shared/Text.h"
 #include "kiln/Session.h"
 
-// A result owns its structs and buffers, and releases them through `private_data` alone, so they
-// are changed in place.
+// A result owns its buffers, so they are changed in place.
 
 namespace kiln {
 namespace {
@@ -22,38 +22,58 @@ void packBooleans(ArrowArray& column) {
   }
 }
 
-void requireDecimalRange(const ArrowArray& column, std::string_view name) {
-  const Range range = Type::decimal(38, 0).range();
-  const auto* validity = static_cast<const uint8_t*>(column.buffers[0]);
-  for (int64_t row = column.offset; row < column.offset + column.length; ++row) {
-    if (validity != nullptr && ((validity[row / 8] >> (row % 8)) & 1) == 0) continue;
-    Int128 value = 0;
-    std::memcpy(&value, static_cast<const char*>(column.buffers[1]) + row * 16, sizeof value);
-    if (value < range.min || value > range.max) {
-      throw ExecutionError(concat("A HUGEINT in the column ", name,
-                                  " has 39 digits, which Arrow's decimals cannot hold; cast it to "
-                                  "VARCHAR or DOUBLE"));
+/// Passes each value of 16 bytes through `convert`, and returns whether it took them all.
+template <typename Convert>
+bool convertEach(std::span<ArrowArray* const> arrays, Convert convert) {
+  for (const ArrowArray* array : arrays) {
+    const auto* validity = static_cast<const uint8_t*>(array->buffers[0]);
+    auto* values = static_cast<char*>(const_cast<void*>(array->buffers[1]));
+    for (int64_t row = array->offset; row < array->offset + array->length; ++row) {
+      if (validity != nullptr && ArrowBitGet(validity, row) == 0) continue;
+      UInt128 value = 0;
+      std::memcpy(&value, values + row * 16, sizeof value);
+      const UInt128 before = value;
+      if (!convert(value)) return false;
+      if (value != before) std::memcpy(values + row * 16, &value, sizeof value);
     }
   }
+  return true;
 }
 
 // NOLINTNEXTLINE(misc-no-recursion)
-void dropExtensions(ArrowSchema& schema, std::span<ArrowArray* const> arrays) {
+void dropExtensions(ArrowSchema& schema, std::span<ArrowArray* const> arrays, const char* column) {
   for (int64_t i = 0; i < schema.n_children; ++i) {
     std::vector<ArrowArray*> children;
     for (const ArrowArray* array : arrays) children.push_back(array->children[i]);
-    dropExtensions(*schema.children[i], children);
+    dropExtensions(*schema.children[i], children,
+                   column != nullptr ? column : schema.children[i]->name);
   }
   if (schema.metadata == nullptr) return;
-  const std::string type = sqlTypeName(schema, nullptr);
-  if (type == "BOOLEAN" && std::string_view(schema.format) == "c") {
+  const auto become = [&](const char* format) {
+    checkArrow(ArrowSchemaSetFormat(&schema, format));
+    checkArrow(ArrowSchemaSetMetadata(&schema, nullptr));
+  };
+  const ArrowFormat format = arrowFormat(schema);
+  if (format.type == TypeId::Boolean && format.width == 1) {
     for (ArrowArray* array : arrays) packBooleans(*array);
-    schema.format = "b";
-    schema.metadata = nullptr;
-  } else if (type == "HUGEINT") {
-    for (const ArrowArray* array : arrays) requireDecimalRange(*array, schema.name);
-    schema.format = "d:38,0";
-    schema.metadata = nullptr;
+    become("b");
+  } else if (format.type == TypeId::Int128) {
+    const auto fits = [range = Type::decimal(38, 0).range()](Int128 value) {
+      return value >= range.min && value <= range.max;
+    };
+    if (!convertEach(arrays, fits)) {
+      throw ExecutionError(concat("A HUGEINT in the column ", column,
+                                  " has 39 digits, which Arrow's decimals cannot hold; cast it to "
+                                  "VARCHAR or DOUBLE"));
+    }
+    become("d:38,0");
+  } else if (format.layout == ArrowFormat::Layout::MonthDayMicros) {
+    if (!convertEach(arrays, toArrowInterval)) {
+      throw ExecutionError(concat("An INTERVAL in the column ", column,
+                                  " has over 292 years in hours, which Arrow's intervals cannot "
+                                  "hold; cast it to VARCHAR, or take its epoch()"));
+    }
+    become("tin");
   }
 }
 
@@ -62,23 +82,13 @@ void dropExtensions(ArrowSchema& schema, std::span<ArrowArray* const> arrays) {
 Owned<ArrowArrayStream> toArrowStream(Result result) {
   if (result.gpu >= 0) throw InputError("The rows are on a GPU, and this stream is the host's");
   if (!result.schema) result.schema = arrowSchema({});
+  const auto schema = std::make_shared<Owned<ArrowSchema>>(copyOf(*result.schema));
   std::vector<ArrowArray*> batches;
   batches.reserve(result.batches.size());
   for (Owned<ArrowArray>& batch : result.batches) batches.push_back(batch.get());
-  dropExtensions(*result.schema.get(), batches);
-
-  const ArrowSource noRows(std::move(result.schema), {});
-  const auto rows = std::make_shared<std::vector<Owned<ArrowArray>>>(std::move(result.batches));
-  return makeStream(
-      [noRows] {
-        Owned<ArrowSchema> schema;
-        Owned<ArrowArrayStream> stream = noRows.readAll();
-        if (stream->get_schema(stream.get(), schema.get()) != 0) throw std::bad_alloc();
-        return schema;
-      },
-      [rows, next = size_t{0}]() mutable {
-        return next == rows->size() ? Owned<ArrowArray>() : std::move((*rows)[next++]);
-      });
+  dropExtensions(*schema->get(), batches, nullptr);
+  return functionStream([schema] { return borrow(**schema, schema); },
+                        handOut(std::move(result.batches)));
 }
 
 }  // namespace kiln

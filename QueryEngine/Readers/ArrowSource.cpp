@@ -1,6 +1,5 @@
 #include "QueryEngine/Readers/ArrowSource.h"
 
-#include <cerrno>
 #include <numeric>
 #include <string>
 #include <utility>
@@ -25,9 +24,24 @@ struct Piece {
   int64_t rows;
 };
 
+/// A malformed column stays so, for its reader to report.
+void sliceColumn(ArrowArray& column, int64_t skip, int64_t rows) {
+  if (column.offset < 0 || column.length < 0 || column.length > INT64_MAX - column.offset) return;
+  if (column.length < skip + rows) {
+    column.length = 0;
+  } else if (column.length > rows) {
+    const bool hasBitmap =
+        column.n_buffers > 0 && column.buffers != nullptr && column.buffers[0] != nullptr;
+    if (column.null_count != 0 && hasBitmap) column.null_count = -1;
+    column.null_count = std::min(column.null_count, rows);
+    column.offset += skip;
+    column.length = rows;
+  }
+}
+
 }  // namespace
 
-struct ArrowSource::Data {
+struct ArrowSource::Data : std::enable_shared_from_this<Data> {
   Owned<ArrowSchema> schema;
   std::vector<Owned<ArrowArray>> batches;
   std::vector<Field> fields;
@@ -47,51 +61,12 @@ struct ArrowSource::Data {
       }
     }
   }
-};
-
-class ArrowSource::Stream {
- public:
-  static Owned<ArrowArrayStream> open(std::shared_ptr<const Data> data, std::vector<Piece> pieces,
-                                      std::vector<size_t> fields) {
-    ArrowArrayStream stream{
-        .get_schema = [](ArrowArrayStream* self,
-                         ArrowSchema* out) { return answer(self, out, &Stream::schema); },
-        .get_next = [](ArrowArrayStream* self,
-                       ArrowArray* out) { return answer(self, out, &Stream::next); },
-        .get_last_error = [](ArrowArrayStream*) -> const char* { return nullptr; },
-        .release =
-            [](ArrowArrayStream* self) {
-              delete static_cast<Stream*>(self->private_data);
-              self->release = nullptr;
-            },
-        .private_data = new Stream(std::move(data), std::move(pieces), std::move(fields))};
-    return Owned<ArrowArrayStream>(&stream);
-  }
-
- private:
-  Stream(std::shared_ptr<const Data> data, std::vector<Piece> pieces, std::vector<size_t> fields)
-      : data_(std::move(data)), pieces_(std::move(pieces)), fields_(std::move(fields)) {}
-
-  template <typename Struct, typename Method>
-  static int answer(ArrowArrayStream* self, Struct* out, Method method) {
-    try {
-      *out = (static_cast<Stream*>(self->private_data)->*method)().release();
-      return 0;
-    } catch (const std::bad_alloc&) {
-      return ENOMEM;
-    }
-  }
-
-  Owned<ArrowSchema> schema() const { return borrow(*data_->schema, data_, &fields_); }
 
   /// Slices the columns and not the struct, since some consumers ignore a batch's own offset.
-  Owned<ArrowArray> next() {
-    if (next_ == pieces_.size()) return {};
-    const Piece& piece = pieces_[next_++];
-    Owned<ArrowArray> batch = borrow(*data_->batches[piece.batch], data_, &fields_);
-    const int64_t skip = batch->offset + piece.first;
-    for (ArrowArray* column : std::span(batch->children, fields_.size())) {
-      if (column != nullptr) slice(*column, skip, piece.rows);
+  Owned<ArrowArray> batchOf(const Piece& piece, const std::vector<size_t>& chosen) const {
+    Owned<ArrowArray> batch = borrow(*batches[piece.batch], shared_from_this(), &chosen);
+    for (ArrowArray* column : std::span(batch->children, chosen.size())) {
+      if (column != nullptr) sliceColumn(*column, batch->offset + piece.first, piece.rows);
     }
     static const void* noValidity = nullptr;
     batch->n_buffers = 1;
@@ -101,40 +76,37 @@ class ArrowSource::Stream {
     return batch;
   }
 
-  /// A malformed column stays so, for its reader to report.
-  static void slice(ArrowArray& column, int64_t skip, int64_t rows) {
-    if (column.offset < 0 || column.length < 0 || column.length > INT64_MAX - column.offset) return;
-    if (column.length < skip + rows) {
-      column.length = 0;
-    } else if (column.length > rows) {
-      const bool hasBitmap =
-          column.n_buffers > 0 && column.buffers != nullptr && column.buffers[0] != nullptr;
-      if (column.null_count != 0 && hasBitmap) column.null_count = -1;
-      column.null_count = std::min(column.null_count, rows);
-      column.offset += skip;
-      column.length = rows;
-    }
+  Owned<ArrowArrayStream> stream(std::vector<Piece> pieces,
+                                 const std::vector<size_t>& chosen) const {
+    const auto self = shared_from_this();
+    return functionStream([self, chosen] { return borrow(*self->schema, self, &chosen); },
+                          [self, chosen, pieces = std::move(pieces), next = size_t{0}]() mutable {
+                            return next < pieces.size() ? self->batchOf(pieces[next++], chosen)
+                                                        : Owned<ArrowArray>();
+                          });
   }
-
-  std::shared_ptr<const Data> data_;
-  std::vector<Piece> pieces_;
-  std::vector<size_t> fields_;
-  size_t next_ = 0;
 };
 
 ArrowSource::ArrowSource(Owned<ArrowSchema> schema, std::vector<Owned<ArrowArray>> batches,
                          std::vector<Field> fields) {
   if (!schema) throw InputError("The Arrow schema is already released");
-  const auto data = std::make_shared<Data>(std::move(schema), std::move(batches));
-  data->fields = arrowFields(*data->schema);
-  if (!fields.empty()) {
-    if (fields.size() != data->fields.size()) {
-      throw InputError(concat("The Arrow schema has ", data->fields.size(), " columns instead of ",
-                              fields.size()));
-    }
-    data->fields = std::move(fields);
-  }
+  const auto data = std::make_shared<Data>();
+  data->fields = arrowFields(*schema);
+  data->schema = std::move(schema);
+  data->batches = std::move(batches);
   data->split();
+  if (fields.empty()) {
+    for (size_t i = 0; i < data->fields.size(); ++i) {
+      std::vector<const ArrowArray*> arrays;
+      for (const Owned<ArrowArray>& batch : data->batches) arrays.push_back(batch->children[i]);
+      data->fields[i].type = arrowType(*data->schema->children[i], arrays);
+    }
+  } else if (fields.size() == data->fields.size()) {
+    data->fields = std::move(fields);
+  } else {
+    throw InputError(concat("The Arrow schema has ", data->fields.size(), " columns instead of ",
+                            fields.size()));
+  }
   data_ = data;
 }
 
@@ -158,7 +130,7 @@ Owned<ArrowArrayStream> ArrowSource::read(size_t part, std::span<const size_t> f
                                           const StopToken& /*stop*/) {
   KILN_CHECK(part < parts());
   for (const size_t field : fields) KILN_CHECK(field < schema().size());
-  return Stream::open(data_, data_->parts[part], {fields.begin(), fields.end()});
+  return data_->stream(data_->parts[part], {fields.begin(), fields.end()});
 }
 
 Owned<ArrowArrayStream> ArrowSource::readAll() const {
@@ -166,7 +138,7 @@ Owned<ArrowArrayStream> ArrowSource::readAll() const {
   for (const auto& part : data_->parts) pieces.insert(pieces.end(), part.begin(), part.end());
   std::vector<size_t> fields(schema().size());
   std::iota(fields.begin(), fields.end(), 0);
-  return Stream::open(data_, std::move(pieces), std::move(fields));
+  return data_->stream(std::move(pieces), fields);
 }
 
 }  // namespace kiln

@@ -11,8 +11,7 @@ namespace kiln {
 class ArrowSource final : public ColumnSource {
  public:
   /// @param schema  A struct, as each batch is.
-  /// @param fields  The names and types to give its columns, as an ENUM needs; by default those of
-  ///                `arrowFields`.
+  /// @param fields  The names and types to give its columns; by default those of `arrowType`.
   /// @throws InputError  The schema or a batch is malformed. A column is checked when it is loaded.
   ArrowSource(Owned<ArrowSchema> schema, std::vector<Owned<ArrowArray>> batches,
               std::vector<Field> fields = {});
@@ -24,6 +23,7 @@ class ArrowSource final : public ColumnSource {
   size_t parts() const override;
   std::optional<uint64_t> rows() const override;
   bool concurrent() const override { return true; }
+  bool keepsBatches() const override { return true; }
   Owned<ArrowArrayStream> read(size_t part, std::span<const size_t> fields,
                                const StopToken& stop) override;
 
@@ -32,7 +32,6 @@ class ArrowSource final : public ColumnSource {
 
  private:
   struct Data;
-  class Stream;
   std::shared_ptr<const Data> data_;
 };
 

@@ -55,29 +55,6 @@ int64_t unitNanosOf(const Type& type) {
   }
 }
 
-void checkBuffers(const ArrowArray& array, const ArrowFormat& format) {
-  const bool isViews = format.layout == Layout::Views;
-  const int64_t needed = isText(format) && !format.entries ? 3 : 2;
-  if (array.buffers == nullptr || (isViews ? array.n_buffers < 3 : array.n_buffers != needed)) {
-    throw InputError(concat("its array has ", array.n_buffers, " buffers instead of ", needed));
-  }
-  if ((array.length > 0 && array.buffers[1] == nullptr) ||
-      (array.null_count > 0 && array.buffers[0] == nullptr) ||
-      (isViews && array.n_buffers > 3 && array.buffers[array.n_buffers - 1] == nullptr)) {
-    throw InputError("its array lacks a buffer");
-  }
-}
-
-void checkArray(const ArrowArray* array, const ArrowFormat& format, uint64_t rows) {
-  if (array == nullptr) throw InputError("its array or dictionary is missing");
-  if (array->length < 0 || array->offset < 0 || array->length > INT64_MAX / 16 - array->offset) {
-    throw InputError("its array has an impossible length or offset");
-  }
-  if (std::cmp_less(array->length, rows)) throw InputError("its array is shorter than its batch");
-  if (format.layout != Layout::Null) checkBuffers(*array, format);
-  if (format.entries) checkArray(array->dictionary, *format.entries, 0);
-}
-
 /// Null if every row is valid.
 const void* validityOf(const ArrowArray& array) {
   return array.null_count == 0 ? nullptr : array.buffers[0];
@@ -136,7 +113,6 @@ std::string_view stringsAt(const ArrowArray& array, int width, uint64_t position
   const int64_t end = offsetAt(position + count);
   if (start < 0 || end < start || end > offsetAt(array.offset + array.length)) failOffsets();
   if (start == end) return "";
-  if (array.buffers[2] == nullptr) throw InputError("its array lacks a buffer");
   return {static_cast<const char*>(array.buffers[2]) + start, static_cast<size_t>(end - start)};
 }
 
@@ -223,10 +199,7 @@ ArrowReader::ArrowReader(Type type, ArrowFormat format)
 
 void ArrowReader::read(std::span<const ArrowSlice> slices, StagedRows& staged) const {
   staged.rows = 0;
-  for (const ArrowSlice& slice : slices) {
-    checkArray(slice.array, format_, slice.first + slice.rows);
-    staged.rows += slice.rows;
-  }
+  for (const ArrowSlice& slice : slices) staged.rows += slice.rows;
   readValidity(slices, staged);
   growTo(staged.words, staged.rows + 1);
   staged.isWide = false;
@@ -263,7 +236,6 @@ std::span<const std::byte> ArrowReader::plainValues(std::span<const ArrowSlice> 
     return {};
   }
   const auto& [array, first, rows] = slices[0];
-  checkArray(array, format_, first + rows);
   const auto* values = static_cast<const std::byte*>(array->buffers[1]);
   if (validityOf(*array) != nullptr || reinterpret_cast<uintptr_t>(values) % width != 0) return {};
   return {values + (array->offset + first) * width, rows * width};
@@ -381,7 +353,9 @@ Int128 ArrowReader::integerAt(const ArrowArray& values, uint64_t position) const
     case Layout::MonthDayNanos:
       return packInterval(loadAt<int32_t>(data, 4 * position),
                           loadAt<int32_t>(data, 4 * position + 1),
-                          loadAt<int64_t>(data, 2 * position + 1) / 1000);
+                          convertUnit(loadAt<int64_t>(data, 2 * position + 1), 1));
+    case Layout::MonthDayMicros:
+      return loadAt<Int128>(data, position);
     case Layout::Offsets:
     case Layout::Views: {
       const std::string_view label = stringAt(values, format, position);
@@ -395,18 +369,15 @@ Int128 ArrowReader::integerAt(const ArrowArray& values, uint64_t position) const
   const Int128 value = plainAt(values, format, position);
   if (type_.id() == TypeId::Boolean) return value != 0 ? 1 : 0;
   if (format.unitNanos == 0) return value;
-  const Int128 ticks = convertUnit(static_cast<int64_t>(value));
+  const Int128 ticks = convertUnit(static_cast<int64_t>(value), format.unitNanos);
   return type_.id() == TypeId::Interval ? packInterval(0, 0, ticks) : ticks;
 }
 
-/// Rounds toward zero, as DuckDB does when it reads Arrow.
-Int128 ArrowReader::convertUnit(int64_t ticks) const {
-  const int64_t given = valueFormat().unitNanos;
-  if (given >= unitNanos_) return Int128{ticks} * (given / unitNanos_);
-  const int64_t divisor = unitNanos_ / given;
-  // DuckDB keeps these in a type of their own, so dropping them would change a result.
-  if (type_.id() == TypeId::Time && ticks % divisor != 0) {
-    throw UnsupportedError("it holds a time with nanoseconds");
+Int128 ArrowReader::convertUnit(int64_t ticks, int64_t tickNanos) const {
+  if (tickNanos >= unitNanos_) return Int128{ticks} * (tickNanos / unitNanos_);
+  const int64_t divisor = unitNanos_ / tickNanos;
+  if (ticks % divisor != 0) {
+    throw InputError(concat("a value is finer than ", type_.name(), " can hold. Round it first"));
   }
   return ticks / divisor;
 }

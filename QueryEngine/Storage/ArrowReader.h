@@ -10,7 +10,7 @@
 
 namespace kiln {
 
-/// Some rows of an Arrow array. `first` does not include the array's own offset.
+/// Some rows of an array that passed `checkArray`. `first` does not include the array's own offset.
 struct ArrowSlice {
   const ArrowArray* array;
   uint64_t first;
@@ -41,13 +41,11 @@ class ArrowReader {
 
   const Type& type() const { return type_; }
 
-  /// @throws InputError  An array is malformed.
-  /// @throws UnsupportedError  A value is finer than the type.
+  /// @throws InputError  A value is malformed, or finer than the type.
   void read(std::span<const ArrowSlice> slices, StagedRows& staged) const;
 
   /// Where the rows lie, if they are one aligned run of plain numbers of the type, with no NULL.
   /// Integers are signed, and of 4 or 8 bytes.
-  /// @throws InputError  An array is malformed.
   std::span<const std::byte> plainValues(std::span<const ArrowSlice> slices) const;
 
  private:
@@ -64,7 +62,7 @@ class ArrowReader {
   void forEachValue(const ArrowSlice& slice, size_t row, const StagedRows& staged,
                     const Visit& visit) const;
   Int128 integerAt(const ArrowArray& values, uint64_t position) const;
-  Int128 convertUnit(int64_t ticks) const;
+  Int128 convertUnit(int64_t ticks, int64_t tickNanos) const;
 
   Type type_;
   ArrowFormat format_;

@@ -24,6 +24,8 @@ class ColumnSource {
   virtual std::optional<uint64_t> rows() const = 0;
   /// Whether several threads may each read a part at once.
   virtual bool concurrent() const = 0;
+  /// Whether its batches stay in memory anyway, so that pointing into them costs nothing.
+  virtual bool keepsBatches() const { return false; }
 
   /// Opens a stream of struct arrays that hold `fields` (at least one) of one part, in that order.
   /// @throws InputError  The data is missing or damaged. The stream may report the same later.

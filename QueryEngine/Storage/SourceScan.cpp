@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "QueryEngine/Arrow/ArrowStream.h"
-#include "QueryEngine/Readers/ArrowSource.h"
 #include "QueryEngine/Storage/SegmentEncoder.h"
 #include "Shared/Text.h"
 #include "kiln/Error.h"
@@ -112,7 +111,8 @@ class SourceScan {
     static constexpr size_t kFirstField = 0;
     const std::span fields = fields_.empty() ? std::span(&kFirstField, 1) : fields_;
     Owned<ArrowArrayStream> stream = source_.read(part, fields, workers_.stop);
-    const std::vector<ArrowReader> readers = makeReaders(*stream.get());
+    const Owned<ArrowSchema> schema = schemaOf(*stream.get());
+    const std::vector<ArrowReader> readers = makeReaders(*schema);
     ChunkReader chunks(*stream.get(), fields.size());
     std::mutex reading;
     const auto encodeNext = [&] {
@@ -121,7 +121,7 @@ class SourceScan {
       if (chunk.rows == 0) return false;
       std::vector<Segment>& segments = parts_[part].emplace_back();
       lock.unlock();
-      segments = encode(chunk, readers);
+      segments = encode(chunk, *schema, readers);
       return true;
     };
     workers_.forEach(threads, [&](size_t) {
@@ -135,28 +135,31 @@ class SourceScan {
     });
   }
 
-  std::vector<ArrowReader> makeReaders(ArrowArrayStream& stream) const {
+  std::vector<ArrowReader> makeReaders(const ArrowSchema& schema) const {
     std::vector<ArrowReader> readers;
     if (fields_.empty()) return readers;
-    const Owned<ArrowSchema> schema = schemaOf(stream);
-    if (arrowFields(*schema).size() != fields_.size()) {
+    if (arrowFields(schema).size() != fields_.size()) {
       throw InputError(
           concat("The source of table \"", table_, "\" gave other columns than asked"));
     }
     for (size_t i = 0; i < fields_.size(); ++i) {
       namingColumn(i,
-                   [&] { readers.emplace_back(field(i).type, arrowFormat(*schema->children[i])); });
+                   [&] { readers.emplace_back(field(i).type, arrowFormat(*schema.children[i])); });
     }
     return readers;
   }
 
-  std::vector<Segment> encode(const Chunk& chunk, const std::vector<ArrowReader>& readers) {
+  std::vector<Segment> encode(const Chunk& chunk, const ArrowSchema& schema,
+                              const std::vector<ArrowReader>& readers) {
     StagedRows staged = takeScratch();
     std::vector<Segment> segments;
     for (size_t i = 0; i < readers.size(); ++i) {
       namingColumn(i, [&] {
         const std::vector<ArrowSlice> slices = chunk.column(i);
-        if (auto view = keepsBatches_
+        for (const ArrowSlice& slice : slices) {
+          checkArray(*schema.children[i], slice.array, slice.first + slice.rows);
+        }
+        if (auto view = source_.keepsBatches()
                             ? viewSegment(readers[i].type(), readers[i].plainValues(slices),
                                           chunk.rows, chunk.pieces[0].batch)
                             : std::nullopt) {
@@ -200,8 +203,6 @@ class SourceScan {
 
   const std::string& table_;
   ColumnSource& source_;
-  /// Then pointing into them costs no memory.
-  const bool keepsBatches_ = dynamic_cast<const ArrowSource*>(&source_) != nullptr;
   std::span<const size_t> fields_;
   const LoadContext& workers_;
   FunctionRef<void(uint64_t)> onRows_;

@@ -2,13 +2,39 @@
 
 #include <numeric>
 
-#include "QueryEngine/Arrow/ArrowExport.h"
+#include "QueryEngine/Arrow/BatchStream.h"
 #include "QueryEngine/Device/MemoryBudget.h"
-#include "QueryEngine/Readers/ArrowSource.h"
 #include "QueryEngine/Storage/ColumnBuilder.h"
 #include "QueryEngine/Storage/SourceScan.h"
 
 namespace kiln {
+namespace {
+
+/// Batches that are read once, with all their columns.
+class HeldBatches final : public ColumnSource {
+ public:
+  HeldBatches(const std::vector<Field>& fields, std::vector<Owned<ArrowArray>> batches)
+      : fields_(fields) {
+    for (const Owned<ArrowArray>& batch : batches) rows_ += batch->length;
+    stream_ = batchStream(fields, std::move(batches));
+  }
+
+  const std::vector<Field>& schema() const override { return fields_; }
+  size_t parts() const override { return 1; }
+  std::optional<uint64_t> rows() const override { return rows_; }
+  bool concurrent() const override { return false; }
+  bool keepsBatches() const override { return true; }
+  Owned<ArrowArrayStream> read(size_t, std::span<const size_t>, const StopToken&) override {
+    return std::move(stream_);
+  }
+
+ private:
+  const std::vector<Field>& fields_;
+  uint64_t rows_ = 0;
+  Owned<ArrowArrayStream> stream_;
+};
+
+}  // namespace
 
 TableBuilder::TableBuilder(std::vector<Field> fields, ComputeDevice& device, const StopToken& stop)
     : fields_(std::move(fields)), device_(device), stop_(stop), segments_(fields_.size()) {}
@@ -19,7 +45,7 @@ void TableBuilder::add(std::vector<Owned<ArrowArray>> batches) {
   MemoryBudget none("", 0);
   const LoadContext workers{device_.threadPool(), stop_,
                             worksInHostMemory(device_) ? &none : &hostBudgetOf(device_)};
-  ArrowSource source(arrowSchema(fields_), std::move(batches), fields_);
+  HeldBatches source(fields_, std::move(batches));
   std::vector<size_t> all(fields_.size());
   std::iota(all.begin(), all.end(), 0);
   ScannedColumns scanned =

@@ -1,3 +1,4 @@
+#include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
 #include <algorithm>
@@ -10,9 +11,11 @@
 #include <thread>
 
 #include "QueryEngine/Arrow/ArrowImport.h"
+#include "QueryEngine/Arrow/ArrowStream.h"
+#include "QueryEngine/Arrow/BatchStream.h"
 #include "Shared/Text.h"
 #include "Tests/Storage/TestArrow.h"
-#include "kiln/Error.h"
+#include "kiln/Session.h"
 
 namespace kiln::test {
 namespace {
@@ -100,15 +103,72 @@ TEST(ArrowSchemaTest, AnExportedEnumCarriesItsLabels) {
   columns.push_back(arrowColumn(fields[0].type, 2, 0, {nullptr, kPositions.data()}, nullptr));
   std::vector<Owned<ArrowArray>> batches;
   batches.push_back(arrowBatch(2, std::move(columns)));
-  EXPECT_EQ(loaded(std::make_shared<ArrowSource>(arrowSchema(fields), std::move(batches))),
-            "high,low");
+  const auto source = std::make_shared<ArrowSource>(arrowSchema(fields), std::move(batches));
+  EXPECT_EQ(source->schema()[0].type.name(), "ENUM('low', 'high')");
+  EXPECT_EQ(loaded(source), "high,low");
+}
+
+TEST(ArrowSchemaTest, CarriesTheTimeZone) {
+  const std::vector<Field> fields{{"zoned", TypeId::TimestampTz}, {"plain", TypeId::Timestamp}};
+  const Owned<ArrowSchema> schema = arrowSchema(fields, "Asia/Tokyo");
+  EXPECT_STREQ(schema->children[0]->format, "tsu:Asia/Tokyo");
+  EXPECT_STREQ(schema->children[1]->format, "tsu:");
+}
+
+TEST(ArrowStreamTest, AnExceptionKeepsItsType) {
+  Owned<ArrowArrayStream> stream =
+      functionStream([]() -> Owned<ArrowSchema> { throw UnsupportedError("no schema"); },
+                     []() -> Owned<ArrowArray> { throw TimeoutError("too late"); });
+  EXPECT_THROW(schemaOf(*stream.get()), UnsupportedError);
+  EXPECT_THROW(nextBatch(*stream.get(), 0), TimeoutError);
+  EXPECT_STREQ(stream->get_last_error(stream.get()), "too late");
+}
+
+TEST(ArrowLoadTest, OrderedDictionariesMustAgree) {
+  const auto ordered = [](const std::vector<std::string>& labels) {
+    RawArray array = fixed<int8_t>("c", {1, 0}).indexing(strings(labels));
+    array.ordered = true;
+    return array;
+  };
+  const auto source = sourceOf({ordered({"low", "high"}), ordered({"low", "mid", "high"})});
+  EXPECT_EQ(source->schema()[0].type.name(), "ENUM('low', 'mid', 'high')");
+  EXPECT_EQ(loaded(source), "high,low,mid,low");
+  EXPECT_THAT(
+      [&] { sourceOf({ordered({"a", "b"}), ordered({"b", "a"})}); },
+      testing::ThrowsMessage<InputError>(testing::HasSubstr("\"x\": its batches disagree")));
+}
+
+/// One month, two days and some microseconds, as DuckDB holds them.
+RawArray rawInterval(int64_t micros) {
+  RawArray array = fixed<int64_t>("w:16", {(int64_t{2} << 32) + 1, micros}).sliced(0, 1);
+  array.metadata = bytesOf<int32_t>({2});
+  for (const std::string text : {"ARROW:extension:name", "arrow.opaque", "ARROW:extension:metadata",
+                                 R"({"type_name":"interval","vendor_name":"DuckDB"})"}) {
+    array.metadata += bytesOf<int32_t>({static_cast<int32_t>(text.size())}) + text;
+  }
+  return array;
+}
+
+TEST(ArrowLoadTest, ALongIntervalIsKeptOrRefused) {
+  const RawArray tooLong = rawInterval(3'000'000 * 3'600'000'000);
+  EXPECT_EQ(loaded({tooLong}), "1 month 2 days 3000000:00:00");
+  const auto stream = [](const RawArray& array) {
+    Result result{.schema = exportSchema(array)};
+    result.batches.push_back(exportBatch(array, 1));
+    return toArrowStream(std::move(result));
+  };
+  EXPECT_EQ(loaded(ArrowSource::fromStream(stream(rawInterval(-7)))),
+            "1 month 2 days -00:00:00.000007");
+  EXPECT_THAT([&] { stream(tooLong); },
+              testing::ThrowsMessage<ExecutionError>(testing::HasSubstr("the column x ")));
 }
 
 TEST(ArrowSchemaTest, NamesTypesThatKilnLacksAndRefusesMalformedOnes) {
-  ArrowSchema member{.format = "i", .name = "a\"b"};
+  ArrowSchema member = live({.format = "i", .name = "a\"b"});
   ArrowSchema* child = &member;
   const auto nested = [&](const char* format) {
-    const Type type = arrowType({.format = format, .n_children = 1, .children = &child});
+    const Type type = arrowType(
+        live({.format = format, .n_children = *format == '+' ? 1 : 0, .children = &child}));
     EXPECT_EQ(type.id(), TypeId::Other);
     return type.name();
   };
@@ -117,11 +177,12 @@ TEST(ArrowSchemaTest, NamesTypesThatKilnLacksAndRefusesMalformedOnes) {
   EXPECT_EQ(nested("+s"), R"(STRUCT("a""b" INTEGER))");
   EXPECT_EQ(nested("w:16"), "BLOB");
   EXPECT_EQ(nested("d:50,2,256"), "DECIMAL(50,2)");
+  EXPECT_EQ(nested("_pli128"), "UNKNOWN");
   for (const char* format : {"d:", "d:5", "d:5,", "d:5,2,7", "d:0,0", "d:5,2,128,1", "+l"}) {
-    EXPECT_THROW(arrowType({.format = format}), InputError) << format;
+    EXPECT_THROW(arrowType(live({.format = format})), InputError) << format;
   }
   EXPECT_THROW(arrowType({}), InputError);
-  EXPECT_THROW(arrowType({.format = "g", .dictionary = &member}), InputError);
+  EXPECT_THROW(arrowType(live({.format = "g", .dictionary = &member})), InputError);
   EXPECT_THROW(arrowFields(member), InputError);
 }
 
@@ -139,6 +200,7 @@ TEST(ArrowLoadTest, Numbers) {
             "true,NULL,false");
   EXPECT_EQ(loaded({fixed<int8_t>("c", {0, 1, -7})}, TypeId::Boolean), "false,true,true");
   EXPECT_EQ(loaded({RawArray{"n", 2}}), "NULL,NULL");
+  EXPECT_EQ(loaded({RawArray{"n", 1, {""}, 0, 1}}), "NULL");  // As Polars exports it.
   EXPECT_EQ(loaded({RawArray{"n", 1}}, TypeId::Varchar), "NULL");
 }
 
@@ -177,12 +239,15 @@ TEST(ArrowLoadTest, TimesInEveryUnit) {
   EXPECT_EQ(loaded({fixed<int32_t>("tts", {61})}), "00:01:01");
   EXPECT_EQ(loaded({fixed<int32_t>("ttm", {1500})}), "00:00:01.5");
   EXPECT_EQ(one("ttn", 2000), "00:00:00.000002");
-  EXPECT_THROW(one("ttn", 2001), UnsupportedError);
+  for (const char* format : {"ttn", "tsn:UTC", "tDn", "tdm"}) {
+    EXPECT_THAT(one(format, 2001), testing::StartsWith(refusal("a value is finer than ")))
+        << format;
+  }
   EXPECT_EQ(one("tss:", 1), "1970-01-01 00:00:01");
   EXPECT_EQ(one("tsm:", 1), "1970-01-01 00:00:00.001");
   EXPECT_EQ(one("tsn:", 1), "1970-01-01 00:00:00.000000001");
   EXPECT_EQ(one("tss:Asia/Tokyo", 1), "1970-01-01 00:00:01+00");
-  EXPECT_EQ(one("tsn:UTC", -1999), "1969-12-31 23:59:59.999999+00");
+  EXPECT_EQ(one("tsn:UTC", -1000), "1969-12-31 23:59:59.999999+00");
   EXPECT_EQ(one("tDm", -1500), "-00:00:01.5");
   EXPECT_EQ(one("tDu", 7), "00:00:00.000007");
   EXPECT_EQ(one("tDs", INT64_MAX), refusal("a duration is too long"));
@@ -238,14 +303,15 @@ TEST(ArrowLoadTest, AMalformedArrayIsRefusedByName) {
     return RawArray{"u", std::ssize(values) - 1, {"", bytesOf(values), "abc"}};
   };
   const std::string badOffsets = "its string offsets are out of order or range";
+  const std::string invalid = "it is not valid Arrow: ";
   const std::string badView = "a string view points outside its buffers";
   const std::vector<std::pair<RawArray, std::string>> cases{
-      {{"i", 1, {""}}, "its array has 1 buffers instead of 2"},
-      {{"i", 1, {"", ""}}, "its array lacks a buffer"},
-      {{"i", 1, {"", "1234"}, 0, 1}, "its array lacks a buffer"},
-      {{"i", 1, {"", "1234"}, -1}, "its array has an impossible length or offset"},
+      {{"i", 1, {""}}, "its array lacks a buffer"},
+      {{"i", 1, {"", ""}}, invalid},
+      {{"i", 1, {"", "1234"}, 0, 1}, invalid},
+      {{"i", 1, {"", "1234"}, -1}, invalid},
       {offsets({0, 9, 3}), badOffsets},
-      {offsets({-1, 2}), badOffsets},
+      {offsets({-1, 2}), invalid},
       {views(2, 0), badView},
       {views(1, 3), badView},
       {strings({"\xc3", "\xa9"}), "a string is not UTF-8"},
@@ -253,7 +319,9 @@ TEST(ArrowLoadTest, AMalformedArrayIsRefusedByName) {
       {fixed<int8_t>("c", {-1}).indexing(strings({"a"})), "the index -1 is outside its dictionary"},
       {fixed<Int128>("d:2,1", {100}), "the raw value 100 does not fit DECIMAL(2,1)"},
       {fixed<int64_t>("ttu", {-1}), "the raw value -1 does not fit TIME"}};
-  for (const auto& [array, reason] : cases) EXPECT_EQ(loaded({array}), refusal(reason));
+  for (const auto& [array, reason] : cases) {
+    EXPECT_THAT(loaded({array}), testing::StartsWith(refusal(reason)));
+  }
   EXPECT_EQ(loaded({strings({"1"})}, TypeId::Int32),
             refusal("it is INTEGER, but its array holds VARCHAR"));
   EXPECT_EQ(loaded({fixed<int8_t>("c", {0}).indexing(strings({"a"})), fixed<int8_t>("c", {0})}),

@@ -47,6 +47,8 @@ struct RawArray {
   int64_t offset = 0;
   int64_t nulls = -1;
   std::shared_ptr<RawArray> dictionary;
+  bool ordered = false;
+  std::string metadata;
 
   RawArray sliced(int64_t first, int64_t rows) const {
     return {format, rows, buffers, offset + first, nulls, dictionary};
@@ -93,20 +95,29 @@ inline Owned<ArrowArray> exportArray(const RawArray& raw) {
   return array;
 }
 
+/// A schema that owns nothing.
+inline ArrowSchema live(ArrowSchema schema) {
+  schema.release = [](ArrowSchema* self) { self->release = nullptr; };
+  return schema;
+}
+
 /// A struct of one column, "x", in the format of `raw`.
 inline Owned<ArrowSchema> exportSchema(const RawArray& raw) {
   struct Parts {
     std::string format;
     std::string entryFormat;
+    std::string metadata;
     ArrowSchema entries;
     ArrowSchema column;
     ArrowSchema* child;
   };
-  auto* parts = new Parts{raw.format, raw.dictionary ? raw.dictionary->format : ""};
-  parts->entries = {.format = parts->entryFormat.c_str()};
-  parts->column = {.format = parts->format.c_str(),
-                   .name = "x",
-                   .dictionary = raw.dictionary ? &parts->entries : nullptr};
+  auto* parts = new Parts{raw.format, raw.dictionary ? raw.dictionary->format : "", raw.metadata};
+  parts->entries = live({.format = parts->entryFormat.c_str()});
+  parts->column = live({.format = parts->format.c_str(),
+                        .name = "x",
+                        .metadata = raw.metadata.empty() ? nullptr : parts->metadata.data(),
+                        .flags = raw.ordered ? ARROW_FLAG_DICTIONARY_ORDERED : 0,
+                        .dictionary = raw.dictionary ? &parts->entries : nullptr});
   parts->child = &parts->column;
   ArrowSchema schema{.format = "+s", .n_children = 1, .children = &parts->child};
   schema.private_data = parts;

@@ -22,6 +22,7 @@ struct NarrowColumn {
   /// Some of its rows in Arrow's layout.
   /// @param arena  If given, it supplies the large buffers.
   /// @throws ExecutionError  They have too much text for one array.
+  /// @throws UnsupportedError  An interval is too long for Arrow.
   Owned<ArrowArray> widen(uint64_t first, uint64_t rows, SegmentArena* arena = nullptr) const;
 };
 

@@ -6,6 +6,7 @@
 #include "QueryEngine/Storage/EncodedColumn.h"
 #include "QueryEngine/Storage/SegmentEncoder.h"
 #include "Shared/Text.h"
+#include "Shared/Unsupported.h"
 #include "kiln/Error.h"
 
 namespace kiln {
@@ -93,10 +94,11 @@ class ArrayBuilder {
     } else if (type == TypeId::Boolean) {
       addBits([&](uint64_t row) { return integer(row) != 0; });
     } else if (type == TypeId::Interval) {
-      addEach<UInt128>([&](uint64_t row) {  // Arrow counts nanoseconds.
-        const UInt128 value = integer(row);
-        return UInt128{static_cast<uint64_t>(value >> 64) * 1000} << 64 |
-               static_cast<uint64_t>(value);
+      addEach<UInt128>([&](uint64_t row) {
+        UInt128 value = integer(row);
+        if (toArrowInterval(value) || isNull(row)) return value;
+        throw notSupported("an INTERVAL of over 292 years in hours, in the column ",
+                           quoteName(source_.name));
       });
     } else {
       visitAnyWidth(arrowWidth(type), [&]<typename Wide>(Wide) { addEach<Wide>(integer); });

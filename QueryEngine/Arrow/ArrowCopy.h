@@ -1,0 +1,18 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+#include "Shared/FunctionRef.h"
+#include "kiln/ArrowAbi.h"
+
+namespace kiln {
+
+/// Gives a copy in host memory of some bytes, perhaps none, of an array's buffer.
+using ReadBuffer = FunctionRef<std::shared_ptr<void>(const void* from, size_t bytes)>;
+
+/// Copies the rows that a struct array shows. Its buffers are touched only through `read`.
+/// @throws InputError  It is malformed; the message names the column.
+Owned<ArrowArray> copyBatch(const ArrowSchema& schema, const ArrowArray& batch, ReadBuffer read);
+
+}  // namespace kiln
