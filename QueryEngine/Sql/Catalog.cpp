@@ -172,6 +172,17 @@ Dependencies Catalog::dependencies(const Tokens& tokens, const StopToken& stop) 
   return found;
 }
 
+std::vector<std::string> Catalog::definitionsOf(const std::string& name, const StopToken& stop) {
+  std::vector<std::string> found;
+  for (auto [view, end] = relations(stop).views.equal_range(name); view != end; ++view) {
+    found.push_back(view->second.definition);
+  }
+  for (auto [macro, end] = macros(stop).equal_range(name); macro != end; ++macro) {
+    found.push_back(macro->second);
+  }
+  return found;
+}
+
 bool Catalog::hasRelation(const std::string& name, const StopToken& stop) {
   const Relations& all = relations(stop);
   return all.views.contains(lowerCase(name)) || all.tableDatabases.contains(lowerCase(name));

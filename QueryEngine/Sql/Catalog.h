@@ -51,6 +51,9 @@ class Catalog {
   const Settings& settings(const StopToken& stop);
   Dependencies dependencies(const Tokens& tokens, const StopToken& stop);
 
+  /// Of every view and macro of this name, which is in lower case.
+  std::vector<std::string> definitionsOf(const std::string& name, const StopToken& stop);
+
   /// Whether a table or view, in any schema, has this name.
   bool hasRelation(const std::string& name, const StopToken& stop);
   /// The view that a name stands for, where that is certain. The qualifiers may be empty.

@@ -135,6 +135,7 @@ BoundQuery Frontend::translate(const Statement& query, const StopToken& stop) {
   }
   bound.loadMs =
       std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
+  bound.references = std::move(translated.tables);
   return bound;
 }
 

@@ -20,7 +20,8 @@ struct BoundQuery {
   /// Whether the plan holds until the next statement other than a query, or a change to `files`.
   bool reusable = false;
   FileWatch files;
-  double loadMs = 0;  ///< Spent opening tables, which parses a CSV.
+  double loadMs = 0;                       ///< Spent opening tables, which parses a CSV.
+  std::vector<TableReference> references;  ///< What each of `tables` reads.
 };
 
 /// The user's DuckDB database, and Kiln's view of it. For one thread at a time, and a load of the
