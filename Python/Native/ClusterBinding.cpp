@@ -1,7 +1,9 @@
 #include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/set.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
 #include "Python/Native/Binding.h"
@@ -18,6 +20,9 @@ Owned<ArrowArrayStream> streamOf(nb::handle rows) {
 }
 
 void bindPlanner(nb::module_& module) {
+  module.def("parameter_key", [](const SqlParameter& parameter) {
+    return std::tuple(parameter.text, parameter.type, parameter.name);
+  });
   nb::class_<ClusterLayout>(module, "ClusterLayout")
       .def(nb::init<uint64_t, std::map<std::string, std::vector<std::string>>, std::string,
                     std::vector<int64_t>>());
@@ -50,7 +55,6 @@ void bindPlanner(nb::module_& module) {
       .def("drop_table", &ClusterPlanner::dropTable, Unlocked())
       .def("columns_read", &ClusterPlanner::columnsRead, Unlocked())
       .def("plan", &ClusterPlanner::plan, Unlocked())
-      .def_static("with_values", ClusterPlanner::withValues)
       .def_static("bounds", ClusterPlanner::bounds);
 }
 

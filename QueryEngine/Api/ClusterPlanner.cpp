@@ -68,8 +68,8 @@ ClusterStage exported(const Stage& stage, std::span<const Stage> stages,
 
 struct ClusterPlanner::State {
   /// The caller holds the mutex.
-  BoundQuery bind(std::string_view sql) {
-    const Statement query(sql);
+  BoundQuery bind(std::string_view sql, const std::vector<SqlParameter>& parameters) {
+    const Statement query(parameters.empty() ? std::string(sql) : withParameters(sql, parameters));
     if (!query.isQuery()) throw UnsupportedError("A cluster runs only queries");
     // Its columns may depend on rows, which the planner lacks.
     if (query.mentions("pivot") || query.mentions("pivot_wider")) {
@@ -117,9 +117,10 @@ void ClusterPlanner::dropTable(const std::string& name) {
   state_->registered.erase(name);
 }
 
-std::map<std::string, std::set<std::string>> ClusterPlanner::columnsRead(std::string_view sql) {
+std::map<std::string, std::set<std::string>> ClusterPlanner::columnsRead(
+    std::string_view sql, const std::vector<SqlParameter>& parameters) {
   const std::scoped_lock lock(state_->mutex);
-  const BoundQuery bound = state_->bind(sql);
+  const BoundQuery bound = state_->bind(sql, parameters);
   std::map<std::string, std::set<std::string>> columns;
   for (size_t i = 0; i < bound.tables.size(); ++i) {
     columns[bound.tables[i]->name()].merge(columnNames(bound.plan, i, bound.tables[i]->schema()));
@@ -127,11 +128,11 @@ std::map<std::string, std::set<std::string>> ClusterPlanner::columnsRead(std::st
   return columns;
 }
 
-ClusterPlan ClusterPlanner::plan(std::string_view sql,
+ClusterPlan ClusterPlanner::plan(std::string_view sql, const std::vector<SqlParameter>& parameters,
                                  const std::map<std::string, ClusterLayout>& tables, size_t shares,
                                  uint64_t wholeScanBytes, uint64_t randomSeed) {
   const std::scoped_lock lock(state_->mutex);
-  BoundQuery bound = state_->bind(sql);
+  BoundQuery bound = state_->bind(sql, parameters);
   SplitOptions options{
       .shares = shares, .wholeScanBytes = wholeScanBytes, .randomSeed = randomSeed};
   std::vector<std::string> names;
@@ -147,11 +148,6 @@ ClusterPlan ClusterPlanner::plan(std::string_view sql,
   for (const Stage& stage : stages) plan.stages.push_back(exported(stage, stages, bound.tables));
   for (const Field& field : stages.back().fields()) plan.typeNames.push_back(field.type.name());
   return plan;
-}
-
-std::string ClusterPlanner::withValues(std::string_view sql,
-                                       const std::vector<SqlParameter>& values) {
-  return withParameters(sql, values);
 }
 
 std::vector<int64_t> ClusterPlanner::bounds(int64_t min, int64_t max, size_t shares) {

@@ -7,13 +7,13 @@ import functools
 import threading
 import time
 from collections import OrderedDict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any, TypeVar
 
 from distributed import Client
 
 from .._connection import _bytes
-from .._native import ClusterLayout, ClusterPlan, ClusterPlanner, Rows
+from .._native import ClusterLayout, ClusterPlan, ClusterPlanner, Parameter, Rows, parameter_key
 from .._parameters import Parameters, to_parameters
 from .._result import Result as LocalResult
 from ..errors import DeviceError, InputError
@@ -74,7 +74,7 @@ class Connection:
         self._calls: set[Call] = set()
         self._closed = False
         self._tables: dict[str, Table] = {}
-        self._plans: OrderedDict[str, tuple[ClusterPlan, list[Table]]] = OrderedDict()
+        self._plans: OrderedDict[Hashable, tuple[ClusterPlan, list[Table]]] = OrderedDict()
         self._workers = self._wait_for_workers(Call(None))  # By share.
         self._counted = time.monotonic()
         _ = self.devices  # Shows a bad target now.
@@ -114,11 +114,11 @@ class Connection:
             params: A list for `?` and `$1`, or a dict for `$name`.
             timeout: In seconds.
         """
-        text = self._with_values(query, params)
+        values = to_parameters(params)
 
         def run(call: Call) -> Result:
             with self._locked(call):
-                plan = self._plan(text, call)
+                plan = self._plan(query, values, call)
                 work = Query(self._client, plan, self._tables, list(self._workers), self._options)
             rows, moved = work.run(call, lambda: self._local)
             return Result(plan.finish(rows), moved)
@@ -127,11 +127,11 @@ class Connection:
 
     def explain(self, query: str, params: Parameters = None) -> str:
         """The stages of a query, and their plans."""
-        text = self._with_values(query, params)
+        values = to_parameters(params)
 
         def describe(call: Call) -> str:
             with self._locked(call):
-                return self._plan(text, call).description
+                return self._plan(query, values, call).description
 
         return self._attempt(describe, None)
 
@@ -157,11 +157,6 @@ class Connection:
     @functools.cached_property
     def _local(self) -> Runtime:
         return Runtime(DeviceOptions("cpu", None, 0), threads=2)
-
-    @staticmethod
-    def _with_values(query: str, params: Parameters) -> str:
-        values = to_parameters(params)
-        return ClusterPlanner.with_values(query, values) if values else query
 
     # Calls, and lost workers.
 
@@ -247,12 +242,15 @@ class Connection:
             self._set(Table(self._client, name, source, len(self._workers), call))
         return bool(changed)
 
-    def _plan(self, sql: str, call: Call) -> ClusterPlan:
-        if sql in self._plans and not self._refresh(self._plans[sql][1], call):
-            self._plans.move_to_end(sql)
-            return self._plans[sql][0]
+    def _plan(self, sql: str, values: list[Parameter], call: Call) -> ClusterPlan:
+        key = sql, *map(parameter_key, values)
+        if key in self._plans and not self._refresh(self._plans[key][1], call):
+            self._plans.move_to_end(key)
+            return self._plans[key][0]
         self._refresh([x for x in self._tables.values() if x.name.lower() in sql.lower()], call)
-        read = {self._tables[name]: x for name, x in self._planner.columns_read(sql).items()}
+        read = {
+            self._tables[name]: x for name, x in self._planner.columns_read(sql, values).items()
+        }
         self._summarize(read, call)
         layouts = {
             table.name: ClusterLayout(
@@ -261,9 +259,11 @@ class Connection:
             for table, columns in read.items()
         }
         shares = len(self._workers)
-        plan = self._planner.plan(sql, layouts, shares, self._broadcast_limit, self._random_seed)
+        plan = self._planner.plan(
+            sql, values, layouts, shares, self._broadcast_limit, self._random_seed
+        )
         if plan.reusable:
-            self._plans[sql] = plan, list(read)
+            self._plans[key] = plan, list(read)
             if len(self._plans) > _MOST_PLANS:
                 self._plans.popitem(last=False)
         return plan

@@ -60,13 +60,13 @@ class ClusterPlanner {
 
   /// By table.
   /// @throws InputError, UnsupportedError
-  std::map<std::string, std::set<std::string>> columnsRead(std::string_view sql);
+  std::map<std::string, std::set<std::string>> columnsRead(
+      std::string_view sql, const std::vector<SqlParameter>& parameters);
 
   /// @param randomSeed  For tests: unless 0, the split is a random one of those that are right.
-  ClusterPlan plan(std::string_view sql, const std::map<std::string, ClusterLayout>& tables,
-                   size_t shares, uint64_t wholeScanBytes, uint64_t randomSeed);
-
-  static std::string withValues(std::string_view sql, const std::vector<SqlParameter>& values);
+  ClusterPlan plan(std::string_view sql, const std::vector<SqlParameter>& parameters,
+                   const std::map<std::string, ClusterLayout>& tables, size_t shares,
+                   uint64_t wholeScanBytes, uint64_t randomSeed);
 
   /// Where to cut a sorted column whose values run from `min` to `max`.
   static std::vector<int64_t> bounds(int64_t min, int64_t max, size_t shares);
