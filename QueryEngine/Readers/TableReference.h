@@ -22,6 +22,7 @@ struct TableReference {
 
   std::vector<std::string> files;
   std::string parquetOptions;  ///< Further arguments of `read_parquet`, each after a comma.
+  bool unionByName = false;    ///< A column that a file lacks is NULL, and no error.
 
   bool isParquet() const { return table.empty(); }
   bool operator==(const TableReference& other) const {
@@ -30,7 +31,7 @@ struct TableReference {
     };
     return catalog == other.catalog && schemaName == other.schemaName && table == other.table &&
            files == other.files && parquetOptions == other.parquetOptions &&
-           std::ranges::equal(schema, other.schema, sameField);
+           unionByName == other.unionByName && std::ranges::equal(schema, other.schema, sameField);
   }
 };
 

@@ -56,7 +56,7 @@ std::vector<Field> translateSchema(const Json& get) {
 }
 
 /// The options that make one file, read alone, give the columns it has among the others.
-std::string parquetArguments(const Json& options, size_t fileCount) {
+std::string parquetArguments(const Json& options) {
   allowOnly(options, "Parquet files",
             {"binary_as_string", "file_row_number", "file_options", "schema",
              "explicit_cardinality", "can_have_nan"});
@@ -65,7 +65,6 @@ std::string parquetArguments(const Json& options, size_t fileCount) {
             {"filename", "hive_partitioning", "auto_detect_hive_partitioning", "union_by_name",
              "hive_types_autocast", "hive_types_schema", "filename_column"});
   if (!listAt(options, "schema").empty()) unsupported("read_parquet with a schema");
-  if (flagAt(file, "union_by_name") && fileCount > 1) unsupported("union_by_name over Parquet");
 
   std::string arguments =
       concat(", hive_partitioning = ", flagAt(file, "hive_partitioning") ? "true" : "false");
@@ -104,8 +103,13 @@ TableReference translateReference(const Json& get) {
     allowOnly(data, "Parquet files",
               {"files", "types", "names", "parquet_options", "table_columns"});
     for (const Json& file : listAt(data, "files")) reference.files.emplace_back(textOf(file));
-    reference.parquetOptions =
-        parquetArguments(member(data, "parquet_options"), reference.files.size());
+    const Json& options = member(data, "parquet_options");
+    reference.parquetOptions = parquetArguments(options);
+    reference.unionByName = flagAt(member(options, "file_options"), "union_by_name");
+    // The scan's own names are the query's aliases, which go by position.
+    const JsonArray& names = listAt(data, "names");
+    if (names.size() != reference.schema.size()) unsupported("a scan with unnamed columns");
+    for (size_t i = 0; i < names.size(); ++i) reference.schema[i].name = textOf(names[i]);
   }
   return reference;
 }

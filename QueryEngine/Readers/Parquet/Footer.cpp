@@ -5,11 +5,12 @@
 
 #include <array>
 #include <cerrno>
+#include <set>
+#include <span>
 #include <system_error>
 
 #include "QueryEngine/Readers/Parquet/Thrift.h"
 #include "QueryEngine/Storage/Packing.h"
-#include "kiln/Error.h"
 
 // The field ids are those of parquet.thrift.
 
@@ -33,13 +34,25 @@ struct SchemaElement {
   int64_t logical = kAbsent;
   int64_t timeUnit = kAbsent;
   bool inUtc = false;
+  bool isUnsigned = false;
+};
+
+/// What decides whether the bounds of a leaf's chunks mean anything.
+struct Ordering {
+  bool isDefined = false;
+  bool isSigned = false;
+  bool isFloat = false;
+  bool isDeclared = false;
 };
 
 void readLogicalType(Thrift& in, SchemaElement& element) {
+  constexpr int kTime = 7;
   constexpr int kTimestamp = 8;
+  constexpr int kInteger = 10;
   in.fields([&](int kind) {
     element.logical = kind;
-    if (kind != kTimestamp) return;
+    if (kind == kInteger) in.fields([&](int id) { element.isUnsigned |= id == 2 && !in.flag(); });
+    if (kind != kTime && kind != kTimestamp) return;
     in.fields([&](int id) {
       if (id == 1) element.inUtc = in.flag();
       if (id == 2) in.fields([&](int unit) { element.timeUnit = unit; });
@@ -86,9 +99,10 @@ Type typeOf(const SchemaElement& element) {
   constexpr int64_t kDecimal = 5;
   constexpr int64_t kMicros = 2;
   constexpr int64_t kNanos = 3;
+  constexpr int64_t kTimestamp = 8;
   const Physical physical = element.leaf.physical;
   if (element.timeUnit != kAbsent) {
-    if (physical != Physical::Int64) return TypeId::Other;
+    if (element.logical != kTimestamp || physical != Physical::Int64) return TypeId::Other;
     if (element.timeUnit == kMicros) return element.inUtc ? TypeId::TimestampTz : TypeId::Timestamp;
     return element.timeUnit == kNanos && !element.inUtc ? TypeId::TimestampNs : TypeId::Other;
   }
@@ -124,32 +138,99 @@ Type typeOf(const SchemaElement& element) {
   return TypeId::Other;
 }
 
-/// The schema is a tree in preorder. Returns how many chunks each row group must have.
-size_t readSchema(Thrift& in, std::vector<Leaf>& leaves) {
+Ordering orderingOf(const SchemaElement& element) {
+  constexpr int64_t kFirstUnsigned = 11;
+  constexpr int64_t kLastUnsigned = 14;
+  constexpr int64_t kInterval = 21;
+  constexpr int64_t kHalfFloat = 15;  // The last of the logical types that have an order.
+  const Physical physical = element.leaf.physical;
+  const bool isUnsigned = element.isUnsigned || (element.converted >= kFirstUnsigned &&
+                                                 element.converted <= kLastUnsigned);
+  return {.isDefined = physical != Physical::Int96 && element.converted < kInterval &&
+                       element.logical <= kHalfFloat,
+          .isSigned = physical < Physical::Bytes && !isUnsigned,
+          .isFloat = physical == Physical::Float || physical == Physical::Double ||
+                     element.logical == kHalfFloat};
+}
+
+/// The schema is a tree in preorder. Returns an entry for each chunk that a row group must have.
+std::vector<Ordering> readSchema(Thrift& in, Footer& footer) {
+  footer.columns.clear();
+  footer.leaves.clear();
   std::vector<uint64_t> childrenLeft;
-  size_t chunks = 0;
+  std::vector<Ordering> chunks;
   in.elements([&] {
     SchemaElement element = readSchemaElement(in);
+    Leaf& leaf = element.leaf;
     const size_t depth = childrenLeft.size();
-    if (depth > 0) --childrenLeft.back();
-    if (element.children > 0) {
-      childrenLeft.push_back(element.children);
-    } else if (depth > 0 && element.hasValues) {
-      element.leaf.chunk = chunks++;
-      element.leaf.type = typeOf(element);
-      if (depth == 1 && !element.repeated) leaves.push_back(std::move(element.leaf));
+    if (element.children > 0) childrenLeft.push_back(element.children);
+    if (depth == 0) return;
+    --childrenLeft[depth - 1];
+
+    if (depth == 1) footer.columns.push_back({.name = leaf.name, .firstChunk = chunks.size()});
+    TopColumn& column = footer.columns.back();
+    column.isZoned |= element.inUtc;
+    const auto facts = std::to_array<int64_t>(
+        {static_cast<int64_t>(leaf.physical), static_cast<int64_t>(element.children),
+         element.converted, element.precision, element.scale, element.logical, element.timeUnit});
+    column.layout += concat(depth == 1 ? "" : quoteName(leaf.name), element.repeated ? 'r' : ' ',
+                            element.inUtc ? 'z' : ' ', element.isUnsigned ? 'u' : ' ',
+                            join(facts, ",", [](int64_t fact) { return std::to_string(fact); }));
+    if (element.children == 0 && element.hasValues) {
+      leaf.chunk = chunks.size();
+      leaf.type = typeOf(element);
+      chunks.push_back(orderingOf(element));
+      if (depth == 1 && !element.repeated) footer.leaves.push_back(std::move(leaf));
     }
+    column.endChunk = chunks.size();
     while (!childrenLeft.empty() && childrenLeft.back() == 0) childrenLeft.pop_back();
   });
   return chunks;
 }
 
-/// Leaves out the older `min` and `max`, whose order was not always that of their type.
-void readStatistics(Thrift& in, Chunk& chunk) {
-  in.fields([&](int id) {
-    if (id == 5) chunk.max = in.binary();
-    if (id == 6) chunk.min = in.binary();
+/// For each leaf, whether its bounds are declared to be in the order of its type.
+std::vector<bool> readColumnOrders(Thrift& in) {
+  std::vector<bool> declared;
+  in.elements([&] {
+    declared.push_back(false);
+    in.fields([&](int order) { declared.back() = order == 1; });
   });
+  return declared;
+}
+
+/// `min_value` and `max_value` take the place of the older `min` and `max`.
+void readStatistics(Thrift& in, Chunk& chunk) {
+  std::array<std::optional<std::string_view>, 7> fields;
+  in.fields([&](int id) {
+    if (id == 1 || id == 2 || id == 5 || id == 6) fields[id] = in.binary();
+  });
+  const auto choose = [&](const auto& older, const auto& newer) {
+    chunk.boundsFollowFooter &= newer || !older;
+    chunk.boundsAreSigned &= !newer || newer == older;
+    return std::optional<std::string>(newer ? newer : older);
+  };
+  chunk.max = choose(fields[1], fields[5]);
+  chunk.min = choose(fields[2], fields[6]);
+}
+
+/// Drops the bounds that prove nothing, and sums up the chunks of each column.
+void weighChunks(RowGroup& group, std::span<const Ordering> orderings,
+                 std::vector<TopColumn>& columns) {
+  const auto isLong = [](const auto& bound) { return bound && bound->size() > 8; };
+  for (TopColumn& column : columns) {
+    for (size_t i = column.firstChunk; i < column.endChunk; ++i) {
+      Chunk& chunk = group.chunks[i];
+      const Ordering& order = orderings[i];
+      const bool hasBounds = chunk.min || chunk.max;
+      const bool isSound = order.isDefined && ((chunk.boundsFollowFooter && order.isDeclared) ||
+                                               (chunk.boundsAreSigned && order.isSigned));
+      column.bytes += chunk.bytes;
+      column.summarisesFloats |= order.isFloat && (hasBounds || chunk.hasBloomFilter);
+      column.hadUnsoundBounds |= hasBounds && !isSound;
+      column.hasLongBounds |= isLong(chunk.min) || isLong(chunk.max);
+      if (!isSound) chunk.min = chunk.max = std::nullopt;
+    }
+  }
 }
 
 template <typename Enum, typename... Enums>
@@ -183,6 +264,7 @@ void readChunkMetadata(Thrift& in, Chunk& chunk) {
     if (id == 9) chunk.offset = in.count();
     if (id == 11) dictionaryOffset = in.integer();
     if (id == 12) readStatistics(in, chunk);
+    if (id == 14) chunk.hasBloomFilter = true;
   });
   // Some writers put 0 for a dictionary that does not exist.
   if (dictionaryOffset >= 4) chunk.offset = std::min<uint64_t>(chunk.offset, dictionaryOffset);
@@ -241,19 +323,30 @@ Footer File::footer() const {
   const DeviceMemory metadata = read(size_ - kTailBytes - length, length);
 
   Footer footer;
-  size_t chunks = 0;
+  std::vector<Ordering> chunks;
+  std::vector<bool> declared;
   Thrift in(bytesOf(metadata));
   in.fields([&](int id) {
-    if (id == 2) chunks = readSchema(in, footer.leaves = {});
+    if (id == 2) chunks = readSchema(in, footer);
     if (id == 4) in.elements([&] { footer.groups.push_back(readRowGroup(in)); });
+    if (id == 7) declared = readColumnOrders(in);
   });
+  if (declared.size() == chunks.size()) {
+    for (size_t i = 0; i < chunks.size(); ++i) chunks[i].isDeclared = declared[i];
+  }
   uint64_t rows = 0;
   for (RowGroup& group : footer.groups) {
-    if (group.chunks.size() != chunks) damaged("a row group does not have the schema's columns");
+    if (group.chunks.size() != chunks.size()) {
+      damaged("a row group does not have the schema's columns");
+    }
+    weighChunks(group, chunks, footer.columns);
     group.firstRow = rows;
     if (__builtin_add_overflow(rows, group.rows, &rows)) damaged("it claims too many rows");
   }
   std::erase_if(footer.groups, [](const RowGroup& group) { return group.rows == 0; });
+  std::set<std::string> names;
+  for (const TopColumn& column : footer.columns) names.insert(lowerCase(column.name));
+  footer.namesRepeat = names.size() < footer.columns.size();
   return footer;
 }
 

@@ -7,6 +7,8 @@
 
 #include "QueryEngine/Storage/Column.h"
 #include "Shared/Scalar.h"
+#include "Shared/Text.h"
+#include "kiln/Error.h"
 
 // What a Parquet file says about itself. The enumerations have the numbers that the format gives.
 
@@ -32,7 +34,20 @@ struct Leaf {
   size_t chunk = 0;  ///< Its position in each row group.
 };
 
-/// One column of one row group.
+/// A column at the top level of the schema, nested or not.
+struct TopColumn {
+  std::string name;
+  std::string layout;     ///< Columns of two files that have the same layout have the same type.
+  size_t firstChunk = 0;  ///< Its positions in each row group.
+  size_t endChunk = 0;
+  uint64_t bytes = 0;
+  bool isZoned = false;
+  bool hadUnsoundBounds = false;  ///< Some chunk has bounds that the format says to ignore.
+  bool hasLongBounds = false;     ///< Of more than eight bytes.
+  bool summarisesFloats = false;  ///< By bounds, which leave out NaN, or a filter on their bits.
+};
+
+/// One leaf of one row group.
 struct Chunk {
   uint64_t offset = 0;
   uint64_t bytes = 0;
@@ -40,6 +55,9 @@ struct Chunk {
   bool decodable = false;          ///< Whether `decodeChunk` knows its codec and encodings.
   std::optional<std::string> min;  ///< Bounds in the order of the type, as plain values.
   std::optional<std::string> max;
+  bool boundsFollowFooter = true;  ///< They are in the order that the footer declares, if any.
+  bool boundsAreSigned = true;     ///< They are in the order that writers used before that.
+  bool hasBloomFilter = false;
 };
 
 struct RowGroup {
@@ -49,8 +67,12 @@ struct RowGroup {
 };
 
 struct Footer {
+  std::vector<TopColumn> columns;
   std::vector<Leaf> leaves;
   std::vector<RowGroup> groups;
+  /// Whether two columns have one name but for case. DuckDB then renames one, perhaps to the name
+  /// of a third.
+  bool namesRepeat = false;
 };
 
 /// An open file. Thread-safe. Its errors leave out the path.
@@ -70,6 +92,16 @@ class File {
   int descriptor_;
   uint64_t size_;
 };
+
+/// Puts the path in the errors of `work`.
+template <typename Work>
+auto namingFile(const std::string& path, const Work& work) {
+  try {
+    return work();
+  } catch (const InputError& error) {
+    throw InputError(concat("Cannot read ", path, ": ", error.what()));
+  }
+}
 
 inline std::string_view bytesOf(const DeviceMemory& memory) {
   return {static_cast<const char*>(memory.owner.get()), memory.bytes};

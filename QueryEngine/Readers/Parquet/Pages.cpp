@@ -20,6 +20,7 @@ struct PageHeader {
   PageKind kind = PageKind::Index;
   uint64_t plainBytes = 0;
   uint64_t storedBytes = 0;
+  std::optional<uint32_t> checksum;
   uint64_t count = 0;
   PageEncoding encoding = PageEncoding::Plain;
   PageEncoding levelEncoding = PageEncoding::Runs;
@@ -40,6 +41,7 @@ PageHeader takeHeader(std::string_view& bytes) {
     if (part == 1) header.kind = readEnum<PageKind>(in);
     if (part == 2) header.plainBytes = in.count();
     if (part == 3) header.storedBytes = in.count();
+    if (part == 4) header.checksum = static_cast<uint32_t>(in.integer());
     if (part != 5 && part != 7 && part != 8) return;
     const bool isV2 = part == 8;
     in.fields([&](int id) {
@@ -55,6 +57,27 @@ PageHeader takeHeader(std::string_view& bytes) {
   if (header.plainBytes > INT32_MAX || header.storedBytes > INT32_MAX)
     damaged("a page is too long");
   return header;
+}
+
+std::string_view takeBody(std::string_view& chunk, const PageHeader& header) {
+  const std::string_view body = takeBytes(chunk, header.storedBytes);
+  if (header.checksum && *header.checksum != crc32(0, reinterpret_cast<const Bytef*>(body.data()),
+                                                   static_cast<uInt>(body.size()))) {
+    damaged("a page does not match its checksum, so the file is damaged; restore it from a copy");
+  }
+  return body;
+}
+
+/// A writer gives a checksum to all pages or to none, so the first header tells.
+bool mayHaveChecksums(const File& file, const Chunk& chunk) {
+  constexpr uint64_t kUsualHeaderBytes = 16384;
+  const DeviceMemory start = file.read(chunk.offset, std::min(chunk.bytes, kUsualHeaderBytes));
+  try {
+    std::string_view bytes = bytesOf(start);
+    return takeHeader(bytes).checksum.has_value();
+  } catch (const InputError&) {
+    return true;  // The header is longer.
+  }
 }
 
 /// A page may be several gzip streams, one after another.
@@ -112,7 +135,7 @@ Page takePage(std::string_view& chunk, Codec codec, bool nullable) {
   Page page;
   while (header.kind == PageKind::Index || header.kind > PageKind::DataV2) {
     header = takeHeader(chunk);
-    page.values = takeBytes(chunk, header.storedBytes);
+    page.values = takeBody(chunk, header);
   }
   page.isDictionary = header.kind == PageKind::Dictionary;
   page.count = header.count;
@@ -133,6 +156,22 @@ Page takePage(std::string_view& chunk, Codec codec, bool nullable) {
     page.levels = takeBytes(page.values, loadAt<uint32_t>(takeBytes(page.values, 4).data()));
   }
   return page;
+}
+
+void checkChecksums(const File& file, const TopColumn& column, std::span<const RowGroup> groups,
+                    const StopToken& stop) {
+  for (const RowGroup& group : groups) {
+    for (size_t i = column.firstChunk; i < column.endChunk; ++i) {
+      stop.check();
+      const Chunk& chunk = group.chunks[i];
+      if (!mayHaveChecksums(file, chunk)) return;
+      const DeviceMemory stored = file.read(chunk.offset, chunk.bytes);
+      for (std::string_view pages = bytesOf(stored); !pages.empty();) {
+        const PageHeader header = takeHeader(pages);
+        takeBody(pages, header);
+      }
+    }
+  }
 }
 
 void decodeRuns(std::string_view bytes, unsigned bits, std::span<uint32_t> values) {

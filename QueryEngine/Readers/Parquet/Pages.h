@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "QueryEngine/Readers/Parquet/Footer.h"
+#include "Shared/StopToken.h"
 
 // All bytes here lie in padded memory, so whole words may be read past their end. Damage is an
 // `InputError`.
@@ -23,6 +24,10 @@ struct Page {
 
 /// Takes the next page from the front of a chunk's bytes.
 Page takePage(std::string_view& chunk, Codec codec, bool nullable);
+
+/// Holds a column's pages against their checksums, as `takePage` does, for a reader that does not.
+void checkChecksums(const File& file, const TopColumn& column, std::span<const RowGroup> groups,
+                    const StopToken& stop);
 
 /// Fills `values` from Parquet's mix of repeated and bit-packed runs.
 void decodeRuns(std::string_view bytes, unsigned bits, std::span<uint32_t> values);

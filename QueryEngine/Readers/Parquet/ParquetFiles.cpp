@@ -6,6 +6,7 @@
 #include "QueryEngine/Arrow/ArrowExport.h"
 #include "QueryEngine/Arrow/BatchStream.h"
 #include "QueryEngine/Readers/Parquet/ChunkDecoder.h"
+#include "QueryEngine/Readers/Parquet/Pages.h"
 #include "Shared/Text.h"
 #include "kiln/Error.h"
 
@@ -16,23 +17,12 @@ namespace {
 constexpr uint64_t kPartsPerThread = 4;
 constexpr uint64_t kFewestPartRows = uint64_t{1} << 16;
 
-template <typename Work>
-auto namingFile(const std::string& path, const Work& work) {
-  try {
-    return work();
-  } catch (const InputError& error) {
-    throw InputError(concat("Cannot read ", path, ": ", error.what()));
-  }
-}
+using parquet::namingFile;
 
 std::vector<const parquet::Leaf*> matchLeaves(const TableReference& table,
                                               const ParquetFiles::File& file) {
-  std::multimap<std::string, const parquet::Leaf*> byName;
+  std::map<std::string, const parquet::Leaf*> byName;
   for (const parquet::Leaf& leaf : file.footer.leaves) byName.emplace(lowerCase(leaf.name), &leaf);
-  // DuckDB renames the columns whose names repeat, perhaps to the name of another.
-  const bool namesRepeat = std::ranges::adjacent_find(byName, {}, [](const auto& entry) {
-                             return std::string_view(entry.first);
-                           }) != byName.end();
   const std::string path = lowerCase(file.path);
   std::vector<const parquet::Leaf*> leaves;
   for (const Field& field : table.schema) {
@@ -40,7 +30,7 @@ std::vector<const parquet::Leaf*> matchLeaves(const TableReference& table,
     const auto found = byName.find(name);
     // A folder such as year=2024 overrides the file's own column.
     const bool mayBeInPath = path.find(name + '=') != std::string::npos;
-    const bool matches = found != byName.end() && !namesRepeat && !mayBeInPath &&
+    const bool matches = found != byName.end() && !file.footer.namesRepeat && !mayBeInPath &&
                          field.type.id() != TypeId::Other && found->second->type == field.type;
     leaves.push_back(matches ? found->second : nullptr);
   }
@@ -139,7 +129,10 @@ class ParquetSource final : public ColumnSource {
                                const StopToken& stop) override {
     const ParquetPart& part = parts_[index];
     if (!std::ranges::all_of(fields, [&](size_t field) { return part.isDecodable(field); })) {
-      return foreign_(*files_, *part.file, part.begin(), part.end(), fields, stop);
+      return namingFile(part.file->path, [&] {
+        checkPages(part, fields, stop);
+        return foreign_(*files_, *part.file, part.begin(), part.end(), fields, stop);
+      });
     }
     const auto reader = namingFile(part.file->path, [&] {
       return std::make_shared<RowGroupReader>(files_, part, fields, stop);
@@ -149,6 +142,19 @@ class ParquetSource final : public ColumnSource {
   }
 
  private:
+  void checkPages(const ParquetPart& part, std::span<const size_t> fields,
+                  const StopToken& stop) const {
+    const parquet::File file(part.file->path);
+    for (const parquet::TopColumn& column : part.file->footer.columns) {
+      const auto isColumn = [&, name = lowerCase(column.name)](size_t field) {
+        return lowerCase(schema()[field].name) == name;
+      };
+      if (part.file->footer.namesRepeat || std::ranges::any_of(fields, isColumn)) {
+        checkChecksums(file, column, part.groups, stop);
+      }
+    }
+  }
+
   std::shared_ptr<const ParquetFiles> files_;
   uint64_t rows_;
   ForeignParquetReader foreign_;

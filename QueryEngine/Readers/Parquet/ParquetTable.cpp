@@ -13,6 +13,18 @@ bool covers(const RowGroupChoice& held, const RowGroupChoice& needed) {
 
 }  // namespace
 
+bool ParquetTable::dependsOnSettings() const {
+  // Only a conversion to or from a zoned timestamp asks for the time zone and the calendar.
+  return std::ranges::any_of(files_->files, [this](const ParquetFiles::File& file) {
+    const bool isZoned = std::ranges::any_of(file.footer.columns, &parquet::TopColumn::isZoned);
+    for (size_t i = 0; i < file.leaves.size(); ++i) {
+      const TypeId type = files_->table.schema[i].type.id();
+      if (file.leaves[i] == nullptr && (isZoned || type == TypeId::TimestampTz)) return true;
+    }
+    return false;
+  });
+}
+
 TablePtr ParquetTable::tableFor(const Plan& plan, size_t table) {
   ParquetNeeds needs = findNeeds(plan, table, *files_);
   for (const Version& version : versions_) {

@@ -23,6 +23,9 @@ class ParquetTable {
   /// A table with every row that the plan's scans of `Scan::table` can let through.
   TablePtr tableFor(const Plan& plan, size_t table);
 
+  /// Whether DuckDB may convert any value, as between zoned and plain timestamps.
+  bool dependsOnSettings() const;
+
  private:
   struct Version {
     ParquetNeeds holds;
