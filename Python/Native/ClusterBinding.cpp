@@ -1,9 +1,11 @@
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/set.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/tuple.h>
+#include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
 #include "Python/Native/Binding.h"
@@ -17,6 +19,21 @@ using Unlocked = nb::call_guard<nb::gil_scoped_release>;
 
 Owned<ArrowArrayStream> streamOf(nb::handle rows) {
   return fromCapsule<ArrowArrayStream>(rows.attr("__arrow_c_stream__")());
+}
+
+void bindFiles(nb::module_& module) {
+  nb::class_<ClusterScan>(module, "ClusterScan")
+      .def(nb::init<std::vector<std::string>, decltype(ClusterScan::columns), std::string>())
+      .def_ro("files", &ClusterScan::files)
+      .def_ro("columns", &ClusterScan::columns)
+      .def_ro("options", &ClusterScan::options);
+  nb::class_<ClusterFiles>(module, "ClusterFiles")
+      .def(nb::init<std::variant<std::string, std::vector<std::string>>>(), Unlocked())
+      .def("scan", &ClusterFiles::scan)
+      .def("group_rows", &ClusterFiles::groupRows)
+      .def("group_bounds", &ClusterFiles::groupBounds)
+      .def("files_are_unchanged", &ClusterFiles::filesAreUnchanged, Unlocked())
+      .def("is_current", &ClusterFiles::isCurrent, Unlocked());
 }
 
 void bindPlanner(nb::module_& module) {
@@ -50,8 +67,9 @@ void bindPlanner(nb::module_& module) {
            [](ClusterPlanner& self, const std::string& name, nb::handle noRows) {
              Owned<ArrowArrayStream> stream = streamOf(noRows);
              const nb::gil_scoped_release unlocked;
-             self.setTable(name, std::move(stream));
+             return self.setTable(name, std::move(stream));
            })
+      .def("set_files", &ClusterPlanner::setFiles, Unlocked())
       .def("drop_table", &ClusterPlanner::dropTable, Unlocked())
       .def("columns_read", &ClusterPlanner::columnsRead, Unlocked())
       .def("plan", &ClusterPlanner::plan, Unlocked())
@@ -89,29 +107,41 @@ void bindWorker(nb::module_& module) {
       .def("request", [](std::stop_source& self) { self.request_stop(); }, Unlocked());
   nb::class_<ClusterTable>(module, "ClusterTable")
       .def(nb::init<std::string, uint64_t>())
-      .def("summarize", &ClusterTable::summarize, Unlocked());
+      .def("summarize", &ClusterTable::summarize, Unlocked())
+      .def("rows_below", &ClusterTable::rowsBelow);
   nb::class_<ClusterProgram>(module, "ClusterProgram").def("run", run);
   nb::class_<ClusterWorker>(module, "ClusterWorker")
       .def(
           "__init__",
-          [](ClusterWorker* self, std::string target, unsigned threads, uint64_t memoryLimitBytes) {
-            new (self) ClusterWorker({std::move(target), threads, memoryLimitBytes});
+          [](ClusterWorker* self, std::string target, unsigned threads, uint64_t memoryLimitBytes,
+             uint64_t hostLimitBytes) {
+            new (self)
+                ClusterWorker({std::move(target), threads, memoryLimitBytes}, hostLimitBytes);
           },
           Unlocked())
       .def("device_name", &ClusterWorker::deviceName)
+      .def("is_gpu", &ClusterWorker::isGpu)
       .def("load",
-           [](ClusterWorker& self, ClusterTable& table, nb::handle rows,
-              const std::stop_source& stop) {
+           [](ClusterWorker& self, ClusterTable& table, const std::set<std::string>& columns,
+              nb::handle rows, const std::stop_source& stop) {
              Owned<ArrowArrayStream> stream = streamOf(rows);
              const nb::gil_scoped_release unlocked;
-             self.load(table, std::move(stream), stop.get_token());
+             self.load(table, columns, std::move(stream), stop.get_token());
            })
+      .def(
+          "read",
+          [](ClusterWorker& self, ClusterTable& table, const std::set<std::string>& columns,
+             const ClusterScan& scan, uint64_t skipped, const std::stop_source& stop) {
+            self.read(table, columns, scan, skipped, stop.get_token());
+          },
+          Unlocked())
       .def("prepare", prepare);
 }
 
 }  // namespace
 
 void bindCluster(nb::module_& module) {
+  bindFiles(module);
   bindPlanner(module);
   bindWorker(module);
 }

@@ -2,10 +2,12 @@
 #include <mutex>
 
 #include "QueryEngine/Api/Parameters.h"
+#include "QueryEngine/Arrow/ArrowImport.h"
 #include "QueryEngine/Arrow/ArrowStream.h"
 #include "QueryEngine/Optimizer/Optimizer.h"
 #include "QueryEngine/Plan/PlanJson.h"
 #include "QueryEngine/Readers/ArrowSource.h"
+#include "QueryEngine/Readers/Parquet/ParquetFiles.h"
 #include "QueryEngine/Split/Stages.h"
 #include "QueryEngine/Split/Summary.h"
 #include "QueryEngine/Sql/Frontend.h"
@@ -64,9 +66,91 @@ ClusterStage exported(const Stage& stage, std::span<const Stage> stages,
   return result;
 }
 
+Owned<ArrowSchema> schemaOfRelation(Frontend& frontend, const std::string& relation) {
+  return frontend.run(Statement(concat("FROM ", relation, " LIMIT 0")), StopToken()).schema;
+}
+
 }  // namespace
 
+struct ClusterFiles::State {
+  std::unique_ptr<ParquetFiles> parquet;
+  std::shared_ptr<ArrowSource> noRows;
+  std::optional<FileWatch> source;  ///< None if it cannot be watched.
+};
+
+ClusterFiles::ClusterFiles(const std::variant<std::string, std::vector<std::string>>& source) {
+  noteFirstUse();
+  const StopToken never;
+  Frontend frontend("", 1);
+  std::string relation = "files";
+  if (const auto* path = std::get_if<std::string>(&source)) {
+    frontend.registerFile(relation, *path, never);
+  } else {
+    const auto literal = [](const std::string& file) { return quoteString(escapeGlob(file)); };
+    relation = concat("read_parquet([", join(std::get<1>(source), ", ", literal), "])");
+  }
+  const BoundQuery bound = frontend.bind(Statement("SELECT count(*) FROM " + relation), never);
+  Owned<ArrowSchema> schema = schemaOfRelation(frontend, relation);
+  std::vector<Field> fields = arrowFields(*schema);
+  if (bound.references.size() != 1 || !bound.references[0].isParquet() ||
+      bound.references[0].schema.size() != fields.size()) {
+    throw InputError("A cluster reads only Parquet files. Convert these, or register a data frame");
+  }
+  const TableReference& table = bound.references[0];
+  for (size_t i = 0; i < fields.size(); ++i) {
+    if (table.schema[i].type.id() != TypeId::Other) fields[i] = table.schema[i];
+  }
+  FileWatch stamps;
+  for (const std::string& file : table.files) stamps.add(file);
+  state_ = std::make_shared<State>(
+      std::make_unique<ParquetFiles>(table, stamps, never),
+      std::make_shared<ArrowSource>(std::move(schema), std::vector<Owned<ArrowArray>>(), fields),
+      bound.reusable ? std::optional(bound.files) : std::nullopt);
+}
+
+ClusterScan ClusterFiles::scan() const {
+  const TableReference& table = state_->parquet->table;
+  ClusterScan scan{.files = table.files, .options = table.parquetOptions};
+  for (const auto& [name, type] : table.schema) scan.columns.emplace_back(name, type.name());
+  return scan;
+}
+
+std::vector<std::vector<uint64_t>> ClusterFiles::groupRows() const {
+  std::vector<std::vector<uint64_t>> rows;
+  for (const ParquetFiles::File& file : state_->parquet->files) {
+    rows.emplace_back();
+    for (const parquet::RowGroup& group : file.footer.groups) rows.back().push_back(group.rows);
+  }
+  return rows;
+}
+
+std::vector<int64_t> ClusterFiles::groupBounds(size_t column) const {
+  std::vector<int64_t> bounds;
+  for (const auto& [file, group] : state_->parquet->groups) {
+    if (group->rows == 0) continue;
+    const parquet::Leaf* leaf = file->leaves.at(column);
+    if (leaf == nullptr || !leaf->type.isInteger()) return {};
+    const parquet::Chunk& chunk = group->chunks[leaf->chunk];
+    for (const Scalar& bound : {boundOf(*leaf, chunk.min), boundOf(*leaf, chunk.max)}) {
+      if (isNull(bound) || std::get<Int128>(bound) > INT64_MAX) return {};
+      bounds.push_back(static_cast<int64_t>(std::get<Int128>(bound)));
+    }
+  }
+  return bounds;
+}
+
+bool ClusterFiles::filesAreUnchanged() const { return state_->parquet->stamps.unchanged(); }
+
+bool ClusterFiles::isCurrent() const { return state_->source && state_->source->unchanged(); }
+
 struct ClusterPlanner::State {
+  /// The caller holds the mutex.
+  void add(const std::string& name, std::shared_ptr<ColumnSource> noRows) {
+    frontend.registerTable(name, std::move(noRows), never);
+    const Statement count("SELECT count(*) FROM " + quoteName(name));
+    registered[name] = frontend.bind(count, never).tables.at(0);
+  }
+
   /// The caller holds the mutex.
   BoundQuery bind(std::string_view sql, const std::vector<SqlParameter>& parameters) {
     const Statement query(parameters.empty() ? std::string(sql) : withParameters(sql, parameters));
@@ -104,11 +188,20 @@ ClusterPlanner::~ClusterPlanner() {
   if (isForkedChild()) std::ignore = state_.release();
 }
 
-void ClusterPlanner::setTable(const std::string& name, Owned<ArrowArrayStream> noRows) {
+std::vector<std::string> ClusterPlanner::setTable(const std::string& name,
+                                                  Owned<ArrowArrayStream> noRows) {
   const std::scoped_lock lock(state_->mutex);
-  state_->frontend.registerTable(name, ArrowSource::fromStream(std::move(noRows)), state_->never);
-  const Statement count("SELECT count(*) FROM " + quoteName(name));
-  state_->registered[name] = state_->frontend.bind(count, state_->never).tables.at(0);
+  state_->add(name, ArrowSource::fromStream(std::move(noRows)));
+  std::vector<std::string> names;
+  for (const Field& field : arrowFields(*schemaOfRelation(state_->frontend, quoteName(name)))) {
+    names.push_back(field.name);
+  }
+  return names;
+}
+
+void ClusterPlanner::setFiles(const std::string& name, const ClusterFiles& files) {
+  const std::scoped_lock lock(state_->mutex);
+  state_->add(name, files.state_->noRows);
 }
 
 void ClusterPlanner::dropTable(const std::string& name) {

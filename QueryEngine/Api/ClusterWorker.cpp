@@ -1,13 +1,18 @@
+#include <algorithm>
 #include <mutex>
-#include <numeric>
+#include <ranges>
 
+#include "CudaMgr/State.h"
 #include "QueryEngine/Arrow/ArrowExport.h"
-#include "QueryEngine/Arrow/ArrowImport.h"
 #include "QueryEngine/Arrow/ArrowStream.h"
+#include "QueryEngine/Arrow/BatchStream.h"
 #include "QueryEngine/Device/HostResources.h"
+#include "QueryEngine/Device/MemoryBudget.h"
+#include "QueryEngine/DuckDb/ParquetRows.h"
 #include "QueryEngine/DuckDb/Scratch.h"
 #include "QueryEngine/Execution/Engine.h"
 #include "QueryEngine/Plan/PlanJson.h"
+#include "QueryEngine/Plan/TypeNames.h"
 #include "QueryEngine/Readers/ArrowSource.h"
 #include "QueryEngine/Split/Shuffle.h"
 #include "QueryEngine/Split/Summary.h"
@@ -18,24 +23,58 @@
 namespace kiln::detail {
 namespace {
 
-/// A stream whose columns are all read, once.
-class OnePassSource final : public ColumnSource {
+/// The rows [begin, end) of some files, which may begin and end within a row group.
+class ParquetRun final : public ColumnSource {
  public:
-  OnePassSource(Owned<ArrowArrayStream> stream, uint64_t rows)
-      : schema_(arrowFields(*schemaOf(*stream.get()))), stream_(std::move(stream)), rows_(rows) {}
+  ParquetRun(const std::shared_ptr<const ParquetFiles>& files, uint64_t begin, uint64_t end,
+             unsigned threads, const ForeignParquetReader& foreign)
+      : rows_(end - begin) {
+    RowGroupChoice others(files->groups.size());
+    RowGroupChoice last = others;
+    uint64_t next = 0;
+    for (size_t i = 0; i < last.size() && next < end && begin < end; ++i) {
+      const uint64_t first = std::exchange(next, next + files->groups[i].rows->rows);
+      if (next <= std::max(first, begin)) continue;
+      if (first < begin) skippedOfFirst_ = static_cast<int64_t>(begin - first);
+      (next < end ? others : last)[i] = true;
+      endOfLast_ = static_cast<int64_t>(end - first);
+    }
+    others_ = openParquet(files, others, threads, foreign);
+    last_ = openParquet(files, last, threads, foreign);
+  }
 
-  const std::vector<Field>& schema() const override { return schema_; }
-  size_t parts() const override { return 1; }
+  const std::vector<Field>& schema() const override { return last_->schema(); }
+  size_t parts() const override { return others_->parts() + last_->parts(); }
   std::optional<uint64_t> rows() const override { return rows_; }
-  bool concurrent() const override { return false; }
-  Owned<ArrowArrayStream> read(size_t, std::span<const size_t>, const StopToken&) override {
-    return std::move(stream_);
+  bool concurrent() const override { return true; }
+
+  Owned<ArrowArrayStream> read(size_t part, std::span<const size_t> fields,
+                               const StopToken& stop) override {
+    const bool isLast = part == others_->parts();
+    const auto all = std::make_shared<Owned<ArrowArrayStream>>(
+        isLast ? last_->read(0, fields, stop) : others_->read(part, fields, stop));
+    // The stream is read to its end, where it checks that the file has not changed.
+    auto next = [all, columns = fields.size(), begin = part == 0 ? skippedOfFirst_ : 0,
+                 end = isLast ? endOfLast_ : INT64_MAX]() mutable {
+      Owned<ArrowArray> batch = nextBatch(*all->get(), columns);
+      if (!batch) return batch;
+      const int64_t rows = batch->length;
+      const int64_t skipped = std::clamp<int64_t>(begin, 0, rows);
+      batch->offset += skipped;
+      batch->length = std::clamp<int64_t>(end, 0, rows) - skipped;
+      begin -= rows;
+      end -= rows;
+      return batch;
+    };
+    return functionStream([all] { return schemaOf(*all->get()); }, std::move(next));
   }
 
  private:
-  std::vector<Field> schema_;
-  Owned<ArrowArrayStream> stream_;
   uint64_t rows_;
+  int64_t skippedOfFirst_ = 0;
+  int64_t endOfLast_ = 0;
+  std::shared_ptr<ColumnSource> others_;
+  std::shared_ptr<ColumnSource> last_;  ///< Apart, since a source does not tell where parts begin.
 };
 
 /// Kiln's own token, which follows the caller's.
@@ -50,10 +89,14 @@ class FollowedStop : public StopToken {
   std::stop_callback<std::function<void()>> link_;
 };
 
-std::shared_ptr<ComputeDevice> openWorkerDevice(const SessionOptions& options) {
+std::shared_ptr<ComputeDevice> openWorkerDevice(const SessionOptions& options, uint64_t hostLimit) {
   noteFirstUse();
   const auto pool = std::make_shared<ThreadPool>(options.threads);
-  return openDevice(findTarget(options.target, pool), pool, options.memoryLimitBytes, {});
+  const device::Device device = findTarget(options.target, pool);
+  uint64_t limit = options.memoryLimitBytes;
+  if (!device::isGpu(device) && hostLimit != 0 && (limit == 0 || hostLimit < limit))
+    limit = hostLimit;
+  return openDevice(device, pool, limit, {});
 }
 
 TablePtr receivedTable(const TableSchema& schema, Owned<ArrowArrayStream> rows) {
@@ -78,6 +121,11 @@ struct ClusterTable::State {
     return found == columns.end() ? nullptr : found->second;
   }
 
+  ColumnPtr loaded(const std::string& column) {
+    if (ColumnPtr found = find(column)) return found;
+    throw InputError(concat("The column ", column, " is not loaded"));
+  }
+
   TablePtr withSchema(const TableSchema& schema) {
     std::vector<ColumnPtr> chosen;
     for (const Field& field : schema.fields) chosen.push_back(find(field.name));
@@ -91,14 +139,34 @@ struct ClusterTable::State {
 };
 
 struct ClusterWorker::State {
-  explicit State(const SessionOptions& options)
-      : engine(openWorkerDevice(options)), evaluator(pool().threads()) {
+  State(const SessionOptions& options, uint64_t hostLimit)
+      : engine(openWorkerDevice(options, hostLimit)), evaluator(pool().threads()) {
     evaluator.setCalendar("UTC", "gregorian");
+    hostBudget = hostLimit == 0 || worksInHostMemory(engine.device())
+                     ? hostBudgetOf(engine.device()).shared_from_this()
+                     : std::make_shared<MemoryBudget>("the worker", hostLimit);
   }
   ThreadPool& pool() const { return engine.device().threadPool(); }
 
+  void load(ClusterTable::State& kept, const std::set<std::string>& columns,
+            std::shared_ptr<ColumnSource> rows, const StopToken& stop) const {
+    Table read(kept.name, std::move(rows));
+    std::vector<size_t> fields;
+    for (size_t i = 0; i < read.schema().size(); ++i) {
+      if (columns.contains(read.schema()[i].name)) fields.push_back(i);
+    }
+    const Admission::Turn turn(hostBudget->admission(), 0, stop);
+    read.load(fields, pool(), stop, {}, hostBudget.get());
+    if (read.rows() != kept.rows) {
+      throw InputError(concat("Table \"", kept.name, "\" is damaged, or changed while in use"));
+    }
+    const std::scoped_lock lock(kept.mutex);
+    for (const size_t field : fields) kept.columns[read.schema()[field].name] = read.column(field);
+  }
+
   Engine engine;
   Scratch evaluator;
+  std::shared_ptr<MemoryBudget> hostBudget;
 };
 
 struct ClusterProgram::State {
@@ -110,28 +178,43 @@ ClusterTable::ClusterTable(std::string name, uint64_t rows)
     : state_(std::make_shared<State>(std::move(name), rows)) {}
 
 std::string ClusterTable::summarize(const std::string& column, size_t shares) const {
-  const ColumnPtr found = state_->find(column);
-  if (!found) throw InputError(concat("The column ", column, " is not loaded"));
-  return kiln::summarize(*found, shares);
+  return kiln::summarize(*state_->loaded(column), shares);
 }
 
-ClusterWorker::ClusterWorker(const SessionOptions& options)
-    : state_(std::make_shared<State>(options)) {}
+uint64_t ClusterTable::rowsBelow(const std::string& column, int64_t bound) const {
+  const ColumnPtr values = state_->loaded(column);
+  return *std::ranges::partition_point(
+      std::views::iota(uint64_t{0}, values->rows()),
+      [&](uint64_t row) { return values->at(row) < Scalar(Int128{bound}); });
+}
+
+ClusterWorker::ClusterWorker(const SessionOptions& options, uint64_t hostLimitBytes)
+    : state_(std::make_shared<State>(options, hostLimitBytes)) {}
 
 std::string ClusterWorker::deviceName() const { return state_->engine.device().name(); }
 
-void ClusterWorker::load(ClusterTable& table, Owned<ArrowArrayStream> rows,
-                         const std::stop_token& stop) {
-  ClusterTable::State& kept = *table.state_;
-  Table read(kept.name, std::make_shared<OnePassSource>(std::move(rows), kept.rows));
-  std::vector<size_t> fields(read.schema().size());
-  std::iota(fields.begin(), fields.end(), 0);
-  read.load(fields, state_->pool(), FollowedStop(stop));
-  if (read.rows() != kept.rows) {
-    throw InputError(concat("Table \"", kept.name, "\" is damaged, or changed while in use"));
+bool ClusterWorker::isGpu() const { return !worksInHostMemory(state_->engine.device()); }
+
+void ClusterWorker::load(ClusterTable& table, const std::set<std::string>& columns,
+                         Owned<ArrowArrayStream> rows, const std::stop_token& stop) {
+  state_->load(*table.state_, columns, ArrowSource::fromStream(std::move(rows)),
+               FollowedStop(stop));
+}
+
+void ClusterWorker::read(ClusterTable& table, const std::set<std::string>& columns,
+                         const ClusterScan& scan, uint64_t skipped, const std::stop_token& stop) {
+  TableReference reference{.files = scan.files, .parquetOptions = scan.options};
+  for (const auto& [name, type] : scan.columns) {
+    reference.schema.push_back({name, findType(type).value_or(Type::other(type))});
   }
-  const std::scoped_lock lock(kept.mutex);
-  for (const size_t field : fields) kept.columns[read.schema()[field].name] = read.column(field);
+  FileWatch stamps;
+  for (const std::string& file : scan.files) stamps.add(file);
+  const FollowedStop followed(stop);
+  auto rows = std::make_shared<ParquetRun>(
+      std::make_shared<ParquetFiles>(std::move(reference), std::move(stamps), followed), skipped,
+      skipped + table.state_->rows, state_->pool().threads(),
+      duckDbParquetReader(state_->evaluator));
+  state_->load(*table.state_, columns, std::move(rows), followed);
 }
 
 ClusterProgram ClusterWorker::prepare(std::string_view planJson, std::vector<Input> inputs,

@@ -10,16 +10,22 @@ import tempfile
 import threading
 import time
 import unittest
+import unittest.mock
 from collections.abc import Callable
 from pathlib import Path
 
 import dask.dataframe
 import kiln
 import kiln.dask
+import numpy
 import pandas
+import psutil
 import pyarrow as pa
-from distributed import Client, LocalCluster
-from kiln.dask import _worker
+import pyarrow.dataset
+import pyarrow.fs
+import pyarrow.parquet
+from distributed import Client, LocalCluster, Scheduler, Worker
+from kiln.dask import _parquet, _worker
 
 _TABLES = {
     "fact": """SELECT i // 3 AS k, (i * 7919 % 211)::INTEGER AS d, i, i % 5 = 0 AS flag,
@@ -43,6 +49,40 @@ def _resident_shares() -> int:
     return sum(isinstance(thing, _worker.Share) for thing in gc.get_objects())
 
 
+def _pause(paused: bool, dask_worker: Worker) -> None:
+    dask_worker.memory_manager.memory_pause_fraction = 1e-9 if paused else 0.8
+
+
+def _paused(dask_worker: Worker) -> int:
+    return dask_worker.status.name == "paused"
+
+
+def _resident_bytes() -> int:
+    return psutil.Process().memory_info().rss
+
+
+def _set_memory_limit(limit: int, dask_worker: Worker) -> None:
+    dask_worker.memory_manager.memory_limit = limit
+
+
+def _forget(key: str, holders: list[str], dask_scheduler: Scheduler) -> None:
+    """Has Dask compute a result again, as after the loss of a worker."""
+    for holder in holders:
+        dask_scheduler.worker_send(
+            holder, {"op": "free-keys", "keys": [key], "stimulus_id": "test"}
+        )
+        dask_scheduler.release_worker_data(key, holder, "test")
+
+
+def _shuffled(number: int) -> pandas.DataFrame:
+    return pandas.DataFrame({"x": numpy.random.default_rng().permutation(1000) + number * 1000})
+
+
+def _swap_device_kind() -> None:
+    for runtime in _worker._runtimes.values():
+        runtime.kind = {"CPU": "GPU", "GPU": "CPU"}[runtime.kind]
+
+
 class ClusterTest(unittest.TestCase):
     client: Client
     oracle: kiln.Connection
@@ -54,6 +94,7 @@ class ClusterTest(unittest.TestCase):
         cluster = LocalCluster(
             n_workers=3,
             threads_per_worker=1,
+            memory_limit="2GB",
             host="127.0.0.1",
             dashboard_address=None,
             local_directory=str(cls.folder / "workers"),
@@ -81,6 +122,15 @@ class ClusterTest(unittest.TestCase):
         self.assertEqual((actual.columns, actual.types), (expected.columns, expected.types))
         self.assertEqual(actual.fetchall(), expected.fetchall(), self.cluster.explain(query))
         return actual
+
+    def files(self, name: str, tables: dict[str, pa.Table], **options: object) -> Path:
+        for file, table in tables.items():
+            (self.folder / name / file).parent.mkdir(parents=True, exist_ok=True)
+            pyarrow.parquet.write_table(table, self.folder / name / file, **options)
+        return self.folder / name
+
+    def rows(self, query: str) -> list[tuple[object, ...]]:
+        return self.cluster.sql(query, timeout=60).fetchall()
 
     def wait_until(self, count: Callable[[], int], holds: Callable[[int], bool]) -> None:
         deadline = time.monotonic() + 60
@@ -124,6 +174,116 @@ class ClusterTest(unittest.TestCase):
         self.assertEqual(self.cluster.sql(query).fetchall(), [(rows, total)])
         self.write("parts/c=1/more.parquet", "SELECT 1::BIGINT AS k")
         self.assertEqual(self.cluster.sql(query).fetchall(), [(rows + 1, total + 1)])
+
+    def test_parameters_are_values(self) -> None:
+        for value in (1, "1", "it's  ?", 1.5, None):
+            self.assertEqual(self.cluster.sql("SELECT ?", [value]).fetchall(), [(value,)])
+
+    def test_files_are_typed_as_in_one_process(self) -> None:
+        early, late = datetime.datetime(1500, 1, 1), datetime.datetime(9999, 12, 31)
+        tables = {
+            "zip=01/day=2024-02-29/a.parquet": pa.table({"At": [early], "n": [1], "l": [[1]]}),
+            "zip=1/day=2024-03-01/a.parquet": pa.table({"n": [2], "at": [late], "l": [[2]]}),
+        }
+        path = self.files("typed", tables, use_deprecated_int96_timestamps=True, store_schema=False)
+        right = [
+            (1, early, "01", datetime.date(2024, 2, 29)),
+            (2, late, "1", datetime.date(2024, 3, 1)),
+        ]
+        elsewhere = pyarrow.fs.SubTreeFileSystem(str(self.folder), pyarrow.fs.LocalFileSystem())
+        for source in (
+            path,
+            f"file://{path}",
+            f"{path}/*/*/*.parquet",
+            pyarrow.dataset.dataset(path, partitioning="hive"),
+            pyarrow.dataset.dataset("typed", filesystem=elsewhere, partitioning="hive"),
+        ):
+            with self.subTest(source):
+                self.cluster.register("typed", source)
+                self.assertEqual(self.rows('SELECT n, "at", zip, day FROM typed'), right)
+        self.assertRaises(kiln.UnsupportedError, self.cluster.sql, "SELECT l FROM typed")
+
+    def test_shares_begin_and_end_anywhere(self) -> None:
+        random = numpy.random.default_rng(5)
+        for case, codec in enumerate(["snappy", "brotli", "zstd", "brotli"]):
+            sizes = [0, 1] if case == 0 else random.integers(0, 40, 4)
+            parts = [random.integers(0, 1000, size) for size in sizes]
+            tables = {f"{i}.parquet": pa.table({"x": x}) for i, x in enumerate(parts)}
+            path = self.files(f"cut{case}", tables, compression=codec, row_group_size=case**3 + 3)
+            self.cluster.register("cut", path)
+            self.assertEqual(self.rows("FROM cut"), [(x,) for part in parts for x in part])
+
+    def test_a_worker_reads_only_its_row_groups_and_columns(self) -> None:
+        table = pa.table({"x": [5, 4, 3, 2, 1, 0], "y": range(6)})
+        path = self.files("damaged", {"a.parquet": table}, row_group_size=2) / "a.parquet"
+        footer = pyarrow.parquet.read_metadata(path)
+        with path.open("r+b") as file:
+            for group, column in [(0, 0), (1, 1), (2, 0)]:
+                chunk = footer.row_group(group).column(column)
+                file.seek(chunk.dictionary_page_offset)
+                file.write(b"\xff" * chunk.total_compressed_size)
+        elsewhere = pyarrow.fs.SubTreeFileSystem(str(self.folder), pyarrow.fs.LocalFileSystem())
+        device, stop = self.cluster._local.device, _worker.ClusterStop()
+        for source in (pyarrow.fs.LocalFileSystem(), str(path)), (elsewhere, "damaged"):
+            share = _worker.Share("t", _parquet.ParquetTable(*source).rows_between(2, 4))
+            self.assertEqual(share.load(device, {"x"}, stop).rows_below("x", 4), 2)
+            self.assertRaises(kiln.InputError, share.load, device, {"y"}, stop)
+
+    def test_a_file_that_changes_gives_rows_of_one_version(self) -> None:
+        def rewrite(value: int) -> None:
+            before = path.stat()
+            self.files("versions", {"a.parquet": pa.table({"x": [value] * 9, "y": [value] * 9})})
+            os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+        path = self.files("versions", {"a.parquet": pa.table({"x": [1]})}) / "a.parquet"
+        self.cluster.register("versions", path)
+        rewrite(1)
+        self.assertEqual(self.rows("SELECT max(y) FROM versions"), [(1,)])
+        rewrite(2)
+        self.assertEqual(self.rows("SELECT max(y) FROM versions"), [(2,)])
+
+        # Now between the client's look at the file, and the workers' reading of another column.
+        pending, summarize = [3], self.cluster._summarize
+
+        def summarize_late(*arguments: object) -> None:
+            if pending:
+                rewrite(pending.pop())
+            summarize(*arguments)
+
+        with unittest.mock.patch.object(self.cluster, "_summarize", summarize_late):
+            self.assertEqual(self.rows("SELECT DISTINCT x, y FROM versions"), [(3, 3)])
+            pending += range(4, 9)
+            with self.assertRaisesRegex(kiln.InputError, "files of versions changed"):
+                self.cluster.sql("SELECT min(x) FROM versions")
+        path.unlink()
+        self.assertRaisesRegex(kiln.InputError, "a.parquet", self.rows, "FROM versions")
+        self.assertEqual(self.rows("SELECT count(*) AS versions FROM dim"), [(257,)])
+
+    def test_a_dataset_keeps_what_only_it_knows(self) -> None:
+        path = self.files("years", {f"{x}/a.parquet": pa.table({"n": [x]}) for x in (2023, 2024)})
+        dataset = pyarrow.dataset.dataset(path, partitioning=["year"])
+        self.cluster.register("years", dataset)
+        self.assertEqual(self.rows("SELECT n, year FROM years"), [(2023, 2023), (2024, 2024)])
+        with self.assertRaisesRegex(kiln.InputError, "filter"):
+            self.cluster.register("years", dataset.filter(pyarrow.dataset.field("n") > 2023))
+
+    def test_frames_have_the_values_of_one_process(self) -> None:
+        sizes = pandas.Categorical(["S", "L", "M", "L", None, "S"], ["S", "M", "L", "XL"], True)
+        frame = pandas.DataFrame({"size": sizes, "n": [1.5, numpy.nan, 3, 4, 5, 6], 7: range(6)})
+        frame["N"] = frame[7] * 2
+        query = 'SELECT size, n, "7", N_1 FROM sizes ORDER BY size, "7"'
+        self.oracle.register("sizes", frame)
+        right = self.oracle.sql(query)
+        self.assertEqual([row[0] for row in right], ["S", "S", "M", "L", "L", None])
+        for data in dask.dataframe.from_pandas(frame, npartitions=4), frame:
+            self.cluster.register("sizes", data)
+            got = self.cluster.sql(query)
+            self.assertEqual((got.types, got.fetchall()), (right.types, right.fetchall()))
+
+        values = numpy.arange(4)
+        self.cluster.register("edited", pa.table({"x": values}))
+        values[:] = 0
+        self.assertEqual(self.rows("SELECT sum(x) FROM edited"), [(6,)])
 
     def test_data_frames_and_arrow(self) -> None:
         frame = pandas.DataFrame({"d": range(100), "t": ["a", None, "c", "d"] * 25}).set_index("d")
@@ -179,6 +339,64 @@ class ClusterTest(unittest.TestCase):
         os.kill(victim, signal.SIGSTOP)
         threading.Timer(0.3, os.kill, [victim, signal.SIGKILL]).start()
         self.check(_JOIN)
+
+    def test_a_successor_at_the_same_address_runs_no_task(self) -> None:
+        gone = _worker.Worker(self.cluster._workers[0].address, "an earlier incarnation")
+        task = self.client.submit(_worker.pinned, gone, int, workers=[gone.address])
+        self.assertRaisesRegex(_worker.Retry, "restarted", task.result)
+        self.cluster._workers[0] = gone
+        self.check(_JOIN)
+        self.assertNotIn(gone, self.cluster._workers)
+
+    def test_tables_outlast_lost_partitions_and_a_restart(self) -> None:
+        parts = [dask.delayed(_shuffled)(number) for number in range(2)]
+        self.cluster.register("f", dask.dataframe.from_delayed(parts, meta={"x": "int64"}))
+        self.cluster.register("local", pa.table({"x": range(5)}))
+        query = """SELECT (SELECT count(DISTINCT x) FROM f), (SELECT sum(x) FROM local),
+            (SELECT count(DISTINCT s) FROM dim)"""
+        self.assertEqual(self.rows(query), [(2000, 10, 29)])
+
+        # The first partition lies in two shares, of which one stays as it is.
+        first = self.cluster._tables["f"].source._futures[0]
+        holders = self.client.who_has([first])[first.key]
+        self.cluster._tables["f"].keep_only(self.cluster._workers[:1])
+        self.client.run_on_scheduler(_forget, first.key, holders)
+        self.assertEqual(self.rows(query), [(2000, 10, 29)])
+
+        self.client.restart()
+        self.assertEqual(self.rows(query), [(2000, 10, 29)])
+
+    def test_paused_workers(self) -> None:
+        self.addCleanup(self.client.run, _pause, False)
+        self.check("SELECT sum(i) FROM fact")
+        self.client.run(_pause, True, workers=[self.cluster._workers[1].address])
+        self.wait_until(_paused, lambda count: count == 1)
+        self.check("SELECT sum(i) FROM fact")
+
+        self.client.run(_pause, True)
+        self.wait_until(_paused, lambda count: count == 3)
+        with unittest.mock.patch("kiln.dask._connection._WAIT_FOR_WORKER_SECONDS", 0.2):
+            self.assertRaisesRegex(kiln.OutOfMemoryError, "paused", self.rows, _JOIN)
+        self.client.run(_pause, False)
+        self.check("SELECT sum(i) FROM fact")
+
+    def test_a_worker_stays_within_its_memory_limit(self) -> None:
+        # A median cannot run in parts, and this one needs more than the worker may have.
+        limit = max(self.client.run(_resident_bytes).values()) * 2
+        self.addCleanup(self.client.run, _set_memory_limit, 2 * 10**9)
+        self.client.run(_set_memory_limit, limit)
+        before = self.client.run(os.getpid)
+        with kiln.dask.connect(self.client, target="cpu", memory_limit="1TB") as limited:
+            query = "SELECT median(i * 7919 % 1000003) FROM range(200000000) r(i)"
+            self.assertRaises(kiln.OutOfMemoryError, limited.sql, query)
+        self.assertEqual(self.client.run(os.getpid), before)
+
+    def test_devices_of_different_kinds_are_refused(self) -> None:
+        odd = [self.cluster._workers[1].address]
+        self.client.run(_swap_device_kind, workers=odd)
+        self.addCleanup(self.client.run, _swap_device_kind, workers=odd)
+        self.assertRaisesRegex(kiln.InputError, "last bits", kiln.dask.connect, self.client)
+        self.assertRaisesRegex(kiln.InputError, odd[0], self.cluster.sql, _JOIN)
 
 
 if __name__ == "__main__":

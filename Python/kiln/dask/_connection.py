@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import functools
 import threading
 import time
@@ -16,12 +17,20 @@ from .._connection import _bytes
 from .._native import ClusterLayout, ClusterPlan, ClusterPlanner, Parameter, Rows, parameter_key
 from .._parameters import Parameters, to_parameters
 from .._result import Result as LocalResult
-from ..errors import DeviceError, InputError
+from ..errors import (
+    DeviceError,
+    Error,
+    InputError,
+    InterruptedError,
+    OutOfMemoryError,
+    UnsupportedError,
+)
 from . import _worker
+from ._parquet import ParquetTable
 from ._query import Query
-from ._tables import Table
-from ._tasks import Call, Graph, WorkerLost, live_workers
-from ._worker import DeviceOptions, Runtime
+from ._tables import Source, Table, opener
+from ._tasks import Call, Census, Graph, census
+from ._worker import DeviceOptions, Retry, Runtime, Worker
 
 _Outcome = TypeVar("_Outcome")
 
@@ -29,6 +38,7 @@ _MOST_PLANS = 256
 _MOST_ATTEMPTS = 4
 _CENSUS_SECONDS = 2.0
 _WAIT_FOR_WORKER_SECONDS = 30.0
+_RELEASE_AFTER_SECONDS = 1.0
 
 
 class Result(LocalResult):
@@ -38,6 +48,28 @@ class Result(LocalResult):
         super().__init__(rows)
         self.bytes_moved = bytes_moved
         """The bytes of Arrow data that went between workers, or to the client."""
+
+
+class _FilesChanged(Retry):
+    pass
+
+
+@contextlib.contextmanager
+def _one_version(sources: dict[str, Source]) -> Iterator[None]:
+    """Workers read at different times. So if a file changes, neither rows nor an error count."""
+
+    def check() -> None:
+        for name, source in sources.items():
+            if isinstance(source, ParquetTable) and source.has_changed():
+                raise _FilesChanged(f"The files of {name} changed")
+
+    try:
+        yield
+    except Error as error:
+        if not isinstance(error, InterruptedError):
+            check()
+        raise
+    check()
 
 
 class Connection:
@@ -57,7 +89,8 @@ class Connection:
             client: Each of its workers gets one share of every table.
             target: Of each worker: "auto" (a GPU if it has one), "cpu", "gpu" or "gpu:N".
             threads: Of each worker; by default as many as it has for Dask.
-            memory_limit: Of each worker's device, in bytes or like "4GB".
+            memory_limit: Of each worker's device, in bytes or like "4GB". Dask's own limit for
+                the worker holds too.
             broadcast_limit: A worker may keep all rows of the columns that a scan reads, if they
                 are no larger than this when encoded.
         """
@@ -75,32 +108,28 @@ class Connection:
         self._closed = False
         self._tables: dict[str, Table] = {}
         self._plans: OrderedDict[Hashable, tuple[ClusterPlan, list[Table]]] = OrderedDict()
-        self._workers = self._wait_for_workers(Call(None))  # By share.
+        self._workers = self._wait_for_workers(Call(None)).present  # By share.
         self._counted = time.monotonic()
-        _ = self.devices  # Shows a bad target now.
+
+        kinds = {kind: worker for worker, (_, kind) in self._describe_devices()}
+        if len(kinds) > 1:
+            raise _worker.mixed_devices(kinds["CPU"].address, "CPU", "GPU")
+        self._options = dataclasses.replace(self._options, kind=min(kinds))
 
     @property
     def devices(self) -> list[str]:
         """The device that holds each share."""
-
-        def ask(call: Call) -> list[str]:
-            graph = Graph(self._client)
-            tasks = [
-                graph.add("open", x, _worker.device_name, self._options) for x in self._workers
-            ]
-            return graph.compute(tasks, call)
-
-        return self._attempt(ask, None)
+        return [name for _, (name, _) in self._describe_devices()]
 
     def register(self, name: str, data: Any) -> None:
         """Names `data` as a table, whose columns stay on the workers once used.
 
         `data` is the path or URL of a Parquet file, folder or glob that every worker can read, a
-        `pyarrow.dataset` of Parquet files, a Dask data frame, or anything with Arrow's PyCapsule
-        interface. Local files that change are read again.
+        `pyarrow.dataset` of Parquet files, a Dask data frame, or any other table that
+        `kiln.register` takes. Files that change are read again.
         """
-        with self._call(None) as call:
-            self._set(Table(self._client, name, data, len(self._workers), call))
+        source = opener(self._client, data)
+        self._attempt(lambda call: self._set(name, source(call), call), None)
 
     def unregister(self, name: str) -> None:
         with self._call(None), self._lock:
@@ -118,9 +147,10 @@ class Connection:
 
         def run(call: Call) -> Result:
             with self._locked(call):
-                plan = self._plan(query, values, call)
+                plan, tables = self._plan(query, values, call)
                 work = Query(self._client, plan, self._tables, list(self._workers), self._options)
-            rows, moved = work.run(call, lambda: self._local)
+            with _one_version({x.name: x.source for x in tables}):
+                rows, moved = work.run(call, lambda: self._local)
             return Result(plan.finish(rows), moved)
 
         return self._attempt(run, timeout)
@@ -131,7 +161,7 @@ class Connection:
 
         def describe(call: Call) -> str:
             with self._locked(call):
-                return self._plan(query, values, call).description
+                return self._plan(query, values, call)[0].description
 
         return self._attempt(describe, None)
 
@@ -158,6 +188,14 @@ class Connection:
     def _local(self) -> Runtime:
         return Runtime(DeviceOptions("cpu", None, 0), threads=2)
 
+    def _describe_devices(self) -> list[tuple[Worker, tuple[str, str]]]:
+        def ask(call: Call) -> list[tuple[Worker, tuple[str, str]]]:
+            graph, workers = Graph(self._client), self._workers
+            tasks = [graph.add("open", x, _worker.describe_device, self._options) for x in workers]
+            return list(zip(workers, graph.compute(tasks, call), strict=True))
+
+        return self._attempt(ask, None)
+
     # Calls, and lost workers.
 
     @contextlib.contextmanager
@@ -181,51 +219,68 @@ class Connection:
             self._lock.release()
 
     def _attempt(self, work: Callable[[Call], _Outcome], timeout: float | None) -> _Outcome:
-        losses: list[str] = []
+        causes: list[Retry] = []
         with self._call(timeout) as call:
-            while len(losses) < _MOST_ATTEMPTS:
-                if losses or time.monotonic() - self._counted > _CENSUS_SECONDS:
-                    self._rehome_shares(call)
+            while len(causes) < _MOST_ATTEMPTS:
+                if causes or time.monotonic() - self._counted > _CENSUS_SECONDS:
+                    self._rehome_shares(call, after_failure=bool(causes))
                 try:
                     return work(call)
-                except WorkerLost as lost:
-                    losses.append(str(lost))
+                except Retry as cause:
+                    # A copy, whose traceback holds no future.
+                    causes.append(type(cause)(str(cause)))
+        if isinstance(causes[-1], _FilesChanged):
+            raise InputError(f"{causes[-1]} each time they were read. Wait until they are written")
         raise DeviceError(
-            f"Each attempt lost a worker ({'; '.join(losses)}). They may be out of memory"
+            f"Each attempt failed ({'; '.join(map(str, causes))}). The workers may be out of memory"
         )
 
-    def _wait_for_workers(self, call: Call) -> list[str]:
-        deadline = time.monotonic() + _WAIT_FOR_WORKER_SECONDS
-        while not (workers := live_workers(self._client)):
+    def _wait_for_workers(self, call: Call) -> Census:
+        start = time.monotonic()
+        while not (workers := census(self._client)).running:
             call.check()
-            if time.monotonic() > deadline:
-                raise DeviceError("The cluster has no worker")
+            waited = time.monotonic() - start
+            if waited > _WAIT_FOR_WORKER_SECONDS:
+                if not workers.present:
+                    raise DeviceError("The cluster has no worker")
+                raise OutOfMemoryError(
+                    "Dask has paused every worker, as it does when they are short of memory."
+                    " Free some, or raise their memory limit"
+                )
+            if waited > _RELEASE_AFTER_SECONDS:
+                with self._locked(call):
+                    for table in self._tables.values():
+                        table.keep_only([])  # Their columns may be what keeps them paused.
             time.sleep(0.1)
         return workers
 
-    def _rehome_shares(self, call: Call) -> None:
-        """Moves the shares of lost workers, and evens out what an earlier loss doubled up."""
-        live = self._wait_for_workers(call)
+    def _rehome_shares(self, call: Call, after_failure: bool) -> None:
+        """Moves the shares of lost workers, and after a failure those of paused ones too. Evens
+        out what was doubled up."""
+        workers = self._wait_for_workers(call)
+        usable = set(workers.present) - (workers.stalled if after_failure else set())
         with self._locked(call):
             self._counted = time.monotonic()
             homes = list(self._workers)
             for share, home in enumerate(homes):
-                idlest = min(live, key=homes.count)
-                if home not in live or homes.count(home) > homes.count(idlest) + 1:
+                idlest = min(workers.running, key=homes.count)
+                if home not in usable or homes.count(home) > homes.count(idlest) + 1:
                     homes[share] = idlest
-            if homes != self._workers:
-                self._workers = homes
-                self._plans.clear()
-                for table in self._tables.values():
-                    table.keep_only(homes)
+            self._workers = homes
+            for table in self._tables.values():
+                table.keep_only(homes)
+                if after_failure:
+                    table.distrust()
 
     # Tables and plans.
 
-    def _set(self, table: Table) -> None:
-        with self._lock:
-            self._drop(table.name)
-            self._planner.set_table(table.name, table.schema.empty_table())
-            self._tables[table.name] = table
+    def _set(self, name: str, source: Source, call: Call) -> None:
+        with _one_version({name: source}):
+            table = Table(self._client, name, source, len(self._workers), call, lambda: self._local)
+        with self._locked(call):
+            self._drop(name)
+            table.declare(self._planner)
+            self._tables[name] = table
 
     def _drop(self, name: str) -> bool:
         self._plans.clear()
@@ -236,22 +291,23 @@ class Connection:
         return bool(found)
 
     def _refresh(self, tables: list[Table], call: Call) -> bool:
-        """Registers again those whose files changed, and says whether there were any."""
-        changed = {x.name: source for x in tables if (source := x.changed_source()) is not None}
+        """Registers again those whose rows changed, and says whether there were any."""
+        changed = {x.name: source for x in tables if (source := x.successor(call)) is not None}
         for name, source in changed.items():
-            self._set(Table(self._client, name, source, len(self._workers), call))
+            self._set(name, source, call)
         return bool(changed)
 
-    def _plan(self, sql: str, values: list[Parameter], call: Call) -> ClusterPlan:
+    def _plan(
+        self, sql: str, values: list[Parameter], call: Call
+    ) -> tuple[ClusterPlan, list[Table]]:
+        """The plan, and the tables that it reads."""
         key = sql, *map(parameter_key, values)
         if key in self._plans and not self._refresh(self._plans[key][1], call):
             self._plans.move_to_end(key)
-            return self._plans[key][0]
-        self._refresh([x for x in self._tables.values() if x.name.lower() in sql.lower()], call)
-        read = {
-            self._tables[name]: x for name, x in self._planner.columns_read(sql, values).items()
-        }
-        self._summarize(read, call)
+            return self._plans[key]
+        read = self._columns_read(sql, values, call)
+        with _one_version({x.name: x.source for x in read}):
+            self._summarize(read, call)
         layouts = {
             table.name: ClusterLayout(
                 table.rows, {x: table.summaries[x] for x in columns}, table.key, table.bounds
@@ -266,7 +322,24 @@ class Connection:
             self._plans[key] = plan, list(read)
             if len(self._plans) > _MOST_PLANS:
                 self._plans.popitem(last=False)
-        return plan
+        return plan, list(read)
+
+    def _columns_read(self, sql: str, values: list[Parameter], call: Call) -> dict[Table, set[str]]:
+        """Of tables that are up to date. The files of those that it does not read may be gone."""
+        try:
+            read = self._planner.columns_read(sql, values)
+            changed = self._refresh([self._tables[name] for name in read], call)
+        except (InputError, UnsupportedError):
+            # It may use a column, or a type, that the files have only now.
+            words = sql.lower().replace('""', '"')
+            changed = self._refresh(
+                [x for x in self._tables.values() if x.name.lower() in words], call
+            )
+            if not changed:
+                raise
+        if changed:
+            read = self._planner.columns_read(sql, values)
+        return {self._tables[name]: columns for name, columns in read.items()}
 
     def _summarize(self, read: dict[Table, set[str]], call: Call) -> None:
         """Has the workers load the columns that are new, and describe their shares of them."""

@@ -11,7 +11,7 @@ from .._native import ClusterInput, ClusterPlan, ClusterStage
 from . import _worker
 from ._tables import Table
 from ._tasks import Call, Graph
-from ._worker import DeviceOptions, Piece, Runtime, StageTask
+from ._worker import DeviceOptions, Piece, Runtime, StageTask, Worker
 
 # A last stage that merges no more rows than this runs in the client, which saves a round trip.
 _MOST_ROWS_IN_CLIENT = 100_000
@@ -25,7 +25,7 @@ class Query:
         client: Client,
         plan: ClusterPlan,
         tables: dict[str, Table],
-        workers: list[str],
+        workers: list[Worker],
         options: DeviceOptions,
     ) -> None:
         self._graph = Graph(client)

@@ -1,130 +1,145 @@
 """A registered table: where its shares come from, and what is known about them."""
 
+import functools
 import os
-from dataclasses import dataclass
+from collections.abc import Callable
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.dataset as ds
+import pyarrow.fs
 from dask.base import is_dask_collection
-from dask.task_spec import List, TaskRef
+from dask.task_spec import Task
 from distributed import Client, Future
 
+from .._native import ClusterPlanner, ClusterTable
 from ..errors import InputError
-from ._parquet import ParquetTable
-from ._tasks import Call, Graph, gather
-from ._worker import Share
+from ._frames import Frame, snapshot
+from ._parquet import ParquetRows, ParquetTable
+from ._tasks import Call, Graph
+from ._worker import Runtime, Share, Worker
+
+Source = ParquetTable | Frame
 
 
-@dataclass(frozen=True)
-class MemoryRows:
-    table: pa.Table
-
-    @property
-    def rows(self) -> int:
-        return int(self.table.num_rows)
-
-    def read(self, columns: list[str]) -> pa.RecordBatchReader:
-        return self.table.select(columns).to_reader()
+def _open_path(path: str) -> ParquetTable:
+    if "://" in path:
+        return ParquetTable(*pyarrow.fs.FileSystem.from_uri(path))
+    return ParquetTable(pyarrow.fs.LocalFileSystem(), os.path.abspath(os.path.expanduser(path)))
 
 
-def _frame_to_arrow(frame: Any) -> pa.Table:
-    has_names = any(name is not None for name in frame.index.names)
-    return pa.Table.from_pandas(frame, preserve_index=has_names).replace_schema_metadata()
+def _read_fragment(fragment: ds.Fragment, schema: pa.Schema) -> pa.Table:
+    return fragment.to_table(schema=schema)
 
 
-def _outline(table: pa.Table) -> tuple[pa.Schema, int]:
-    return table.schema, table.num_rows
+def _open_dataset(client: Client, dataset: ds.FileSystemDataset, call: Call) -> Source:
+    """Its files, unless it says something about them that they do not say themselves."""
+    if not isinstance(dataset.format, ds.ParquetFileFormat):
+        raise InputError("A dataset on a cluster must be of Parquet files")
+    try:
+        fragments = list(dataset.get_fragments())
+    except ValueError:
+        raise InputError("A dataset on a cluster cannot have a filter: put it in the SQL") from None
+    if not fragments:
+        return Frame(client, snapshot(client, dataset.schema.empty_table()), call)
 
-
-def _share_of_slices(
-    name: str, schema: pa.Schema, slices: list[tuple[pa.Table, int, int]]
-) -> Share:
-    tables = [table[begin:end].cast(schema) for table, begin, end in slices]
-    return Share(name, MemoryRows(pa.concat_tables(tables or [schema.empty_table()])))
-
-
-class _Partitions:
-    """Arrow tables that are the results of tasks, which Dask runs again if they are lost."""
-
-    def __init__(self, client: Client, futures: list[Future], call: Call) -> None:
-        self._futures = futures
-        outlines = gather(client, client.map(_outline, futures), call, set())
-        self._sizes = [rows for _, rows in outlines]
-        self.rows: int = sum(self._sizes)
-        schemas = [schema for schema, rows in outlines if rows] or [outlines[0][0]]
-        try:
-            self.schema: pa.Schema = pa.unify_schemas(schemas, promote_options="permissive")
-        except pa.ArrowException as error:
-            raise InputError(f"The data frame's partitions differ in type: {error}") from None
-
-    def slices(self, begin: int, end: int) -> List:
-        slices = []
-        for future, size in zip(self._futures, self._sizes, strict=True):
-            if max(begin, 0) < min(end, size):
-                slices.append(List(TaskRef(future.key), max(begin, 0), end))
-            begin, end = begin - size, end - size
-        return List(*slices)
-
-
-def _open(client: Client, data: Any, call: Call) -> ParquetTable | _Partitions:
-    if isinstance(data, str | os.PathLike):
-        return ParquetTable(os.fspath(data))
-    if isinstance(data, ds.FileSystemDataset):
-        return ParquetTable(data)
-    if is_dask_collection(data) and hasattr(data, "columns"):
-        frames = client.compute(data.to_delayed())
-        return _Partitions(client, client.map(_frame_to_arrow, frames, pure=False), call)
-    if hasattr(data, "index") and hasattr(data, "iloc") and hasattr(data, "columns"):
-        data = _frame_to_arrow(data)
-    if hasattr(data, "__arrow_c_stream__"):
-        return _Partitions(client, [client.submit(pa.table, pa.table(data), pure=False)], call)
-    raise InputError(
-        f"Cannot register a {type(data).__name__}: give a path of Parquet files, a Dask data frame,"
-        " or anything with __arrow_c_stream__"
+    keys = dataset.partitioning
+    found = list(fragments[0].physical_schema)
+    if isinstance(keys, ds.HivePartitioning) and all(x is not None for x in keys.dictionaries):
+        found += keys.schema
+    if all(column in found for column in dataset.schema):
+        is_local = isinstance(dataset.filesystem, pyarrow.fs.LocalFileSystem)
+        paths = [os.path.abspath(x) if is_local else x for x in dataset.files]
+        files = ParquetTable(dataset.filesystem, paths)
+        if (
+            sorted(files.names) == sorted(dataset.schema.names)
+            and files.rows == dataset.count_rows()
+        ):
+            return files
+    return Frame(
+        client,
+        lambda: client.map(_read_fragment, fragments, schema=dataset.schema, pure=False),
+        call,
     )
 
 
+def _open_files(client: Client, data: str | ds.FileSystemDataset, call: Call) -> Source:
+    try:
+        return _open_path(data) if isinstance(data, str) else _open_dataset(client, data, call)
+    except (OSError, pa.ArrowException) as error:
+        raise InputError(f"Cannot read {data} as Parquet: {error}") from None
+
+
+def opener(client: Client, data: Any) -> Callable[[Call], Source]:
+    """What opens `data`, as often as that takes. A stream is read here, once."""
+    if isinstance(data, os.PathLike):
+        data = os.fspath(data)
+    if isinstance(data, str | ds.FileSystemDataset):
+        return functools.partial(_open_files, client, data)
+    if is_dask_collection(data) and hasattr(data, "columns"):
+        return functools.partial(
+            Frame, client, functools.partial(client.compute, data.to_delayed())
+        )
+    return functools.partial(Frame, client, snapshot(client, data))
+
+
 class Table:
-    def __init__(self, client: Client, name: str, data: Any, shares: int, call: Call) -> None:
+    def __init__(
+        self,
+        client: Client,
+        name: str,
+        source: Source,
+        shares: int,
+        call: Call,
+        local: Callable[[], Runtime],
+    ) -> None:
+        def load(rows: ParquetRows, column: str) -> ClusterTable:
+            return call.aside(lambda stop: Share(name, rows).load(local().device, {column}, stop))
+
         self.name = name
+        self.source = source
+        self.rows = source.rows
         self._client = client
-        self._source = _open(client, data, call)
-        self.schema: pa.Schema = self._source.schema
-        self.rows = self._source.rows
-        if isinstance(self._source, ParquetTable):
-            self._edges, self.key, self.bounds = self._source.cut(shares)
-        else:
-            self._edges = [self.rows * share // shares for share in range(shares + 1)]
-            self.key, self.bounds = "", []
+        self._names: list[str] = []
+        cut = source.cut(shares, load) if isinstance(source, ParquetTable) else None
+        even = [self.rows * share // shares for share in range(shares + 1)]
+        self._edges, self.key, self.bounds = cut or (even, "", [])
         # For each column that a query has read, the summary of each share.
         self.summaries: dict[str, list[str]] = {}
-        self._placed: dict[tuple[int, int, str], Future] = {}
+        self._placed: dict[tuple[int, int, Worker], Future] = {}
 
-    def changed_source(self) -> Any:
+    def declare(self, planner: ClusterPlanner) -> None:
+        if isinstance(self.source, ParquetTable):
+            planner.set_files(self.name, self.source.files)
+        else:
+            self._names = planner.set_table(self.name, self.source.no_rows())
+
+    def successor(self, call: Call) -> Source | None:
         """What to register in place of this, or None if it is up to date."""
-        source = self._source
-        return source.source if isinstance(source, ParquetTable) and source.has_changed() else None
+        source = self.source
+        return source.successor() if isinstance(source, ParquetTable) else source.successor(call)
 
-    def on(self, worker: str, share: int | None) -> Future:
+    def on(self, worker: Worker, share: int | None) -> Future:
         """A `Share` on that worker: one share's rows, or for None all."""
         begin, end = (0, self.rows) if share is None else self._edges[share : share + 2]
-        if (begin, end, worker) not in self._placed:
+        placed = self._placed.get((begin, end, worker))
+        if placed is None or placed.status in ("cancelled", "error"):
+            if isinstance(self.source, ParquetTable):
+                rows = self.source.rows_between(begin, end)
+            else:
+                rows = Task(None, *self.source.recipe(self._names, begin, end))
             graph = Graph(self._client)
-            task = graph.add("share", worker, *self._recipe(begin, end))
-            self._placed[begin, end, worker] = graph.submit([task])[0]
-        return self._placed[begin, end, worker]
+            task = graph.add("share", worker, Share, self.name, rows)
+            placed = self._placed[begin, end, worker] = graph.submit([task])[0]
+        return placed
 
-    def _recipe(self, begin: int, end: int) -> tuple[Any, ...]:
-        if isinstance(self._source, ParquetTable):
-            return Share, self.name, self._source.rows_between(begin, end)
-        return _share_of_slices, self.name, self.schema, self._source.slices(begin, end)
-
-    def keep_only(self, workers: list[str]) -> None:
+    def keep_only(self, workers: list[Worker]) -> None:
         """Drops what the workers, by share, have no more use for."""
         useful = {(*self._edges[share : share + 2], x) for share, x in enumerate(workers)}
         useful |= {(0, self.rows, worker) for worker in workers}
-        if isinstance(self._source, _Partitions):
-            # A partition that is computed again may have its rows in another order.
-            useful, self.summaries = set(), {}
         self._placed = {key: share for key, share in self._placed.items() if key in useful}
+
+    def distrust(self) -> None:
+        """Says that Dask may have lost some of what it held."""
+        if isinstance(self.source, Frame):
+            self.source.suspect = True

@@ -4,18 +4,37 @@ import contextlib
 import threading
 import weakref
 from collections import OrderedDict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any, Protocol
 
+import psutil
 import pyarrow as pa
 from distributed import get_worker
 
 from .._native import ClusterProgram, ClusterStop, ClusterTable, ClusterWorker
 from .._result import _Capsule
+from ..errors import InputError
 
 _MOST_PROGRAMS = 256
 _MOST_CANCELLED = 1024
+
+# Of a worker's memory limit, what Kiln lets the process fill. By default Dask spills at 0.7,
+# pauses at 0.8 and kills at 0.95; the gap is for decoding, compiling and exchanged rows.
+_MEMORY_TARGET = 0.6
+_LEAST_MEMORY = 0.1
+
+
+class Retry(Exception):
+    """The work can be done again, once the shares are placed anew."""
+
+
+@dataclass(frozen=True, order=True)
+class Worker:
+    """One incarnation: a worker that comes back at the same address has another `id`."""
+
+    address: str
+    id: str
 
 
 @dataclass(frozen=True)
@@ -23,12 +42,15 @@ class DeviceOptions:
     target: str
     threads: int | None
     memory_limit: int
+    kind: str | None = None  # That the device must be of, once the first workers have told theirs.
 
 
 class Rows(Protocol):
     @property
     def rows(self) -> int: ...
-    def read(self, columns: list[str]) -> pa.RecordBatchReader: ...
+    def load(
+        self, device: ClusterWorker, table: ClusterTable, columns: set[str], stop: ClusterStop
+    ) -> None: ...
 
 
 class Share:
@@ -48,10 +70,12 @@ class Share:
         self, device: ClusterWorker, columns: Iterable[str], stop: ClusterStop
     ) -> ClusterTable:
         with self._lock:
-            if missing := sorted(set(columns) - self._loaded):
-                device.load(self._table, self._source.read(missing), stop)
+            if missing := set(columns) - self._loaded:
+                try:
+                    self._source.load(device, self._table, missing, stop)
+                except OSError as error:
+                    raise InputError(f"A worker cannot read {self._name}: {error}") from None
                 self._loaded.update(missing)
-                pa.default_memory_pool().release_unused()
         return self._table
 
 
@@ -79,10 +103,11 @@ class Piece:
 class Runtime:
     """One device, with the stages that it has compiled for resident columns."""
 
-    def __init__(self, options: DeviceOptions, threads: int) -> None:
+    def __init__(self, options: DeviceOptions, threads: int, host_limit: int = 0) -> None:
         self.device = ClusterWorker(
-            options.target, options.threads or threads, options.memory_limit
+            options.target, options.threads or threads, options.memory_limit, host_limit
         )
+        self.kind = "GPU" if self.device.is_gpu() else "CPU"
         self._lock = threading.RLock()
         self._programs: OrderedDict[tuple[str, tuple[int, ...]], ClusterProgram] = OrderedDict()
         self._watched: weakref.WeakSet[Share] = weakref.WeakSet()
@@ -127,17 +152,43 @@ class Runtime:
 
 _lock = threading.Lock()
 _opening = threading.Lock()
-_runtimes: dict[tuple[str, DeviceOptions], Runtime] = {}
+_runtimes: dict[tuple[str, str, int | None, int], Runtime] = {}
 _running: dict[ClusterStop, str] = {}
 _cancelled: OrderedDict[str, None] = OrderedDict()
 
 
+def _host_limit(worker_limit: int | None) -> int:
+    if not worker_limit:
+        return 0
+    room = _MEMORY_TARGET * worker_limit - psutil.Process().memory_info().rss
+    return int(max(room, _LEAST_MEMORY * worker_limit))
+
+
 def _runtime(options: DeviceOptions) -> Runtime:
     worker = get_worker()
+    key = worker.id, options.target, options.threads, options.memory_limit
     with _opening:
-        if (worker.id, options) not in _runtimes:
-            _runtimes[worker.id, options] = Runtime(options, worker.state.nthreads)
-        return _runtimes[worker.id, options]
+        if key not in _runtimes:
+            host_limit = _host_limit(worker.memory_manager.memory_limit)
+            _runtimes[key] = Runtime(options, worker.state.nthreads, host_limit)
+        runtime = _runtimes[key]
+    if options.kind not in (None, runtime.kind):
+        raise mixed_devices(worker.address, runtime.kind, str(options.kind))
+    return runtime
+
+
+def mixed_devices(address: str, kind: str, others: str) -> InputError:
+    return InputError(
+        f"The worker {address} computes on a {kind}, and others on a {others}, whose maths functions"
+        " differ in the last bits. Give every worker a GPU, or connect with target='cpu'"
+    )
+
+
+def pinned(worker: Worker, function: Callable[..., Any], *arguments: Any) -> Any:
+    """Calls the function, unless Dask has given the task to a successor at the same address."""
+    if get_worker().id != worker.id:
+        raise Retry(f"{worker.address} was restarted")
+    return function(*arguments)
 
 
 @contextlib.contextmanager
@@ -165,8 +216,10 @@ def cancel(query: str) -> None:
                 stop.request()
 
 
-def device_name(options: DeviceOptions) -> str:
-    return _runtime(options).device.device_name()
+def describe_device(options: DeviceOptions) -> tuple[str, str]:
+    """Its name and kind."""
+    runtime = _runtime(options)
+    return runtime.device.device_name(), runtime.kind
 
 
 def summarize(

@@ -7,6 +7,7 @@
 #include <stop_token>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -48,14 +49,47 @@ struct ClusterPlan {
   bool reusable = false;  ///< Whether it holds until a table changes.
 };
 
+/// What a worker needs to know to read some of a table's Parquet files.
+struct ClusterScan {
+  std::vector<std::string> files;
+  std::vector<std::pair<std::string, std::string>> columns;  ///< Names and types.
+  std::string options;
+};
+
+/// Parquet files, as a session found and typed them. Immutable.
+class ClusterFiles {
+ public:
+  /// @param source  A path as for `Session::registerFile`, or a list of files.
+  /// @throws InputError, UnsupportedError
+  explicit ClusterFiles(const std::variant<std::string, std::vector<std::string>>& source);
+
+  ClusterScan scan() const;
+  /// For each file, the rows of each of its row groups.
+  std::vector<std::vector<uint64_t>> groupRows() const;
+  /// The least and the greatest value of each row group that has rows, in turn. Empty unless the
+  /// column holds integers, and the footers give them all.
+  std::vector<int64_t> groupBounds(size_t column) const;
+
+  bool filesAreUnchanged() const;
+  /// Whether the source is sure to stand for these same files still.
+  bool isCurrent() const;
+
+ private:
+  friend class ClusterPlanner;
+  struct State;
+  std::shared_ptr<const State> state_;
+};
+
 /// Turns SQL into stages, knowing only the tables' schemas and summaries. Thread-safe.
 class ClusterPlanner {
  public:
   ClusterPlanner();
   ~ClusterPlanner();
 
-  /// @param noRows  A stream with the table's schema.
-  void setTable(const std::string& name, Owned<ArrowArrayStream> noRows);
+  /// @param noRows  A stream with the table's schema, and batches that have its ENUMs' labels.
+  /// @return  The names that SQL has for its columns.
+  std::vector<std::string> setTable(const std::string& name, Owned<ArrowArrayStream> noRows);
+  void setFiles(const std::string& name, const ClusterFiles& files);
   void dropTable(const std::string& name);
 
   /// By table.
@@ -86,6 +120,8 @@ class ClusterTable {
 
   /// Of a column that is loaded.
   std::string summarize(const std::string& column, size_t shares) const;
+  /// Of a column of integers that is loaded. It is a guess unless the column is sorted.
+  uint64_t rowsBelow(const std::string& column, int64_t bound) const;
 
  private:
   friend class ClusterWorker;
@@ -112,12 +148,18 @@ class ClusterWorker {
   /// A table whose columns are loaded, or the rows of an exchange.
   using Input = std::variant<ClusterTable, Owned<ArrowArrayStream>>;
 
-  explicit ClusterWorker(const SessionOptions& options);
+  /// @param hostLimitBytes  Bounds the columns in host memory, and the CPU's budget; 0 for none.
+  ClusterWorker(const SessionOptions& options, uint64_t hostLimitBytes);
 
   std::string deviceName() const;
+  bool isGpu() const;
 
-  /// Adds the columns of `rows`.
-  void load(ClusterTable& table, Owned<ArrowArrayStream> rows, const std::stop_token& stop);
+  /// Adds these columns of `rows`.
+  void load(ClusterTable& table, const std::set<std::string>& columns, Owned<ArrowArrayStream> rows,
+            const std::stop_token& stop);
+  /// The same from files, in which `skipped` rows come before the table's.
+  void read(ClusterTable& table, const std::set<std::string>& columns, const ClusterScan& scan,
+            uint64_t skipped, const std::stop_token& stop);
 
   ClusterProgram prepare(std::string_view planJson, std::vector<Input> inputs,
                          const std::stop_token& stop);
