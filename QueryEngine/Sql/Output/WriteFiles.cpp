@@ -2,10 +2,18 @@
 
 #include <unistd.h>
 
-#include <atomic>
-#include <filesystem>
+#include <algorithm>
+#include <boost/algorithm/string/replace.hpp>
+#include <boost/scope/scope_exit.hpp>
+#include <boost/scope/scope_fail.hpp>
+#include <fstream>
+#include <sstream>
+#include <typeinfo>
 
-#include "QueryEngine/Readers/FileWatch.h"
+#include "QueryEngine/Arrow/MapStrings.h"
+#include "QueryEngine/Sql/Output/FileWrite.h"
+#include "QueryEngine/Sql/Output/StagedOutput.h"
+#include "QueryEngine/Sql/Output/WrittenValues.h"
 #include "Shared/Text.h"
 #include "kiln/Error.h"
 
@@ -14,73 +22,201 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::string outputFormat(const std::string& path) {
+std::string settingOf(const char* name, const WriteContext& context) {
+  return evaluateText(concat("system.main.current_setting('", name, "')"), context);
+}
+
+/// As DuckDB reads a leading `~` or `file:`.
+std::string expandTarget(const std::string& path, const WriteContext& context) {
+  for (const std::string_view scheme : {"file:///", "file://localhost/", "file:/"}) {
+    if (path.starts_with(scheme)) return path.substr(scheme.size() - 1);
+  }
+  if (!path.starts_with('~')) return path;
+  const std::string chosen = settingOf("home_directory", context);
+  const char* home = std::getenv("HOME");  // NOLINT(concurrency-mt-unsafe)
+  return (chosen.empty() && home != nullptr ? home : chosen) + path.substr(1);
+}
+
+std::string formatOf(const FileWrite& write, const std::string& path, const WriteContext& context) {
+  std::string format = "csv";
+  if (const auto option = write.options.find("format"); option != write.options.end()) {
+    format = lowerCase(evaluateText(option->second, context));
+  } else if (!write.isExport()) {
+    std::string name = lowerCase(path);
+    if (name.ends_with(".gz") || name.ends_with(".zst")) name.resize(name.rfind('.'));
+    for (const std::string known : {"parquet", "json", "jsonl", "ndjson"}) {
+      if (name.ends_with('.' + known)) format = known;
+    }
+  }
+  return format == "jsonl" || format == "ndjson" ? "json" : format;
+}
+
+OutputTarget targetOf(const FileWrite& write, const std::string& path,
+                      const WriteContext& context) {
+  using enum OutputTarget::OldFiles;
+  const auto has = [&](const char* option) { return write.options.contains(option); };
+  const auto isSet = [&](const char* option) { return write.isSet(option, context); };
+  const bool keeps = write.isExport() || isSet("append") || isSet("overwrite_or_ignore");
+  return {.path = path,
+          .isFolder = write.isExport() || has("partition_by") || has("file_size_bytes") ||
+                      has("row_groups_per_file") || isSet("per_thread_output"),
+          .oldFiles = keeps                ? Keep
+                      : isSet("overwrite") ? Remove
+                                           : Refuse,
+          .isConfined = settingOf("enable_external_access", context) != "true"};
+}
+
+/// Whether the query names a pipe, or reads a file whose name only DuckDB can work out.
+bool mayReadPipe(const std::string& query) {
+  const Tokens tokens = tokenize(query);
+  for (size_t i = 0; i < tokens.size(); ++i) {
+    std::error_code ignored;
+    const bool isQuoted = tokens[i].canBeName() && tokens[i].kind != Token::Kind::Word;
+    if (isQuoted && fs::is_other(tokens[i].text, ignored)) return true;
+    if (!tokens[i].text.starts_with("read_") || tokens[i].is("read_parquet") ||
+        i + 3 >= tokens.size() || !tokens[i + 1].is("(")) {
+      continue;
+    }
+    const auto paths = splitAtOuterCommas(
+        std::span(tokens).subspan(i + 2, closingParenthesis(tokens, i + 1) - i - 2))[0];
+    if (!std::ranges::all_of(paths, [](const Token& token) {
+          return token.kind == Token::Kind::String || token.isAnyOf({"[", ",", "]"});
+        })) {
+      return true;
+    }
+  }
+  return false;
+}
+
+/// RETURN_FILES gives a count and a list of paths, and RETURN_STATS a row for each path.
+void renameReturnedFiles(ArrowRows& rows, const std::string& staged, const std::string& path) {
+  if (!rows.schema || rows.schema->n_children < 2) return;
+  const auto rename = [&](std::string_view file) {
+    return path + std::string(file.substr(staged.size()));
+  };
+  for (Owned<ArrowArray>& batch : rows.batches) {
+    if (batch->n_children == 2) {
+      mapStrings(*rows.schema->children[1]->children[0], *batch->children[1]->children[0], rename);
+    } else {
+      mapStrings(*rows.schema->children[0], *batch->children[0], rename);
+    }
+  }
+}
+
+/// An export's load.sql names each table's file.
+void renameExportedFiles(const std::string& staged, const std::string& path) {
+  const auto spelled = [](const std::string& folder) {
+    return boost::replace_all_copy(boost::replace_all_copy(folder, "\\", "/"), "'", "''");
+  };
+  std::ostringstream script;
+  script << std::ifstream(staged + "/load.sql").rdbuf();
+  std::ofstream file(staged + "/load.sql");
+  file << boost::replace_all_copy(script.str(), spelled(staged), spelled(path));
+  file.close();
+  if (!file) throw fs::filesystem_error("", std::error_code(errno, std::generic_category()));
+}
+
+ArrowRows writeStaged(const FileWrite& write, const OutputTarget& target,
+                      const WriteContext& context) {
+  std::string path = target.path;
+  while (path.size() > 1 && path.ends_with('/')) path.pop_back();
+  std::optional<StagedOutput> staged;
+  const auto withCause = [&](auto step) {
+    try {
+      step();
+    } catch (const InputError& error) {
+      throw InputError(concat("Cannot write ", path, ": ", error.what()));
+    }
+  };
+  withCause([&] { staged.emplace(target); });
+  ArrowRows rows;
+  try {
+    rows = context.run(write.sql(staged->path()));
+  } catch (const InputError& error) {
+    if (typeid(error) != typeid(InputError)) throw;
+    throw InputError(
+        boost::replace_all_copy(std::string(error.what()), staged->path().string(), path));
+  }
+  if (write.isExport()) renameExportedFiles(staged->path(), path);
+  renameReturnedFiles(rows, staged->path(), path);
+  withCause([&] { staged->commit(); });
+  return rows;
+}
+
+ArrowRows writeTo(const FileWrite& write, const std::string& path,
+                  const WriteContext& context) try {
+  // An object store shows a file only once it is whole.
+  const bool isRemote = path.find("://") < path.find('/');
+  if (isRemote || path == "/dev/null") return context.run(write.sql(path));
+  const OutputTarget target = targetOf(write, path, context);
+  if (!target.isConfined) return writeStaged(write, target, context);
+
+  // DuckDB fails this if the target is out of bounds, before anything is made beside it.
+  context.run("FROM system.main.glob(" + quoteString(path + (target.isFolder ? "/x" : "")) + ')');
+  if (target.isStream()) return context.run(write.sql(target.resolved()));
+  // `allowed_paths` allows no file beside this one, so it can be made but not replaced.
+  const std::string isListed =
+      concat("list_contains(system.main.current_setting('allowed_paths'), ",
+             quoteString(target.resolved().string()), ')');
+  if (target.isFolder || fs::exists(path) || evaluateText(isListed, context) != "true") {
+    return writeStaged(write, target, context);
+  }
+  const boost::scope::scope_fail removePart([&] { unlink(path.c_str()); });
+  return context.run(write.sql(path));
+} catch (const fs::filesystem_error& error) {
+  throw InputError(concat("Cannot write ", path, ": ", error.code().message()));
+}
+
+}  // namespace
+
+ArrowRows runWritingFiles(const Statement& statement, const WriteContext& context) {
+  std::optional<FileWrite> write = FileWrite::of(statement);
+  if (!write) return context.run(statement.text());
+  const std::string path = expandTarget(evaluateText(write->target, context), context);
+  if (path.empty()) throw InputError("The name of the file to write is empty or NULL");
+  const std::string format = formatOf(*write, path, context);
+  write->options.erase("use_tmp_file");  // DuckDB would rename over a device too.
+  if (write->isExport()) {
+    checkExportedValues(*write, format, context);
+    return writeTo(*write, path, context);
+  }
+
+  // Each binding of a query takes rows from a pipe, so they are put where two can see them.
+  boost::scope::scope_exit dropPipedRows(
+      [&] {
+        try {
+          context.run("DROP TABLE IF EXISTS temp.main.kiln_piped_rows");
+        } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the next such COPY replaces it.
+        }
+      },
+      mayReadPipe(write->query));
+  if (dropPipedRows.active()) {
+    context.run("CREATE OR REPLACE TEMP TABLE kiln_piped_rows AS " + write->query);
+    write->query = "FROM temp.main.kiln_piped_rows";
+  }
+  guardCopiedValues(*write, format, context);
+  return writeTo(*write, path, context);
+}
+
+void writeQuery(const std::string& query, const std::string& path, const WriteContext& context) {
   const std::string extension = lowerCase(fs::path(path).extension().string());
   if (extension != ".parquet" && extension != ".csv" && extension != ".json") {
     throw InputError(
         concat("Cannot write ", path, ": its name must end in .parquet, .csv or .json"));
   }
-  return extension.substr(1);
-}
-
-/// A name beside `target` that is removed again unless it is moved there.
-class PendingFile {
- public:
-  explicit PendingFile(const std::string& target) {
-    std::error_code error;
-    target_ = fs::weakly_canonical(target, error);
-    if (error) target_ = target;
-    static std::atomic<uint64_t> next = 0;
-    path_ = target_.parent_path() / concat(".kiln-", getpid(), '-', next++, ".tmp");
-  }
-  PendingFile(const PendingFile&) = delete;
-  PendingFile& operator=(const PendingFile&) = delete;
-  ~PendingFile() {
-    std::error_code ignored;
-    fs::remove(path_, ignored);
-  }
-
-  std::string path() const { return path_.string(); }
-
-  void commit() {
-    std::error_code error;
-    if (const fs::file_status old = fs::status(target_, error); fs::is_regular_file(old)) {
-      fs::permissions(path_, old.permissions(), error);
-    } else if (fs::exists(old)) {
-      throw InputError("it is not a regular file");
+  FileWrite copy{.query = query};
+  const std::vector<std::string> names = guardCopiedValues(copy, extension.substr(1), context);
+  if (context.safeCsv && extension == ".csv") {
+    // Every name gets quotes, as when printed. DuckDB quotes a name only along with its values.
+    if (evaluateText("SELECT EXISTS (" + query + ')', context) == "true") {
+      copy.options.insert({{"header", "false"},
+                           {"prefix", quoteString(join(names, ",", quoteName) + '\n')},
+                           {"suffix", quoteString("\n")}});
+    } else {
+      copy.options["force_quote"] = "*";
     }
-    fs::rename(path_, target_, error);
-    if (error) throw InputError(error.message());
   }
-
- private:
-  fs::path target_;
-  fs::path path_;
-};
-
-}  // namespace
-
-ArrowRows runWritingFiles(const Statement& statement, const WriteContext& context) {
-  return context.run(statement.text());
-}
-
-void writeQuery(const std::string& query, const std::string& path, const WriteContext& context) {
-  const std::string format = outputFormat(path);
-  size_t position = 0;
-  const auto select = [&](const std::vector<std::string>& column) {
-    // DuckDB would round these to DOUBLE.
-    const bool isHuge = format == "parquet" && column[1].ends_with("HUGEINT");
-    return concat('#', ++position, isHuge ? "::DECIMAL(38,0)" : "", " AS ", quoteName(column[0]));
-  };
-  const std::string columns = join(context.queryText("DESCRIBE " + query), ", ", select);
-  try {
-    PendingFile file(expandHome(path));
-    context.run(concat("COPY (SELECT ", columns, " FROM (", query, ")) TO ",
-                       quoteString(file.path()), " (FORMAT ", format, ')'));
-    file.commit();
-  } catch (const InputError& error) {
-    throw InputError(concat("Cannot write ", path, ": ", error.what()));
-  }
+  writeTo(copy, expandTarget(path, context), context);
 }
 
 }  // namespace kiln

@@ -15,7 +15,8 @@ struct WriteContext {
   bool safeCsv = false;
 };
 
-/// Runs any statement in DuckDB.
+/// Runs any statement in DuckDB. A COPY TO or an EXPORT DATABASE changes its target only if all of
+/// it succeeds, and fails rather than alter a value.
 ArrowRows runWritingFiles(const Statement& statement, const WriteContext& context);
 
 /// Writes the format that the extension names, replacing an older file only on success.
