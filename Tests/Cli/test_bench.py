@@ -1,6 +1,7 @@
 """`kiln bench sql`."""
 
 import json
+from pathlib import Path
 from typing import Any
 
 from harness import KilnTest
@@ -27,7 +28,8 @@ class BenchTest(KilnTest):
             self.assertEqual(list(queries), names)
             for name, query in queries.items():
                 self.assertTrue(query["native"] and query["matches"], query)
-                self.assertGreater(min(query["hot_ms"], query["first_ms"], query["baseline_ms"]), 0)
+                for time in ["hot_ms", "first_ms", "baseline_ms", "baseline_first_ms"]:
+                    self.assertGreater(query[time], 0)
                 self.assertIn(f"== {name} ==", (self.folder / "plans.txt").read_text())
 
     def test_the_floor_stands_beside_the_time(self) -> None:
@@ -53,3 +55,41 @@ class BenchTest(KilnTest):
         output, queries = self.bench("--against", "duckdb", "--baseline-runs", "0", status=1)
         self.assertIn("MISMATCH", output)
         self.assertIs(queries["clock"]["matches"], False)
+
+    def test_a_first_run_is_never_given_as_hot(self) -> None:
+        self.write("queries/sum.sql", "SELECT sum(legs) FROM pets")
+        output, queries = self.bench("--against", "duckdb", "--baseline-runs", "0")
+        self.assertRegex(output, r"first ms +DuckDB ms .*\nsum .*matches")
+        self.assertNotRegex(output, r"hot ms +DuckDB ms")
+        self.assertIsNone(queries["sum"]["baseline_ms"])
+        self.assertGreater(queries["sum"]["baseline_first_ms"], 0)
+
+
+class FirstReleaseReportTest(KilnTest):
+    """The files in Reports are as the first release wrote them. Never write them anew."""
+
+    REPORTS = Path(__file__).parent / "Reports"
+
+    def test_a_report_of_queries_compares_with_one_of_today(self) -> None:
+        self.write("queries/squares.sql", "SELECT sum(legs * legs) FROM pets")
+        self.write("queries/broken.sql", "SELECT 1")
+        self.kiln(*BENCH, "--no-floor")
+        old = str(self.REPORTS / "sql.json")
+        output = self.kiln("bench", "compare", old, "report.json", "--threshold", "1000000").stdout
+        self.assertRegex(output, r"\nbroken +failed +\d.*\nsquares +hot +1\.26\d* ms .* same\n")
+        before, now = (
+            json.loads((self.folder / name).read_text()) for name in [old, "report.json"]
+        )
+        self.assertLessEqual(before.keys(), now.keys())
+        self.assertLessEqual(before["queries"][0].keys(), now["queries"][0].keys())
+
+    def test_a_report_of_kernels_shows_a_regression(self) -> None:
+        old = self.REPORTS / "kernel.json"
+        slower = json.loads(old.read_text())
+        slower["measurements"][0]["hot_ms"] *= 100
+        self.write("slower.json", json.dumps(slower))
+        output = self.kiln("bench", "compare", str(old), "slower.json", status=1).stdout
+        self.assertRegex(
+            output,
+            r"\nread block=256 size=1Mi +cold .* same\nread block=256 size=1Mi +hot .* \+9900.0% +SLOWER\n",
+        )

@@ -80,11 +80,11 @@ class TextTest(KilnTest):
 
     def test_csv_is_faithful_unless_made_safe(self) -> None:
         query = """SELECT * FROM (VALUES ('=1+1', -1), (' @x', NULL), ('a;=b', 2)) v("-s", n)"""
-        self.assertEqual(self.csv(query), "-s,n\n=1+1,-1\n @x,NULL\na;=b,2\n")
-        safe = '"\'-s","n"\n"\'=1+1",-1\n"\' @x",NULL\n"a;=b",2\n'
+        self.assertEqual(self.csv(query), "-s,n\n=1+1,-1\n @x,\na;=b,2\n")
+        safe = '"\'-s","n"\n"\'=1+1",-1\n"\' @x",\n"a;=b",2\n'
         self.assertEqual(self.csv(query, "--safe-csv"), safe)
         self.csv(query, "--safe-csv", "-o", "out.csv")
-        self.assertEqual((self.folder / "out.csv").read_text(), safe.replace("NULL", ""))
+        self.assertEqual((self.folder / "out.csv").read_text(), safe)
 
 
 class SavedFileTest(KilnTest):

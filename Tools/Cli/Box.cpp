@@ -156,7 +156,8 @@ void printBox(Session& session, Result result, const PrintOptions& options) {
     names.emplace_back(column.name);
     types.emplace_back(column.type);
   }
-  Box box(text.columns(), options.nullText);
+  const std::string nullText = options.nullText.value_or("NULL");
+  Box box(text.columns(), nullText);
   box.makeRoomFor(names);
   box.makeRoomFor(types);
   forEachShownRow([&](std::span<const CellView> cells) { box.makeRoomFor(cells); });

@@ -5,7 +5,8 @@
 
 namespace kiln::tools {
 
-enum ExitStatus { kDone = 0, kFailed = 1, kWrongUsage = 2, kTimedOut = 124, kInterrupted = 130 };
+/// See also `signalStatus`.
+enum ExitStatus { kDone = 0, kFailed = 1, kWrongUsage = 2, kTimedOut = 124 };
 
 /// What follows the command's name.
 using Arguments = std::span<const std::string>;

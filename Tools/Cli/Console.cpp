@@ -88,7 +88,7 @@ void print(std::string_view text) {
   if (isTerminal) text = shown;
   progressLine.erase();
   while (!text.empty()) {
-    throwIfCtrlC();
+    throwIfSignalled();
     const ssize_t written = write(STDOUT_FILENO, text.data(), text.size());
     if (written >= 0) {
       text.remove_prefix(written);

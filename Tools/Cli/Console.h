@@ -8,7 +8,7 @@
 
 namespace kiln::tools {
 
-/// Whoever read standard output has closed it, as `head` does. That is no failure.
+/// Whoever read standard output has closed it, as `head` does.
 class ReaderLeft : public std::exception {};
 
 /// Makes the C library read text as UTF-8, which is what SQL and results are.

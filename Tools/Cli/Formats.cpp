@@ -19,7 +19,8 @@ std::string csvField(std::string_view text, std::string_view nullText) {
   return needsQuotes ? enclosed(text, '"') : std::string(text);
 }
 
-/// Whether a spreadsheet would take the text for a formula.
+/// Whether a spreadsheet would take the text for a formula. For files, `SessionOptions::safeCsv`
+/// has DuckDB apply the same rule.
 bool startsFormula(std::string_view text) {
   const size_t first = text.find_first_not_of(' ');
   return first != std::string_view::npos &&
@@ -44,24 +45,25 @@ void forEachPiece(Session& session, Result result,
   } while (next < result.batches.size());
 }
 
-/// Adds the lines to `out`, and calls `afterLine` for each.
-void formatCsv(const TextResult& result, bool withHeader, const PrintOptions& options,
-               std::string& out, void (*afterLine)(std::string&)) {
+/// Leaves in `out` what is not yet worth printing.
+void printCsv(const TextResult& result, bool withHeader, const PrintOptions& options,
+              std::string& out) {
+  const std::string nullText = options.nullText.value_or("");
   std::vector<bool> isText(result.columns().size(), true);
   const auto addLine = [&](std::span<const CellView> cells) {
     for (size_t i = 0; i < cells.size(); ++i) {
       if (!cells[i]) {
-        out += options.nullText;
+        out += nullText;
       } else if (options.safeCsv && isText[i]) {
         // In quotes, since a spreadsheet may take a semicolon for the separator.
         out += enclosed((startsFormula(*cells[i]) ? "'" : "") + std::string(*cells[i]), '"');
       } else {
-        out += csvField(*cells[i], options.nullText);
+        out += csvField(*cells[i], nullText);
       }
       out += ',';
     }
     out.back() = '\n';
-    afterLine(out);
+    printIfLong(out);
   };
   std::vector<CellView> names;
   for (const ResultColumn& column : result.columns()) names.emplace_back(column.name);
@@ -110,16 +112,9 @@ void printResult(Session& session, Result result, const PrintOptions& options) {
   if (options.format == "json") return printJson(session, std::move(result));
   std::string rest;
   forEachPiece(session, std::move(result), [&](const TextResult& piece, bool isFirst) {
-    formatCsv(piece, isFirst, options, rest, printIfLong);
+    printCsv(piece, isFirst, options, rest);
   });
   print(rest);
-}
-
-void writeSafeCsv(Session& session, Result result, const std::string& path) {
-  std::string text;
-  formatCsv(TextResult(session, std::move(result)), true, {.nullText = "", .safeCsv = true}, text,
-            [](std::string&) {});
-  writeFile(path, text);
 }
 
 }  // namespace kiln::tools

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "kiln/Session.h"
@@ -7,16 +8,13 @@
 namespace kiln::tools {
 
 struct PrintOptions {
-  std::string format = "box";  ///< "box", "csv" or "json".
-  std::string nullText = "NULL";
+  std::string format = "box";           ///< "box", "csv" or "json".
+  std::optional<std::string> nullText;  ///< By default NULL in a box, and nothing in a CSV.
   bool shorten = false;  ///< Whether a box leaves out rows and text to fit the terminal.
   bool safeCsv = false;  ///< Whether no text in a CSV may start a spreadsheet's formula.
 };
 
 /// Prints a result that has a schema to standard output.
 void printResult(Session& session, Result result, const PrintOptions& options);
-
-/// On failure an older file of that name is kept.
-void writeSafeCsv(Session& session, Result result, const std::string& path);
 
 }  // namespace kiln::tools

@@ -6,6 +6,7 @@
 
 #include "Tools/Cli/Commands.h"
 #include "Tools/Cli/Console.h"
+#include "Tools/Cli/CtrlC.h"
 #include "Tools/Cli/Options.h"
 #include "Tools/Results/Strings.h"
 #include "kiln/Error.h"
@@ -17,19 +18,21 @@ struct Command {
   const char* name;  ///< One word or several.
   const char* summary;
   ExitStatus (*run)(Arguments);
+  bool judges = false;  ///< Whether status 0 is a verdict, which a run cut short cannot give.
 };
 
 constexpr std::array kCommands{
     Command{"sql", "Run SQL statements, or start a prompt", runSql},
     Command{"explain", "Show a query's plan, LLVM IR or PTX", runExplain},
     Command{"devices", "List the devices that can run queries", runDevices},
-    Command{"selftest", "Try each capability of each device", runSelfTest},
+    Command{"selftest", "Try each capability of each device", runSelfTest, true},
     Command{"cache", "Show or clear the disk cache of compiled kernels", runCache},
-    Command{"bench sql", "Time a folder of queries, and check them against DuckDB", runBenchSql},
-    Command{"bench kernel", "Time a query's pipelines, a CUDA kernel or the device",
-            runBenchKernel},
+    Command{"bench sql", "Time a folder of queries, and check them against DuckDB", runBenchSql,
+            true},
+    Command{"bench kernel", "Time a query's pipelines, a CUDA kernel or the device", runBenchKernel,
+            true},
     Command{"bench compare", "Say which differences of two reports exceed the noise",
-            runBenchCompare},
+            runBenchCompare, true},
 };
 
 std::string overview() {
@@ -48,6 +51,8 @@ ExitStatus run(const Command& command, Arguments arguments) {
     printError(error);
     printNote(formatted("See `kiln %s --help`.", command.name));
     return kWrongUsage;
+  } catch (const ReaderLeft&) {
+    return command.judges ? kFailed : kDone;
   }
 }
 
@@ -73,7 +78,7 @@ ExitStatus dispatch(Arguments arguments) {
   return kWrongUsage;
 }
 
-ExitStatus runReportingErrors(Arguments arguments) {
+int runReportingErrors(Arguments arguments) {
   try {
     return dispatch(arguments);
   } catch (const ReaderLeft&) {
@@ -83,7 +88,7 @@ ExitStatus runReportingErrors(Arguments arguments) {
     return kTimedOut;
   } catch (const InterruptedError& error) {
     printError(error);
-    return kInterrupted;
+    return signalStatus();
   } catch (const std::exception& error) {
     printError(error);
     return kFailed;
@@ -97,6 +102,7 @@ int main(int argc, char** argv) {
   // A closed pipe and a file size limit are then errors of the write, not the end of the process.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
+  kiln::tools::watchSignals();
   kiln::tools::useUtf8();
   return kiln::tools::runReportingErrors(std::vector<std::string>(argv + 1, argv + argc));
 }

@@ -84,8 +84,9 @@ bool runInput(Session& session, StatementRunner& runner, const std::string& inpu
   try {
     if (isDotCommand(input)) return runDotCommand(session, runner, trimmed(input));
     for (const std::string& statement : statementsOf(input)) {
-      throwIfCtrlC();
+      throwIfSignalled();
       runner.run(session, statement);
+      runner.writeOutputFile(session);
     }
   } catch (const ReaderLeft&) {
     throw;
@@ -102,11 +103,15 @@ void runPrompt(Session& session, StatementRunner& runner) {
   printNote("Kiln on " + session.deviceName() + ". End statements with a semicolon, or try .help");
   runner.printing.shorten = true;
   LineEditor editor("kiln> ", historyFile(), isComplete);
-  while (const auto input = editor.read()) {
+  while (!mustEnd() && !runner.hasReaderLeft()) {
+    const auto input = editor.read();
+    if (!input) break;
     acknowledgeCtrlC();
     if (!runInput(session, runner, *input)) break;
     acknowledgeCtrlC();
   }
+  acknowledgeCtrlC();
+  throwIfSignalled();
 }
 
 }  // namespace kiln::tools

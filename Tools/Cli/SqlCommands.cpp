@@ -24,6 +24,7 @@ struct SqlOptions {
     if (!options.parse(arguments)) return false;
     input.open();
     runner.query.timeoutSeconds = setup.timeoutSeconds;
+    setup.session.safeCsv = runner.printing.safeCsv;
     return true;
   }
 };
@@ -50,11 +51,12 @@ ExitStatus runSql(Arguments arguments) {
   if (!sql.parse(options, arguments)) return kDone;
 
   Session session = sql.setup.open();
-  const CtrlCScope ctrlC(session);
+  const InterruptScope interruptible(session);
   if (sql.input.isTerminal()) {
     runPrompt(session, sql.runner);
   } else {
     sql.input.forEachStatement([&](const std::string& next) { sql.runner.run(session, next); });
+    sql.runner.finishScript(session);
   }
   return kDone;
 }
@@ -84,7 +86,7 @@ ExitStatus runExplain(Arguments arguments) {
   explain.timeoutSeconds = sql.setup.timeoutSeconds;
 
   Session session = sql.setup.open();
-  const CtrlCScope ctrlC(session);
+  const InterruptScope interruptible(session);
   std::optional<std::string> last;
   sql.input.forEachStatement([&](const std::string& next) {
     if (last) sql.runner.run(session, *last);

@@ -15,12 +15,12 @@ namespace {
 
 /// Appends a line of standard input. Returns false at its end.
 bool appendLine(std::string& text) {
-  throwIfCtrlC();
+  throwIfSignalled();
   for (int c = std::getchar(); c != EOF; c = std::getchar()) {
     text += static_cast<char>(c);
     if (c == '\n') return true;
   }
-  throwIfCtrlC();
+  throwIfSignalled();
   if (std::ferror(stdin) != 0) {
     throw InputError("Cannot read standard input: " + std::generic_category().message(errno));
   }
@@ -56,7 +56,7 @@ bool SqlInput::isTerminal() const { return script_.empty() && isatty(STDIN_FILEN
 void SqlInput::forEachStatement(const std::function<void(const std::string&)>& visit) const {
   const auto visitAll = [&](std::string_view script) {
     for (const std::string& statement : statementsOf(script)) {
-      throwIfCtrlC();
+      throwIfSignalled();
       visit(statement);
     }
   };

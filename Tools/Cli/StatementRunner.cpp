@@ -1,10 +1,13 @@
 #include "Tools/Cli/StatementRunner.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "Tools/Cli/Console.h"
+#include "Tools/Cli/CtrlC.h"
 #include "Tools/Cli/Stopwatch.h"
 #include "Tools/Results/Strings.h"
+#include "Tools/Results/TextResult.h"
 
 namespace kiln::tools {
 namespace {
@@ -13,6 +16,14 @@ std::string describeTime(const Result& result, double totalMs) {
   if (!result.native) return formatted("Time: %.3f ms in DuckDB", totalMs);
   return formatted("Time: %.3f ms on %s (load %.1f ms, compile %.1f ms)", totalMs,
                    result.device.c_str(), result.loadMs, result.compileMs);
+}
+
+/// Whether a transaction is open while a database file can be written.
+bool mayLoseChanges(Session& session) {
+  const auto ask = [&](const char* query) { return askDuckDb(session, query).rows(); };
+  const auto transaction = ask("SELECT txid_current()");
+  return ask("SELECT txid_current()") == transaction &&
+         !ask("SELECT 1 FROM duckdb_databases() WHERE path <> '' AND NOT readonly").empty();
 }
 
 }  // namespace
@@ -32,7 +43,8 @@ void StatementRunner::addTo(Options& options) {
     return true;
   };
   options.choice("format", "box|csv|json", printing.format, "How to print results; box by default");
-  options.custom("null", "TEXT", takeNull, "How box and csv show NULL");
+  options.custom("null", "TEXT", takeNull,
+                 "How to show NULL: by default NULL in box, nothing in csv");
   options.custom("output,o", "FILE", takeOutput,
                  "Write the result to a .parquet, .csv or .json file");
   options.flag("safe-csv", printing.safeCsv,
@@ -50,19 +62,41 @@ void StatementRunner::run(Session& session, const std::string& statement) {
     printNote("kiln: fallback to DuckDB: " + result.fallbackReason);
   }
   if (!result.notice.empty()) printNote("kiln: " + result.notice);
+  mayBeInTransaction_ |= !result.schema;
   if (result.schema) deliver(session, std::move(result));
   if (timer) printNote(time);
 }
 
 void StatementRunner::deliver(Session& session, Result result) {
-  if (outputFile.empty()) return printResult(session, std::move(result), printing);
-  if (printing.safeCsv && lowerCase(outputFile).ends_with(".csv")) {
-    writeSafeCsv(session, std::move(result), outputFile);
-  } else {
-    session.write(std::move(result), outputFile);
+  if (!outputFile.empty()) {
+    if (kept_.schema) printNote("kiln: this result replaced the one before in " + outputFile);
+    kept_ = std::move(result);
+    return;
   }
-  if (hasWrittenFile_) printNote("kiln: this result replaced the one before in " + outputFile);
-  hasWrittenFile_ = true;
+  try {
+    if (!hasReaderLeft_) printResult(session, std::move(result), printing);
+  } catch (const ReaderLeft&) {
+    hasReaderLeft_ = true;
+  }
+}
+
+void StatementRunner::writeOutputFile(Session& session) {
+  if (!kept_.schema) return;
+  Result result = std::exchange(kept_, {});
+  throwIfSignalled();
+  session.write(std::move(result), outputFile);
+}
+
+void StatementRunner::finishScript(Session& session) {
+  if (mayBeInTransaction_ && mayLoseChanges(session)) {
+    throw InputError(
+        "The script ends inside a transaction, which is rolled back. End it with COMMIT or "
+        "ROLLBACK");
+  }
+  if (!outputFile.empty() && !kept_.schema) {
+    throw InputError("No statement returned rows, so " + outputFile + " was not written");
+  }
+  writeOutputFile(session);
 }
 
 }  // namespace kiln::tools

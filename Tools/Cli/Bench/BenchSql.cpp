@@ -35,7 +35,7 @@ struct TimedResult {
 };
 
 TimedResult timeQuery(Session& session, const std::string& sql, const QueryOptions& options) {
-  throwIfCtrlC();
+  throwIfSignalled();
   const Stopwatch stopwatch;
   Result result = session.execute(sql, options);
   const double ms = stopwatch.elapsedMs();
@@ -59,8 +59,10 @@ TimedResult timeRepeats(Session& session, const std::string& sql, const QueryOpt
   return last;
 }
 
+bool isGpu(const std::string& deviceName) { return !deviceName.starts_with("CPU"); }
+
 device::Device deviceOf(const Session& session, unsigned threads) {
-  if (session.deviceName().starts_with("GPU")) {
+  if (isGpu(session.deviceName())) {
     for (const device::DeviceInfo& gpu : device::listGpus()) {
       if (session.deviceName().starts_with(formatted("GPU %d ", gpu.index))) {
         return device::Device::gpu(gpu.index);
@@ -72,11 +74,11 @@ device::Device deviceOf(const Session& session, unsigned threads) {
 
 /// The most memory that this process has held on the session's GPU, or the session on the CPU.
 uint64_t peakMemory(const Session& session) {
-  if (!session.deviceName().starts_with("GPU")) return session.peakMemoryBytes();
+  if (!isGpu(session.deviceName())) return session.peakMemoryBytes();
   return deviceOf(session, 0).memoryUse().peakDeviceBytes;
 }
 
-/// Runs `work`, and notes its failure in the query's report. Only Ctrl-C ends the benchmark.
+/// Runs `work`, and notes its failure in the query's report. Only a signal ends the benchmark.
 template <typename Work>
 void noteFailure(QueryReport& report, const std::string& label, Work work) {
   try {
@@ -84,7 +86,7 @@ void noteFailure(QueryReport& report, const std::string& label, Work work) {
   } catch (const UnsupportedError& error) {
     report.error = std::string("FALLBACK: ") + error.what();
   } catch (const Error& error) {
-    throwIfCtrlC();
+    throwIfSignalled();
     report.error = label + ": " + error.what();
   }
 }
@@ -99,7 +101,7 @@ class SqlBenchmark {
 
   void timeKiln() {
     Session session = options_.setup.open();
-    const CtrlCScope ctrlC(session);
+    const InterruptScope interruptible(session);
     report_.device = session.deviceName();
     report_.runs = options_.runs;
     save();
@@ -120,31 +122,37 @@ class SqlBenchmark {
     if (!options_.noFloor && report_.total().hotMs > 0) findFloors(session);
   }
 
-  void compareWithDuckDb() {
-    Session duckDb({.target = "cpu", .threads = options_.setup.session.threads});
-    const CtrlCScope ctrlC(duckDb);
-    const Stopwatch stopwatch;
-    loadBaseline(duckDb, options_.setup, queries_);
-    report_.baselineLoadMs = stopwatch.elapsedMs();
-    report_.baselineRuns = options_.baselineRuns;
+  /// Each query once over the same files, as in Kiln's first runs. Compares the answers.
+  void timeDuckDbFirst() {
+    SessionSetup setup = options_.setup;
+    setup.session.target = "cpu";
+    setup.session.memoryLimitBytes = 0;
+    Session duckDb = setup.open();
+    const InterruptScope interruptible(duckDb);
     const Row about =
         askDuckDb(duckDb, "SELECT version(), current_setting('threads')").rows().at(0);
     report_.baseline =
         "DuckDB " + about[0].value_or("") + " on " + about[1].value_or("") + " threads";
+    print("\n" + report_.baseline + ", first pass over the same files\n" + firstPassHeading());
+    forEachAnswered(firstPassLine, [&](size_t index) { check(duckDb, index); });
+  }
 
-    const std::string timing = options_.baselineRuns == 0
-                                   ? "its first run only"
-                                   : formatted("median of %u runs", options_.baselineRuns);
-    print(formatted("\n%s, loaded in %.1f s, %s\n", report_.baseline.c_str(),
-                    stopwatch.elapsedMs() / 1000, timing.c_str()) +
+  void timeDuckDbHot() {
+    Session duckDb({.target = "cpu", .threads = options_.setup.session.threads});
+    const InterruptScope interruptible(duckDb);
+    const Stopwatch stopwatch;
+    loadBaseline(duckDb, options_.setup, queries_);
+    report_.baselineLoadMs = stopwatch.elapsedMs();
+    report_.baselineRuns = options_.baselineRuns;
+    print(formatted("\n%s, loaded in %.1f s, median of %u runs after one to warm up\n",
+                    report_.baseline.c_str(), stopwatch.elapsedMs() / 1000, options_.baselineRuns) +
           comparisonHeading());
-    for (size_t i = 0; i < queries_.size(); ++i) {
-      QueryReport& report = report_.queries[i];
-      if (report.hotMs) noteFailure(report, "DUCKDB FAILED", [&] { check(duckDb, i); });
-      print(comparisonLine(report));
-      save();
-    }
-    if (report_.total().hotMs > 0) print(comparisonLine(report_.total()));
+    forEachAnswered(comparisonLine, [&](size_t index) {
+      const std::string& sql = queries_[index].sql;
+      timeQuery(duckDb, sql, runIn(Executor::DuckDb));
+      report_.queries[index].baselineMs =
+          timeRepeats(duckDb, sql, runIn(Executor::DuckDb), options_.baselineRuns).ms;
+    });
   }
 
   /// Names on standard error the queries that went wrong.
@@ -161,12 +169,26 @@ class SqlBenchmark {
  private:
   QueryOptions runIn(Executor executor) const { return {executor, options_.setup.timeoutSeconds}; }
 
+  /// Has DuckDB run each query that Kiln answered, and prints a table of them.
+  template <typename Run>
+  void forEachAnswered(std::string (*line)(const QueryReport&), Run run) {
+    for (size_t i = 0; i < queries_.size(); ++i) {
+      QueryReport& report = report_.queries[i];
+      if (report.hotMs) noteFailure(report, "DUCKDB FAILED", [&] { run(i); });
+      print(line(report));
+      save();
+    }
+    if (report_.total().hotMs > 0) print(line(report_.total()));
+  }
+
   void measure(Session& session, size_t index) {
     const std::string& sql = queries_[index].sql;
     QueryReport& report = report_.queries[index];
     TimedResult first = timeQuery(session, sql, runIn(Executor::Native));
     if (!first.result.native) throw UnsupportedError("only DuckDB runs this kind of statement");
-    if (!first.result.notice.empty()) throw UnsupportedError(first.result.notice);
+    if (isGpu(session.deviceName()) && !isGpu(first.result.device)) {
+      throw UnsupportedError("it ran on the CPU. " + first.result.notice);
+    }
     report.native = true;
     report.firstMs = first.ms;
     report.loadMs = first.result.loadMs;
@@ -193,7 +215,7 @@ class SqlBenchmark {
       for (size_t i = 0; i < queries_.size(); ++i) {
         QueryReport& report = report_.queries[i];
         if (!report.hotMs) continue;
-        throwIfCtrlC();
+        throwIfSignalled();
         const bench::QueryTraffic traffic = session.traffic(queries_[i].sql);
         report.floorMs = rates.floorMs(traffic);
         report.floorBytes = traffic.bytes();
@@ -203,7 +225,7 @@ class SqlBenchmark {
       }
       print(floorLine(report_.total()));
     } catch (const Error& error) {
-      throwIfCtrlC();
+      throwIfSignalled();
       printNote(std::string("kiln: no further floor: ") + error.what());
     }
   }
@@ -222,16 +244,13 @@ class SqlBenchmark {
     const std::string& sql = queries_[index].sql;
     QueryReport& report = report_.queries[index];
     TimedResult baseline = timeQuery(duckDb, sql, runIn(Executor::DuckDb));
-    if (options_.baselineRuns > 0) {
-      baseline = timeRepeats(duckDb, sql, runIn(Executor::DuckDb), options_.baselineRuns);
-    }
     const TextResult expected(duckDb, std::move(baseline.result));
     Difference difference;
     for (Result& answer : answers_[index]) {
       if (!difference)
         difference = compareAnswers(duckDb, sql, {duckDb, std::move(answer)}, expected);
     }
-    report.baselineMs = baseline.ms;
+    report.baselineFirstMs = baseline.ms;
     report.matches = !difference;
     if (difference) report.error = "MISMATCH: " + *difference;
   }
@@ -264,7 +283,7 @@ ExitStatus runBenchSql(Arguments arguments) {
   options.choice("against", "duckdb", bench.against,
                  "Also time this baseline, and compare answers");
   options.count("baseline-runs", 0, bench.baselineRuns,
-                "The baseline's hot runs; 3 by default, 0 only to check the answers");
+                "The baseline's hot runs; 3 by default, 0 for only its first pass");
   options.flag("no-floor", bench.noFloor, "Do not work out the least time of each query");
   options.text("json", "FILE", bench.jsonFile, "Write the figures as JSON");
   options.text("analyze", "FILE", bench.analyzeFile, "Write each query's `explain --analyze`");
@@ -274,7 +293,10 @@ ExitStatus runBenchSql(Arguments arguments) {
 
   SqlBenchmark benchmark(bench);
   benchmark.timeKiln();
-  if (!bench.against.empty()) benchmark.compareWithDuckDb();
+  if (!bench.against.empty()) {
+    benchmark.timeDuckDbFirst();
+    if (bench.baselineRuns > 0) benchmark.timeDuckDbHot();
+  }
   return benchmark.conclude();
 }
 

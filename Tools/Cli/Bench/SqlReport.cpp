@@ -22,6 +22,7 @@ JsonObject toJson(const QueryReport& query, unsigned runs) {
       .add("first_ms", query.firstMs)
       .add("load_ms", query.loadMs)
       .add("compile_ms", query.compileMs)
+      .add("baseline_first_ms", query.baselineFirstMs)
       .add("baseline_ms", query.baselineMs)
       .add("rows", query.rows)
       .add("native", query.native)
@@ -33,10 +34,27 @@ void add(std::optional<double>& sum, const std::optional<double>& part) {
   sum = sum && part ? std::optional(*sum + *part) : std::nullopt;
 }
 
+std::string versusHeading(const char* kind) {
+  return formatted("%-10s %12s %12s %10s  %s\n", "query", kind, "DuckDB ms", "speed-up", "answer");
+}
+
+std::string versusLine(const QueryReport& query, const std::optional<double>& ms,
+                       const std::optional<double>& baselineMs) {
+  if (!ms || !baselineMs) return formatted("%-10s %s\n", query.name.c_str(), query.error.c_str());
+  const std::string verdict = query.matches.value_or(false) ? "matches" : query.error;
+  return formatted("%-10s %12.3f %12.3f %9.1fx%s%s\n", query.name.c_str(), *ms, *baselineMs,
+                   *baselineMs / *ms, verdict.empty() ? "" : "  ", verdict.c_str());
+}
+
 }  // namespace
 
 QueryReport SqlReport::total() const {
-  QueryReport sum{.name = "total", .hotMs = 0, .firstMs = 0, .baselineMs = 0, .floorMs = 0};
+  QueryReport sum{.name = "total",
+                  .hotMs = 0,
+                  .firstMs = 0,
+                  .baselineFirstMs = 0,
+                  .baselineMs = 0,
+                  .floorMs = 0};
   for (const QueryReport& query : queries) {
     if (!query.hotMs) continue;
     sum.rows += query.rows;
@@ -47,6 +65,7 @@ QueryReport SqlReport::total() const {
     add(sum.floorMs, query.floorMs);
     add(sum.hotMs, query.hotMs);
     add(sum.firstMs, query.firstMs);
+    add(sum.baselineFirstMs, query.baselineFirstMs);
     add(sum.baselineMs, query.baselineMs);
   }
   return sum;
@@ -92,19 +111,16 @@ std::string floorLine(const QueryReport& query) {
                    static_cast<double>(query.floorAccesses) / 1e6);
 }
 
-std::string comparisonHeading() {
-  return formatted("%-10s %12s %12s %10s  %s\n", "query", "hot ms", "DuckDB ms", "speed-up",
-                   "answer");
+std::string firstPassHeading() { return versusHeading("first ms"); }
+
+std::string firstPassLine(const QueryReport& query) {
+  return versusLine(query, query.firstMs, query.baselineFirstMs);
 }
 
+std::string comparisonHeading() { return versusHeading("hot ms"); }
+
 std::string comparisonLine(const QueryReport& query) {
-  if (!query.hotMs || !query.baselineMs) {
-    return formatted("%-10s %s\n", query.name.c_str(), query.error.c_str());
-  }
-  const std::string verdict = query.matches.value_or(false) ? "matches" : query.error;
-  return formatted("%-10s %12.3f %12.3f %9.1fx%s%s\n", query.name.c_str(), *query.hotMs,
-                   *query.baselineMs, *query.baselineMs / *query.hotMs, verdict.empty() ? "" : "  ",
-                   verdict.c_str());
+  return versusLine(query, query.hotMs, query.baselineMs);
 }
 
 }  // namespace kiln::tools

@@ -17,7 +17,8 @@ struct QueryReport {
   std::optional<double> firstMs;  ///< With `loadMs` and `compileMs`.
   double loadMs = 0;
   double compileMs = 0;
-  std::optional<double> baselineMs;
+  std::optional<double> baselineFirstMs;  ///< One run over the same files.
+  std::optional<double> baselineMs;       ///< Hot, over tables in memory.
   std::optional<bool> matches;
   std::optional<double> floorMs;
   uint64_t floorBytes = 0;
@@ -43,6 +44,8 @@ std::string timesHeading();
 std::string timesLine(const QueryReport& query);
 std::string floorHeading();
 std::string floorLine(const QueryReport& query);
+std::string firstPassHeading();
+std::string firstPassLine(const QueryReport& query);
 std::string comparisonHeading();
 std::string comparisonLine(const QueryReport& query);
 
