@@ -23,10 +23,11 @@ Owned<ArrowArrayStream> streamOf(nb::handle rows) {
 
 void bindFiles(nb::module_& module) {
   nb::class_<ClusterScan>(module, "ClusterScan")
-      .def(nb::init<std::vector<std::string>, decltype(ClusterScan::columns), std::string>())
+      .def(nb::init<std::vector<std::string>, decltype(ClusterScan::columns), std::string, bool>())
       .def_ro("files", &ClusterScan::files)
       .def_ro("columns", &ClusterScan::columns)
-      .def_ro("options", &ClusterScan::options);
+      .def_ro("options", &ClusterScan::options)
+      .def_ro("union_by_name", &ClusterScan::unionByName);
   nb::class_<ClusterFiles>(module, "ClusterFiles")
       .def(nb::init<std::variant<std::string, std::vector<std::string>>>(), Unlocked())
       .def("scan", &ClusterFiles::scan)

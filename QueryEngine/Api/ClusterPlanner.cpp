@@ -110,7 +110,7 @@ ClusterFiles::ClusterFiles(const std::variant<std::string, std::vector<std::stri
 
 ClusterScan ClusterFiles::scan() const {
   const TableReference& table = state_->parquet->table;
-  ClusterScan scan{.files = table.files, .options = table.parquetOptions};
+  ClusterScan scan{table.files, {}, table.parquetOptions, table.unionByName};
   for (const auto& [name, type] : table.schema) scan.columns.emplace_back(name, type.name());
   return scan;
 }

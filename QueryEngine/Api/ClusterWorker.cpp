@@ -203,7 +203,8 @@ void ClusterWorker::load(ClusterTable& table, const std::set<std::string>& colum
 
 void ClusterWorker::read(ClusterTable& table, const std::set<std::string>& columns,
                          const ClusterScan& scan, uint64_t skipped, const std::stop_token& stop) {
-  TableReference reference{.files = scan.files, .parquetOptions = scan.options};
+  TableReference reference{
+      .files = scan.files, .parquetOptions = scan.options, .unionByName = scan.unionByName};
   for (const auto& [name, type] : scan.columns) {
     reference.schema.push_back({name, findType(type).value_or(Type::other(type))});
   }

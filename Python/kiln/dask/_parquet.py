@@ -32,7 +32,7 @@ class ParquetRows:
     filesystem: pyarrow.fs.FileSystem
     files: list[Stamp]
     columns: list[tuple[str, str]]
-    options: str
+    options: tuple[str, bool]
     skipped: int
     rows: int
 
@@ -41,7 +41,7 @@ class ParquetRows:
     ) -> None:
         self._require_unchanged()
         with self._local_paths(columns) as paths:
-            scan = ClusterScan(paths, self.columns, self.options)
+            scan = ClusterScan(paths, self.columns, *self.options)
             device.read(table, columns, scan, self.skipped, stop)
         self._require_unchanged()
 
@@ -90,7 +90,7 @@ class ParquetTable:
                 )
             scan = self.files.scan()
             self._stamps = [mirror.files[path] for path in scan.files]
-        self._columns, self._options = scan.columns, scan.options
+        self._columns, self._options = scan.columns, (scan.options, scan.union_by_name)
         self.names = [name for name, _ in self._columns]
         groups = self.files.group_rows()
         self._file_starts = [0, *itertools.accumulate(map(sum, groups))]

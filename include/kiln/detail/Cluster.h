@@ -54,6 +54,7 @@ struct ClusterScan {
   std::vector<std::string> files;
   std::vector<std::pair<std::string, std::string>> columns;  ///< Names and types.
   std::string options;
+  bool unionByName = false;
 };
 
 /// Parquet files, as a session found and typed them. Immutable.
