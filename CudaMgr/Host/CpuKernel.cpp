@@ -1,32 +1,26 @@
 #include <chrono>
 
 #include "CudaMgr/Host/Cpu.h"
+#include "CudaMgr/Host/HostStopState.h"
 #include "CudaMgr/Sizes.h"
 #include "Shared/Text.h"
 #include "kiln/device/DeviceKernel.h"
 
 namespace kiln::device {
 
-struct HostStopState {
-  std::atomic<uint64_t> budgetNs{0};
-  std::atomic<int64_t> firstPollNs{0};
-  std::atomic<bool> aborted{false};
-  std::atomic<bool> interrupted{false};
-
-  void spendBudget() {
-    const uint64_t budget = budgetNs;
-    if (budget == 0) return;
-    const int64_t now =
-        std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
-    int64_t start = firstPollNs;
-    if (start == 0 && firstPollNs.compare_exchange_strong(start, now)) return;
-    if (now > start && static_cast<uint64_t>(now - start) > budget) aborted = true;
-  }
-};
+void HostStopState::spendBudget() {
+  const uint64_t budget = budgetNs;
+  if (budget == 0) return;
+  const int64_t now =
+      std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+  int64_t start = firstPollNs;
+  if (start == 0 && firstPollNs.compare_exchange_strong(start, now)) return;
+  if (now > start && static_cast<uint64_t>(now - start) > budget) aborted = 1;
+}
 
 bool HostWorker::shouldStop() const {
   stopState->spendBudget();
-  return stopState->aborted || stopState->interrupted;
+  return stopState->aborted != 0 || stopState->interrupted != 0;
 }
 
 namespace {
@@ -84,21 +78,21 @@ class CpuKernel final : public DeviceKernel {
     stream().synchronize();
     code_->stop.firstPollNs = 0;
     code_->stop.budgetNs = cycleBudget;
-    if (!couldInterrupt) code_->stop.aborted = false;
+    if (!couldInterrupt) code_->stop.aborted = 0;
   }
-  void abort() override { code_->stop.aborted = true; }
+  void abort() override { code_->stop.aborted = 1; }
 
   void initializeRuntimeInterrupter() override { resetRuntimeInterrupter(); }
-  void interrupt() override { code_->stop.interrupted = true; }
+  void interrupt() override { code_->stop.interrupted = 1; }
   void resetRuntimeInterrupter() override {
     stream().synchronize();
-    code_->stop.interrupted = false;
+    code_->stop.interrupted = 0;
   }
 
   StopReason stopReason() const override {
     stream().synchronize();
-    if (code_->stop.interrupted) return StopReason::Interrupted;
-    return code_->stop.aborted ? StopReason::Watchdog : StopReason::None;
+    if (code_->stop.interrupted != 0) return StopReason::Interrupted;
+    return code_->stop.aborted != 0 ? StopReason::Watchdog : StopReason::None;
   }
 
   void* nativeHandle() const override { return reinterpret_cast<void*>(code_->function); }

@@ -4,6 +4,7 @@
 #include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/InstIterator.h>
 #include <llvm/IR/Module.h>
+#include <llvm/IR/ReplaceConstant.h>
 #include <llvm/IR/Verifier.h>
 #include <llvm/IRReader/IRReader.h>
 #include <llvm/Linker/Linker.h>
@@ -13,6 +14,7 @@
 
 #include <cstddef>
 
+#include "CudaMgr/Host/HostStopState.h"
 #include "QueryEngine/Target/Backend/Compiler.h"
 #include "Shared/Text.h"
 #include "kiln/device/DeviceKernel.h"
@@ -134,6 +136,30 @@ void replaceGridRegisters(llvm::Function& wrapper) {
   }
 }
 
+/// Makes the global `name`, which a GPU's host would set, mean a field of the `HostStopState`. The
+/// wrapper leaves that field's address in a global, since any function may poll it.
+void connectStopFlag(llvm::IRBuilder<>& wrapper, llvm::StringRef name, size_t offset) {
+  llvm::Function& entry = *wrapper.GetInsertBlock()->getParent();
+  llvm::GlobalVariable* flag = entry.getParent()->getNamedGlobal(name);
+  if (flag == nullptr) return;
+  llvm::PointerType* pointer = wrapper.getPtrTy();
+  auto* address = new llvm::GlobalVariable(*entry.getParent(), pointer, false,
+                                           llvm::GlobalValue::InternalLinkage,
+                                           llvm::ConstantPointerNull::get(pointer));
+  llvm::Value* state = wrapper.CreateLoad(
+      pointer, wrapper.CreatePtrAdd(entry.getArg(1),
+                                    wrapper.getInt64(offsetof(device::HostWorker, stopState))));
+  wrapper.CreateStore(wrapper.CreatePtrAdd(state, wrapper.getInt64(offset)), address);
+
+  llvm::convertUsersOfConstantsToInstructions({flag});
+  for (llvm::Use& use : llvm::make_early_inc_range(flag->uses())) {
+    auto* user = llvm::dyn_cast<llvm::Instruction>(use.getUser());
+    if (user == nullptr) continue;
+    llvm::IRBuilder<> start(&user->getFunction()->getEntryBlock().front());
+    use.set(start.CreateAddrSpaceCast(start.CreateLoad(pointer, address), flag->getType()));
+  }
+}
+
 void wrapForHost(llvm::Function& kernel, const std::vector<size_t>& parameterBytes) {
   llvm::Module& module = *kernel.getParent();
   const std::string entry = kernel.getName().str();
@@ -154,6 +180,8 @@ void wrapForHost(llvm::Function& kernel, const std::vector<size_t>& parameterByt
       llvm::FunctionType::get(builder.getVoidTy(), {builder.getPtrTy(), builder.getPtrTy()}, false);
   auto* wrapper = llvm::Function::Create(type, llvm::Function::ExternalLinkage, entry, module);
   builder.SetInsertPoint(llvm::BasicBlock::Create(module.getContext(), "", wrapper));
+  connectStopFlag(builder, "runtime_interrupt_flag", offsetof(device::HostStopState, interrupted));
+  connectStopFlag(builder, "dw_abort", offsetof(device::HostStopState, aborted));
 
   std::vector<llvm::Value*> args;
   size_t offset = 0;

@@ -22,7 +22,8 @@ struct ForeignKernel {
 };
 
 /// The function `entry` of `code` as a GPU's kernel, or wrapped as a `device::HostFunction`. There
-/// each block is one thread, which NVVM's registers for the grid tell apart.
+/// each block is one thread, which NVVM's registers for the grid tell apart, and the globals
+/// `runtime_interrupt_flag` and `dw_abort` are the `DeviceKernel`'s own flags.
 ForeignKernel foreignKernel(std::string_view code, const std::string& entry, TargetKind kind);
 
 }  // namespace kiln
