@@ -78,6 +78,7 @@ struct Harness::State {
   const TimingOptions options;
   std::function<void(const Report&)> observer;
   WorkTimer timer;
+  double peak = 0;  ///< In bytes a second, once some work has stated its bytes.
   Report report;
   const device::Stream stream;  ///< Last, so that its work ends before the timer's memory goes.
 };
@@ -98,8 +99,9 @@ void Harness::observe(std::function<void(const Report&)> observer) {
 
 Measurement Harness::measure(const Work& work) {
   State& state = *state_;
-  if (work.bytes != 0 && !work.crossesBus && state.report.peakBytesPerSecond == 0) {
-    state.report.peakBytesPerSecond = state.timer.peakBytesPerSecond(state.stream);
+  if (work.bytes != 0) {
+    if (state.peak == 0) state.peak = state.timer.peakBytesPerSecond(state.stream);
+    if (!work.crossesBus) state.report.peakBytesPerSecond = state.peak;
   }
   Measurement result{.name = work.name,
                      .parameters = work.parameters,
@@ -118,6 +120,7 @@ Measurement Harness::measure(const Work& work) {
     result.hot =
         state.collect([&] { return state.sampleMs(work, false, result.batch); }, result.warning);
   }
+  if (work.bytes != 0) state.timer.warnOfImpossibleRate(result, state.peak);
   return state.add(std::move(result));
 }
 

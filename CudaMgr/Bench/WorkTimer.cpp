@@ -18,6 +18,9 @@ using device::Buffer;
 constexpr uint64_t kGatePatienceNs = 3'000'000;
 /// How long work has to end once the watchdog has asked it to.
 constexpr double kGraceSeconds = 1;
+/// The peak is that of a read from main memory. A write may be a little faster, and a cache much.
+constexpr double kMostTimesPeak = 2;
+constexpr double kMostTimesPeakInCache = 50;
 
 TimingOptions checked(const TimingOptions& options) {
   if (!options.cold && !options.hot) throw InputError("Neither cold nor hot timing is asked for");
@@ -108,6 +111,20 @@ void WorkTimer::await(const device::Stream& stream, const device::Event& end,
 std::string WorkTimer::throttleWarning() const {
   const std::string reasons = device::isGpu(device_) ? throttleReasons(device_.info()) : "";
   return reasons.empty() ? "" : "The GPU was throttled by " + reasons;
+}
+
+void WorkTimer::warnOfImpossibleRate(Measurement& row, double peakBytesPerSecond) const {
+  const auto timesPeak = [&](const std::optional<Timing>& timing) {
+    return timing ? static_cast<double>(row.bytes) / timing->medianMs * 1000 / peakBytesPerSecond
+                  : 0;
+  };
+  const bool mayBeCached = !row.crossesBus && row.bytes <= 2 * device_.info().cacheBytes;
+  const double hotLimit = mayBeCached ? kMostTimesPeakInCache : kMostTimesPeak;
+  if (!(timesPeak(row.cold) > kMostTimesPeak || timesPeak(row.hot) > hotLimit)) return;
+  row.warning += concat(row.warning.empty() ? "" : ". ",
+                        "The rate is more than the memory can give, so the work moves fewer bytes "
+                        "than it states. Check those, and the grid: the default one suits only a "
+                        "kernel that loops over its data");
 }
 
 double WorkTimer::peakBytesPerSecond(const device::Stream& stream) {

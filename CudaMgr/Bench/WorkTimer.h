@@ -46,6 +46,9 @@ class WorkTimer {
   /// Why the GPU runs below its clock rate at this moment; empty if it does not, or cannot tell.
   std::string throttleWarning() const;
 
+  /// Adds to the row's warning if its bytes cannot have moved in its time.
+  void warnOfImpossibleRate(Measurement& row, double peakBytesPerSecond) const;
+
   /// The rate of a large read.
   double peakBytesPerSecond(const device::Stream& stream);
 

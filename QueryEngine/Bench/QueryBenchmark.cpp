@@ -67,6 +67,7 @@ bench::Report measurePipelines(const PreparedQuery& query, const ComputeDevice& 
     std::string& warning = report.measurements.back().warning;
     if (warning.empty()) warning = timer.throttleWarning();
   }
+  for (auto& row : report.measurements) timer.warnOfImpossibleRate(row, report.peakBytesPerSecond);
   return report;
 }
 

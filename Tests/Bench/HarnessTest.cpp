@@ -119,6 +119,25 @@ TEST_P(Harnesses, TimesWorkThatWaitsAndGoesOnAfterAFailure) {
   EXPECT_GE(rows[1].cold->minMs, 4.9);
 }
 
+TEST_P(Harnesses, WarnOfARateThatNoMemoryHas) {
+  const Buffer data = Buffer::allocate(target(), 1 << 20);
+  Work work{.run = [&](const Stream& stream) { stream.fill(data, 1); }};
+  for (const bool cold : {true, false}) {
+    TimingOptions options = kBrief;
+    options.cold = cold;
+    options.hot = !cold;
+    Harness harness(target(), options);
+    for (const bool crossesBus : {true, false}) {
+      work.crossesBus = crossesBus;
+      work.bytes = uint64_t{1} << 50;
+      EXPECT_THAT(harness.measure(work).warning, HasSubstr("fewer bytes"));
+      work.bytes = 1;
+      EXPECT_THAT(harness.measure(work).warning, testing::Not(HasSubstr("fewer bytes")));
+    }
+    EXPECT_THAT(harness.report().table(), HasSubstr("(!) "));
+  }
+}
+
 void spinOnHost(const uint64_t*, const device::HostWorker* worker) {
   while (!worker->shouldStop()) std::this_thread::yield();
 }
