@@ -30,6 +30,18 @@ uint64_t parseCount(std::string_view key, std::string_view value, uint64_t most)
   return static_cast<uint64_t>(number);
 }
 
+/// Outside a transaction, each statement has one of its own.
+bool isInTransaction(Session& session) try {
+  const auto id = [&] {
+    Result result =
+        session.execute("SELECT system.main.txid_current()", {.executor = Executor::DuckDb});
+    return textCell(*session.toText(std::move(result)).batches.at(0)->children[0], 0);
+  };
+  return id() == id();  // NOLINT(misc-redundant-expression)
+} catch (const Error&) {
+  return true;  // It was aborted.
+}
+
 }  // namespace
 
 void unknownOption(std::string_view key) {
@@ -136,6 +148,15 @@ void DriverConnection::setOption(std::string_view key, std::string_view value) {
   } else if (key == ADBC_CONNECTION_OPTION_CURRENT_CATALOG ||
              key == ADBC_CONNECTION_OPTION_CURRENT_DB_SCHEMA) {
     ask("USE " + quoteName(value));
+  } else if (key == ADBC_CONNECTION_OPTION_READ_ONLY) {
+    if (parseFlag(key, value)) throw UnsupportedError("Kiln has no read-only connections");
+  } else if (key == ADBC_CONNECTION_OPTION_ISOLATION_LEVEL) {
+    // Until its first write, a connection sees what others commit.
+    if (value != ADBC_OPTION_ISOLATION_LEVEL_DEFAULT &&
+        value != ADBC_OPTION_ISOLATION_LEVEL_READ_UNCOMMITTED &&
+        value != ADBC_OPTION_ISOLATION_LEVEL_READ_COMMITTED) {
+      throw UnsupportedError(concat("Kiln's isolation level is read_committed, not ", value));
+    }
   } else {
     unknownOption(key);
   }
@@ -149,6 +170,10 @@ std::string DriverConnection::option(std::string_view key) {
   if (key == ADBC_CONNECTION_OPTION_AUTOCOMMIT) return autocommit_ ? "true" : "false";
   if (key == ADBC_CONNECTION_OPTION_CURRENT_CATALOG) return valueOf("current_database");
   if (key == ADBC_CONNECTION_OPTION_CURRENT_DB_SCHEMA) return valueOf("current_schema");
+  if (key == ADBC_CONNECTION_OPTION_READ_ONLY) return ADBC_OPTION_VALUE_DISABLED;
+  if (key == ADBC_CONNECTION_OPTION_ISOLATION_LEVEL) {
+    return ADBC_OPTION_ISOLATION_LEVEL_READ_COMMITTED;
+  }
   if (key == "kiln.device") return session().deviceName();
   noSuchOption(key);
 }
@@ -179,11 +204,9 @@ Result DriverConnection::execute(std::string_view sql, const QueryOptions& optio
     Result result = shared.execute(sql, options);
     if (begins || ends) shared_->inTransaction = begins ? this : nullptr;
     return result;
-  } catch (const Error& error) {
-    // A commit that DuckDB refuses has ended the transaction.
-    if (ends && std::string_view(error.what()).starts_with("TransactionContext")) {
-      shared_->inTransaction = nullptr;
-    }
+  } catch (const Error&) {
+    // A commit that DuckDB refuses has ended the transaction, but one that does not parse has not.
+    if (ends && !isInTransaction(shared)) shared_->inTransaction = nullptr;
     throw;
   }
 }

@@ -119,6 +119,27 @@ class AdbcTest(ConnectionTest):
         other.close()
         self.assertEqual(self.rows("SELECT count(*) FROM t"), [(6,)])
 
+    def test_options_that_ask_for_what_it_does_are_accepted(self) -> None:
+        connection = self.connection.adbc_connection
+        isolation = "adbc.connection.transaction.isolation_level"
+        level = "adbc.connection.transaction.isolation."
+        connection.set_options(**{"adbc.connection.readonly": "false"})
+        for name in ("default", "read_uncommitted", "read_committed"):
+            connection.set_options(**{isolation: level + name})
+        self.assertEqual(connection.get_option("adbc.connection.readonly"), "false")
+        self.assertEqual(connection.get_option(isolation), level + "read_committed")
+        for text, options in (
+            ("read-only", {"adbc.connection.readonly": "true"}),
+            ("serializable", {isolation: level + "serializable"}),
+        ):
+            self.assert_status("NOT_IMPLEMENTED", text, connection.set_options, **options)
+
+    def test_a_commit_that_does_not_parse_keeps_the_transaction(self) -> None:
+        self.cursor.execute("BEGIN; DELETE FROM t")
+        self.assert_status("INVALID_ARGUMENT", "syntax", self.cursor.execute, "COMMIT now")
+        self.connection.adbc_connection.rollback()
+        self.assertEqual(self.rows("SELECT count(*) FROM t"), [(3,)])
+
     def test_cancel_and_timeout(self) -> None:
         with ThreadPoolExecutor(1) as pool:
             running = pool.submit(self.cursor.execute, ENDLESS)
