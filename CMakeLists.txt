@@ -3,6 +3,7 @@ project(Kiln VERSION 0.1.0 LANGUAGES C CXX)
 
 option(KILN_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(KILN_BUILD_PYTHON "Build the Python package" ${PROJECT_IS_TOP_LEVEL})
+option(KILN_INSTALL_DEPENDENCIES "Install private copies of DuckDB and the other libraries" ON)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -20,17 +21,23 @@ find_package(Boost CONFIG REQUIRED COMPONENTS json program_options)
 find_package(glog CONFIG REQUIRED)
 find_package(LLVM CONFIG REQUIRED)
 find_package(Nanoarrow REQUIRED)
+find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
 include(KilnSanitizer)
 include(KilnTargets)
+if(KILN_INSTALL_DEPENDENCIES)
+  find_library(KILN_DUCKDB_LIBRARY duckdb REQUIRED)
+  set(KILN_RELOCATE ${Python3_EXECUTABLE} -B ${PROJECT_SOURCE_DIR}/Tools/Dev/relocate.py
+    --duckdb ${KILN_DUCKDB_LIBRARY} --strip ${CMAKE_STRIP})
+endif()
 
 # kiln::device needs no LLVM; kiln::kiln is the query engine on top of it.
 kiln_library(kiln_device device)
-kiln_library(kiln kiln)
-target_link_libraries(kiln PUBLIC kiln_device)
+kiln_library(kiln kiln kiln_device)
 
 add_subdirectory(Shared)
 add_subdirectory(CudaMgr)
 add_subdirectory(QueryEngine)
+include(KilnExports)
 add_subdirectory(Tools)
 if(KILN_BUILD_PYTHON)
   add_subdirectory(Python)

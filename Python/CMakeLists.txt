@@ -14,12 +14,22 @@ block()
 endblock()
 target_include_directories(kiln-python PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_definitions(kiln-python PRIVATE KILN_VERSION="${PROJECT_VERSION}")
-target_link_libraries(kiln-python PRIVATE kiln::kiln)
+target_link_libraries(kiln-python PRIVATE kiln)
 set_target_properties(kiln-python PROPERTIES
   OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package}
   COMPILE_WARNING_AS_ERROR "${CMAKE_COMPILE_WARNING_AS_ERROR}"
-  BUILD_RPATH "$ORIGIN/../../lib;$ORIGIN/../../lib/kiln"
+  BUILD_RPATH "$ORIGIN/lib;$ORIGIN/lib/kiln;$ORIGIN/../../lib;$ORIGIN/../../lib/kiln"
   INSTALL_RPATH "$ORIGIN/lib;$ORIGIN/lib/kiln")
+
+# As in a wheel, the package has private libraries, since Python may have loaded others.
+if(KILN_INSTALL_DEPENDENCIES AND NOT SKBUILD AND NOT KILN_SANITIZER)
+  set_property(TARGET kiln-python PROPERTY LINK_DEPENDS ${PROJECT_SOURCE_DIR}/Tools/Dev/relocate.py)
+  add_custom_command(TARGET kiln-python POST_BUILD VERBATIM WORKING_DIRECTORY ${package}
+    COMMAND ${CMAKE_COMMAND} -E rm -rf lib
+    COMMAND ${CMAKE_COMMAND} -E make_directory lib
+    COMMAND ${CMAKE_COMMAND} -E copy $<TARGET_FILE:kiln> $<TARGET_FILE:kiln_device> lib
+    COMMAND ${KILN_RELOCATE} . lib/libkiln.so lib/libkiln_device.so $<TARGET_FILE_NAME:kiln-python>)
+endif()
 
 file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/kiln
   kiln/*.py kiln/*.pyi kiln/py.typed)

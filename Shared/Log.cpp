@@ -43,8 +43,8 @@ void logWarning(std::string_view message) noexcept {
     }
     return;
   }
-  // A host that has not set glog up has not asked for output.
-  if (google::IsGoogleLoggingInitialized()) LOG(WARNING) << message;
+  // An installed Kiln's glog is private, so only GLOG_logtostderr can ask it for output.
+  if (FLAGS_logtostderr || google::IsGoogleLoggingInitialized()) LOG(WARNING) << message;
 }
 
 void failCheck(const char* condition, const char* file, int line) noexcept {

@@ -4,7 +4,10 @@ find_package(LibEdit REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS Results/*.cpp)
 add_library(kiln_results STATIC ${sources})
 target_include_directories(kiln_results PUBLIC ${PROJECT_SOURCE_DIR})
-target_link_libraries(kiln_results PUBLIC kiln::kiln PRIVATE Boost::json)
+target_include_directories(kiln_results PRIVATE ${PROJECT_SOURCE_DIR}/include)
+# The command links the library that is installed, and tests the variant that exports all.
+set(isCommand $<STREQUAL:$<TARGET_PROPERTY:NAME>,kiln-cli>)
+target_link_libraries(kiln_results INTERFACE $<IF:${isCommand},kiln,kiln::kiln> PRIVATE Boost::json)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS Cli/*.cpp)
 add_executable(kiln-cli ${sources})

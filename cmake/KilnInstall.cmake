@@ -2,10 +2,6 @@
 # result can be moved. The wheel takes the components libraries, python and dependencies.
 include(CMakePackageConfigHelpers)
 
-option(KILN_INSTALL_DEPENDENCIES "Install private copies of DuckDB and the other libraries" ON)
-
-find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
-
 set_target_properties(kiln kiln_device PROPERTIES INSTALL_RPATH "$ORIGIN;$ORIGIN/kiln")
 set_target_properties(kiln-cli PROPERTIES INSTALL_RPATH "$ORIGIN/../lib;$ORIGIN/../lib/kiln")
 target_compile_features(kiln_device INTERFACE cxx_std_20)
@@ -14,6 +10,8 @@ install(TARGETS kiln kiln_device EXPORT Kiln
 install(FILES LICENSE DESTINATION share/doc/kiln COMPONENT libraries)
 install(FILES ThirdParty/README.md RENAME ThirdParty.md DESTINATION share/doc/kiln
   COMPONENT libraries)
+# nanoarrow's archive has no text of its licence, which is Kiln's too.
+install(FILES LICENSE DESTINATION share/doc/kiln/licenses/nanoarrow COMPONENT libraries)
 install(TARGETS kiln-cli DESTINATION bin)
 install(DIRECTORY include/kiln DESTINATION include)
 set(binaries lib/libkiln.so lib/libkiln_device.so bin/kiln)
@@ -47,12 +45,11 @@ install(CODE [[
 ]])
 
 if(KILN_INSTALL_DEPENDENCIES)
-  find_library(KILN_DUCKDB_LIBRARY duckdb REQUIRED)
+  list(JOIN KILN_RELOCATE "]] [[" relocate)
   list(JOIN binaries " " binaries)
   install(CODE "
-    execute_process(COMMAND [[${Python3_EXECUTABLE}]] -B [[${PROJECT_SOURCE_DIR}/Tools/Dev/relocate.py]]
-      --duckdb [[${KILN_DUCKDB_LIBRARY}]] --strip [[${CMAKE_STRIP}]]
-      \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}\" ${binaries} COMMAND_ERROR_IS_FATAL ANY)"
+    execute_process(COMMAND [[${relocate}]] \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}\" ${binaries}
+      COMMAND_ERROR_IS_FATAL ANY)"
     COMPONENT dependencies)
 endif()
 

@@ -8,6 +8,7 @@
 #include "QueryEngine/Readers/ArrowSource.h"
 #include "Shared/FunctionRef.h"
 #include "Shared/Text.h"
+#include "kiln/Adbc.h"
 
 namespace kiln::adbc {
 namespace {

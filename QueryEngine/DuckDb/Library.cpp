@@ -2,9 +2,10 @@
 
 #include <dlfcn.h>
 
+#include <climits>
 #include <cstdlib>
+#include <filesystem>
 #include <string>
-#include <vector>
 
 #include "Shared/Text.h"
 #include "kiln/Error.h"
@@ -15,31 +16,40 @@ namespace {
 constexpr const char* kLibraryName = "libduckdb.so";
 constexpr const char* kLibraryVariable = "KILN_DUCKDB_LIBRARY";
 
-std::vector<std::string> libraryCandidates() {
+/// A bare name may be the host's own DuckDB, so it is only for a Kiln that has no copy.
+std::string libraryPath() {
   const char* chosen = std::getenv(kLibraryVariable);  // NOLINT(concurrency-mt-unsafe)
-  if (chosen != nullptr && *chosen != '\0') return {chosen};
+  if (chosen != nullptr && *chosen != '\0') return chosen;
 
-  std::vector<std::string> candidates;
-  Dl_info self{};
-  if (dladdr(reinterpret_cast<void*>(&libraryCandidates), &self) != 0) {
-    const std::string path = self.dli_fname;
-    const std::string folder = path.substr(0, path.rfind('/') + 1);
-    candidates = {concat(folder, "kiln/", kLibraryName), folder + kLibraryName};
+  Dl_info unused{};
+  void* self = nullptr;
+  char folder[PATH_MAX] = "";  // Absolute, even if Kiln was loaded by a relative path.
+  dladdr1(reinterpret_cast<void*>(&libraryPath), &unused, &self, RTLD_DL_LINKMAP);
+  dlinfo(self, RTLD_DI_ORIGIN, folder);
+  for (const char* place : {"/kiln/", "/"}) {
+    std::string path = concat(folder, place, kLibraryName);
+    if (std::error_code error; std::filesystem::exists(path, error)) return path;
   }
-  candidates.emplace_back(kLibraryName);
-  return candidates;
+  return kLibraryName;
 }
 
 /// The library is never unloaded: results call into it when they are released.
 void* loadLibrary() {
-  std::string failure;
-  for (const std::string& candidate : libraryCandidates()) {
-    if (void* library = dlopen(candidate.c_str(), RTLD_LAZY | RTLD_LOCAL)) return library;
-    failure = dlerror();  // NOLINT(concurrency-mt-unsafe)
+  const std::string path = libraryPath();
+  const auto refusal = [](std::string_view cause) {
+    return InputError(concat("SQL needs DuckDB 1.5, but ", cause, ". Put its ", kLibraryName,
+                             " beside libkiln.so, or give its path in ", kLibraryVariable));
+  };
+  void* library = dlopen(path.c_str(), RTLD_LAZY | RTLD_LOCAL);
+  // NOLINTNEXTLINE(concurrency-mt-unsafe)
+  if (library == nullptr) throw refusal(concat("it could not be loaded (", dlerror(), ')'));
+  const auto version =
+      reinterpret_cast<const char* (*)()>(dlsym(library, "duckdb_library_version"));
+  if (version == nullptr) throw refusal(concat(path, " is not DuckDB"));
+  if (!std::string_view(version()).starts_with("v1.5.")) {
+    throw refusal(concat(path, " is DuckDB ", version()));
   }
-  throw InputError(concat("SQL needs DuckDB 1.5, which could not be loaded (", failure, "). Put ",
-                          kLibraryName, " beside libkiln.so, or give its path in ",
-                          kLibraryVariable));
+  return library;
 }
 
 }  // namespace

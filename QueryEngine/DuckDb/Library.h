@@ -3,7 +3,7 @@
 namespace kiln {
 
 /// The address of a function of DuckDB's C API. The first call loads the library.
-/// @throws InputError  It cannot be loaded, or lacks the function.
+/// @throws InputError  It cannot be loaded, is not DuckDB 1.5, or lacks the function.
 void* duckDbFunction(const char* name);
 
 }  // namespace kiln

@@ -5,5 +5,5 @@ add_custom_command(OUTPUT Snippets.cpp DEPENDS join_snippets.py ${pages} VERBATI
 add_executable(CppDocsTests ${CMAKE_CURRENT_BINARY_DIR}/Snippets.cpp)
 target_include_directories(CppDocsTests PRIVATE ${PROJECT_SOURCE_DIR}/Examples)
 target_compile_options(CppDocsTests PRIVATE -O0)
-target_link_libraries(CppDocsTests PRIVATE kiln::kiln)
+target_link_libraries(CppDocsTests PRIVATE kiln)
 add_test(NAME CppDocsTests COMMAND CppDocsTests)

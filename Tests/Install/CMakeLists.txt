@@ -1,5 +1,5 @@
 if(KILN_BUILD_PYTHON AND KILN_INSTALL_DEPENDENCIES AND NOT KILN_SANITIZER)
-  foreach(name Docs Install Wheel)
+  foreach(name Docs Hosts Install Wheel)
     string(TOLOWER ${name} module)
     add_test(NAME ${name}Tests COMMAND Python3::Interpreter -B -m unittest test_${module}
       WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})

@@ -67,14 +67,6 @@ class InstallTest(unittest.TestCase):
                     listing,
                 )
 
-    def test_only_kilns_symbols_are_exported(self) -> None:
-        for library in ("libkiln.so", "libkiln_device.so"):
-            command = ["llvm-nm", "-D", "--defined-only", "--just-symbol-name"]
-            names = run(*command, self.prefix / "lib" / library, cwd=self.folder).split()
-            own = re.compile(r"_Z(T.)?N[KRO]*4kiln|Kiln|Adbc(Kiln|Driver)Init")
-            self.assertGreater(len(names), 10)
-            self.assertEqual([name for name in names if not own.match(name)], [])
-
     def test_programs_build_against_it(self) -> None:
         """With the system's compiler, and so its older libstdc++, if it has one."""
         work = self.folder / "program"

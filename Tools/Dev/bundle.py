@@ -20,6 +20,7 @@ from relocate import PRIVATE, relocate
 
 LIMIT_MIB = 57
 TOP = "kiln"
+PACKAGES_OWN = ("python/kiln/lib/", "python/kiln/share/")  # The bundle has these at its top.
 ENVIRONMENT = Path(sys.prefix).resolve()
 
 
@@ -33,19 +34,25 @@ def _files_under(folder: Path, name: str) -> dict[str, Path]:
 
 
 def _stage(build: Path) -> Path:
-    """An installed Kiln, and beside it the build's other programs and its Python package."""
-    stage = build / "bundle-stage"
+    """An installed Kiln, and beside it the build's other programs and its Python package.
+
+    There is room for one libkiln, so all use the variant that tests link.
+    """
+    stage = build.resolve() / "bundle-stage"
     shutil.rmtree(stage, ignore_errors=True)
     settings = [f"-DCMAKE_INSTALL_PREFIX={stage}", "-DKILN_WILL_MOVE=ON"]
-    install = ["cmake", *settings, "-P", f"{build}/cmake_install.cmake"]
-    subprocess.run(install, check=True, stdout=subprocess.DEVNULL)
+    for component in ("libraries", "Unspecified"):
+        install = ["cmake", *settings, f"-DCOMPONENT={component}", "-P", "cmake_install.cmake"]
+        subprocess.run(install, cwd=build, check=True, stdout=subprocess.DEVNULL)
+    files: dict[str, Path] = {}
+    for folder, name in (("bin", "bin"), ("lib", "lib"), ("internal", "lib"), ("python", "python")):
+        files |= _files_under(build / folder, name)
     binaries = []
-    for folder in ("bin", "lib", "python"):
-        for name, file in _files_under(build / folder, folder).items():
-            if not (stage / name).exists() and "__pycache__" not in file.parts:
-                (stage / name).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copy(file, stage / name)
-                binaries += [stage / name] if is_elf(file) else []
+    for name, file in files.items():
+        if "__pycache__" not in file.parts and not name.startswith(PACKAGES_OWN):
+            (stage / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(file, stage / name)
+            binaries += [stage / name] if is_elf(file) else []
     relocate(stage, binaries, ENVIRONMENT / "lib/libduckdb.so", "llvm-strip")
     return stage
 

@@ -1,6 +1,7 @@
-"""Blanks the parts of ICU's data that DuckDB never reads, so that they take no room in an archive.
+"""Blanks the parts of ICU's data that nothing reads, so that they take no room in an archive.
 
-DuckDB uses ICU for collations, calendars and time zones. To ICU a blank item is a missing one.
+DuckDB uses ICU for collations, calendars and time zones, and Kiln to convert a CSV file's encoding.
+To ICU a blank item is a missing one.
 """
 
 import itertools
@@ -8,8 +9,8 @@ import re
 import struct
 from pathlib import Path
 
-# Character sets, word breaking, transliteration, and how each language spells names and numbers.
-_UNUSED = re.compile(rb"[^/]+/(.*\.cnv|(brkitr|translit|curr|lang|rbnf|region|unit|zone)/.*)")
+# Word breaking, transliteration, and how each language spells names and numbers.
+_UNUSED = re.compile(rb"[^/]+/(brkitr|translit|curr|lang|rbnf|region|unit|zone)/.*")
 _HEADER = re.compile(rb"(..)\xda\x27.{8}CmnD", re.DOTALL)
 
 

@@ -1,8 +1,8 @@
-"""Gives installed binaries private copies, in lib/kiln, of the toolchain's libraries.
+"""Gives Kiln's binaries private copies, in lib/kiln, of the toolchain's libraries.
 
-A host program may have loaded other builds of the same libraries, above all an older libstdc++, and
-the loader would then hand Kiln those. So the copies get names of their own (libz.so.1 becomes
-klnz.so.1), and the C++ runtime symbol versions of its own: neither side can bind to the other's.
+The loader finds libraries and symbols by name, among all that a process has loaded, and a host may
+have other builds of the same libraries. So the copies get names of their own (libz.so.1 becomes
+klnz.so.1), and so do their symbols: neither side can then bind to the other's.
 """
 
 import argparse
@@ -10,6 +10,7 @@ import json
 import re
 import shutil
 import subprocess
+from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -20,38 +21,65 @@ PRIVATE = "lib/kiln"
 
 # A process can have only one of each.
 _THE_SYSTEMS = re.compile(r"(lib(c|m|dl|rt|pthread|util|gcc_s|kiln\w*)\.so|ld-linux)")
-_PRIVATE_VERSIONS = {"GLIBCXX_": "KILNCXX_", "CXXABI_": "KILABI_"}
+
+# What the C++ runtime has once for the process: the heap, each thread's exceptions, and the
+# handlers. These keep their names, so that Kiln uses the host's, of any version, if it has them.
+_OF_THE_PROCESS = re.compile(
+    r"_Z(n[wa]m|d[la]Pv).*"
+    r"|__cxa_(get_globals(_fast)?|(allocate|free)(_dependent)?_exception)"
+    r"|_ZSt\d+[gs]et_(terminate|unexpected|new_handler).*"
+)
 _LINKED_STATICALLY = ["llvmdev", "libboost-headers", "cuda-nvvm-tools"]
 
 
-def _private_name(name: str, toolchain: Path) -> str:
-    for public, private in _PRIVATE_VERSIONS.items():
-        if name.startswith(public):
-            return name.replace(public, private)
-    is_copied = name.startswith("lib") and (toolchain / name).exists()
-    return "kln" + name[3:] if is_copied and not _THE_SYSTEMS.match(name) else name
+def _private_name(library: str, toolchain: Path) -> str:
+    is_copied = library.startswith("lib") and (toolchain / library).exists()
+    return "kln" + library[3:] if is_copied and not _THE_SYSTEMS.match(library) else library
 
 
-def _isolate(file: Path, toolchain: Path) -> list[str]:
-    """Returns the toolchain's libraries that `file` needs."""
-
-    def rename(name: str) -> str:
-        return _private_name(name, toolchain)
-
-    def relative_only(paths: str) -> str:
-        return ":".join(path for path in paths.split(":") if path.startswith("$ORIGIN"))
-
-    binary = elf.Elf(file)
-    needed = [name for name in binary.entries(elf.NEEDED) if rename(name) != name]
-    binary.change_entries(rename, elf.NEEDED, elf.SONAME)
-    binary.change_entries(relative_only, elf.RPATH, elf.RUNPATH)
-    binary.change_versions(rename)
-    binary.weaken_unique_symbols()
-    file.write_bytes(binary.data)
-    return needed
+def _redirect(binary: elf.Elf, toolchain: Path) -> list[str]:
+    """Points `binary` at the private copies. Returns the toolchain's names for those."""
+    for paths in binary.entries(elf.RPATH, elf.RUNPATH):
+        paths.text = ":".join(path for path in paths.text.split(":") if path.startswith("$ORIGIN"))
+    for library in binary.entries(elf.NEEDED, elf.SONAME):
+        library.text = _private_name(library.text, toolchain)
+    needed = (library.text for library in binary.entries(elf.NEEDED))
+    return ["lib" + name[3:] for name in needed if name.startswith("kln")]
 
 
-def _copy_licences(libraries: set[str], toolchain: Path, folder: Path) -> None:
+def _rename_symbols(ours: list[elf.Elf], copies: dict[str, elf.Elf], duckdb: str) -> None:
+    binaries = [*ours, *copies.values()]
+    private = {symbol.text for copy in copies.values() for symbol in copy.defined}
+    for binary in binaries:
+        for symbol in binary.defined + binary.undefined:
+            if binary is copies[duckdb] and symbol.text.startswith("duckdb_"):
+                # Kiln looks the C API up in this file alone, which no one else searches.
+                binary.set_visibility(symbol, elf.PROTECTED)
+            elif symbol.text in private and not _OF_THE_PROCESS.fullmatch(symbol.text):
+                symbol.text = elf.with_same_hash(symbol.text)
+        for symbol in binary.undefined:
+            if _OF_THE_PROCESS.fullmatch(symbol.text):
+                binary.drop_version(symbol)  # Or LLD would not export a static runtime's.
+
+    files_naming = Counter(
+        text
+        for binary in binaries
+        for text in {symbol.text for symbol in binary.defined + binary.undefined}
+    )
+    for name, copy in copies.items():
+        if name.startswith("libstdc++."):
+            # All of it stays, for a wheel that is loaded after an installed Kiln. It binds at once:
+            # a runtime that the host loads later must not take over half of the exceptions' state.
+            copy.bind_now()
+            continue
+        # What only its own file uses needs no name. That makes room, and saves the loader's time.
+        for symbol in copy.defined:
+            if files_naming[symbol.text] == 1 and not symbol.text.startswith("duckdb_"):
+                copy.set_visibility(symbol, elf.HIDDEN)
+                symbol.text = "kln"  # GNU ld refuses an empty one.
+
+
+def _copy_licences(libraries: Iterable[str], toolchain: Path, folder: Path) -> None:
     """From conda's cache of packages, where the toolchain is a conda environment."""
     files = {f"lib/{name}" for name in libraries}
     for record in sorted(toolchain.parent.glob("conda-meta/*.json")):
@@ -64,23 +92,30 @@ def _copy_licences(libraries: set[str], toolchain: Path, folder: Path) -> None:
 
 
 def relocate(prefix: Path, binaries: Iterable[Path], duckdb: Path, strip: str) -> None:
+    """`binaries` are all that will use the copies, which keep only the symbols that those need."""
     toolchain = duckdb.parent
-    pending = [duckdb.name, *(name for file in binaries for name in _isolate(file, toolchain))]
-    copied: set[str] = set()
+    ours = [elf.Elf(file) for file in binaries]
+    pending = [duckdb.name, *(name for binary in ours for name in _redirect(binary, toolchain))]
+    copies: dict[str, elf.Elf] = {}
     (prefix / PRIVATE).mkdir(parents=True, exist_ok=True)
     for name in pending:
-        if name in copied:
+        if name in copies:
             continue
-        copied.add(name)
-        # Kiln loads DuckDB by its path.
-        copy = prefix / PRIVATE / (name if name == duckdb.name else _private_name(name, toolchain))
-        partial = copy.with_name(copy.name + ".partial")  # A running program may be using `copy`.
+        # Kiln loads DuckDB by its path. A running program may be using the last copy.
+        copy = name if name == duckdb.name else _private_name(name, toolchain)
+        partial = prefix / PRIVATE / f"{copy}.partial"
         subprocess.run([strip, "--strip-unneeded", toolchain / name, "-o", partial], check=True)
-        pending += _isolate(partial, toolchain)
         if name.startswith("libicudata."):
             icu_data.blank_unused(partial)
-        partial.replace(copy)
-    _copy_licences(copied, toolchain, prefix / "share/doc/kiln/licenses")
+        copies[name] = elf.Elf(partial)
+        pending += _redirect(copies[name], toolchain)
+
+    _rename_symbols(ours, copies, duckdb.name)
+    for binary in [*ours, *copies.values()]:
+        binary.save()
+    for binary in copies.values():
+        binary.file.replace(binary.file.with_suffix(""))
+    _copy_licences(copies, toolchain, prefix / "share/doc/kiln/licenses")
 
 
 def main() -> None:
