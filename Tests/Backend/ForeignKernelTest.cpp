@@ -10,7 +10,7 @@ namespace kiln {
 namespace {
 
 /// Says that it has started, and then waits for either flag: one of them in a function that it
-/// calls, and one in a GPU's address space.
+/// calls, and one in a GPU's address space. It gives up after some seconds, so as not to hang.
 constexpr const char* kWaitForFlags = R"(
   @runtime_interrupt_flag = addrspace(1) global i32 0
   @dw_abort = global i32 0
@@ -20,16 +20,21 @@ constexpr const char* kWaitForFlags = R"(
     ret i32 %flag
   }
 
-  define void @wait(ptr %started, ptr %seen) {
+  define void @wait(ptr %started, ptr %seen, i64 %patience) {
+  start:
     store volatile i32 1, ptr %started
     br label %poll
   poll:
+    %turn = phi i64 [0, %start], [%next, %poll]
+    %next = add i64 %turn, 1
     %interrupt = call i32 @interrupted()
     %abort = load volatile i32, ptr @dw_abort
     %twice = shl i32 %abort, 1
     %flags = or i32 %interrupt, %twice
     %raised = icmp ne i32 %flags, 0
-    br i1 %raised, label %done, label %poll
+    %tired = icmp eq i64 %turn, %patience
+    %ends = or i1 %raised, %tired
+    br i1 %ends, label %done, label %poll
   done:
     store i32 %flags, ptr %seen
     ret void
@@ -45,7 +50,7 @@ TEST_P(ForeignKernels, StopWhenAFlagThatTheyPollIsRaised) {
   const auto launch = [&] {
     const std::atomic_ref hasStarted(started.hostSpan<int>()[0]);
     hasStarted = 0;
-    kernel->launch({.grid = {1}, .block = {1}}, {started, seen});
+    kernel->launch({.grid = {1}, .block = {1}}, {started, seen, uint64_t{1} << (onGpu() ? 24 : 36)});
     while (hasStarted == 0) std::this_thread::yield();
   };
 
