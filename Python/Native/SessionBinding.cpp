@@ -87,6 +87,24 @@ void bindInputs(nb::module_& module) {
   });
 }
 
+/// Arrow has no type for an interval that is too long for nanoseconds, but Python has one, so
+/// such a column passes as plain bytes.
+nb::capsule takeStream(Result& self) {
+  const Owned<ArrowSchema> original = std::move(self.schema);
+  if (!original) return toCapsule(toArrowStream({}));
+  std::vector<ArrowSchema> columns(original->n_children);
+  std::vector<ArrowSchema*> pointers;
+  for (size_t i = 0; i < columns.size(); ++i) {
+    columns[i] = *original->children[i];
+    if (self.typeNames.at(i) == "INTERVAL") columns[i].metadata = nullptr;
+    pointers.push_back(&columns[i]);
+  }
+  ArrowSchema lent = *original;
+  lent.children = pointers.data();
+  lent.release = [](ArrowSchema* schema) { schema->release = nullptr; };
+  return toCapsule(toArrowStream({.schema = Owned(&lent), .batches = std::move(self.batches)}));
+}
+
 void bindResult(nb::module_& module) {
   nb::class_<Result>(module, "Rows")
       .def_ro("types", &Result::typeNames)
@@ -96,10 +114,7 @@ void bindResult(nb::module_& module) {
       .def_ro("notice", &Result::notice)
       .def_ro("load_ms", &Result::loadMs)
       .def_ro("compile_ms", &Result::compileMs)
-      .def("take_stream", [](Result& self) {
-        return toCapsule(
-            toArrowStream({.schema = std::move(self.schema), .batches = std::move(self.batches)}));
-      });
+      .def("take_stream", takeStream);
 }
 
 }  // namespace

@@ -214,14 +214,14 @@ class Connection:
         """Names `data` as a read-only table, whose columns stay on the device once used.
 
         `data` is a path (of a Parquet or CSV file, or a folder or glob of them), anything with
-        Arrow's PyCapsule interface, a tensor, or a dict of columns. It is not copied, so register
-        it again after changing it. A file that changes is read again by itself.
+        Arrow's PyCapsule interface, a tensor, or a dict of columns. The table is a snapshot,
+        which later changes to `data` do not reach. A file that changes is read again.
         """
         with self._call() as session:
             if isinstance(data, str | os.PathLike):
                 session.register_file(name, os.fspath(data))
             else:
-                session.register_table(name, to_table(data))
+                session.register_table(name, to_table(data, snapshot=True))
 
     def unregister(self, name: str) -> None:
         with self._call() as session:

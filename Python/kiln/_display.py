@@ -2,8 +2,11 @@
 
 import html
 import unicodedata
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
+
+from .errors import ExecutionError
 
 _MOST_ROWS = 20
 _MOST_CHARACTERS = 50
@@ -15,13 +18,13 @@ def _shortened(text: str) -> str:
     return shown if len(shown) <= _MOST_CHARACTERS else shown[: _MOST_CHARACTERS - 1] + _GAP
 
 
-def _cell(scalar: Any) -> str:
-    if not scalar.is_valid:
-        return "NULL"
+def _cell(value_at: Callable[[int], Any], row: int) -> str:
     try:
-        value = scalar.as_py()
-    except (OverflowError, ValueError):  # Python's dates end at the year 9999.
+        value = value_at(row)
+    except ExecutionError:  # Python's dates end at the year 9999.
         return "(out of range)"
+    if value is None:
+        return "NULL"
     return str(value).lower() if isinstance(value, bool) else _shortened(str(value))
 
 
@@ -40,11 +43,11 @@ class Preview:
     summary: str
 
     @staticmethod
-    def of(table: Any, types: list[str]) -> "Preview":
+    def of(table: Any, types: list[str], columns: list[Callable[[int], Any]]) -> "Preview":
         from pyarrow import types as arrow
 
         def cells(first: int, end: int) -> list[list[str]]:
-            return [[_cell(column[row]) for column in table.columns] for row in range(first, end)]
+            return [[_cell(column, row) for column in columns] for row in range(first, end)]
 
         count, half = table.num_rows, _MOST_ROWS // 2
         summary = f"{count:,} row{'' if count == 1 else 's'}"

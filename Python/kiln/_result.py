@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import threading
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
@@ -15,6 +14,8 @@ if TYPE_CHECKING:
     import pandas
     import polars
     import pyarrow
+
+    from ._values import Column
 
 
 class _Capsule:
@@ -36,7 +37,7 @@ class Result:
     @property
     def columns(self) -> list[str]:
         """The names of the columns; none if the statement returns no rows."""
-        return list(self.arrow().column_names)
+        return list(self._taken().column_names)
 
     @property
     def types(self) -> list[str]:
@@ -73,8 +74,7 @@ class Result:
         """The time spent planning and compiling."""
         return self._rows.compile_ms
 
-    def arrow(self) -> pyarrow.Table:
-        """The rows as an Arrow table, without a copy. A HUGEINT is a decimal128(38, 0)."""
+    def _taken(self) -> pyarrow.Table:
         import pyarrow
 
         with self._lock:
@@ -88,55 +88,44 @@ class Result:
             raise self._table
         return self._table
 
+    def _columns(self, rows: pyarrow.Table) -> list[Column]:
+        from ._values import Column
+
+        return list(map(Column, rows.column_names, self.types, rows.columns))
+
+    def arrow(self) -> pyarrow.Table:
+        """The rows as an Arrow table, without a copy. A HUGEINT is a decimal128(38, 0)."""
+        from ._values import is_long_interval
+
+        table = self._taken()
+        for field, sql_type in zip(table.schema, self.types, strict=True):
+            if is_long_interval(field.type, sql_type):
+                raise ExecutionError(
+                    f"An INTERVAL in the column {field.name} has over 292 years in hours, which"
+                    " Arrow's intervals cannot hold; use fetchall(), pandas() or polars()"
+                )
+        return table
+
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         return self.arrow().__arrow_c_stream__(requested_schema)
-
-    def _with_narrow_sums(self) -> pyarrow.Table:
-        """A sum of integers is a HUGEINT, which most libraries lack; where it fits, an int64."""
-        import pyarrow
-
-        table = self.arrow()
-        for position, sql_type in enumerate(self.types):
-            if sql_type == "HUGEINT":
-                with contextlib.suppress(pyarrow.ArrowInvalid):
-                    narrow = table.column(position).cast(pyarrow.int64())
-                    table = table.set_column(position, table.column_names[position], narrow)
-        return table
 
     def pandas(self) -> pandas.DataFrame:
         """A pandas data frame. Integers with a NULL get a nullable type, and so stay exact."""
         import pandas
-        import pyarrow
 
-        def convert(column: Any) -> Any:
-            if column.null_count > 0 and pyarrow.types.is_integer(column.type):
-                name = str(column.type).replace("uint", "UInt").replace("int", "Int")
-                return column.to_pandas(types_mapper=lambda _: pandas.api.types.pandas_dtype(name))
-            return column.to_pandas(date_as_object=False)
-
-        table = self._with_narrow_sums()
-        frame = pandas.DataFrame(dict(enumerate(map(convert, table.columns))))
-        return frame.set_axis(table.column_names, axis="columns")
+        columns = [column.pandas() for column in self._columns(self._taken())]
+        return pandas.DataFrame(dict(enumerate(columns))).set_axis(self.columns, axis="columns")
 
     def polars(self) -> polars.DataFrame:
         """A Polars data frame."""
         import polars
 
-        return polars.DataFrame(self._with_narrow_sums())
+        return polars.DataFrame([column.polars() for column in self._columns(self._taken())])
 
     def __iter__(self) -> Iterator[tuple[Any, ...]]:
-        def values(column: Any, name: str, sql_type: str) -> list[Any]:
-            try:
-                items: list[Any] = column.to_pylist()
-            except (OverflowError, ValueError) as error:
-                message = f"Python has no value for a {sql_type} in the column {name}: {error}"
-                raise ExecutionError(f"{message}. Cast it to VARCHAR, or use arrow()") from error
-            if sql_type == "HUGEINT":
-                return [None if item is None else int(item) for item in items]
-            return items
-
-        for batch in self.arrow().to_batches(max_chunksize=4096):
-            yield from zip(*map(values, batch.columns, batch.schema.names, self.types), strict=True)
+        runs = [column.runs(4096) for column in self._columns(self._taken())]
+        for run in zip(*runs, strict=True):
+            yield from zip(*run, strict=True)
 
     def fetchall(self) -> list[tuple[Any, ...]]:
         """Every row, as a tuple of Python's values."""
@@ -147,13 +136,17 @@ class Result:
         return next(iter(self), None)
 
     def __len__(self) -> int:
-        return int(self.arrow().num_rows)
+        return int(self._taken().num_rows)
+
+    def _preview(self) -> Preview:
+        table = self._taken()
+        return Preview.of(table, self.types, [column.at for column in self._columns(table)])
 
     def __repr__(self) -> str:
         if not self.types:
             changed = self.rows_changed
             return "<kiln.Result: done>" if changed is None else f"<kiln.Result: {changed} changed>"
-        return Preview.of(self.arrow(), self.types).text()
+        return self._preview().text()
 
     def _repr_html_(self) -> str | None:
-        return Preview.of(self.arrow(), self.types).html() if self.types else None
+        return self._preview().html() if self.types else None

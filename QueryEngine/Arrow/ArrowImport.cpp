@@ -71,6 +71,8 @@ std::optional<ArrowFormat> parseExtension(const ArrowSchemaView& view) {
   if (name == "arrow.uuid") return other("UUID");
   if (name == "arrow.json") return other("JSON");
   if (name == "geoarrow.wkb") return other("GEOMETRY");
+  // A period is stored as a count that means nothing without its unit.
+  if (name == "pandas.period" || name == "kiln.refused") return other("UNKNOWN");
 
   const auto mentions = [&](std::string_view word) {
     return textOf(view.extension_metadata).find(concat('"', word, '"')) != std::string_view::npos;
@@ -206,6 +208,17 @@ std::vector<std::string> orderedLabels(const ArrowSchema& column,
   return {all.begin(), all.end()};
 }
 
+bool hasNanoseconds(const ArrowSchema& column, const ArrowArray* array) {
+  const ArrowView times(column, array);
+  for (int64_t i = 0; i < times->length; ++i) {
+    if (ArrowArrayViewIsNull(&*times, i) == 0 &&
+        ArrowArrayViewGetIntUnsafe(&*times, i) % 1000 != 0) {
+      return true;
+    }
+  }
+  return false;
+}
+
 }  // namespace
 
 ArrowFormat arrowFormat(const ArrowSchema& column) {
@@ -215,10 +228,18 @@ ArrowFormat arrowFormat(const ArrowSchema& column) {
 Type arrowType(const ArrowSchema& column) { return arrowFormat(column).type; }
 
 Type arrowType(const ArrowSchema& column, std::span<const ArrowArray* const> arrays) {
-  Type type = arrowType(column);
-  if (!type.isString() || (column.flags & ARROW_FLAG_DICTIONARY_ORDERED) == 0) return type;
-  auto labels = namingColumn(&column, [&] { return orderedLabels(column, arrays); });
-  return labels.empty() ? type : Type::enumeration(std::move(labels));
+  const ArrowFormat format = arrowFormat(column);
+  return namingColumn(&column, [&] {
+    if (format.type.isString() && (column.flags & ARROW_FLAG_DICTIONARY_ORDERED) != 0) {
+      auto labels = orderedLabels(column, arrays);
+      if (!labels.empty()) return Type::enumeration(std::move(labels));
+    }
+    // Polars counts every time of day in nanoseconds, and kernels read those that have none.
+    const auto isFiner = [&](const ArrowArray* array) { return hasNanoseconds(column, array); };
+    const bool countsNanos = format.type == TypeId::Time && format.unitNanos == 1;
+    return countsNanos && std::ranges::any_of(arrays, isFiner) ? Type::other("TIME_NS")
+                                                               : format.type;
+  });
 }
 
 std::vector<Field> arrowFields(const ArrowSchema& schema) {

@@ -239,7 +239,8 @@ TEST(ArrowLoadTest, TimesInEveryUnit) {
   EXPECT_EQ(loaded({fixed<int32_t>("tts", {61})}), "00:01:01");
   EXPECT_EQ(loaded({fixed<int32_t>("ttm", {1500})}), "00:00:01.5");
   EXPECT_EQ(one("ttn", 2000), "00:00:00.000002");
-  for (const char* format : {"ttn", "tsn:UTC", "tDn", "tdm"}) {
+  EXPECT_EQ(sourceOf({fixed<int64_t>("ttn", {2000, 2001})})->schema()[0].type.name(), "TIME_NS");
+  for (const char* format : {"tsn:UTC", "tDn", "tdm"}) {
     EXPECT_THAT(one(format, 2001), testing::StartsWith(refusal("a value is finer than ")))
         << format;
   }
