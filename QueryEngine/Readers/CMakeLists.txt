@@ -1,5 +1,6 @@
+find_package(ICU REQUIRED COMPONENTS uc i18n)
 find_package(ZLIB REQUIRED)
 if(NOT TARGET zstd::libzstd_shared)  # LLVM may have found it.
   find_package(zstd CONFIG REQUIRED)
 endif()
-kiln_layer(kiln_readers INTO kiln USES ZLIB::ZLIB zstd::libzstd_shared)
+kiln_layer(kiln_readers INTO kiln USES ICU::uc ICU::i18n ZLIB::ZLIB zstd::libzstd_shared)

@@ -1,0 +1,1 @@
+kiln_test(CsvTests kiln::kiln)
