@@ -2,15 +2,17 @@
 
 #include <optional>
 
-#include "QueryEngine/Sql/Catalog.h"
+#include "QueryEngine/Sql/ParquetFaults.h"
 
 namespace kiln {
 
-/// Keeps DuckDB from misreading the Parquet files that a statement scans.
+/// Keeps DuckDB from misreading the Parquet files that a statement scans, through views and macros
+/// too. It rewrites a scan where it can, with a view's query in the view's place if need be, so
+/// that no stored definition holds what was true of the files once.
 class ParquetScans {
  public:
   ParquetScans(Connection& connection, Catalog& catalog)
-      : connection_(connection), catalog_(catalog) {}
+      : connection_(connection), catalog_(catalog), faults_(connection, catalog) {}
 
   enum class Use : uint8_t {
     Run,       ///< DuckDB reads the rows.
@@ -20,14 +22,16 @@ class ParquetScans {
 
   /// Called before DuckDB binds or runs any statement. Gives another to use in its place, if need
   /// be.
-  std::optional<Statement> check(const Statement& /*statement*/, const StopToken& /*stop*/,
-                                 Use /*use*/ = Use::Run) {
-    return {};
-  }
+  /// @throws InputError  DuckDB would misread a scan, and no rewriting helps.
+  std::optional<Statement> check(const Statement& statement, const StopToken& stop,
+                                 Use use = Use::Run);
 
  private:
-  [[maybe_unused]] Connection& connection_;
-  [[maybe_unused]] Catalog& catalog_;
+  class Walk;
+
+  Connection& connection_;
+  Catalog& catalog_;
+  ParquetFaults faults_;
 };
 
 }  // namespace kiln

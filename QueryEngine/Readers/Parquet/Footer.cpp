@@ -169,6 +169,7 @@ std::vector<Ordering> readSchema(Thrift& in, Footer& footer) {
 
     if (depth == 1) footer.columns.push_back({.name = leaf.name, .firstChunk = chunks.size()});
     TopColumn& column = footer.columns.back();
+    column.isNested |= depth > 1 || element.repeated;
     column.isZoned |= element.inUtc;
     const auto facts = std::to_array<int64_t>(
         {static_cast<int64_t>(leaf.physical), static_cast<int64_t>(element.children),

@@ -41,6 +41,7 @@ struct TopColumn {
   size_t firstChunk = 0;  ///< Its positions in each row group.
   size_t endChunk = 0;
   uint64_t bytes = 0;
+  bool isNested = false;
   bool isZoned = false;
   bool hadUnsoundBounds = false;  ///< Some chunk has bounds that the format says to ignore.
   bool hasLongBounds = false;     ///< Of more than eight bytes.

@@ -1,0 +1,380 @@
+#include "QueryEngine/Sql/ParquetScans.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <functional>
+
+#include "QueryEngine/Sql/TableMentions.h"
+
+// NOLINTBEGIN(misc-no-recursion): no definition is entered from within itself.
+
+namespace kiln {
+namespace {
+
+/// When a text may be rewritten.
+enum class Edit : uint8_t {
+  Freely,
+  IfNeeded,  ///< It could change a column's name, so it takes proof of a fault.
+  Never,
+};
+
+/// What the texts that lead to a scan tell about it.
+struct ScanContext {
+  Edit edit = Edit::Freely;
+  ColumnUse use;
+  std::set<std::string> ctes;          ///< In lower case.
+  std::vector<std::string> arguments;  ///< SQL for the paths that calls may pass down.
+  std::string definition;              ///< The name of the view or macro that has been entered.
+};
+
+bool isParquetPath(const std::string& path) { return lowerCase(path).ends_with(".parquet"); }
+
+bool isCallAt(const Tokens& tokens, size_t i) {
+  return i + 1 < tokens.size() && tokens[i].canBeName() && tokens[i + 1].is("(");
+}
+
+std::string pathOf(const TableMention& table) {
+  return join(table.name, ".", [](const std::string& part) { return part; });
+}
+
+/// The name by which the rest of a query knows a table.
+std::string aliasOf(const TableMention& table) {
+  if (!table.alias.empty()) return table.alias;
+  const std::string path = pathOf(table);
+  if (table.open != 0 || !isParquetPath(path)) return table.name.back();
+  if (isGlob(path)) return path;
+  const size_t begin = path.find_first_not_of('.', path.rfind('/') + 1);
+  return path.substr(begin, path.find('.', begin) - begin);
+}
+
+/// The arguments of a call, as SQL that stands alone: each placeholder is its value.
+std::vector<std::string> argumentsAt(const Statement& text, size_t open) {
+  const Tokens& tokens = text.tokens();
+  std::vector<std::string> arguments(1);
+  int depth = 0;
+  for (size_t i = open + 1, close = closingParenthesis(tokens, open); i < close; ++i) {
+    const Token& token = tokens[i];
+    depth += token.isAnyOf({"(", "[", "{"}) ? 1 : token.isAnyOf({")", "]", "}"}) ? -1 : 0;
+    if (depth == 0 && token.is(",")) {
+      arguments.emplace_back();
+      continue;
+    }
+    const std::string written = text.text().substr(token.begin, token.end - token.begin);
+    const bool isValue = token.kind == Token::Kind::String && !written.ends_with('\'');
+    if (!arguments.back().empty() && tokens[i - 1].end < token.begin) arguments.back() += ' ';
+    arguments.back() += isValue ? quoteString(token.text) : written;
+  }
+  return arguments;
+}
+
+/// Notes the columns of the min or max at `call`, unless it has groups or computes its argument.
+void noteExtremes(const Tokens& tokens, size_t call, ColumnUse& use) {
+  const size_t close = closingParenthesis(tokens, call + 1);
+  if (close + 1 < tokens.size() && tokens[close + 1].isAnyOf({"over", "filter"})) return;
+  for (size_t i = close + 1; i + 2 < tokens.size(); ++i) {
+    if (tokens[i].isAnyOf({")", "union", "except", "intersect"})) break;
+    if (tokens[i].is("group") && !tokens[i + 2].is("all")) return;
+    if (tokens[i].is("(")) i = closingParenthesis(tokens, i);
+  }
+  std::set<std::string> names;
+  for (size_t i = call + 2; i + 1 < tokens.size() && i < close; ++i) {
+    if (isCallAt(tokens, i) && !tokens[i].isAnyOf({"cast", "columns"})) return;
+    if (tokens[i].canBeName() && !tokens[i + 1].is(".")) names.insert(lowerCase(tokens[i].text));
+  }
+  if (names.empty()) names.insert("");  // As in name.max().
+  use.extremes.merge(names);
+}
+
+bool definesCte(const Tokens& tokens, size_t name) {
+  if (name == 0 || !tokens[name - 1].isAnyOf({"with", "recursive", ","})) return false;
+  const size_t as = 1 + (isCallAt(tokens, name) ? closingParenthesis(tokens, name + 1) : name);
+  return as + 1 < tokens.size() && tokens[as].isAnyOf({"as", "using"}) &&
+         tokens[as + 1].isAnyOf({"(", "materialized", "not", "key"});
+}
+
+/// Whether it is SELECT * FROM one table, as the view of a registered path is.
+bool onlyPassesOn(const Tokens& tokens, const TableMentions& mentions) {
+  return mentions.tables.size() == 1 && mentions.tables[0].firstToken == 3 &&
+         mentions.tables[0].lastToken + 1 == tokens.size() && tokens[1].is("*");
+}
+
+/// `context`, with what one more text tells.
+ScanContext within(ScanContext context, const Tokens& tokens, const TableMentions& mentions) {
+  if (onlyPassesOn(tokens, mentions) && !context.definition.empty()) return context;
+  if (!context.definition.empty()) context.edit = std::max(context.edit, Edit::IfNeeded);
+  context.use.readsUnnamed |= mentions.readsUnnamedColumns;
+  std::map<std::string, size_t> timesAlone;
+  for (size_t i = 0; i < tokens.size(); ++i) {
+    const std::string word = lowerCase(tokens[i].text);
+    context.use.words.insert(word);
+    if (i + 1 == tokens.size() || !tokens[i + 1].is(".")) ++timesAlone[word];
+    if (definesCte(tokens, i)) context.ctes.insert(word);
+    if ((word == "min" || word == "max") && isCallAt(tokens, i)) {
+      noteExtremes(tokens, i, context.use);
+    }
+  }
+  for (const TableMention& table : mentions.tables) {  // A table's name is also its whole row.
+    const bool isWritten = !table.alias.empty() || aliasOf(table) == table.name.back();
+    context.use.readsUnnamed |= timesAlone[lowerCase(aliasOf(table))] > (isWritten ? 1U : 0U);
+  }
+  return context;
+}
+
+bool createsTable(const Statement& create) {
+  const auto object = std::ranges::find_if_not(create.tokens(), [](const Token& token) {
+    return token.isAnyOf({"create", "or", "replace", "temp", "temporary", "local"});
+  });
+  return object != create.tokens().end() && object->is("table");
+}
+
+std::string subqueryOf(const std::string& scan, const ScanMend& mend) {
+  // DuckDB knows nothing of the result of least, and pushes no filter past an OFFSET.
+  const auto hide = [](const std::string& name) {
+    return concat("system.main.least(", quoteName(name), ") AS ", quoteName(name));
+  };
+  return concat("(SELECT *",
+                mend.opaque.empty() ? "" : concat(" REPLACE (", join(mend.opaque, ", ", hide), ')'),
+                join(mend.virtualColumns, "", [](const std::string& name) { return ", " + name; }),
+                " FROM ", scan, mend.keepsFiltersOut ? " OFFSET 0)" : ")");
+}
+
+}  // namespace
+
+/// One look at a statement and the definitions that it uses.
+class ParquetScans::Walk {
+ public:
+  Walk(ParquetScans& owner, bool reads, const StopToken& stop)
+      : connection_(owner.connection_),
+        catalog_(owner.catalog_),
+        faults_(owner.faults_),
+        reads_(reads),
+        stop_(stop) {}
+
+  /// The text as it must be. Empty if it is right as it is.
+  std::string mend(const Statement& text, const ScanContext& outer) {
+    const Tokens& tokens = text.tokens();
+    const TableMentions mentions = findTableMentions(text.text(), tokens);
+    if (mentions.tables.empty() && !text.mentions("select") && text.verb() != "set" &&
+        text.verb() != "execute" && outer.definition.empty()) {
+      return "";
+    }
+    std::optional<ScanContext> known;  // Most statements need none.
+    const auto context = [&]() -> const ScanContext& {
+      return known ? *known : known.emplace(within(outer, tokens, mentions));
+    };
+
+    for (size_t i = 0; i < tokens.size(); ++i) {
+      if (!isCallAt(tokens, i) && (i != 1 || text.verb() != "execute")) continue;
+      const std::string name = lowerCase(tokens[i].text);
+      std::vector<std::string> definitions = catalog_.definitionsOf(name, stop_);
+      // Only in COPY does a list follow the name of a view.
+      std::erase_if(definitions, [&](const std::string& sql) {
+        return sql.starts_with("CREATE ") && text.verb() != "copy";
+      });
+      if (definitions.empty() && name != "query" && name != "query_table") continue;
+      lookThroughCall(text, i, definitions, context());
+    }
+
+    std::string mended;
+    size_t copied = 0;
+    for (const TableMention& table : mentions.tables) {
+      const size_t begin = tokens[table.firstToken].begin;
+      const std::string name = lowerCase(table.name.back());
+      const bool isDefined = !catalog_.definitionsOf(name, stop_).empty();
+      const bool isCopied = text.verb() == "copy" && table.followsFrom && !tokens[1].is("(");
+      std::string replacement;
+      if (isCopied) {
+        if (!isParquetPath(pathOf(table)) && !text.mentions("parquet")) continue;
+        const ParquetScan scan{.files = filesOf(quoteString(pathOf(table)))};
+        faults_.checkPages(scan, {.readsUnnamed = true}, stop_);
+      } else if (table.open != 0 ? name == "read_parquet" || name == "parquet_scan"
+                                 : isParquetPath(pathOf(table))) {
+        if (isDefined || catalog_.hasRelation(pathOf(table), stop_)) continue;
+        replacement = mendScan(text, table, mentions.readsUnnamedColumns, context());
+      } else if (table.open == 0 && isDefined) {
+        replacement = mendView(table, context());
+      }
+      if (replacement.empty() || begin < copied) continue;
+      if (table.alias.empty()) replacement += " AS " + quoteName(aliasOf(table));
+      mended += concat(text.text().substr(copied, begin - copied), ' ',
+                       table.followsFrom ? replacement : concat("(FROM ", replacement, ')'), ' ');
+      copied = tokens[table.lastToken].end;
+    }
+    return mended.empty() ? "" : mended + text.text().substr(copied);
+  }
+
+ private:
+  std::string enter(const std::string& name, const std::string& sql, ScanContext context) {
+    if (!entered_.insert(sql).second) return "";
+    stop_.check();
+    context.definition = name;
+    std::string mended = mend(Statement(sql), context);
+    entered_.erase(sql);
+    return mended;
+  }
+
+  /// Into a macro, a prepared statement, or the SQL that `query` or `query_table` is given.
+  void lookThroughCall(const Statement& text, size_t call,
+                       const std::vector<std::string>& definitions, ScanContext context) {
+    const std::string name = lowerCase(text.tokens()[call].text);
+    context.edit = Edit::Never;
+    if (isCallAt(text.tokens(), call)) {
+      for (const std::string& argument : argumentsAt(text, call + 1)) {
+        const size_t value = argument.find_first_of("['");
+        if (value != std::string::npos) context.arguments.push_back(argument.substr(value));
+      }
+    }
+    for (const std::string& definition : definitions) enter(name, definition, context);
+    if (!definitions.empty()) return;
+    for (const std::string& argument : context.arguments) {
+      for (const Token& token : tokenize(argument)) {
+        if (token.kind != Token::Kind::String) continue;
+        enter(name, name == "query" ? token.text : "FROM " + quoteString(token.text), context);
+      }
+    }
+  }
+
+  std::string mendView(const TableMention& table, ScanContext context) {
+    const std::string& name = table.name.back();
+    const View* view =
+        table.name.size() > 2
+            ? nullptr
+            : catalog_.findView("", table.name.size() == 2 ? table.name[0] : "", name, stop_);
+    if (view == nullptr) {
+      context.edit = Edit::Never;
+      for (const auto& sql : catalog_.definitionsOf(lowerCase(name), stop_))
+        enter(name, sql, context);
+      return "";
+    }
+    const std::string definition = view->definition;
+    const Tokens tokens = tokenize(definition);
+    const auto as = std::ranges::find_if(tokens, [](const Token& token) { return token.is("as"); });
+    if (as == tokens.end()) return "";
+    const auto open = std::find_if(tokens.begin(), as, [](const Token& t) { return t.is("("); });
+    const std::string columns = definition.substr(open->begin, as->begin - open->begin);
+    context.use.readsUnnamed |= !columns.empty();
+
+    // In the view's place its query would see the statement's CTEs.
+    const auto isCte = [&](const Token& t) { return context.ctes.contains(lowerCase(t.text)); };
+    context.edit = std::ranges::any_of(tokens, isCte) ? Edit::Never : editOf(table, context);
+    const std::string query = Statement(definition.substr(as->end)).text();
+    const std::string mended = enter(name, query, context);
+    if (mended.empty()) return "";
+
+    const auto inlined = [&](const std::string& sql) {
+      return concat("(FROM (", sql, ") AS ", quoteName(name), columns, ')');
+    };
+    const auto describe = [&](const std::string& from) {
+      return connection_.queryText("DESCRIBE FROM " + from, stop_);
+    };
+    const auto isFraction = [](const Token& token) {
+      return token.kind == Token::Kind::Number && token.text.find('.') != std::string::npos;
+    };
+    // DuckDB writes the DOUBLE 1e0 as 1.0, which it reads back as a DECIMAL.
+    if (std::ranges::none_of(tokens, isFraction) ||
+        describe(quoteName(name)) == describe(inlined(query))) {
+      return inlined(mended);
+    }
+    context.edit = Edit::Never;
+    return enter(name, query, context);
+  }
+
+  std::string mendScan(const Statement& text, const TableMention& table, bool hasStar,
+                       const ScanContext& context) {
+    const Tokens& tokens = text.tokens();
+    ParquetScan scan{.paths = quoteString(pathOf(table)), .columnAliases = table.columnAliases};
+    std::string call = "read_parquet(" + scan.paths;
+    if (table.open != 0) {
+      const std::vector<std::string> arguments = argumentsAt(text, table.open);
+      scan.paths = arguments[0];
+      for (size_t i = 1; i < arguments.size(); ++i) scan.options += ", " + arguments[i];
+      const size_t begin = tokens[table.firstToken].begin;
+      call = text.text().substr(begin, tokens[table.lastToken].begin - begin);
+    }
+    const bool isOneFile = tokenize(scan.paths).size() == 1 && !isGlob(scan.paths) &&
+                           lowerCase(scan.paths).ends_with(".parquet'");
+    if (!reads_ && isOneFile && table.columnAliases.empty()) return "";
+
+    const auto isUsed = [&](const std::string& name) {
+      return std::ranges::any_of(tokens, [&](const Token& token) {
+        const bool isInScan = token.begin >= tokens[table.firstToken].begin &&
+                              token.end <= tokens[table.lastToken].end;
+        return !isInScan && lowerCase(token.text) == name;
+      });
+    };
+    Edit edit = editOf(table, context);
+    if (hasStar && std::ranges::any_of(kVirtualColumns, isUsed)) {
+      edit = std::max(edit, Edit::IfNeeded);
+    }
+
+    ScanMend mend = mendOf(scan, edit, context);
+    std::erase_if(mend.virtualColumns, std::not_fn(isUsed));
+    if (mend.fault.empty() && (edit != Edit::Freely || !mend.isSubquery())) return "";
+    if (edit == Edit::Never || (hasStar && mend.isSubquery() && !mend.virtualColumns.empty())) {
+      throw InputError(concat(
+          "DuckDB would misread ", scan.paths, context.definition.empty() ? "" : " in ",
+          context.definition, ": ", mend.fault, ". Read the files in a plain FROM clause of the ",
+          "statement or of a view, and give read_parquet the options for any virtual columns"));
+    }
+    call += mend.options + ')';
+    return mend.isSubquery() ? subqueryOf(call, mend) : call;
+  }
+
+  ScanMend mendOf(ParquetScan& scan, Edit edit, const ScanContext& context) {
+    std::vector<std::string> candidates{scan.paths};
+    if (scan.paths.find('\'') == std::string::npos) {  // Perhaps a macro's parameter.
+      candidates.insert(candidates.end(), context.arguments.begin(), context.arguments.end());
+    }
+    for (const std::string& paths : candidates) {
+      scan.paths = paths;
+      scan.files = filesOf(paths);
+      if (scan.files.empty() || (&paths != candidates.data() && !isParquetPath(scan.files[0]))) {
+        continue;
+      }
+      ScanMend mend = reads_ ? faults_.inReading(scan, context.use, edit != Edit::Freely, stop_)
+                             : faults_.inBinding(scan, stop_);
+      if (!mend.fault.empty() || edit != Edit::Never) return mend;
+    }
+    return {};
+  }
+
+  /// None where DuckDB will have something to say about `paths`.
+  std::vector<std::string> filesOf(const std::string& paths) {
+    try {
+      std::vector<std::string> files = expandGlob(paths, connection_, stop_);
+      const Tokens tokens = tokenize(paths);
+      if (!files.empty() || tokens.size() != 1 || tokens[0].text.empty()) return files;
+      const auto inFolder = std::filesystem::path(tokens[0].text) / "**" / "*.parquet";
+      return expandGlob(quoteString(inFolder.string()), connection_, stop_);
+    } catch (const InputError&) {
+      return {};
+    }
+  }
+
+  static Edit editOf(const TableMention& table, const ScanContext& context) {
+    if (!table.takesQuery) return Edit::Never;
+    return std::max(context.edit, table.namesResult ? Edit::IfNeeded : Edit::Freely);
+  }
+
+  Connection& connection_;
+  Catalog& catalog_;
+  ParquetFaults& faults_;
+  bool reads_;
+  const StopToken& stop_;
+  std::set<std::string> entered_;
+};
+
+std::optional<Statement> ParquetScans::check(const Statement& statement, const StopToken& stop,
+                                             Use use) {
+  const std::string& verb = statement.verb();
+  const bool onlyStores = verb == "prepare" || (verb == "create" && !createsTable(statement));
+  if (onlyStores && use != Use::Register) return std::nullopt;
+  const bool onlyBinds = onlyStores || verb == "describe" || verb == "desc" || verb == "show" ||
+                         (verb == "explain" && statement.onlyReads());
+  const std::string mended = Walk(*this, use == Use::Run && !onlyBinds, stop).mend(statement, {});
+  return mended.empty() ? std::nullopt : std::optional(Statement(mended));
+}
+
+}  // namespace kiln
+
+// NOLINTEND(misc-no-recursion)
