@@ -89,7 +89,4 @@ class FirstReleaseReportTest(KilnTest):
         slower["measurements"][0]["hot_ms"] *= 100
         self.write("slower.json", json.dumps(slower))
         output = self.kiln("bench", "compare", str(old), "slower.json", status=1).stdout
-        self.assertRegex(
-            output,
-            r"\nread block=256 size=1Mi +cold .* same\nread block=256 size=1Mi +hot .* \+9900.0% +SLOWER\n",
-        )
+        self.assertRegex(output, r"size=1Mi +cold +158 us .* same\n.* hot .* \+9900.0% +SLOWER\n")

@@ -10,6 +10,7 @@ import stat
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from harness import PATIENCE_SECONDS, KilnTest, Terminal
 
@@ -25,10 +26,10 @@ FOLDER_FORMS = ["PARTITION_BY part", "PER_THREAD_OUTPUT", "FILE_SIZE_BYTES 1000"
 
 
 class WriteCase(KilnTest):
-    def sql(self, *arguments: str, **options) -> str:
+    def sql(self, *arguments: str, **options: Any) -> str:
         return self.kiln("sql", "--format", "csv", *arguments, **options).stdout
 
-    def refusal(self, *arguments: str, **options) -> str:
+    def refusal(self, *arguments: str, **options: Any) -> str:
         return self.kiln("sql", *arguments, status=1, **options).stderr
 
     def text(self, name: str) -> str:
@@ -134,7 +135,10 @@ class SignalTest(WriteCase):
         for number in [signal.SIGINT, signal.SIGTERM]:
             process = self.start("sql", f"COPY ({ROWS}) TO 'unread'", env=self.env)
             self.wait_for(lambda: any(f.stat().st_size for f in self.folder.glob("tmp/*/new/*")))
-            self.wait_for(lambda p=process, n=number: p.send_signal(n) or p.poll() is not None)
+            for _ in range(3 if number == signal.SIGINT else 1):
+                process.send_signal(number)
+                time.sleep(0.2)  # Signals that wait together count as one.
+            process.wait(PATIENCE_SECONDS)
             self.assertEqual((process.returncode, self.everything()), (128 + number, self.before))
 
     def test_at_the_prompt(self) -> None:

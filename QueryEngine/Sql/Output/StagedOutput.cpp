@@ -54,6 +54,12 @@ void copyAccess(const fs::path& from, const fs::path& to) {
   }
 }
 
+/// Renaming "." always fails, and the error tells. Device numbers would miss a bind mount.
+bool isMountPoint(const fs::path& folder) {
+  return rename((folder.parent_path() / ".").c_str(), (folder / ".").c_str()) != 0 &&
+         errno == EXDEV;
+}
+
 bool isOwnDescriptor(const fs::path& resolved) {
   std::error_code ignored;
   return fs::equivalent(resolved.parent_path(), "/proc/self/fd", ignored);
@@ -139,8 +145,8 @@ fs::path StagedOutput::stagingParent() {
     madeFolder_ = fs::create_directory(final_);
   }
   const bool mustBeInside =
-      fs::is_directory(final_) && (target_.isConfined || access(parent.c_str(), W_OK) != 0 ||
-                                   statusOf(parent).st_dev != statusOf(final_).st_dev);
+      fs::is_directory(final_) &&
+      (target_.isConfined || access(parent.c_str(), W_OK) != 0 || isMountPoint(final_));
   return mustBeInside ? final_ : parent;
 }
 

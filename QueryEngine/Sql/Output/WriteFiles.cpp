@@ -204,7 +204,7 @@ void writeQuery(const std::string& query, const std::string& path, const WriteCo
     throw InputError(
         concat("Cannot write ", path, ": its name must end in .parquet, .csv or .json"));
   }
-  FileWrite copy{.query = query};
+  FileWrite copy{.query = "FROM (" + query + ')'};  // Which makes repeated names differ.
   const std::vector<std::string> names = guardCopiedValues(copy, extension.substr(1), context);
   if (context.safeCsv && extension == ".csv") {
     // Every name gets quotes, as when printed. DuckDB quotes a name only along with its values.

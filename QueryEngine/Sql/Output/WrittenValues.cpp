@@ -53,7 +53,7 @@ std::string suffers(const Loss& loss, std::span<const Token> type, const std::st
   const auto inList = [&](std::span<const Token> itemType, const std::string& list) {
     const std::string item = concat("kiln_item", type.size());
     const std::string inner = suffers(loss, itemType, item);
-    if (inner.empty()) return inner;
+    if (inner.empty()) return std::string();
     return concat("list_bool_or(list_transform(", list, ", lambda ", item, ": ", inner, "))");
   };
   const size_t size = type.size();
