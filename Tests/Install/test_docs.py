@@ -6,7 +6,7 @@ import unittest
 
 from outside import BARE, BUILD, ROOT, new_folder, run, snippets
 
-PAGES = ["README.md", *(f"docs/{page.name}" for page in sorted(ROOT.glob("docs/*.md")))]
+PAGES = ["README.md", *(str(page.relative_to(ROOT)) for page in sorted(ROOT.glob("docs/**/*.md")))]
 
 
 class DocsTest(unittest.TestCase):

@@ -7,7 +7,7 @@
 
 namespace kiln::sqllogic {
 
-/// One check of a .test file; docs/testing.md describes the format.
+/// One check of a .test file; docs/contributing/testing.md describes the format.
 struct Record {
   enum class Kind : uint8_t { Succeeds, Fails, GivesRows, AgreesWithDuckDb };
   enum class Order : uint8_t { Exact, Any, UpToTies };
