@@ -4,6 +4,7 @@ pyarrow lets a column's first value choose its type and bends the others to it, 
 looked at here first. Whatever has no exact form raises one of `FAILURES`.
 """
 
+import contextlib
 import datetime
 import decimal
 import itertools
@@ -132,6 +133,9 @@ def _from_objects(values: Sequence[Any], nan_is_null: bool) -> Any:
     if any(issubclass(of, pyarrow.Scalar) for of in types):
         plain = [x.as_py() if isinstance(x, pyarrow.Scalar) else x for x in values]
         return _from_objects(plain, nan_is_null)
+    if nan_is_null and str in types and types <= {str, float, type(None)}:
+        with contextlib.suppress(pyarrow.ArrowTypeError):  # Quicker, if each float is a NaN.
+            return pyarrow.array(values, pyarrow.string(), from_pandas=True)
     missing = {of for of in types if of.__name__ in _MISSING}
     nans = {of for of in types if nan_is_null and _kind_of(of) in ("float", "Decimal")}
     if nans or missing - {type(None)}:

@@ -118,9 +118,9 @@ class Result:
 
     def polars(self) -> polars.DataFrame:
         """A Polars data frame."""
-        import polars
+        from ._values import to_polars
 
-        return polars.DataFrame([column.polars() for column in self._columns(self._taken())])
+        return to_polars(self._columns(self._taken()), self.columns)
 
     def __iter__(self) -> Iterator[tuple[Any, ...]]:
         runs = [column.runs(4096) for column in self._columns(self._taken())]

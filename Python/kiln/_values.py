@@ -13,6 +13,7 @@ from pyarrow import types
 from ._arrow import holds, is_extension, map_leaves
 from .errors import ExecutionError
 
+_FAILURES = (OverflowError, ValueError, NotImplementedError)
 _DAY_MICROS = 86_400_000_000
 _MOST_OFFSET_SECONDS = 16 * 3600 - 1
 
@@ -44,6 +45,8 @@ _PYTHON_TYPES: dict[str, Callable[[Any], Any]] = {
     "UHUGEINT": int,
     "TIME WITH TIME ZONE": datetime.time.fromisoformat,
 }
+# What Arrow's own conversions get right. Most columns are of these, and skip every other test.
+_SIMPLE = frozenset(("BOOLEAN", "INTEGER", "BIGINT", "DOUBLE", "VARCHAR", "DATE", "TIMESTAMP"))
 
 
 def is_long_interval(arrow_type: Any, sql_type: str) -> bool:
@@ -74,15 +77,13 @@ def _spelled(array: Any, spell: Callable[[bytes], str]) -> Any:
     return pyarrow.array(texts, pyarrow.string())
 
 
-def _is_zoned(arrow_type: Any) -> bool:
-    return types.is_timestamp(arrow_type) and arrow_type.tz is not None
-
-
 def _plain(array: Any) -> Any:
     kind = array.type
     if types.is_interval(kind):
         return _durations(array, ticks_per_micro=1000)
-    if _is_zoned(kind) and kind.tz != "UTC":
+    if types.is_time(kind):
+        array.validate(full=True)  # Refuses 24:00, which would become midnight or a NULL.
+    if types.is_timestamp(kind) and kind.tz not in (None, "UTC"):
         try:
             zoneinfo.ZoneInfo(kind.tz)
         except (KeyError, ValueError):  # DuckDB also knows such names as "PST".
@@ -95,7 +96,8 @@ def _plain(array: Any) -> Any:
 
 def _for_python(array: Any) -> Any:
     """The cast refuses nanoseconds, which `as_py` would drop."""
-    return array.cast(pyarrow.time64("us")) if array.type == pyarrow.time64("ns") else _plain(array)
+    array = _plain(array)
+    return array.cast(pyarrow.time64("us")) if array.type == pyarrow.time64("ns") else array
 
 
 def _for_polars(array: Any) -> Any:
@@ -113,23 +115,23 @@ class Column:
         self._sql_type = sql_type
         self._chunks = chunks
 
-    @contextlib.contextmanager
-    def _naming(self, library: str) -> Iterator[None]:
-        try:
-            yield
-        except (OverflowError, ValueError, NotImplementedError) as error:
-            raise ExecutionError(
-                f"{library} has no value for a {self._sql_type} in the column {self._name}:"
-                f" {error}. Cast it to VARCHAR, or use arrow()"
-            ) from error
+    def _no_value(self, library: str, reason: object) -> ExecutionError:
+        return ExecutionError(
+            f"{library} has no value for the {self._sql_type} in the column {self._name}: {reason}."
+            " Cast it to VARCHAR, or use arrow()"
+        )
 
     def _converted(self, chunk: Any, convert: Callable[[Any], Any]) -> Any:
+        if self._sql_type in _SIMPLE:
+            return chunk
         if is_long_interval(chunk.type, self._sql_type):
             return _durations(chunk, ticks_per_micro=1)
         return map_leaves(chunk, convert)
 
     def _for_frame(self, convert: Callable[[Any], Any]) -> Any:
         """A sum of integers is a HUGEINT, which most libraries lack; where it fits, an int64."""
+        if self._sql_type in _SIMPLE:
+            return self._chunks
         chunks = self._chunks.chunks or [pyarrow.nulls(0, self._chunks.type)]
         column = pyarrow.chunked_array([self._converted(chunk, convert) for chunk in chunks])
         if self._sql_type in ("HUGEINT", "UHUGEINT"):
@@ -140,27 +142,32 @@ class Column:
     def runs(self, rows: int) -> Iterator[list[Any]]:
         """Python's values, so many at a time."""
         make = _PYTHON_TYPES.get(self._sql_type)
-        with self._naming("Python"):
+        try:
             for chunk in self._chunks.chunks:
                 array = self._converted(chunk, _for_python)
                 for first in range(0, len(array), rows):
-                    items = array.slice(first, rows).to_pylist()
+                    items = (array if len(array) <= rows else array.slice(first, rows)).to_pylist()
                     yield items if make is None else [None if x is None else make(x) for x in items]
+        except _FAILURES as error:
+            raise self._no_value("Python", error) from error
 
     def at(self, row: int) -> Any:
         """One row's value, to be shown."""
-        with self._naming("Python"):
+        try:
             alone = pyarrow.concat_arrays(self._chunks.slice(row, 1).chunks)
             return self._converted(alone, _for_python)[0].as_py()
+        except _FAILURES as error:
+            raise self._no_value("Python", error) from error
 
     def pandas(self) -> Any:
         import pandas
 
         def needs_objects(kind: Any) -> bool:
-            loses_zone = column.type.num_fields > 0 and _is_zoned(kind)
-            return is_extension(kind) or types.is_union(kind) or loses_zone
+            """pyarrow fails on these, or drops a nested time's zone or unit."""
+            is_nested_time = column.type.num_fields > 0 and types.is_temporal(kind)
+            return is_extension(kind) or types.is_union(kind) or is_nested_time
 
-        with self._naming("pandas"):
+        try:
             column = self._for_frame(_for_python)
             is_spelled = self._sql_type in _PYTHON_TYPES and types.is_string(column.type)
             if is_spelled or holds(column.type, needs_objects):
@@ -169,15 +176,25 @@ class Column:
                 name = str(column.type).replace("uint", "UInt").replace("int", "Int")
                 return column.to_pandas(types_mapper=lambda _: pandas.api.types.pandas_dtype(name))
             return column.to_pandas(date_as_object=False, integer_object_nulls=True)
+        except _FAILURES as error:
+            raise self._no_value("pandas", error) from error
 
-    def polars(self) -> Any:
-        import polars
+    def for_polars(self) -> Any:
+        if holds(self._chunks.type, types.is_union):
+            raise self._no_value("Polars", "it has no unions")
+        try:
+            return self._for_frame(_for_polars)
+        except _FAILURES as error:
+            raise self._no_value("Polars", error) from error
 
-        with self._naming("Polars"):
-            if holds(self._chunks.type, types.is_union):
-                raise NotImplementedError("it has no unions")
-            column = self._for_frame(_for_polars)
-        series = polars.DataFrame(pyarrow.table([column], [self._name])).to_series()
-        if types.is_dictionary(column.type):
-            return series.cast(polars.Enum(column.chunk(0).dictionary.to_pylist()))
-        return series
+
+def to_polars(columns: list[Column], names: list[str]) -> Any:
+    import polars
+
+    arrays = [column.for_polars() for column in columns]
+    frame = polars.DataFrame(pyarrow.Table.from_arrays(arrays, names))
+    for position, array in enumerate(arrays):
+        if types.is_dictionary(array.type) and len(array) > 0:
+            labels = polars.Enum(array.chunk(0).dictionary.to_pylist())
+            frame = frame.replace_column(position, frame.to_series(position).cast(labels))
+    return frame
