@@ -32,20 +32,18 @@ bool yieldsExactlyOneRow(const Node& node) {
 
 /// The function's value for a group of one row, or null if there is no simple form.
 ExprPtr ofOneRow(const Function& function, const Type& type) {
-  const std::string& name = function.name;
   if (function.filter) return nullptr;
-  if (name == "count_star") return countLiteral(1);
+  if (function.name == kCountRows) return countLiteral(1);
   if (function.args.size() != 1) return nullptr;
   const ExprPtr& arg = function.args[0];
-  if (name == "count") {
+  if (hasFact(function, Fact::Counts)) {
     const ExprPtr missing = call("is_null", TypeId::Boolean, {arg});
     return call("case", type, {missing, countLiteral(0), countLiteral(1)});
   }
-  if (name == "sum" && arg->type.isNumeric() && arg->type.isIntegral()) {
+  if (hasFact(function, Fact::Sums) && arg->type.isNumeric() && arg->type.isIntegral()) {
     return arg->type == type ? arg : call("cast", type, {arg});
   }
-  const bool picks = name == "min" || name == "max" || name == "only_value" || name == "any_value";
-  return picks && arg->type == type ? arg : nullptr;
+  return hasFact(function, Fact::Picks) && arg->type == type ? arg : nullptr;
 }
 
 bool removeGrouping(const Plan& plan, NodePtr& node, const RowFacts& input) {
@@ -87,10 +85,10 @@ void markDependentKeys(Aggregate& aggregate, const RowFacts& input) {
 }
 
 void simplifyFunction(Function& function, const RowFacts& input) {
-  if (function.name == "min" || function.name == "max") function.distinct = false;
-  if (function.name == "count" && !function.distinct && function.args.size() == 1 &&
+  if (hasFact(function, Fact::IgnoresRepeats)) function.distinct = false;
+  if (hasFact(function, Fact::Counts) && !function.distinct && function.args.size() == 1 &&
       function.args[0]->isColumn() && input.nonNull.contains(function.args[0]->column)) {
-    function.name = "count_star";
+    function.name = kCountRows;
     function.args.clear();
   }
 }
@@ -126,11 +124,8 @@ Definitions mergeFunctions(const Plan& plan, Aggregate& aggregate) {
 
 /// Whether the function, over the one padded row of a Left join, is NULL or a known count.
 bool suitsPadding(const Function& function) {
-  const std::string& name = function.name;
-  if (function.filter) return false;
-  if (name == "count_star") return true;
-  return (name == "count" || name == "sum" || name == "avg" || name == "min" || name == "max") &&
-         function.args.size() == 1 && !strictColumns(*function.args[0]).empty();
+  if (function.filter || !hasFact(function, Fact::Folds)) return false;
+  return function.args.empty() || !strictColumns(*function.args[0]).empty();
 }
 
 ColumnSet columnsOfFunctions(const Aggregate& aggregate) {
@@ -217,10 +212,10 @@ class AggregatePusher {
     }
     Definitions above = keysAsDefinitions(aggregate);
     for (Function& function : below.functions) {
-      if (join.kind != JoinKind::Left || !function.name.starts_with("count")) continue;
+      if (join.kind != JoinKind::Left || !hasFact(function, Fact::Counts)) continue;
       const ColumnId result = function.column;
       function.column = plan_.addColumn("partners", TypeId::Int64);
-      const ExprPtr ifPadded = countLiteral(function.name == "count_star" ? 1 : 0);
+      const ExprPtr ifPadded = countLiteral(function.args.empty() ? 1 : 0);
       above.push_back(
           {result, call("coalesce", TypeId::Int64, {plan_.ref(function.column), ifPadded})});
     }

@@ -55,9 +55,7 @@ bool isTotal(const Expr& expr) {
     return std::all_of(expr.args.begin() + 1, expr.args.end(), isSmallLiteral);
   }
   if (callsAny(expr, {"+", "-", "*", "/", "abs"})) return expr.type.isFloating();
-  return isComparison(expr) || isPatternMatch(expr) || isDatePart(expr) ||
-         callsAny(expr, {"and", "or", "not", "in", "case", "coalesce", "is_null", "is_distinct",
-                         "not_distinct", "try_cast", "length", "lower", "upper"});
+  return hasFact(expr, Fact::NeverFails);
 }
 
 }  // namespace
@@ -87,14 +85,12 @@ bool ErrorProver::canFail(const Aggregate::Function& function) const {
   if (std::ranges::any_of(function.args, [&](const ExprPtr& arg) { return canFail(*arg); })) {
     return true;
   }
-  const std::string& name = function.name;
-  if ((name == "sum" || name == "avg") && function.args.size() == 1) {
+  if (hasFact(function, Fact::Sums | Fact::Averages)) {
     const Expr& arg = *function.args[0];
     const double total = boundOf(arg).magnitude * kMaxTableRows;
     return !arg.type.isFloating() && !fits(total, Type::decimal(38, arg.type.scale()));
   }
-  return name != "count" && name != "count_star" && name != "min" && name != "max" &&
-         name != "only_value" && name != "any_value" && name != "bool_and" && name != "bool_or";
+  return !hasFact(function, Fact::NeverFails);
 }
 
 ErrorProver::Bound ErrorProver::boundOf(const Expr& expr) const {
@@ -138,11 +134,10 @@ double ErrorProver::magnitudeOf(ColumnId column) const {
 }
 
 double ErrorProver::magnitudeOf(const Aggregate::Function& function) const {
-  const std::string& name = function.name;
   if (function.args.size() != 1) return kUnbounded;
   const double arg = boundOf(*function.args[0]).magnitude;
-  if (name == "min" || name == "max" || name == "only_value") return arg;
-  return name == "sum" ? arg * kMaxTableRows : kUnbounded;
+  if (hasFact(function, Fact::Picks)) return arg;
+  return hasFact(function, Fact::Sums) ? arg * kMaxTableRows : kUnbounded;
 }
 
 void ErrorProver::learn(const Node& node, Tables tables) {

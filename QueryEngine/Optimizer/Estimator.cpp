@@ -58,15 +58,14 @@ Estimate ofWindow(Estimator& estimator, const Window& window, Estimate input) {
   double partitions = 1;
   for (const ExprPtr& key : window.partition) partitions *= estimator.estimate(key, input).distinct;
   for (const Window::Function& function : window.functions) {
-    const std::string& name = function.call.name;
     const std::vector<ExprPtr>& args = function.call.args;
     double distinct = input.rows;
-    if (name == "ntile") {
+    if (function.call.name == "ntile") {
       const auto* tiles = std::get_if<Int128>(&args[0]->value);
       if (tiles != nullptr) distinct = static_cast<double>(*tiles);
     } else if (!function.isAggregate() && !args.empty()) {
       distinct = estimator.estimate(args[0], input).distinct;
-    } else if (!function.isAggregate() || name.starts_with("count")) {
+    } else if (!function.isAggregate() || hasFact(function.call, Fact::Counts)) {
       distinct = input.rows / partitions;
     }
     distinct = bounded(std::min(distinct, input.rows));
@@ -180,8 +179,7 @@ ColumnEstimate Estimator::estimate(const ExprPtr& expr, const Estimate& input) {
     }
   }
   // Sampling is worth its time only for what may well have few values.
-  const bool coarsens = isDatePart(*expr) || callsAny(*expr, {"substring", "substr", "%", "//"});
-  if (const Sample* values = coarsens ? sample(expr, input) : nullptr) {
+  if (const Sample* values = hasFact(*expr, Fact::Coarsens) ? sample(expr, input) : nullptr) {
     const size_t seen = values->distinctValues();
     if (seen < values->size() / 2) most = static_cast<double>(seen);
   }
@@ -243,7 +241,7 @@ Estimate Estimator::ofAggregate(const Aggregate& aggregate, const Estimate& inpu
   const double groupRows = input.rows / result.rows;
   for (const Aggregate::Function& function : aggregate.functions) {
     // Counts cluster about their mean, though skew gives them a long tail.
-    const bool counts = function.name.starts_with("count");
+    const bool counts = hasFact(function, Fact::Counts);
     const double sizes = std::min(std::sqrt(2 * input.rows), 64 + 16 * groupRows);
     const double distinct = std::min(result.rows, counts ? sizes : kMaxRows);
     result.columns[function.column] = {
@@ -256,9 +254,8 @@ Estimate Estimator::ofAggregate(const Aggregate& aggregate, const Estimate& inpu
 std::optional<ColumnEstimate::Spread> Estimator::spreadOf(const Aggregate::Function& function,
                                                           const Estimate& input, double groupRows) {
   if (function.distinct || function.filter) return std::nullopt;
-  if (function.name.starts_with("count")) return {{groupRows, std::sqrt(groupRows)}};
-  const bool sumsColumn =
-      function.name == "sum" && function.args.size() == 1 && function.args[0]->isColumn();
+  if (hasFact(function, Fact::Counts)) return {{groupRows, std::sqrt(groupRows)}};
+  const bool sumsColumn = hasFact(function, Fact::Sums) && function.args[0]->isColumn();
   const Sample* values = sumsColumn ? sample(function.args[0], input) : nullptr;
   if (values == nullptr) return std::nullopt;
   double sum = 0;

@@ -8,19 +8,9 @@ namespace {
 /// Inlining can double an expression with each definition.
 constexpr size_t kMaxInlinedNodes = 512;
 
-/// The result is NULL exactly when an argument is.
-bool isNullOnlyForNull(const Expr& expr) {
-  if (expr.isCall("cast"))
-    return expr.args[0]->type.id() != TypeId::Other;  // JSON has its own null.
-  return isComparison(expr) || isPatternMatch(expr) ||
-         callsAny(expr, {"not", "+", "-", "*", "abs", "substring", "substr", "length", "lower",
-                         "upper", "||"});
-}
-
-/// The result is NULL when an argument is, and perhaps at other times.
-bool isStrict(const Expr& expr) {
-  return isNullOnlyForNull(expr) || isDatePart(expr) ||
-         callsAny(expr, {"try_cast", "/", "//", "%", "round", "floor", "ceil"});
+/// Any cast passes NULL on and adds none, but that from JSON, which has a null of its own.
+bool hasNullFact(const Expr& expr, Fact fact) {
+  return expr.isCall("cast") ? expr.args[0]->type.id() != TypeId::Other : hasFact(expr, fact);
 }
 
 ExprPtr connect(const char* connective, Conditions operands) {
@@ -116,19 +106,6 @@ bool callsAny(const Expr& expr, std::initializer_list<std::string_view> function
   return std::ranges::any_of(functions, [&](std::string_view name) { return expr.isCall(name); });
 }
 
-bool isComparison(const Expr& expr) { return callsAny(expr, {"=", "<>", "<", "<=", ">", ">="}); }
-
-bool isPatternMatch(const Expr& expr) {
-  return expr.args.size() == 2 && expr.args[0]->type.isString() &&
-         callsAny(expr, {"~~", "!~~", "~~*", "!~~*", "prefix", "suffix", "contains", "starts_with",
-                         "ends_with"});
-}
-
-bool isDatePart(const Expr& expr) {
-  return expr.args.size() == 1 &&
-         callsAny(expr, {"year", "quarter", "month", "day", "dayofweek", "dayofyear"});
-}
-
 bool equalMeansSame(const Type& type) { return !type.isFloating() && type != TypeId::Interval; }
 
 ExprPtr widenedColumn(const ExprPtr& expr) {
@@ -149,7 +126,7 @@ ColumnSet strictColumns(const Expr& expr) {
   if (expr.isColumn()) return {expr.column};
   if (expr.isCall("in")) return strictColumns(*expr.args[0]);
   ColumnSet columns;
-  if (isStrict(expr)) {
+  if (hasNullFact(expr, Fact::PassesNull)) {
     for (const ExprPtr& arg : expr.args) columns.add(strictColumns(*arg));
   }
   return columns;
@@ -185,11 +162,10 @@ ColumnSet rejectedColumns(const Join& join) {
 bool isNeverNull(const Expr& expr, const ColumnSet& nonNull) {
   if (expr.isColumn()) return nonNull.contains(expr.column);
   if (expr.isLiteral()) return !isNull(expr.value);
-  if (callsAny(expr, {"is_null", "is_distinct", "not_distinct"})) return true;
+  if (hasFact(expr, Fact::NeverNull)) return true;
   const auto neverNull = [&](const ExprPtr& arg) { return isNeverNull(*arg, nonNull); };
   if (expr.isCall("coalesce")) return std::ranges::any_of(expr.args, neverNull);
-  return (isNullOnlyForNull(expr) || callsAny(expr, {"and", "or", "in", "case"})) &&
-         std::ranges::all_of(expr.args, neverNull);
+  return hasNullFact(expr, Fact::AddsNoNull) && std::ranges::all_of(expr.args, neverNull);
 }
 
 ExprPtr asCondition(const Join::Key& key) {

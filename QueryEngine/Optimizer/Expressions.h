@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "QueryEngine/Optimizer/ColumnSet.h"
+#include "QueryEngine/Plan/Functions.h"
 
 // What the optimizer knows about expressions without looking at data. A function that it does not
 // know is assumed to be capable of anything.
@@ -14,15 +15,6 @@ using Conditions = std::vector<ExprPtr>;
 
 /// Whether `expr` calls one of `functions`.
 bool callsAny(const Expr& expr, std::initializer_list<std::string_view> functions);
-
-/// One of = <> < <= > >=.
-bool isComparison(const Expr& expr);
-
-/// LIKE, or one of the simpler tests that DuckDB turns it into.
-bool isPatternMatch(const Expr& expr);
-
-/// A field of a date or a timestamp, such as `year`.
-bool isDatePart(const Expr& expr);
 
 /// Whether values that compare equal are interchangeable, unlike 0.0 and -0.0, or a month and 30
 /// days.

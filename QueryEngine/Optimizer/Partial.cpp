@@ -4,30 +4,14 @@
 #include <utility>
 
 #include "QueryEngine/Optimizer/Nodes.h"
+#include "QueryEngine/Plan/Functions.h"
 
 namespace kiln {
 namespace {
 
-enum class Merging : uint8_t { None, Count, Sum, Average, Again };
-
-Merging mergingOf(const Aggregate::Function& function) {
-  const auto among = [&](std::initializer_list<std::string_view> names) {
-    return std::ranges::find(names, function.name) != names.end();
-  };
-  if (among({"count_star", "count"})) return Merging::Count;
-  if (function.args.size() != 1) return Merging::None;
-  const Type& type = function.args[0]->type;
-  const bool adds = type.isNumeric() || type == TypeId::Boolean;
-  if (adds && among({"sum", "sum_no_overflow", "count_if", "countif"})) return Merging::Sum;
-  if (adds && among({"avg", "mean"})) return Merging::Average;
-  const bool picks =
-      among({"min", "max", "bool_and", "bool_or", "only_value", "bit_and", "bit_or", "bit_xor"});
-  return picks ? Merging::Again : Merging::None;
-}
-
-Type typeOfSum(const Type& summand) {
-  if (summand.isFloating()) return TypeId::Double;
-  return summand.id() == TypeId::Decimal ? Type::decimal(38, summand.scale()) : TypeId::Int128;
+bool merges(const Aggregate::Function& function) {
+  return hasFact(function, Fact::Counts | Fact::Sums | Fact::Averages | Fact::MergesItself) &&
+         (function.args.size() <= 1 || hasFact(function, Fact::Counts));
 }
 
 ExprPtr castTo(const ExprPtr& value, const Type& type) {
@@ -80,7 +64,7 @@ class AggregateSplitter {
   }
 
   ExprPtr count(const Aggregate::Function& function) {
-    const std::string name = function.args.empty() ? "count_star" : "count";
+    const std::string name = function.args.empty() ? kCountRows : "count";
     const ExprPtr total = twice(function, name, TypeId::Int64, "sum", TypeId::Int128);
     return call("coalesce", TypeId::Int64,
                 {castTo(total, TypeId::Int64), literal(Int128{0}, TypeId::Int64)});
@@ -105,16 +89,10 @@ class AggregateSplitter {
 
   // NOLINTNEXTLINE(performance-unnecessary-value-param): the plan's columns move as they grow.
   ExprPtr merged(const Aggregate::Function& function, Type type) {
-    switch (mergingOf(function)) {
-      case Merging::Count:
-        return castTo(count(function), type);
-      case Merging::Sum:
-        return castTo(sum(function), type);
-      case Merging::Average:
-        return castTo(average(function), type);
-      default:
-        return twice(function, function.name, type, function.name, type);
-    }
+    if (hasFact(function, Fact::Counts)) return castTo(count(function), type);
+    if (hasFact(function, Fact::Sums)) return castTo(sum(function), type);
+    if (hasFact(function, Fact::Averages)) return castTo(average(function), type);
+    return twice(function, function.name, type, function.name, type);
   }
 
   Plan& plan_;
@@ -137,9 +115,8 @@ bool distributesOver(const Node& node, size_t input) {
 bool isRepeatable(const Node& node) {
   if (const auto* aggregate = node.as<Aggregate>()) {
     return std::ranges::all_of(aggregate->functions, [](const Aggregate::Function& function) {
-      const Merging merging = mergingOf(function);
-      const bool adds = merging == Merging::Sum || merging == Merging::Average;
-      return merging != Merging::None && !(adds && function.args[0]->type.isFloating());
+      const bool adds = hasFact(function, Fact::Sums | Fact::Averages);
+      return merges(function) && !(adds && function.args[0]->type.isFloating());
     });
   }
   if (const auto* sort = node.as<Sort>()) return !sort->limit;
@@ -153,9 +130,7 @@ bool readsOrder(const Node& node) {
 }
 
 bool canSplit(const Aggregate& aggregate) {
-  return std::ranges::none_of(aggregate.functions, [](const Aggregate::Function& function) {
-    return mergingOf(function) == Merging::None;
-  });
+  return std::ranges::all_of(aggregate.functions, merges);
 }
 
 NodePtr* splitAggregate(Plan& plan, NodePtr& node, bool distinctValuesAreApart) {

@@ -191,9 +191,7 @@ RowFacts RowProver::ofAggregate(const Node& node) {
   }
   facts.dependencies.push_back({keys, facts.identity});
   for (const auto& function : aggregate.functions) {
-    if (function.name == "count" || function.name == "count_star") {
-      facts.nonNull.add(function.column);
-    }
+    if (hasFact(function, Fact::Counts)) facts.nonNull.add(function.column);
   }
   return facts;
 }

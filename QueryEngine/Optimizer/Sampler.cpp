@@ -131,7 +131,7 @@ std::optional<Sample> applyToText(const Expr& expr, const Args& args) {
   if (callsAny(expr, {"substring", "substr"}) && args.size() == 3) return substring(args);
   if (expr.isCall("length"))
     return eachRow(args, [&](size_t i) { return args[0].texts[i].size(); });
-  if (!isPatternMatch(expr) || args[1].texts.empty()) return std::nullopt;
+  if (args.size() != 2 || args[1].texts.empty()) return std::nullopt;
   using Text = std::string_view;
   bool (*test)(Text, Text) = matchesLike;
   if (callsAny(expr, {"prefix", "starts_with"})) {
@@ -140,6 +140,8 @@ std::optional<Sample> applyToText(const Expr& expr, const Args& args) {
     test = [](Text text, Text part) { return text.ends_with(part); };
   } else if (expr.isCall("contains")) {
     test = [](Text text, Text part) { return text.find(part) != Text::npos; };
+  } else if (!callsAny(expr, {"~~", "!~~", "~~*", "!~~*"})) {
+    return std::nullopt;
   }
   const bool negated = expr.function.starts_with('!');
   return eachRow(args,
@@ -147,7 +149,6 @@ std::optional<Sample> applyToText(const Expr& expr, const Args& args) {
 }
 
 std::optional<Sample> applyToDate(const Expr& expr, const Args& args) {
-  if (!callsAny(expr, {"year", "quarter", "month", "day"})) return std::nullopt;
   return eachRow(args, [&](size_t i) -> double {
     using namespace std::chrono;
     const int day = static_cast<int>(std::floor(std::clamp(args[0].numbers[i], -1e7, 1e7)));
@@ -181,7 +182,8 @@ std::optional<Sample> applyToNumbers(const Expr& expr, const Args& args) {
 std::optional<Sample> applyFunction(const Expr& expr, const Args& args) {
   if (std::optional<Sample> result = applyLogic(expr, args)) return result;
   if (expr.args[0]->type.isString()) return applyToText(expr, args);
-  return isDatePart(expr) ? applyToDate(expr, args) : applyToNumbers(expr, args);
+  const bool ofDate = callsAny(expr, {"year", "quarter", "month", "day"});
+  return ofDate ? applyToDate(expr, args) : applyToNumbers(expr, args);
 }
 
 }  // namespace

@@ -20,8 +20,7 @@ NodePtr readAs(const Plan& plan, const SharedScan& scan, NodePtr node, const Ren
 
 bool isCheap(const Expr& expr) {
   if (expr.kind != Expr::Kind::Call) return true;
-  return (isComparison(expr) ||
-          callsAny(expr, {"and", "or", "not", "in", "is_null", "+", "-", "*", "cast"})) &&
+  return hasFact(expr, Fact::Cheap) &&
          std::ranges::all_of(expr.args, [](const ExprPtr& arg) { return isCheap(*arg); });
 }
 

@@ -101,10 +101,7 @@ std::vector<Join::Key> partitionJoinKeys(const Plan& plan, const Window& window,
   return keys;
 }
 
-bool isRank(const Window::Function& function) {
-  const std::string& name = function.call.name;
-  return name == "row_number" || name == "rank" || name == "dense_rank";
-}
+bool isRank(const Window::Function& function) { return hasFact(function.call, Fact::Ranks); }
 
 /// The highest rank that `filter` lets through, if it limits one and `window` only ranks.
 std::optional<Int128> highestRank(const Filter& filter, const Window& window) {

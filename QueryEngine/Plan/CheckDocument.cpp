@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "QueryEngine/Plan/Functions.h"
 #include "QueryEngine/Plan/HostValues.h"
 #include "QueryEngine/Plan/PlanDocument.h"
 #include "Shared/Text.h"
@@ -8,36 +9,12 @@
 namespace kiln {
 namespace {
 
-bool isAmong(std::string_view name, std::initializer_list<std::string_view> names) {
-  return std::ranges::find(names, name) != names.end();
-}
-
 /// The type that an argument of one of Expr.h's forms must have, if the form says.
 std::optional<Type> argumentType(const Expr& form, size_t position) {
-  if (isAmong(form.function, {"and", "or", "not"})) return TypeId::Boolean;
-  if (isAmong(form.function, {"coalesce", "try", "least", "greatest"})) return form.type;
-  if (form.isCall("in")) return form.args[0]->type;
+  if (hasFact(form.function, Fact::OneType)) return form.args[0]->type;
+  if (form.isCall("and") || form.isCall("or") || form.isCall("not")) return TypeId::Boolean;
   if (!form.isCall("case")) return std::nullopt;
   return position % 2 == 0 && position + 1 < form.args.size() ? TypeId::Boolean : form.type;
-}
-
-/// Whether an aggregate or a window function can yield `result`. True for one that is not listed.
-bool canYield(const Aggregate::Function& function, const Type& result) {
-  const std::string& name = function.name;
-  if (isAmong(name, {"count", "count_star", "row_number", "rank", "dense_rank", "ntile"})) {
-    return result == TypeId::Int64;
-  }
-  if (function.args.empty()) return true;
-  const Type& arg = function.args[0]->type;
-  if (isAmong(name, {"sum", "sum_no_overflow", "count_if", "countif"})) {
-    if (arg.isFloating()) return result == TypeId::Double;
-    return result.isNumeric() && !result.isFloating() && result.scale() == arg.scale();
-  }
-  if (isAmong(name, {"avg", "mean"})) return result == TypeId::Double || !arg.isNumeric();
-  if (name.starts_with("var") || name.starts_with("stddev")) return result == TypeId::Double;
-  return result == arg ||
-         !isAmong(name, {"min", "max", "bool_and", "bool_or", "only_value", "any_value", "first",
-                         "last", "lag", "lead", "first_value", "last_value", "nth_value"});
 }
 
 class DocumentCheck {
@@ -79,7 +56,8 @@ class DocumentCheck {
         (!parameterIndex(expr) || expr.type.id() == TypeId::Other)) {
       fail(concat("has the malformed parameter ", expr.function));
     }
-    if (isAmong(expr.function, {"and", "or", "in"}) && expr.type != TypeId::Boolean) {
+    if (hasFact(expr.function, Fact::Form | Fact::OneType) &&
+        naturalType(expr.function, expr.args, expr.type) != expr.type) {
       fail(concat("takes the result of \"", expr.function, "\" for ", expr.type.name()));
     }
     for (size_t i = 0; i < expr.args.size(); ++i) {
@@ -131,7 +109,7 @@ class DocumentCheck {
 
   void checkResult(const Aggregate::Function& function) const {
     const Field& column = plan_.columns[function.column];
-    if (canYield(function, column.type)) return;
+    if (naturalType(function.name, function.args, column.type) == column.type) return;
     fail(concat("takes column \"", column.name, "\" for ", column.type.name(), ", which ",
                 function.name, " does not give"));
   }

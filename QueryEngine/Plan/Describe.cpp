@@ -2,6 +2,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "QueryEngine/Plan/Functions.h"
 #include "QueryEngine/Plan/Plan.h"
 #include "Shared/Text.h"
 
@@ -164,7 +165,7 @@ class Describer {
     static constexpr std::array kExclusions{"", " without this row", " without its group",
                                             " without its ties"};
     std::string out = concat(text(function.call), function.ignoreNulls ? " IGNORE NULLS" : "");
-    if (!function.isAggregate() && !function.call.name.ends_with("_value")) return out;
+    if (!function.isAggregate() && !hasFact(function.call, Fact::UsesFrame)) return out;
     return concat(out, " from ", text(function.frame.start, "the start"), " to ",
                   text(function.frame.end, "the end"),
                   kExclusions.at(static_cast<size_t>(function.frame.exclusion)));

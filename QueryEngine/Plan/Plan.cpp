@@ -94,13 +94,6 @@ void appendAvailable(const Node& node, std::vector<ColumnId>& columns) {
 
 }  // namespace
 
-bool Window::Function::isAggregate() const {
-  static constexpr std::array<std::string_view, 11> kOthers{
-      "row_number", "rank", "dense_rank",  "percent_rank", "cume_dist", "ntile",
-      "lag",        "lead", "first_value", "last_value",   "nth_value"};
-  return std::ranges::count(kOthers, call.name) == 0;
-}
-
 void forEachExpr(Node& node, FunctionRef<void(ExprPtr&)> visit) { visitExprs(node, visit); }
 
 void forEachExpr(const Node& node, FunctionRef<void(const ExprPtr&)> visit) {

@@ -1,7 +1,6 @@
 #include <algorithm>
-#include <array>
 
-#include "QueryEngine/Plan/Plan.h"
+#include "QueryEngine/Plan/Functions.h"
 #include "Shared/Text.h"
 #include "kiln/Error.h"
 
@@ -17,23 +16,12 @@ Columns unite(Columns a, const Columns& b) {
   return a;
 }
 
-bool isComparison(std::string_view function) {
-  static constexpr std::array<std::string_view, 8> kNames{
-      "=", "<>", "<", "<=", ">", ">=", "is_distinct", "not_distinct"};
-  return std::ranges::find(kNames, function) != kNames.end();
-}
-
 /// Whether a call of one of the forms that Expr.h lists has a number of arguments that suits it.
 bool hasRightArity(const Expr& expr) {
-  const size_t count = expr.args.size();
-  const std::string& name = expr.function;
-  if (isComparison(name)) return count == 2;
-  if (name == "cast" || name == "try_cast" || name == "is_null" || name == "not" || name == "try") {
-    return count == 1;
-  }
-  if (name == "and" || name == "or" || name == "coalesce" || name == "in") return count >= 1;
-  if (name == "case") return count % 2 == 1;
-  return !name.empty();
+  if (expr.isCall("cast")) return expr.args.size() == 1;
+  if (expr.isCall("case")) return expr.args.size() % 2 == 1;
+  if (!hasFact(expr.function, Fact::Form)) return !expr.function.empty();
+  return overloadsOf(expr.function)[0]->signature.takes(expr.args.size());
 }
 
 bool suitsType(const Scalar& value, const Type& type) {
@@ -226,22 +214,11 @@ class Validator {
   void checkSignature(const Aggregate::Function& function) const {
     const std::string& name = function.name;
     const Type& result = plan_.columns[function.column].type;
-    const bool shifts = name == "lag" || name == "lead";
-    std::vector<Type> expected;
-    if (shifts) {
-      expected = {result, TypeId::Int64, result};
-      expected.resize(std::clamp<size_t>(function.args.size(), 1, 3));
-    } else if (name.ends_with("_value")) {
-      expected = {result, TypeId::Int64};
-      expected.resize(name == "nth_value" ? 2 : 1);
-    } else {
-      const bool isShare = name == "percent_rank" || name == "cume_dist";
-      checkHolds(function.column, isShare ? TypeId::Double : TypeId::Int64);
-      if (name == "ntile") expected = {TypeId::Int64};
-    }
-    if (!std::ranges::equal(function.args, expected, {}, &Expr::type)) {
-      fail(concat("needs ", name, '(', join(expected, ", ", [](const Type& t) { return t.name(); }),
-                  ") for a result of type ", result.name()));
+    const std::vector<Type> types = typesOf(function.args);
+    const bool defaultSuits = types.size() < 3 || types[2] == result;
+    if (findOverload(FunctionKind::Window, name, types, result) == nullptr || !defaultSuits) {
+      fail(concat("has no ", name, '(', join(types, ", ", [](const Type& t) { return t.name(); }),
+                  ") that gives ", result.name()));
     }
     if (function.distinct || function.filter) fail(concat("has DISTINCT or FILTER on ", name));
   }
@@ -258,7 +235,8 @@ class Validator {
       }
     } else if (!hasRightArity(*expr)) {
       fail(concat("calls \"", expr->function, "\" with ", expr->args.size(), " arguments"));
-    } else if (isComparison(expr->function) && expr->args[0]->type != expr->args[1]->type) {
+    } else if (hasFact(expr->function, Fact::Compares) &&
+               expr->args[0]->type != expr->args[1]->type) {
       fail(concat("compares ", text(*expr->args[0]), " with ", text(*expr->args[1])));
     }
     return expr->type;

@@ -2,14 +2,9 @@
 
 #include <array>
 #include <cmath>
-#include <cstdlib>
-#include <fstream>
 #include <random>
-#include <sstream>
 #include <string>
 
-#include "QueryEngine/Codegen/Operators/Aggregates/AggregateDefinition.h"
-#include "QueryEngine/Codegen/SqlValues/ScalarFunction.h"
 #include "QueryEngine/Intrinsics/RoundResults.h"
 #include "QueryEngine/Intrinsics/Search.h"
 #include "QueryEngine/Intrinsics/WordSearch.h"
@@ -67,47 +62,6 @@ TEST(RoundResults, RepairEstimatesThatAreOffInTheLastBit) {
   EXPECT_EQ(runtime::repairedPower(3, 0.25, 1.25), 1.25);
   EXPECT_EQ(runtime::repairedLogarithm(10, 999, 2.9995), 2.9995);
 }
-
-std::string replaceAll(std::string text, std::string_view from, std::string_view to) {
-  for (size_t at = text.find(from); at != std::string::npos; at = text.find(from, at + to.size())) {
-    text.replace(at, from.size(), to);
-  }
-  return text;
-}
-
-/// A table in Markdown for each family.
-template <typename Family>
-std::string tablesOf(std::span<const Family> families) {
-  std::string text;
-  for (const Family& family : families) {
-    text += concat("\n### ", family.title, "\n\n| Names | Arguments | Result |\n|---|---|---|\n");
-    for (const auto& function : family.functions) {
-      const std::string names = replaceAll(std::string(function.names), "|", "\\|");
-      const std::string types = replaceAll(std::string(function.signature), "|", " or ");
-      text += concat("| `", replaceAll(names, " ", "` `"), "` | ", replaceAll(types, " -> ", " | "),
-                     " |\n");
-    }
-  }
-  return text;
-}
-
-/// The page ends in `tables`, from its first heading of that level.
-void expectListed(std::string_view name, const std::string& tables) {
-  const std::string path = concat(KILN_SOURCE_DIR "/docs/", name);
-  std::stringstream file;
-  file << std::ifstream(path).rdbuf();
-  const std::string page = file.str();
-  const size_t start = page.find("\n### ");
-  ASSERT_NE(start, std::string::npos) << path;
-  if (std::getenv("KILN_UPDATE_DOCS") != nullptr) {  // NOLINT(concurrency-mt-unsafe)
-    std::ofstream(path) << page.substr(0, start) << tables;
-    GTEST_SKIP() << "Rewrote " << path;
-  }
-  EXPECT_EQ(page.substr(start), tables) << "Run this with KILN_UPDATE_DOCS=1.";
-}
-
-TEST(Manual, ListsEveryFunction) { expectListed("functions.md", tablesOf(functionFamilies())); }
-TEST(Manual, ListsEveryAggregate) { expectListed("aggregates.md", tablesOf(aggregateFamilies())); }
 
 }  // namespace
 }  // namespace kiln

@@ -2,6 +2,7 @@
 
 #include "QueryEngine/Codegen/Operators/AggregateFunctions.h"
 #include "QueryEngine/Codegen/Operators/Operators.h"
+#include "QueryEngine/Plan/Functions.h"
 
 namespace kiln {
 namespace {
@@ -10,7 +11,7 @@ RowCost costOf(const Aggregate& aggregate) {
   std::vector<ExprPtr> expressions;
   for (const Aggregate::Key& key : aggregate.keys) expressions.push_back(key.value);
   for (const Aggregate::Function& function : aggregate.functions) {
-    if (function.distinct || needsWholeGroup(function)) return RowCost::Heavy;
+    if (function.distinct || hasFact(function, Fact::WholeGroup)) return RowCost::Heavy;
     expressions.insert(expressions.end(), function.args.begin(), function.args.end());
     if (function.filter) expressions.push_back(function.filter);
   }

@@ -55,7 +55,4 @@ class AggregateFunctions {
   std::optional<size_t> rowCount_;
 };
 
-/// Whether the function looks at the rows of a group together, as a median does.
-bool needsWholeGroup(const Aggregate::Function& function);
-
 }  // namespace kiln

@@ -5,6 +5,8 @@
 #include <cmath>
 #include <map>
 
+#include "QueryEngine/Plan/Functions.h"
+
 namespace kiln {
 namespace {
 
@@ -23,11 +25,8 @@ struct Comparison {
 };
 
 std::optional<Comparison> comparisonOf(const Expr& expr) {
-  const std::string& name = expr.function;
-  if (name != "=" && name != "<>" && name != "<" && name != "<=" && name != ">" && name != ">=") {
-    return std::nullopt;
-  }
-  const auto has = [&](char c) { return name.find(c) != std::string::npos; };
+  if (!isComparison(expr)) return std::nullopt;
+  const auto has = [&](char c) { return expr.function.find(c) != std::string::npos; };
   return Comparison{has('<'), has('='), has('>')};
 }
 

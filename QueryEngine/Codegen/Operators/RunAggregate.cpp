@@ -2,6 +2,7 @@
 
 #include "QueryEngine/Codegen/Operators/AggregateFunctions.h"
 #include "QueryEngine/Codegen/Operators/Operators.h"
+#include "QueryEngine/Plan/Functions.h"
 #include "Shared/Forced.h"
 #include "Shared/Text.h"
 
@@ -29,8 +30,7 @@ bool hasShortRuns(const Column& key) {
 
 /// Whether a function needs nothing but its accumulators, and so no other structure or pass.
 bool foldsAlone(const Aggregate::Function& function) {
-  static constexpr std::array kNames{"count_star", "count", "sum", "avg", "min", "max"};
-  return !function.distinct && std::ranges::find(kNames, function.name) != kNames.end();
+  return !function.distinct && hasFact(function, Fact::Folds);
 }
 
 const Node& belowRowOperators(const Node& node) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "QueryEngine/Codegen/Operators/WindowFrame.h"
+#include "QueryEngine/Codegen/SqlValues/EmitterList.h"
 #include "QueryEngine/Codegen/SqlValues/Merge.h"
 
 // The window functions that number rows, and those that fetch another row's value.
@@ -156,19 +157,12 @@ WindowValue pickFromFrame(WindowRows& rows, const Window::Function& function) {
 
 WindowEmitter prepareWindowFunction(WindowRows& rows, const Window::Function& function) {
   using Prepare = WindowValue (*)(WindowRows&, const Window::Function&);
-  static const std::map<std::string_view, Prepare> kByName{{"row_number", numberRows},
-                                                           {"rank", rankRows},
-                                                           {"dense_rank", rankDensely},
-                                                           {"percent_rank", percentRank},
-                                                           {"cume_dist", cumulativeShare},
-                                                           {"ntile", numberTiles},
-                                                           {"lag", shiftRows},
-                                                           {"lead", shiftRows},
-                                                           {"first_value", pickFromFrame},
-                                                           {"last_value", pickFromFrame},
-                                                           {"nth_value", pickFromFrame}};
+  static const auto kEmitters =
+      byName<Prepare>({KILN_EMITTERS(numberRows, rankRows, rankDensely, percentRank,
+                                     cumulativeShare, numberTiles, shiftRows, pickFromFrame)});
+  const Prepare prepare = kEmitters.at(overloadsOf(function.call.name)[0]->emitter);
   return
-      [column = function.call.column, value = kByName.at(function.call.name)(rows, function)](
+      [column = function.call.column, value = prepare(rows, function)](
           const WindowCursor& at, Row& result) { result.bind(column, LazyValue::of(value(at))); };
 }
 

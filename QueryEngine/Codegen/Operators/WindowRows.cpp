@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "QueryEngine/Codegen/Operators/Operators.h"
+#include "QueryEngine/Plan/Functions.h"
 #include "QueryEngine/Plan/Windows.h"
 #include "Shared/Text.h"
 #include "Shared/Unsupported.h"
@@ -19,8 +20,7 @@ bool searchesOrderKey(const Window::Bound& bound) {
 
 /// Whether the order of peers among themselves can show in the result.
 bool tellsPeersApart(const Window::Function& function) {
-  const std::string& name = function.call.name;
-  if (!function.isAggregate()) return !name.ends_with("rank") && name != "cume_dist";
+  if (!function.isAggregate()) return !hasFact(function.call, Fact::SameForPeers);
   const auto countsRows = [](const Window::Bound& bound) {
     return bound.kind != Window::Bound::Kind::Unbounded && bound.unit == Window::Unit::Rows;
   };
@@ -29,8 +29,8 @@ bool tellsPeersApart(const Window::Function& function) {
 
 /// Whether the function may ask which rows tie.
 bool mayUsePeers(const Window::Function& function) {
-  const std::string& name = function.call.name;
-  if (!function.isAggregate() && !name.ends_with("_value")) return !tellsPeersApart(function);
+  if (!function.isAggregate() && !hasFact(function.call, Fact::UsesFrame))
+    return !tellsPeersApart(function);
   const auto followsValues = [](const Window::Bound& bound) {
     return bound.kind != Window::Bound::Kind::Unbounded && bound.unit != Window::Unit::Rows;
   };

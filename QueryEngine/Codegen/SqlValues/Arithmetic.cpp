@@ -194,30 +194,11 @@ SqlValue shiftRight(const FunctionCall& call) {
                            value.range().unite({0, 0}));
 }
 
-constexpr std::string_view kShift =
-    "TINYINT|SMALLINT|INTEGER|BIGINT|UTINYINT|USMALLINT|UINTEGER|UBIGINT, same -> same";
-
-constexpr ScalarFunction kArithmeticFunctions[] = {
-    {"+ add", "number, same -> same", Needs::AnyBits, add},
-    {"- subtract", "number, same -> same", Needs::AnyBits, subtract},
-    {"* multiply", "number, same -> same", Needs::AnyBits, multiply},
-    {"* multiply", "HUGEINT, DECIMAL -> DECIMAL", Needs::AnyBits, multiply},
-    {"* multiply", "DECIMAL, HUGEINT -> DECIMAL", Needs::AnyBits, multiply},
-    {"/ // divide", "float, same -> same", Needs::AnyBits, divideFloats},
-    {"// divide", "integer, same -> same", Needs::AnyBits, divideIntegers},
-    {"% mod", "number, same -> same", Needs::AnyBits, modulo},
-    {"+ add", "number -> same", Needs::AnyBits, identity},
-    {"- subtract", "number -> same", Needs::AnyBits, negate},
-    {"abs @", "number -> same", Needs::AnyBits, absolute},
-    {"sign", "number -> TINYINT", Needs::AnyBits, sign},
-    {"& | xor", "integer, same -> same", Needs::AnyBits, bitwise},
-    {"~", "integer -> same", Needs::AnyBits, bitwiseNot},
-    {"<<", kShift, Needs::AnyBits, shiftLeft},
-    {">>", kShift, Needs::AnyBits, shiftRight},
-};
-
 }  // namespace
 
-std::span<const ScalarFunction> arithmeticFunctions() { return kArithmeticFunctions; }
+ScalarEmitters arithmeticFunctions() {
+  return KILN_EMITTERS(add, subtract, multiply, divideFloats, divideIntegers, modulo, identity,
+                       negate, absolute, sign, bitwise, bitwiseNot, shiftLeft, shiftRight);
+}
 
 }  // namespace kiln

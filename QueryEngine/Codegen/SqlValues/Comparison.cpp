@@ -138,20 +138,12 @@ SqlValue raiseError(const FunctionCall& call) {
   return SqlValue::null(call.emitter(), call.type);
 }
 
-constexpr ScalarFunction kComparisonFunctions[] = {
-    {"= <> < <= > >=", "any, same -> BOOLEAN", Needs::RawArguments, compare},
-    {"is_distinct not_distinct", "any, same -> BOOLEAN", Needs::RawArguments, distinct},
-    {"is_null", "any|UNKNOWN -> BOOLEAN", Needs::RawArguments, isNullTest},
-    {"not", "BOOLEAN -> BOOLEAN", Needs::AnyBits, logicalNot},
-    {"least greatest", "any -> same", Needs::RawArguments, extreme},
-    {"least greatest", "any, same... -> same", Needs::RawArguments, extreme},
-    {"constant_or_null", "any... -> same", Needs::RawArguments, constantOrNull},
-    {"error", "VARCHAR -> any|UNKNOWN", Needs::RawArguments, raiseError},
-};
-
 }  // namespace
 
-std::span<const ScalarFunction> comparisonFunctions() { return kComparisonFunctions; }
+ScalarEmitters comparisonFunctions() {
+  return KILN_EMITTERS(compare, distinct, isNullTest, logicalNot, extreme, constantOrNull,
+                       raiseError);
+}
 
 std::optional<int64_t> packShortString(std::string_view text) {
   if (text.size() > 7) return std::nullopt;

@@ -248,44 +248,13 @@ SqlValue scaleInterval(const FunctionCall& call) {
       .nullIf(isUndefined);
 }
 
-constexpr ScalarFunction kDateArithmeticFunctions[] = {
-    {"+ - add subtract", "DATE, INTEGER -> DATE", Needs::AnyBits, addDays},
-    {"- subtract", "DATE, DATE -> BIGINT", Needs::AnyBits, daysBetween},
-    {"+ add", "DATE, TIME -> TIMESTAMP", Needs::AnyBits, addTimeToDate},
-    {"+ - add subtract", "DATE|TIMESTAMP|TIMESTAMPTZ, INTERVAL -> TIMESTAMP|TIMESTAMPTZ",
-     Needs::AnyBits, addInterval},
-    {"+ - add subtract", "TIME, INTERVAL -> TIME", Needs::AnyBits, addIntervalToTime},
-    {"+ - add subtract", "INTERVAL, INTERVAL -> INTERVAL", Needs::AnyBits, addIntervals},
-    {"+ add", "INTEGER|TIME, DATE -> DATE|TIMESTAMP", Needs::RawArguments, swapped},
-    {"+ add", "INTERVAL, DATE|TIME|TIMESTAMP|TIMESTAMPTZ -> TIME|TIMESTAMP|TIMESTAMPTZ",
-     Needs::RawArguments, swapped},
-    {"- subtract", "TIMESTAMP|TIMESTAMPTZ, same -> INTERVAL", Needs::AnyBits, timeBetween},
-    {"- subtract", "INTERVAL -> INTERVAL", Needs::AnyBits, negateInterval},
-    {"normalized_interval", "INTERVAL -> INTERVAL", Needs::AnyBits, normalizeInterval},
-    {"* multiply", "INTERVAL, BIGINT -> INTERVAL", Needs::AnyBits, multiplyInterval},
-    {"* multiply", "BIGINT, INTERVAL -> INTERVAL", Needs::RawArguments, swapped},
-    {"* multiply / divide", "INTERVAL, DOUBLE -> INTERVAL", Needs::AnyBits, scaleInterval},
-    {"* multiply", "DOUBLE, INTERVAL -> INTERVAL", Needs::RawArguments, swapped},
-    {"to_millennia to_centuries to_decades to_years to_quarters to_months to_weeks to_days "
-     "to_hours to_minutes to_microseconds",
-     "INTEGER|BIGINT -> INTERVAL", Needs::AnyBits, makeInterval},
-    {"to_seconds to_milliseconds", "DOUBLE -> INTERVAL", Needs::AnyBits, makeInterval},
-    {"make_date", "INTEGER|BIGINT, same, same -> DATE", Needs::AnyBits, makeDate},
-    {"make_timestamp make_timestamp_ms epoch_ms", "BIGINT -> TIMESTAMP", Needs::AnyBits, fromEpoch},
-    {"make_time", "BIGINT, BIGINT, DOUBLE -> TIME", Needs::AnyBits, makeMoment},
-    {"make_timestamp", "BIGINT, same, same, same, same, DOUBLE -> TIMESTAMP", Needs::AnyBits,
-     makeMoment},
-    {"to_timestamp", "DOUBLE -> TIMESTAMPTZ", Needs::AnyBits, fromEpoch},
-    {"time_bucket", "INTERVAL, DATE|TIMESTAMP|TIMESTAMPTZ -> DATE|TIMESTAMP|TIMESTAMPTZ",
-     Needs::AnyBits, timeBucket},
-    {"time_bucket", "INTERVAL, DATE|TIMESTAMP, DATE|TIMESTAMP -> DATE|TIMESTAMP", Needs::AnyBits,
-     timeBucket},
-    {"time_bucket", "INTERVAL, DATE|TIMESTAMP, INTERVAL -> DATE|TIMESTAMP", Needs::AnyBits,
-     shiftedTimeBucket},
-};
-
 }  // namespace
 
-std::span<const ScalarFunction> dateArithmeticFunctions() { return kDateArithmeticFunctions; }
+ScalarEmitters dateArithmeticFunctions() {
+  return KILN_EMITTERS(addDays, daysBetween, addTimeToDate, addInterval, addIntervalToTime,
+                       addIntervals, swapped, timeBetween, negateInterval, normalizeInterval,
+                       multiplyInterval, scaleInterval, makeInterval, makeDate, fromEpoch,
+                       makeMoment, timeBucket, shiftedTimeBucket);
+}
 
 }  // namespace kiln

@@ -222,36 +222,12 @@ SqlValue clockDifference(const FunctionCall& call) {
   return difference(call);
 }
 
-constexpr ScalarFunction kDatePartFunctions[] = {
-    {"year month day dayofmonth quarter decade century millennium era dayofweek weekday isodow "
-     "dayofyear week weekofyear isoyear yearweek",
-     "DATE|TIMESTAMP|TIMESTAMPTZ -> BIGINT", Needs::AnyBits, momentPart},
-    {"hour minute second millisecond microsecond", "DATE|TIME|TIMESTAMP|TIMESTAMPTZ -> BIGINT",
-     Needs::AnyBits, momentPart},
-    {"year month day quarter decade century millennium hour minute second millisecond microsecond",
-     "INTERVAL -> BIGINT", Needs::AnyBits, intervalPart},
-    {"date_part datepart", "VARCHAR, any -> BIGINT", Needs::AnyBits, namedPart},
-    {"epoch", "DATE|TIME|TIMESTAMP|TIMESTAMPTZ -> DOUBLE", Needs::AnyBits, epochSeconds},
-    {"epoch", "INTERVAL -> DOUBLE", Needs::AnyBits, intervalSeconds},
-    {"epoch_ms epoch_us epoch_ns", "DATE|TIMESTAMP|TIMESTAMPTZ -> BIGINT", Needs::AnyBits,
-     epochInUnits},
-    {"epoch_ns", "TIMESTAMP_NS -> BIGINT", Needs::AnyBits, nanosSince1970},
-    {"epoch_ms epoch_us", "INTERVAL -> BIGINT", Needs::AnyBits, intervalInUnits},
-    {"isfinite isinf", "DATE|TIMESTAMP|TIMESTAMPTZ -> BOOLEAN", Needs::AnyBits, isFiniteMoment},
-    {"last_day", "DATE|TIMESTAMP|TIMESTAMPTZ -> DATE", Needs::AnyBits, lastDay},
-    {"dayname monthname", "DATE|TIMESTAMP|TIMESTAMPTZ -> VARCHAR", Needs::AnyBits, partName},
-    {"date_trunc datetrunc", "VARCHAR, DATE|TIMESTAMP|TIMESTAMPTZ -> TIMESTAMP|TIMESTAMPTZ",
-     Needs::AnyBits, truncate},
-    {"date_diff datediff",
-     "VARCHAR, DATE|TIMESTAMP|TIMESTAMPTZ, DATE|TIMESTAMP|TIMESTAMPTZ -> BIGINT", Needs::AnyBits,
-     difference},
-    {"date_diff datediff", "VARCHAR, TIME, TIME -> BIGINT", Needs::AnyBits, clockDifference},
-    {"date_sub datesub", "VARCHAR, DATE|TIMESTAMP, DATE|TIMESTAMP -> BIGINT", Needs::AnyBits,
-     elapsed},
-};
-
 }  // namespace
 
-std::span<const ScalarFunction> datePartFunctions() { return kDatePartFunctions; }
+ScalarEmitters datePartFunctions() {
+  return KILN_EMITTERS(momentPart, intervalPart, namedPart, epochSeconds, intervalSeconds,
+                       epochInUnits, nanosSince1970, intervalInUnits, isFiniteMoment, lastDay,
+                       partName, truncate, difference, clockDifference, elapsed);
+}
 
 }  // namespace kiln

@@ -62,18 +62,14 @@ bool isSplitField(const Expr& expr) {
   return expr.isCall("array_extract") && !expr.args.empty() && expr.args[0]->isCall("string_split");
 }
 
-/// Whether the call itself is neither one of the evaluator's forms nor in a table of functions.
+/// Whether Kiln has no code for the call itself.
 bool isForeignCall(const Expr& call) {
-  for (const char* form : {"and", "or", "case", "coalesce", "in", "try", "string_split"}) {
-    if (call.isCall(form)) return false;
-  }
-  if (isSplitField(call) || parameterIndex(call) ||
-      call.function.starts_with(UserFunction::kPrefix))
+  if (call.isCall("string_split") || isSplitField(call) || parameterIndex(call) ||
+      call.function.starts_with(UserFunction::kPrefix)) {
     return false;
-  std::vector<Type> types;
-  for (const ExprPtr& arg : call.args) types.push_back(arg->type);
-  return findOverload(call.isCall("try_cast") ? "cast" : call.function, types, call.type) ==
-         nullptr;
+  }
+  const std::string_view name = call.isCall("try_cast") ? std::string_view("cast") : call.function;
+  return findOverload(FunctionKind::Scalar, name, typesOf(call.args), call.type) == nullptr;
 }
 
 bool allLiteralsButFirst(const Expr& call) {
@@ -83,14 +79,8 @@ bool allLiteralsButFirst(const Expr& call) {
 
 bool isTestOnCodes(const Expr& call) {
   const auto isLeaf = [](const ExprPtr& arg) { return arg->kind != Expr::Kind::Call; };
-  if (!std::all_of(call.args.begin(), call.args.end(), isLeaf)) return false;
-  for (const char* name : {"=", "<>", "<", "<=", ">", ">=", "is_distinct", "not_distinct"}) {
-    if (call.isCall(name)) return true;
-  }
-  for (const char* name : {"is_null", "in", "prefix", "starts_with", "^@"}) {
-    if (call.isCall(name)) return allLiteralsButFirst(call);
-  }
-  return false;
+  return std::ranges::all_of(call.args, isLeaf) && hasFact(call, Fact::TestsCodes) &&
+         (hasFact(call, Fact::Compares) || allLiteralsButFirst(call));
 }
 
 /// A dictionary of a CASE's results, if they are all string literals. Its value is then coded.

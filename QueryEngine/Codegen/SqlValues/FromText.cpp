@@ -145,20 +145,11 @@ SqlValue betweenEnums(const FunctionCall& call) {
   return call.invoke("cast", call.type, {call.invoke("cast", TypeId::Varchar, call.args)});
 }
 
-constexpr ScalarFunction kCastsFromText[] = {
-    {"cast", "VARCHAR -> integer|DECIMAL", Needs::Values, toScaledInteger},
-    {"cast", "VARCHAR -> float", Needs::Values, textToFloat},
-    {"cast", "VARCHAR -> BOOLEAN", Needs::Values, textToBoolean},
-    {"cast", "VARCHAR -> DATE|timestamp", Needs::Values, toMoment},
-    {"cast", "VARCHAR -> TIME", Needs::Values, toTime},
-    {"cast", "VARCHAR -> INTERVAL", Needs::Values, toInterval},
-    {"strptime try_strptime", "VARCHAR, VARCHAR -> TIMESTAMP", Needs::Values, readFormatted},
-    {"cast", "VARCHAR -> ENUM", Needs::Values, toEnum},
-    {"cast", "ENUM -> ENUM", Needs::Values, betweenEnums},
-};
-
 }  // namespace
 
-std::span<const ScalarFunction> castsFromText() { return kCastsFromText; }
+ScalarEmitters castsFromText() {
+  return KILN_EMITTERS(toScaledInteger, textToFloat, textToBoolean, toMoment, toTime, toInterval,
+                       readFormatted, toEnum, betweenEnums);
+}
 
 }  // namespace kiln

@@ -165,7 +165,7 @@ Bool isAmong(const FunctionCall& call, std::vector<Scalar> literals) {
     const auto search = [&](const FunctionCall& strict) {
       return SqlValue::boolean(isAmongStrings(call.context, strict[0], std::move(literals)));
     };
-    return call.apply(Needs::Values, search).isTrue();
+    return call.apply(Fact::None, search).isTrue();
   }
   if (value.type().id() == TypeId::Interval) {
     return (!value.isNull) & isAmongEach(call.context, value, literals);

@@ -75,21 +75,11 @@ SqlValue classify(const FunctionCall& call) {
   return SqlValue::boolean(call.name == "isinf" ? isInfinite(x) : isFinite(x));
 }
 
-constexpr ScalarFunction kMathsFunctions[] = {
-    {"sqrt", "DOUBLE -> DOUBLE", Needs::AnyBits, squareRoot},
-    {"exp cbrt atan sinh cosh tanh", "DOUBLE -> DOUBLE", Needs::Values, unary},
-    {"pow power ^ **", "DOUBLE, DOUBLE -> DOUBLE", Needs::Values, power},
-    {"ln log log10 log2", "DOUBLE -> DOUBLE", Needs::Values, logarithm},
-    {"log", "DOUBLE, DOUBLE -> DOUBLE", Needs::Values, logarithmToBase},
-    {"sin cos tan cot", "DOUBLE -> DOUBLE", Needs::Values, trigonometric},
-    {"asin acos", "DOUBLE -> DOUBLE", Needs::Values, inverseSine},
-    {"atan2", "DOUBLE, DOUBLE -> DOUBLE", Needs::Values, arcTangent},
-    {"degrees radians", "DOUBLE -> DOUBLE", Needs::AnyBits, convertAngle},
-    {"isnan isinf isfinite", "float -> BOOLEAN", Needs::AnyBits, classify},
-};
-
 }  // namespace
 
-std::span<const ScalarFunction> mathsFunctions() { return kMathsFunctions; }
+ScalarEmitters mathsFunctions() {
+  return KILN_EMITTERS(squareRoot, unary, power, logarithm, logarithmToBase, trigonometric,
+                       inverseSine, arcTangent, convertAngle, classify);
+}
 
 }  // namespace kiln

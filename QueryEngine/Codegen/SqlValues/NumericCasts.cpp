@@ -103,18 +103,11 @@ SqlValue floatToDecimal(const FunctionCall& call) {
   return wholeToInteger(call, whole, fits(rounded) & fits(whole));
 }
 
-constexpr ScalarFunction kNumericCasts[] = {
-    {"cast", "number -> BOOLEAN", Needs::AnyBits, toBoolean},
-    {"cast", "BOOLEAN|integer|DECIMAL -> integer|DECIMAL", Needs::AnyBits, rescale},
-    {"cast", "BOOLEAN|integer|DECIMAL -> float", Needs::AnyBits, toFloat},
-    {"cast", "float -> float", Needs::AnyBits, betweenFloats},
-    {"cast", "float -> integer", Needs::AnyBits, floatToInteger},
-    {"cast", "float -> DECIMAL", Needs::AnyBits, floatToDecimal},
-};
-
 }  // namespace
 
-std::span<const ScalarFunction> numericCasts() { return kNumericCasts; }
+ScalarEmitters numericCasts() {
+  return KILN_EMITTERS(toBoolean, rescale, toFloat, betweenFloats, floatToInteger, floatToDecimal);
+}
 
 Value integerToDouble(const Value& integer) {
   if (integer.type() != kI128) return integer.to(kF64);

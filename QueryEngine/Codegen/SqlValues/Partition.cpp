@@ -1,5 +1,3 @@
-#include <array>
-
 #include "QueryEngine/Codegen/SqlValues/ScalarFunction.h"
 #include "QueryEngine/Codegen/SqlValues/StringPasses.h"
 
@@ -44,10 +42,6 @@ SqlValue partitionOf(const FunctionCall& call) {
 
 }  // namespace
 
-std::span<const ScalarFunction> partitionFunctions() {
-  static constexpr std::array kFunctions{ScalarFunction{
-      "partition_of", "INTEGER, any... -> INTEGER", Needs::RawArguments, partitionOf}};
-  return kFunctions;
-}
+ScalarEmitters partitionFunctions() { return KILN_EMITTERS(partitionOf); }
 
 }  // namespace kiln

@@ -37,7 +37,7 @@ SqlValue hasAffix(const FunctionCall& call) {
 
 SqlValue hasPrefix(const FunctionCall& call) {
   const auto* prefix = call.literal<std::string>(1);
-  if (prefix == nullptr || !call[0].facts.isCoded()) return call.apply(Needs::Values, &hasAffix);
+  if (prefix == nullptr || !call[0].facts.isCoded()) return call.apply(Fact::None, &hasAffix);
   const CodeRange codes = codesStartingWith(*call[0].facts.dictionary, *prefix);
   return SqlValue::boolean(hasCodeIn(call.context, call[0], codes)).nullIf(call[0].isNull);
 }
@@ -250,20 +250,10 @@ SqlValue fieldAt(const FunctionCall& call) {
   return result.result();
 }
 
-constexpr ScalarFunction kPatternFunctions[] = {
-    {"prefix starts_with ^@", "VARCHAR, VARCHAR -> BOOLEAN", Needs::RawArguments, hasPrefix},
-    {"suffix ends_with", "VARCHAR, VARCHAR -> BOOLEAN", Needs::Values, hasAffix},
-    {"contains", "VARCHAR, VARCHAR -> BOOLEAN", Needs::Values, contains},
-    {"position instr strpos", "VARCHAR, VARCHAR -> BIGINT", Needs::Values, position},
-    {"~~ !~~ ~~* !~~*", "VARCHAR, VARCHAR -> BOOLEAN", Needs::Values, like},
-    {"like_escape not_like_escape ilike_escape not_ilike_escape",
-     "VARCHAR, VARCHAR, VARCHAR -> BOOLEAN", Needs::Values, like},
-    {"replace", "VARCHAR, VARCHAR, VARCHAR -> VARCHAR", Needs::Values, replace},
-    {"split_field", "VARCHAR, VARCHAR, BIGINT -> VARCHAR", Needs::Values, fieldAt},
-};
-
 }  // namespace
 
-std::span<const ScalarFunction> patternFunctions() { return kPatternFunctions; }
+ScalarEmitters patternFunctions() {
+  return KILN_EMITTERS(hasPrefix, hasAffix, contains, position, like, replace, fieldAt);
+}
 
 }  // namespace kiln

@@ -263,16 +263,9 @@ SqlValue matchesRegex(const FunctionCall& call) {
   return SqlValue::boolean(isAccepted(call.context, *automaton, call[0]));
 }
 
-constexpr ScalarFunction kRegexFunctions[] = {
-    {"regexp_matches regexp_full_match", "VARCHAR, VARCHAR -> BOOLEAN", Needs::Values,
-     matchesRegex},
-    {"regexp_matches regexp_full_match", "VARCHAR, VARCHAR, VARCHAR -> BOOLEAN", Needs::Values,
-     matchesRegex},
-};
-
 }  // namespace
 
-std::span<const ScalarFunction> regexFunctions() { return kRegexFunctions; }
+ScalarEmitters regexFunctions() { return KILN_EMITTERS(matchesRegex); }
 
 std::optional<Automaton> compileRegex(std::string_view pattern, const RegexOptions& options) {
   const std::optional<RegexNode> parsed = parseRegex(pattern, options);

@@ -90,17 +90,10 @@ SqlValue even(const FunctionCall& call) {
 /// The decimal times 10^scale, with which an average is merged exactly.
 SqlValue unscaled(const FunctionCall& call) { return call.integer(0).typed(call.type); }
 
-constexpr ScalarFunction kRoundingFunctions[] = {
-    {"round trunc floor ceil ceiling", "number -> same", Needs::AnyBits, toScale},
-    {"round trunc", "DECIMAL, INTEGER -> same", Needs::AnyBits, decimalToDigits},
-    {"round trunc", "integer, INTEGER -> same", Needs::AnyBits, integerToDigits},
-    {"round trunc", "float, INTEGER -> same", Needs::AnyBits, floatToDigits},
-    {"even", "DOUBLE -> DOUBLE", Needs::AnyBits, even},
-    {"unscaled", "DECIMAL -> HUGEINT", Needs::AnyBits, unscaled},
-};
-
 }  // namespace
 
-std::span<const ScalarFunction> roundingFunctions() { return kRoundingFunctions; }
+ScalarEmitters roundingFunctions() {
+  return KILN_EMITTERS(toScale, decimalToDigits, integerToDigits, floatToDigits, even, unscaled);
+}
 
 }  // namespace kiln

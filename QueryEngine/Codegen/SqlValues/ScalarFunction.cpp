@@ -1,41 +1,12 @@
 #include "QueryEngine/Codegen/SqlValues/ScalarFunction.h"
 
-#include <array>
-#include <unordered_map>
-
 #include "QueryEngine/Codegen/SqlValues/Merge.h"
-#include "QueryEngine/Codegen/SqlValues/TypeSignature.h"
 #include "Shared/Text.h"
 #include "Shared/Unsupported.h"
 #include "kiln/Error.h"
 
 namespace kiln {
 namespace {
-
-struct Overload {
-  const ScalarFunction* function;
-  TypeSignature signature;
-};
-
-using OverloadsByName = std::unordered_map<std::string_view, std::vector<Overload>>;
-
-OverloadsByName indexFunctions() {
-  OverloadsByName index;
-  for (const FunctionFamily& family : functionFamilies()) {
-    for (const ScalarFunction& function : family.functions) {
-      const Overload overload{&function, TypeSignature(function.signature)};
-      for (const std::string_view name : splitText(function.names, " ")) {
-        index[name].push_back(overload);
-      }
-    }
-  }
-  return index;
-}
-
-const OverloadsByName& overloadsByName() {
-  static const OverloadsByName kOverloads = indexFunctions();
-  return kOverloads;
-}
 
 std::string describe(const FunctionCall& call, std::string_view detail) {
   const std::string types =
@@ -47,36 +18,6 @@ std::string describe(const FunctionCall& call, std::string_view detail) {
 }
 
 }  // namespace
-
-std::span<const FunctionFamily> functionFamilies() {
-  static const std::array kFamilies{
-      FunctionFamily{"Comparisons", comparisonFunctions()},
-      FunctionFamily{"Arithmetic", arithmeticFunctions()},
-      FunctionFamily{"Rounding", roundingFunctions()},
-      FunctionFamily{"Maths", mathsFunctions()},
-      FunctionFamily{"Parts of dates and times", datePartFunctions()},
-      FunctionFamily{"Arithmetic on dates and times", dateArithmeticFunctions()},
-      FunctionFamily{"Strings", stringFunctions()},
-      FunctionFamily{"Patterns", patternFunctions()},
-      FunctionFamily{"Regular expressions", regexFunctions()},
-      FunctionFamily{"Casts between numbers", numericCasts()},
-      FunctionFamily{"Casts between dates and times", temporalCasts()},
-      FunctionFamily{"From text", castsFromText()},
-      FunctionFamily{"To text", conversionsToText()},
-      FunctionFamily{"In plans only", partitionFunctions()},
-  };
-  return kFamilies;
-}
-
-const ScalarFunction* findOverload(std::string_view name, std::span<const Type> args,
-                                   const Type& result) {
-  const auto found = overloadsByName().find(name);
-  if (found == overloadsByName().end()) return nullptr;
-  for (const Overload& overload : found->second) {
-    if (overload.signature.fits(args, result)) return overload.function;
-  }
-  return nullptr;
-}
 
 Bounded FunctionCall::integer(size_t position) const {
   const SqlValue& value = args[position];
@@ -123,9 +64,9 @@ void FunctionCall::refuseIf(const Bool& condition, std::string_view detail) cons
   if (!refused.isAlways(false)) context.refuseIf(refused, describe(*this, detail));
 }
 
-SqlValue FunctionCall::apply(Needs needs,
+SqlValue FunctionCall::apply(Fact facts,
                              FunctionRef<SqlValue(const FunctionCall&)> function) const {
-  if (needs == Needs::RawArguments) return function(*this);
+  if (facts == Fact::Raw) return function(*this);
   Bool anyNull = emitter().boolean(false);
   for (const SqlValue& arg : args) anyNull = anyNull | arg.isNull;
   if (anyNull.isAlways(true)) return SqlValue::null(emitter(), type);
@@ -136,7 +77,7 @@ SqlValue FunctionCall::apply(Needs needs,
     return function(strict);
   };
   const Bool needed = live & !anyNull;
-  if (needs == Needs::AnyBits) return run(needed).nullIf(anyNull);
+  if (facts == Fact::Cheap) return run(needed).nullIf(anyNull);
   return computeIf(needed, [&] { return run(emitter().boolean(true)); }).nullIf(anyNull);
 }
 
@@ -145,15 +86,17 @@ SqlValue FunctionCall::dispatch() const {
     if (args[0].type() == type) return args[0];
     if (args[0].isNull.isAlways(true)) return SqlValue::null(emitter(), type);
   }
-  const ScalarFunction* function = overload();
-  if (function == nullptr) unsupported();
-  return apply(function->needs, function->emit);
-}
-
-const ScalarFunction* FunctionCall::overload() const {
+  static const auto kEmitters =
+      byName({comparisonFunctions(), arithmeticFunctions(), roundingFunctions(), mathsFunctions(),
+              datePartFunctions(), dateArithmeticFunctions(), stringFunctions(), patternFunctions(),
+              regexFunctions(), numericCasts(), temporalCasts(), castsFromText(),
+              conversionsToText(), partitionFunctions()});
   std::vector<Type> types;
   for (const SqlValue& arg : args) types.push_back(arg.type());
-  return findOverload(name, types, type);
+  const Overload* row = findOverload(FunctionKind::Scalar, name, types, type);
+  if (row == nullptr) unsupported();
+  const Fact strict = row->has(Fact::Cheap) ? Fact::Cheap : Fact::None;
+  return apply(row->has(Fact::Raw) ? Fact::Raw : strict, kEmitters.at(row->emitter));
 }
 
 SqlValue FunctionCall::invoke(std::string_view function, const Type& result,

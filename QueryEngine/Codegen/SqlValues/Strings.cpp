@@ -256,28 +256,13 @@ SqlValue pad(const FunctionCall& call) {
                              : concatenate(call, {kept, filling});
 }
 
-constexpr ScalarFunction kStringFunctions[] = {
-    {"length len char_length character_length", "VARCHAR -> BIGINT", Needs::Values, length},
-    {"strlen", "VARCHAR -> BIGINT", Needs::AnyBits, lengthInBytes},
-    {"substring substr", "VARCHAR, BIGINT -> VARCHAR", Needs::Values, substring},
-    {"substring substr", "VARCHAR, BIGINT, BIGINT -> VARCHAR", Needs::Values, substring},
-    {"array_extract", "VARCHAR, BIGINT -> VARCHAR", Needs::Values, characterAt},
-    {"left", "VARCHAR, BIGINT -> VARCHAR", Needs::Values, left},
-    {"right", "VARCHAR, BIGINT -> VARCHAR", Needs::Values, right},
-    {"ascii unicode ord", "VARCHAR -> INTEGER", Needs::Values, firstCodePoint},
-    {"upper ucase lower lcase", "VARCHAR -> VARCHAR", Needs::Values, changeCase},
-    {"trim ltrim rtrim", "VARCHAR -> VARCHAR", Needs::Values, trim},
-    {"trim ltrim rtrim", "VARCHAR, VARCHAR -> VARCHAR", Needs::Values, trim},
-    {"||", "VARCHAR, VARCHAR -> VARCHAR", Needs::Values, concatenateAll},
-    {"concat", "VARCHAR... -> VARCHAR", Needs::RawArguments, concatenateSkippingNulls},
-    {"concat_ws", "VARCHAR, VARCHAR... -> VARCHAR", Needs::RawArguments, concatenateWithSeparator},
-    {"repeat", "VARCHAR, BIGINT -> VARCHAR", Needs::Values, repeat},
-    {"lpad rpad", "VARCHAR, INTEGER, VARCHAR -> VARCHAR", Needs::Values, pad},
-};
-
 }  // namespace
 
-std::span<const ScalarFunction> stringFunctions() { return kStringFunctions; }
+ScalarEmitters stringFunctions() {
+  return KILN_EMITTERS(length, lengthInBytes, substring, characterAt, left, right, firstCodePoint,
+                       changeCase, trim, concatenateAll, concatenateSkippingNulls,
+                       concatenateWithSeparator, repeat, pad);
+}
 
 SqlValue allocateString(const FunctionCall& call, const Bounded& length, bool ascii) {
   const Bounded size = call.checked(length, {0, INT32_MAX}, "A string cannot be longer than 2 GiB");

@@ -46,13 +46,8 @@ SqlValue timeOfDay(const FunctionCall& call) {
   return floorModulo(toMicros(call), kMicrosPerDay).typed(call.type);
 }
 
-constexpr ScalarFunction kTemporalCasts[] = {
-    {"cast", "DATE|timestamp -> DATE|timestamp", Needs::AnyBits, convertMoment},
-    {"cast", "TIMESTAMP_S|TIMESTAMP_MS|TIMESTAMP|TIMESTAMP_NS -> TIME", Needs::AnyBits, timeOfDay},
-};
-
 }  // namespace
 
-std::span<const ScalarFunction> temporalCasts() { return kTemporalCasts; }
+ScalarEmitters temporalCasts() { return KILN_EMITTERS(convertMoment, timeOfDay); }
 
 }  // namespace kiln

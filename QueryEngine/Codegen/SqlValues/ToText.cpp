@@ -278,21 +278,11 @@ SqlValue formatMoment(const FunctionCall& call) {
   });
 }
 
-constexpr ScalarFunction kConversionsToText[] = {
-    {"cast", "integer|DECIMAL -> VARCHAR", Needs::Values, numberToText},
-    {"cast", "BOOLEAN|ENUM -> VARCHAR", Needs::AnyBits, labelToText},
-    {"cast", "float -> VARCHAR", Needs::Values, floatToText},
-    {"cast", "DATE|TIME|TIMESTAMP|TIMESTAMP_NS|TIMESTAMPTZ -> VARCHAR", Needs::Values,
-     momentToText},
-    {"cast", "INTERVAL -> VARCHAR", Needs::Values, intervalToText},
-    {"cast", "TIMESTAMP_S|TIMESTAMP_MS -> VARCHAR", Needs::Values, coarseTimestampToText},
-    {"strftime", "DATE|TIMESTAMP|TIMESTAMP_NS|TIMESTAMPTZ, VARCHAR -> VARCHAR", Needs::Values,
-     formatMoment},
-    {"strftime", "VARCHAR, DATE|TIMESTAMP|TIMESTAMP_NS -> VARCHAR", Needs::Values, formatMoment},
-};
-
 }  // namespace
 
-std::span<const ScalarFunction> conversionsToText() { return kConversionsToText; }
+ScalarEmitters conversionsToText() {
+  return KILN_EMITTERS(numberToText, labelToText, floatToText, momentToText, intervalToText,
+                       coarseTimestampToText, formatMoment);
+}
 
 }  // namespace kiln

@@ -49,7 +49,7 @@ SqlValue callUserFunction(const FunctionCall& call) {
   for (const auto& function : call.context.userFunctions()) {
     if (function->name == name && function->result == call.type &&
         std::ranges::equal(function->parameters, call.args, {}, {}, &SqlValue::type)) {
-      return call.apply(Needs::Values,
+      return call.apply(Fact::None,
                         [&](const FunctionCall& strict) { return emitCall(strict, *function); });
     }
   }

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <random>
 
+#include "QueryEngine/Plan/Functions.h"
+
 namespace kiln {
 namespace {
 
@@ -69,7 +71,7 @@ QueryInput sampleQuery(const QueryInput& query, const Node& sort, uint64_t sampl
     order.keys.push_back(key);
     plan.outputs.push_back({"key", counts.keys.back().column});
   }
-  counts.functions.push_back({plan.addColumn("rows", TypeId::Int64), "count_star"});
+  counts.functions.push_back({plan.addColumn("rows", TypeId::Int64), kCountRows});
   plan.outputs.push_back({"rows", counts.functions.back().column});
   plan.root = makeNode(std::move(order), makeNode(std::move(counts), makeNode(std::move(source))));
   forEachNode(*plan.root, [&](Node& node) { node.estimatedRows = static_cast<double>(samples); });

@@ -2,6 +2,7 @@
 
 #include "QueryEngine/Import/Builder/Constants.h"
 #include "QueryEngine/Import/Builder/Syntax.h"
+#include "QueryEngine/Plan/Functions.h"
 #include "QueryEngine/Plan/HostValues.h"
 #include "QueryEngine/Plan/TypeNames.h"
 #include "QueryEngine/Storage/Column.h"
@@ -195,7 +196,7 @@ Expression aggregate(std::string_view function, std::vector<Expression> args) {
       {.kind = Syntax::Kind::Aggregate, .name = std::string(function), .args = std::move(args)});
 }
 
-Expression count() { return aggregate("count_star", {}); }
+Expression count() { return aggregate(kCountRows, {}); }
 Expression count(const Expression& value) { return aggregate("count", {value}); }
 Expression sum(const Expression& value) { return aggregate("sum", {value}); }
 Expression avg(const Expression& value) { return aggregate("avg", {value}); }

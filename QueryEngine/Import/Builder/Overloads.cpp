@@ -1,9 +1,8 @@
 #include "QueryEngine/Import/Builder/Overloads.h"
 
 #include <algorithm>
-#include <ranges>
 
-#include "QueryEngine/Codegen/SqlValues/ScalarFunction.h"
+#include "QueryEngine/Plan/Functions.h"
 #include "QueryEngine/Plan/TypeNames.h"
 #include "Shared/Text.h"
 #include "kiln/Error.h"
@@ -15,14 +14,6 @@ using Arguments = std::vector<TypedOperand>;
 
 bool isOneOf(std::string_view name, std::initializer_list<std::string_view> names) {
   return std::ranges::find(names, name) != names.end();
-}
-
-std::vector<std::string_view> piecesOf(std::string_view text, std::string_view separator) {
-  std::vector<std::string_view> pieces;
-  for (const auto piece : std::views::split(text, separator)) {
-    pieces.emplace_back(piece.begin(), piece.end());
-  }
-  return pieces;
 }
 
 [[noreturn]] void refuseArguments(const std::string& function, const Arguments& args) {
@@ -107,91 +98,41 @@ ExprPtr caseForm(const Arguments& args) {
                   [&](size_t i) { return isCondition(i) ? Type(TypeId::Boolean) : type; });
 }
 
-/// Null for a function that is not one of Expr.h's forms.
-ExprPtr form(const std::string& function, const Arguments& args) {
-  if (function == "case") return caseForm(args);
-  if (isOneOf(function, {"and", "or", "not"})) {
-    return resolveTypedCall(function, args, std::vector<Type>(args.size() + 1, TypeId::Boolean));
+/// The type that `arg` takes as a parameter, if it can be one.
+std::optional<Type> parameterType(const TypeSignature::Choices& choices, const TypedOperand& arg) {
+  if (choices.covers(arg.type())) return arg.type();
+  for (const std::string_view word : splitText(choices.text, "|")) {
+    auto type = word == "float" ? Type(TypeId::Double) : findType(word);
+    if (type && castsImplicitly(arg, *type)) return type;
   }
-  const bool tests = isOneOf(
-      function, {"=", "<>", "<", "<=", ">", ">=", "is_distinct", "not_distinct", "in", "is_null"});
-  if (!tests && !isOneOf(function, {"coalesce", "try", "least", "greatest"})) return nullptr;
-  const Type type = requireCommonType(function, args);
-  return callWithAll(function, tests ? Type(TypeId::Boolean) : type, args, type);
+  return std::nullopt;
 }
 
-/// Matches a call with a row of the code generator's tables; see `ScalarFunction::signature`.
-class SignatureMatch {
- public:
-  SignatureMatch(std::string_view signature, const Arguments& args) : args_(args) {
-    const std::vector<std::string_view> sides = piecesOf(signature, " -> ");
-    const bool repeats = sides[0].ends_with("...");
-    words_ = piecesOf(sides[0].substr(0, sides[0].size() - (repeats ? 3 : 0)), ", ");
-    if (repeats && args.size() > words_.size()) words_.resize(args.size(), words_.back());
-    if (words_.size() == args.size() && chooseParameters()) chooseResult(sides.back());
+/// The types that the arguments take for this signature, if they can.
+std::optional<std::vector<Type>> parameterTypes(const TypeSignature& signature,
+                                                const Arguments& args) {
+  if (!signature.takes(args.size())) return std::nullopt;
+  Arguments alike;
+  for (size_t i = 0; i < args.size(); ++i) {
+    if (i == 0 || signature.parameter(i).isSame()) alike.push_back(args[i]);
   }
-
-  std::optional<Type> result;  ///< If it matches.
-  std::vector<Type> parameters;
-  int casts = 0;
-
- private:
-  static bool covers(std::string_view word, const Type& type) {
-    if (word == "integer") return type.isInteger();
-    if (word == "float") return type.isFloating();
-    if (word == "number") return type.isNumeric();
-    if (word == "timestamp") return type.isTimestamp();
-    if (word == "DECIMAL") return type.id() == TypeId::Decimal;
-    if (word == "ENUM") return type.id() == TypeId::Enum;
-    return word == "any" ? type.id() != TypeId::Other : findType(word) == type;
-  }
-
-  static std::optional<Type> choose(std::string_view choices, const TypedOperand& arg) {
-    const std::vector<std::string_view> words = piecesOf(choices, "|");
-    for (const std::string_view word : words) {
-      if (covers(word, arg.type())) return arg.type();
-    }
-    for (const std::string_view word : words) {
-      auto type = word == "float" ? Type(TypeId::Double) : findType(word);
-      if (type && castsImplicitly(arg, *type)) return type;
-    }
-    return std::nullopt;
-  }
-
-  bool chooseParameters() {
-    Arguments alike{args_[0]};
-    for (size_t i = 1; i < args_.size(); ++i) {
-      if (words_[i] == "same") alike.push_back(args_[i]);
-    }
+  if (alike.size() > 1) {
     const std::optional<Type> shared = commonType(alike);
-    if (!shared) return false;
-    for (size_t i = 0; i < args_.size(); ++i) {
-      const TypedOperand arg =
-          i == 0 && alike.size() > 1 ? TypedOperand{castTo(args_[0].expr, *shared)} : args_[i];
-      const std::optional<Type> type = words_[i] == "same" ? parameters[0] : choose(words_[i], arg);
-      if (!type) return false;
-      parameters.push_back(*type);
-      if (*type != args_[i].type()) ++casts;
-    }
-    return true;
+    if (!shared) return std::nullopt;
+    alike[0] = {castTo(args[0].expr, *shared)};
   }
-
-  /// Of several choices, the one that an argument has, or else the first.
-  void chooseResult(std::string_view choices) {
-    const std::vector<std::string_view> words = piecesOf(choices, "|");
-    result = choices == "same" ? parameters[0] : findType(words[0]);
-    for (const std::string_view word : words) {
-      for (const Type& type : parameters) {
-        if (findType(word) == type) result = type;
-      }
-    }
+  std::vector<Type> types;
+  for (size_t i = 0; i < args.size(); ++i) {
+    const TypeSignature::Choices& choices = signature.parameter(i);
+    const std::optional<Type> type =
+        choices.isSame() ? types[0] : parameterType(choices, i == 0 ? alike[0] : args[i]);
+    if (!type) return std::nullopt;
+    types.push_back(*type);
   }
+  return types;
+}
 
-  const Arguments& args_;
-  std::vector<std::string_view> words_;
-};
-
-/// What the tables cannot say: that rounding takes digits off a DECIMAL.
+/// What the table cannot say: that rounding takes digits off a DECIMAL.
 Type roundedType(const std::string& function, const Arguments& args) {
   const Type& type = args[0].type();
   if (args.size() == 1) return Type::decimal(type.precision(), 0);
@@ -201,37 +142,39 @@ Type roundedType(const std::string& function, const Arguments& args) {
                        static_cast<int>(std::clamp<Int128>(*digits, 0, type.scale())));
 }
 
-ExprPtr tabled(const std::string& function, const Arguments& args) {
-  bool known = false;
-  std::optional<SignatureMatch> best;
-  for (const FunctionFamily& family : functionFamilies()) {
-    for (const ScalarFunction& overload : family.functions) {
-      if (std::ranges::count(piecesOf(overload.names, " "), function) == 0) continue;
-      known = true;
-      const SignatureMatch match(overload.signature, args);
-      if (match.result && (!best || match.casts < best->casts)) best.emplace(match);
-    }
+/// A call of the overload that needs the fewest casts.
+ExprPtr tabled(FunctionKind kind, const std::string& function, const Arguments& args) {
+  const auto rows = overloadsOf(function);
+  if (rows.empty() || rows[0]->kind != kind) {
+    throw UnsupportedError(concat("Kiln has no ",
+                                  kind == FunctionKind::Scalar ? "function" : "aggregate", " \"",
+                                  function, '"'));
   }
-  if (!known) throw UnsupportedError(concat("Kiln has no function \"", function, '"'));
-  if (!best || function == "cast") refuseArguments(function, args);
-  const bool rounds = isOneOf(function, {"round", "trunc", "floor", "ceil", "ceiling"}) &&
-                      best->result->id() == TypeId::Decimal;
-  return callWith(function, rounds ? roundedType(function, args) : *best->result, args,
-                  [&](size_t i) { return best->parameters[i]; });
-}
-
-std::optional<Type> sumType(const Type& arg) {
-  if (arg.isFloating()) return TypeId::Double;
-  if (arg.id() == TypeId::Decimal) return Type::decimal(38, arg.scale());
-  return arg.isInteger() || arg == TypeId::Boolean ? std::optional<Type>(TypeId::Int128)
-                                                   : std::nullopt;
+  ExprPtr best;
+  size_t fewestCasts = args.size() + 1;
+  for (const Overload* row : rows) {
+    const auto types = row->has(Fact::OneType)
+                           ? std::vector(args.size(), requireCommonType(function, args))
+                           : parameterTypes(row->signature, args);
+    if (!types) continue;
+    size_t casts = 0;
+    for (size_t i = 0; i < args.size(); ++i) casts += (*types)[i] == args[i].type() ? 0 : 1;
+    if (casts >= fewestCasts) continue;
+    fewestCasts = casts;
+    const Type result = row->resultFor(*types);
+    const bool rounds = row->has(Fact::Rounds) && result.id() == TypeId::Decimal;
+    best = callWith(function, rounds ? roundedType(function, args) : result, args,
+                    [&](size_t i) { return (*types)[i]; });
+  }
+  if (!best) refuseArguments(function, args);
+  return best;
 }
 
 }  // namespace
 
 ExprPtr resolveCall(const std::string& function, Arguments args) {
-  if (args.empty()) refuseArguments(function, args);
-  if (ExprPtr expr = form(function, args)) return expr;
+  if (args.empty() || isOneOf(function, {"cast", "try_cast"})) refuseArguments(function, args);
+  if (function == "case") return caseForm(args);
   if (args.size() == 2 && isOneOf(function, {"+", "-", "*", "/", "//", "%"})) {
     if (ExprPtr expr = arithmetic(function, args)) return expr;
     if (function == "+" && args[1].type() == TypeId::Date) std::swap(args[0], args[1]);
@@ -239,39 +182,11 @@ ExprPtr resolveCall(const std::string& function, Arguments args) {
   if (isOneOf(function, {"floor", "ceil", "ceiling"}) && args[0].type().isInteger()) {
     args[0] = {castTo(args[0].expr, TypeId::Double)};
   }
-  return tabled(function, args);
+  return tabled(FunctionKind::Scalar, function, args);
 }
 
 ExprPtr resolveAggregate(const std::string& function, const Arguments& args) {
-  const auto own = [&](size_t i) { return args[i].type(); };
-  const auto takes = [&](size_t count) {
-    if (args.size() != count) refuseArguments(function, args);
-  };
-  if (isOneOf(function, {"count_star", "count"})) {
-    takes(function == "count" ? 1 : 0);
-    return callWith(function, TypeId::Int64, args, own);
-  }
-  if (isOneOf(function, {"sum", "avg"})) {
-    takes(1);
-    const std::optional<Type> total = sumType(own(0));
-    if (!total) refuseArguments(function, args);
-    return callWithAll(function, function == "sum" ? *total : Type(TypeId::Double), args,
-                       own(0).isFloating() ? *total : own(0));
-  }
-  if (isOneOf(function, {"min", "max", "any_value", "first", "last", "arg_min", "arg_max"})) {
-    takes(function.starts_with("arg_") ? 2 : 1);
-    return callWith(function, own(0), args, own);
-  }
-  if (isOneOf(function, {"bool_and", "bool_or"})) {
-    return resolveTypedCall(function, args, {TypeId::Boolean, TypeId::Boolean});
-  }
-  if (isOneOf(function, {"var_samp", "var_pop", "stddev_samp", "stddev_pop"})) {
-    return resolveTypedCall(function, args, std::vector<Type>(2, TypeId::Double));
-  }
-  if (isOneOf(function, {"corr", "covar_samp", "covar_pop"})) {
-    return resolveTypedCall(function, args, std::vector<Type>(3, TypeId::Double));
-  }
-  throw UnsupportedError(concat("The plan builder has no aggregate \"", function, '"'));
+  return tabled(FunctionKind::Aggregate, function, args);
 }
 
 ExprPtr resolveTypedCall(const std::string& function, const Arguments& args,

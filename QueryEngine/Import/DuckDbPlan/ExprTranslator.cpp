@@ -4,7 +4,6 @@
 #include <array>
 
 #include "QueryEngine/Import/DuckDbPlan/Relation.h"
-#include "QueryEngine/Plan/SortKeys.h"
 #include "Shared/Limits.h"
 #include "Shared/Text.h"
 
@@ -53,9 +52,8 @@ std::string functionName(const Json& expr) {
   std::string name(textAt(expr, "name"));
   if (isVolatileFunction(name)) unsupported(concat("the volatile function ", name));
 
-  // What these keep when they are bound follows from their arguments.
-  static constexpr std::array kRestated{"+", "-", "*", "%", "add", "subtract", "multiply", "mod"};
-  const bool hasState = flagAt(expr, "has_serialize") && std::ranges::count(kRestated, name) == 0;
+  // What arithmetic keeps when it is bound follows from its arguments.
+  const bool hasState = flagAt(expr, "has_serialize") && !hasFact(name, Fact::DecimalArithmetic);
   if (hasState || !listAt(expr, "original_arguments").empty()) {
     unsupported(concat("the function ", name));
   }
@@ -83,13 +81,14 @@ ExprPtr boundConstant(const Json& expr, std::string_view name) {
     functionName(expr);
     return nullptr;
   }
-  if (name == "median") return nullptr;
-  if (name == "quantile_cont" || name == "quantile_disc" || name == "quantile") {
+  const bool isQuantile = findMember(*state, "quantiles") != nullptr;
+  if (!hasFact(name, Fact::LastIsConstant)) {
+    if (isQuantile && !overloadsOf(name).empty()) return nullptr;  // Its name says which.
+    unsupported(concat("the aggregate ", name));
+  }
+  if (isQuantile) {
     allowOnly(*state, name, {"quantiles", "order", "desc"});
     return quantileFraction(*state);
-  }
-  if (name != "string_agg" && name != "group_concat" && name != "listagg") {
-    unsupported(concat("the aggregate ", name));
   }
   allowOnly(*state, name, {"separator"});
   return literal(std::string(textAt(*state, "separator")), TypeId::Varchar);
@@ -336,26 +335,6 @@ void inlineSortKeys(Aggregate::Function& function, const Node& input) {
       return;
     }
   }
-}
-
-bool isVolatileFunction(std::string_view name) {
-  // DuckDB counts error() too, only so that it is not folded.
-  static constexpr std::array<std::string_view, 15> kVolatile{"current_connection_id",
-                                                              "current_query",
-                                                              "current_query_id",
-                                                              "current_transaction_id",
-                                                              "currval",
-                                                              "gen_random_uuid",
-                                                              "nextval",
-                                                              "random",
-                                                              "setseed",
-                                                              "sleep_ms",
-                                                              "stats",
-                                                              "uuid",
-                                                              "uuidv4",
-                                                              "uuidv7",
-                                                              "write_log"};
-  return std::ranges::count(kVolatile, name) != 0;
 }
 
 }  // namespace kiln

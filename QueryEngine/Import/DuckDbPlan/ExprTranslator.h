@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "QueryEngine/Import/DuckDbPlan/Json.h"
-#include "QueryEngine/Plan/Plan.h"
+#include "QueryEngine/Plan/Functions.h"
 
 namespace kiln {
 
@@ -28,8 +28,5 @@ std::pair<Aggregate::Function, Type> translateAggregate(const Json& expr, const 
 
 /// Takes back an ORDER BY that several aggregates share, which DuckDB computes in their `input`.
 void inlineSortKeys(Aggregate::Function& function, const Node& input);
-
-/// Whether a built-in function may give another value at each call, or has an effect.
-bool isVolatileFunction(std::string_view name);
 
 }  // namespace kiln

@@ -156,7 +156,7 @@ class PlanTranslator {
     Aggregate::Function& value = aggregate->functions[0];
     const Aggregate::Function& count = aggregate->functions[1];
     const Expr& guard = *compute.definitions[0].value;
-    if (value.name != "first" || count.name != "count_star" || count.filter ||
+    if (value.name != "first" || count.name != kCountRows || count.filter ||
         !guard.isCall("case") || !guard.args[1]->isCall("error")) {
       return;
     }

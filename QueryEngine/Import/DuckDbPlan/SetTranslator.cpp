@@ -62,7 +62,7 @@ Relation matchCopies(Relation left, Relation right, bool keepsCommon, Plan& plan
   const ExprPtr number = addRowNumbers(left.node, refsTo(columns, plan), {}, plan);
 
   const ColumnId count = plan.addColumn("copies", TypeId::Int64);
-  Aggregate counts{.functions = {{count, "count_star"}}};
+  Aggregate counts{.functions = {{count, kCountRows}}};
   for (ColumnId& column : right.columns) {
     counts.keys.push_back({copyColumn(plan, column), plan.ref(column)});
     column = counts.keys.back().column;

@@ -65,24 +65,15 @@ Json asGroupedCall(const Json& expr) {
 
 std::pair<Aggregate::Function, Type> translateWindowCall(const Json& expr, const Plan& plan,
                                                          const Columns& input) {
-  if (textAt(expr, "type") == "WINDOW_AGGREGATE") {
+  const std::string_view type = textAt(expr, "type");
+  if (type == "WINDOW_AGGREGATE") {
     auto result = translateAggregate(asGroupedCall(expr), plan, input);
-    if (result.first.name == "count" && result.first.args.empty()) result.first.name = "count_star";
+    if (result.first.name == "count" && result.first.args.empty()) result.first.name = kCountRows;
     return result;
   }
-  static constexpr std::array<std::pair<std::string_view, const char*>, 11> kNames{
-      {{"WINDOW_ROW_NUMBER", "row_number"},
-       {"WINDOW_RANK", "rank"},
-       {"WINDOW_RANK_DENSE", "dense_rank"},
-       {"WINDOW_PERCENT_RANK", "percent_rank"},
-       {"WINDOW_CUME_DIST", "cume_dist"},
-       {"WINDOW_NTILE", "ntile"},
-       {"WINDOW_LAG", "lag"},
-       {"WINDOW_LEAD", "lead"},
-       {"WINDOW_FIRST_VALUE", "first_value"},
-       {"WINDOW_LAST_VALUE", "last_value"},
-       {"WINDOW_NTH_VALUE", "nth_value"}}};
-  Aggregate::Function call{.name = meaningOf(textAt(expr, "type"), kNames)};
+  const std::string_view name = type.substr(type.find('_') + 1);
+  Aggregate::Function call{.name = name == "RANK_DENSE" ? "dense_rank" : lowerCase(name)};
+  if (Window::Function{call}.isAggregate()) unsupported(concat(type, " in a window"));
   if (!listAt(expr, "arg_orders").empty()) unsupported(concat("ORDER BY inside ", call.name));
   if (flagAt(expr, "distinct") || findMember(expr, "filters") != nullptr) {
     unsupported(concat("DISTINCT or FILTER on ", call.name));
@@ -129,9 +120,8 @@ Window translateWindowExpr(const Json& expr, Plan& plan, const Columns& input) {
 
 /// Whether a function of a window without an order is as well served by any sort of its partitions.
 bool suitsAnyOrder(const Window::Function& function) {
-  static constexpr std::array kNames{"count_star", "count", "sum", "avg", "min", "max"};
   return coversAllPeers(function.frame) && !function.call.distinct &&
-         std::ranges::count(kNames, function.call.name) != 0;
+         hasFact(function.call, Fact::Folds);
 }
 
 /// In a frame that starts with its partition, a value counts where it first occurs.

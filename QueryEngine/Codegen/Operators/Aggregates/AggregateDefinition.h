@@ -1,8 +1,7 @@
 #pragma once
 
-#include <span>
-
 #include "QueryEngine/Codegen/Operators/AggregateFunctions.h"
+#include "QueryEngine/Codegen/SqlValues/EmitterList.h"
 
 namespace kiln {
 
@@ -18,31 +17,13 @@ struct AggregateCall {
   [[noreturn]] void unsupported(std::string_view detail = "") const;
 };
 
-/// One overload, as a row of the table at the end of the file that implements it.
-struct AggregateDefinition {
-  std::string_view names;      ///< DuckDB's names for it, separated by blanks.
-  std::string_view signature;  ///< The text of a `TypeSignature`.
-  Finalizer (*define)(AggregateInput&, const AggregateCall&);
-  size_t constants = 0;    ///< This many arguments at the end are the same for all rows.
-  bool usesOrder = false;  ///< Else an ORDER BY makes no difference.
-  bool keepsNull = false;  ///< A row counts even if its first argument is NULL.
-};
+using AggregateEmitters = EmitterList<Finalizer (*)(AggregateInput&, const AggregateCall&)>;
 
-/// A table, with the heading under which the manual lists it.
-struct AggregateFamily {
-  std::string_view title;
-  std::span<const AggregateDefinition> functions;
-  bool needsWholeGroup = false;
-};
-
-/// Every aggregate that Kiln has code for. The first overload that fits a call is taken.
-std::span<const AggregateFamily> aggregateFamilies();
-
-std::span<const AggregateDefinition> totalAggregates();
-std::span<const AggregateDefinition> statisticAggregates();
-std::span<const AggregateDefinition> pickingAggregates();
-std::span<const AggregateDefinition> quantileAggregates();
-std::span<const AggregateDefinition> modeAggregates();
-std::span<const AggregateDefinition> stringAggregates();
+AggregateEmitters totalAggregates();
+AggregateEmitters statisticAggregates();
+AggregateEmitters pickingAggregates();
+AggregateEmitters quantileAggregates();
+AggregateEmitters modeAggregates();
+AggregateEmitters stringAggregates();
 
 }  // namespace kiln

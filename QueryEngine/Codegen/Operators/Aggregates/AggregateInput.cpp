@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "QueryEngine/Codegen/SqlValues/Merge.h"
-#include "QueryEngine/Plan/SortKeys.h"
+#include "QueryEngine/Plan/Functions.h"
 #include "Shared/Text.h"
 #include "Shared/Unsupported.h"
 #include "kiln/Error.h"

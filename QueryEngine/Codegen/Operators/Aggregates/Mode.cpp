@@ -85,12 +85,8 @@ Finalizer mode(AggregateInput& input, const AggregateCall& call) {
   });
 }
 
-constexpr AggregateDefinition kModes[] = {
-    {"mode", "BOOLEAN|number|DATE|TIME|timestamp|ENUM|VARCHAR -> same", mode, 0, true},
-};
-
 }  // namespace
 
-std::span<const AggregateDefinition> modeAggregates() { return kModes; }
+AggregateEmitters modeAggregates() { return KILN_EMITTERS(mode); }
 
 }  // namespace kiln

@@ -179,28 +179,15 @@ Finalizer lastRow(AggregateInput& input, const AggregateCall& call) {
 }
 
 /// By the last operand, and then by the ORDER BY.
-template <bool kGreatest>
 Finalizer extremeRow(AggregateInput& input, const AggregateCall& call) {
+  const bool greatest = call.name.find("min") == std::string_view::npos;
   std::vector<SortKey> keys = input.order();
-  keys.insert(keys.begin(), {input.value(call.args.size() - 1), kGreatest});
+  keys.insert(keys.begin(), {input.value(call.args.size() - 1), greatest});
   return pick(input, call, keys);
 }
 
-// The last two members say that the ORDER BY matters, and whether a NULL can be picked.
-constexpr AggregateDefinition kPicks[] = {
-    {"arg_min argmin min_by", "any, any -> same", extremeRow<false>, 0, true},
-    {"arg_max argmax max_by", "any, any -> same", extremeRow<true>, 0, true},
-    {"arg_min_null", "any, any -> same", extremeRow<false>, 0, true, true},
-    {"arg_max_null", "any, any -> same", extremeRow<true>, 0, true, true},
-    {"any_value arg_min", "any -> same", firstRow, 0, true},
-    {"first arbitrary arg_min_null", "any -> same", firstRow, 0, true, true},
-    {"last arg_max_null", "any -> same", lastRow, 0, true, true},
-    {"min", "INTERVAL -> same", extremeRow<false>},
-    {"max only_value", "INTERVAL -> same", extremeRow<true>},
-};
-
 }  // namespace
 
-std::span<const AggregateDefinition> pickingAggregates() { return kPicks; }
+AggregateEmitters pickingAggregates() { return KILN_EMITTERS(extremeRow, firstRow, lastRow); }
 
 }  // namespace kiln

@@ -127,16 +127,8 @@ Finalizer continuous(AggregateInput& input, const AggregateCall& call) {
   });
 }
 
-constexpr AggregateDefinition kQuantiles[] = {
-    {"median", "number|DATE|TIME|timestamp -> float|DECIMAL|TIME|timestamp", continuous},
-    {"median", "BOOLEAN|INTERVAL|ENUM|VARCHAR -> same", discrete},
-    {"quantile_cont", "number|DATE|TIME|timestamp, number -> float|DECIMAL|TIME|timestamp",
-     continuous, 1},
-    {"quantile_disc quantile", "any, number -> same", discrete, 1},
-};
-
 }  // namespace
 
-std::span<const AggregateDefinition> quantileAggregates() { return kQuantiles; }
+AggregateEmitters quantileAggregates() { return KILN_EMITTERS(continuous, discrete); }
 
 }  // namespace kiln

@@ -123,15 +123,16 @@ Measure squaresOf(AggregateInput& input, size_t operand, const AggregateCall& ca
   };
 }
 
-template <bool kSample, bool kRoot>
 Finalizer variance(AggregateInput& input, const AggregateCall& call) {
-  return input.nullIfEmpty([squares = squaresOf(input, 0, call), rows = rowsOf(input)](
-                               PipelineBuilder& kernel, const States& states) {
-    const Value n = rows(kernel, states);
-    const Value result = squares(kernel, states) / (kSample ? n - 1 : n);
-    const SqlValue value = asDouble(kRoot ? squareRoot(result) : result);
-    return kSample ? value.nullIf(n == 1) : value;
-  });
+  return input.nullIfEmpty(
+      [squares = squaresOf(input, 0, call), rows = rowsOf(input),
+       ofSample = !call.name.ends_with("_pop"),
+       root = call.name.starts_with("stddev")](PipelineBuilder& kernel, const States& states) {
+        const Value n = rows(kernel, states);
+        const Value result = squares(kernel, states) / (ofSample ? n - 1 : n);
+        const SqlValue value = asDouble(root ? squareRoot(result) : result);
+        return ofSample ? value.nullIf(n == 1) : value;
+      });
 }
 
 Finalizer standardError(AggregateInput& input, const AggregateCall& call) {
@@ -141,14 +142,14 @@ Finalizer standardError(AggregateInput& input, const AggregateCall& call) {
   });
 }
 
-template <bool kSample>
-Finalizer covariance(AggregateInput& input, const AggregateCall& /*call*/) {
-  return input.nullIfEmpty([products = comomentOf(input, kY, kX), rows = rowsOf(input)](
-                               PipelineBuilder& kernel, const States& states) {
-    const Value n = rows(kernel, states);
-    const SqlValue value = asDouble(products(kernel, states) / (kSample ? n - 1 : n));
-    return kSample ? value.nullIf(n == 1) : value;
-  });
+Finalizer covariance(AggregateInput& input, const AggregateCall& call) {
+  return input.nullIfEmpty(
+      [products = comomentOf(input, kY, kX), rows = rowsOf(input),
+       ofSample = !call.name.ends_with("_pop")](PipelineBuilder& kernel, const States& states) {
+        const Value n = rows(kernel, states);
+        const SqlValue value = asDouble(products(kernel, states) / (ofSample ? n - 1 : n));
+        return ofSample ? value.nullIf(n == 1) : value;
+      });
 }
 
 Finalizer measured(AggregateInput& input, Measure measure) {
@@ -158,14 +159,12 @@ Finalizer measured(AggregateInput& input, Measure measure) {
       });
 }
 
-template <size_t kOperand>
-Finalizer mean(AggregateInput& input, const AggregateCall& /*call*/) {
-  return measured(input, meanOf(input, kOperand));
+Finalizer mean(AggregateInput& input, const AggregateCall& call) {
+  return measured(input, meanOf(input, call.name.ends_with('x') ? kX : kY));
 }
 
-template <size_t kOperand>
 Finalizer sumOfSquares(AggregateInput& input, const AggregateCall& call) {
-  return measured(input, squaresOf(input, kOperand, call));
+  return measured(input, squaresOf(input, call.name.ends_with('x') ? kX : kY, call));
 }
 
 Finalizer sumOfProducts(AggregateInput& input, const AggregateCall& /*call*/) {
@@ -213,30 +212,11 @@ Finalizer determination(AggregateInput& input, const AggregateCall& call) {
       });
 }
 
-constexpr std::string_view kOfOne = "DOUBLE -> DOUBLE";
-constexpr std::string_view kOfTwo = "DOUBLE, DOUBLE -> DOUBLE";
-
-constexpr AggregateDefinition kStatistics[] = {
-    {"var_samp variance", kOfOne, variance<true, false>},
-    {"var_pop", kOfOne, variance<false, false>},
-    {"stddev_samp stddev", kOfOne, variance<true, true>},
-    {"stddev_pop", kOfOne, variance<false, true>},
-    {"sem", kOfOne, standardError},
-    {"covar_samp", kOfTwo, covariance<true>},
-    {"covar_pop", kOfTwo, covariance<false>},
-    {"corr", kOfTwo, correlation},
-    {"regr_slope", kOfTwo, slope},
-    {"regr_intercept", kOfTwo, intercept},
-    {"regr_r2", kOfTwo, determination},
-    {"regr_avgx", kOfTwo, mean<kX>},
-    {"regr_avgy", kOfTwo, mean<kY>},
-    {"regr_sxx", kOfTwo, sumOfSquares<kX>},
-    {"regr_syy", kOfTwo, sumOfSquares<kY>},
-    {"regr_sxy", kOfTwo, sumOfProducts},
-};
-
 }  // namespace
 
-std::span<const AggregateDefinition> statisticAggregates() { return kStatistics; }
+AggregateEmitters statisticAggregates() {
+  return KILN_EMITTERS(variance, standardError, covariance, correlation, slope, intercept,
+                       determination, mean, sumOfSquares, sumOfProducts);
+}
 
 }  // namespace kiln

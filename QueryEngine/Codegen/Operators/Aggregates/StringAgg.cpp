@@ -123,13 +123,8 @@ Finalizer joinStrings(AggregateInput& input, const AggregateCall& call) {
       });
 }
 
-constexpr AggregateDefinition kStringAggregates[] = {
-    {"string_agg group_concat listagg", "VARCHAR -> VARCHAR", joinStrings, 0, true},
-    {"string_agg group_concat listagg", "VARCHAR, VARCHAR -> VARCHAR", joinStrings, 1, true},
-};
-
 }  // namespace
 
-std::span<const AggregateDefinition> stringAggregates() { return kStringAggregates; }
+AggregateEmitters stringAggregates() { return KILN_EMITTERS(joinStrings); }
 
 }  // namespace kiln

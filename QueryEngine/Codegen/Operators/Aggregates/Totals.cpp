@@ -138,13 +138,13 @@ Value floatOfOrderedBits(const Value& ordered, IrType floatType) {
 }
 
 /// The least is found as the greatest of values that are turned upside down.
-template <bool kLeast>
-Finalizer extreme(AggregateInput& input, const AggregateCall& /*call*/) {
+Finalizer extreme(AggregateInput& input, const AggregateCall& call) {
+  const bool least = call.name == "min" || call.name == "bool_and";
   const SqlValue& value = input.value();
   const Facts facts = value.facts;
-  const std::string_view name = kLeast ? "min" : "max";
+  const std::string_view name = least ? "min" : "max";
   if (facts.isPlainString()) {
-    const auto kind = kLeast ? Accumulator::Kind::LeastString : Accumulator::Kind::GreatestString;
+    const auto kind = least ? Accumulator::Kind::LeastString : Accumulator::Kind::GreatestString;
     const size_t state = input.accumulate(name, {.kind = kind, .type = kI128, .neverZero = true},
                                           [&] { return packString(value); });
     return input.nullIfEmpty([state, facts](PipelineBuilder&, const States& states) {
@@ -154,49 +154,34 @@ Finalizer extreme(AggregateInput& input, const AggregateCall& /*call*/) {
   if (facts.type.isFloating()) {
     const size_t state = input.accumulate(
         name, {Accumulator::Kind::Max, IrType::integer(facts.irType().bits)},
-        [&] { return kLeast ? ~orderedBits(value.bits) : orderedBits(value.bits); });
-    return input.nullIfEmpty([state, facts](PipelineBuilder&, const States& states) {
-      const Value ordered = kLeast ? ~states[state] : states[state];
+        [&] { return least ? ~orderedBits(value.bits) : orderedBits(value.bits); });
+    return input.nullIfEmpty([state, facts, least](PipelineBuilder&, const States& states) {
+      const Value ordered = least ? ~states[state] : states[state];
       return SqlValue::floating(facts.type, floatOfOrderedBits(ordered, facts.irType()));
     });
   }
   const IrType type = facts.irType();
   const IrType stateType = narrowestInteger({0, static_cast<Int128>(facts.range.span() / 2)});
-  const Int128 origin = kLeast ? facts.range.max : facts.range.min;
+  const Int128 origin = least ? facts.range.max : facts.range.min;
   const size_t state = input.accumulate(name, {Accumulator::Kind::Max, stateType}, [&] {
     const Value from = input.kernel().argument(type, origin);
-    return (kLeast ? from - value.bits : value.bits - from).toUnsigned(stateType);
+    return (least ? from - value.bits : value.bits - from).toUnsigned(stateType);
   });
   return input.nullIfEmpty(
-      [state, facts, type, origin](PipelineBuilder& kernel, const States& states) {
+      [state, facts, type, origin, least](PipelineBuilder& kernel, const States& states) {
         const Value from = kernel.argument(type, origin);
         const Value distance = states[state].toUnsigned(type);
         return SqlValue{.facts = facts,
-                        .bits = kLeast ? from - distance : from + distance,
+                        .bits = least ? from - distance : from + distance,
                         .isNull = kernel.emitter().boolean(false)};
       });
 }
 
-constexpr AggregateDefinition kTotals[] = {
-    {"count_star", " -> BIGINT", count},
-    {"count", "any -> BIGINT", count},
-    {"regr_count", "DOUBLE, DOUBLE -> UINTEGER", count},
-    {"count_if countif", "BOOLEAN -> HUGEINT", sumOfIntegers},
-    {"sum sum_no_overflow", "BOOLEAN|integer|DECIMAL -> integer|DECIMAL", sumOfIntegers},
-    {"sum fsum kahan_sum sumkahan", "float -> DOUBLE", sumOfFloats},
-    {"avg mean", "BOOLEAN|integer|DECIMAL -> DOUBLE", averageOfIntegers},
-    {"avg mean favg", "float -> DOUBLE", averageOfFloats},
-    {"avg mean", "TIME|TIMESTAMP|TIMESTAMPTZ -> same", averageOfMoments},
-    {"avg mean", "INTERVAL -> same", averageOfIntervals},
-    {"min", "BOOLEAN|number|DATE|TIME|timestamp|ENUM|VARCHAR -> same", extreme<true>},
-    // `only_value` is that of a scalar subquery, which fails elsewhere unless there is just one.
-    {"max only_value", "BOOLEAN|number|DATE|TIME|timestamp|ENUM|VARCHAR -> same", extreme<false>},
-    {"bool_and", "BOOLEAN -> same", extreme<true>},
-    {"bool_or", "BOOLEAN -> same", extreme<false>},
-};
-
 }  // namespace
 
-std::span<const AggregateDefinition> totalAggregates() { return kTotals; }
+AggregateEmitters totalAggregates() {
+  return KILN_EMITTERS(count, sumOfIntegers, sumOfFloats, averageOfIntegers, averageOfFloats,
+                       averageOfMoments, averageOfIntervals, extreme);
+}
 
 }  // namespace kiln

@@ -1,0 +1,418 @@
+#include "QueryEngine/Plan/Functions.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "QueryEngine/Plan/TypeNames.h"
+#include "Shared/Text.h"
+#include "kiln/Functions.h"
+
+namespace kiln {
+namespace {
+namespace table {
+
+using enum Fact;
+
+/// The first row that fits a call is taken. See `Overload`.
+struct Row {
+  std::string_view names;
+  std::string_view signature;
+  std::string_view emitter;
+  Fact facts = None;
+};
+
+constexpr Fact kTotal = NeverFails | AddsNoNull;
+constexpr Fact kLogic = Form | Cheap | Raw | NeverFails;
+constexpr Fact kTest = kLogic | OneType | TestsCodes;
+constexpr Fact kLinear = Cheap | AddsNoNull;
+constexpr Fact kSwapped = kLinear | Raw | PassesNull;
+
+constexpr Row kScalars[] = {
+    // The forms that the evaluator writes itself, since they do not evaluate every argument.
+    {"and or", "BOOLEAN... -> BOOLEAN", "", kLogic | AddsNoNull},
+    {"in", "any|UNKNOWN... -> BOOLEAN", "", kTest | AddsNoNull},
+    {"case", "any|UNKNOWN... -> any|UNKNOWN", "", Form | Raw | kTotal},
+    {"coalesce", "any|UNKNOWN... -> same", "", Form | Raw | OneType | NeverFails},
+    {"try", "any|UNKNOWN -> same", "", Form | Raw | OneType},
+    {"try_cast", "any|UNKNOWN -> any|UNKNOWN", "", Form | NeverFails},
+    // Comparisons.
+    {"= <> < <= > >=", "any, same -> BOOLEAN", "compare",
+     kTest | Compares | PassesNull | AddsNoNull},
+    {"is_distinct not_distinct", "any, same -> BOOLEAN", "distinct", kTest | Compares | NeverNull},
+    {"is_null", "any|UNKNOWN -> BOOLEAN", "isNullTest", kTest | NeverNull},
+    {"not", "BOOLEAN -> BOOLEAN", "logicalNot", Form | Cheap | kTotal},
+    {"least greatest", "any... -> same", "extreme", Raw | OneType},
+    {"constant_or_null", "any... -> same", "constantOrNull", Raw},
+    {"error", "VARCHAR -> any|UNKNOWN", "raiseError", Raw},
+    // Arithmetic.
+    {"+ add", "number, same -> same", "add", kLinear | DecimalArithmetic},
+    {"- subtract", "number, same -> same", "subtract", kLinear | DecimalArithmetic},
+    {"* multiply", "number, same -> same", "multiply", kLinear | DecimalArithmetic},
+    {"* multiply", "HUGEINT, DECIMAL -> DECIMAL", "multiply", kLinear | DecimalArithmetic},
+    {"* multiply", "DECIMAL, HUGEINT -> DECIMAL", "multiply", kLinear | DecimalArithmetic},
+    {"/ // divide", "float, same -> same", "divideFloats", Cheap},
+    {"// divide", "integer, same -> same", "divideIntegers", Cheap | Coarsens},
+    {"% mod", "number, same -> same", "modulo", Cheap | DecimalArithmetic | Coarsens},
+    {"+ add", "number -> same", "identity", kLinear},
+    {"- subtract", "number -> same", "negate", kLinear},
+    {"abs @", "number -> same", "absolute", kLinear},
+    {"sign", "number -> TINYINT", "sign", Cheap},
+    {"& | xor", "integer, same -> same", "bitwise", Cheap},
+    {"~", "integer -> same", "bitwiseNot", Cheap},
+    {"<<", "TINYINT|SMALLINT|INTEGER|BIGINT|UTINYINT|USMALLINT|UINTEGER|UBIGINT, same -> same",
+     "shiftLeft", Cheap},
+    {">>", "TINYINT|SMALLINT|INTEGER|BIGINT|UTINYINT|USMALLINT|UINTEGER|UBIGINT, same -> same",
+     "shiftRight", Cheap},
+    // Rounding.
+    {"round trunc floor ceil ceiling", "number -> same", "toScale", Cheap | Rounds},
+    {"round trunc", "DECIMAL, INTEGER -> same", "decimalToDigits", Cheap | Rounds},
+    {"round trunc", "integer, INTEGER -> same", "integerToDigits", Cheap},
+    {"round trunc", "float, INTEGER -> same", "floatToDigits", Cheap},
+    {"even", "DOUBLE -> DOUBLE", "even", Cheap},
+    {"unscaled", "DECIMAL -> HUGEINT", "unscaled", Cheap},
+    // Maths.
+    {"sqrt", "DOUBLE -> DOUBLE", "squareRoot", Cheap},
+    {"exp cbrt atan sinh cosh tanh", "DOUBLE -> DOUBLE", "unary"},
+    {"pow power ^ **", "DOUBLE, DOUBLE -> DOUBLE", "power"},
+    {"ln log log10 log2", "DOUBLE -> DOUBLE", "logarithm"},
+    {"log", "DOUBLE, DOUBLE -> DOUBLE", "logarithmToBase"},
+    {"sin cos tan cot", "DOUBLE -> DOUBLE", "trigonometric"},
+    {"asin acos", "DOUBLE -> DOUBLE", "inverseSine"},
+    {"atan2", "DOUBLE, DOUBLE -> DOUBLE", "arcTangent"},
+    {"degrees radians", "DOUBLE -> DOUBLE", "convertAngle", Cheap},
+    {"isnan isinf isfinite", "float -> BOOLEAN", "classify", Cheap},
+    // Parts of dates and times.
+    {"year month day dayofmonth quarter decade century millennium era dayofweek weekday isodow "
+     "dayofyear week weekofyear isoyear yearweek",
+     "DATE|TIMESTAMP|TIMESTAMPTZ -> BIGINT", "momentPart", Cheap | NeverFails | Coarsens},
+    {"hour minute second millisecond microsecond", "DATE|TIME|TIMESTAMP|TIMESTAMPTZ -> BIGINT",
+     "momentPart", Cheap},
+    {"year month day quarter decade century millennium hour minute second millisecond microsecond",
+     "INTERVAL -> BIGINT", "intervalPart", Cheap},
+    {"date_part datepart", "VARCHAR, any -> BIGINT", "namedPart", Cheap},
+    {"epoch", "DATE|TIME|TIMESTAMP|TIMESTAMPTZ -> DOUBLE", "epochSeconds", Cheap},
+    {"epoch", "INTERVAL -> DOUBLE", "intervalSeconds", Cheap},
+    {"epoch_ms epoch_us epoch_ns", "DATE|TIMESTAMP|TIMESTAMPTZ -> BIGINT", "epochInUnits", Cheap},
+    {"epoch_ns", "TIMESTAMP_NS -> BIGINT", "nanosSince1970", Cheap},
+    {"epoch_ms epoch_us", "INTERVAL -> BIGINT", "intervalInUnits", Cheap},
+    {"isfinite isinf", "DATE|TIMESTAMP|TIMESTAMPTZ -> BOOLEAN", "isFiniteMoment", Cheap},
+    {"last_day", "DATE|TIMESTAMP|TIMESTAMPTZ -> DATE", "lastDay", Cheap},
+    {"dayname monthname", "DATE|TIMESTAMP|TIMESTAMPTZ -> VARCHAR", "partName", Cheap},
+    {"date_trunc datetrunc", "VARCHAR, DATE|TIMESTAMP|TIMESTAMPTZ -> TIMESTAMP|TIMESTAMPTZ",
+     "truncate", Cheap},
+    {"date_diff datediff",
+     "VARCHAR, DATE|TIMESTAMP|TIMESTAMPTZ, DATE|TIMESTAMP|TIMESTAMPTZ -> BIGINT", "difference",
+     Cheap},
+    {"date_diff datediff", "VARCHAR, TIME, TIME -> BIGINT", "clockDifference", Cheap},
+    {"date_sub datesub", "VARCHAR, DATE|TIMESTAMP, DATE|TIMESTAMP -> BIGINT", "elapsed", Cheap},
+    // Arithmetic on dates and times.
+    {"+ - add subtract", "DATE, INTEGER -> DATE", "addDays", kLinear},
+    {"- subtract", "DATE, DATE -> BIGINT", "daysBetween", kLinear},
+    {"+ add", "DATE, TIME -> TIMESTAMP", "addTimeToDate", kLinear},
+    {"+ - add subtract", "DATE|TIMESTAMP|TIMESTAMPTZ, INTERVAL -> TIMESTAMP|TIMESTAMPTZ",
+     "addInterval", kLinear},
+    {"+ - add subtract", "TIME, INTERVAL -> TIME", "addIntervalToTime", kLinear},
+    {"+ - add subtract", "INTERVAL, INTERVAL -> INTERVAL", "addIntervals", kLinear},
+    {"+ add", "INTEGER|TIME, DATE -> DATE|TIMESTAMP", "swapped", kSwapped},
+    {"+ add", "INTERVAL, DATE|TIME|TIMESTAMP|TIMESTAMPTZ -> TIME|TIMESTAMP|TIMESTAMPTZ", "swapped",
+     kSwapped},
+    {"- subtract", "TIMESTAMP|TIMESTAMPTZ, same -> INTERVAL", "timeBetween", kLinear},
+    {"- subtract", "INTERVAL -> INTERVAL", "negateInterval", kLinear},
+    {"normalized_interval", "INTERVAL -> INTERVAL", "normalizeInterval", Cheap},
+    {"* multiply", "INTERVAL, BIGINT -> INTERVAL", "multiplyInterval", kLinear},
+    {"* multiply", "BIGINT, INTERVAL -> INTERVAL", "swapped", kSwapped},
+    {"* multiply / divide", "INTERVAL, DOUBLE -> INTERVAL", "scaleInterval", Cheap},
+    {"* multiply", "DOUBLE, INTERVAL -> INTERVAL", "swapped", Raw | PassesNull},
+    {"to_millennia to_centuries to_decades to_years to_quarters to_months to_weeks to_days "
+     "to_hours to_minutes to_microseconds",
+     "INTEGER|BIGINT -> INTERVAL", "makeInterval", Cheap},
+    {"to_seconds to_milliseconds", "DOUBLE -> INTERVAL", "makeInterval", Cheap},
+    {"make_date", "INTEGER|BIGINT, same, same -> DATE", "makeDate", Cheap},
+    {"make_timestamp make_timestamp_ms epoch_ms", "BIGINT -> TIMESTAMP", "fromEpoch", Cheap},
+    {"make_time", "BIGINT, BIGINT, DOUBLE -> TIME", "makeMoment", Cheap},
+    {"make_timestamp", "BIGINT, same, same, same, same, DOUBLE -> TIMESTAMP", "makeMoment", Cheap},
+    {"to_timestamp", "DOUBLE -> TIMESTAMPTZ", "fromEpoch", Cheap},
+    {"time_bucket", "INTERVAL, DATE|TIMESTAMP|TIMESTAMPTZ -> DATE|TIMESTAMP|TIMESTAMPTZ",
+     "timeBucket", Cheap},
+    {"time_bucket", "INTERVAL, DATE|TIMESTAMP, DATE|TIMESTAMP -> DATE|TIMESTAMP", "timeBucket",
+     Cheap},
+    {"time_bucket", "INTERVAL, DATE|TIMESTAMP, INTERVAL -> DATE|TIMESTAMP", "shiftedTimeBucket",
+     Cheap},
+    // Strings.
+    {"length len char_length character_length", "VARCHAR -> BIGINT", "length", kTotal},
+    {"strlen", "VARCHAR -> BIGINT", "lengthInBytes", Cheap},
+    {"substring substr", "VARCHAR, BIGINT -> VARCHAR", "substring", AddsNoNull | Coarsens},
+    {"substring substr", "VARCHAR, BIGINT, BIGINT -> VARCHAR", "substring", AddsNoNull | Coarsens},
+    {"array_extract", "VARCHAR, BIGINT -> VARCHAR", "characterAt"},
+    {"left", "VARCHAR, BIGINT -> VARCHAR", "left"},
+    {"right", "VARCHAR, BIGINT -> VARCHAR", "right"},
+    {"ascii unicode ord", "VARCHAR -> INTEGER", "firstCodePoint"},
+    {"upper ucase lower lcase", "VARCHAR -> VARCHAR", "changeCase", kTotal},
+    {"trim ltrim rtrim", "VARCHAR -> VARCHAR", "trim"},
+    {"trim ltrim rtrim", "VARCHAR, VARCHAR -> VARCHAR", "trim"},
+    {"||", "VARCHAR, VARCHAR -> VARCHAR", "concatenateAll", AddsNoNull},
+    {"concat", "VARCHAR... -> VARCHAR", "concatenateSkippingNulls", Raw},
+    {"concat_ws", "VARCHAR, VARCHAR... -> VARCHAR", "concatenateWithSeparator", Raw},
+    {"repeat", "VARCHAR, BIGINT -> VARCHAR", "repeat"},
+    {"lpad rpad", "VARCHAR, INTEGER, VARCHAR -> VARCHAR", "pad"},
+    // Patterns.
+    {"prefix starts_with ^@", "VARCHAR, VARCHAR -> BOOLEAN", "hasPrefix",
+     Raw | PassesNull | TestsCodes | kTotal},
+    {"suffix ends_with", "VARCHAR, VARCHAR -> BOOLEAN", "hasAffix", kTotal},
+    {"contains", "VARCHAR, VARCHAR -> BOOLEAN", "contains", kTotal},
+    {"position instr strpos", "VARCHAR, VARCHAR -> BIGINT", "position"},
+    {"~~ !~~ ~~* !~~*", "VARCHAR, VARCHAR -> BOOLEAN", "like", kTotal},
+    {"like_escape not_like_escape ilike_escape not_ilike_escape",
+     "VARCHAR, VARCHAR, VARCHAR -> BOOLEAN", "like"},
+    {"replace", "VARCHAR, VARCHAR, VARCHAR -> VARCHAR", "replace"},
+    {"split_field", "VARCHAR, VARCHAR, BIGINT -> VARCHAR", "fieldAt"},
+    {"regexp_matches regexp_full_match", "VARCHAR, VARCHAR -> BOOLEAN", "matchesRegex"},
+    {"regexp_matches regexp_full_match", "VARCHAR, VARCHAR, VARCHAR -> BOOLEAN", "matchesRegex"},
+    // Casts, and other conversions.
+    {"cast", "number -> BOOLEAN", "toBoolean", Cheap},
+    {"cast", "BOOLEAN|integer|DECIMAL -> integer|DECIMAL", "rescale", Cheap},
+    {"cast", "BOOLEAN|integer|DECIMAL -> float", "toFloat", Cheap},
+    {"cast", "float -> float", "betweenFloats", Cheap},
+    {"cast", "float -> integer", "floatToInteger", Cheap},
+    {"cast", "float -> DECIMAL", "floatToDecimal", Cheap},
+    {"cast", "DATE|timestamp -> DATE|timestamp", "convertMoment", Cheap},
+    {"cast", "TIMESTAMP_S|TIMESTAMP_MS|TIMESTAMP|TIMESTAMP_NS -> TIME", "timeOfDay", Cheap},
+    {"cast", "VARCHAR -> integer|DECIMAL", "toScaledInteger"},
+    {"cast", "VARCHAR -> float", "textToFloat"},
+    {"cast", "VARCHAR -> BOOLEAN", "textToBoolean"},
+    {"cast", "VARCHAR -> DATE|timestamp", "toMoment"},
+    {"cast", "VARCHAR -> TIME", "toTime"},
+    {"cast", "VARCHAR -> INTERVAL", "toInterval"},
+    {"strptime try_strptime", "VARCHAR, VARCHAR -> TIMESTAMP", "readFormatted"},
+    {"cast", "VARCHAR -> ENUM", "toEnum"},
+    {"cast", "ENUM -> ENUM", "betweenEnums"},
+    {"cast", "integer|DECIMAL -> VARCHAR", "numberToText"},
+    {"cast", "BOOLEAN|ENUM -> VARCHAR", "labelToText", Cheap},
+    {"cast", "float -> VARCHAR", "floatToText"},
+    {"cast", "DATE|TIME|TIMESTAMP|TIMESTAMP_NS|TIMESTAMPTZ -> VARCHAR", "momentToText"},
+    {"cast", "INTERVAL -> VARCHAR", "intervalToText"},
+    {"cast", "TIMESTAMP_S|TIMESTAMP_MS -> VARCHAR", "coarseTimestampToText"},
+    {"strftime", "DATE|TIMESTAMP|TIMESTAMP_NS|TIMESTAMPTZ, VARCHAR -> VARCHAR", "formatMoment"},
+    {"strftime", "VARCHAR, DATE|TIMESTAMP|TIMESTAMP_NS -> VARCHAR", "formatMoment"},
+    // In plans only.
+    {"partition_of", "INTEGER, any... -> INTEGER", "partitionOf", Raw},
+};
+
+constexpr Fact kExtreme = Folds | MergesItself | Picks | IgnoresRepeats | NeverFails;
+
+constexpr Row kAggregates[] = {
+    // Counts, sums and extremes. `only_value` is that of a scalar subquery, which fails elsewhere
+    // unless there is just one.
+    {kCountRows, "-> BIGINT", "count", Folds | Counts | NeverFails},
+    {"count", "any -> BIGINT", "count", Folds | Counts | NeverFails},
+    {"regr_count", "DOUBLE, DOUBLE -> UINTEGER", "count"},
+    {"count_if countif", "BOOLEAN -> HUGEINT", "sumOfIntegers", Sums},
+    {"sum sum_no_overflow", "BOOLEAN|integer|DECIMAL -> HUGEINT|DECIMAL", "sumOfIntegers",
+     Folds | Sums},
+    {"sum", "float -> DOUBLE", "sumOfFloats", Folds | Sums},
+    {"fsum kahan_sum sumkahan", "float -> DOUBLE", "sumOfFloats"},
+    {"avg mean", "BOOLEAN|integer|DECIMAL -> DOUBLE", "averageOfIntegers", Folds | Averages},
+    {"avg mean", "float -> DOUBLE", "averageOfFloats", Folds | Averages},
+    {"favg", "float -> DOUBLE", "averageOfFloats"},
+    {"avg mean", "TIME|TIMESTAMP|TIMESTAMPTZ -> same", "averageOfMoments", Folds},
+    {"avg mean", "INTERVAL -> same", "averageOfIntervals", Folds},
+    {"min max only_value", "BOOLEAN|number|DATE|TIME|timestamp|ENUM|VARCHAR -> same", "extreme",
+     kExtreme},
+    {"min max only_value", "INTERVAL -> same", "extremeRow", kExtreme},
+    {"bool_and bool_or", "BOOLEAN -> same", "extreme", kExtreme},
+    // Statistics.
+    {"var_samp variance var_pop stddev_samp stddev stddev_pop", "DOUBLE -> DOUBLE", "variance"},
+    {"sem", "DOUBLE -> DOUBLE", "standardError"},
+    {"covar_samp covar_pop", "DOUBLE, DOUBLE -> DOUBLE", "covariance"},
+    {"corr", "DOUBLE, DOUBLE -> DOUBLE", "correlation"},
+    {"regr_slope", "DOUBLE, DOUBLE -> DOUBLE", "slope"},
+    {"regr_intercept", "DOUBLE, DOUBLE -> DOUBLE", "intercept"},
+    {"regr_r2", "DOUBLE, DOUBLE -> DOUBLE", "determination"},
+    {"regr_avgx regr_avgy", "DOUBLE, DOUBLE -> DOUBLE", "mean"},
+    {"regr_sxx regr_syy", "DOUBLE, DOUBLE -> DOUBLE", "sumOfSquares"},
+    {"regr_sxy", "DOUBLE, DOUBLE -> DOUBLE", "sumOfProducts"},
+    // The value of one row.
+    {"arg_min argmin min_by arg_max argmax max_by", "any, any -> same", "extremeRow", UsesOrder},
+    {"arg_min_null arg_max_null", "any, any -> same", "extremeRow", UsesOrder | KeepsNull},
+    {"any_value arg_min", "any -> same", "firstRow", UsesOrder | Picks | NeverFails},
+    {"first arbitrary arg_min_null", "any -> same", "firstRow", UsesOrder | KeepsNull},
+    {"last arg_max_null", "any -> same", "lastRow", UsesOrder | KeepsNull},
+    // Of a whole group.
+    {"median", "DATE -> TIMESTAMP", "continuous", WholeGroup},
+    {"median", "number|TIME|timestamp -> DOUBLE|FLOAT|DECIMAL|TIME|timestamp", "continuous",
+     WholeGroup},
+    {"median", "BOOLEAN|INTERVAL|ENUM|VARCHAR -> same", "discrete", WholeGroup},
+    {"quantile_cont", "DATE, number -> TIMESTAMP", "continuous", WholeGroup | LastIsConstant},
+    {"quantile_cont", "number|TIME|timestamp, number -> DOUBLE|FLOAT|DECIMAL|TIME|timestamp",
+     "continuous", WholeGroup | LastIsConstant},
+    {"quantile_disc quantile", "any, number -> same", "discrete", WholeGroup | LastIsConstant},
+    {"mode", "BOOLEAN|number|DATE|TIME|timestamp|ENUM|VARCHAR -> same", "mode",
+     WholeGroup | UsesOrder},
+    {"string_agg group_concat listagg", "VARCHAR -> VARCHAR", "joinStrings",
+     WholeGroup | UsesOrder},
+    {"string_agg group_concat listagg", "VARCHAR, VARCHAR -> VARCHAR", "joinStrings",
+     WholeGroup | UsesOrder | LastIsConstant},
+};
+
+constexpr Row kWindowFunctions[] = {
+    {"row_number", "-> BIGINT", "numberRows", Ranks},
+    {"rank", "-> BIGINT", "rankRows", Ranks | SameForPeers},
+    {"dense_rank", "-> BIGINT", "rankDensely", Ranks | SameForPeers},
+    {"percent_rank", "-> DOUBLE", "percentRank", SameForPeers},
+    {"cume_dist", "-> DOUBLE", "cumulativeShare", SameForPeers},
+    {"ntile", "BIGINT -> BIGINT", "numberTiles"},
+    {"lag lead", "any|UNKNOWN -> same", "shiftRows"},
+    {"lag lead", "any|UNKNOWN, BIGINT -> same", "shiftRows"},
+    {"lag lead", "any|UNKNOWN, BIGINT, same -> same", "shiftRows"},
+    {"first_value last_value", "any|UNKNOWN -> same", "pickFromFrame", UsesFrame},
+    {"nth_value", "any|UNKNOWN, BIGINT -> same", "pickFromFrame", UsesFrame},
+};
+
+/// DuckDB's functions that may give another value at each call, or have an effect. Kiln has code
+/// for none. DuckDB counts error() too, only so that it is not folded.
+constexpr std::string_view kVolatile =
+    " current_connection_id current_query current_query_id current_transaction_id currval"
+    " gen_random_uuid nextval random setseed sleep_ms stats uuid uuidv4 uuidv7 write_log ";
+
+struct Index {
+  Index() {
+    const auto add = [&](FunctionKind kind, std::span<const Row> rows) {
+      for (const auto& [names, signature, emitter, facts] : rows) {
+        Overload& row = all.emplace_back(kind, names, TypeSignature(signature), emitter, facts);
+        if (kind == FunctionKind::Scalar && !row.has(Raw)) row.facts = facts | PassesNull;
+      }
+    };
+    add(FunctionKind::Scalar, kScalars);
+    add(FunctionKind::Aggregate, kAggregates);
+    add(FunctionKind::Window, kWindowFunctions);
+    for (const Overload& row : all) {
+      for (const std::string_view name : splitText(row.names, " ")) byName[name].push_back(&row);
+    }
+  }
+
+  std::vector<Overload> all;
+  std::unordered_map<std::string_view, std::vector<const Overload*>> byName;
+};
+
+const Index& index() {
+  static const Index kIndex;
+  return kIndex;
+}
+
+}  // namespace table
+
+/// The first row that takes these arguments, whatever it gives.
+const Overload* overloadTaking(std::string_view name, std::span<const Type> args) {
+  for (const Overload* row : overloadsOf(name)) {
+    if (row->signature.takes(args)) return row;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+/// Of several choices, the last that an argument has, or else the first.
+Type Overload::resultFor(std::span<const Type> args) const {
+  if (has(Fact::Sums)) return typeOfSum(args[0]);
+  if (signature.result.isSame()) return args[0];
+  const std::vector<std::string_view> words = splitText(signature.result.text, "|");
+  Type result = findType(words[0]).value_or(Type());
+  for (const std::string_view word : words) {
+    for (const Type& arg : args.first(args.size() - (has(Fact::LastIsConstant) ? 1 : 0))) {
+      if (TypeSignature::Choices(word).covers(arg)) result = arg;
+    }
+  }
+  return result;
+}
+
+std::span<const Overload* const> overloadsOf(std::string_view name) {
+  const auto found = table::index().byName.find(name);
+  if (found == table::index().byName.end()) return {};
+  return found->second;
+}
+
+const Overload* findOverload(FunctionKind kind, std::string_view name, std::span<const Type> args,
+                             const Type& result) {
+  for (const Overload* row : overloadsOf(name)) {
+    if (row->kind == kind && row->signature.takes(args) && row->signature.gives(result, args)) {
+      return row;
+    }
+  }
+  return nullptr;
+}
+
+bool hasFact(const Expr& call, Fact anyOf) {
+  if (!hasFact(call.function, anyOf)) return false;
+  const Overload* row =
+      findOverload(FunctionKind::Scalar, call.function, typesOf(call.args), call.type);
+  return row != nullptr && row->has(anyOf);
+}
+
+bool hasFact(const Aggregate::Function& call, Fact anyOf) {
+  const Overload* row = overloadTaking(call.name, typesOf(withoutOrder(call.args)));
+  return row != nullptr && row->kind != FunctionKind::Scalar && row->has(anyOf);
+}
+
+bool hasFact(std::string_view name, Fact anyOf) {
+  return std::ranges::any_of(overloadsOf(name), [&](const auto* row) { return row->has(anyOf); });
+}
+
+bool Window::Function::isAggregate() const {
+  const auto rows = overloadsOf(call.name);
+  return rows.empty() || rows[0]->kind != FunctionKind::Window;
+}
+
+bool isComparison(const Expr& expr) {
+  return hasFact(expr.function, Fact::Compares) && hasFact(expr.function, Fact::PassesNull);
+}
+
+bool isVolatileFunction(std::string_view name) {
+  return table::kVolatile.find(concat(' ', name, ' ')) != std::string_view::npos;
+}
+
+Type naturalType(std::string_view name, std::span<const ExprPtr> args, const Type& declared) {
+  const std::vector<Type> types = typesOf(withoutOrder(args));
+  const Overload* row = overloadTaking(name, types);
+  if (row == nullptr) return declared;
+  const Overload* fitting = findOverload(row->kind, name, types, declared);
+  if (fitting == nullptr) return row->resultFor(types);
+  if (!fitting->signature.result.isSame() && !fitting->has(Fact::Sums)) return declared;
+  if (declared.id() == TypeId::Decimal && fitting->has(Fact::DecimalArithmetic | Fact::Rounds)) {
+    return Type::decimal(std::max(declared.precision(), types[0].precision()), declared.scale());
+  }
+  return fitting->resultFor(types);
+}
+
+Type typeOfSum(const Type& summand) {
+  if (summand.isFloating()) return TypeId::Double;
+  return summand.id() == TypeId::Decimal ? Type::decimal(38, summand.scale()) : TypeId::Int128;
+}
+
+std::vector<Type> typesOf(std::span<const ExprPtr> args) {
+  std::vector<Type> types(args.size());
+  std::ranges::transform(args, types.begin(), &Expr::type);
+  return types;
+}
+
+ExprPtr sortDirection(bool descending, bool nullsFirst) {
+  return literal(concat(descending ? "DESC" : "ASC", " NULLS ", nullsFirst ? "FIRST" : "LAST"),
+                 TypeId::Varchar);
+}
+
+std::span<const ExprPtr> withoutOrder(std::span<const ExprPtr> args) {
+  const bool ordered = !args.empty() && args.back()->isCall(kSortKeyFunction);
+  return args.first(args.size() - (ordered ? 1 : 0));
+}
+
+std::vector<FunctionDescription> listFunctions() {
+  static constexpr const char* kKinds[] = {"scalar", "aggregate", "window"};
+  std::vector<FunctionDescription> list;
+  for (const Overload& row : table::index().all) {
+    for (const std::string_view name : splitText(row.names, " ")) {
+      list.push_back({name, kKinds[static_cast<int>(row.kind)], row.signature.text});
+    }
+  }
+  return list;
+}
+
+}  // namespace kiln

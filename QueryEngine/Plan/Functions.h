@@ -1,0 +1,107 @@
+#pragma once
+
+#include <span>
+
+#include "QueryEngine/Plan/Plan.h"
+#include "QueryEngine/Plan/TypeSignature.h"
+
+// The table of functions. Its rows are in Functions.cpp.
+
+namespace kiln {
+
+/// What may be assumed of a function. One without facts may do anything, so a row that leaves a
+/// fact out is slower but never wrong, unless the fact says how its emitter is called.
+enum class Fact : uint32_t {
+  None = 0,
+
+  // How the emitter of a scalar function is called. With neither of these, it is run only for the
+  // rows that need its result, and gets decoded arguments that are not NULL.
+  Cheap = 1U << 0,  ///< And safe for any bits: it runs without a branch, beneath NULLs too.
+  Raw = 1U << 1,    ///< It gets NULLs and codes as they are, and must mind `FunctionCall::live`.
+
+  NeverFails = 1U << 2,
+  PassesNull = 1U << 3,  ///< A NULL argument gives NULL. Every scalar but a Raw one has this.
+  AddsNoNull = 1U << 4,  ///< Nothing but a NULL argument does.
+  NeverNull = 1U << 5,
+  Form = 1U << 6,                ///< Of Expr.h: no call may have another number of arguments.
+  OneType = 1U << 7,             ///< Its arguments have exactly the same type.
+  Compares = 1U << 8,            ///< Two values, by their order or equality.
+  TestsCodes = 1U << 9,          ///< Against literals, it needs only a string's code.
+  Coarsens = 1U << 10,           ///< It often has far fewer values than its argument.
+  DecimalArithmetic = 1U << 11,  ///< The call's type says how many digits the result may have.
+  Rounds = 1U << 12,             ///< To the scale of the call's type.
+
+  // What the emitter of an aggregate gets.
+  UsesOrder = 1U << 13,       ///< The ORDER BY, which otherwise makes no difference.
+  KeepsNull = 1U << 14,       ///< Rows whose first argument is NULL.
+  LastIsConstant = 1U << 15,  ///< A last argument that is the same for all rows.
+  WholeGroup = 1U << 16,      ///< It looks at the rows of a group together, as a median does.
+
+  // How the results of an aggregate over shares of the rows merge. With none of these they do not.
+  Counts = 1U << 17,
+  Sums = 1U << 18,
+  Averages = 1U << 19,
+  MergesItself = 1U << 20,
+
+  Folds = 1U << 21,           ///< It needs only its accumulators, and takes rows in any order.
+  Picks = 1U << 22,           ///< The result is the argument of one row.
+  IgnoresRepeats = 1U << 23,  ///< DISTINCT makes no difference.
+
+  // Of window functions.
+  UsesFrame = 1U << 24,
+  SameForPeers = 1U << 25,
+  Ranks = 1U << 26,  ///< It counts from 1 along the window's order.
+};
+
+constexpr Fact operator|(Fact a, Fact b) {
+  return static_cast<Fact>(static_cast<uint32_t>(a) | static_cast<uint32_t>(b));
+}
+
+enum class FunctionKind : uint8_t { Scalar, Aggregate, Window };
+
+/// A row of the table.
+struct Overload {
+  FunctionKind kind;
+  std::string_view names;  ///< DuckDB's, separated by blanks.
+  TypeSignature signature;
+  std::string_view emitter;  ///< The function of QueryEngine/Codegen that writes its code.
+  Fact facts;
+
+  bool has(Fact anyOf) const {
+    return (static_cast<uint32_t>(facts) & static_cast<uint32_t>(anyOf)) != 0;
+  }
+  /// The type of a call, but for the digits that DecimalArithmetic and Rounds leave to the call.
+  Type resultFor(std::span<const Type> args) const;
+};
+
+std::span<const Overload* const> overloadsOf(std::string_view name);
+
+/// The first row that fits, or null: Kiln has no code for such a call.
+const Overload* findOverload(FunctionKind kind, std::string_view name, std::span<const Type> args,
+                             const Type& result);
+
+/// Whether the row of this call has one of the facts. False if there is no row.
+bool hasFact(const Expr& call, Fact anyOf);
+bool hasFact(const Aggregate::Function& call, Fact anyOf);
+/// Whether any row of this name has.
+bool hasFact(std::string_view name, Fact anyOf);
+
+/// One of = <> < <= > >=.
+bool isComparison(const Expr& expr);
+bool isVolatileFunction(std::string_view name);
+
+/// The type that the code of a call gives: `declared`, unless the table says otherwise.
+Type naturalType(std::string_view name, std::span<const ExprPtr> args, const Type& declared);
+Type typeOfSum(const Type& summand);
+std::vector<Type> typesOf(std::span<const ExprPtr> args);
+
+/// The name of `count(*)`.
+inline constexpr const char* kCountRows = "count_star";
+
+/// An aggregate's ORDER BY is its last argument: a call of this function, as in DuckDB's plans,
+/// with a value and a direction for each key. It is taken apart, and never evaluated.
+inline constexpr std::string_view kSortKeyFunction = "create_sort_key";
+ExprPtr sortDirection(bool descending, bool nullsFirst);
+std::span<const ExprPtr> withoutOrder(std::span<const ExprPtr> args);
+
+}  // namespace kiln
