@@ -262,10 +262,14 @@ void PipelineBuilder::catchErrors(Label onError, FunctionRef<void()> body) {
 }
 
 void PipelineBuilder::refuseIf(const Bool& condition, std::string reason) {
+  stopIf(condition, {.message = std::move(reason), .kind = Failure::Kind::Unsupported});
+}
+
+void PipelineBuilder::stopIf(const Bool& condition, Failure failure) {
   emit_.ifRarely(condition, [&] {
     std::vector<Failure>& failures = builder_.program().failures;
     stopWith(ControlBlock::kFirstError + static_cast<uint32_t>(failures.size()));
-    failures.push_back({.message = std::move(reason), .unsupported = true});
+    failures.push_back(std::move(failure));
     abandonRow();
   });
 }

@@ -72,6 +72,8 @@ class PipelineBuilder final : public ValueContext {
                const SqlValue* culprit = nullptr) override;
   void catchErrors(Label onError, FunctionRef<void()> body) override;
   void refuseIf(const Bool& condition, std::string reason) override;
+  /// Stops the query, whatever `catchErrors` says.
+  void stopIf(const Bool& condition, Failure failure);
   void poll() override;
   void countPass(Int128 mostBytes) override;
   SqlValue load(const ColumnPtr& column, const Value& row) override;

@@ -117,13 +117,15 @@ struct Step {
 
 /// What a kernel means by the status `ControlBlock::kFirstError + i`.
 struct Failure {
+  enum class Kind : uint8_t {
+    Error,
+    Unsupported,  ///< Kiln has no code for a value, which may be a valid one.
+    SumInDoubt,   ///< What `CodegenOptions::wideSums` prevents.
+  };
   std::string message;
   std::optional<Facts> culprit;  ///< Of the value in `ControlBlock::detail`, for the "{}".
-  bool unsupported = false;      ///< Kiln has no code for a value, which may be a valid one.
+  Kind kind = Kind::Error;
 };
-
-/// The message of the failure that `CodegenOptions::wideSums` prevents.
-inline constexpr std::string_view kSumInDoubt = "a float sum whose last bit is in doubt";
 
 struct ColumnUse {
   ColumnPtr column;

@@ -4,6 +4,7 @@
 #include "QueryEngine/Execution/Parts/PartRunner.h"
 #include "QueryEngine/Execution/Parts/PlanPlace.h"
 #include "QueryEngine/Execution/Profile/Explain.h"
+#include "QueryEngine/Execution/Run.h"
 #include "Shared/Text.h"
 
 namespace kiln {
@@ -24,8 +25,7 @@ class CompiledQuery final : public PreparedQuery {
     ResultSet result;
     try {
       result = run(stop, request, profiling, report);
-    } catch (const UnsupportedError& error) {
-      if (!std::string_view(error.what()).ends_with(kSumInDoubt)) throw;
+    } catch (const SumInDoubtError&) {
       return withWideSums(stop)->run(stop, request);
     }
     if (request.pipelines != nullptr) {

@@ -175,7 +175,8 @@ class Run {
     KILN_CHECK(control_.status != ControlBlock::kStopped);
     if (control_.status >= ControlBlock::kFirstError) {
       const Failure& failure = program_.failures.at(control_.status - ControlBlock::kFirstError);
-      if (failure.unsupported) throw notSupported(failure.message);
+      if (failure.kind == Failure::Kind::SumInDoubt) throw SumInDoubtError();
+      if (failure.kind == Failure::Kind::Unsupported) throw notSupported(failure.message);
       throw ExecutionError(describeFailure(failure, control_, *queue_));
     }
   }

@@ -2,8 +2,14 @@
 
 #include "QueryEngine/Execution/Engine.h"
 #include "QueryEngine/Execution/Memory/Residency.h"
+#include "kiln/Error.h"
 
 namespace kiln {
+
+/// The query must be compiled again with `QueryInput::wideSums`.
+struct SumInDoubtError : UnsupportedError {
+  SumInDoubtError() : UnsupportedError("The last bit of a float sum is in doubt") {}
+};
 
 /// What one step did in one run.
 struct StepProfile {

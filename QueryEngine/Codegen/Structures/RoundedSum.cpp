@@ -87,8 +87,8 @@ Value roundedSumOf(PipelineBuilder& kernel, const Value& state) {
   const Value margin = lost + lost + magnitude(rest) * emit.floating(kF64, 0x1p-50);
   const Bool certain =
       (rounded + (rest + margin) == rounded) & (rounded + (rest - margin) == rounded);
-  kernel.refuseIf((lost != 0) & !certain & (isFinite(high) | !isFinite(lost)),
-                  std::string(kSumInDoubt));
+  kernel.stopIf((lost != 0) & !certain & (isFinite(high) | !isFinite(lost)),
+                {.kind = Failure::Kind::SumInDoubt});
   const Value special = select(high == high, high, emit.floating(kF64, NAN));
   return select(isFinite(high), rounded, special);
 }

@@ -101,9 +101,9 @@ Measure comomentOf(AggregateInput& input, size_t a, size_t b) {
     constexpr int kLongestChainInTree = 1024;
     const Value chain = inFrames ? select(n < kLongestChainInTree, n, kLongestChainInTree) : n;
     const Value needed = absolute(scaled.high) * (chain * chain + 8) * floatLike(n, 0x1p-74);
-    kernel.refuseIf((uneven != 0) & (absolute(spread) < needed) & (uneven / n < needed),
-                    inFrames ? "a variance of nearly equal values over a window frame"
-                             : std::string(kSumInDoubt));
+    kernel.stopIf((uneven != 0) & (absolute(spread) < needed) & (uneven / n < needed),
+                  {.message = "a variance of nearly equal values over a window frame",
+                   .kind = inFrames ? Failure::Kind::Unsupported : Failure::Kind::SumInDoubt});
 
     const Value noise = absolute(scaled.high) * floatLike(n, 0x1p-96);
     const Bool none = (uneven == 0) | (isSquare ? spread < 0 : absolute(spread) < noise);
