@@ -87,9 +87,45 @@ template <typename Float>
   return isNegative(high) ? -size : size;
 }
 
+/// Two words of a long division. `rest` comes from the words before, and goes to those after.
+[[gnu::always_inline]] inline Unsigned divideOn(uint64_t& rest, Unsigned digits, uint64_t divisor) {
+#pragma nounroll
+  for (int i = 0; i < 2; ++i) {
+    const uint64_t word = divideByWord(fromWords(highWord(digits), rest), divisor);
+    rest = highWord(digits) - word * divisor;
+    digits = digits << 64 | word;
+  }
+  return digits;
+}
+
 }  // namespace
 
 extern "C" {
+
+/// The double nearest to a signed number over `count * 10^scale`. Neither is 0.
+[[gnu::noinline]] double kiln_rounded_quotient(uint64_t low, uint64_t high, uint64_t count,
+                                               int32_t scale) {
+  // The quotient is (upper + lower / 2^128) / 2^shift, and more if a remainder was `lost`.
+  Unsigned upper = magnitude(low, high);
+  Unsigned lower = 0;
+  uint64_t lost = 0;
+  int shift = highWord(upper) != 0 ? __builtin_clzll(highWord(upper))
+                                   : 64 + __builtin_clzll(lowWord(upper));
+  upper <<= shift;
+  shift += scale;
+  const auto hasEnoughBits = [&] { return upper >> 62 != 0; };
+  for (uint64_t divisor = count; divisor > 1 || scale > 0; divisor = 1) {
+    for (; scale > 0 && divisor <= UINT64_MAX / 5; --scale) divisor *= 5;
+    uint64_t rest = 0;
+    upper = divideOn(rest, upper, divisor);
+    if (scale > 0 || !hasEnoughBits()) lower = divideOn(rest, lower, divisor);
+    lost |= rest;
+  }
+  for (; !hasEnoughBits(); lower <<= 32, shift += 32) upper = upper << 32 | lower >> 96;
+  const double size = toFloat<double>(upper | ((lower | lost) != 0 ? 1 : 0)) *
+                      __builtin_bit_cast(double, static_cast<uint64_t>(1023 - shift) << 52);
+  return isNegative(high) ? -size : size;
+}
 
 Words kiln_udiv_i128(uint64_t aLow, uint64_t aHigh, uint64_t bLow, uint64_t bHigh) {
   return toWords(divide(fromWords(aLow, aHigh), fromWords(bLow, bHigh)));

@@ -77,14 +77,10 @@ class AggregateSplitter {
 
   /// Divides just once, as the whole function does, so that the result has the same bits.
   ExprPtr average(const Aggregate::Function& function) {
-    ExprPtr total = sum(function);
-    ExprPtr divisor = castTo(count(function), TypeId::Double);
-    if (const int scale = total->type.scale(); scale != 0) {
-      total = call("unscaled", TypeId::Int128, {total});
-      const ExprPtr unit = literal(static_cast<double>(powerOfTen(scale)), TypeId::Double);
-      divisor = call("*", TypeId::Double, {divisor, unit});
-    }
-    return call("/", TypeId::Double, {castTo(total, TypeId::Double), divisor});
+    const ExprPtr total = sum(function);
+    const ExprPtr rows = count(function);
+    if (!total->type.isFloating()) return call("average_of", TypeId::Double, {total, rows});
+    return call("/", TypeId::Double, {total, castTo(rows, TypeId::Double)});
   }
 
   // NOLINTNEXTLINE(performance-unnecessary-value-param): the plan's columns move as they grow.

@@ -69,7 +69,6 @@ constexpr Row kScalars[] = {
     {"round trunc", "integer, INTEGER -> same", "integerToDigits", Cheap},
     {"round trunc", "float, INTEGER -> same", "floatToDigits", Cheap},
     {"even", "DOUBLE -> DOUBLE", "even", Cheap},
-    {"unscaled", "DECIMAL -> HUGEINT", "unscaled", Cheap},
     // Maths.
     {"sqrt", "DOUBLE -> DOUBLE", "squareRoot", Cheap},
     {"exp cbrt atan sinh cosh tanh", "DOUBLE -> DOUBLE", "unary"},
@@ -195,6 +194,8 @@ constexpr Row kScalars[] = {
     {"strftime", "DATE|TIMESTAMP|TIMESTAMP_NS|TIMESTAMPTZ, VARCHAR -> VARCHAR", "formatMoment"},
     {"strftime", "VARCHAR, DATE|TIMESTAMP|TIMESTAMP_NS -> VARCHAR", "formatMoment"},
     // In plans only.
+    {"average_of", "HUGEINT|DECIMAL, BIGINT -> DOUBLE", "averageOf", Cheap},
+    {"unscaled", "DECIMAL -> HUGEINT", "unscaled", Cheap},
     {"partition_of", "INTEGER, any... -> INTEGER", "partitionOf", Raw},
 };
 

@@ -87,13 +87,37 @@ SqlValue even(const FunctionCall& call) {
                             call.emitter().callIntrinsic("llvm.copysign", kF64, {result, x}));
 }
 
-/// The decimal times 10^scale, with which an average is merged exactly.
+/// A sum over a count, rounded once. One division does that if doubles hold both exactly.
+SqlValue averageOf(const FunctionCall& call) {
+  constexpr Int128 kExact = Int128{1} << 53;
+  Emitter& emit = call.emitter();
+  const Bounded sum = call.integer(0);
+  const Bounded count = call.integer(1);
+  const int scale = call[0].type().scale();
+  const Value divisor =
+      count.as(kF64) * emit.floating(kF64, static_cast<double>(powerOfTen(scale)));
+  const Value quick = sum.within({-kExact, kExact}).as(kF64) / divisor;
+  const Bool isLong = sum.isOutside({-kExact, kExact}) |
+                      count.isOutside({0, kExact / (powerOfTen(scale) >> scale)});
+  if (isLong.isAlways(false)) return SqlValue::floating(call.type, quick);
+  const Variable result = emit.variable(quick);
+  emit.ifRarely(isLong & (sum != 0) & (count > 0), [&] {
+    const Value wide = sum.as(kI128);
+    result.set(emit.callRuntime(
+        "kiln_rounded_quotient", kF64,
+        {wide.to(kI64), (wide >> 64).to(kI64), count.as(kI64), emit.constant(kI32, scale)}));
+  });
+  return SqlValue::floating(call.type, result.get());
+}
+
+/// The decimal times 10^scale.
 SqlValue unscaled(const FunctionCall& call) { return call.integer(0).typed(call.type); }
 
 }  // namespace
 
 ScalarEmitters roundingFunctions() {
-  return KILN_EMITTERS(toScale, decimalToDigits, integerToDigits, floatToDigits, even, unscaled);
+  return KILN_EMITTERS(toScale, decimalToDigits, integerToDigits, floatToDigits, even, averageOf,
+                       unscaled);
 }
 
 }  // namespace kiln

@@ -69,13 +69,15 @@ Finalizer sumOfFloats(AggregateInput& input, const AggregateCall& /*call*/) {
 }
 
 Finalizer averageOfIntegers(AggregateInput& input, const AggregateCall& /*call*/) {
-  const auto unit = static_cast<double>(powerOfTen(input.value().type().scale()));
-  return input.nullIfEmpty([sum = integerSum(input), count = input.count(), unit](
-                               PipelineBuilder& kernel, const States& states) {
-    const Value divisor = states[count].to(kF64) * kernel.emitter().floating(kF64, unit);
-    return SqlValue::floating(TypeId::Double,
-                              integerToDouble(sum(kernel, states).bits()) / divisor);
-  });
+  return input.nullIfEmpty(
+      [sum = integerSum(input), type = typeOfSum(input.value().type()), count = input.count(),
+       counts = Range{0, input.maxRows()}](PipelineBuilder& kernel, const States& states) {
+        std::vector args{sum(kernel, states).typed(type),
+                         Bounded(states[count], counts).typed(TypeId::Int64)};
+        return FunctionCall{kernel, "average_of", TypeId::Double, std::move(args),
+                            kernel.emitter().boolean(true)}
+            .dispatch();
+      });
 }
 
 Finalizer averageOfFloats(AggregateInput& input, const AggregateCall& /*call*/) {
