@@ -375,6 +375,7 @@ Type naturalType(std::string_view name, std::span<const ExprPtr> args, const Typ
   const std::vector<Type> types = typesOf(withoutOrder(args));
   const Overload* row = overloadTaking(name, types);
   if (row == nullptr) return declared;
+  if (name == "case") return types[types.size() > 1 ? 1 : 0];
   const Overload* fitting = findOverload(row->kind, name, types, declared);
   if (fitting == nullptr) return row->resultFor(types);
   if (!fitting->signature.result.isSame() && !fitting->has(Fact::Sums)) return declared;

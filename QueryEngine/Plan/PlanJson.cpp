@@ -7,6 +7,7 @@
 #include <cmath>
 #include <limits>
 
+#include "QueryEngine/Plan/Functions.h"
 #include "QueryEngine/Plan/PlanMembers.h"
 #include "QueryEngine/Plan/TypeNames.h"
 #include "Shared/Text.h"
@@ -149,7 +150,7 @@ std::optional<Node::Operator> operatorNamed(std::string_view name,
 /// Reads one value. Its chain of parents tells an error where it is.
 class JsonReader {
  public:
-  JsonReader(const json::value& value, const std::vector<Field>& columns)
+  JsonReader(const json::value& value, std::vector<Field>& columns)
       : value_(value), columns_(columns) {}
 
   void required(std::string_view name, auto& member) {
@@ -268,7 +269,13 @@ class JsonReader {
       fail(R"(needs one of the members "column", "literal" and "call")");
     }
     refuseOtherMembers();
-    result = std::move(expr);
+    // Between an integer and a float it may be another function, as `date_part` of 'epoch' is.
+    const Type natural = naturalType(expr->function, expr->args, expr->type);
+    if (isOtherNumber(natural, expr->type) && natural.isFloating() == expr->type.isFloating()) {
+      result = call("cast", std::exchange(expr->type, natural), {expr});
+    } else {
+      result = std::move(expr);
+    }
   }
 
   void read(NodePtr& node) {
@@ -282,6 +289,30 @@ class JsonReader {
     std::visit([&](auto& each) { members(*this, each); }, node->op);
     optional("inputs", node->inputs);
     refuseOtherMembers();
+
+    Compute casts;
+    if (auto* aggregate = node->as<Aggregate>()) {
+      for (Aggregate::Function& function : aggregate->functions) castResult(function, casts);
+    } else if (auto* window = node->as<Window>()) {
+      for (Window::Function& function : window->functions) castResult(function.call, casts);
+    }
+    if (!casts.definitions.empty()) node = makeNode(std::move(casts), std::move(node));
+  }
+
+  /// Code does not test that a result fits a type that is not its own, but a cast does.
+  static bool isOtherNumber(const Type& natural, const Type& declared) {
+    return natural != declared && natural.isNumeric() && declared.isNumeric();
+  }
+
+  void castResult(Aggregate::Function& function, Compute& casts) {
+    if (function.column >= columns_.size()) return;  // `validate` reports it.
+    const auto [name, declared] = columns_[function.column];
+    const Type natural = naturalType(function.name, function.args, declared);
+    if (!isOtherNumber(natural, declared)) return;
+    const auto own = static_cast<ColumnId>(columns_.size());
+    columns_.push_back({name, natural});
+    casts.definitions.push_back(
+        {std::exchange(function.column, own), call("cast", declared, {columnRef(own, natural)})});
   }
 
   template <typename Item>
@@ -335,7 +366,7 @@ class JsonReader {
   }
 
   const json::value& value_;
-  const std::vector<Field>& columns_;
+  std::vector<Field>& columns_;
   const JsonReader* parent_ = nullptr;
   std::string_view name_;  ///< Empty for an element of an array.
   size_t position_ = 0;

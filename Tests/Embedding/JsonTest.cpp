@@ -2,6 +2,7 @@
 
 #include "QueryEngine/Plan/PlanJson.h"
 #include "QueryEngine/Sql/Frontend.h"
+#include "Shared/Text.h"
 #include "Tests/Embedding/Oracle.h"
 
 namespace kiln {
@@ -53,6 +54,59 @@ TEST_P(JsonTest, EveryOperatorOfSqlSurvives) {
     EXPECT_EQ(plan.toJson(), json);
     // As the right side of a step, all its columns and shared nodes get other numbers.
     expectSame(plan.unionAll(plan), std::string("FROM ((") + sql + ") UNION ALL (" + sql + "))");
+  }
+}
+
+/// An operator that defines column 1, of `type`, from column 0: the BIGINTs 100, 101 and 102.
+QueryPlan declaring(std::string_view type, std::string_view members,
+                    std::string_view first = "100") {
+  return QueryPlan::fromJson(concat(
+      R"({"version": 1, "tables": [], "outputs": [{"name": "x", "column": 1}],)",
+      R"("columns": [{"name": "n", "type": "BIGINT"}, {"name": "x", "type": ")", type, R"("}],)",
+      R"("root": {"inputs": [{"op": "Series", "column": 0, "step": 1, "count": 3, "start": ")",
+      first, R"("}], )", members, "}}"));
+}
+
+TEST_P(JsonTest, AnAggregateOfTooNarrowATypeFailsOnOverflow) {
+  for (const auto& [op, name, value] : {std::tuple{"Aggregate", "sum", "303"},
+                                        {"Aggregate", "max", "102"},
+                                        {"Aggregate", "first", "100"},
+                                        {"Aggregate", "mode", "100"},
+                                        {"Aggregate", "avg", "101"},
+                                        {"Window", "sum", "303"},
+                                        {"Window", "first_value", "100"}}) {
+    const std::string members =
+        concat(R"("op": ")", op, R"(", "functions": [{"column": 1, "name": ")", name,
+               R"(", "args": [{"column": 0}]}])");
+    SCOPED_TRACE(members);
+    EXPECT_THAT(run(declaring("DECIMAL(3,0)", members)), testing::Contains(value));
+    EXPECT_ERROR(run(declaring("DECIMAL(2,0)", members)), ExecutionError, "out of range");
+    EXPECT_ERROR(run(declaring("INTEGER", members, "5000000000")), ExecutionError, "INTEGER");
+  }
+}
+
+TEST_P(JsonTest, AnExpressionOfTooNarrowATypeFailsOnOverflow) {
+  const std::string_view n = R"({"column": 0})";
+  const std::string_view d =
+      R"j({"call": "cast", "type": "DECIMAL(9,0)", "args": [{"column": 0}]})j";
+  const std::string_view large = R"j({"literal": 500, "type": "DECIMAL(9,0)"})j";
+  const std::string_view yes = R"({"literal": true, "type": "BOOLEAN"})";
+  for (const auto& [name, args, value] : {std::tuple{"+", concat(n, ',', n), "200"},
+                                          {"*", concat(d, ',', d), "10000"},
+                                          {"%", concat(d, ',', large), "100"},
+                                          {"abs", concat(d), "100"},
+                                          {"floor", concat(d), "100"},
+                                          {"greatest", concat(d, ',', large), "500"},
+                                          {"coalesce", concat(n, ',', n), "100"},
+                                          {"case", concat(yes, ',', d, ',', large), "100"}}) {
+    SCOPED_TRACE(name);
+    const auto plan = [&](std::string_view type) {
+      return declaring(
+          type, concat(R"("op": "Compute", "definitions": [{"column": 1, "value": {"call": ")",
+                       name, R"(", "type": ")", type, R"(", "args": [)", args, "]}}]"));
+    };
+    EXPECT_THAT(run(plan("DECIMAL(5,0)")), testing::Contains(value));
+    EXPECT_THROW(run(plan("DECIMAL(2,0)")), ExecutionError);
   }
 }
 
