@@ -59,6 +59,7 @@ constexpr Row kScalars[] = {
     {"sign", "number -> TINYINT", "sign", Cheap},
     {"& | xor", "integer, same -> same", "bitwise", Cheap},
     {"~", "integer -> same", "bitwiseNot", Cheap},
+    {"bit_count", "TINYINT|SMALLINT|INTEGER|BIGINT -> TINYINT", "bitCount", Cheap | kTotal},
     {"<<", "TINYINT|SMALLINT|INTEGER|BIGINT|UTINYINT|USMALLINT|UINTEGER|UBIGINT, same -> same",
      "shiftLeft", Cheap},
     {">>", "TINYINT|SMALLINT|INTEGER|BIGINT|UTINYINT|USMALLINT|UINTEGER|UBIGINT, same -> same",

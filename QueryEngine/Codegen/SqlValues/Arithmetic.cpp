@@ -167,6 +167,12 @@ SqlValue bitwiseNot(const FunctionCall& call) {
 
 int bitsOf(const Type& type) { return bitWidth(type.range().span()); }
 
+SqlValue bitCount(const FunctionCall& call) {
+  const int bits = bitsOf(call[0].type());
+  const Value own = call[0].bits.to(IrType::integer(bits));
+  return SqlValue::integer(call.type, countOnes(own), {0, bits});
+}
+
 SqlValue shiftLeft(const FunctionCall& call) {
   const Range natural{0, kInt128Max};
   const Bounded value =
@@ -198,7 +204,8 @@ SqlValue shiftRight(const FunctionCall& call) {
 
 ScalarEmitters arithmeticFunctions() {
   return KILN_EMITTERS(add, subtract, multiply, divideFloats, divideIntegers, modulo, identity,
-                       negate, absolute, sign, bitwise, bitwiseNot, shiftLeft, shiftRight);
+                       negate, absolute, sign, bitwise, bitwiseNot, bitCount, shiftLeft,
+                       shiftRight);
 }
 
 }  // namespace kiln
