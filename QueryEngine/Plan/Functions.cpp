@@ -222,6 +222,8 @@ constexpr Row kAggregates[] = {
      kExtreme},
     {"min max only_value", "INTERVAL -> same", "extremeRow", kExtreme},
     {"bool_and bool_or", "BOOLEAN -> same", "extreme", kExtreme},
+    {"bit_and bit_or", "integer -> same", "combineFlags",
+     Folds | MergesItself | IgnoresRepeats | NeverFails},
     // Statistics.
     {"var_samp variance var_pop stddev_samp stddev stddev_pop", "DOUBLE -> DOUBLE", "variance"},
     {"sem", "DOUBLE -> DOUBLE", "standardError"},

@@ -179,11 +179,30 @@ Finalizer extreme(AggregateInput& input, const AggregateCall& call) {
       });
 }
 
+/// Each bit has an accumulator, which says whether a row had it set or, for `bit_and`, clear.
+Finalizer combineFlags(AggregateInput& input, const AggregateCall& call) {
+  const Range range = input.value().facts.range;
+  if (!Range{0, UINT16_MAX}.contains(range)) call.unsupported("of values outside 0 to 65535");
+  const int bits = bitWidth(static_cast<UInt128>(range.max));
+  const Range possible{0, (1 << bits) - 1};
+  const Int128 flip = call.name == "bit_and" ? possible.max : 0;
+  std::vector<size_t> seen(bits);
+  for (int bit = 0; bit < bits; ++bit) {
+    seen[bit] = input.accumulate(concat(call.name, bit), {Accumulator::Kind::Max, kI32},
+                                 [&] { return (input.value().bits.to(kI32) ^ flip) & (1 << bit); });
+  }
+  return input.nullIfEmpty([=, type = call.type](PipelineBuilder& kernel, const States& states) {
+    Value result = kernel.emitter().constant(kI32, flip);
+    for (const size_t state : seen) result = result ^ states[state];
+    return SqlValue::integer(type, result, possible);
+  });
+}
+
 }  // namespace
 
 AggregateEmitters totalAggregates() {
   return KILN_EMITTERS(count, sumOfIntegers, sumOfFloats, averageOfIntegers, averageOfFloats,
-                       averageOfMoments, averageOfIntervals, extreme);
+                       averageOfMoments, averageOfIntervals, extreme, combineFlags);
 }
 
 }  // namespace kiln
