@@ -228,9 +228,9 @@ TEST(DeviceInput, MalformedArraysNameTheColumn) {
   const auto copy = [](const test::RawArray& raw, ArrowDeviceType type = ARROW_DEVICE_CPU) {
     return copyToHost(*test::exportSchema(raw), {*test::exportBatch(raw, 2), 0, type});
   };
-  EXPECT_ERROR(copy({"i", 2, {"", ""}}), InputError, "column \"x\": an array lacks a buffer");
+  EXPECT_ERROR(copy({"i", 2, {"", ""}}), InputError, "column \"x\": it is not valid Arrow");
   EXPECT_ERROR(copy(test::fixed<int32_t>("i", {1})), InputError,
-               "column \"x\": an array has an impossible");
+               "column \"x\": its array is shorter");
   EXPECT_ERROR(copy({"u", 2, {"", test::bytesOf<int32_t>({2, 0, 1}), "ab"}}), InputError,
                "not in order");
   EXPECT_ERROR(copy(test::fixed<int32_t>("i", {1, 2}), ARROW_DEVICE_METAL), InputError, "type 8");
