@@ -14,6 +14,7 @@ using Arguments = std::span<const std::string>;
 // To add a command, declare it here and list it in Main.cpp, which reports what it throws.
 ExitStatus runSql(Arguments arguments);
 ExitStatus runExplain(Arguments arguments);
+ExitStatus runFunctions(Arguments arguments);
 ExitStatus runDevices(Arguments arguments);
 ExitStatus runSelfTest(Arguments arguments);
 ExitStatus runCache(Arguments arguments);

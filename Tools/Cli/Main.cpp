@@ -24,6 +24,7 @@ struct Command {
 constexpr std::array kCommands{
     Command{"sql", "Run SQL statements, or start a prompt", runSql},
     Command{"explain", "Show a query's plan, LLVM IR or PTX", runExplain},
+    Command{"functions", "List the functions that run natively, with their types", runFunctions},
     Command{"devices", "List the devices that can run queries", runDevices},
     Command{"selftest", "Try each capability of each device", runSelfTest, true},
     Command{"cache", "Show or clear the disk cache of compiled kernels", runCache},
