@@ -102,6 +102,10 @@ TEST_P(BuilderTest, Aggregates) {
                 {avg(id), "avg(id)"},
                 {min(label), "min(label)"},
                 {max(shipped), "max(shipped)"},
+                {aggregate("median", {shipped}), "median(shipped)"},
+                {aggregate("median", {tiny}), "median(tiny)"},
+                {aggregate("quantile_cont", {price, decimal("0.5")}), "quantile_cont(price, 0.5)"},
+                {aggregate("arg_max", {label, id}), "arg_max(label, id)"},
                 {sum(id) / count() + kind, "sum(id) / count(*) + kind"},
                 {call("round", {aggregate("var_pop", {id}), 3}), "round(var_pop(id), 3)"}},
                true);
