@@ -6,6 +6,9 @@ if(KILN_SANITIZER)
 endif()
 link_libraries(kiln_no_kernel_cache)
 
+# What `./dev quick` leaves out.
+set(slow "^(Dask|Differential|Hosts|Install|Wheel)Tests$|^Stress|^PtxAssembles$|OnThreeDevices$")
+
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
 foreach(suite ${suites})
   cmake_path(GET suite PARENT_PATH folder)
@@ -13,4 +16,6 @@ foreach(suite ${suites})
   # For the tests that are scripts.
   get_property(tests DIRECTORY ${folder} PROPERTY TESTS)
   set_property(TEST ${tests} DIRECTORY ${folder} APPEND PROPERTY ENVIRONMENT KILN_CACHE_DIR=off)
+  list(FILTER tests INCLUDE REGEX "${slow}")
+  set_property(TEST ${tests} DIRECTORY ${folder} PROPERTY LABELS slow)
 endforeach()
