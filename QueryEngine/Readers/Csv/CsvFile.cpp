@@ -62,12 +62,13 @@ bool nextRow(const CsvFile& file, CsvRecords& records, uint64_t& total) {
   while (records.next()) {
     if (cells.size() != layout.width ||
         (layout.width > layout.names.size() && !isBlank(cells.back()))) {
-      if (std::ranges::all_of(cells, isBlank) && cells.size() == 1) continue;
-      file.text.refuse(
-          records.offset,
-          concat("it has ", cells.size(), " fields where the table has ", layout.names.size(),
-                 layout.width > layout.names.size() ? " and a last separator" : ""),
-          "null_padding = true, comment = '#' or ignore_errors = true");
+      if (cells.size() == 1 && isBlank(cells[0])) continue;
+      const bool endsEmpty = layout.width > layout.names.size();
+      file.text.refuse(records.offset,
+                       concat("it has ", cells.size(), cells.size() == 1 ? " field" : " fields",
+                              " where the table has ", layout.names.size(),
+                              endsEmpty ? " and a last separator" : ""),
+                       "null_padding = true, comment = '#' or ignore_errors = true");
     }
     const auto names = std::span(cells).first(layout.names.size());
     if (std::ranges::equal(names, layout.header, {}, &CsvCell::text)) {
@@ -78,7 +79,8 @@ bool nextRow(const CsvFile& file, CsvRecords& records, uint64_t& total) {
     for (CsvCell& cell : names.subspan(layout.isSpaced ? 1 : names.size())) {
       while (!cell.isQuoted && cell.text.starts_with(' ')) cell.text.remove_prefix(1);
     }
-    for (const std::string& value : file.folders) cells.push_back({value});
+    for (const std::string& value : file.folders)
+      cells.push_back(value == "NULL" ? CsvCell{} : CsvCell{value, value.empty()});
     return true;
   }
   if (total != 0 && records.isAtEndOfFile()) {

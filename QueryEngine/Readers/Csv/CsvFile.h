@@ -17,7 +17,7 @@ class CsvFile {
   const CsvText text;
   const CsvLayout layout;
   std::vector<size_t> positions;     ///< For each column of the table, its cell in a row.
-  std::vector<std::string> folders;  ///< Values that follow each row's cells. Empty is NULL.
+  std::vector<std::string> folders;  ///< Values that follow each row's cells, or "NULL".
 
  private:
   uint64_t startOf(size_t part) const;

@@ -19,7 +19,7 @@ struct Word {
   bool isQuoted;
   CsvCell cell() const { return {text, isQuoted}; }
   bool isFilled() const { return !withoutSpaces(text).empty(); }
-  bool isSpaced() const { return text.starts_with(' ') != isQuoted; }
+  bool isSpaced() const { return text.starts_with(' ') && !isQuoted; }
 };
 
 struct Line {
@@ -47,14 +47,15 @@ std::vector<Line> firstLines(const CsvText& text, char separator, uint64_t begin
 /// How many lines have the commonest width above 1, and that width; unless most have one field.
 std::pair<size_t, size_t> voteOnWidth(Lines lines) {
   std::map<size_t, size_t> votes;
-  size_t margin = lines.size();
   std::pair<size_t, size_t> best{0, 1};
+  size_t split = 0, single = 0, titles = 0;
   for (const Line& line : lines) {
     const size_t width = line.words.size();
-    if (width > 1 && ++votes[width] > best.first) best = {votes[width], width};
-    if (width == 1) margin -= line.filled() == 0 || line.words[0].text.starts_with('#') ? 1 : 2;
+    if (width > 1 && (++split, ++votes[width]) > best.first) best = {votes[width], width};
+    if (width == 1 && line.filled() > 0 && !line.words[0].text.starts_with('#')) ++single;
+    if (split == 0) titles = single;
   }
-  return margin <= lines.size() ? best : std::pair<size_t, size_t>{0, 1};
+  return single <= split || (single == titles && best.first > 1) ? best : decltype(best){0, 1};
 }
 
 bool isOneOf(std::string_view text, std::initializer_list<std::string_view> words) {
@@ -62,7 +63,8 @@ bool isOneOf(std::string_view text, std::initializer_list<std::string_view> word
 }
 
 bool hasTotalLabel(std::string_view text) {
-  return isOneOf(text, {"total", "totals", "total:", "grand total", "sum"});
+  return text.size() >= 3 && text.size() <= 11 && (text[0] | ' ') >= 'g' &&
+         isOneOf(text, {"total", "totals", "total:", "grand total", "sum"});
 }
 
 double amountOf(const CsvCell& cell) {
@@ -115,8 +117,7 @@ struct Heading {
 /// The position of the table's first line, which is below any title.
 size_t passTitle(const CsvText& text, Lines lines, size_t width, const CsvDialect& dialect) {
   const auto isComment = [&](const Line& line) {
-    return line.words[0].text.starts_with(
-        line.words.size() == width && line.filled() > 1 ? "\n" : (width == 1 ? "# " : "#"));
+    return line.words[0].text.starts_with('#') && (line.filled() != width || width == 1);
   };
   // pandas leaves the first name empty.
   const auto namesAll = [&](const Line& line) {
@@ -127,8 +128,10 @@ size_t passTitle(const CsvText& text, Lines lines, size_t width, const CsvDialec
   const size_t top = std::ranges::find_if(lines, namesAll) - lines.begin();
   if (top == first || top == lines.size()) return first;
   const Lines above = lines.subspan(first, top - first);
-  if (all_of(above, [&](const Line& l) { return isComment(l) || l.filled() == 0; })) return top;
   const Heading heading(lines.subspan(top), width, dialect);
+  if (all_of(above, [&](const Line& line) { return isComment(line) || line.filled() == 0; })) {
+    return width > 1 || heading.mustBeNames() ? top : first;
+  }
   if (!heading.mayBeNames()) return first;
 
   const bool standsApart = above.back().filled() == 0;
@@ -141,11 +144,11 @@ size_t passTitle(const CsvText& text, Lines lines, size_t width, const CsvDialec
           dialect.separator != ',' || lines[top].words[1].text.starts_with(' ');
       return standsApart || (isProse && (heading.mustBeNames() || !mayBeValues));
     }
-    if (standsApart) return 2 * line.filled() <= width && (width > 2 || heading.mustBeNames());
+    if (standsApart) return 2 * line.filled() <= width;
     return line.filled() == 1 && width > 2 && heading.mustBeNames() && above.size() <= 3;
   };
   if (all_of(above, isTitle)) return top;
-  if (top == first + 1 && (above[0].filled() == 1 || heading.mustBeNames())) {
+  if (above.size() == 1 && (above[0].filled() == 1 || heading.mustBeNames())) {
     text.refuse(above[0].offset, "either this line or the next may be the header",
                 concat("header = true and skip = ", first, " or ", top));
   }
@@ -224,7 +227,7 @@ CsvLayout::CsvLayout(const CsvText& text) {
   }
   if (all.empty() || (all[top].words.size() != width && all[top].words.size() != columns)) {
     text.refuse(all.empty() ? begin : all[top].offset,
-                concat("it does not have the ", width, " fields of most lines"),
+                concat("its number of fields is not ", width, ", as in most lines"),
                 "skip, delim or null_padding = true");
   }
   if (width == 1 && any_of(all, [](const Line& line) { return line.words.size() > 1; })) {
@@ -248,12 +251,13 @@ CsvLayout::CsvLayout(const CsvText& text) {
   names = hasHeader ? distinctNames(first.words, columns) : distinctNames({}, width);
   begin = hasHeader ? first.end : first.offset;
   isSpaced = columns > 1 && !first.words[1].isQuoted &&
-             all_of(std::span(first.words).first(columns).subspan(1), &Word::isSpaced);
+             all_of(std::span(first.words).first(columns).subspan(1),
+                    [](const Word& word) { return word.isSpaced() || word.isQuoted; });
 
   sums_.resize(width);
   sumsAreWhole_ = all.size() < kLayoutRows;
   for (const Line& line : lines.subspan(hasHeader ? 1 : 0)) {
-    if (line.words.size() != width || hasTotalLabel(line.words[0].text)) continue;
+    if (line.words.size() != width || any_of(line.words, hasTotalLabel, &Word::text)) continue;
     for (size_t i = 0; i < width; ++i) sums_[i] += amountOf(line.words[i].cell());
   }
   if (!hasHeader || lines.size() < 2) return;
@@ -268,9 +272,7 @@ CsvLayout::CsvLayout(const CsvText& text) {
 }
 
 bool CsvLayout::isTotal(std::span<const CsvCell> cells) const {
-  const std::string_view label = cells[0].text;
-  if (label.size() < 3 || label.size() > 12 || (label[0] | ' ') < 'g' || !hasTotalLabel(label))
-    return false;
+  if (!hasTotalLabel(cells[cells[0].text.empty() && width > 1 ? 1 : 0].text)) return false;
   for (size_t i = 0; i < width; ++i) {
     const double amount = amountOf(cells[i]), sum = std::abs(sums_[i]);
     if (sum > 0 &&

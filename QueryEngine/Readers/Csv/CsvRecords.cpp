@@ -2,7 +2,6 @@
 
 #include <bit>
 #include <cstring>
-#include <numeric>
 
 namespace kiln {
 namespace {
@@ -41,8 +40,7 @@ void CsvRecords::fill() {
     size_ += count, hasAll_ = count == 0;
   }
   buffer_[size_] = '\n';  // Ends every search.
-  isAscii_ =
-      std::accumulate(&buffer_[0], &buffer_[size_], uint8_t{0}, std::bit_or<uint8_t>()) < 128;
+  isAscii_ = isAscii({buffer_.data(), size_});
 }
 
 bool CsvRecords::next() {
@@ -63,7 +61,7 @@ bool CsvRecords::split() {
     char* first = at;
     if (at[*at == ' ' ? 1 : 0] != '"') {
       at = endOfCell(at, separator_);
-      cells.push_back({{first, at}, false});
+      cells.emplace_back().text = {first, at};
     } else {
       for (at = first += *at == ' ' ? 2 : 1;; at += 2, hasEscapes = true) {
         at = static_cast<char*>(std::memchr(at, '"', end - at));
@@ -84,9 +82,10 @@ bool CsvRecords::split() {
   }
   at_ += at - start + (at[0] == '\r' && at[1] == '\n' ? 2 : 1);
   for (CsvCell& cell : std::span(cells).first(hasEscapes ? cells.size() : 0)) {
-    if (!cell.isQuoted) continue;
+    if (!cell.isQuoted || cell.text.find('"') == std::string::npos) continue;
     char* out = start + (cell.text.data() - start);
-    for (size_t i = 0; i < cell.text.size(); i += *out++ == '"' ? 2 : 1) *out = cell.text[i];
+    for (const char* in = out, *last = cell.text.end(); in < last; in += *out++ == '"' ? 2 : 1)
+      *out = *in;
     cell.text = {cell.text.data(), out};
   }
   return true;

@@ -34,7 +34,7 @@ std::map<std::string, std::string> folderValues(const std::filesystem::path& pat
       value += static_cast<char>(byte);
     }
     if (validUtf8Bytes(value) < value.size()) throw InputError(folder + " is not UTF-8. Rename it");
-    if (lowerCase(value) == "null" || value == "__HIVE_DEFAULT_PARTITION__") value.clear();
+    if (lowerCase(value) == "null" || value == "__HIVE_DEFAULT_PARTITION__") value = "NULL";
     values.emplace(folder.substr(0, equals), value);
   }
   return values;

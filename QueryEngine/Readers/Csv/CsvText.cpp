@@ -44,9 +44,11 @@ std::shared_ptr<FILE> spoolPipe(int pipe, const std::string& path, const StopTok
   const std::string copy = concat(path, " into ", name);
   auto spool = ownFile(mkostemp(name.data(), O_CLOEXEC), copy);
   unlink(name.c_str());
+  bool hasBegun = false;  // Before its writer comes, a FIFO reads as if it had ended.
   for (std::string piece(kPieceBytes, '\0');; stop.check()) {
     pollfd input{.fd = pipe, .events = POLLIN};
-    if (poll(&input, 1, 20) <= 0) continue;
+    if (poll(&input, 1, 20) <= 0 && !hasBegun) continue;
+    hasBegun = true;
     const ssize_t count = read(pipe, piece.data(), piece.size());
     if (count == 0) return spool;
     if (count < 0 && (errno == EAGAIN || errno == EINTR)) continue;
@@ -125,10 +127,6 @@ Reader decoded(Reader input, const std::string& path, const std::string& encodin
     in = in.subspan(from - in.data());
     return to - out.data();
   });
-}
-
-bool isAscii(std::string_view text) {
-  return std::ranges::none_of(text, [](uint8_t byte) { return byte >= 0x80; });
 }
 
 /// Whether all that is not ASCII reads as Western text in Windows-1252: accents that are few in a
@@ -248,8 +246,22 @@ void CsvText::refuse(uint64_t offset, const std::string& cause, const std::strin
   cannotRead(place(offset), concat(cause, ". Mend the file, or use read_csv(...) with ", options));
 }
 
+bool isAscii(std::string_view text) {
+  uint64_t bits = 0;
+  for (uint64_t word = 0; text.size() >= sizeof(word); text.remove_prefix(sizeof(word))) {
+    std::memcpy(&word, text.data(), sizeof(word));
+    bits |= word;
+  }
+  for (const uint8_t byte : text) bits |= byte;
+  return (bits & 0x8080'8080'8080'8080) == 0;
+}
+
 size_t validUtf8Bytes(std::string_view text) {
   for (size_t at = 0, next = 0; at < text.size(); at = next) {
+    if (text.size() - at >= 8 && isAscii(text.substr(at, 8))) {
+      next += 8;
+      continue;
+    }
     UChar32 character = 0;
     U8_NEXT(text.data(), next, text.size(), character);
     if (character < 0) return at;

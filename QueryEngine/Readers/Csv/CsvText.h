@@ -39,6 +39,7 @@ class CsvText {
   std::vector<std::function<Reader(Reader)>> filters_;
 };
 
+bool isAscii(std::string_view text);
 /// The length of the longest start of `text` that is UTF-8.
 size_t validUtf8Bytes(std::string_view text);
 

@@ -5,6 +5,7 @@
 #include <charconv>
 #include <chrono>
 #include <cmath>
+#include <optional>
 
 #include "Shared/Text.h"
 
@@ -52,9 +53,25 @@ bool printsAs(double real, std::string_view digits) {
   return matches() || matches(static_cast<int>(digits.size()) - 1);
 }
 
+/// The double nearest to `magnitude` over 10^`scale`, if it is quickly seen to print as that.
+std::optional<double> quickDouble(UInt128 magnitude, int scale) {
+  static_assert(std::numeric_limits<long double>::digits >= 64);
+  static constexpr auto kPowers = [] {
+    std::array<double, 23> powers{1};
+    for (size_t i = 1; i < powers.size(); ++i) powers[i] = powers[i - 1] * 10;
+    return powers;
+  }();
+  if (scale < 0 || scale >= std::ssize(kPowers) || magnitude >= 100'000'000'000'000'000) return {};
+  const auto digits = static_cast<int64_t>(magnitude);
+  if (digits < 1'000'000'000'000'000) return static_cast<double>(digits) / kPowers[scale];
+  const long double finer = static_cast<long double>(digits) / kPowers[scale];
+  const auto real = static_cast<double>(finer);
+  const long double error = finer - real, beyond = finer + error;
+  const bool isHalfway = error != 0 && beyond == static_cast<double>(beyond);  // Rounded twice.
+  return isHalfway || std::abs(error) * kPowers[scale] > 0.49 ? std::nullopt : std::optional(real);
+}
+
 CsvValue parseNumber(std::string_view text, char point, char group) {
-  static constexpr std::array kPowers{1e0, 1e1, 1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
-                                      1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15};
   std::array<char, 112> digits;
   if (text.size() > 100) return kNoValue;
   CsvValue value{{.types = typeSet(TypeId::Double)}};
@@ -71,13 +88,16 @@ CsvValue parseNumber(std::string_view text, char point, char group) {
   }
 
   int count = 0;
-  UInt128 magnitude = 0;
+
   const auto takeDigits = [&] {
-    const int before = count;
-    for (; in.atDigit(); in.rest.remove_prefix(1)) {
-      magnitude = magnitude * 10 + ((digits[count++] = in.rest[0]) - '0');
+    int taken = 0;
+    char* const out = &digits[count];
+    for (const char c : in.rest) {
+      if (c < '0' || c > '9') break;
+      out[taken++] = c;
     }
-    return count - before;
+    in.rest.remove_prefix(taken), count += taken;
+    return taken;
   };
   const int leading = takeDigits();
   in.need(leading <= 1 || digits[0] != '0');
@@ -86,7 +106,7 @@ CsvValue parseNumber(std::string_view text, char point, char group) {
     in.need(leading >= 1 && leading <= 3 && digits[0] != '0' && takeDigits() == 3);
     value.needsProof = true;
   }
-  value.wholeDigits = count;
+  value.wholeDigits = count > 0 && digits[0] == '0' ? 0 : count;
   const bool hasPoint = in.take(point);
   value.scale = hasPoint ? takeDigits() : 0;
   value.hasFraction = value.scale > 0;
@@ -99,8 +119,13 @@ CsvValue parseNumber(std::string_view text, char point, char group) {
   }
   if (!in.isDone() || count == 0) return kNoValue;
 
-  if (count <= 15 && exponent <= 0 && exponent >= -15) {
-    value.real = static_cast<double>(static_cast<int64_t>(magnitude)) / kPowers[-exponent];
+  uint64_t leadingDigits = 0;
+  for (int i = 0; i < std::min(count, 19); ++i)
+    leadingDigits = leadingDigits * 10 + digits[i] - '0';
+  UInt128 magnitude = leadingDigits;
+  for (int i = 19; i < count; ++i) magnitude = magnitude * 10 + (digits[i] - '0');
+  if (const auto real = count < 39 ? quickDouble(magnitude, -exponent) : std::nullopt) {
+    value.real = *real;
   } else {
     digits[count] = 'e';
     const char* end = std::to_chars(&digits[count + 1], digits.end(), exponent).ptr;
