@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <cstdlib>
+#include <set>
 #include <system_error>
 
 #include "CudaMgr/Host/HostPool.h"
@@ -73,6 +74,27 @@ void trimPoolFor(const MemoryBudget& budget) {
   device::HostPool::instance().trimTo(use.limit - use.current);
 }
 
+/// Every array that is in a file.
+struct FiledArrays {
+  /// Never destroyed, since arrays may outlive it at exit.
+  static FiledArrays& all() {
+    static auto* const kAll = new FiledArrays;
+    return *kAll;
+  }
+
+  void add(const HostArray* array) {
+    const std::scoped_lock lock(mutex);
+    arrays.insert(array);
+  }
+  void remove(const HostArray* array) {
+    const std::scoped_lock lock(mutex);
+    arrays.erase(array);
+  }
+
+  std::mutex mutex;
+  std::set<const HostArray*> arrays;
+};
+
 }  // namespace
 
 bool hostLacks(size_t bytes) {
@@ -111,6 +133,7 @@ DeviceMemory HostArray::allocate(size_t bytes, MemoryBudget* budget) {
   } else {
     array->start_ = SpillFile(array->mappedBytes_).map(nullptr);
     array->inFile_ = true;
+    FiledArrays::all().add(array.get());
   }
   return {std::shared_ptr<void>(array->start_, Owner{array}), bytes};
 }
@@ -123,6 +146,7 @@ HostArray* HostArray::of(const std::shared_ptr<void>& pointer) {
 HostArray::~HostArray() {
   pinned_.reset();
   if (!inFile_) return;
+  FiledArrays::all().remove(this);
   if (!block_.owner) {
     munmap(start_, mappedBytes_);
     return;
@@ -132,6 +156,10 @@ HostArray::~HostArray() {
                               MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0);
   KILN_CHECK(restored != MAP_FAILED);
   madvise(start_, mappedBytes_, MADV_HUGEPAGE);
+}
+
+bool HostArray::budgetHasRoomFor(uint64_t bytes) const {
+  return budget_ && budget_->use().current + bytes <= budget_->use().limit;
 }
 
 void HostArray::seal() {
@@ -154,6 +182,7 @@ bool HostArray::evict() {
   }
   inFile_ = true;
   charge_ = {};
+  FiledArrays::all().add(this);
   return true;
 }
 
@@ -197,6 +226,12 @@ void HostArray::dropPages(const void* first, size_t bytes) const {
   if (!inFile_) return;
   const size_t lead = device::toAddress(first) % device::pageBytes();
   madvise(device::toPointer(device::toAddress(first) - lead), lead + bytes, MADV_DONTNEED);
+}
+
+void HostArray::dropAllPages() {
+  FiledArrays& filed = FiledArrays::all();
+  const std::scoped_lock lock(filed.mutex);
+  for (const HostArray* array : filed.arrays) array->dropPages(array->start_, array->bytes_);
 }
 
 }  // namespace kiln

@@ -29,6 +29,8 @@ class HostArray final : public Evictable {
   size_t bytes() const { return bytes_; }
   /// Whether its memory counts against `budget`.
   bool belongsTo(const MemoryBudget& budget) const { return budget_.get() == &budget; }
+  /// False too if it never had room for the array itself.
+  bool budgetHasRoomFor(uint64_t bytes) const;
 
   /// Says that nothing is written any more, so that it may be evicted.
   void seal();
@@ -44,6 +46,8 @@ class HostArray final : public Evictable {
 
   /// Of an array in a file: hands the pages around these bytes back to the system's file cache.
   void dropPages(const void* first, size_t bytes) const;
+  /// The same for all of every such array, for a host that is judged by its resident set.
+  static void dropAllPages();
 
  private:
   struct Owner;

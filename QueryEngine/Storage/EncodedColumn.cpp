@@ -85,7 +85,12 @@ bool EncodedColumn::proveUnique() const {
   const StopToken never;
   const LoadContext workers{pool, never};
   const std::optional<uint64_t> count = countIfDense(whole_, kMaxBitsPerRow * values, workers);
-  return count ? *count == values : hashesDiffer(whole_, workers);
+  if (count) return *count == values;
+  // The proof only makes plans quicker, and so is not worth going over a limit.
+  constexpr uint64_t kHashBytesPerRow = 10;
+  const HostArray* array = HostArray::of(whole_.values);
+  return (array == nullptr || array->budgetHasRoomFor(kHashBytesPerRow * rows())) &&
+         hashesDiffer(whole_, workers);
 }
 
 ColumnArrays EncodedColumn::arraysOn(ComputeDevice& device, const StopToken& stop) const {
