@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <array>
 
-#include "QueryEngine/Api/Parameters.h"
 #include "QueryEngine/Arrow/ArrowExport.h"
 #include "QueryEngine/Arrow/ArrowStream.h"
 #include "QueryEngine/Arrow/BatchStream.h"
 #include "QueryEngine/Readers/ArrowSource.h"
+#include "QueryEngine/Sql/Parameters.h"
 #include "Shared/Text.h"
 
 namespace kiln::adbc {
@@ -67,6 +67,8 @@ void DriverStatement::setOption(std::string_view key, std::string_view value) {
     target_.temporary = parseFlag(key, value);
   } else if (key == "adbc.statement.bind_by_name") {
     bindByName_ = parseFlag(key, value);
+  } else if (key == ADBC_STATEMENT_OPTION_INCREMENTAL) {
+    if (parseFlag(key, value)) unknownOption(key);
   } else if (key == "kiln.executor") {
     executor_ = static_cast<Executor>(choose(key, value, kExecutors));
   } else if (key == "kiln.timeout_seconds") {

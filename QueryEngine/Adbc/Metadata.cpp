@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "QueryEngine/Arrow/ArrowStream.h"
+#include "QueryEngine/Arrow/BatchStream.h"
 #include "QueryEngine/Sql/Lexer.h"
 #include "Shared/Text.h"
 
@@ -98,6 +99,8 @@ Owned<ArrowArrayStream> driverInfo(DriverConnection& connection,
     wanted.text = concat('[', join(*codes, ",", [](uint32_t code) { return concat(code); }), ']');
   }
   Result info = connection.ask(kInfo, {{KILN_VERSION, "VARCHAR", "version"}, wanted});
+  const auto original = std::make_shared<Owned<ArrowSchema>>(std::move(info.schema));
+  info.schema = borrow(**original, original);  // Which does not own its strings.
   info.schema->children[1]->format = "+ud:0,1,2,3,4,5";
   for (Owned<ArrowArray>& batch : info.batches) makeDense(batch, 1);
   return toArrowStream(std::move(info));

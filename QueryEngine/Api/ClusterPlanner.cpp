@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <mutex>
 
-#include "QueryEngine/Api/Parameters.h"
 #include "QueryEngine/Arrow/ArrowImport.h"
 #include "QueryEngine/Arrow/ArrowStream.h"
 #include "QueryEngine/Optimizer/Optimizer.h"
@@ -75,7 +74,7 @@ Owned<ArrowSchema> schemaOfRelation(Frontend& frontend, const std::string& relat
 struct ClusterFiles::State {
   std::unique_ptr<ParquetFiles> parquet;
   std::shared_ptr<ArrowSource> noRows;
-  std::optional<FileWatch> source;  ///< None if it cannot be watched.
+  std::function<bool()> isCurrent;  ///< Empty if nothing would tell.
 };
 
 ClusterFiles::ClusterFiles(const std::variant<std::string, std::vector<std::string>>& source) {
@@ -105,7 +104,7 @@ ClusterFiles::ClusterFiles(const std::variant<std::string, std::vector<std::stri
   state_ = std::make_shared<State>(
       std::make_unique<ParquetFiles>(table, stamps, never),
       std::make_shared<ArrowSource>(std::move(schema), std::vector<Owned<ArrowArray>>(), fields),
-      bound.reusable ? std::optional(bound.files) : std::nullopt);
+      bound.reusable ? bound.isCurrent : nullptr);
 }
 
 ClusterScan ClusterFiles::scan() const {
@@ -141,7 +140,7 @@ std::vector<int64_t> ClusterFiles::groupBounds(size_t column) const {
 
 bool ClusterFiles::filesAreUnchanged() const { return state_->parquet->stamps.unchanged(); }
 
-bool ClusterFiles::isCurrent() const { return state_->source && state_->source->unchanged(); }
+bool ClusterFiles::isCurrent() const { return state_->isCurrent && state_->isCurrent(); }
 
 struct ClusterPlanner::State {
   /// The caller holds the mutex.
@@ -153,13 +152,12 @@ struct ClusterPlanner::State {
 
   /// The caller holds the mutex.
   BoundQuery bind(std::string_view sql, const std::vector<SqlParameter>& parameters) {
-    const Statement query(parameters.empty() ? std::string(sql) : withParameters(sql, parameters));
+    const Statement query = Statement(sql).withParameters(parameters);
     if (!query.isQuery()) throw UnsupportedError("A cluster runs only queries");
     // Its columns may depend on rows, which the planner lacks.
     if (query.mentions("pivot") || query.mentions("pivot_wider")) {
       throw UnsupportedError("A cluster does not run PIVOT");
     }
-    requireNoParameters(query.tokens());
     BoundQuery bound = frontend.bind(query, never);
     for (const TablePtr& table : bound.tables) {
       if (registered.contains(table->name()) && registered[table->name()] == table) continue;
@@ -206,7 +204,7 @@ void ClusterPlanner::setFiles(const std::string& name, const ClusterFiles& files
 
 void ClusterPlanner::dropTable(const std::string& name) {
   const std::scoped_lock lock(state_->mutex);
-  state_->frontend.unregister(name, state_->never);
+  state_->frontend.unregister(name);
   state_->registered.erase(name);
 }
 

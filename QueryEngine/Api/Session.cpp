@@ -6,12 +6,11 @@
 #include <mutex>
 #include <optional>
 
-#include "QueryEngine/Api/Parameters.h"
 #include "QueryEngine/Arrow/ArrowExport.h"
+#include "QueryEngine/Arrow/ArrowImport.h"
 #include "QueryEngine/Bench/QueryBenchmark.h"
 #include "QueryEngine/Device/ArrowDeviceInput.h"
 #include "QueryEngine/Device/HostResources.h"
-#include "QueryEngine/DuckDb/ArrowStream.h"
 #include "QueryEngine/Engine/DeferredGpu.h"
 #include "QueryEngine/Engine/DeviceGroup.h"
 #include "QueryEngine/Engine/PlanCache.h"
@@ -31,7 +30,7 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 using Lock = std::unique_lock<std::timed_mutex>;
-using OwnTables = std::map<std::string, SessionTable>;
+using OwnTables = Frontend::LentTables;
 
 /// The number that is all of `text` after `prefix`.
 std::optional<int> numberAfter(std::string_view prefix, std::string_view text) {
@@ -89,23 +88,19 @@ ExplainStage stageOf(ExplainOptions::Emit emit) {
   return emit == ExplainOptions::Emit::Ir ? ExplainStage::Ir : ExplainStage::Ptx;
 }
 
-Result toResult(ArrowRows rows) {
-  Result result{.schema = std::move(rows.schema),
-                .batches = std::move(rows.batches),
-                .rowsChanged = rows.rowsChanged};
-  for (int64_t i = 0; result.schema && i < result.schema->n_children; ++i) {
-    const ArrowArray* values = result.batches.empty() ? nullptr : result.batches[0]->children[i];
-    result.typeNames.push_back(sqlTypeName(*result.schema->children[i], values));
-  }
-  return result;
+Result toResult(StatementResult rows) {
+  return {.schema = std::move(rows.schema),
+          .batches = std::move(rows.batches),
+          .typeNames = std::move(rows.typeNames),
+          .rowsChanged = rows.rowsChanged,
+          .notice = std::move(rows.notice)};
 }
 
-Result toResult(ResultSet rows) {
-  Result result{.schema = arrowSchema(rows.fields),
+Result toResult(ResultSet rows, const std::string& timeZone) {
+  Result result{.schema = arrowSchema(rows.fields, timeZone),
                 .batches = std::move(rows.batches),
                 .gpu = rows.gpu,
-                .native = true,
-                .notice = std::move(rows.notice)};
+                .native = true};
   result.typeNames.reserve(rows.fields.size());
   for (const Field& field : rows.fields) result.typeNames.push_back(field.type.name());
   return result;
@@ -118,8 +113,30 @@ bool computesNothing(const Plan& plan) {
   return node->as<Scan>() != nullptr || node->as<Values>() != nullptr;
 }
 
-void requireOnHost(const Result& result) {
+std::shared_ptr<ColumnSource> takeRows(Result& result) {
   if (result.gpu >= 0) throw InputError("The rows are on a GPU; run the query without onDevice");
+  std::vector<Field> fields = arrowFields(*result.schema);
+  for (size_t i = 0; i < std::min(fields.size(), result.typeNames.size()); ++i) {
+    if (result.typeNames[i] == "TIME_NS") fields[i].type = Type::other("TIME_NS");
+  }
+  return std::make_shared<ArrowSource>(std::move(result.schema), std::move(result.batches),
+                                       std::move(fields));
+}
+
+OwnTables sourcesOf(const std::map<std::string, SessionTable>& tables) {
+  OwnTables sources;
+  for (const auto& [name, rows] : tables) sources.emplace(name, rows.source());
+  return sources;
+}
+
+/// Tells apart any two statements that differ in their text or their parameters.
+std::string cacheKey(std::string_view sql, std::span<const SqlParameter> parameters) {
+  std::string key(sql);
+  for (const auto& [text, type, name] : parameters) {
+    key += concat('\0', name.size(), ' ', name, type.size(), ' ', type,
+                  text ? concat(text->size(), ' ', *text) : "-");
+  }
+  return parameters.empty() ? key : concat(key, ' ', sql.size());
 }
 
 /// Of the tables that a query reads, once it has loaded them.
@@ -141,29 +158,6 @@ std::string firstLineOf(const Error& error) {
   return std::string(text.substr(0, text.find('\n')));
 }
 
-/// Registers the tables of one statement while it lives.
-class StatementTables {
- public:
-  StatementTables(Frontend& frontend, const OwnTables& tables, const StopToken& stop)
-      : StatementTables(frontend.arrowTables()) {  // So that a failure below runs the destructor.
-    for (const auto& [name, rows] : tables) {
-      registry_.add(name, rows.source(), stop);
-      names_.push_back(name);
-    }
-  }
-  StatementTables(const StatementTables&) = delete;
-  StatementTables& operator=(const StatementTables&) = delete;
-  ~StatementTables() {
-    for (const std::string& name : names_) registry_.remove(name);
-  }
-
- private:
-  explicit StatementTables(ArrowTables& registry) : registry_(registry) {}
-
-  ArrowTables& registry_;
-  std::vector<std::string> names_;
-};
-
 }  // namespace
 
 SessionTable::SessionTable(Owned<ArrowArrayStream> rows) {
@@ -183,7 +177,7 @@ SessionTable::SessionTable(Owned<ArrowSchema> schema, const ArrowDeviceArray& ro
 
 struct Session::State {
   struct Prepared {
-    std::shared_ptr<const PreparedQuery> query;
+    std::shared_ptr<const ReadyQuery> ready;
     double loadMs = 0;
     double compileMs = 0;
   };
@@ -199,20 +193,10 @@ struct Session::State {
     if (options.memoryLimitBytes != 0) moveToGpu(StopToken());
   }
 
-  /// Waits for the frontend in a way that a stop ends.
-  Lock lockFrontend(const StopToken& stop) {
-    Lock lock(frontendMutex, std::defer_lock);
-    // The system clock, since ThreadSanitizer does not know the lock that waits by the steady one.
-    while (!lock.try_lock_until(std::chrono::system_clock::now() + std::chrono::milliseconds(2))) {
-      stop.check();
-    }
-    return lock;
-  }
-
   /// Settles what "auto" means now, and gives the device.
   std::shared_ptr<ComputeDevice> finalDevice(const StopToken& stop) {
     if (gpu.await(stop)) {
-      const Lock lock = lockFrontend(stop);
+      const Lock lock = frontend.lock(stop);
       moveToGpu(stop);
     }
     return currentDevice();
@@ -236,11 +220,6 @@ struct Session::State {
     return *lazyEngine;
   }
 
-  BoundQuery bind(const Statement& query, const StopToken& stop) {
-    if (frontend.dropChangedFiles()) plans.clear();
-    return frontend.bind(query, stop);
-  }
-
   QueryInput inputFor(BoundQuery& bound, const StopToken& stop) {
     QueryInput input{.plan = std::move(bound.plan),
                      .tables = std::move(bound.tables),
@@ -260,40 +239,58 @@ struct Session::State {
   Prepared compile(BoundQuery& bound, Clock::time_point start, const StopToken& stop) {
     const double bindMs = std::chrono::duration<double, std::milli>(Clock::now() - start).count();
     QueryInput input = inputFor(bound, stop);
-    double loadMs = bound.loadMs;
+    double loadMs = 0;
     if (gpu.isPending()) {
       loadMs += loadColumns(input, *device, stop);
       if (gpu.isReady() || scannedRows(input) >= DeferredGpu::kLargeRows) moveToGpu(stop);
     }
     const auto query =
         group ? group->prepare(std::move(input), stop) : engine().prepare(std::move(input), stop);
-    return {query, loadMs + query->loadMs(), bindMs - bound.loadMs + query->compileMs()};
+    return {std::make_shared<ReadyQuery>(query, bound.timeZone, bound.notice,
+                                         std::move(bound.isCurrent)),
+            loadMs + query->loadMs(), bindMs + query->compileMs()};
   }
 
   /// Nothing if DuckDB is to run the whole statement. It then reports any error in its own way.
   std::optional<Result> runInnerQueryNatively(const Statement& statement,
                                               std::string& fallbackReason, const StopToken& stop) {
     const auto span = statement.innerQuery();
-    if (!span) return std::nullopt;
+    if (!span) {
+      if (statement.changesRows() && statement.mentions("select")) {
+        fallbackReason = "Kiln does not support a query in this place of a write";
+      }
+      return std::nullopt;
+    }
     Prepared prepared;
     ResultSet rows;
     try {
       const Clock::time_point start = Clock::now();
-      const Statement query(statement.text().substr(span->begin, span->end - span->begin));
-      BoundQuery bound = bind(query, stop);
-      if (computesNothing(bound.plan)) return std::nullopt;
-      prepared = compile(bound, start, stop);
-      rows = runQuery(*prepared.query, false, stop);
-    } catch (const Error& error) {
-      stop.check();
-      fallbackReason = firstLineOf(error);
+      const Statement query =
+          statement.withText(statement.text().substr(span->begin, span->end - span->begin));
+      frontend.bindAndLoad(query, true, stop, [&](BoundQuery& bound) {
+        if (!computesNothing(bound.plan)) prepared = compile(bound, start, stop);
+      });
+      if (!prepared.ready) return std::nullopt;
+      rows = runQuery(*prepared.ready->query, false, stop);
+    } catch (const UnsupportedError& reason) {
+      fallbackReason = firstLineOf(reason);
+      return std::nullopt;
+    } catch (const OutOfMemoryError& reason) {
+      fallbackReason = firstLineOf(reason);
       return std::nullopt;
     }
-    Result result = toResult(frontend.runWithRows(
-        statement, rows.fields, {arrowSchema(rows.fields), std::move(rows.batches)}, stop));
+    const auto source = std::make_shared<ArrowSource>(arrowSchema(rows.fields),
+                                                      std::move(rows.batches), rows.fields);
+    return described(toResult(frontend.runWithRows(statement, source, stop)), prepared,
+                     rows.notice);
+  }
+
+  Result described(Result result, const Prepared& prepared, const std::string& whyOnCpu) {
     result.native = true;
-    result.notice = std::move(rows.notice);
-    result.device = device->name();
+    const std::string& notice = prepared.ready->notice;
+    result.notice = concat(notice, notice.empty() || whyOnCpu.empty() ? "" : " ", whyOnCpu);
+    result.device =
+        whyOnCpu.empty() ? currentDevice()->name() : openTarget("cpu", options, threads)->name();
     result.loadMs = prepared.loadMs;
     result.compileMs = prepared.compileMs;
     return result;
@@ -301,33 +298,32 @@ struct Session::State {
 
   Result runInDuckDb(const Statement& statement, Executor executor, const OwnTables& tables,
                      const StopToken& stop) {
-    const Lock lock = lockFrontend(stop);
+    const Lock lock = frontend.lock(stop);
     if (!statement.onlyReads()) plans.clear();
-    try {
-      const StatementTables registered(frontend, tables, stop);
-      std::string reason;
-      if (executor != Executor::DuckDb) {
-        if (auto result = runInnerQueryNatively(statement, reason, stop)) return std::move(*result);
-      }
-      Result result = toResult(frontend.run(statement, stop));
-      if (executor == Executor::Auto) result.fallbackReason = std::move(reason);
-      return result;
-    } catch (const Error&) {
-      if (frontend.inTransaction()) plans.clear();  // Now every query must fail.
-      throw;
+    const Frontend::StatementTables registered(frontend, tables, stop);
+    std::string reason;
+    if (executor != Executor::DuckDb) {
+      if (auto result = runInnerQueryNatively(statement, reason, stop)) return std::move(*result);
     }
+    Result result = toResult(frontend.run(statement, stop));
+    result.fallbackReason = std::move(reason);
+    return result;
   }
 
   /// The frontend is held while columns load, so that no statement changes a table meanwhile.
-  Prepared prepare(std::string_view sql, const Statement& query, const OwnTables& tables,
-                   const StopToken& stop) {
-    const Lock lock = lockFrontend(stop);
-    if (auto cached = tables.empty() ? plans.find(sql) : nullptr) return {std::move(cached)};
+  Prepared prepare(std::string_view key, const Statement& query, bool willFallBack,
+                   const OwnTables& tables, const StopToken& stop) {
+    const Lock lock = frontend.lock(stop);
+    if (auto cached = tables.empty() ? plans.find(key) : nullptr) return {std::move(cached)};
     const Clock::time_point start = Clock::now();
-    const StatementTables registered(frontend, tables, stop);
-    BoundQuery bound = bind(query, stop);
-    Prepared prepared = compile(bound, start, stop);
-    if (bound.reusable && tables.empty()) plans.insert(sql, prepared.query, std::move(bound.files));
+    const Frontend::StatementTables registered(frontend, tables, stop);
+    Prepared prepared;
+    bool reusable = false;
+    frontend.bindAndLoad(query, willFallBack, stop, [&](BoundQuery& bound) {
+      prepared = compile(bound, start, stop);
+      reusable = bound.reusable && tables.empty();
+    });
+    if (reusable) plans.insert(key, prepared.ready);
     return prepared;
   }
 
@@ -339,11 +335,9 @@ struct Session::State {
   }
 
   Result run(const Prepared& prepared, bool onDevice, const StopToken& stop) {
-    Result result = toResult(runQuery(*prepared.query, onDevice, stop));
-    result.device = currentDevice()->name();
-    result.loadMs = prepared.loadMs;
-    result.compileMs = prepared.compileMs;
-    return result;
+    ResultSet rows = runQuery(*prepared.ready->query, onDevice, stop);
+    const std::string whyOnCpu = std::move(rows.notice);
+    return described(toResult(std::move(rows), prepared.ready->timeZone), prepared, whyOnCpu);
   }
 
   Result executeInDuckDb(const CallPtr& call, Statement statement, Executor executor,
@@ -357,33 +351,37 @@ struct Session::State {
         });
   }
 
-  Prepared prepareAside(const CallPtr& call, std::string sql, Statement query,
+  Prepared prepareAside(const CallPtr& call, std::string key, Statement query, bool willFallBack,
                         const OwnTables& tables) {
     return runAside<Prepared>(
         call, true,
-        [this, tables, sql = std::move(sql), query = std::move(query)](const StopToken& stop) {
-          return prepare(sql, query, tables, stop);
+        [=, this, key = std::move(key), query = std::move(query)](const StopToken& stop) {
+          return prepare(key, query, willFallBack, tables, stop);
         });
   }
 
   Result execute(const CallPtr& call, std::string_view sql, const QueryOptions& how) {
     const Executor executor = how.executor;
+    const OwnTables tables = sourcesOf(how.tables);
+    const std::string key = cacheKey(sql, how.parameters);
+    std::optional<Statement> statement;
+    const auto parse = [&] { return Statement(sql).withParameters(how.parameters); };
     try {
-      if (executor != Executor::DuckDb && how.tables.empty()) {
-        if (auto cached = plans.find(sql))
+      if (executor != Executor::DuckDb && tables.empty()) {
+        if (auto cached = plans.find(key))
           return run({std::move(cached)}, how.onDevice, call->stop);
       }
-      Statement statement(sql);
-      if (statement.empty()) return {};
-      if (statement.verb() != "prepare") requireNoParameters(statement.tokens());
-      if (executor == Executor::DuckDb || !statement.isQuery()) {
-        return executeInDuckDb(call, std::move(statement), executor, how.tables);
+      statement = parse();
+      if (statement->empty()) return {};
+      if (executor == Executor::DuckDb || !statement->isQuery()) {
+        return executeInDuckDb(call, *statement, executor, tables);
       }
-      return run(prepareAside(call, std::string(sql), std::move(statement), how.tables),
+      return run(prepareAside(call, key, *statement, executor == Executor::Auto, tables),
                  how.onDevice, call->stop);
     } catch (const UnsupportedError& reason) {
       if (executor != Executor::Auto) throw;
-      Result result = executeInDuckDb(call, Statement(sql), Executor::DuckDb, how.tables);
+      Result result =
+          executeInDuckDb(call, statement ? *statement : parse(), Executor::DuckDb, tables);
       result.fallbackReason = firstLineOf(reason);
       return result;
     }
@@ -391,15 +389,19 @@ struct Session::State {
 
   std::string explain(const Statement& query, ExplainStage stage, int capability,
                       const OwnTables& tables, const StopToken& stop) {
-    const Lock lock = lockFrontend(stop);
-    const StatementTables registered(frontend, tables, stop);
-    BoundQuery bound = bind(query, stop);
-    if (group && stage == ExplainStage::Plan) return group->explain(inputFor(bound, stop), stop);
-    return engine().explain(inputFor(bound, stop), stage, capability, stop);
+    const Lock lock = frontend.lock(stop);
+    const Frontend::StatementTables registered(frontend, tables, stop);
+    std::string text;
+    frontend.bindAndLoad(query, false, stop, [&](BoundQuery& bound) {
+      text = group && stage == ExplainStage::Plan
+                 ? group->explain(inputFor(bound, stop), stop)
+                 : engine().explain(inputFor(bound, stop), stage, capability, stop);
+    });
+    return text;
   }
 
   Scratch& scratch(const StopToken& stop) {
-    const Lock lock = lockFrontend(stop);
+    const Lock lock = frontend.lock(stop);
     return frontend.scratch(stop);
   }
 
@@ -422,7 +424,7 @@ struct Session::State {
     } catch (const DeviceError& error) {
       if (used->kind() == TargetKind::Cpu) used = currentDevice();  // The call moved to the GPU.
       if (options.target != "auto" || !isBroken(*used)) throw;
-      const Lock lock = lockFrontend(call->stop);
+      const Lock lock = frontend.lock(call->stop);
       if (device == used) {
         warnOfCpu(error);
         moveTo(openTarget("cpu", options, threads));
@@ -437,7 +439,6 @@ struct Session::State {
   std::mutex deviceMutex;
   std::shared_ptr<ComputeDevice> device;  ///< Changed only by who holds both mutexes.
   DeferredGpu gpu;
-  std::timed_mutex frontendMutex;
   Frontend frontend;
   std::unique_ptr<Engine> lazyEngine;
   PlanCache plans;     ///< Filled and cleared only by whoever holds the frontend.
@@ -464,31 +465,39 @@ uint64_t Session::peakMemoryBytes() const {
 
 void Session::registerFile(std::string_view table, std::string_view path) {
   const CallPtr call = state_->calls.begin(0);
-  const Lock lock = state_->lockFrontend(call->stop);
+  const Lock lock = state_->frontend.lock(call->stop);
   state_->plans.clear();
   state_->frontend.registerFile(std::string(table), std::string(path), call->stop);
 }
 
 void Session::registerTable(std::string_view table, const SessionTable& rows) {
   const CallPtr call = state_->calls.begin(0);
-  const Lock lock = state_->lockFrontend(call->stop);
+  const Lock lock = state_->frontend.lock(call->stop);
   state_->plans.clear();
   state_->frontend.registerTable(std::string(table), rows.source(), call->stop);
 }
 
 void Session::unregister(std::string_view table) {
   const CallPtr call = state_->calls.begin(0);
-  const Lock lock = state_->lockFrontend(call->stop);
+  const Lock lock = state_->frontend.lock(call->stop);
   state_->plans.clear();
-  if (!state_->frontend.unregister(std::string(table), call->stop)) {
+  if (!state_->frontend.unregister(std::string(table))) {
     throw InputError(concat("Nothing is registered as ", quoteName(table)));
   }
 }
 
 Result Session::execute(std::string_view statement, const QueryOptions& options) {
   const CallPtr call = state_->calls.begin(options.timeoutSeconds, options.stop);
-  if (options.parameters.empty()) return state_->executeOnAnyDevice(call, statement, options);
-  return state_->executeOnAnyDevice(call, withParameters(statement, options.parameters), options);
+  const bool wasInTransaction = state_->frontend.inTransaction();
+  try {
+    return state_->executeOnAnyDevice(call, statement, options);
+  } catch (const Error& error) {
+    // As in DuckDB, a query that is wrong leaves its transaction, and one that fails aborts it.
+    const bool failed = dynamic_cast<const InputError*>(&error) == nullptr &&
+                        dynamic_cast<const UnsupportedError*>(&error) == nullptr;
+    if (failed && wasInTransaction) state_->frontend.failTransaction();
+    throw;
+  }
 }
 
 std::string Session::explain(std::string_view query, const ExplainOptions& options) {
@@ -498,19 +507,21 @@ std::string Session::explain(std::string_view query, const ExplainOptions& optio
     throw InputError(
         "Analyzing runs the query, so it goes with neither IR, PTX nor an architecture");
   }
-  Statement statement(withParameters(query, options.parameters));
+  Statement statement = Statement(query).withParameters(options.parameters);
   if (const auto span = statement.innerQuery()) {
-    statement = Statement(statement.text().substr(span->begin, span->end - span->begin));
+    statement = statement.withText(statement.text().substr(span->begin, span->end - span->begin));
   }
   if (!statement.isQuery()) throw InputError("Only a query can be explained");
   if (capability == 0) state_->finalDevice(call->stop);
   if (options.analyze) {
-    return state_->prepareAside(call, statement.text(), statement, options.tables)
-        .query->analyze(call->stop);
+    return state_
+        ->prepareAside(call, cacheKey(statement.text(), options.parameters), statement, false,
+                       sourcesOf(options.tables))
+        .ready->query->analyze(call->stop);
   }
   return runAside<std::string>(
       call, true,
-      [state = state_.get(), statement, capability, tables = options.tables,
+      [state = state_.get(), statement, capability, tables = sourcesOf(options.tables),
        stage = stageOf(options.emit)](const StopToken& stop) {
         return state->explain(statement, stage, capability, tables, stop);
       });
@@ -521,8 +532,8 @@ bench::Report Session::benchmark(std::string_view query, const bench::TimingOpti
   if (!statement.isQuery()) throw InputError("Only a query has pipelines to time");
   const CallPtr call = state_->calls.begin(0);
   const auto device = state_->finalDevice(call->stop);
-  const auto prepared = state_->prepareAside(call, statement.text(), statement, {});
-  return measurePipelines(*prepared.query, *device, state_->calls, options);
+  const auto prepared = state_->prepareAside(call, statement.text(), statement, false, {});
+  return measurePipelines(*prepared.ready->query, *device, state_->calls, options);
 }
 
 bench::QueryTraffic Session::traffic(std::string_view query) {
@@ -532,11 +543,13 @@ bench::QueryTraffic Session::traffic(std::string_view query) {
   state_->finalDevice(call->stop);
   return runAside<bench::QueryTraffic>(
       call, true, [state = state_.get(), statement](const StopToken& stop) {
-        const Lock lock = state->lockFrontend(stop);
-        BoundQuery bound = state->bind(statement, stop);
-        QueryInput input = state->inputFor(bound, stop);
-        const auto traffic = input.traffic = std::make_shared<bench::QueryTraffic>();
-        state->engine().prepare(std::move(input), stop)->run(stop);
+        const Lock lock = state->frontend.lock(stop);
+        const auto traffic = std::make_shared<bench::QueryTraffic>();
+        state->frontend.bindAndLoad(statement, false, stop, [&](BoundQuery& bound) {
+          QueryInput input = state->inputFor(bound, stop);
+          input.traffic = traffic;
+          state->engine().prepare(std::move(input), stop)->run(stop);
+        });
         return *traffic;
       });
 }
@@ -545,10 +558,8 @@ void Session::interrupt() { state_->calls.interrupt(); }
 
 Result Session::toText(Result result) {
   if (!result.schema) return result;
-  requireOnHost(result);
   const CallPtr call = state_->calls.begin(0);
-  ArrowRows text = state_->scratch(call->stop)
-                       .toText({std::move(result.schema), std::move(result.batches)}, call->stop);
+  ArrowRows text = state_->scratch(call->stop).toText(takeRows(result), call->stop);
   result.schema = std::move(text.schema);
   result.batches = std::move(text.batches);
   return result;
@@ -556,17 +567,14 @@ Result Session::toText(Result result) {
 
 void Session::write(Result result, std::string_view path) {
   if (!result.schema) throw InputError(concat("There are no rows to write to ", path));
-  requireOnHost(result);
   const CallPtr call = state_->calls.begin(0);
   const StopToken& stop = call->stop;
-  state_->scratch(stop).withRows(
-      {std::move(result.schema), std::move(result.batches)}, stop,
-      [&](Connection& connection, const std::string& query) {
-        writeQuery(query, std::string(path),
-                   {[&](const std::string& sql) { return connection.query(sql, stop); },
-                    [&](const std::string& sql) { return connection.queryText(sql, stop); },
-                    state_->options.safeCsv});
-      });
+  const std::shared_ptr<ColumnSource> rows = takeRows(result);
+  const auto connection = state_->scratch(stop).lending(rows);
+  writeQuery(selectLent("", rows->schema()), std::string(path),
+             {[&](const std::string& sql) { return connection->query(sql, stop); },
+              [&](const std::string& sql) { return connection->queryText(sql, stop); },
+              state_->options.safeCsv});
 }
 
 }  // namespace kiln

@@ -1,162 +1,61 @@
 #include "QueryEngine/DuckDb/DuckDb.h"
 
-#include <arrow-adbc/adbc.h>
-#include <dlfcn.h>
-
+#include <algorithm>
+#include <array>
 #include <atomic>
-#include <cstdlib>
-#include <cstring>
-#include <optional>
-#include <span>
 #include <thread>
 
-#include "QueryEngine/DuckDb/ArrowStream.h"
-#include "QueryEngine/DuckDb/Library.h"
+#include "QueryEngine/DuckDb/CApi.h"
+#include "QueryEngine/DuckDb/LentRows.h"
+#include "QueryEngine/DuckDb/ResultArrow.h"
 #include "Shared/Text.h"
-#include "kiln/Error.h"
+#include "kiln/Session.h"
 
 namespace kiln {
 namespace {
 
-AdbcDriver loadDriver() {
-  AdbcDriver driver{};
-  AdbcError error{};
-  reinterpret_cast<AdbcDriverInitFunc>(duckDbFunction("duckdb_adbc_init"))(ADBC_VERSION_1_1_0,
-                                                                           &driver, &error);
-  return driver;
-}
-
-const AdbcDriver& driver() {
-  static const AdbcDriver loaded = loadDriver();
-  return loaded;
-}
-
-[[noreturn]] void throwTyped(const std::string& message) {
-  const std::string_view kind = std::string_view(message).substr(0, message.find(" Error: "));
-  if (kind == "Out of Memory") throw OutOfMemoryError(message);
-  const bool causedByData = kind == "Conversion" || kind == "Out of Range" ||
-                            kind == "Constraint" || kind == "Divide by Zero" ||
-                            message.starts_with("Invalid Input Error: More than one row");
-  if (causedByData && message.find("CSV Error") == std::string::npos) throw ExecutionError(message);
-  throw InputError(message);
-}
-
-/// Calls a function of the driver, whose last parameter is the error.
-template <typename Function, typename... Args>
-void invoke(Function function, Args... args) {
-  AdbcError error{};
-  const AdbcStatusCode status = function(args..., &error);
-  const std::string message = error.message != nullptr ? error.message : "DuckDB failed";
-  if (error.release != nullptr) error.release(&error);
-  if (status != ADBC_STATUS_OK) throwTyped(message);
-}
-
-template <typename Function, typename Handle>
-void invokeQuietly(Function function, Handle* handle) noexcept {
-  if (handle->private_data == nullptr) return;
-  AdbcError error{};
-  function(handle, &error);
-  if (error.release != nullptr) error.release(&error);
-}
-
-template <typename Offset>
-std::string stringAt(const ArrowArray& column, int64_t row) {
-  const auto* offsets = static_cast<const Offset*>(column.buffers[1]) + row;
-  return {static_cast<const char*>(column.buffers[2]) + offsets[0],
-          static_cast<size_t>(offsets[1] - offsets[0])};
-}
-
-std::string stringViewAt(const ArrowArray& column, int64_t row) {
-  constexpr int32_t kLongestInline = 12;
-  const auto* view = static_cast<const int32_t*>(column.buffers[1]) + 4 * row;
-  const char* bytes = view[0] <= kLongestInline
-                          ? reinterpret_cast<const char*>(view + 1)
-                          : static_cast<const char*>(column.buffers[2 + view[2]]) + view[3];
-  return {bytes, static_cast<size_t>(view[0])};
-}
-
-/// The user's settings choose among Arrow's three layouts for strings.
-std::string cellText(std::string_view format, const ArrowArray& column, int64_t row) {
-  row += column.offset;
-  const auto* validity = static_cast<const uint8_t*>(column.buffers[0]);
-  if (validity != nullptr && ((validity[row / 8] >> (row % 8)) & 1) == 0) return "";
-  if (format == "u") return stringAt<int32_t>(column, row);
-  if (format == "U") return stringAt<int64_t>(column, row);
-  if (format == "vu") return stringViewAt(column, row);
-  throw InputError(concat("Expected text from DuckDB, but got the Arrow format ", format));
-}
-
-// NOLINTNEXTLINE(misc-no-recursion)
-void findNestedBooleans(const ArrowSchema& column, std::vector<ArrowSchema*>& found) {
-  for (ArrowSchema* child : std::span(column.children, static_cast<size_t>(column.n_children))) {
-    if (std::string_view(child->format) == "c" && sqlTypeName(*child, nullptr) == "BOOLEAN") {
-      found.push_back(child);
-    }
-    findNestedBooleans(*child, found);
-  }
-}
-
-/// DuckDB 1.5.1 declares the booleans inside lists and structs as bytes, but writes them as bits.
-void correctNestedBooleans(ArrowSchema& schema, const std::shared_ptr<Database>& database) {
-  std::vector<ArrowSchema*> found;
-  for (int64_t i = 0; i < schema.n_children; ++i) findNestedBooleans(*schema.children[i], found);
-  if (found.empty()) return;
-  static const bool areBits = [&] {
-    const StopToken never;
-    Connection connection(database);
-    const Owned<ArrowArray> batch = Cursor(connection, "SELECT [false, true]", never).next();
-    return *static_cast<const uint8_t*>(batch->children[0]->children[0]->buffers[1]) != 0;
-  }();
-  if (!areBits) return;
-  for (ArrowSchema* booleans : found) {
-    booleans->format = "b";
-    booleans->metadata = nullptr;
-  }
+/// A failed assertion of DuckDB's comes with advice for its developers, and a stack trace.
+std::string forUsers(std::string_view message) {
+  constexpr std::string_view kAssertion = "INTERNAL Error: ";
+  if (!message.starts_with(kAssertion)) return std::string(message);
+  message.remove_prefix(kAssertion.size());
+  return concat("DuckDB ", DUCK(library_version)(),
+                " failed on this statement. A file that it reads may be malformed, as a CSV file "
+                "is that is not all UTF-8 (",
+                message.substr(0, message.find('\n')), ')');
 }
 
 }  // namespace
 
-struct Database::State {
-  AdbcDatabase handle{};
-  ~State() {
-    if (handle.private_data != nullptr) invokeQuietly(driver().DatabaseRelease, &handle);
-  }
-};
-
-Database::Database(const std::string& path, unsigned threads)
-    : state_(std::make_unique<State>()), threads_(threads) {
-  AdbcDatabase* handle = &state_->handle;
-  const auto set = [handle](const char* option, const std::string& value) {
-    invoke(driver().DatabaseSetOption, handle, option, value.c_str());
-  };
-  invoke(driver().DatabaseNew, handle);
-  if (!path.empty()) set("path", path);
-  set("threads", std::to_string(threads));
-  set("autoinstall_known_extensions", "false");
-  set("arrow_lossless_conversion", "true");
-  invoke(driver().DatabaseInit, handle);
-}
-
-Database::~Database() = default;
-
 struct Connection::State {
+  State(std::shared_ptr<Database> owner, Lender lender)
+      : database(std::move(owner)),
+        handle(duck::connect(database->handle_.get())),
+        borrower(*database->lentRows_, handle.get(), std::move(lender)) {}
+
   std::shared_ptr<Database> database;
-  AdbcConnection handle{};
-  ~State() { invokeQuietly(driver().ConnectionRelease, &handle); }
+  duck::Unique<duckdb_connection> handle;
+  Borrower borrower;
 };
 
-/// One ADBC statement and its result. A stop cancels it.
+/// One statement and its result. A stop interrupts it.
 class Connection::Call {
  public:
   Call(Connection& connection, const StopToken& stop)
-      : database_(connection.state_->database), stop_(stop) {
+      : hasFailed_(connection.hasFailed),
+        state_(*connection.state_),
+        handle_(state_.handle.get()),
+        stop_(stop) {
     stop.check();
-    invoke(driver().StatementNew, &connection.state_->handle, &handle_);
+    if (state_.database->broken_) {
+      throw InputError("DuckDB had a fatal error; close every connection and open it again");
+    }
+    state_.borrower.begin(stop);
     // DuckDB forgets an interrupt whenever it starts a phase of a statement, so one is not enough.
     onStop_.emplace(stop, [this] {
       canceller_ = std::thread([this] {
         for (; !finished_; std::this_thread::sleep_for(std::chrono::milliseconds(1))) {
-          invokeQuietly(driver().StatementCancel, &handle_);
+          DUCK(interrupt)(handle_);
         }
       });
     });
@@ -168,134 +67,192 @@ class Connection::Call {
     onStop_.reset();
     finished_ = true;
     if (canceller_.joinable()) canceller_.join();
-    stream_.reset();
-    invokeQuietly(driver().StatementRelease, &handle_);
+    DUCK(destroy_result)(&result_);
+    DUCK(destroy_prepare)(&prepared_);
   }
 
-  template <typename Function, typename... Args>
-  void apply(Function function, Args... args) {
-    try {
-      invoke(function, &handle_, args...);
-    } catch (const Error&) {
-      stop_.check();
-      throw;
+  void prepare(const BoundSql& sql) {
+    if (DUCK(prepare)(handle_, sql.text.c_str(), &prepared_) != DuckDBSuccess) {
+      fail(DUCKDB_ERROR_CATALOG, DUCK(prepare_error)(prepared_));  // The C API gives no type here.
+    }
+    idx_t number = 0;
+    for (const std::string& value : sql.values) {
+      if (DUCK(bind_varchar_length)(prepared_, ++number, value.data(), value.size()) !=
+          DuckDBSuccess) {
+        throw InputError("A parameter is not UTF-8 text");
+      }
     }
   }
 
-  void prepare(const std::string& sql) {
-    apply(driver().StatementSetSqlQuery, sql.c_str());
-    stop_.check();
+  /// Without values it binds only once, which matters to a pipe.
+  void run(const BoundSql& sql) {
+    if (!sql.values.empty()) prepare(sql);
+    requireSuccess(sql.values.empty() ? DUCK(query)(handle_, sql.text.c_str(), &result_)
+                                      : DUCK(execute_prepared)(prepared_, &result_));
   }
 
-  void ingest(const std::string& table, const char* mode, Owned<ArrowArrayStream> rows) {
-    apply(driver().StatementSetOption, ADBC_INGEST_OPTION_TARGET_TABLE, table.c_str());
-    apply(driver().StatementSetOption, ADBC_INGEST_OPTION_TEMPORARY, ADBC_OPTION_VALUE_ENABLED);
-    apply(driver().StatementSetOption, ADBC_INGEST_OPTION_MODE, mode);
-    apply(driver().StatementBindStream, rows.get());
-    apply(driver().StatementExecuteQuery, nullptr, nullptr);
-    stop_.check();
+  void stream(const BoundSql& sql) {
+    prepare(sql);
+    requireSuccess(DUCK(execute_prepared_streaming)(prepared_, &result_));
   }
 
-  void start() { apply(driver().StatementExecuteQuery, stream_.get(), nullptr); }
-
-  Owned<ArrowSchema> schema() {
-    Owned<ArrowSchema> schema;
-    checkStream(stream_->get_schema(stream_.get(), schema.get()));
-    correctNestedBooleans(*schema.get(), database_);
-    return schema;
+  bool isOneStatement(const std::string& sql) {
+    duckdb_extracted_statements statements = nullptr;
+    const idx_t count = DUCK(extract_statements)(handle_, sql.c_str(), &statements);
+    DUCK(destroy_extracted)(&statements);
+    return count <= 1;
   }
 
-  Owned<ArrowArray> next() {
-    Owned<ArrowArray> batch;
-    checkStream(stream_->get_next(stream_.get(), batch.get()));
-    return batch;
+  /// Null at the end.
+  duck::Unique<duckdb_data_chunk> fetch() {
+    // A change that has been made must not seem to have failed.
+    if (DUCK(result_statement_type)(result_) == DUCKDB_STATEMENT_TYPE_SELECT) stop_.check();
+    auto chunk = duck::own(DUCK(fetch_chunk)(result_), DUCK(destroy_data_chunk));
+    if (DUCK(result_error)(&result_) != nullptr) requireSuccess(DuckDBError);
+    return chunk;
+  }
+
+  duckdb_result& result() { return result_; }
+
+  const ResultArrow& arrow() {
+    if (!arrow_) arrow_.emplace(result_, state_.database->handle_.get());
+    return *arrow_;
   }
 
  private:
-  void checkStream(int status) {
-    if (status == 0) return;
-    stop_.check();
-    const char* message = stream_->get_last_error(stream_.get());
-    throwTyped(message != nullptr ? message : "DuckDB failed while it produced rows");
+  void requireSuccess(duckdb_state state) {
+    if (state != DuckDBSuccess)
+      fail(DUCK(result_error_type)(&result_), DUCK(result_error)(&result_));
   }
 
-  std::shared_ptr<Database> database_;
+  [[noreturn]] void fail(duckdb_error_type type, const char* text) {
+    const std::string message = forUsers(text != nullptr ? text : "DuckDB failed");
+    if (type == DUCKDB_ERROR_FATAL && !state_.database->broken_.exchange(true)) {
+      DUCK(query)(handle_, "PRAGMA disable_checkpoint_on_shutdown", nullptr);
+    }
+    static constexpr std::array kHarmless{
+        DUCKDB_ERROR_BINDER,     DUCKDB_ERROR_CATALOG,
+        DUCKDB_ERROR_CONNECTION, DUCKDB_ERROR_PARAMETER_NOT_ALLOWED,
+        DUCKDB_ERROR_PARSER,     DUCKDB_ERROR_PERMISSION};
+    if (std::ranges::count(kHarmless, type) == 0) hasFailed_ = true;
+    stop_.check();
+    state_.borrower.rethrowFailure();
+    switch (type) {
+      case DUCKDB_ERROR_OUT_OF_MEMORY:
+        throw OutOfMemoryError(message);
+      case DUCKDB_ERROR_CONVERSION:
+      case DUCKDB_ERROR_OUT_OF_RANGE:
+      case DUCKDB_ERROR_CONSTRAINT:
+      case DUCKDB_ERROR_DIVIDE_BY_ZERO:
+        throw ExecutionError(message);
+      case DUCKDB_ERROR_CATALOG:
+        if (!Borrower::missingTable().empty()) {
+          throw MissingTableError(message, Borrower::missingTable());
+        }
+        [[fallthrough]];
+      default:
+        throw InputError(message);
+    }
+  }
+
+  bool& hasFailed_;
+  State& state_;
+  duckdb_connection handle_;
   const StopToken& stop_;
-  AdbcStatement handle_{};
-  Owned<ArrowArrayStream> stream_;
+  duckdb_prepared_statement prepared_ = nullptr;
+  duckdb_result result_{};
+  std::optional<ResultArrow> arrow_;
   std::atomic<bool> finished_ = false;
   std::thread canceller_;
   std::optional<StopToken::Callback> onStop_;
 };
 
-Connection::Connection(std::shared_ptr<Database> database) : state_(std::make_unique<State>()) {
-  state_->database = std::move(database);
-  invoke(driver().ConnectionNew, &state_->handle);
-  invoke(driver().ConnectionInit, &state_->handle, &state_->database->state_->handle);
-}
+Connection::Connection(std::shared_ptr<Database> database, Lender lender)
+    : state_(std::make_unique<State>(std::move(database), std::move(lender))) {}
 
 Connection::~Connection() = default;
 
-void Connection::execute(const std::string& sql, const StopToken& stop) {
-  Cursor cursor(*this, sql, stop);
-  while (cursor.next()) {
-  }
-}
+void Connection::execute(const BoundSql& sql, const StopToken& stop) { Call(*this, stop).run(sql); }
 
-void Connection::tryExecute(const std::string& sql) noexcept {
+bool Connection::tryExecute(const std::string& sql) noexcept {
   try {
     execute(sql, StopToken());
-  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): as documented.
+    return true;
+  } catch (const std::exception&) {
+    return false;
   }
 }
 
 void Connection::check(const std::string& sql, const StopToken& stop) {
-  Call(*this, stop).prepare(sql);
+  // A PIVOT becomes several statements, of which the last binds only once the others have run.
+  if (Call call(*this, stop); call.isOneStatement(sql)) call.prepare(sql);
 }
 
-ArrowRows Connection::query(const std::string& sql, const StopToken& stop) {
-  Cursor cursor(*this, sql, stop);
-  ArrowRows rows{.schema = cursor.schema()};
-  while (Owned<ArrowArray> batch = cursor.next()) rows.batches.push_back(std::move(batch));
+ArrowRows Connection::query(const BoundSql& sql, const StopToken& stop) {
+  Call call(*this, stop);
+  call.run(sql);
+  if (DUCK(result_return_type)(call.result()) != DUCKDB_RESULT_TYPE_QUERY_RESULT) {
+    // duckdb_rows_changed leaves out CREATE TABLE AS.
+    const auto count = call.fetch();
+    if (!count || DUCK(column_type)(&call.result(), 0) != DUCKDB_TYPE_BIGINT) return {};
+    return {.rowsChanged = *static_cast<int64_t*>(
+                DUCK(vector_get_data)(DUCK(data_chunk_get_vector)(count.get(), 0)))};
+  }
+
+  ArrowRows rows{.schema = call.arrow().schema()};
+  rows.typeNames = call.arrow().typeNames(*rows.schema);
+  while (const auto chunk = call.fetch()) rows.batches.push_back(call.arrow().batch(chunk.get()));
+  call.arrow().standardizeIntervals(rows);
   return rows;
 }
 
-TextRows Connection::queryText(const std::string& sql, const StopToken& stop) {
-  const ArrowRows rows = query(sql, stop);
-  TextRows text;
-  for (const Owned<ArrowArray>& batch : rows.batches) {
-    for (int64_t row = 0; row < batch->length; ++row) {
-      std::vector<std::string>& fields = text.emplace_back();
-      for (int64_t i = 0; i < batch->n_children; ++i) {
-        fields.push_back(cellText(rows.schema->children[i]->format, *batch->children[i], row));
+TextRows Connection::queryText(const BoundSql& sql, const StopToken& stop) {
+  Call call(*this, stop);
+  call.run(sql);
+  TextRows rows;
+  while (const auto chunk = call.fetch()) {
+    const size_t first = rows.size();
+    rows.resize(first + DUCK(data_chunk_get_size)(chunk.get()));
+    for (idx_t i = 0; i < DUCK(column_count)(&call.result()); ++i) {
+      if (DUCK(column_type)(&call.result(), i) != DUCKDB_TYPE_VARCHAR) {
+        throw InputError(concat("Expected text from DuckDB for ", sql.text));
+      }
+      duckdb_vector column = DUCK(data_chunk_get_vector)(chunk.get(), i);
+      auto* cells = static_cast<duckdb_string_t*>(DUCK(vector_get_data)(column));
+      const uint64_t* validity = DUCK(vector_get_validity)(column);
+      for (size_t row = 0; first + row < rows.size(); ++row) {
+        std::string& text = rows[first + row].emplace_back();
+        if (!duck::isValid(validity, row)) continue;
+        text.assign(DUCK(string_t_data)(&cells[row]), DUCK(string_t_length)(cells[row]));
       }
     }
   }
-  return text;
+  return rows;
 }
 
-void Connection::ingest(const std::string& table, ArrowRows rows, const StopToken& stop) {
-  Call(*this, stop)
-      .ingest(table, ADBC_INGEST_OPTION_MODE_CREATE,
-              streamWithNumberedColumns(std::move(rows), stop));
+void Connection::lockAttachedFiles() {
+  std::map<std::string, bool> files;
+  for (const auto& row :
+       queryText("SELECT path, readonly::VARCHAR FROM system.main.duckdb_databases() "
+                 "WHERE type = 'duckdb' AND path <> ''",
+                 StopToken())) {
+    files[row[0]] = row[1] == "true";
+  }
+  state_->database->lockFiles(files);
 }
 
-void Connection::append(const std::string& table, ArrowRows rows, const StopToken& stop) {
-  Call(*this, stop)
-      .ingest(table, ADBC_INGEST_OPTION_MODE_APPEND,
-              streamWithNumberedColumns(std::move(rows), stop));
-}
-
-Cursor::Cursor(Connection& connection, const std::string& sql, const StopToken& stop)
+Cursor::Cursor(Connection& connection, const BoundSql& sql, const StopToken& stop)
     : call_(std::make_unique<Connection::Call>(connection, stop)) {
-  call_->prepare(sql);
-  call_->start();
+  call_->stream(sql);
 }
 
 Cursor::~Cursor() = default;
 
-Owned<ArrowSchema> Cursor::schema() { return call_->schema(); }
+Owned<ArrowSchema> Cursor::schema() { return call_->arrow().schema(); }
 
-Owned<ArrowArray> Cursor::next() { return call_->next(); }
+Owned<ArrowArray> Cursor::next() {
+  const auto chunk = call_->fetch();
+  return chunk ? call_->arrow().batch(chunk.get()) : Owned<ArrowArray>();
+}
 
 }  // namespace kiln

@@ -1,60 +1,64 @@
 #pragma once
 
+#include <functional>
 #include <memory>
+#include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
-#include "Shared/StopToken.h"
-#include "kiln/ArrowAbi.h"
+#include "QueryEngine/DuckDb/Database.h"
+#include "QueryEngine/Storage/ColumnSource.h"
 
-// DuckDB through ADBC. Its failures arrive as the `kiln::Error` of their kind, and never as an
-// `UnsupportedError`.
+// DuckDB's failures arrive as the `kiln::Error` of their kind, and never as an `UnsupportedError`.
 
 namespace kiln {
 
 struct ArrowRows {
-  Owned<ArrowSchema> schema;
+  Owned<ArrowSchema> schema;  ///< Empty if the statement returns no rows.
   std::vector<Owned<ArrowArray>> batches;
-  int64_t rowsChanged = -1;  ///< Set by `Frontend::run`.
+  std::vector<std::string> typeNames;
+  int64_t rowsChanged = -1;
 };
 
 using TextRows = std::vector<std::vector<std::string>>;
 
-class Database {
- public:
-  /// Loads DuckDB if need be. An empty `path` gives a new database in memory.
-  Database(const std::string& path, unsigned threads);
-  ~Database();
+/// SQL, and the strings that are bound to its `$1`, `$2` and so on.
+struct BoundSql {
+  BoundSql(std::string sql, std::vector<std::string> bound = {})
+      : text(std::move(sql)), values(std::move(bound)) {}
+  BoundSql(const char* sql) : text(sql) {}
 
-  unsigned threads() const { return threads_; }
-
- private:
-  friend class Connection;
-  struct State;
-  std::unique_ptr<State> state_;
-  unsigned threads_;
+  std::string text;
+  std::vector<std::string> values;
 };
+
+/// Gives the rows of `kiln_rows(key)`. DuckDB calls it while it binds, on any of its threads.
+using Lender =
+    std::function<std::shared_ptr<ColumnSource>(const std::string& key, const StopToken& stop)>;
 
 /// For one thread at a time, and one statement at a time.
 class Connection {
  public:
-  explicit Connection(std::shared_ptr<Database> database);
+  explicit Connection(std::shared_ptr<Database> database, Lender lender = {});
   ~Connection();
 
-  void execute(const std::string& sql, const StopToken& stop);
-  /// For cleaning up: it cannot be stopped, and a failure is ignored.
-  void tryExecute(const std::string& sql) noexcept;
+  void execute(const BoundSql& sql, const StopToken& stop);
+  /// For cleaning up: it cannot be stopped, and says whether it succeeded.
+  bool tryExecute(const std::string& sql) noexcept;
   /// Parses and binds, for the sake of the error.
   void check(const std::string& sql, const StopToken& stop);
 
-  ArrowRows query(const std::string& sql, const StopToken& stop);
+  ArrowRows query(const BoundSql& sql, const StopToken& stop);
   /// Every column must be a VARCHAR. A NULL gives the empty string.
-  TextRows queryText(const std::string& sql, const StopToken& stop);
+  TextRows queryText(const BoundSql& sql, const StopToken& stop);
 
-  /// Copies the rows into a new temporary table, whose columns are named c0, c1, ...
-  void ingest(const std::string& table, ArrowRows rows, const StopToken& stop);
-  /// Adds the rows to a temporary table.
-  void append(const std::string& table, ArrowRows rows, const StopToken& stop);
+  /// Whether a statement has failed in a way that aborts a transaction. DuckDB does not keep track
+  /// of that for a database which survives its assertions, so the owner of the transaction must.
+  bool hasFailed = false;
+
+  /// Call it when a database may have been attached or detached; see `DatabaseFileLock`.
+  void lockAttachedFiles();
 
  private:
   friend class Cursor;
@@ -66,7 +70,7 @@ class Connection {
 /// A query's rows, computed as they are fetched. `connection` and `stop` must outlive it.
 class Cursor {
  public:
-  Cursor(Connection& connection, const std::string& sql, const StopToken& stop);
+  Cursor(Connection& connection, const BoundSql& sql, const StopToken& stop);
   ~Cursor();
 
   Owned<ArrowSchema> schema();
@@ -76,5 +80,9 @@ class Cursor {
  private:
   std::unique_ptr<Connection::Call> call_;
 };
+
+/// A query for the rows that the connection's lender gives for `key`, which have `fields`. Their
+/// names may repeat.
+std::string selectLent(const std::string& key, std::span<const Field> fields);
 
 }  // namespace kiln

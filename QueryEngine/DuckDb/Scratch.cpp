@@ -1,25 +1,18 @@
 #include "QueryEngine/DuckDb/Scratch.h"
 
-#include <unistd.h>
-
-#include <atomic>
-#include <filesystem>
+#include <array>
 
 #include "QueryEngine/Arrow/ArrowExport.h"
-#include "QueryEngine/DuckDb/ArrowStream.h"
 #include "QueryEngine/DuckDb/ExprToSql.h"
 #include "QueryEngine/DuckDb/Sources.h"
-#include "QueryEngine/DuckDb/SqlColumns.h"
 #include "QueryEngine/Plan/Expr.h"
-#include "QueryEngine/Readers/FileWatch.h"
+#include "QueryEngine/Readers/ArrowSource.h"
 #include "QueryEngine/Storage/Table.h"
 #include "Shared/Text.h"
 #include "kiln/Error.h"
 
 namespace kiln {
 namespace {
-
-constexpr const char* kRows = "kiln_rows";
 
 /// The text of `entries` from `begin` on, as many as make a good batch; then one NULL.
 Owned<ArrowArray> entryBatch(const Column& entries, uint64_t& begin) {
@@ -54,13 +47,9 @@ void Scratch::openEarly() {
 std::shared_ptr<Database> Scratch::database() {
   const std::scoped_lock lock(mutex_);
   if (!database_) {
-    const auto database = std::make_shared<Database>("", threads_);
-    Connection connection(database);
-    for (const char* setting :
-         {"arrow_output_version = '1.5'",           // Decimals leave as narrow as they are stored.
-          "enable_external_file_cache = false"}) {  // Kiln keeps what it has read.
-      connection.execute(concat("SET GLOBAL ", setting), StopToken());
-    }
+    const auto database = Database::open("", threads_);
+    // Decimals leave as narrow as they are stored.
+    Connection(database).execute("SET GLOBAL arrow_output_version = '1.5'", StopToken());
     database_ = database;
   }
   if (appliedCalendar_ != wantedCalendar_) {
@@ -76,20 +65,24 @@ void Scratch::setCalendar(const std::string& timeZone, const std::string& calend
                            "; SET GLOBAL Calendar = ", quoteString(calendar));
 }
 
+std::shared_ptr<Connection> Scratch::lending(std::shared_ptr<ColumnSource> rows) {
+  return std::make_shared<Connection>(
+      database(), [rows = std::move(rows)](const std::string&, const StopToken&) { return rows; });
+}
+
 ColumnPtr Scratch::evaluate(const Expr& expr, const Column& entries, const StopToken& stop) {
-  const std::string value = toSql(expr, concat("CAST(c0 AS ", entries.type().name(), ')'));
-  const Field entry{"entry", TypeId::Varchar};
-  ArrowRows rows{.schema = arrowSchema({&entry, 1})};
-  for (uint64_t next = 0; next <= entries.rows();)
-    rows.batches.push_back(entryBatch(entries, next));
+  const std::string value = toSql(expr, concat("CAST(entry AS ", entries.type().name(), ')'));
+  const std::array entry{Field{"entry", TypeId::Varchar}};
+  std::vector<Owned<ArrowArray>> batches;
+  for (uint64_t next = 0; next <= entries.rows();) batches.push_back(entryBatch(entries, next));
 
   try {
-    const auto connection = std::make_shared<Connection>(database());
-    connection->ingest(kRows, std::move(rows), stop);
-    StoredTable results{.sqlName = concat("(SELECT ", value, " AS result FROM ", kRows, ')'),
-                        .schema = {{"result", expr.type}},
-                        .onlyConnection = connection};
-    Table table("dictionary", openStoredTable(std::move(results), stop).source);
+    Table table("dictionary", openQuery({.name = "a dictionary",
+                                         .schema = {{"result", expr.type}},
+                                         .onlyConnection = lending(std::make_shared<ArrowSource>(
+                                             arrowSchema(entry), std::move(batches)))},
+                                        concat("(SELECT ", value, " AS result FROM (",
+                                               selectLent("", entry), "))")));
     ThreadPool caller(1);
     const size_t field = 0;
     table.load({&field, 1}, caller, stop);
@@ -103,25 +96,15 @@ ColumnPtr Scratch::evaluate(const Expr& expr, const Column& entries, const StopT
   }
 }
 
-ArrowRows Scratch::toText(ArrowRows rows, const StopToken& stop) {
-  std::vector<SqlColumn> columns;
-  for (int64_t i = 0; i < rows.schema->n_children; ++i) {
-    columns.push_back({rows.schema->children[i]->name, "VARCHAR"});
-  }
-  Connection connection(database());
-  connection.ingest(kRows, std::move(rows), stop);
-  return connection.query(selectIngested(kRows, columns), stop);
-}
-
-void Scratch::withRows(ArrowRows rows, const StopToken& stop,
-                       FunctionRef<void(Connection&, const std::string&)> use) {
-  std::vector<SqlColumn> columns;
-  for (int64_t i = 0; i < rows.schema->n_children; ++i) {
-    columns.push_back({rows.schema->children[i]->name, ""});
-  }
-  Connection connection(database());
-  connection.ingest(kRows, std::move(rows), stop);
-  use(connection, selectIngested(kRows, columns));
+ArrowRows Scratch::toText(std::shared_ptr<ColumnSource> rows, const StopToken& stop) {
+  size_t position = 0;
+  const auto asText = [&position](const Field& field) {
+    return concat('#', ++position, "::VARCHAR",
+                  field.name.empty() ? "" : " AS " + quoteName(field.name));
+  };
+  const std::string sql = concat("SELECT ", join(rows->schema(), ", ", asText), " FROM (",
+                                 selectLent("", rows->schema()), ')');
+  return lending(std::move(rows))->query(sql, stop);
 }
 
 }  // namespace kiln

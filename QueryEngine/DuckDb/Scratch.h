@@ -8,7 +8,6 @@
 
 #include "QueryEngine/DuckDb/DuckDb.h"
 #include "QueryEngine/Storage/DictionaryEvaluator.h"
-#include "Shared/FunctionRef.h"
 
 namespace kiln {
 
@@ -26,11 +25,10 @@ class Scratch final : public DictionaryEvaluator {
   ColumnPtr evaluate(const Expr& expr, const Column& entries, const StopToken& stop) override;
 
   /// Casts each column to VARCHAR.
-  ArrowRows toText(ArrowRows rows, const StopToken& stop);
+  ArrowRows toText(std::shared_ptr<ColumnSource> rows, const StopToken& stop);
 
-  /// Calls `use` with a connection, and a query that gives `rows` there.
-  void withRows(ArrowRows rows, const StopToken& stop,
-                FunctionRef<void(Connection&, const std::string& query)> use);
+  /// A connection on which `selectLent`, with any key, gives `rows`.
+  std::shared_ptr<Connection> lending(std::shared_ptr<ColumnSource> rows);
 
  private:
   unsigned threads_;

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "QueryEngine/DuckDb/ArrowStream.h"
+#include "QueryEngine/Arrow/BatchStream.h"
 #include "Shared/Text.h"
 #include "kiln/Error.h"
 
@@ -18,19 +18,13 @@ uint64_t rowsPerPart(uint64_t rows, unsigned threads) {
 }
 
 struct Part {
-  std::string from;  ///< What follows FROM.
+  BoundSql from;  ///< What follows FROM.
   std::optional<uint64_t> rows;
 };
 
-struct Layout {
-  std::string name;
-  std::vector<Field> schema;
+struct Layout : QueriedRows {
   std::vector<Part> parts;
-  uint64_t rows = 0;
-  FileWatch files;
-  std::shared_ptr<Database> database;
-  std::shared_ptr<Connection> onlyConnection;
-  std::shared_ptr<void> owner;
+  std::optional<uint64_t> rows;
 };
 
 class PartReader {
@@ -41,7 +35,8 @@ class PartReader {
         expectedRows_(part.rows),
         connection_(layout_->onlyConnection ? layout_->onlyConnection
                                             : std::make_shared<Connection>(layout_->database)),
-        cursor_(*connection_, concat("SELECT ", columns, " FROM ", part.from), stop) {}
+        cursor_(*connection_,
+                {concat("SELECT ", columns, " FROM ", part.from.text), part.from.values}, stop) {}
 
   Owned<ArrowSchema> schema() { return cursor_.schema(); }
 
@@ -80,7 +75,8 @@ class DuckDbSource final : public ColumnSource {
       return concat("CAST(", quoteName(field.name), " AS ", field.type.name(), ')');
     });
     const auto reader = std::make_shared<PartReader>(layout_, layout_->parts[part], columns, stop);
-    return makeStream([reader] { return reader->schema(); }, [reader] { return reader->next(); });
+    return functionStream([reader] { return reader->schema(); },
+                          [reader] { return reader->next(); });
   }
 
  private:
@@ -103,44 +99,39 @@ Owned<ArrowArrayStream> readQuery(const std::string& name, const std::string& fr
                                   std::vector<Field> schema, std::span<const size_t> fields,
                                   uint64_t rows, FileWatch files,
                                   std::shared_ptr<Database> database, const StopToken& stop) {
-  return DuckDbSource({.name = name,
-                       .schema = std::move(schema),
-                       .parts = {{from, rows}},
-                       .rows = rows,
-                       .files = std::move(files),
-                       .database = std::move(database)})
+  return DuckDbSource(
+             {{name, std::move(schema), std::move(files), std::move(database)}, {{from, rows}}})
       .read(0, fields, stop);
 }
 
-StoredSource openStoredTable(StoredTable table, const StopToken& stop) {
+std::shared_ptr<ColumnSource> openQuery(QueriedRows rows, BoundSql from) {
+  return std::make_shared<DuckDbSource>(Layout{std::move(rows), {{std::move(from)}}});
+}
+
+StoredSource openStoredTable(const QueriedRows& table, bool scansInOrder, const StopToken& stop) {
   const auto connection =
       table.onlyConnection ? table.onlyConnection : std::make_shared<Connection>(table.database);
   const bool hasRowIds = !hasColumn(table.schema, "rowid");
-  if (!hasRowIds && !table.scansInOrder) {
+  if (!hasRowIds && !scansInOrder) {
     throw UnsupportedError("Kiln needs preserve_insertion_order to read a column named rowid");
   }
   const bool split = hasRowIds && !table.onlyConnection;
   const TextRows sizes = connection->queryText(
       concat("SELECT count(*)::VARCHAR, ", split ? "coalesce(max(rowid) + 1, 0)" : "count(*)",
-             "::VARCHAR FROM ", table.sqlName),
+             "::VARCHAR FROM ", table.name),
       stop);
   const uint64_t rowIds = std::stoull(sizes.at(0).at(1));
-  Layout layout{.name = table.sqlName,
-                .schema = std::move(table.schema),
-                .rows = std::stoull(sizes[0][0]),
-                .database = std::move(table.database),
-                .onlyConnection = std::move(table.onlyConnection),
-                .owner = std::move(table.owner)};
+  Layout layout{table, {}, std::stoull(sizes[0][0])};
   const bool hasGaps = rowIds != layout.rows;
 
-  const std::string order = table.scansInOrder ? "" : " ORDER BY rowid";
+  const std::string order = scansInOrder ? "" : " ORDER BY rowid";
   const uint64_t partRows = split ? rowsPerPart(rowIds, layout.database->threads()) : 0;
   if (!split || rowIds <= partRows) {
-    layout.parts.push_back({table.sqlName + order, layout.rows});
+    layout.parts.push_back({table.name + order, layout.rows});
   } else {
     for (uint64_t begin = 0; begin < rowIds; begin += partRows) {
       const uint64_t end = std::min(begin + partRows, rowIds);
-      layout.parts.push_back({rangeOf(table.sqlName, "rowid", begin, end) + order,
+      layout.parts.push_back({rangeOf(table.name, "rowid", begin, end) + order,
                               hasGaps ? std::nullopt : std::optional(end - begin)});
     }
   }

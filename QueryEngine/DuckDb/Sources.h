@@ -5,7 +5,6 @@
 
 #include "QueryEngine/DuckDb/DuckDb.h"
 #include "QueryEngine/Readers/FileWatch.h"
-#include "QueryEngine/Readers/TableReference.h"
 #include "QueryEngine/Storage/ColumnSource.h"
 
 // Columns that DuckDB reads. A part is a range of rows, and each is read on its own connection.
@@ -19,16 +18,18 @@ Owned<ArrowArrayStream> readQuery(const std::string& name, const std::string& fr
                                   uint64_t rows, FileWatch files,
                                   std::shared_ptr<Database> database, const StopToken& stop);
 
-struct StoredTable {
-  std::string sqlName;
+struct QueriedRows {
+  std::string name;
   std::vector<Field> schema;
+  FileWatch files;  ///< A read fails once they have changed.
   std::shared_ptr<Database> database;
-  /// Set for rows that no other connection can see: temporary or uncommitted ones. Nothing else
-  /// may use it during a read.
+  /// Set for rows that no other connection can see, such as temporary or uncommitted ones. Nothing
+  /// else may use it during a read.
   std::shared_ptr<Connection> onlyConnection;
-  bool scansInOrder = true;     ///< DuckDB's `preserve_insertion_order`.
-  std::shared_ptr<void> owner;  ///< Kept as long as the source.
 };
+
+/// What follows FROM, as one part. It must give its rows in one order.
+std::shared_ptr<ColumnSource> openQuery(QueriedRows rows, BoundSql from);
 
 struct StoredSource {
   std::shared_ptr<ColumnSource> source;
@@ -36,6 +37,8 @@ struct StoredSource {
   bool hasGaps = false;
 };
 
-StoredSource openStoredTable(StoredTable table, const StopToken& stop);
+/// @param table  Its name is SQL.
+/// @param scansInOrder  DuckDB's `preserve_insertion_order`.
+StoredSource openStoredTable(const QueriedRows& table, bool scansInOrder, const StopToken& stop);
 
 }  // namespace kiln

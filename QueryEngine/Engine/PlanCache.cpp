@@ -8,7 +8,7 @@ constexpr size_t kMaxSqlBytes = size_t{16} << 20;
 
 }  // namespace
 
-std::shared_ptr<const PreparedQuery> PlanCache::find(std::string_view sql) {
+std::shared_ptr<const ReadyQuery> PlanCache::find(std::string_view sql) {
   std::shared_ptr<const Entry> entry;
   {
     const std::scoped_lock lock(mutex_);
@@ -17,12 +17,11 @@ std::shared_ptr<const PreparedQuery> PlanCache::find(std::string_view sql) {
     entries_.splice(entries_.begin(), entries_, found->second);
     entry = entries_.front();
   }
-  return entry->files.unchanged() ? entry->query : nullptr;
+  return entry->query->isCurrent() ? entry->query : nullptr;
 }
 
-void PlanCache::insert(std::string_view sql, std::shared_ptr<const PreparedQuery> query,
-                       FileWatch files) {
-  auto entry = std::make_shared<Entry>(Entry{std::string(sql), std::move(query), std::move(files)});
+void PlanCache::insert(std::string_view sql, std::shared_ptr<const ReadyQuery> query) {
+  auto entry = std::make_shared<Entry>(Entry{std::string(sql), std::move(query)});
   Entries evicted;  // Freeing a query may wait for the device, so it happens outside the lock.
   const std::scoped_lock lock(mutex_);
   if (const auto old = bySql_.find(sql); old != bySql_.end()) evict(old->second, evicted);

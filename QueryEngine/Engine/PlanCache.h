@@ -8,24 +8,30 @@
 #include <unordered_map>
 
 #include "QueryEngine/Execution/Engine.h"
-#include "QueryEngine/Readers/FileWatch.h"
 
 namespace kiln {
+
+/// A query that is ready to run, and what its results say about themselves.
+struct ReadyQuery {
+  std::shared_ptr<const PreparedQuery> query;
+  std::string timeZone;
+  std::string notice;
+  std::function<bool()> isCurrent;
+};
 
 /// The prepared queries that were used last, by their SQL text. Thread-safe.
 class PlanCache {
  public:
-  /// Null if there is none, or if one of its files changed.
-  std::shared_ptr<const PreparedQuery> find(std::string_view sql);
+  /// Null if there is none that is current.
+  std::shared_ptr<const ReadyQuery> find(std::string_view sql);
 
-  void insert(std::string_view sql, std::shared_ptr<const PreparedQuery> query, FileWatch files);
+  void insert(std::string_view sql, std::shared_ptr<const ReadyQuery> query);
   void clear();
 
  private:
   struct Entry {
     std::string sql;
-    std::shared_ptr<const PreparedQuery> query;
-    FileWatch files;
+    std::shared_ptr<const ReadyQuery> query;
   };
   using Entries = std::list<std::shared_ptr<const Entry>>;
 

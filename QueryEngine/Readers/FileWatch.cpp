@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <ctime>
 #include <filesystem>
+#include <thread>
 
 namespace kiln {
 namespace {
@@ -16,7 +18,7 @@ constexpr size_t kMaxWatchedFolders = 4096;
 
 FileWatch::Stamp FileWatch::stampOf(const std::string& path, bool* isRegular) {
   struct stat status{};
-  if (stat(path.c_str(), &status) != 0) return {};
+  if (stat(localPath(path).c_str(), &status) != 0) return {};
   if (isRegular != nullptr) *isRegular = S_ISREG(status.st_mode);
   return {static_cast<int64_t>(status.st_dev),
           static_cast<int64_t>(status.st_ino),
@@ -29,17 +31,27 @@ FileWatch::Stamp FileWatch::stampOf(const std::string& path, bool* isRegular) {
 
 bool FileWatch::add(const std::string& path) {
   bool isRegular = false;
-  stamps_.try_emplace(path, stampOf(path, &isRegular));
+  const Stamp stamp = stamps_.try_emplace(path, stampOf(path, &isRegular)).first->second;
+  // A write within the same tick of the file system's clock leaves the same stamp. So this waits
+  // for the kernel's next tick, but not for that of a file system which counts in seconds.
+  const std::pair changed(stamp[5], stamp[6]);
+  for (timespec now{}; clock_gettime(CLOCK_REALTIME_COARSE, &now) == 0;) {
+    if (changed.second == 0 && now.tv_sec <= changed.first + 2) seesEveryChange_ = false;
+    if (std::pair<int64_t, int64_t>(now.tv_sec, now.tv_nsec) != changed) break;
+    std::this_thread::sleep_for(std::chrono::microseconds(500));
+  }
   return isRegular;
 }
 
 void FileWatch::add(const FileWatch& other) {
   stamps_.insert(other.stamps_.begin(), other.stamps_.end());
+  seesEveryChange_ &= other.seesEveryChange_;
 }
 
-bool FileWatch::addPattern(const std::string& pattern) {
+void FileWatch::addPattern(const std::string& pattern) {
   namespace fs = std::filesystem;
-  const std::string path = expandHome(pattern);
+  const std::string path = localPath(pattern);
+  if (path.find("://") != std::string::npos) seesEveryChange_ = false;
   std::string root = path;
   bool isRecursive = true;
   ptrdiff_t levels = 0;
@@ -49,22 +61,22 @@ bool FileWatch::addPattern(const std::string& pattern) {
     isRecursive = path.find("**") != std::string::npos;
     levels = std::ranges::count(std::string_view(path).substr(wildcard), '/');
   }
-  if (add(root) || (!isRecursive && levels == 0)) return true;
+  if (add(root) || (!isRecursive && levels == 0)) return;
 
   size_t folders = 0;
   std::error_code error;
   constexpr auto kOptions = fs::directory_options::follow_directory_symlink |
                             fs::directory_options::skip_permission_denied;
   fs::recursive_directory_iterator entry(root, kOptions, error);
-  if (error) return true;
+  if (error) return;
   for (; !error && entry != fs::recursive_directory_iterator(); entry.increment(error)) {
     std::error_code ignored;
     if (!entry->is_directory(ignored)) continue;
-    if (++folders > kMaxWatchedFolders) return false;
+    if (++folders > kMaxWatchedFolders) break;
     add(entry->path().string());
     if (!isRecursive && entry.depth() + 1 >= levels) entry.disable_recursion_pending();
   }
-  return !error;
+  if (error || folders > kMaxWatchedFolders) seesEveryChange_ = false;
 }
 
 FileWatch FileWatch::only(const std::string& path) const {
@@ -90,9 +102,24 @@ std::string escapeGlob(std::string_view path) {
   return escaped;
 }
 
-std::string expandHome(const std::string& path) {
+std::string localPath(const std::string& path) {
+  for (const std::string_view url : {"file://localhost/", "file:///", "file:/"}) {
+    if (path.starts_with(url)) return path.substr(url.size() - 1);
+  }
   const char* home = std::getenv("HOME");  // NOLINT(concurrency-mt-unsafe)
   return home != nullptr && path.starts_with("~/") ? home + path.substr(1) : path;
+}
+
+bool isPipe(const std::string& path) {
+  std::error_code error;
+  return std::filesystem::is_other(localPath(path), error);
+}
+
+std::string displayName(const std::vector<std::string>& files) {
+  if (files.empty()) return "(no files)";
+  const std::filesystem::path first = files[0];
+  const std::string folder = first.parent_path().filename().string();
+  return files.size() == 1 || folder.empty() ? first.stem().string() : folder;
 }
 
 }  // namespace kiln

@@ -5,6 +5,7 @@
 #include <map>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace kiln {
 
@@ -16,14 +17,16 @@ class FileWatch {
   void add(const FileWatch& other);
 
   /// Watches a file, or each folder that decides what a glob or a folder's name expands to.
-  /// Returns false if those are too many.
-  [[nodiscard]] bool addPattern(const std::string& pattern);
+  void addPattern(const std::string& pattern);
 
   /// A watch of one of the paths.
   FileWatch only(const std::string& path) const;
 
   /// Costs one `stat` for each path.
   bool unchanged() const;
+  /// The same, but false too where a change might not show: for remote files, for folders that are
+  /// too many, and for a file whose clock had not moved on since it was written.
+  bool isCurrent() const { return seesEveryChange_ && unchanged(); }
 
   bool operator==(const FileWatch&) const = default;
 
@@ -32,6 +35,7 @@ class FileWatch {
   static Stamp stampOf(const std::string& path, bool* isRegular = nullptr);
 
   std::map<std::string, Stamp> stamps_;
+  bool seesEveryChange_ = true;
 };
 
 bool isGlob(std::string_view path);
@@ -39,7 +43,13 @@ bool isGlob(std::string_view path);
 /// A glob that matches this path alone.
 std::string escapeGlob(std::string_view path);
 
-/// Replaces a leading "~/".
-std::string expandHome(const std::string& path);
+/// Replaces a leading "~/", and drops the "file://" of a URL.
+std::string localPath(const std::string& path);
+
+/// Whether it is a pipe or a device, which gives its bytes only once.
+bool isPipe(const std::string& path);
+
+/// The name of one file, or of the folder of several.
+std::string displayName(const std::vector<std::string>& files);
 
 }  // namespace kiln

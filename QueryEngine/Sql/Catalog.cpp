@@ -41,6 +41,10 @@ Settings fetchSettings(Connection& connection, const StopToken& stop) {
   if (const std::string& version = row[6]; !version.starts_with("v1.5.")) {
     settings.whyNotNative = concat("Kiln reads the plans of DuckDB 1.5, and this is ", version);
   }
+  if (const auto paths = std::span(row).last(2); !paths[0].empty() || !paths[1].empty()) {
+    settings.forFindingFiles = concat("SET file_search_path = ", quoteString(paths[0]),
+                                      "; SET home_directory = ", quoteString(paths[1]));
+  }
   size_t position = row.size() - kAssumedSettings.size();
   for (const auto& [name, expected] : kAssumedSettings) {
     const std::string& value = row[position++];
@@ -51,32 +55,44 @@ Settings fetchSettings(Connection& connection, const StopToken& stop) {
   return settings;
 }
 
-bool isReader(const Token& token) {
-  const std::string name = token.kind == Token::Kind::String ? "" : lowerCase(token.text);
-  return name == "read_parquet" || name == "parquet_scan" || name == "read_csv" ||
-         name == "read_csv_auto";
+bool opensCall(const Tokens& tokens, size_t position) {
+  return tokens[position].kind < Token::Kind::String && position + 1 < tokens.size() &&
+         tokens[position + 1].is("(");
 }
 
-void watchPath(const std::string& path, Dependencies& found) {
-  if (!found.files.addPattern(path)) found.reusable = false;
+bool looksLikeDataFile(std::string lower) {
+  if (lower.ends_with(".gz") || lower.ends_with(".zst")) lower.resize(lower.rfind('.'));
+  return std::ranges::any_of(
+      std::array{".json", ".jsonl", ".ndjson", ".duckdb", ".ddb", ".db", ".xlsx"},
+      [&](const char* extension) { return lower.ends_with(extension); });
 }
 
-void noteFiles(const Tokens& tokens, size_t position, Dependencies& found) {
+/// @param readerEnd  The position at which the latest call of a reader ends.
+void noteFiles(const Tokens& tokens, size_t position, size_t& readerEnd, Dependencies& found) {
   const Token& token = tokens[position];
   const std::string lower = lowerCase(token.text);
-  const bool isCall = position + 1 < tokens.size() && tokens[position + 1].is("(");
-  if (isCall && isReader(token)) {
-    found.mayReadCsv |= lower.starts_with("read_csv");
+  if (!opensCall(tokens, position)) {
+    if (token.kind == Token::Kind::Word || position < readerEnd) return;
+    if (lower.ends_with(".parquet")) found.files.addPattern(token.text);
+    if (looksLikeDataFile(lower)) found.reusable = false;
+    if (!isCsvPath(lower) || (position > 0 && tokens[position - 1].is("to"))) return;
+    const bool isRemote = localPath(lower).find("://") != std::string::npos;
+    (isRemote ? found.needsHiddenReader : found.namesCsvFile) = true;
+  } else if (lower.starts_with("read_") || lower.starts_with("parquet_") || lower == "sniff_csv") {
+    readerEnd = closingParenthesis(tokens, position + 1);
+    found.callsReadCsv |= lower.starts_with("read_csv");
+    found.needsHiddenReader |= callsHiddenReader(tokens, position);
     const auto paths = literalPaths(tokens, position + 1);
     if (!paths) found.reusable = false;
     for (const std::string& path : paths.value_or(std::vector<std::string>())) {
-      watchPath(path, found);
+      found.readsPipe |= isPipe(path);
+      found.files.addPattern(path);
     }
-  } else if (isCall && (lower == "query" || lower == "query_table")) {
+    // Only the files that a plan scans are watched, and the plan of these may scan none.
+    if (!lower.ends_with("_parquet") && lower != "parquet_scan" && !found.callsReadCsv)
+      found.reusable = false;
+  } else if (lower == "query" || lower == "query_table") {
     found.reusable = false;  // They bind a string, which could name anything.
-  } else if (token.kind != Token::Kind::Word && (lower.ends_with(".parquet") || isCsvPath(lower))) {
-    found.mayReadCsv |= isCsvPath(lower);
-    watchPath(token.text, found);
   }
 }
 
@@ -94,7 +110,10 @@ Catalog::Catalog(std::shared_ptr<Connection> connection, bool isFile)
 
 void Catalog::outdate(const Statement& statement) {
   const std::string& verb = statement.verb();
-  if (verb == "insert" || verb == "update" || verb == "delete") return;
+  if (verb == "prepare" && statement.tokens().size() > 1) {
+    prepared_[lowerCase(statement.tokens()[1].text)] = statement.text();
+  }
+  if (statement.changesRows()) return;
   if (verb == "copy" && !statement.mentions("database")) return;
   relations_.reset();
   if (verb != "create" && verb != "drop" && verb != "alter") settings_.reset();
@@ -104,6 +123,12 @@ void Catalog::outdate(const Statement& statement) {
                             verb == "attach" || verb == "import" || verb == "copy" ||
                             statement.mentions("import_database");
   if (mayAddMacros || (macros_ && !macros_->empty() && !statement.tablesChanged())) macros_.reset();
+}
+
+void Catalog::outdateAll() {
+  settings_.reset();
+  relations_.reset();
+  macros_.reset();
 }
 
 const Settings& Catalog::settings(const StopToken& stop) {
@@ -116,11 +141,14 @@ const Catalog::Relations& Catalog::relations(const StopToken& stop) {
   const std::string sql =
       "SELECT view_name, database_name, schema_name, sql FROM system.main.duckdb_views() "
       "WHERE NOT internal UNION ALL "
-      "SELECT table_name, database_name, '', '' FROM system.main.duckdb_tables()";
+      "SELECT table_name, database_name, '', sql FROM system.main.duckdb_tables()";
   Relations relations;
   for (const auto& row : connection_->queryText(sql, stop)) {
     if (row[2].empty()) {
       relations.tableDatabases.emplace(lowerCase(row[0]), row[1]);
+      if (row[3].find(" GENERATED ") != std::string::npos) {
+        relations.generatingTables.emplace(lowerCase(row[0]), row[3]);
+      }
     } else {
       relations.views.emplace(lowerCase(row[0]), View{row[1], row[2], row[3]});
     }
@@ -132,7 +160,7 @@ const Catalog::Macros& Catalog::macros(const StopToken& stop) {
   if (macros_) return *macros_;
   const std::string sql =
       "SELECT function_name, macro_definition FROM system.main.duckdb_functions() "
-      "WHERE NOT internal AND macro_definition IS NOT NULL";
+      "WHERE NOT internal AND macro_definition IS NOT NULL AND function_name <> 'read_csv_auto'";
   Macros macros;
   for (const auto& row : connection_->queryText(sql, stop))
     macros.emplace(lowerCase(row[0]), row[1]);
@@ -140,27 +168,24 @@ const Catalog::Macros& Catalog::macros(const StopToken& stop) {
 }
 
 Dependencies Catalog::dependencies(const Tokens& tokens, const StopToken& stop) {
-  const Macros& allMacros = macros(stop);
-  const auto& views = relations(stop).views;
   Dependencies found;
   std::vector<std::string> definitions;
   const auto scan = [&](const Tokens& text) {
+    size_t readerEnd = 0;
     for (size_t i = 0; i < text.size(); ++i) {
       if (!text[i].canBeName()) continue;
-      noteFiles(text, i, found);
+      noteFiles(text, i, readerEnd, found);
       const std::string name = lowerCase(text[i].text);
       // A column may be named age; the function of one argument reads the clock.
-      const bool isCall = i + 1 < text.size() && text[i + 1].is("(");
-      if (readsClock(name) || (name == "age" && isCall)) found.reusable = false;
+      if (readsClock(name) || (name == "age" && opensCall(text, i))) found.reusable = false;
+      // These become constants that describe files.
+      if (text[i].isAnyOf({"describe", "show", "summarize"})) found.reusable = false;
       if (!found.names.insert(name).second) continue;
-      for (auto [view, end] = views.equal_range(name); view != end; ++view) {
-        definitions.push_back(view->second.definition);
-      }
+      found.writesOtherTables |= name == "store_rejects" || name.starts_with("rejects_") ||
+                                 name == "dbgen" || name == "dsdgen";
       // A macro's default arguments are not listed, and could read the clock.
-      for (auto [macro, end] = allMacros.equal_range(name); macro != end; ++macro) {
-        definitions.push_back(macro->second);
-        found.reusable = false;
-      }
+      if (macros(stop).contains(name)) found.reusable = false;
+      std::ranges::move(definitionsOf(name, stop), std::back_inserter(definitions));
     }
   };
   scan(tokens);
@@ -177,9 +202,11 @@ std::vector<std::string> Catalog::definitionsOf(const std::string& name, const S
   for (auto [view, end] = relations(stop).views.equal_range(name); view != end; ++view) {
     found.push_back(view->second.definition);
   }
-  for (auto [macro, end] = macros(stop).equal_range(name); macro != end; ++macro) {
-    found.push_back(macro->second);
+  for (const Macros* named : {&macros(stop), &relations(stop).generatingTables}) {
+    for (auto [entry, end] = named->equal_range(name); entry != end; ++entry)
+      found.push_back(entry->second);
   }
+  if (prepared_.contains(name)) found.push_back(prepared_.at(name));
   return found;
 }
 
@@ -205,6 +232,20 @@ const View* Catalog::findView(const std::string& catalog, const std::string& sch
     }
   }
   return nullptr;
+}
+
+std::vector<SqlColumn> describeQuery(const std::string& query, Connection& connection,
+                                     const StopToken& stop) {
+  std::vector<SqlColumn> columns;
+  for (const auto& row : connection.queryText("DESCRIBE " + query, stop)) {
+    columns.push_back({row[0], row[1]});
+  }
+  return columns;
+}
+
+bool callsHiddenReader(const Tokens& tokens, size_t position) {
+  return opensCall(tokens, position) && lowerCase(tokens[position].text) == "read_csv_auto" &&
+         (position == 0 || !tokens[position - 1].is("."));
 }
 
 bool readsClock(std::string_view name) {

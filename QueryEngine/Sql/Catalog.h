@@ -18,6 +18,7 @@ struct Settings {
   std::string calendar;
   std::string disabledOptimizers;
   std::string currentDatabase;
+  std::string forFindingFiles;  ///< SQL that lets another connection find the same files.
   bool defaultSearchPath = true;
   bool scansInOrder = true;
   std::string whyNotNative;  ///< Empty unless a setting changes what every plan means.
@@ -34,8 +35,12 @@ struct View {
 /// What a statement's result depends on besides tables and settings, through views and macros too.
 /// It is found from words alone, and so errs on the side of more.
 struct Dependencies {
-  bool reusable = true;  ///< False if it may read the clock, or files that cannot be watched.
-  bool mayReadCsv = false;
+  bool reusable = true;  ///< False if it may read the clock, or files that are not watched.
+  bool callsReadCsv = false;
+  bool namesCsvFile = false;       ///< A local one, by its path alone.
+  bool needsHiddenReader = false;  ///< See `callsHiddenReader`; a remote CSV file needs it too.
+  bool readsPipe = false;          ///< Through a reader of DuckDB's, which binding would consume.
+  bool writesOtherTables = false;  ///< Such as the tables of a CSV's rejected rows.
   FileWatch files;
   std::set<std::string> names;  ///< In lower case.
 };
@@ -47,11 +52,13 @@ class Catalog {
 
   /// Forgets what `statement` may change. Call it whether or not the statement succeeds.
   void outdate(const Statement& statement);
+  void outdateAll();
 
   const Settings& settings(const StopToken& stop);
   Dependencies dependencies(const Tokens& tokens, const StopToken& stop);
 
-  /// Of every view and macro of this name, which is in lower case.
+  /// Of every view, macro, prepared statement and table with generated columns of this name, which
+  /// is in lower case.
   std::vector<std::string> definitionsOf(const std::string& name, const StopToken& stop);
 
   /// Whether a table or view, in any schema, has this name.
@@ -65,6 +72,7 @@ class Catalog {
   struct Relations {
     std::multimap<std::string, View> views;
     std::multimap<std::string, std::string> tableDatabases;
+    std::multimap<std::string, std::string> generatingTables;
   };
   using Macros = std::multimap<std::string, std::string>;
 
@@ -75,7 +83,20 @@ class Catalog {
   std::optional<Settings> settings_;
   std::optional<Relations> relations_;
   std::optional<Macros> macros_;
+  std::map<std::string, std::string> prepared_;
 };
+
+struct SqlColumn {
+  std::string name;
+  std::string type;
+};
+
+/// The names and types that DuckDB gives the result of `query`.
+std::vector<SqlColumn> describeQuery(const std::string& query, Connection& connection,
+                                     const StopToken& stop);
+
+/// Whether this token calls read_csv_auto by its bare name, which a macro of Kiln's hides.
+bool callsHiddenReader(const Tokens& tokens, size_t position);
 
 /// Whether a built-in function or keyword has another value in the next query.
 bool readsClock(std::string_view name);

@@ -1,10 +1,11 @@
 #include "QueryEngine/Sql/Frontend.h"
 
 #include <algorithm>
-#include <chrono>
+#include <filesystem>
 
 #include "QueryEngine/Import/DuckDbPlan/PlanTranslator.h"
 #include "QueryEngine/Sql/Output/WriteFiles.h"
+#include "QueryEngine/Sql/Parameters.h"
 #include "QueryEngine/Sql/StandIns.h"
 #include "Shared/Text.h"
 #include "Shared/Unsupported.h"
@@ -19,6 +20,26 @@ constexpr std::string_view kUnwantedOptimizers =
     "compressed_materialization,late_materialization,statistics_propagation,join_filter_pushdown,"
     "column_lifetime,build_side_probe_side,unused_columns,top_n_window_elimination,"
     "window_self_join,row_group_pruner,sampling_pushdown,in_clause";
+
+constexpr std::string_view kCsvKey = "csv:";
+constexpr const char* kInnerRowsKey = "inner";
+
+/// DuckDB turns `FROM 'x.csv'` into a call of read_csv_auto, in every kind of statement and in
+/// views and macros too. This macro hides that function, and so hands all those to Kiln's reader.
+std::string csvMacro() {
+  return "CREATE TEMP MACRO read_csv_auto(path) AS TABLE " +
+         selectLentCsv(concat(quoteString(kCsvKey), " || path"));
+}
+
+/// The statement with its own calls of that function spelled so that they reach it.
+Statement pastCsvMacro(const Statement& statement) {
+  std::string text = statement.text();
+  const Tokens& tokens = statement.tokens();
+  for (size_t i = tokens.size(); i-- > 0;) {
+    if (callsHiddenReader(tokens, i)) text.insert(tokens[i].begin, "system.main.");
+  }
+  return text.size() == statement.text().size() ? statement : statement.withText(text);
+}
 
 /// Runs a statement when it goes out of scope.
 class Cleanup {
@@ -52,90 +73,180 @@ void nameOutputs(Plan& plan, const std::vector<SqlColumn>& columns) {
 
 /// What DuckDB gives for a PRAGMA or CALL that has no result.
 bool isOnlySuccess(const ArrowRows& rows) {
-  return rows.schema->n_children == 1 && rows.batches.empty() &&
+  return rows.schema && rows.schema->n_children == 1 && rows.batches.empty() &&
          std::string_view(rows.schema->children[0]->name) == "Success";
 }
 
-/// What DuckDB gives for a statement that writes rows.
-int64_t countIn(const ArrowRows& rows) {
-  if (rows.schema->n_children != 1 || rows.batches.size() != 1 || rows.batches[0]->length != 1 ||
-      std::string_view(rows.schema->children[0]->format) != "l") {
-    return -1;
-  }
-  return *static_cast<const int64_t*>(rows.batches[0]->children[0]->buffers[1]);
+/// Whether rows that it has written cannot be taken back.
+bool writesToPipe(const Statement& statement) {
+  return statement.verb() == "copy" &&
+         std::ranges::any_of(statement.tokens(), [](const Token& token) {
+           return token.kind == Token::Kind::String &&
+                  (token.text.starts_with("/dev/") || isPipe(token.text));
+         });
 }
 
 }  // namespace
 
+/// Readies the files and views that a statement reads, for as long as DuckDB works on it.
+class Frontend::Reading {
+ public:
+  Reading(Frontend& owner, const Statement& original, ParquetScans::Use use, const StopToken& stop)
+      : statement(pastCsvMacro(original)) {
+    owner.statement_ = statement.identity();
+    const bool runsOnce = owner.inTransaction_ || writesToPipe(statement);
+    owner.csv_.begin(use == ParquetScans::Use::Run && runsOnce);
+    if (!statement.mayReadTables()) return;
+    owner.csv_.findFilesAs(owner.catalog_.settings(stop));
+    dependencies = owner.catalog_.dependencies(statement.tokens(), stop);
+    if (owner.registrations_.refresh(dependencies, stop)) {
+      const FileWatch registered = std::move(dependencies.files);
+      dependencies = owner.catalog_.dependencies(statement.tokens(), stop);
+      dependencies.files.add(registered);
+    }
+    if (auto checked = owner.parquetScans_.check(statement, stop, use))
+      statement = std::move(*checked);
+
+    if (!dependencies.needsHiddenReader) return;
+    if (dependencies.namesCsvFile) {
+      throw InputError(
+          "A statement cannot name a local CSV file by its path alone beside a remote one, or "
+          "beside a stored view or macro that calls read_csv_auto. Write read_csv(...) for those");
+    }
+    owner.connection_->execute("DROP MACRO TABLE temp.main.read_csv_auto", stop);
+    restoreMacro_.emplace(*owner.connection_, csvMacro());
+  }
+
+  Statement statement;
+  Dependencies dependencies;
+
+ private:
+  std::optional<Cleanup> restoreMacro_;
+};
+
 Frontend::Frontend(const std::string& database, unsigned threads, bool safeCsv)
-    : database_(std::make_shared<Database>(database, threads)),
-      connection_(std::make_shared<Connection>(database_)),
+    : database_(Database::open(database, threads)),
+      connection_(std::make_shared<Connection>(
+          database_, [this](const std::string& key,
+                            const StopToken& stop) { return lend(key, stop).second; })),
       settingsConnection_(database_),
       scratch_(threads),
       catalog_(connection_, !database.empty()),
       tables_(database_, connection_, scratch_),
+      csv_(database_),
       parquetScans_(*connection_, catalog_),
-      fileTables_(*connection_, catalog_, scratch_, parquetScans_),
-      arrowTables_(*connection_, catalog_, threads),
-      safeCsv_(safeCsv) {
+      registrations_(*connection_, catalog_, parquetScans_),
+      safeCsv_(safeCsv),
+      knownVersion_(*database_->version()) {
   scratch_.openEarly();
-  settingsConnection_.execute("SET GLOBAL enable_external_file_cache = false", StopToken());
+  connection_->execute(csvMacro(), StopToken());
+}
+
+std::pair<TablePtr, std::shared_ptr<ColumnSource>> Frontend::lend(const std::string& key,
+                                                                  const StopToken& stop) {
+  if (key == kInnerRowsKey && innerRows_) return {nullptr, innerRows_};
+  const RegistrationPtr entry = registrations_.findByKey(key);
+  if (entry && entry->rows) return {entry->table, entry->rows};
+  if (!entry && !key.starts_with(kCsvKey)) throw InputError("These rows are no longer registered");
+  const std::string pattern = entry ? entry->pattern : quoteString(key.substr(kCsvKey.size()));
+  return {csv_.open(pattern, entry ? entry : statement_.lock(), stop), csv_.rows(pattern)};
+}
+
+void Frontend::catchUp() {
+  if (isAborted())
+    throw InputError("TransactionContext Error: Current transaction is aborted (please ROLLBACK)");
+  if (std::exchange(knownVersion_, *database_->version()) != knownVersion_) {
+    catalog_.outdateAll();  // Another connection was at work.
+    tables_.outdateAll();
+  }
+  tables_.dropChangedFiles();
+}
+
+void Frontend::noteChange() {
+  if (knownVersion_ == (*database_->version())++) ++knownVersion_;
+}
+
+void Frontend::failTransaction() {
+  if (!inTransaction_) return;
+  aborted_ = true;
+  ++*database_->version();  // Now every query must fail, those with a cached plan too.
 }
 
 BoundQuery Frontend::bind(const Statement& query, const StopToken& stop) {
-  fileTables_.refresh(query, stop);
-  const std::optional<Statement> rewritten = fileTables_.withCsvOptions(query, stop);
-  const std::optional<Statement> checked =
-      parquetScans_.check(rewritten ? *rewritten : query, stop);
-  const Statement& meant = checked ? *checked : rewritten ? *rewritten : query;
-  arrowTables_.beforeBinding(meant, stop);
+  return bind(query, false, stop);
+}
+
+BoundQuery Frontend::bind(const Statement& query, bool willFallBack, const StopToken& stop) {
+  catchUp();
+  Reading reading(*this, query, ParquetScans::Use::Plan, stop);
+  if (reading.dependencies.readsPipe) throw notSupported("a pipe that DuckDB reads");
+  const ParameterVariables variables(reading.statement, *connection_, stop);
   try {
-    return translate(meant, stop);
+    return translate(reading, stop);
   } catch (const Error& error) {
     stop.check();
+    csv_.rethrowFailure();
     // If the query is at fault, DuckDB says so best about its very text.
-    connection_->check(meant.text(), stop);
+    if (!willFallBack) connection_->check(overVariables(reading.statement), stop);
     throw UnsupportedError(error.what());
   }
 }
 
-BoundQuery Frontend::translate(const Statement& query, const StopToken& stop) {
+void Frontend::bindAndLoad(const Statement& query, bool willFallBack, const StopToken& stop,
+                           FunctionRef<void(BoundQuery&)> load) {
+  while (true) {
+    BoundQuery bound = bind(query, willFallBack, stop);
+    try {
+      load(bound);
+      return csv_.requireUnchanged();
+    } catch (const InputError&) {
+      if (csv_.haveWidened(false, stop)) continue;
+      failTransaction();
+      throw;
+    }
+  }
+}
+
+BoundQuery Frontend::translate(Reading& reading, const StopToken& stop) {
   const Settings& settings = catalog_.settings(stop);
   if (!settings.whyNotNative.empty()) throw UnsupportedError(settings.whyNotNative);
   scratch_.setCalendar(settings.timeZone, settings.calendar);
 
-  Dependencies dependencies = catalog_.dependencies(query.tokens(), stop);
+  const Statement& query = reading.statement;
+  Dependencies& dependencies = reading.dependencies;
   StandIns standIns(*connection_, catalog_, tables_, stop);
-  const std::string sql = dependencies.mayReadCsv ? standIns.rewrite(query.text()) : query.text();
+  const std::string sql =
+      overVariables(dependencies.callsReadCsv ? standIns.rewrite(query) : query);
   TranslatedPlan translated = translatePlan(serializePlan(sql, stop));
 
   std::vector<SqlColumn> columns = describeQuery(sql, *connection_, stop);
   if (std::ranges::any_of(columns, StandIns::showsIn, &SqlColumn::name)) {
-    columns = describeQuery(query.text(), *connection_, stop);
+    columns = describeQuery(overVariables(query), *connection_, stop);
   }
   nameOutputs(translated.plan, columns);
 
   BoundQuery bound{.plan = std::move(translated.plan),
+                   .timeZone = settings.timeZone,
                    .timeZoneIsUtc = settings.timeZoneIsUtc(),
-                   .reusable = dependencies.reusable,
-                   .files = std::move(dependencies.files)};
-  bound.files.add(standIns.files());
-  const auto start = std::chrono::steady_clock::now();
+                   .notice = csv_.notice()};
+  dependencies.files.add(standIns.files());
+  csv_.addTo(dependencies);
   for (const TableReference& table : translated.tables) {
     if (table.isParquet()) {
-      bound.tables.push_back(
-          tables_.openParquet(table, bound.files, stop).tableFor(bound.plan, bound.tables.size()));
-    } else if (TablePtr registered = arrowTables_.find(table)) {
-      bound.tables.push_back(std::move(registered));
+      bound.tables.push_back(tables_.openParquet(table, dependencies.files, stop)
+                                 .tableFor(bound.plan, bound.tables.size()));
+    } else if (table.catalog.empty()) {
+      bound.tables.push_back(lend(table.table, stop).first);
     } else if (const auto csv = standIns.find(table)) {
-      bound.tables.push_back(tables_.openCsv(*csv, table.schema, stop));
+      bound.tables.push_back(tables_.openCsv(*csv, table.schema, settings));
     } else {
       bound.tables.push_back(tables_.openStored(table, settings, inTransaction_, stop));
     }
   }
-  bound.loadMs =
-      std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
   bound.references = std::move(translated.tables);
+  bound.reusable = dependencies.reusable;
+  bound.isCurrent = [files = std::move(dependencies.files), version = database_->version(),
+                     known = knownVersion_] { return *version == known && files.isCurrent(); };
   return bound;
 }
 
@@ -152,93 +263,164 @@ std::string Frontend::serializePlan(const std::string& query, const StopToken& s
   return std::move(connection_->queryText(sql, stop).at(0).at(0));
 }
 
-void Frontend::outdate(const Statement& statement) {
-  if (statement.onlyReads()) return;
+void Frontend::endTransaction(const Statement& statement, const StopToken& stop) {
+  stop.check();
+  noteChange();
   catalog_.outdate(statement);
   tables_.outdate(statement);
-}
-
-ArrowRows Frontend::endTransaction(const Statement& statement, const StopToken& stop) {
-  stop.check();
-  outdate(statement);
   const StopToken never;  // After an interrupt, nothing would tell how the transaction ended.
   connection_->check(statement.text(), never);
-  bool commits = statement.verb() == "commit" || statement.verb() == "end";
-  try {
-    connection_->execute("SELECT 1", never);
-  } catch (const Error&) {
-    commits = false;  // DuckDB rolls a failed transaction back, and says nothing.
-  }
+  const bool aborted = isAborted();
+  const bool commits = (statement.verb() == "commit" || statement.verb() == "end") && !aborted;
   inTransaction_ = false;
   try {
-    connection_->execute(statement.text(), never);
+    connection_->execute(aborted ? "ROLLBACK" : statement.text(), never);
   } catch (const Error&) {
-    arrowTables_.endTransaction(false);
+    registrations_.endTransaction(false);
     throw;
   }
-  arrowTables_.endTransaction(commits);
-  return {};
+  registrations_.endTransaction(commits);
+  if (!commits) settingsConnection_.lockAttachedFiles();
 }
 
-ArrowRows Frontend::run(const Statement& statement, const StopToken& stop) {
+StatementResult Frontend::run(const Statement& statement, const StopToken& stop) {
   const std::string& verb = statement.verb();
   if (verb == "commit" || verb == "end" || verb == "rollback" || verb == "abort") {
-    return endTransaction(statement, stop);
+    endTransaction(statement, stop);
+    return {};
   }
-  fileTables_.refresh(statement, stop);
-  const std::optional<Statement> rewritten = fileTables_.withCsvOptions(statement, stop);
-  if (!statement.onlyReads()) fileTables_.noteDefinitions(stop);
-  arrowTables_.beforeRunning(statement, stop);
-  outdate(statement);
-  const std::optional<Statement> checked = parquetScans_.check(rewritten.value_or(statement), stop);
-  ArrowRows rows = runWritingFiles(
-      checked.value_or(rewritten.value_or(statement)),
-      {[&](const std::string& sql) { return connection_->query(sql, stop); },
-       [&](const std::string& sql) { return connection_->queryText(sql, stop); }, safeCsv_});
-  arrowTables_.afterRunning(statement);
+  catchUp();
+  if (!statement.onlyReads()) {
+    noteChange();
+    if (registrations_.beforeRunning(statement)) return {};
+  }
+  for (size_t i = 0; verb == "attach" && i < statement.tokens().size(); ++i) {
+    if (statement.tokens()[i].kind != Token::Kind::String) continue;
+    requireUnlockedHere(localPath(statement.tokens()[i].text), statement.mentions("read_only"));
+    break;
+  }
 
-  if (verb == "begin" || verb == "start") {
-    inTransaction_ = true;
-    arrowTables_.beginTransaction();
+  while (true) {
+    try {
+      connection_->hasFailed = false;
+      StatementResult result = runOnce(statement, stop);
+      if (!statement.onlyReads()) registrations_.afterRunning(statement);
+      settle(statement, stop);
+      return result;
+    } catch (const Error& error) {
+      if (connection_->hasFailed) failTransaction();
+      stop.check();
+      // A cast that fails may do so only for a type that a later row would have widened.
+      const bool readOn = dynamic_cast<const ExecutionError*>(&error) != nullptr;
+      if (inTransaction_ || writesToPipe(statement) || !csv_.haveWidened(readOn, stop)) {
+        throw;
+      }
+    }
   }
-  const bool hasRows = statement.isQuery() || (statement.mayReturnRows() && !isOnlySuccess(rows));
-  return hasRows ? std::move(rows) : ArrowRows{.rowsChanged = countIn(rows)};
 }
 
-ArrowRows Frontend::runWithRows(const Statement& statement, const std::vector<Field>& fields,
-                                ArrowRows rows, const StopToken& stop) {
-  const std::string table = "kiln_native_rows";
-  const Cleanup drop(*connection_, "DROP TABLE IF EXISTS temp.main." + table);
-  connection_->ingest(table, std::move(rows), stop);
+StatementResult Frontend::runOnce(const Statement& original, const StopToken& stop) {
+  const Reading reading(*this, original, ParquetScans::Use::Run, stop);
+  const Statement& statement = reading.statement;
+  if (reading.dependencies.writesOtherTables) {
+    noteChange();
+    catalog_.outdateAll();
+    tables_.outdateAll();
+  }
+  if (!statement.onlyReads()) {
+    catalog_.outdate(statement);
+    tables_.outdate(statement);
+  }
 
-  std::vector<SqlColumn> columns;
-  columns.reserve(fields.size());
-  for (const Field& field : fields) columns.push_back({field.name, field.type.name()});
+  // Bound values cost least, but DuckDB then binds twice, and takes none in PIVOT or RETURNING.
+  const bool binds = statement.changesRows() && !reading.dependencies.readsPipe &&
+                     !statement.mentions("pivot") && !statement.mentions("returning");
+  std::optional<ParameterVariables> variables;
+  if (!binds) variables.emplace(statement, *connection_, stop);
+  const auto withValues = [&](const std::string& sql) -> BoundSql {
+    if (!statement.hasValues()) return sql;
+    return binds ? boundSql(statement.withText(sql)) : overVariables(statement.withText(sql));
+  };
+  StatementResult result{runWritingFiles(
+      statement,
+      {[&](const std::string& sql) { return connection_->query(withValues(sql), stop); },
+       [&](const std::string& sql) { return connection_->queryText(withValues(sql), stop); },
+       safeCsv_})};
+  if (!statement.isQuery() && isOnlySuccess(result)) return {};
+  result.notice = csv_.notice();
+  return result;
+}
+
+/// Follows up what a statement has done to the connection or the database.
+void Frontend::settle(const Statement& statement, const StopToken& stop) {
+  const std::string& verb = statement.verb();
+  if (verb == "begin" || verb == "start") {
+    aborted_ = false;
+    inTransaction_ = true;
+    registrations_.beginTransaction();
+  } else if (verb == "attach" || verb == "detach") {
+    connection_->lockAttachedFiles();
+  } else if ((verb == "set" || verb == "reset" || verb == "pragma") &&
+             statement.names("temp_directory")) {
+    const std::string chosen =
+        connection_->queryText("SELECT system.main.current_setting('temp_directory')", stop)[0][0];
+    if (chosen.empty() || chosen.find("/kiln-spill-") != std::string::npos) return;
+    const std::string folder = database_->makeSpillFolder(verb == "reset" ? "" : localPath(chosen));
+    connection_->execute("SET temp_directory = " + quoteString(folder), StopToken());
+  }
+}
+
+StatementResult Frontend::runWithRows(const Statement& statement,
+                                      std::shared_ptr<ColumnSource> rows, const StopToken& stop) {
   const Statement::Span query = statement.innerQuery().value();
   const std::string& text = statement.text();
-  return run(Statement(concat(text.substr(0, query.begin), ' ', selectIngested(table, columns), ' ',
-                              text.substr(query.end))),
-             stop);
+  const Statement overRows = statement.withText(concat(text.substr(0, query.begin), ' ',
+                                                       selectLent(kInnerRowsKey, rows->schema()),
+                                                       ' ', text.substr(query.end)));
+  innerRows_ = std::move(rows);
+  const std::shared_ptr<void> forget(nullptr, [this](void*) { innerRows_.reset(); });
+  return run(overRows, stop);
 }
 
 void Frontend::registerFile(const std::string& table, const std::string& path,
                             const StopToken& stop) {
-  arrowTables_.remove(table);
-  fileTables_.add(table, path, stop);
-  if (inTransaction_) fileTables_.noteDefinitions(stop);
+  catchUp();
+  noteChange();
+  csv_.begin(false);
+  registrations_.addFiles(table, path, stop);
 }
 
 void Frontend::registerTable(const std::string& table, std::shared_ptr<ColumnSource> rows,
                              const StopToken& stop) {
-  unregister(table, stop);
-  arrowTables_.add(table, std::move(rows), stop);
+  catchUp();
+  noteChange();
+  auto columns = std::make_shared<Table>(table, rows);
+  registrations_.add(table, std::move(rows), std::move(columns), stop);
 }
 
-bool Frontend::unregister(const std::string& table, const StopToken& stop) {
-  return arrowTables_.remove(table) || fileTables_.remove(table, stop);
+Frontend::StatementTables::StatementTables(Frontend& frontend, const LentTables& tables,
+                                           const StopToken& stop)
+    : StatementTables(frontend.registrations_) {  // So that a failure below runs the destructor.
+  if (!tables.empty()) frontend.catchUp();
+  for (const auto& [name, rows] : tables) {
+    if (registrations_.find(name))
+      throw InputError(concat(quoteName(name), " is already registered"));
+    registrations_.add(name, rows, std::make_shared<Table>(name, rows), stop);
+    names_.push_back(name);
+  }
+}
+
+Frontend::StatementTables::~StatementTables() {
+  for (const std::string& name : names_) registrations_.remove(name);
+}
+
+bool Frontend::unregister(const std::string& table) {
+  noteChange();
+  return registrations_.remove(table);
 }
 
 Scratch& Frontend::scratch(const StopToken& stop) {
+  if (!isAborted()) catchUp();
   const Settings& settings = catalog_.settings(stop);
   scratch_.setCalendar(settings.timeZone, settings.calendar);
   return scratch_;

@@ -1,72 +1,107 @@
 #pragma once
 
+#include <atomic>
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
 
 #include "QueryEngine/DuckDb/Scratch.h"
 #include "QueryEngine/Plan/Plan.h"
-#include "QueryEngine/Sql/ArrowTables.h"
-#include "QueryEngine/Sql/Catalog.h"
-#include "QueryEngine/Sql/FileTables.h"
+#include "QueryEngine/Sql/CsvFiles.h"
+#include "QueryEngine/Sql/Registrations.h"
 #include "QueryEngine/Sql/TableCache.h"
+#include "Shared/FunctionRef.h"
 
 namespace kiln {
 
 struct BoundQuery {
   Plan plan;
-  std::vector<TablePtr> tables;  ///< By `Scan::table`.
+  std::vector<TablePtr> tables;            ///< By `Scan::table`.
+  std::vector<TableReference> references;  ///< What each of those reads.
+  std::string timeZone;
   bool timeZoneIsUtc = true;
-  /// Whether the plan holds until the next statement other than a query, or a change to `files`.
-  bool reusable = false;
-  FileWatch files;
-  double loadMs = 0;                       ///< Spent opening tables, which parses a CSV.
-  std::vector<TableReference> references;  ///< What each of `tables` reads.
+  std::string notice;     ///< About how a file was read.
+  bool reusable = false;  ///< Whether the plan holds for as long as `isCurrent`.
+  /// Whether no statement and no file has changed anything since. For any thread, at any time.
+  std::function<bool()> isCurrent;
 };
 
-/// The user's DuckDB database, and Kiln's view of it. For one thread at a time, and a load of the
-/// tables that it gave out counts as a use.
+struct StatementResult : ArrowRows {
+  std::string notice;
+};
+
+/// One connection to the user's database, and Kiln's view of it. Whoever uses it, or loads a table
+/// that it gave out, holds the `lock` if other threads or connections may too.
 class Frontend {
  public:
   /// @param database  A file, or empty for a database in memory.
   /// @param threads  At least 1.
   Frontend(const std::string& database, unsigned threads, bool safeCsv = false);
 
+  [[nodiscard]] auto lock(const StopToken& stop) { return database_->lock(stop); }
+
   /// @throws InputError  The query is wrong.
   /// @throws UnsupportedError  Only DuckDB can run it.
   BoundQuery bind(const Statement& query, const StopToken& stop);
 
-  /// Runs a statement in DuckDB. The schema is empty if it does not return rows.
-  ArrowRows run(const Statement& statement, const StopToken& stop);
+  /// Binds `query` and calls `load`, which reads its tables; and again if that widens a CSV's type.
+  /// @param willFallBack  Lets a wrong query count as unsupported, since DuckDB then says so.
+  void bindAndLoad(const Statement& query, bool willFallBack, const StopToken& stop,
+                   FunctionRef<void(BoundQuery&)> load);
 
-  /// Runs a statement in DuckDB with `rows`, which have `fields`, in place of its inner query.
-  ArrowRows runWithRows(const Statement& statement, const std::vector<Field>& fields,
-                        ArrowRows rows, const StopToken& stop);
+  /// Runs a statement in DuckDB.
+  StatementResult run(const Statement& statement, const StopToken& stop);
+  /// The same with `rows` in place of its inner query.
+  StatementResult runWithRows(const Statement& statement, std::shared_ptr<ColumnSource> rows,
+                              const StopToken& stop);
 
-  /// Makes a temporary view of Parquet or CSV files.
   void registerFile(const std::string& table, const std::string& path, const StopToken& stop);
-
   void registerTable(const std::string& table, std::shared_ptr<ColumnSource> rows,
                      const StopToken& stop);
-
   /// Says whether a file or a table was registered under that name.
-  bool unregister(const std::string& table, const StopToken& stop);
+  bool unregister(const std::string& table);
 
-  ArrowTables& arrowTables() { return arrowTables_; }
+  using LentTables = std::map<std::string, std::shared_ptr<ColumnSource>>;
+  /// Registers the tables of one statement while it lives, without outdating any plan.
+  class StatementTables {
+   public:
+    StatementTables(Frontend& frontend, const LentTables& tables, const StopToken& stop);
+    StatementTables(const StatementTables&) = delete;
+    StatementTables& operator=(const StatementTables&) = delete;
+    ~StatementTables();
 
-  /// Forgets the tables whose files changed, and says whether there were any.
-  bool dropChangedFiles() { return tables_.dropChangedFiles(); }
+   private:
+    explicit StatementTables(Registrations& registrations) : registrations_(registrations) {}
+
+    Registrations& registrations_;
+    std::vector<std::string> names_;
+  };
+
+  // The next two need no lock.
 
   bool inTransaction() const { return inTransaction_; }
+  /// For a query that failed in Kiln: aborts the transaction, if any, as DuckDB would have.
+  void failTransaction();
 
   /// Set to the user's time zone. Unlike the rest, it may then be used by any thread.
   Scratch& scratch(const StopToken& stop);
 
  private:
-  BoundQuery translate(const Statement& query, const StopToken& stop);
+  class Reading;
+
+  bool isAborted() const { return inTransaction_ && aborted_; }
+  /// Drops what other connections and changes to files have outdated.
+  void catchUp();
+  void noteChange();
+  std::pair<TablePtr, std::shared_ptr<ColumnSource>> lend(const std::string& key,
+                                                          const StopToken& stop);
+  BoundQuery bind(const Statement& query, bool willFallBack, const StopToken& stop);
+  BoundQuery translate(Reading& reading, const StopToken& stop);
   std::string serializePlan(const std::string& query, const StopToken& stop);
-  ArrowRows endTransaction(const Statement& statement, const StopToken& stop);
-  void outdate(const Statement& statement);
+  StatementResult runOnce(const Statement& statement, const StopToken& stop);
+  void endTransaction(const Statement& statement, const StopToken& stop);
+  void settle(const Statement& statement, const StopToken& stop);
 
   std::shared_ptr<Database> database_;
   std::shared_ptr<Connection> connection_;
@@ -74,11 +109,15 @@ class Frontend {
   Scratch scratch_;
   Catalog catalog_;
   TableCache tables_;
+  CsvFiles csv_;
   ParquetScans parquetScans_;
-  FileTables fileTables_;
-  ArrowTables arrowTables_;
+  Registrations registrations_;
   bool safeCsv_;
-  bool inTransaction_ = false;
+  uint64_t knownVersion_;                ///< Of the database, as of which the caches hold.
+  std::weak_ptr<const void> statement_;  ///< The identity of the one that is being bound.
+  std::shared_ptr<ColumnSource> innerRows_;
+  std::atomic<bool> inTransaction_ = false;
+  std::atomic<bool> aborted_ = false;
 };
 
 }  // namespace kiln

@@ -22,7 +22,8 @@ struct Token {
   Kind kind;
   size_t begin;
   size_t end;
-  std::string text;  ///< Of a word, in lower case; of a string or quoted name, its contents.
+  std::string text;      ///< Of a word, in lower case; of a string or quoted name, its contents.
+  size_t parameter = 0;  ///< From 1, if this is a `$n` that stands for the string `text`.
 
   bool is(std::string_view wordOrSymbol) const {
     return (kind == Kind::Word || kind == Kind::Symbol) && text == wordOrSymbol;

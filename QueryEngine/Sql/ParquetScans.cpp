@@ -372,7 +372,7 @@ std::optional<Statement> ParquetScans::check(const Statement& statement, const S
   const bool onlyBinds = onlyStores || verb == "describe" || verb == "desc" || verb == "show" ||
                          (verb == "explain" && statement.onlyReads());
   const std::string mended = Walk(*this, use == Use::Run && !onlyBinds, stop).mend(statement, {});
-  return mended.empty() ? std::nullopt : std::optional(Statement(mended));
+  return mended.empty() ? std::nullopt : std::optional(statement.withText(mended));
 }
 
 }  // namespace kiln

@@ -21,13 +21,13 @@ StandIns::~StandIns() {
     connection_.tryExecute(drop);
 }
 
-std::string StandIns::rewrite(const std::string& query) {
-  const Tokens tokens = tokenize(query);
-  const std::vector<FromItem> items = findFromItems(query, tokens, connection_, stop_);
+Statement StandIns::rewrite(const Statement& query) {
+  const std::vector<FromItem> items =
+      findFromItems(query.text(), query.tokens(), connection_, stop_);
   std::vector<std::string> replacements;
   replacements.reserve(items.size());
-  for (const FromItem& item : items) replacements.push_back(replace(item, query, tokens));
-  return replaceFromItems(query, tokens, items, replacements);
+  for (const FromItem& item : items) replacements.push_back(replace(item, query));
+  return query.withText(replaceFromItems(query.text(), query.tokens(), items, replacements));
 }
 
 std::shared_ptr<CsvRelation> StandIns::find(const TableReference& scanned) const {
@@ -39,34 +39,30 @@ bool StandIns::showsIn(std::string_view text) {
   return text.find(kPrefix) != std::string_view::npos;
 }
 
-std::string StandIns::replace(const FromItem& item, const std::string& query,
-                              const Tokens& tokens) {
+std::string StandIns::replace(const FromItem& item, const Statement& query) {
   if (!item.isCall) {
-    if (const View* view = catalog_.findView(item.catalog, item.schema, item.name, stop_)) {
-      return replaceView(*view);
-    }
-    const bool isFile = item.mayBeCsvFile() && !catalog_.hasRelation(item.name, stop_);
-    return isFile ? replaceCsv(quoteString(item.name), {item.name}) : "";
+    const View* view = catalog_.findView(item.catalog, item.schema, item.name, stop_);
+    return view != nullptr ? replaceView(*view) : "";
   }
-
   const std::string function = lowerCase(item.name);
-  if ((function != "read_csv" && function != "read_csv_auto") || !item.schema.empty()) return "";
-  const auto paths = literalPaths(tokens, item.firstToken + 1);
-  if (!paths) throw notSupported("read_csv with a computed path");
-  for (size_t i = item.firstToken; i < item.lastToken; ++i) {
-    if (tokens[i].kind != Token::Kind::String &&
-        tokens[i].text.find("rejects") != std::string::npos) {
-      throw notSupported("read_csv with a table of rejects");
-    }
-  }
-  const size_t begin = tokens[item.firstToken].begin;
-  return replaceCsv(query.substr(begin, tokens[item.lastToken].end - begin), *paths);
-}
+  const bool isDuckDbs = item.schema.empty() || lowerCase(item.catalog) == "system";
+  if ((function != "read_csv" && function != "read_csv_auto") || !isDuckDbs) return "";
 
-std::string StandIns::replaceCsv(const std::string& relation,
-                                 const std::vector<std::string>& paths) {
+  const Tokens& tokens = query.tokens();
+  size_t open = item.firstToken;
+  while (!tokens[open].is("(")) ++open;
+  const auto paths = literalPaths(tokens, open);
+  if (!paths) throw notSupported("read_csv with a computed path");
+  const Statement call = query.withText(
+      "system.main.read_csv" +
+      query.text().substr(tokens[open].begin, tokens[item.lastToken].end - tokens[open].begin));
+  const std::string& relation = call.text();
   if (const auto known = replaced_.find(relation); known != replaced_.end()) return known->second;
-  const std::shared_ptr<CsvRelation> csv = tables_.describeCsv(relation, paths, stop_);
+  const Dependencies options = catalog_.dependencies(call.tokens(), stop_);
+  if (options.writesOtherTables) throw notSupported("read_csv with a table of rejects");
+
+  const std::shared_ptr<CsvRelation> csv =
+      tables_.describeCsv(call, *paths, options.reusable, stop_);
   files_.add(csv->files);
   const auto declare = [](const SqlColumn& column) {
     return concat(quoteName(column.name), ' ', column.type);
@@ -80,7 +76,7 @@ std::string StandIns::replaceView(const View& view) {
   const std::string& definition = view.definition;
   if (const auto [known, isNew] = replaced_.try_emplace(definition); !isNew) return known->second;
   const Tokens tokens = tokenize(definition);
-  if (!catalog_.dependencies(tokens, stop_).mayReadCsv) return "";
+  if (!catalog_.dependencies(tokens, stop_).callsReadCsv) return "";
 
   // DuckDB writes the DOUBLE 1e0 as 1.0, which it would read back as a DECIMAL.
   if (std::ranges::any_of(tokens, [](const Token& token) {
@@ -92,7 +88,7 @@ std::string StandIns::replaceView(const View& view) {
   if (as == tokens.end()) return "";
   const auto open = std::find_if(tokens.begin(), as, [](const Token& t) { return t.is("("); });
   const std::string columns = definition.substr(open->begin, as->begin - open->begin);
-  const std::string query = rewrite(Statement(definition.substr(as->end)).text());
+  const std::string query = rewrite(Statement(definition.substr(as->end))).text();
   return replaced_[definition] = create("VIEW", concat(columns, " AS ", query));
 }
 

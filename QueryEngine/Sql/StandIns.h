@@ -10,7 +10,7 @@
 
 namespace kiln {
 
-/// DuckDB cannot serialise a scan of CSV. So a query is bound with an empty temporary table in
+/// DuckDB cannot serialise a call of read_csv. So a query is bound with an empty temporary table in
 /// place of each, and a temporary copy of each view that leads to one. They go with this object.
 class StandIns {
  public:
@@ -21,7 +21,7 @@ class StandIns {
   ~StandIns();
 
   /// The query to bind in place of `query`.
-  std::string rewrite(const std::string& query);
+  Statement rewrite(const Statement& query);
 
   /// The CSV that a scan stands for, if any.
   std::shared_ptr<CsvRelation> find(const TableReference& scanned) const;
@@ -34,8 +34,7 @@ class StandIns {
 
  private:
   // Each gives the name of the stand-in, or nothing.
-  std::string replace(const FromItem& item, const std::string& query, const Tokens& tokens);
-  std::string replaceCsv(const std::string& relation, const std::vector<std::string>& paths);
+  std::string replace(const FromItem& item, const Statement& query);
   std::string replaceView(const View& view);
 
   std::string create(std::string_view kind, const std::string& definition);

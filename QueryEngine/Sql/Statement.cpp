@@ -1,6 +1,7 @@
 #include "QueryEngine/Sql/Statement.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "Shared/Limits.h"
 #include "Shared/Text.h"
@@ -74,11 +75,35 @@ Statement::Statement(std::string_view sql) {
 
   const size_t begin = tokens_.front().begin;
   text_ = sql.substr(begin, tokens_.back().end - begin);
+  size_t gap = 0;
   for (Token& token : tokens_) {
     token.begin -= begin;
     token.end -= begin;
+    // DuckDB 1.5.1 takes a quote in a comment for a real one, and then alters the spaces in
+    // strings.
+    const auto isQuote = [](char c) { return c == '\'' || c == '"' || c == '$'; };
+    std::replace_if(&text_[gap], &text_[token.begin], isQuote, ' ');
+    gap = token.end;
   }
   verb_ = findVerb(tokens_);
+}
+
+Statement Statement::withText(std::string_view sql) const {
+  Statement other(sql);
+  other.values_ = values_;
+  if (!hasValues()) return other;
+  Tokens merged;
+  for (Token& token : other.tokens_) {
+    if (token.kind == Token::Kind::Number && !merged.empty() && merged.back().is("$")) {
+      const size_t number = std::stoul(token.text);
+      merged.back() = {Token::Kind::String, merged.back().begin, token.end, values_->at(number - 1),
+                       number};
+    } else {
+      merged.push_back(std::move(token));
+    }
+  }
+  other.tokens_ = std::move(merged);
+  return other;
 }
 
 bool Statement::isQuery() const { return verb_ == "select"; }
@@ -89,10 +114,25 @@ bool Statement::onlyReads() const {
   return isOneOf(verb_, {"select", "describe", "desc", "show", "summarize"});
 }
 
-bool Statement::mayReturnRows() const {
-  if (verb_ == "copy") return mentions("return_files") || mentions("return_stats");
-  return mentions("returning") || isOneOf(verb_, {"select", "describe", "desc", "show", "summarize",
-                                                  "explain", "pragma", "call", "execute"});
+bool Statement::changesRows() const {
+  return isOneOf(verb_, {"insert", "update", "delete", "merge"});
+}
+
+bool Statement::mayReadTables() const {
+  return onlyReads() || isOneOf(verb_, {"execute", "call", "copy", "explain"}) ||
+         std::ranges::any_of(tokens_, [previous = &tokens_[0]](const Token& token) mutable {
+           const bool startsStatement =
+               std::exchange(previous, &token)
+                   ->isAnyOf({"create", "replace", "temp", "drop", "alter"});
+           return token.isAnyOf(
+                      {"select", "from", "using", "pivot", "unpivot", "describe", "summarize"}) ||
+                  (token.is("table") && !startsStatement);
+         });
+}
+
+bool Statement::names(std::string_view lowerCaseName) const {
+  return std::ranges::any_of(
+      tokens_, [&](const Token& token) { return lowerCase(token.text) == lowerCaseName; });
 }
 
 bool Statement::mentions(std::string_view word) const {
@@ -114,7 +154,7 @@ std::optional<std::set<std::string>> Statement::tablesChanged() const {
   for (const Token& token : tokens_) {
     if (query && token.begin >= query->begin && token.end <= query->end) continue;
     if (token.isAnyOf({"schema", "database", "cascade"})) return std::nullopt;
-    if (token.canBeName()) names.insert(lowerCase(token.text));
+    if (token.canBeName() && token.parameter == 0) names.insert(lowerCase(token.text));
   }
   return names;
 }

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <set>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -9,11 +11,23 @@
 
 namespace kiln {
 
+struct SqlParameter;
+
 /// One SQL statement, and what its words alone tell about it.
 class Statement {
  public:
   /// @throws InputError  There is more than one statement, or the text is past a limit.
   explicit Statement(std::string_view sql);
+
+  /// With a `$n` for each placeholder, cast to its type; that is one token, the string of its
+  /// value.
+  /// @throws InputError  A value is missing or left over, or the statement would store one.
+  Statement withParameters(std::span<const SqlParameter> values) const;
+  /// Other SQL, in which each `$n` has the same value.
+  Statement withText(std::string_view sql) const;
+  bool hasValues() const { return !values_->empty(); }
+  /// Lives as long as this statement, or any that was made of it by `withText`.
+  std::shared_ptr<const void> identity() const { return values_; }
 
   /// Without what surrounds it: blanks, comments and semicolons.
   const std::string& text() const { return text_; }
@@ -25,8 +39,12 @@ class Statement {
   bool isQuery() const;
   /// Whether it leaves every table, definition and setting as it is.
   bool onlyReads() const;
-  /// False where DuckDB's result is only a count or a flag.
-  bool mayReturnRows() const;
+  /// INSERT, UPDATE, DELETE or MERGE.
+  bool changesRows() const;
+  /// False if its words show that it holds no query.
+  bool mayReadTables() const;
+  /// Whether the name stands in it, in any case, quoted or not.
+  bool names(std::string_view lowerCaseName) const;
   bool mentions(std::string_view word) const;
 
   /// In lower case, names that include each table whose rows or columns it may change. Nothing if
@@ -44,6 +62,8 @@ class Statement {
   std::string text_;
   Tokens tokens_;
   std::string verb_;
+  std::shared_ptr<const std::vector<std::string>> values_ =
+      std::make_shared<std::vector<std::string>>();
 };
 
 }  // namespace kiln

@@ -1,11 +1,12 @@
 #include "QueryEngine/Sql/TableCache.h"
 
 #include <algorithm>
-#include <filesystem>
 
 #include "QueryEngine/DuckDb/ParquetRows.h"
 #include "QueryEngine/DuckDb/Sources.h"
+#include "QueryEngine/Sql/Parameters.h"
 #include "Shared/Text.h"
+#include "Shared/Unsupported.h"
 #include "kiln/Error.h"
 
 namespace kiln {
@@ -22,31 +23,6 @@ FileWatch watchRegularFiles(const std::vector<std::string>& paths) {
   return files;
 }
 
-/// The name of one file, or of the folder of several.
-std::string displayName(const std::vector<std::string>& files) {
-  if (files.empty()) return "(no files)";
-  const std::filesystem::path first = files[0];
-  const std::string folder = first.parent_path().filename().string();
-  return files.size() == 1 || folder.empty() ? first.stem().string() : folder;
-}
-
-/// Drops a table of the scratch database.
-struct TableOwner {
-  std::shared_ptr<Database> database;
-  std::string table;
-
-  TableOwner(std::shared_ptr<Database> owningDatabase, std::string name)
-      : database(std::move(owningDatabase)), table(std::move(name)) {}
-  TableOwner(const TableOwner&) = delete;
-  TableOwner& operator=(const TableOwner&) = delete;
-  ~TableOwner() {
-    try {
-      Connection(database).tryExecute("DROP TABLE IF EXISTS " + table);
-    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it goes with its database.
-    }
-  }
-};
-
 }  // namespace
 
 void TableCache::outdate(const Statement& statement) {
@@ -56,24 +32,27 @@ void TableCache::outdate(const Statement& statement) {
     return !entry.reference.isParquet() &&
            (entry.hasGaps || !changed || changed->contains(lowerCase(entry.reference.table)));
   });
-  // These decide what the times in a CSV mean, and the order in which DuckDB's tables are read.
-  const auto names = [&](std::string_view setting) {
-    return std::ranges::any_of(
-        statement.tokens(), [&](const Token& token) { return lowerCase(token.text) == setting; });
-  };
+  // What DuckDB reads for Kiln may depend on any setting or variable, and on a type by its name.
   const std::string& verb = statement.verb();
-  if (verb != "set" && verb != "reset" && verb != "pragma") return;
-  if (names("timezone") || names("zone") || names("calendar")) csvs_.clear();
-  if (names("preserve_insertion_order")) {
-    std::erase_if(entries_, [](const Entry& entry) { return !entry.reference.isParquet(); });
-  }
+  const bool maySet = verb == "set" || verb == "reset" || verb == "pragma";
+  if (maySet || !changed || statement.mentions("type")) csvs_.clear();
+  if (!maySet) return;
+  std::erase_if(entries_, [&](const Entry& entry) {
+    return entry.parquet ? entry.parquet->dependsOnSettings()
+                         : statement.names("preserve_insertion_order");
+  });
 }
 
-bool TableCache::dropChangedFiles() {
-  const size_t dropped =
-      std::erase_if(entries_, [](const Entry& entry) { return !entry.files.unchanged(); }) +
-      std::erase_if(csvs_, [](const auto& entry) { return !entry.second->files.unchanged(); });
-  return dropped != 0;
+void TableCache::outdateAll() {
+  csvs_.clear();
+  std::erase_if(entries_, [](const Entry& entry) {
+    return !entry.parquet || entry.parquet->dependsOnSettings();
+  });
+}
+
+void TableCache::dropChangedFiles() {
+  std::erase_if(entries_, [](const Entry& entry) { return !entry.files.isCurrent(); });
+  std::erase_if(csvs_, [](const auto& entry) { return !entry.second->files.isCurrent(); });
 }
 
 const TableCache::Entry* TableCache::find(const TableReference& reference) const {
@@ -101,51 +80,47 @@ TablePtr TableCache::openStored(const TableReference& reference, const Settings&
   if (const Entry* entry = find(reference)) return entry->table;
   const bool isPrivate = inTransaction || reference.catalog == "temp";
   const StoredSource stored = openStoredTable(
-      {.sqlName = concat(quoteName(reference.catalog), '.', quoteName(reference.schemaName), '.',
-                         quoteName(reference.table)),
+      {.name = concat(quoteName(reference.catalog), '.', quoteName(reference.schemaName), '.',
+                      quoteName(reference.table)),
        .schema = reference.schema,
        .database = database_,
-       .onlyConnection = isPrivate ? connection_ : nullptr,
-       .scansInOrder = settings.scansInOrder},
-      stop);
+       .onlyConnection = isPrivate ? connection_ : nullptr},
+      settings.scansInOrder, stop);
   entries_.push_back({.reference = reference,
                       .table = std::make_shared<Table>(reference.table, stored.source),
                       .hasGaps = stored.hasGaps});
   return entries_.back().table;
 }
 
-std::shared_ptr<CsvRelation> TableCache::describeCsv(const std::string& relation,
+std::shared_ptr<CsvRelation> TableCache::describeCsv(const Statement& call,
                                                      const std::vector<std::string>& paths,
-                                                     const StopToken& stop) {
+                                                     bool mayKeep, const StopToken& stop) {
   const std::vector<std::string> files =
       expandGlob(concat('[', join(paths, ", ", quoteString), ']'), *connection_, stop);
-  if (files.empty()) throw UnsupportedError(concat("Kiln finds no regular file for ", relation));
+  if (files.empty()) throw UnsupportedError(concat("Kiln finds no regular file for ", call.text()));
 
   FileWatch watch = watchRegularFiles(files);
-  const auto known = csvs_.find(relation);
-  if (known != csvs_.end() && known->second->files == watch) return known->second;
+  BoundSql sql = boundSql(call);
+  const std::pair key(sql.text, sql.values);
+  if (const auto known = csvs_.find(key); known != csvs_.end() && known->second->files == watch) {
+    return known->second;
+  }
   auto csv = std::make_shared<CsvRelation>(
-      CsvRelation{.sql = relation,
-                  .name = displayName(files),
-                  .files = std::move(watch),
-                  .columns = describeQuery("FROM " + relation, *connection_, stop)});
-  return csvs_[relation] = std::move(csv);
+      std::move(sql), displayName(files), std::move(watch),
+      describeQuery("FROM " + overVariables(call), *connection_, stop));
+  if (mayKeep) csvs_[key] = csv;
+  return csv;
 }
 
 TablePtr TableCache::openCsv(CsvRelation& csv, const std::vector<Field>& schema,
-                             const StopToken& stop) {
-  if (csv.table) return csv.table;
-  const auto owner =
-      std::make_shared<TableOwner>(scratch_.database(), concat("csv", parsedCsvs_++));
-  Connection connection(owner->database);
-  connection.execute(concat("CREATE TABLE ", owner->table, " AS FROM ", csv.sql), stop);
-  if (!csv.files.unchanged() || describeQuery(owner->table, connection, stop) != csv.columns) {
-    throw InputError(concat(csv.sql, " changed while it was read"));
+                             const Settings& settings) {
+  if (!settings.scansInOrder) throw notSupported("read_csv without preserve_insertion_order");
+  // On the user's connection, whose variables and settings the options may use.
+  if (!csv.table) {
+    csv.table = std::make_shared<Table>(
+        csv.name, openQuery({csv.name, schema, csv.files, database_, connection_}, csv.call));
   }
-  const StoredSource stored = openStoredTable(
-      {.sqlName = owner->table, .schema = schema, .database = owner->database, .owner = owner},
-      stop);
-  return csv.table = std::make_shared<Table>(csv.name, stored.source);
+  return csv.table;
 }
 
 }  // namespace kiln

@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "QueryEngine/DuckDb/Scratch.h"
-#include "QueryEngine/DuckDb/SqlColumns.h"
 #include "QueryEngine/Readers/Parquet/ParquetTable.h"
 #include "QueryEngine/Readers/TableReference.h"
 #include "QueryEngine/Sql/Catalog.h"
@@ -14,9 +13,9 @@
 
 namespace kiln {
 
-/// One way to read some CSV files, as they were when it was made.
+/// One call of DuckDB's read_csv, over files as they were when it was made.
 struct CsvRelation {
-  std::string sql;  ///< 'name.csv' or read_csv(...).
+  BoundSql call;
   std::string name;
   FileWatch files;
   std::vector<SqlColumn> columns;
@@ -32,8 +31,8 @@ class TableCache {
 
   /// Drops what `statement` may change. Call it whether or not the statement succeeds.
   void outdate(const Statement& statement);
-  /// Drops the tables whose files changed, and says whether there were any.
-  bool dropChangedFiles();
+  void outdateAll();
+  void dropChangedFiles();
 
   /// Adds the table's files to `files`.
   ParquetTable& openParquet(const TableReference& reference, FileWatch& files,
@@ -42,11 +41,11 @@ class TableCache {
                       const StopToken& stop);
 
   /// Reads no more of the files than it takes to find their columns.
-  std::shared_ptr<CsvRelation> describeCsv(const std::string& relation,
-                                           const std::vector<std::string>& paths,
+  /// @param call  Its parameters' variables must be set.
+  std::shared_ptr<CsvRelation> describeCsv(const Statement& call,
+                                           const std::vector<std::string>& paths, bool mayKeep,
                                            const StopToken& stop);
-  /// Parses the files, once, into a table of the scratch database, from which columns then load.
-  TablePtr openCsv(CsvRelation& csv, const std::vector<Field>& schema, const StopToken& stop);
+  TablePtr openCsv(CsvRelation& csv, const std::vector<Field>& schema, const Settings& settings);
 
  private:
   struct Entry {
@@ -62,8 +61,8 @@ class TableCache {
   std::shared_ptr<Connection> connection_;
   Scratch& scratch_;
   std::vector<Entry> entries_;
-  std::map<std::string, std::shared_ptr<CsvRelation>> csvs_;  ///< By `CsvRelation::sql`.
-  uint64_t parsedCsvs_ = 0;
+  std::map<std::pair<std::string, std::vector<std::string>>, std::shared_ptr<CsvRelation>>
+      csvs_;  ///< By call.
 };
 
 }  // namespace kiln

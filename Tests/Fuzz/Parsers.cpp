@@ -4,9 +4,10 @@
 #include <cstdlib>
 #include <fstream>
 
+#include "QueryEngine/Arrow/ArrowStream.h"
 #include "QueryEngine/Execution/Engine.h"
 #include "QueryEngine/Plan/PlanJson.h"
-#include "QueryEngine/Sql/CsvInspector.h"
+#include "QueryEngine/Readers/Csv/CsvTable.h"
 #include "QueryEngine/Sql/Frontend.h"
 #include "QueryEngine/Target/Backend/DiskCache.h"
 #include "Shared/Log.h"
@@ -118,7 +119,6 @@ Parser benchmarkReports(const ScratchFolder& folder) {
 }
 
 Parser csvFiles(const ScratchFolder& folder) {
-  const auto connection = std::make_shared<Connection>(std::make_shared<Database>("", 1));
   return {"csv",
           {"Title\n\nid;day;amount\r\n1;02.01.2024;1.234,5\r\n2;25.03.2024;-0,25\r\n;;\r\n",
            "\xEF\xBB\xBFsep=,\na,b,\n\"x\n\"\"y\",2 Jan 2024,\nZo\xEB,1/25/24 3:04 PM,\nTotal,6,\n",
@@ -127,10 +127,16 @@ Parser csvFiles(const ScratchFolder& folder) {
                        "1\0\t\0"
                        "2\0",
                        16)},
-          [&folder, connection](const std::string& bytes) {
+          [&folder](const std::string& bytes) {
             const std::string path = folder / "file.csv";
             save(path, bytes);
-            inspectCsv(quoteString(path), {path}, *connection, StopToken());
+            const StopToken never;
+            const auto rows = CsvTable({path}, 1, never).source();
+            for (size_t field = 0; field < rows->schema().size() && rows->parts() > 0; ++field) {
+              Owned<ArrowArrayStream> stream = rows->read(0, {&field, 1}, never);
+              while (nextBatch(*stream.get(), 1)) {
+              }
+            }
           }};
 }
 
@@ -144,7 +150,7 @@ Parser scripts() {
           const Statement statement(text);
           std::ignore = statement.tablesChanged();
           std::ignore = statement.onlyReads();
-          std::ignore = statement.mayReturnRows();
+          std::ignore = statement.mayReadTables();
           const auto span = statement.innerQuery();
           KILN_CHECK(!span || (span->begin <= span->end && span->end <= statement.text().size()));
         }

@@ -72,7 +72,6 @@ class FrontendTest : public testing::Test {
   }
 
   BoundQuery bind(const std::string& query) {
-    frontend.dropChangedFiles();
     BoundQuery bound = frontend.bind(Statement(query), stop);
     validate(bound.plan);
     return bound;
@@ -214,7 +213,7 @@ TEST_F(FrontendTest, NeverReusesAPlanThatReadTheClock) {
 }
 
 TEST(FunctionListTest, CoversEveryUnstableFunctionOfDuckDb) {
-  Connection connection(std::make_shared<Database>("", 1));
+  Connection connection(Database::open("", 1));
   const TextRows rows = connection.queryText(
       "SELECT DISTINCT function_name, stability FROM duckdb_functions() "
       "WHERE stability <> 'CONSISTENT' OR regexp_matches(macro_definition, 'current_time|now\\(')",

@@ -33,6 +33,17 @@ struct SessionOptions {
   bool safeCsv = false;
 };
 
+/// A statement names a table that does not exist.
+class MissingTableError : public InputError {
+ public:
+  MissingTableError(const std::string& message, std::string table)
+      : InputError(message), table_(std::make_shared<std::string>(std::move(table))) {}
+  const std::string& table() const { return *table_; }
+
+ private:
+  std::shared_ptr<const std::string> table_;
+};
+
 class ColumnSource;
 
 /// Rows that SQL can read as a table. Copies share them, and their buffers are never copied, so

@@ -1,9 +1,11 @@
-#include "QueryEngine/Api/Parameters.h"
+#include "QueryEngine/Sql/Parameters.h"
 
 #include <algorithm>
 #include <charconv>
 
+#include "Shared/FunctionRef.h"
 #include "Shared/Text.h"
+#include "kiln/Session.h"
 
 namespace kiln {
 namespace {
@@ -51,17 +53,6 @@ std::vector<Placeholder> findPlaceholders(const Tokens& tokens) {
   return found;
 }
 
-/// A string literal, unless `text` holds a NUL, which SQL text cannot.
-std::string stringExpression(std::string_view text) {
-  if (text.find('\0') == std::string_view::npos) return quoteString(text);
-  std::string digits;
-  for (const unsigned char byte : text) {
-    constexpr std::string_view kHex = "0123456789abcdef";
-    digits += {kHex[byte / 16], kHex[byte % 16]};
-  }
-  return concat("system.main.decode(system.main.unhex('", digits, "'))");
-}
-
 /// DuckDB's cast from text misreads the brackets and quotes in such strings.
 bool holdsDeepStrings(const std::string& type) {
   const Tokens tokens = tokenize(type);
@@ -71,16 +62,28 @@ bool holdsDeepStrings(const std::string& type) {
   return countOf({"[", "struct", "map"}) > 1 && countOf({"varchar", "blob", "json"}) > 0;
 }
 
-std::string literalFor(const SqlParameter& value) {
-  if (!value.text) return value.type.empty() ? "(NULL)" : concat("CAST(NULL AS ", value.type, ')');
-  if (holdsDeepStrings(value.type)) {
+/// Adds the text to `values`, and gives the SQL that stands for the parameter.
+std::string placeholderFor(const SqlParameter& value, std::vector<std::string>& values) {
+  if (value.text && holdsDeepStrings(value.type)) {
     throw InputError(concat("A parameter cannot be a ", value.type, "; register it as a table"));
   }
-  // As in DuckDB, a string takes the type that its place needs, such as DATE. SQL would join two
-  // strings that only a line break parts, and the comments keep that from happening.
-  const std::string text = stringExpression(*value.text);
-  if (value.type.empty() || value.type == "VARCHAR") return concat("/**/", text, "/**/");
-  return concat("CAST(", text, " AS ", value.type, ')');
+  if (value.text) values.push_back(*value.text);
+  const std::string text = value.text ? concat('$', values.size()) : "(NULL)";
+  // As in DuckDB, a string takes the type that its place needs, such as DATE.
+  const bool isUntyped = value.type.empty() || (value.text && value.type == "VARCHAR");
+  return isUntyped ? text : concat("CAST(", text, " AS ", value.type, ')');
+}
+
+/// The text with `spell(token)` for each `$n`.
+std::string respelled(const Statement& statement, FunctionRef<std::string(const Token&)> spell) {
+  std::string text;
+  size_t copied = 0;
+  for (const Token& token : statement.tokens()) {
+    if (token.parameter == 0) continue;
+    text += concat(statement.text().substr(copied, token.begin - copied), spell(token));
+    copied = token.end;
+  }
+  return text.append(statement.text(), copied);
 }
 
 }  // namespace
@@ -96,16 +99,14 @@ std::vector<std::string> parameterNames(const Tokens& tokens) {
   return names;
 }
 
-void requireNoParameters(const Tokens& tokens) {
-  if (const std::vector<std::string> names = parameterNames(tokens); !names.empty()) {
-    throw InputError(concat("No value was given for the parameter $", names[0]));
-  }
-}
-
-std::string withParameters(std::string_view sql, std::span<const SqlParameter> values) {
-  const Tokens tokens = tokenize(sql);
-  const std::vector<std::string> names = parameterNames(tokens);
-  std::map<std::string, std::string> literals;
+Statement Statement::withParameters(std::span<const SqlParameter> values) const {
+  const std::vector<std::string> names = parameterNames(tokens_);
+  if (values.empty() && (names.empty() || verb_ == "prepare")) return *this;
+  const bool defines = verb_ == "prepare" || verb_ == "alter" ||
+                       (verb_ == "create" && !innerQuery() && !mentions("secret"));
+  if (defines) throw InputError("A definition, such as a view's, cannot hold a parameter");
+  std::vector<std::string> texts;
+  std::map<std::string, std::string> spelled;
   for (size_t i = 0; i < values.size(); ++i) {
     const bool byPosition = values[i].name.empty();
     if (byPosition && i >= names.size()) {
@@ -116,24 +117,58 @@ std::string withParameters(std::string_view sql, std::span<const SqlParameter> v
     if (!byPosition && std::ranges::count(names, name) == 0) {
       throw InputError(concat("The statement has no parameter $", values[i].name));
     }
-    if (!literals.emplace(name, literalFor(values[i])).second) {
+    if (!spelled.emplace(name, placeholderFor(values[i], texts)).second) {
       throw InputError(concat("Two values were given for the parameter $", name));
     }
   }
 
   std::string text;
   size_t copied = 0;
-  for (const Placeholder& placeholder : findPlaceholders(tokens)) {
+  for (const Placeholder& placeholder : findPlaceholders(tokens_)) {
     const std::string& name =
         placeholder.number == 0 ? placeholder.name : names[placeholder.number - 1];
-    const auto literal = literals.find(name);
-    if (literal == literals.end()) {
+    const auto value = spelled.find(name);
+    if (value == spelled.end()) {
       throw InputError(concat("No value was given for the parameter $", name));
     }
-    text += concat(sql.substr(copied, placeholder.begin - copied), ' ', literal->second, ' ');
+    text += concat(text_.substr(copied, placeholder.begin - copied), ' ', value->second, ' ');
     copied = placeholder.end;
   }
-  return text.append(sql.substr(copied));
+  Statement valued("");
+  valued.values_ = std::make_shared<std::vector<std::string>>(std::move(texts));
+  return valued.withText(text.append(text_, copied));
+}
+
+BoundSql boundSql(const Statement& statement) {
+  std::vector<std::string> values;
+  std::map<size_t, size_t> numbers;
+  std::string text = respelled(statement, [&](const Token& token) {
+    const auto [number, isNew] = numbers.try_emplace(token.parameter, values.size() + 1);
+    if (isNew) values.push_back(token.text);
+    return concat('$', number->second);
+  });
+  return {std::move(text), std::move(values)};
+}
+
+std::string overVariables(const Statement& statement) {
+  return respelled(statement, [](const Token& token) {
+    return concat("(getvariable('$", token.parameter, "'))");
+  });
+}
+
+ParameterVariables::ParameterVariables(const Statement& statement, Connection& connection,
+                                       const StopToken& stop)
+    : ParameterVariables(connection) {  // So that a failure below runs the destructor.
+  for (const Token& token : statement.tokens()) {
+    if (token.parameter == 0) continue;
+    const std::string variable = concat("VARIABLE \"$", token.parameter, '"');
+    reset_ += concat("RESET ", variable, ';');
+    connection.execute({concat("SET ", variable, " = $1::VARCHAR"), {token.text}}, stop);
+  }
+}
+
+ParameterVariables::~ParameterVariables() {
+  if (!reset_.empty()) connection_.tryExecute(reset_);
 }
 
 }  // namespace kiln

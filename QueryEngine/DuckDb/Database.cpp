@@ -1,0 +1,128 @@
+#include "QueryEngine/DuckDb/Database.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <condition_variable>
+#include <cstdlib>
+#include <filesystem>
+#include <list>
+
+#include "QueryEngine/DuckDb/CApi.h"
+#include "QueryEngine/DuckDb/DuckDb.h"
+#include "QueryEngine/DuckDb/LentRows.h"
+#include "QueryEngine/Readers/FileWatch.h"
+#include "Shared/Text.h"
+#include "kiln/Error.h"
+
+namespace kiln {
+namespace {
+
+/// The databases that are files. One stays listed until it has closed.
+struct OpenFiles {
+  struct Entry {
+    std::filesystem::path path;
+    std::weak_ptr<Database> database;
+  };
+  std::mutex mutex;
+  std::condition_variable closed;
+  std::list<Entry> entries;
+};
+
+}  // namespace
+
+std::shared_ptr<Database> Database::open(const std::string& path, unsigned threads) {
+  if (path.empty() || path.starts_with(":memory:")) {
+    return std::shared_ptr<Database>(new Database("", threads));
+  }
+  static auto& files = *new OpenFiles;  // A database may close after the static objects went.
+  const std::string file = localPath(path);
+  std::error_code error;
+  const auto isSame = [&](const OpenFiles::Entry& entry) {
+    return std::filesystem::equivalent(entry.path, file, error);
+  };
+  std::unique_lock lock(files.mutex);
+  for (;; files.closed.wait(lock)) {
+    const auto found = std::ranges::find_if(files.entries, isSame);
+    if (found == files.entries.end()) break;
+    if (auto shared = found->database.lock()) return shared;
+  }
+
+  requireUnlockedHere(file, false);
+  const std::shared_ptr<Database> opened(new Database(path, threads));
+  Connection(opened).lockAttachedFiles();
+  const auto entry =
+      files.entries.insert(files.entries.end(), {std::filesystem::absolute(file, error)});
+  std::shared_ptr<Database> shared(opened.get(), [owner = opened, entry](Database*) mutable {
+    owner.reset();
+    const std::scoped_lock closing(files.mutex);
+    files.entries.erase(entry);
+    files.closed.notify_all();
+  });
+  entry->database = shared;
+  return shared;
+}
+
+Database::Database(const std::string& path, unsigned threads) : threads_(threads) {
+  // Instances of one cache refuse to attach a file that another has open.
+  static const duckdb_instance_cache cache = DUCK(create_instance_cache)();
+  duckdb_config created = nullptr;
+  DUCK(create_config)(&created);
+  const auto config = duck::own(created, DUCK(destroy_config));
+  const std::pair<const char*, std::string> settings[] = {
+      {"threads", std::to_string(threads)},
+      {"temp_directory", makeSpillFolder()},
+      {"autoinstall_known_extensions", "false"},
+      {"arrow_lossless_conversion", "true"},
+      // It misses a file that is written again within a second, and Kiln keeps what it has read.
+      {"enable_external_file_cache", "false"},
+      // Any failed assertion, as in the CSV reader, would cost the user all tables in memory.
+      // `Connection` tells a fatal error, and one that aborts a transaction.
+      {"disable_database_invalidation", "true"}};
+  for (const auto& [name, value] : settings) DUCK(set_config)(created, name, value.c_str());
+
+  duckdb_database opened = nullptr;
+  char* failure = nullptr;
+  if (DUCK(get_or_create_from_cache)(cache, path.c_str(), &opened, created, &failure) !=
+      DuckDBSuccess) {
+    throw InputError(duck::take(failure));
+  }
+  handle_.reset(opened);
+  lentRows_ = std::make_unique<LentRows>(opened);
+}
+
+Database::~Database() = default;
+
+void Database::Closer::operator()(duckdb_database handle) const { DUCK(close)(&handle); }
+
+std::unique_lock<std::timed_mutex> Database::lock(const StopToken& stop) {
+  std::unique_lock lock(mutex_, std::defer_lock);
+  // The system clock, since ThreadSanitizer does not know the lock that waits by the steady one.
+  while (!lock.try_lock_until(std::chrono::system_clock::now() + std::chrono::milliseconds(2))) {
+    stop.check();
+  }
+  return lock;
+}
+
+std::string Database::makeSpillFolder(std::string parent) {
+  std::error_code error;
+  if (parent.empty()) {
+    const char* chosen = std::getenv("TMPDIR");  // NOLINT(concurrency-mt-unsafe)
+    parent = access("/var/tmp", W_OK) == 0 ? "/var/tmp" : "/tmp";
+    if (chosen != nullptr && *chosen != '\0') parent = chosen;
+  } else {
+    std::filesystem::create_directory(parent, error);
+  }
+  try {
+    return spillFolders_.emplace_back(std::filesystem::path(parent) / "kiln-spill-").path();
+  } catch (const std::filesystem::filesystem_error&) {
+    return "";
+  }
+}
+
+void Database::lockFiles(const std::map<std::string, bool>& files) {
+  std::erase_if(locks_, [&](const auto& entry) { return !files.contains(entry.first); });
+  for (const auto& [path, readOnly] : files) locks_.try_emplace(path, path, readOnly);
+}
+
+}  // namespace kiln

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <list>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "QueryEngine/DuckDb/FileLocks.h"
+#include "Shared/PrivateFolder.h"
+#include "Shared/StopToken.h"
+
+struct _duckdb_database;  // NOLINT(bugprone-reserved-identifier,readability-identifier-naming)
+
+namespace kiln {
+
+class LentRows;
+
+/// An instance of DuckDB. It spills into a folder that only it uses and only its user can enter.
+class Database {
+ public:
+  /// The one instance that a file has in this process. An empty `path` gives a new one in memory.
+  /// @throws InputError  DuckDB or the file cannot be opened.
+  static std::shared_ptr<Database> open(const std::string& path, unsigned threads);
+  Database(const Database&) = delete;
+  Database& operator=(const Database&) = delete;
+  ~Database();
+
+  unsigned threads() const { return threads_; }
+
+  /// Held while a query is planned, which changes a global setting, and its columns load, which
+  /// takes many statements that must see the same rows; and so also while any statement runs.
+  [[nodiscard]] std::unique_lock<std::timed_mutex> lock(const StopToken& stop);
+
+  /// Moves on whenever a connection may change anything. It may outlive the database.
+  const std::shared_ptr<std::atomic<uint64_t>>& version() const { return version_; }
+
+  // The callers of the next two hold the lock.
+
+  /// Makes a new private folder in `parent`, or by default among the temporary files.
+  /// @return  Empty if that fails, which to DuckDB means no spilling.
+  std::string makeSpillFolder(std::string parent = "");
+  /// Locks exactly these attached files, of which each is read-only or not.
+  void lockFiles(const std::map<std::string, bool>& files);
+
+ private:
+  friend class Connection;
+  Database(const std::string& path, unsigned threads);
+
+  struct Closer {
+    void operator()(_duckdb_database* handle) const;
+  };
+
+  unsigned threads_;
+  std::timed_mutex mutex_;
+  std::shared_ptr<std::atomic<uint64_t>> version_ = std::make_shared<std::atomic<uint64_t>>();
+  std::atomic<bool> broken_ = false;  ///< After a fatal error of DuckDB's.
+  std::list<PrivateFolder> spillFolders_;
+  std::map<std::string, DatabaseFileLock> locks_;
+  std::unique_ptr<LentRows> lentRows_;
+  std::unique_ptr<_duckdb_database, Closer> handle_;  ///< Last, so that it closes first.
+};
+
+}  // namespace kiln

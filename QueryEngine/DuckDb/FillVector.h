@@ -1,0 +1,45 @@
+#pragma once
+
+#include <memory>
+#include <set>
+#include <string>
+
+#include "QueryEngine/DuckDb/CApi.h"
+#include "Shared/Type.h"
+#include "kiln/ArrowAbi.h"
+
+// Arrow's values in DuckDB's vectors. DuckDB 1.5.1's own converter misreads nested structs, sparse
+// unions, dictionaries and 64-bit run ends, and trusts every offset.
+
+namespace kiln {
+
+/// Makes names that are neither empty nor repeated, as DuckDB does.
+class UniqueNames {
+ public:
+  std::string add(const std::string& name);
+
+ private:
+  std::set<std::string> taken_;
+};
+
+/// What DuckDB reads a column as: `declared` if that is an ENUM or a TIME_NS, and otherwise what
+/// `column` says. A type that SQL lacks gives VARCHAR, and fails when it is filled.
+duck::LogicalType duckDbType(const Type& declared, const ArrowSchema& column);
+
+/// Reads one array, which must outlive it.
+/// @throws InputError  The array is malformed, or a value would change. It names the column.
+class VectorFiller {
+ public:
+  VectorFiller(const Field& field, const ArrowSchema& schema, const ArrowArray* array);
+  VectorFiller(VectorFiller&&) noexcept;
+  ~VectorFiller();
+
+  /// `vector` has the column's `duckDbType`.
+  void fill(duckdb_vector vector, int64_t first, int64_t rows) const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace kiln

@@ -1,0 +1,175 @@
+#include "QueryEngine/Sql/Registrations.h"
+
+#include <algorithm>
+#include <filesystem>
+
+#include "QueryEngine/Readers/TableReference.h"
+#include "QueryEngine/Sql/Paths.h"
+#include "Shared/Text.h"
+#include "kiln/Error.h"
+
+namespace kiln {
+
+/// What a statement does to the temporary view whose name is at `position`.
+Registrations::Effect Registrations::effectOn(const Statement& statement, size_t position) {
+  const Tokens& tokens = statement.tokens();
+  const auto is = [&](size_t at, std::initializer_list<std::string_view> words) {
+    return at < tokens.size() && tokens[at].isAnyOf(words);
+  };
+  const auto changesIf = [](bool holds) { return holds ? Effect::Changes : Effect::None; };
+  if (is(position + 1, {"."})) return Effect::None;
+  size_t first = position;
+  bool saysTemporary = false;
+  for (; first >= 2 && is(first - 1, {"."}); first -= 2) {
+    const std::string qualifier = lowerCase(tokens[first - 2].text);
+    if (qualifier != "temp" && qualifier != "main") return Effect::None;
+    saysTemporary |= qualifier == "temp";
+  }
+  while (is(first - 1, {"if", "not", "exists", "only"})) --first;
+
+  if (is(first - 1, {"table", "view"})) {
+    if (is(first - 2, {"drop"})) return Effect::Drops;
+    if (is(first - 2, {"alter", "truncate"})) return Effect::Changes;
+    const bool isTemporary = is(first - 2, {"temp", "temporary"}) || saysTemporary;
+    if (isTemporary) return is(2, {"replace"}) ? Effect::Replaces : Effect::None;
+    return is(first - 2, {"create", "replace"}) ? Effect::Hides : Effect::None;
+  }
+  if (is(first - 1, {"to"}) && is(first - 2, {"rename"})) return Effect::Hides;
+  if (is(first - 1, {"on"})) return changesIf(is(0, {"create"}) && is(1, {"index", "unique"}));
+  if (is(first - 1, {"from"})) return changesIf(is(first - 2, {"delete"}));
+  if (is(first - 1, {"copy"})) {
+    const size_t next = position + 1;
+    return changesIf(is(is(next, {"("}) ? closingParenthesis(tokens, next) + 1 : next, {"from"}));
+  }
+  return changesIf(is(first - 1, {"into", "update", "truncate"}));
+}
+
+std::string selectLentCsv(const std::string& key) {
+  // A function whose value holds for one query makes a prepared statement bind each time.
+  return concat("FROM system.main.", kLentRowsFunction, '(', key,
+                ", rebind := system.main.current_database())");
+}
+
+std::string Registrations::newKey() { return concat("table:", keys_++); }
+
+void Registrations::define(Registration entry, const std::string& query, const StopToken& stop) {
+  if (entry.name.empty()) throw InputError("A registered table needs a name");
+  const std::string name = lowerCase(entry.name);
+  const Statement plain(
+      concat(entries_.contains(name) || !entry.rows ? "CREATE OR REPLACE" : "CREATE", " TEMP VIEW ",
+             quoteName(entry.name), " AS ", query));
+  const Statement create = parquet_.check(plain, stop, ParquetScans::Use::Register).value_or(plain);
+  // The view is bound at once, so its rows must already be here.
+  RegistrationPtr previous =
+      std::exchange(entries_[name], std::make_shared<Registration>(std::move(entry)));
+  try {
+    catalog_.outdate(create);
+    connection_.execute(create.text(), stop);
+  } catch (...) {
+    entries_.erase(name);
+    if (previous) entries_.emplace(name, std::move(previous));
+    throw;
+  }
+}
+
+void Registrations::add(const std::string& name, std::shared_ptr<ColumnSource> rows, TablePtr table,
+                        const StopToken& stop) {
+  if (rows->schema().empty())
+    throw InputError(concat("The table ", quoteName(name), " has no column"));
+  const std::string key = newKey();
+  const std::string query = selectLent(key, rows->schema());
+  stop.check();
+  // After an interrupt, nothing would tell whether the view exists.
+  define({name, key, std::move(rows), std::move(table)}, query, StopToken());
+}
+
+void Registrations::addFiles(const std::string& name, const std::string& path,
+                             const StopToken& stop) {
+  std::error_code error;
+  Registration entry{.name = name,
+                     .key = newKey(),
+                     .path = std::filesystem::absolute(localPath(path), error).string()};
+  const bool isWatched = !isPipe(entry.path);  // A pipe is read once, and its rows are kept.
+  if (isWatched) entry.files.addPattern(entry.path);
+  entry.pattern = patternFor(entry.path);
+  const std::vector<std::string> files =
+      path.empty() ? std::vector<std::string>() : expandGlob(entry.pattern, connection_, stop);
+  if (files.empty()) {
+    throw InputError(concat(isGlob(path) ? "No file matches " : "No such file: ", path));
+  }
+  for (const std::string& file : files) {
+    if (isWatched) entry.files.add(file);
+  }
+  const std::string query = isParquetFile(files[0])
+                                ? concat("FROM read_parquet(", entry.pattern, ')')
+                                : selectLentCsv(quoteString(entry.key));
+  define(std::move(entry), query, stop);
+}
+
+bool Registrations::remove(const std::string& name) {
+  if (entries_.erase(lowerCase(name)) == 0) return false;
+  const Statement drop("DROP VIEW IF EXISTS temp.main." + quoteName(name));
+  catalog_.outdate(drop);
+  connection_.tryExecute(drop.text());
+  return true;
+}
+
+RegistrationPtr Registrations::find(const std::string& name) const {
+  const auto found = entries_.find(lowerCase(name));
+  return found != entries_.end() ? found->second : nullptr;
+}
+
+RegistrationPtr Registrations::findByKey(const std::string& key) const {
+  const auto found =
+      std::ranges::find_if(entries_, [&](const auto& entry) { return entry.second->key == key; });
+  return found != entries_.end() ? found->second : nullptr;
+}
+
+bool Registrations::refresh(Dependencies& dependencies, const StopToken& stop) {
+  bool changed = false;
+  for (const std::string& name : dependencies.names) {
+    const RegistrationPtr entry = find(name);
+    if (!entry) continue;
+    if (!entry->files.isCurrent()) {
+      addFiles(entry->name, entry->path, stop);
+      changed = true;
+    }
+    dependencies.files.add(find(name)->files);
+  }
+  return changed;
+}
+
+std::pair<Registrations::Effect, std::string> Registrations::effectOf(
+    const Statement& statement) const {
+  const Tokens& tokens = statement.tokens();
+  for (size_t i = 0; !entries_.empty() && i < tokens.size(); ++i) {
+    const RegistrationPtr entry = tokens[i].canBeName() ? find(tokens[i].text) : nullptr;
+    const Effect effect = entry ? effectOn(statement, i) : Effect::None;
+    if (effect != Effect::None) return {effect, entry->name};
+  }
+  return {};
+}
+
+bool Registrations::beforeRunning(const Statement& statement) {
+  const auto [effect, name] = effectOf(statement);
+  if (effect == Effect::Changes) {
+    throw InputError(concat("The table ", quoteName(name),
+                            " is registered, and so cannot be changed. Copy it with CREATE TABLE "
+                            "... AS FROM ",
+                            quoteName(name), ", or unregister it"));
+  }
+  return effect == Effect::Drops && remove(name);
+}
+
+void Registrations::afterRunning(const Statement& statement) {
+  const auto [effect, name] = effectOf(statement);
+  if (effect == Effect::Hides) remove(name);
+  if (effect == Effect::Replaces) entries_.erase(lowerCase(name));
+}
+
+void Registrations::endTransaction(bool committed) {
+  if (beforeTransaction_ && !committed) entries_ = std::move(*beforeTransaction_);
+  beforeTransaction_.reset();
+}
+
+}  // namespace kiln
