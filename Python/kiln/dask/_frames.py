@@ -1,5 +1,6 @@
 """Tables whose partitions are Arrow data on the workers."""
 
+import contextlib
 import uuid
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -9,7 +10,9 @@ import pyarrow as pa
 from dask.task_spec import List, TaskRef
 from distributed import Client, Future
 
+from .._frames import _refused
 from .._native import ClusterStop, ClusterTable, ClusterWorker
+from .._tables import to_arrow
 from ..errors import InputError
 from ._tasks import Call, gather
 from ._worker import Retry
@@ -51,15 +54,16 @@ def _decode(data: pa.Buffer) -> pa.Table:
     return pa.ipc.open_stream(data).read_all()
 
 
-def to_arrow(data: Any) -> Any:
-    if not hasattr(data, "iloc"):
-        return data
-    has_names = any(name is not None for name in data.index.names)
-    return pa.Table.from_pandas(data, preserve_index=has_names).replace_schema_metadata()
+def _to_table(data: Any) -> pa.Table:
+    rows = to_arrow(data)
+    try:
+        return rows if isinstance(rows, pa.Table) else pa.table(rows)
+    except (pa.ArrowException, TypeError, ValueError) as error:
+        raise InputError(f"A cluster takes only tables in host memory: {error}") from None
 
 
 def _partition(data: Any) -> _Partition:
-    return _Partition(pa.table(to_arrow(data)))
+    return _Partition(_to_table(data))
 
 
 def _outline(partition: _Partition) -> tuple[str, int, pa.Buffer]:
@@ -70,21 +74,27 @@ def _outline(partition: _Partition) -> tuple[str, int, pa.Buffer]:
     return partition.version, table.num_rows, _encode(table.schema, labels)
 
 
+def _common_field(fields: tuple[pa.Field, ...]) -> pa.Field:
+    """One that holds the values of all, or else one that fails the queries that use it."""
+    for refused in fields:
+        if refused.type == pa.float16():  # How `to_arrow` marks such a column.
+            return refused
+    with contextlib.suppress(pa.ArrowException):
+        alone = [pa.schema([x]) for x in fields]
+        common = pa.unify_schemas(alone, promote_options="permissive").field(0)
+        rounds = pa.types.is_floating(common.type) and any(
+            pa.types.is_decimal(x.type) for x in fields
+        )
+        if not rounds:
+            return common
+    kinds = " and ".join(sorted({str(x.type) for x in fields}))
+    return _refused(fields[0].name, 0, f"its partitions differ in type: {kinds}")[0]
+
+
 def _common_schema(schemas: list[pa.Schema]) -> pa.Schema:
     if any(schema.names != schemas[0].names for schema in schemas):
         raise InputError("The data frame's partitions differ in their columns")
-    fields = []
-    for column in zip(*schemas, strict=True):
-        # Half floats stand for values that SQL cannot read, and so must not widen to doubles.
-        if unreadable := [x for x in column if x.type == pa.float16()]:
-            fields.append(unreadable[0])
-            continue
-        alone = [pa.schema([x]) for x in column]
-        try:
-            fields.append(pa.unify_schemas(alone, promote_options="permissive").field(0))
-        except pa.ArrowException as error:
-            raise InputError(f"The data frame's partitions differ in type: {error}") from None
-    return pa.schema(fields)
+    return pa.schema(map(_common_field, zip(*schemas, strict=True)))
 
 
 def _conform(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
@@ -118,7 +128,7 @@ def _rows_of_slices(
 
 def snapshot(client: Client, data: Any) -> Callable[[], list[Future]]:
     """Submits a copy that the client keeps, which outlasts both edits of `data` and a restart."""
-    table = pa.table(to_arrow(data))
+    table = _to_table(data)
     copy = _encode(table.schema, table.to_batches())
     return lambda: [client.submit(_decode, copy, pure=False)]
 
