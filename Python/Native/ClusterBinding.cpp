@@ -122,6 +122,7 @@ void bindWorker(nb::module_& module) {
           Unlocked())
       .def("device_name", &ClusterWorker::deviceName)
       .def("is_gpu", &ClusterWorker::isGpu)
+      .def_static("release_spilled_pages", ClusterWorker::releaseSpilledPages, Unlocked())
       .def("load",
            [](ClusterWorker& self, ClusterTable& table, const std::set<std::string>& columns,
               nb::handle rows, const std::stop_source& stop) {

@@ -6,8 +6,8 @@
 #include "QueryEngine/Arrow/ArrowExport.h"
 #include "QueryEngine/Arrow/ArrowStream.h"
 #include "QueryEngine/Arrow/BatchStream.h"
+#include "QueryEngine/Device/HostArray.h"
 #include "QueryEngine/Device/HostResources.h"
-#include "QueryEngine/Device/MemoryBudget.h"
 #include "QueryEngine/DuckDb/ParquetRows.h"
 #include "QueryEngine/DuckDb/Scratch.h"
 #include "QueryEngine/Execution/Engine.h"
@@ -194,6 +194,8 @@ ClusterWorker::ClusterWorker(const SessionOptions& options, uint64_t hostLimitBy
 std::string ClusterWorker::deviceName() const { return state_->engine.device().name(); }
 
 bool ClusterWorker::isGpu() const { return !worksInHostMemory(state_->engine.device()); }
+
+void ClusterWorker::releaseSpilledPages() { HostArray::dropAllPages(); }
 
 void ClusterWorker::load(ClusterTable& table, const std::set<std::string>& columns,
                          Owned<ArrowArrayStream> rows, const std::stop_token& stop) {

@@ -280,6 +280,20 @@ class ClusterTest(unittest.TestCase):
             got = self.cluster.sql(query)
             self.assertEqual((got.types, got.fetchall()), (right.types, right.fetchall()))
 
+        objects = [[1, 2], [0.5, None]], [[decimal.Decimal("0.1")], [0.5]], [["a"], [1]]
+        for number, (one, other) in enumerate(objects):
+            parts = [dask.delayed(pandas.DataFrame)({"x": x, "n": 1}) for x in (one, other)]
+            with dask.config.set({"dataframe.convert-string": False}):
+                data = dask.dataframe.from_delayed(parts, verify_meta=False)
+            self.cluster.register("mixed", data)
+            self.assertEqual(self.rows("SELECT sum(n) FROM mixed"), [(len(one + other),)])
+            if number == 0:
+                self.assertEqual(self.rows("SELECT sum(x) FROM mixed"), [(3.5,)])
+            else:
+                self.assertRaisesRegex(
+                    kiln.Error, "differ in type", self.rows, "SELECT x FROM mixed"
+                )
+
         values = numpy.arange(4)
         self.cluster.register("edited", pa.table({"x": values}))
         values[:] = 0
@@ -381,12 +395,21 @@ class ClusterTest(unittest.TestCase):
         self.check("SELECT sum(i) FROM fact")
 
     def test_a_worker_stays_within_its_memory_limit(self) -> None:
-        # A median cannot run in parts, and this one needs more than the worker may have.
-        limit = max(self.client.run(_resident_bytes).values()) * 2
+        # Each worker's share is 256 MB, which is more than it has room for.
+        columns = ", ".join(f"(i % 4 + {n})::DOUBLE AS c{n}" for n in range(8))
+        path = self.write(
+            "large.parquet", f"SELECT {columns} FROM range(12000000) r(i)", "CODEC zstd"
+        )
+        limit = max(self.client.run(_resident_bytes).values()) + 250 * 10**6
         self.addCleanup(self.client.run, _set_memory_limit, 2 * 10**9)
         self.client.run(_set_memory_limit, limit)
         before = self.client.run(os.getpid)
         with kiln.dask.connect(self.client, target="cpu", memory_limit="1TB") as limited:
+            limited.register("large", path)
+            sums = limited.sql("SELECT sum(COLUMNS(*)) FROM large", timeout=60).fetchone()
+            self.assertEqual(sums, tuple(12e6 * (1.5 + n) for n in range(8)))
+            self.assertLess(max(self.client.run(_resident_bytes).values()), 0.8 * limit)
+            # A median cannot run in parts.
             query = "SELECT median(i * 7919 % 1000003) FROM range(200000000) r(i)"
             self.assertRaises(kiln.OutOfMemoryError, limited.sql, query)
         self.assertEqual(self.client.run(os.getpid), before)

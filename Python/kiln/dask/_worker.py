@@ -8,21 +8,16 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-import psutil
 import pyarrow as pa
 from distributed import get_worker
 
 from .._native import ClusterProgram, ClusterStop, ClusterTable, ClusterWorker
 from .._result import _Capsule
 from ..errors import InputError
+from ._memory import MemoryLimit
 
 _MOST_PROGRAMS = 256
 _MOST_CANCELLED = 1024
-
-# Of a worker's memory limit, what Kiln lets the process fill. By default Dask spills at 0.7,
-# pauses at 0.8 and kills at 0.95; the gap is for decoding, compiling and exchanged rows.
-_MEMORY_TARGET = 0.6
-_LEAST_MEMORY = 0.1
 
 
 class Retry(Exception):
@@ -103,9 +98,12 @@ class Piece:
 class Runtime:
     """One device, with the stages that it has compiled for resident columns."""
 
-    def __init__(self, options: DeviceOptions, threads: int, host_limit: int = 0) -> None:
+    def __init__(
+        self, options: DeviceOptions, threads: int, memory_limit: int | None = None
+    ) -> None:
+        self.memory = MemoryLimit(memory_limit)
         self.device = ClusterWorker(
-            options.target, options.threads or threads, options.memory_limit, host_limit
+            options.target, options.threads or threads, options.memory_limit, self.memory.budget
         )
         self.kind = "GPU" if self.device.is_gpu() else "CPU"
         self._lock = threading.RLock()
@@ -157,20 +155,14 @@ _running: dict[ClusterStop, str] = {}
 _cancelled: OrderedDict[str, None] = OrderedDict()
 
 
-def _host_limit(worker_limit: int | None) -> int:
-    if not worker_limit:
-        return 0
-    room = _MEMORY_TARGET * worker_limit - psutil.Process().memory_info().rss
-    return int(max(room, _LEAST_MEMORY * worker_limit))
-
-
 def _runtime(options: DeviceOptions) -> Runtime:
     worker = get_worker()
     key = worker.id, options.target, options.threads, options.memory_limit
     with _opening:
         if key not in _runtimes:
-            host_limit = _host_limit(worker.memory_manager.memory_limit)
-            _runtimes[key] = Runtime(options, worker.state.nthreads, host_limit)
+            _runtimes[key] = Runtime(
+                options, worker.state.nthreads, worker.memory_manager.memory_limit
+            )
         runtime = _runtimes[key]
     if options.kind not in (None, runtime.kind):
         raise mixed_devices(worker.address, runtime.kind, str(options.kind))
@@ -225,16 +217,18 @@ def describe_device(options: DeviceOptions) -> tuple[str, str]:
 def summarize(
     query: str, options: DeviceOptions, shares: int, columns: list[str], share: Share
 ) -> list[str]:
-    with stoppable(query) as stop:
-        table = share.load(_runtime(options).device, columns, stop)
-    return [table.summarize(column, shares) for column in columns]
+    runtime = _runtime(options)
+    with stoppable(query) as stop, runtime.memory.watching():
+        table = share.load(runtime.device, columns, stop)
+        return [table.summarize(column, shares) for column in columns]
 
 
 def run_stage(
     task: StageTask, stage: int, worker: int, *inputs: Share | list[Piece]
 ) -> Piece | list[Piece]:
-    with stoppable(task.query) as stop:
-        tables = _runtime(task.options).run(task, inputs, stop)
+    runtime = _runtime(task.options)
+    with stoppable(task.query) as stop, runtime.memory.watching():
+        tables = runtime.run(task, inputs, stop)
     pieces = [piece for x in inputs if not isinstance(x, Share) for piece in x]
     received = {key: size for piece in pieces for key, size in piece.received.items()}
     received[stage, worker] = sum(piece.rows.nbytes for piece in pieces if piece.sender != worker)

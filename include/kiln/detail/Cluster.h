@@ -155,6 +155,9 @@ class ClusterWorker {
   std::string deviceName() const;
   bool isGpu() const;
 
+  /// Takes the pages of all columns that lie in temporary files out of the resident set.
+  static void releaseSpilledPages();
+
   /// Adds these columns of `rows`.
   void load(ClusterTable& table, const std::set<std::string>& columns, Owned<ArrowArrayStream> rows,
             const std::stop_token& stop);
