@@ -34,6 +34,7 @@ void bindFiles(nb::module_& module) {
       .def("group_rows", &ClusterFiles::groupRows)
       .def("group_bounds", &ClusterFiles::groupBounds)
       .def("files_are_unchanged", &ClusterFiles::filesAreUnchanged, Unlocked())
+      .def("files_are_current", &ClusterFiles::filesAreCurrent, Unlocked())
       .def("is_current", &ClusterFiles::isCurrent, Unlocked());
 }
 

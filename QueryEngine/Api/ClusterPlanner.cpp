@@ -65,10 +65,6 @@ ClusterStage exported(const Stage& stage, std::span<const Stage> stages,
   return result;
 }
 
-Owned<ArrowSchema> schemaOfRelation(Frontend& frontend, const std::string& relation) {
-  return frontend.run(Statement(concat("FROM ", relation, " LIMIT 0")), StopToken()).schema;
-}
-
 }  // namespace
 
 struct ClusterFiles::State {
@@ -89,15 +85,19 @@ ClusterFiles::ClusterFiles(const std::variant<std::string, std::vector<std::stri
     relation = concat("read_parquet([", join(std::get<1>(source), ", ", literal), "])");
   }
   const BoundQuery bound = frontend.bind(Statement("SELECT count(*) FROM " + relation), never);
-  Owned<ArrowSchema> schema = schemaOfRelation(frontend, relation);
-  std::vector<Field> fields = arrowFields(*schema);
-  if (bound.references.size() != 1 || !bound.references[0].isParquet() ||
-      bound.references[0].schema.size() != fields.size()) {
+  if (bound.references.size() != 1 || !bound.references[0].isParquet()) {
     throw InputError("A cluster reads only Parquet files. Convert these, or register a data frame");
   }
   const TableReference& table = bound.references[0];
-  for (size_t i = 0; i < fields.size(); ++i) {
-    if (table.schema[i].type.id() != TypeId::Other) fields[i] = table.schema[i];
+  // Only Arrow's schema spells out the types that Kiln lacks. `Frontend::run` would read the pages.
+  const std::string noRows =
+      concat("FROM read_parquet(", quoteString(escapeGlob(table.files.at(0))), table.parquetOptions,
+             ") LIMIT 0");
+  Owned<ArrowSchema> schema =
+      Connection(frontend.scratch(never).database()).query(noRows, never).schema;
+  std::vector<Field> fields = arrowFields(*schema);
+  for (size_t i = 0; i < table.schema.size(); ++i) {
+    if (table.schema[i].type.id() != TypeId::Other) fields.at(i) = table.schema[i];
   }
   FileWatch stamps;
   for (const std::string& file : table.files) stamps.add(file);
@@ -139,6 +139,8 @@ std::vector<int64_t> ClusterFiles::groupBounds(size_t column) const {
 }
 
 bool ClusterFiles::filesAreUnchanged() const { return state_->parquet->stamps.unchanged(); }
+
+bool ClusterFiles::filesAreCurrent() const { return state_->parquet->stamps.isCurrent(); }
 
 bool ClusterFiles::isCurrent() const { return state_->isCurrent && state_->isCurrent(); }
 
@@ -190,8 +192,9 @@ std::vector<std::string> ClusterPlanner::setTable(const std::string& name,
                                                   Owned<ArrowArrayStream> noRows) {
   const std::scoped_lock lock(state_->mutex);
   state_->add(name, ArrowSource::fromStream(std::move(noRows)));
+  const Statement all("FROM " + quoteName(name));
   std::vector<std::string> names;
-  for (const Field& field : arrowFields(*schemaOfRelation(state_->frontend, quoteName(name)))) {
+  for (const Field& field : arrowFields(*state_->frontend.run(all, state_->never).schema)) {
     names.push_back(field.name);
   }
   return names;

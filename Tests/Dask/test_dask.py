@@ -239,6 +239,11 @@ class ClusterTest(unittest.TestCase):
         self.cluster.register("versions", path)
         rewrite(1)
         self.assertEqual(self.rows("SELECT max(y) FROM versions"), [(1,)])
+        table = self.cluster._tables["versions"]
+        self.assertTrue(table.source.files.is_current())
+        self.files("versions", {"beside.parquet": pa.table({"x": [0]})})
+        self.assertEqual(self.rows("SELECT max(y) FROM versions"), [(1,)])
+        self.assertIs(self.cluster._tables["versions"], table)
         rewrite(2)
         self.assertEqual(self.rows("SELECT max(y) FROM versions"), [(2,)])
 
@@ -291,7 +296,7 @@ class ClusterTest(unittest.TestCase):
                 self.assertEqual(self.rows("SELECT sum(x) FROM mixed"), [(3.5,)])
             else:
                 self.assertRaisesRegex(
-                    kiln.Error, "differ in type", self.rows, "SELECT x FROM mixed"
+                    kiln.InputError, "differ in type", self.rows, "SELECT x FROM mixed"
                 )
 
         values = numpy.arange(4)

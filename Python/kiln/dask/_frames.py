@@ -37,6 +37,11 @@ class FrameRows:
     def load(
         self, device: ClusterWorker, table: ClusterTable, columns: set[str], stop: ClusterStop
     ) -> None:
+        for column in map(self.schema.field, columns):
+            marks = column.metadata or {}
+            if marks.get(b"ARROW:extension:name") == b"kiln.refused":
+                reason = marks[b"ARROW:extension:metadata"].decode()
+                raise InputError(f"SQL cannot read the column {column.name}: {reason}")
         stream = pa.RecordBatchReader.from_batches(self.schema, self.batches)
         device.load(table, columns, stream, stop)
 
@@ -113,12 +118,12 @@ def _conform(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
 
 
 def _rows_of_slices(
-    no_rows: pa.Buffer, names: list[str], slices: list[tuple[_Partition, str, int, int]]
+    no_rows: pa.Buffer, slices: list[tuple[_Partition, str, int, int]]
 ) -> FrameRows:
     if any(partition.version != version for partition, version, _, _ in slices):
         raise Retry("a data frame was computed again")
     labels = pa.ipc.open_stream(no_rows)
-    schema = pa.schema(x.with_name(name) for x, name in zip(labels.schema, names, strict=True))
+    schema = labels.schema
     batches = [
         *labels,
         *(x for part, _, begin, end in slices for x in part.rows[begin:end].to_batches()),
@@ -160,6 +165,13 @@ class Frame:
     def no_rows(self) -> pa.RecordBatchReader:
         return pa.ipc.open_stream(self._no_rows)
 
+    def rename(self, names: list[str]) -> bool:
+        """Says whether the columns had other names."""
+        old = self.no_rows()
+        schema = pa.schema(x.with_name(name) for x, name in zip(old.schema, names, strict=True))
+        self._no_rows = _encode(schema, (_conform(x, schema) for x in old))
+        return names != old.schema.names
+
     def successor(self, call: Call) -> "Frame | None":
         """The partitions as they are now, if any is not what it was."""
         intact = not any(x.status in ("cancelled", "error") for x in self._futures)
@@ -171,11 +183,11 @@ class Frame:
         self.suspect = False
         return None
 
-    def recipe(self, names: list[str], begin: int, end: int) -> tuple[Any, ...]:
-        """A function and its arguments that give these rows, under SQL's names for the columns."""
+    def recipe(self, begin: int, end: int) -> tuple[Any, ...]:
+        """A function and its arguments that give these rows."""
         slices = []
         for future, (version, size) in zip(self._futures, self._parts, strict=True):
             if max(begin, 0) < min(end, size):
                 slices.append(List(TaskRef(future.key), version, max(begin, 0), end))
             begin, end = begin - size, end - size
-        return _rows_of_slices, self._no_rows, names, List(*slices)
+        return _rows_of_slices, self._no_rows, List(*slices)

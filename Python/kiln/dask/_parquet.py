@@ -111,9 +111,8 @@ class ParquetTable:
         elif self._listing == listing(self._filesystem, self._source):
             return None
         other = ParquetTable(self._filesystem, self._source)
-        if self.has_changed() or other.rows_between(0, other.rows) != self.rows_between(
-            0, self.rows
-        ):
+        is_sure = self._listing is not None or self.files.files_are_current()
+        if not is_sure or other.rows_between(0, other.rows) != self.rows_between(0, self.rows):
             return other
         self.files, self._listing = other.files, other._listing  # Only something beside them did.
         return None

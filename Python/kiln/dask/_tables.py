@@ -100,7 +100,6 @@ class Table:
         self.source = source
         self.rows = source.rows
         self._client = client
-        self._names: list[str] = []
         cut = source.cut(shares, load) if isinstance(source, ParquetTable) else None
         even = [self.rows * share // shares for share in range(shares + 1)]
         self._edges, self.key, self.bounds = cut or (even, "", [])
@@ -112,7 +111,9 @@ class Table:
         if isinstance(self.source, ParquetTable):
             planner.set_files(self.name, self.source.files)
         else:
-            self._names = planner.set_table(self.name, self.source.no_rows())
+            # Plans name columns as the table does, so it takes SQL's names, which never repeat.
+            if self.source.rename(planner.set_table(self.name, self.source.no_rows())):
+                planner.set_table(self.name, self.source.no_rows())
 
     def successor(self, call: Call) -> Source | None:
         """What to register in place of this, or None if it is up to date."""
@@ -127,7 +128,7 @@ class Table:
             if isinstance(self.source, ParquetTable):
                 rows = self.source.rows_between(begin, end)
             else:
-                rows = Task(None, *self.source.recipe(self._names, begin, end))
+                rows = Task(None, *self.source.recipe(begin, end))
             graph = Graph(self._client)
             task = graph.add("share", worker, Share, self.name, rows)
             placed = self._placed[begin, end, worker] = graph.submit([task])[0]

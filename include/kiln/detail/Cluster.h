@@ -71,7 +71,9 @@ class ClusterFiles {
   /// column holds integers, and the footers give them all.
   std::vector<int64_t> groupBounds(size_t column) const;
 
+  /// As `FileWatch::unchanged` and `FileWatch::isCurrent`.
   bool filesAreUnchanged() const;
+  bool filesAreCurrent() const;
   /// Whether the source is sure to stand for these same files still.
   bool isCurrent() const;
 
