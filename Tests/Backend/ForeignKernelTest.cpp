@@ -50,7 +50,8 @@ TEST_P(ForeignKernels, StopWhenAFlagThatTheyPollIsRaised) {
   const auto launch = [&] {
     const std::atomic_ref hasStarted(started.hostSpan<int>()[0]);
     hasStarted = 0;
-    kernel->launch({.grid = {1}, .block = {1}}, {started, seen, uint64_t{1} << (onGpu() ? 24 : 36)});
+    kernel->launch({.grid = {1}, .block = {1}},
+                   {started, seen, uint64_t{1} << (onGpu() ? 24 : 36)});
     while (hasStarted == 0) std::this_thread::yield();
   };
 

@@ -87,6 +87,7 @@ class InstallTest(unittest.TestCase):
             self.assertRegex(output, r"^42 rows on .*\n.*nowhere does not exist")
 
         (work / "main.c").write_text(snippets("docs/adbc.md", "c")[0])
-        flags = f"-idirafter {sys.prefix}/include $(pkg-config --cflags --libs $PREFIX/lib/pkgconfig/kiln.pc)"
+        kiln = "$(pkg-config --cflags --libs $PREFIX/lib/pkgconfig/kiln.pc)"
+        flags = f"-idirafter {sys.prefix}/include {kiln}"
         run("sh", "-c", f"c++ -x c main.c -x none {flags} -o c-app", cwd=work, env=env)
         self.assertEqual(run(work / "c-app", cwd=work, env=BARE), "42 rows\n")
