@@ -3,9 +3,7 @@
 #include "QueryEngine/Codegen/Operators/Operators.h"
 #include "QueryEngine/Codegen/SqlValues/Evaluate.h"
 #include "QueryEngine/Codegen/SqlValues/StringPasses.h"
-#include "Shared/Text.h"
 #include "Shared/Unsupported.h"
-#include "kiln/Error.h"
 
 namespace kiln {
 namespace {

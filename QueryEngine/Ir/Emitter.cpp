@@ -148,10 +148,6 @@ Value Emitter::load(IrType type, const Value& address) {
           builder().CreateAlignedLoad(llvmType(type), address.raw(), naturalAlignment(type))};
 }
 
-Value Emitter::loadUnaligned(IrType type, const Value& address) {
-  return {*this, builder().CreateAlignedLoad(llvmType(type), address.raw(), llvm::Align(1))};
-}
-
 Value Emitter::loadInvariant(IrType type, const Value& address) {
   const Value value = load(type, address);
   llvm::cast<llvm::LoadInst>(value.raw())

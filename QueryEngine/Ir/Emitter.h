@@ -77,7 +77,6 @@ class Emitter {
 
   /// Addresses are aligned to the size of what is accessed, up to 16 bytes.
   Value load(IrType type, const Value& address);
-  Value loadUnaligned(IrType type, const Value& address);
   /// For memory that nothing writes while the kernel runs.
   Value loadInvariant(IrType type, const Value& address);
   void store(const Value& address, const Value& value);

@@ -1,7 +1,6 @@
 #include "QueryEngine/Ir/Machine.h"
 
 #include <llvm/IR/IRBuilder.h>
-#include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/Module.h>
 
 namespace kiln {
@@ -118,19 +117,6 @@ Value staticArray(Emitter& emit, size_t bytes, unsigned space) {
       llvm::UndefValue::get(type), "array", nullptr, llvm::GlobalValue::NotThreadLocal, space);
   array->setAlignment(llvm::Align(16));
   return {emit, builder.CreateAddrSpaceCast(array, builder.getPtrTy())};
-}
-
-Value inlineAssembly(Emitter& emit, std::string_view code, std::string_view constraints,
-                     IrType result, const std::vector<Value>& args) {
-  std::vector<llvm::Type*> types;
-  std::vector<llvm::Value*> values;
-  for (const Value& arg : args) {
-    types.push_back(arg.raw()->getType());
-    values.push_back(arg.raw());
-  }
-  auto* type = llvm::FunctionType::get(emit.llvmType(result), types, false);
-  return {emit,
-          emit.builder().CreateCall(llvm::InlineAsm::get(type, code, constraints, true), values)};
 }
 
 void addHostEntry(Emitter& emit) { addEntry(emit, 2); }

@@ -35,10 +35,6 @@ Value pointerInSpace(const Value& address, unsigned space);
 /// A new, uninitialised array in one of LLVM's address spaces, aligned to 16 bytes.
 Value staticArray(Emitter& emit, size_t bytes, unsigned space);
 
-/// Inline assembly with side effects, and at most one result.
-Value inlineAssembly(Emitter& emit, std::string_view code, std::string_view constraints,
-                     IrType result, const std::vector<Value>& args);
-
 /// Each adds the module's entry, which calls the finished function of `emit` with the address of
 /// its argument words. The host's passes its own second parameter on; the GPU's passes null.
 void addHostEntry(Emitter& emit);

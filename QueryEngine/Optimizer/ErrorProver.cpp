@@ -2,9 +2,9 @@
 
 #include <cmath>
 #include <limits>
-#include <utility>
 
 #include "QueryEngine/Plan/HostValues.h"
+#include "QueryEngine/Plan/PlanDocument.h"
 
 namespace kiln::optimizer {
 namespace {
@@ -62,9 +62,7 @@ bool isTotal(const Expr& expr) {
 
 ErrorProver::ErrorProver(const Plan& plan, Tables tables)
     : plan_(plan), magnitudes_(plan.columns.size(), kUnbounded) {
-  const auto visit = [&](const Node& node) { learn(node, tables); };
-  for (const NodePtr& shared : plan.shared) forEachNode(std::as_const(*shared), visit);
-  forEachNode(std::as_const(*plan.root), visit);
+  forEachNode(plan, [&](const Node& node) { learn(node, tables); });
 }
 
 bool ErrorProver::canFail(const Expr& expr) const { return boundOf(expr).canFail; }

@@ -1,4 +1,3 @@
-#include <algorithm>
 
 #include "QueryEngine/Plan/Functions.h"
 #include "QueryEngine/Plan/HostValues.h"

@@ -1,6 +1,5 @@
 #include "QueryEngine/Plan/Plan.h"
 
-#include <algorithm>
 #include <array>
 #include <utility>
 

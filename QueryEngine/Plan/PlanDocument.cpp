@@ -81,7 +81,9 @@ void forEachNode(Plan& plan, FunctionRef<void(Node&)> visit) {
 }
 
 void forEachNode(const Plan& plan, FunctionRef<void(const Node&)> visit) {
-  for (const NodePtr& shared : plan.shared) forEachNode(std::as_const(*shared), visit);
+  for (const NodePtr& shared : plan.shared) {
+    if (shared) forEachNode(std::as_const(*shared), visit);
+  }
   forEachNode(std::as_const(*plan.root), visit);
 }
 

@@ -144,7 +144,8 @@ TEST_P(RuntimeTest, AStreamIsReadOnceThoughScannedTwice) {
     batches = 0;
     return streaming("s", functionStream([] { return numbers(0, 0).schema(); },
                                          [&batches, failAt] {
-                                           if (++batches == failAt) throw Error("the disk broke");
+                                           if (++batches == failAt)
+                                             throw InputError("the disk broke");
                                            if (batches > 5) return Owned<ArrowArray>();
                                            return numbers(batches * 30'000, 30'000).array();
                                          }));

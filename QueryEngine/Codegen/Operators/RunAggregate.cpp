@@ -4,7 +4,6 @@
 #include "QueryEngine/Codegen/Operators/Operators.h"
 #include "QueryEngine/Plan/Functions.h"
 #include "Shared/Forced.h"
-#include "Shared/Text.h"
 
 // Grouping with no table. Where a table is sorted by the key, a group is a run of its rows: the
 // worker that meets the first of them reads the rest, and goes on with the finished group.

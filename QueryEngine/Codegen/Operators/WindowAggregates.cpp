@@ -2,9 +2,7 @@
 #include "QueryEngine/Codegen/Operators/WindowFrame.h"
 #include "QueryEngine/Codegen/Operators/WindowFunctions.h"
 #include "QueryEngine/Codegen/Structures/RankTree.h"
-#include "Shared/Text.h"
 #include "Shared/Unsupported.h"
-#include "kiln/Error.h"
 
 // Aggregates over frames have the accumulators that they have in a grouping. An integer sum is the
 // difference of two running totals. A float sum is not: a huge value, or a NaN, would spoil the

@@ -5,9 +5,7 @@
 #include "QueryEngine/Codegen/Operators/Operators.h"
 #include "QueryEngine/Plan/Functions.h"
 #include "QueryEngine/Plan/Windows.h"
-#include "Shared/Text.h"
 #include "Shared/Unsupported.h"
-#include "kiln/Error.h"
 
 namespace kiln {
 namespace {

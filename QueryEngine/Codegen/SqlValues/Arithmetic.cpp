@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "QueryEngine/Codegen/SqlValues/Floats.h"
 #include "QueryEngine/Codegen/SqlValues/ScalarFunction.h"
 #include "Shared/Text.h"
 
@@ -64,11 +65,8 @@ SqlValue negate(const FunctionCall& call) {
 }
 
 SqlValue absolute(const FunctionCall& call) {
-  if (call.type.isFloating()) {
-    const Value& bits = call[0].bits;
-    return SqlValue::floating(call.type,
-                              call.emitter().callIntrinsic("llvm.fabs", bits.type(), {bits}));
-  }
+  if (call.type.isFloating())
+    return SqlValue::floating(call.type, floatIntrinsic("llvm.fabs", call[0].bits));
   const Int128 largest = call.type.range().max;
   const Bounded value =
       call.checked(call.integer(0), {-largest, kInt128Max}, "Overflow on abs({})", &call[0]);

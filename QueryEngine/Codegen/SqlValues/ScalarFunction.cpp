@@ -3,7 +3,6 @@
 #include "QueryEngine/Codegen/SqlValues/Merge.h"
 #include "Shared/Text.h"
 #include "Shared/Unsupported.h"
-#include "kiln/Error.h"
 
 namespace kiln {
 namespace {

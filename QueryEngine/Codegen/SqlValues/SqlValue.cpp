@@ -1,12 +1,9 @@
 #include "QueryEngine/Codegen/SqlValues/SqlValue.h"
 
 #include <bit>
-#include <limits>
 
 #include "QueryEngine/Codegen/SqlValues/Evaluate.h"
-#include "Shared/Text.h"
 #include "Shared/Unsupported.h"
-#include "kiln/Error.h"
 
 namespace kiln {
 

@@ -85,11 +85,7 @@ QueryInput copyOf(const QueryInput& query) {
 
 std::vector<const Node*> allNodes(const Plan& plan) {
   std::vector<const Node*> nodes;
-  const auto add = [&nodes](const Node& node) { nodes.push_back(&node); };
-  for (const NodePtr& tree : plan.shared) {
-    if (tree) forEachNode(std::as_const(*tree), add);
-  }
-  forEachNode(std::as_const(*plan.root), add);
+  forEachNode(plan, [&nodes](const Node& node) { nodes.push_back(&node); });
   return nodes;
 }
 

@@ -1,7 +1,6 @@
 #include "QueryEngine/Import/Builder/Coercion.h"
 
 #include <algorithm>
-#include <array>
 
 #include "QueryEngine/Import/Builder/Constants.h"
 

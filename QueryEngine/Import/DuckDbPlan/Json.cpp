@@ -7,7 +7,6 @@
 #include "Shared/Limits.h"
 #include "Shared/Text.h"
 #include "Shared/Unsupported.h"
-#include "kiln/Error.h"
 
 namespace kiln {
 namespace {

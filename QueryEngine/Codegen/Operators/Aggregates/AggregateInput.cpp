@@ -6,7 +6,6 @@
 #include "QueryEngine/Plan/Functions.h"
 #include "Shared/Text.h"
 #include "Shared/Unsupported.h"
-#include "kiln/Error.h"
 
 namespace kiln {
 namespace {
