@@ -98,6 +98,24 @@ template <typename Float>
   return digits;
 }
 
+/// `number / divisor / 2^shift`, where `number` has its top bit set and `divisor` is below 2^55:
+/// 56 or 57 bits, of which the last is set if any were cut off. Two estimates in doubles, each a
+/// little too small, take a fraction of the time of a long division.
+[[gnu::always_inline]] inline uint64_t leadingQuotient(Unsigned number, uint64_t divisor,
+                                                       int& shift) {
+  const auto real = [](uint64_t word) { return static_cast<double>(static_cast<int64_t>(word)); };
+  const int zeros = __builtin_clzll(divisor);
+  shift = zeros + 8;
+  const int64_t most =
+      static_cast<int64_t>(real(highWord(number) >> 1) / real(divisor << (zeros - 1)) * 0x1p56) -
+      64;
+  uint64_t rest = lowWord(number >> shift) - most * divisor;
+  const auto more = static_cast<int64_t>(real(rest) / real(divisor) - 0.5);
+  rest -= more * divisor;
+  const bool isCut = (rest != 0 && rest != divisor) || number << (128 - shift) != 0;
+  return (most + more + (rest >= divisor ? 1 : 0)) | (isCut ? 1 : 0);
+}
+
 }  // namespace
 
 extern "C" {
@@ -105,25 +123,30 @@ extern "C" {
 /// The double nearest to a signed number over `count * 10^scale`. Neither is 0.
 [[gnu::noinline]] double kiln_rounded_quotient(uint64_t low, uint64_t high, uint64_t count,
                                                int32_t scale) {
-  // The quotient is (upper + lower / 2^128) / 2^shift, and more if a remainder was `lost`.
+  // The quotient is (upper + lower / 2^128) * 2^exponent, and more if a remainder was `lost`.
   Unsigned upper = magnitude(low, high);
   Unsigned lower = 0;
   uint64_t lost = 0;
-  int shift = highWord(upper) != 0 ? __builtin_clzll(highWord(upper))
-                                   : 64 + __builtin_clzll(lowWord(upper));
-  upper <<= shift;
-  shift += scale;
-  const auto hasEnoughBits = [&] { return upper >> 62 != 0; };
+  const int zeros = highWord(upper) != 0 ? __builtin_clzll(highWord(upper))
+                                         : 64 + __builtin_clzll(lowWord(upper));
+  upper <<= zeros;
+  int exponent = -zeros - scale;
   for (uint64_t divisor = count; divisor > 1 || scale > 0; divisor = 1) {
     for (; scale > 0 && divisor <= UINT64_MAX / 5; --scale) divisor *= 5;
-    uint64_t rest = 0;
-    upper = divideOn(rest, upper, divisor);
-    if (scale > 0 || !hasEnoughBits()) lower = divideOn(rest, lower, divisor);
-    lost |= rest;
+    if (divisor >> 55 == 0 && upper >> 127 != 0) {
+      int shift = 0;
+      upper = leadingQuotient(upper, divisor, shift);
+      exponent += shift;
+    } else {
+      uint64_t rest = 0;
+      upper = divideOn(rest, upper, divisor);
+      lower = divideOn(rest, lower, divisor);
+      lost |= rest;
+    }
   }
-  for (; !hasEnoughBits(); lower <<= 32, shift += 32) upper = upper << 32 | lower >> 96;
+  for (; upper >> 55 == 0; lower <<= 32, exponent -= 32) upper = upper << 32 | lower >> 96;
   const double size = toFloat<double>(upper | ((lower | lost) != 0 ? 1 : 0)) *
-                      __builtin_bit_cast(double, static_cast<uint64_t>(1023 - shift) << 52);
+                      __builtin_bit_cast(double, static_cast<uint64_t>(1023 + exponent) << 52);
   return isNegative(high) ? -size : size;
 }
 
