@@ -5,7 +5,7 @@
 #include <future>
 
 #include "Python/Native/Binding.h"
-#include "kiln/Error.h"
+#include "kiln/Session.h"
 
 namespace kiln::python {
 namespace {
@@ -33,7 +33,11 @@ void translateError(const std::exception_ptr& thrown, void* /*payload*/) {
     const nb::object message = nb::steal(PyUnicode_DecodeUTF8(
         error.what(), static_cast<Py_ssize_t>(std::strlen(error.what())), "replace"));
     const nb::object kind = nb::module_::import_("kiln.errors").attr(classNameOf(error));
-    PyErr_SetObject(kind.ptr(), message.ptr());
+    const nb::object raised = kind(message);
+    if (const auto* missing = dynamic_cast<const MissingTableError*>(&error)) {
+      raised.attr("missing_table") = nb::str(missing->table().data(), missing->table().size());
+    }
+    PyErr_SetObject(kind.ptr(), raised.ptr());
   }
 }
 

@@ -26,7 +26,6 @@ _Outcome = TypeVar("_Outcome")
 _Tables = dict[str, _native.Table]
 
 _EXECUTORS = {executor.name.lower(): executor for executor in _native.Executor}
-_MISSING_TABLE = re.compile(r"Catalog Error: Table with name (\w+) does not exist")
 _SIZE = re.compile(r"\s*(\d+\.?\d*)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
 
 _connections: weakref.WeakSet[Connection] = weakref.WeakSet()
@@ -76,13 +75,13 @@ def _with_variables(run: Callable[[_Tables], _Outcome], caller: FrameType) -> _O
         try:
             return run(tables)
         except InputError as error:
-            missing = _MISSING_TABLE.match(str(error))
-            if missing is None or missing[1] in tables:
+            missing = error.missing_table
+            if missing is None or missing in tables:
                 raise
-            data = _find_variable(missing[1], caller)
+            data = _find_variable(missing, caller)
             if data is None:
                 raise
-        tables[missing[1]] = to_table(data)
+        tables[missing] = to_table(data)
 
 
 class Connection:

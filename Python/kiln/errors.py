@@ -10,6 +10,9 @@ class Error(Exception):
 class InputError(Error):
     """Bad SQL, a malformed table, a missing or damaged file, or an argument out of range."""
 
+    missing_table: str | None = None
+    """The name, if the statement reads a table that does not exist."""
+
 
 class UnsupportedError(Error):
     """Valid input that Kiln, or this device, has no way to run."""

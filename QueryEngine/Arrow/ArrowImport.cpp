@@ -180,6 +180,9 @@ std::vector<std::string_view> labelsOf(const ArrowSchema& column, const ArrowArr
   for (int64_t i = 0; i < entries->length; ++i) {
     if (ArrowArrayViewIsNull(&*entries, i) != 0) continue;
     const std::string_view label = textOf(ArrowArrayViewGetStringUnsafe(&*entries, i));
+    if (label.find('\0') != std::string_view::npos) {
+      throw InputError("an ordered category has a zero byte, which an ENUM's label cannot have");
+    }
     if (seen.insert(label).second) labels.push_back(label);
   }
   return labels;

@@ -192,9 +192,12 @@ void fillStrings(duckdb_vector vector, const ArrowArrayView& array, const Positi
                  bool isText) {
   for (size_t i = 0; i < rows.size(); ++i) {
     const std::string_view text = rows[i] == kNullRow ? "" : bytesAt(array, rows[i]);
-    require(!isText || !duck::own(DUCK(valid_utf8_check)(text.data(), text.size()),
-                                  DUCK(destroy_error_data)),
-            "a string is not valid UTF-8");
+    unsigned char bits = 0;
+    for (const char c : text) bits |= static_cast<unsigned char>(c);
+    require(
+        !isText || bits < 0x80 ||
+            !duck::own(DUCK(valid_utf8_check)(text.data(), text.size()), DUCK(destroy_error_data)),
+        "a string is not valid UTF-8");
     DUCK(unsafe_vector_assign_string_element_len)(vector, i, text.data(), text.size());
   }
 }
@@ -218,6 +221,14 @@ duckdb_interval intervalAt(const ArrowArrayView& array, int64_t unitNanos, int64
   return {value.months, value.days, inUnits(value.ns + Int128{value.ms} * 1'000'000, 1, 1000)};
 }
 
+/// Python's package marks a frame's column that it refuses, and gives the reason.
+std::string whyUnreadable(const ArrowSchemaView& column) {
+  const std::string_view extension = textOf(column.extension_name);
+  if (extension == "kiln.refused") return std::string(textOf(column.extension_metadata));
+  if (extension == "pandas.period") return "it holds pandas' periods; make them text or dates";
+  return "it has an Arrow type that SQL cannot read; cast it first";
+}
+
 void fillLeaf(duckdb_vector vector, const ArrowSchema& schema, const ArrowArrayView& array,
               const Positions& rows) {
   if (array.storage_type == NANOARROW_TYPE_NA) return;
@@ -235,7 +246,7 @@ void fillLeaf(duckdb_vector vector, const ArrowSchema& schema, const ArrowArrayV
   };
   switch (const duckdb_type code = leafCode(type)) {
     case DUCKDB_TYPE_INVALID:
-      throw InputError("it has an Arrow type that SQL cannot read; cast it first");
+      throw InputError(whyUnreadable(viewOf(&schema)));
     case DUCKDB_TYPE_VARCHAR:
     case DUCKDB_TYPE_BLOB:
     case DUCKDB_TYPE_BIT:
@@ -290,6 +301,9 @@ void fillList(duckdb_vector vector, const ArrowSchema& schema, const ArrowArrayV
   const int64_t fixed = array.layout.child_size_elements;
   const bool isFixed = array.storage_type == NANOARROW_TYPE_FIXED_SIZE_LIST;
   const bool isArray = isFixed && fixed > 0 && fixed < kLongestFixedList;
+  require(
+      array.storage_type != NANOARROW_TYPE_MAP || array.children[0]->children[0]->null_count <= 0,
+      "a map has a NULL as a key");
   const auto rangeAt = [&](int64_t row) -> std::pair<Int128, Int128> {
     const int64_t at = array.offset + row;
     if (isFixed) return {Int128{at} * fixed, fixed};
@@ -395,6 +409,31 @@ void fillValues(duckdb_vector vector, const ArrowSchema& schema, const ArrowArra
   markNulls(vector, rows);
 }
 
+/// The bytes of each value, if DuckDB lays them out as this array does; otherwise 0.
+int sharedWidth(const Type& declared, const ArrowFormat& format) {
+  const Type& type = format.type;
+  const bool isSame =
+      type.isInteger() || type.isFloating() ||
+      (type.isTimestamp() && (type != TypeId::TimestampTz || format.unitNanos == 1000)) ||
+      (type == TypeId::Date && format.width == 4);
+  return isSame && type == declared && !format.entries ? format.width : 0;
+}
+
+void copyRun(duckdb_vector vector, const ArrowArrayView& array, int width, int64_t first,
+             int64_t rows) {
+  require(first + rows <= array.length, "its array is shorter than its batch");
+  const int64_t start = array.offset + first;
+  std::memcpy(DUCK(vector_get_data)(vector), array.buffer_views[1].data.as_char + start * width,
+              rows * width);
+  const uint8_t* bitmap = array.buffer_views[0].data.as_uint8;
+  if (bitmap == nullptr || ArrowBitCountSet(bitmap, start, rows) == rows) return;
+  DUCK(vector_ensure_validity_writable)(vector);
+  uint64_t* validity = DUCK(vector_get_validity)(vector);
+  for (int64_t i = 0; i < rows; ++i) {
+    validity[i / 64] &= ~(static_cast<uint64_t>(ArrowBitGet(bitmap, start + i) == 0) << (i % 64));
+  }
+}
+
 }  // namespace
 
 std::string UniqueNames::add(const std::string& name) {
@@ -421,6 +460,7 @@ struct VectorFiller::State {
   const ArrowSchema& schema;
   std::optional<ArrowView> view;
   const ArrowArrayView* array = nullptr;
+  int sharedWidth = 0;
   Positions labels;  ///< Of an ENUM: for each entry of the dictionary, its place in the type.
 
   template <typename Work>
@@ -461,6 +501,7 @@ VectorFiller::VectorFiller(const Field& field, const ArrowSchema& schema, const 
     : state_(std::make_unique<State>(field, schema)) {
   state_->naming([&] {
     state_->array = &*state_->view.emplace(schema, array);
+    state_->sharedWidth = sharedWidth(field.type, arrowFormat(schema));
     if (field.type.id() == TypeId::Enum) state_->findLabels();
   });
 }
@@ -469,11 +510,12 @@ VectorFiller::VectorFiller(VectorFiller&&) noexcept = default;
 VectorFiller::~VectorFiller() = default;
 
 void VectorFiller::fill(duckdb_vector vector, int64_t first, int64_t rows) const {
-  Positions positions(rows);
-  std::iota(positions.begin(), positions.end(), first);
   state_->naming([&] {
-    if (state_->field.type.id() == TypeId::Enum) return state_->fillEnum(vector, positions);
     const ArrowArrayView& array = *state_->array;
+    if (state_->sharedWidth != 0) return copyRun(vector, array, state_->sharedWidth, first, rows);
+    Positions positions(rows);
+    std::iota(positions.begin(), positions.end(), first);
+    if (state_->field.type.id() == TypeId::Enum) return state_->fillEnum(vector, positions);
     if (state_->field.type != Type::other("TIME_NS")) {
       return fillValues(vector, state_->schema, array, std::move(positions));
     }

@@ -133,6 +133,7 @@ TEST(ArrowLoadTest, OrderedDictionariesMustAgree) {
   const auto source = sourceOf({ordered({"low", "high"}), ordered({"low", "mid", "high"})});
   EXPECT_EQ(source->schema()[0].type.name(), "ENUM('low', 'mid', 'high')");
   EXPECT_EQ(loaded(source), "high,low,mid,low");
+  EXPECT_THROW(sourceOf({ordered({"a", std::string("b\0c", 3)})}), InputError);
   EXPECT_THAT(
       [&] { sourceOf({ordered({"a", "b"}), ordered({"b", "a"})}); },
       testing::ThrowsMessage<InputError>(testing::HasSubstr("\"x\": its batches disagree")));
