@@ -191,6 +191,9 @@ class TargetTest(WriteCase):
                 f"COPY (SELECT n::HUGEINT n FROM read_csv('/dev/stdin')) TO '{name}'", input=lines
             )
             self.assertEqual(self.sql(f"FROM '{name}'"), lines)
+        objects = "".join(f'{{"n":{n}}}\n' for n in range(50000))
+        self.sql("COPY (FROM read_json('/dev/stdin')) TO 'out.json'", input=objects)
+        self.assertEqual(self.text("out.json"), objects)
 
     def test_what_becomes_of_the_files_in_a_folder(self) -> None:
         copy = "COPY (SELECT {} AS part, {} AS n) TO 'out/' (FORMAT parquet, PARTITION_BY part{})"
@@ -319,6 +322,19 @@ class ValueTest(WriteCase):
         query = "FROM (VALUES (1, ''), (NULL, 'NULL'), (NULL, NULL), (4, ' a\"b')) v(n, s)"
         self.assertEqual(self.sql(query), 'n,s\n1,""\n,NULL\n,\n4," a""b"\n')
         self.assertEqual(self.sql(query, "--null", "NULL").split("\n")[2], 'NULL,"NULL"')
+
+    def test_printed_csv_reads_back(self) -> None:
+        for table in [
+            "(VALUES (1), (NULL), (3), (NULL)) v(n)",
+            "(VALUES (''), (NULL), ('a;b'), ('c|d')) v(s)",
+            "(VALUES ('1.50', ' 1', '01/02/2020'), ('1e3', ' 2', '03/04/2020')) v(s, t, u)",
+            "(VALUES ('a;b', 1), ('c;d', 2)) v(\"x;y\", n)",
+            '(VALUES (5, 6), (3, 4)) v("1", "2")',
+        ]:
+            with self.subTest(table):
+                self.write("printed.csv", self.sql(f"FROM {table}"))
+                read = self.kiln("sql", "--format", "json", "FROM 'printed.csv'").stdout
+                self.assertEqual(read, self.kiln("sql", "--format", "json", f"FROM {table}").stdout)
 
     def test_every_csv_is_safe_by_one_rule(self) -> None:
         chance = random.Random(3)

@@ -19,6 +19,17 @@ std::string csvField(std::string_view text, std::string_view nullText) {
   return needsQuotes ? enclosed(text, '"') : std::string(text);
 }
 
+bool looksNumeric(std::string_view text) {
+  return text.find_first_not_of("0123456789+-.,/ eE") == std::string_view::npos &&
+         text.find_first_of("0123456789") != std::string_view::npos;
+}
+
+/// Whether a reader could take the text for a number or a date, and then spell it another way.
+bool mayBeRespelled(std::string_view text) {
+  const size_t digits = text.find_first_not_of("0123456789");
+  return digits != std::string_view::npos && !(digits == 4 && text[4] == '-') && looksNumeric(text);
+}
+
 /// Whether a spreadsheet would take the text for a formula. For files, `SessionOptions::safeCsv`
 /// has DuckDB apply the same rule.
 bool startsFormula(std::string_view text) {
@@ -49,14 +60,25 @@ void forEachPiece(Session& session, Result result,
 void printCsv(const TextResult& result, bool withHeader, const PrintOptions& options,
               std::string& out) {
   const std::string nullText = options.nullText.value_or("");
-  std::vector<bool> isText(result.columns().size(), true);
+  const auto& columns = result.columns();
+  bool isHeader = true;
+  // Without quotes, a reader could take a name or a lone value for several, or names for a row.
+  const auto misleads = [&](std::string_view text, size_t i) {
+    if ((isHeader || columns.size() == 1) && text.find_first_of(";|") != std::string_view::npos) {
+      return true;
+    }
+    if (isHeader) return std::ranges::all_of(columns, looksNumeric, &ResultColumn::name);
+    return columns[i].type == "VARCHAR" && mayBeRespelled(text);
+  };
   const auto addLine = [&](std::span<const CellView> cells) {
     for (size_t i = 0; i < cells.size(); ++i) {
       if (!cells[i]) {
         out += nullText;
-      } else if (options.safeCsv && isText[i]) {
+      } else if (options.safeCsv && (isHeader || columns[i].kind == ValueKind::Other)) {
         // In quotes, since a spreadsheet may take a semicolon for the separator.
         out += enclosed((startsFormula(*cells[i]) ? "'" : "") + std::string(*cells[i]), '"');
+      } else if (misleads(*cells[i], i)) {
+        out += enclosed(*cells[i], '"');
       } else {
         out += csvField(*cells[i], nullText);
       }
@@ -68,8 +90,7 @@ void printCsv(const TextResult& result, bool withHeader, const PrintOptions& opt
   std::vector<CellView> names;
   for (const ResultColumn& column : result.columns()) names.emplace_back(column.name);
   if (withHeader) addLine(names);
-  for (size_t i = 0; i < isText.size(); ++i)
-    isText[i] = result.columns()[i].kind == ValueKind::Other;
+  isHeader = false;
   result.forEachRow(addLine);
 }
 

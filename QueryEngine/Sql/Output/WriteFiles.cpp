@@ -11,6 +11,7 @@
 #include <typeinfo>
 
 #include "QueryEngine/Arrow/MapStrings.h"
+#include "QueryEngine/Readers/FileWatch.h"
 #include "QueryEngine/Sql/Output/FileWrite.h"
 #include "QueryEngine/Sql/Output/StagedOutput.h"
 #include "QueryEngine/Sql/Output/WrittenValues.h"
@@ -28,13 +29,8 @@ std::string settingOf(const char* name, const WriteContext& context) {
 
 /// As DuckDB reads a leading `~` or `file:`.
 std::string expandTarget(const std::string& path, const WriteContext& context) {
-  for (const std::string_view scheme : {"file:///", "file://localhost/", "file:/"}) {
-    if (path.starts_with(scheme)) return path.substr(scheme.size() - 1);
-  }
-  if (!path.starts_with('~')) return path;
-  const std::string chosen = settingOf("home_directory", context);
-  const char* home = std::getenv("HOME");  // NOLINT(concurrency-mt-unsafe)
-  return (chosen.empty() && home != nullptr ? home : chosen) + path.substr(1);
+  const std::string home = path.starts_with("~/") ? settingOf("home_directory", context) : "";
+  return home.empty() ? localPath(path) : home + path.substr(1);
 }
 
 std::string formatOf(const FileWrite& write, const std::string& path, const WriteContext& context) {
@@ -70,9 +66,8 @@ OutputTarget targetOf(const FileWrite& write, const std::string& path,
 bool mayReadPipe(const std::string& query) {
   const Tokens tokens = tokenize(query);
   for (size_t i = 0; i < tokens.size(); ++i) {
-    std::error_code ignored;
     const bool isQuoted = tokens[i].canBeName() && tokens[i].kind != Token::Kind::Word;
-    if (isQuoted && fs::is_other(tokens[i].text, ignored)) return true;
+    if (isQuoted && isPipe(tokens[i].text)) return true;
     if (!tokens[i].text.starts_with("read_") || tokens[i].is("read_parquet") ||
         i + 3 >= tokens.size() || !tokens[i + 1].is("(")) {
       continue;
