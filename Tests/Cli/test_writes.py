@@ -84,7 +84,8 @@ class FailureTest(WriteCase):
         for start in ["PREPARE p AS", "EXPLAIN ANALYZE", "EXPLAIN (FORMAT json, ANALYZE)"]:
             self.assertIn("Run the COPY itself", self.refusal(f"{start} COPY ({ROWS}) TO 'x.csv'"))
         self.assertIn("COPY", self.sql(f"EXPLAIN COPY ({ROWS}) TO 'x.csv'"))
-        self.assertIn("NULL", self.refusal(f"COPY ({ROWS}) TO (NULL::VARCHAR)"))
+        for target in ["NULL", "(NULL)", "(NULL::VARCHAR)"]:
+            self.assertIn("NULL", self.refusal(f"COPY ({ROWS}) TO {target}"))
         self.assertEqual(os.listdir(self.folder), ["data"])
 
     def test_the_output_file_waits_for_the_whole_script(self) -> None:

@@ -113,7 +113,7 @@ class FileWriteParser {
       write_.target = "'/dev/stdout'";
     } else if (take("stdin")) {
       write_.target = "'/dev/stdin'";
-    } else if (at(Token::Kind::Word) || at(Token::Kind::QuotedName)) {
+    } else if ((at(Token::Kind::Word) && !at("null")) || at(Token::Kind::QuotedName)) {
       std::string name = takeName();
       if (take(".")) name += '.' + takeName();
       write_.target = quoteString(name);
@@ -188,7 +188,7 @@ std::string FileWrite::sql(const std::string& path) const {
 std::string evaluateText(const std::string& sql, const WriteContext& context) {
   Tokens tokens = tokenize(sql);
   std::erase_if(tokens, [](const Token& token) { return token.isAnyOf({"(", ")"}); });
-  if (tokens.empty()) return "";
+  if (tokens.empty() || (tokens.size() == 1 && tokens[0].is("null"))) return "";
   if (tokens.size() == 1 && tokens[0].kind < Token::Kind::String) return tokens[0].text;
   return context.queryText(concat("SELECT CAST((", sql, ") AS VARCHAR) AS text")).at(0).at(0);
 }
