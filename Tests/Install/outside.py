@@ -13,6 +13,19 @@ BUILD = Path(os.environ.get("KILN_BUILD", ROOT / "build/release"))
 # No toolchain, and nothing else either.
 BARE = {"PATH": "/nonexistent", "KILN_CACHE_DIR": "off"}
 
+# Each needs a converter of ICU's data, and has enough text for its encoding to be told.
+ENCODED = {
+    "euc_kr": "우리는 아침에 기차를 타고 도시를 떠나서 저녁에 큰 호수가 있는 마을에 도착했습니다",
+    "shift_jis": "朝の電車はとても混んでいたので、私たちは駅から会社まで歩いて行きました",
+}
+
+
+def write_encoded(folder: Path) -> None:
+    """ENCODING.csv for each of `ENCODED`, whose column `note` has that text."""
+    for encoding, text in ENCODED.items():
+        rows = "".join(f"{row},{text}\n" for row in range(20))
+        (folder / f"{encoding}.csv").write_text("id,note\n" + rows, encoding=encoding)
+
 
 def snippets(page: str, language: str) -> list[str]:
     text = (ROOT / page).read_text()

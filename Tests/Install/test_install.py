@@ -7,7 +7,7 @@ import sys
 import unittest
 from pathlib import Path
 
-from outside import BARE, BUILD, new_folder, run, snippets
+from outside import BARE, BUILD, ENCODED, new_folder, run, snippets, write_encoded
 
 ADBC_QUERY = """
 import pyarrow  # It brings its own C++ runtime into the process first.
@@ -53,6 +53,13 @@ class InstallTest(unittest.TestCase):
             for root in (BUILD, self.prefix)
         )
         self.assertEqual(trimmed, whole)
+
+    def test_the_trimmed_icu_converts_a_csv_file(self) -> None:
+        write_encoded(self.folder)
+        for encoding, text in ENCODED.items():
+            query = f"SELECT DISTINCT note FROM '{encoding}.csv'"
+            command = [str(self.prefix / "bin/kiln"), "sql", "--format", "csv", query]
+            self.assertIn(text, run(*command, cwd=self.folder, env=BARE))
 
     def test_the_driver_manager_finds_the_manifest(self) -> None:
         self.assertEqual(self.by_manifest, "[(42,)] true\n")

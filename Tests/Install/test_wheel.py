@@ -10,7 +10,7 @@ import sysconfig
 import unittest
 from pathlib import Path
 
-from outside import BARE, ROOT, new_folder, run
+from outside import BARE, ENCODED, ROOT, new_folder, run, write_encoded
 
 MOST_BYTES = 60_000_000
 
@@ -18,6 +18,7 @@ QUERY = """
 import kiln, os
 t = {"i": [40, 2]}
 print(kiln.sql("SELECT sum(i) FROM t", executor="native").fetchall())
+print(kiln.sql("SELECT note FROM 'shift_jis.csv'").fetchone()[0])
 print(os.path.exists(kiln.adbc.driver_path()))
 print([line for line in open("/proc/self/maps") if "/lib/libduckdb" in line])
 """
@@ -51,5 +52,7 @@ class WheelTest(unittest.TestCase):
         run(*pip, "--python", python, "install", *alone, wheel, cwd=folder)
         [packages] = folder.glob("venv/lib/*/site-packages")
         (packages / "pyarrow").symlink_to(Path(sysconfig.get_path("platlib"), "pyarrow"))
-        self.assertEqual(run(python, "-c", QUERY, cwd=folder, env=BARE), "[(42,)]\nTrue\n[]\n")
+        write_encoded(folder)
+        lines = run(python, "-c", QUERY, cwd=folder, env=BARE).splitlines()
+        self.assertEqual(lines, ["[(42,)]", ENCODED["shift_jis"], "True", "[]"])
         self.assertTrue((packages / "kiln/py.typed").exists())
