@@ -13,19 +13,20 @@ import unittest
 import unittest.mock
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import dask.dataframe
 import kiln
 import kiln.dask
 import numpy
 import pandas
-import psutil
 import pyarrow as pa
 import pyarrow.dataset
 import pyarrow.fs
 import pyarrow.parquet
 from distributed import Client, LocalCluster, Scheduler, Worker
-from kiln.dask import _parquet, _worker
+from kiln._native import ClusterStop
+from kiln.dask import _memory, _parquet, _worker
 
 _TABLES = {
     "fact": """SELECT i // 3 AS k, (i * 7919 % 211)::INTEGER AS d, i, i % 5 = 0 AS flag,
@@ -54,11 +55,7 @@ def _pause(paused: bool, dask_worker: Worker) -> None:
 
 
 def _paused(dask_worker: Worker) -> int:
-    return dask_worker.status.name == "paused"
-
-
-def _resident_bytes() -> int:
-    return psutil.Process().memory_info().rss
+    return int(dask_worker.status.name == "paused")
 
 
 def _set_memory_limit(limit: int, dask_worker: Worker) -> None:
@@ -132,7 +129,7 @@ class ClusterTest(unittest.TestCase):
     def rows(self, query: str) -> list[tuple[object, ...]]:
         return self.cluster.sql(query, timeout=60).fetchall()
 
-    def wait_until(self, count: Callable[[], int], holds: Callable[[int], bool]) -> None:
+    def wait_until(self, count: Callable[..., int], holds: Callable[[int], bool]) -> None:
         deadline = time.monotonic() + 60
         while not holds(sum(self.client.run(count).values())):
             self.assertLess(time.monotonic(), deadline)
@@ -223,7 +220,7 @@ class ClusterTest(unittest.TestCase):
                 file.seek(chunk.dictionary_page_offset)
                 file.write(b"\xff" * chunk.total_compressed_size)
         elsewhere = pyarrow.fs.SubTreeFileSystem(str(self.folder), pyarrow.fs.LocalFileSystem())
-        device, stop = self.cluster._local.device, _worker.ClusterStop()
+        device, stop = self.cluster._local.device, ClusterStop()
         for source in (pyarrow.fs.LocalFileSystem(), str(path)), (elsewhere, "damaged"):
             share = _worker.Share("t", _parquet.ParquetTable(*source).rows_between(2, 4))
             self.assertEqual(share.load(device, {"x"}, stop).rows_below("x", 4), 2)
@@ -239,7 +236,7 @@ class ClusterTest(unittest.TestCase):
         self.cluster.register("versions", path)
         rewrite(1)
         self.assertEqual(self.rows("SELECT max(y) FROM versions"), [(1,)])
-        table = self.cluster._tables["versions"]
+        table: Any = self.cluster._tables["versions"]
         self.assertTrue(table.source.files.is_current())
         self.files("versions", {"beside.parquet": pa.table({"x": [0]})})
         self.assertEqual(self.rows("SELECT max(y) FROM versions"), [(1,)])
@@ -250,7 +247,7 @@ class ClusterTest(unittest.TestCase):
         # Now between the client's look at the file, and the workers' reading of another column.
         pending, summarize = [3], self.cluster._summarize
 
-        def summarize_late(*arguments: object) -> None:
+        def summarize_late(*arguments: Any) -> None:
             if pending:
                 rewrite(pending.pop())
             summarize(*arguments)
@@ -285,7 +282,7 @@ class ClusterTest(unittest.TestCase):
             got = self.cluster.sql(query)
             self.assertEqual((got.types, got.fetchall()), (right.types, right.fetchall()))
 
-        objects = [[1, 2], [0.5, None]], [[decimal.Decimal("0.1")], [0.5]], [["a"], [1]]
+        objects: Any = [[1, 2], [0.5, None]], [[decimal.Decimal("0.1")], [0.5]], [["a"], [1]]
         for number, (one, other) in enumerate(objects):
             parts = [dask.delayed(pandas.DataFrame)({"x": x, "n": 1}) for x in (one, other)]
             with dask.config.set({"dataframe.convert-string": False}):
@@ -369,21 +366,27 @@ class ClusterTest(unittest.TestCase):
 
     def test_tables_outlast_lost_partitions_and_a_restart(self) -> None:
         parts = [dask.delayed(_shuffled)(number) for number in range(2)]
-        self.cluster.register("f", dask.dataframe.from_delayed(parts, meta={"x": "int64"}))
+        frame = dask.dataframe.from_delayed(parts, meta={"x": "int64"})
+        self.cluster.register("f", frame)
         self.cluster.register("local", pa.table({"x": range(5)}))
         query = """SELECT (SELECT count(DISTINCT x) FROM f), (SELECT sum(x) FROM local),
             (SELECT count(DISTINCT s) FROM dim)"""
         self.assertEqual(self.rows(query), [(2000, 10, 29)])
 
         # The first partition lies in two shares, of which one stays as it is.
-        first = self.cluster._tables["f"].source._futures[0]
+        table: Any = self.cluster._tables["f"]
+        first = table.source._futures[0]
         holders = self.client.who_has([first])[first.key]
-        self.cluster._tables["f"].keep_only(self.cluster._workers[:1])
+        table.keep_only(self.cluster._workers[:1])
         self.client.run_on_scheduler(_forget, first.key, holders)
         self.assertEqual(self.rows(query), [(2000, 10, 29)])
 
+        self.cluster.register(
+            "kept", dask.dataframe.from_pandas(_shuffled(5), npartitions=2).persist()
+        )
         self.client.restart()
         self.assertEqual(self.rows(query), [(2000, 10, 29)])
+        self.assertRaisesRegex(kiln.InputError, "persisted", self.rows, "FROM kept")
 
     def test_paused_workers(self) -> None:
         self.addCleanup(self.client.run, _pause, False)
@@ -405,7 +408,7 @@ class ClusterTest(unittest.TestCase):
         path = self.write(
             "large.parquet", f"SELECT {columns} FROM range(12000000) r(i)", "CODEC zstd"
         )
-        limit = max(self.client.run(_resident_bytes).values()) + 250 * 10**6
+        limit = max(self.client.run(_memory.resident_bytes).values()) + 250 * 10**6
         self.addCleanup(self.client.run, _set_memory_limit, 2 * 10**9)
         self.client.run(_set_memory_limit, limit)
         before = self.client.run(os.getpid)
@@ -413,7 +416,7 @@ class ClusterTest(unittest.TestCase):
             limited.register("large", path)
             sums = limited.sql("SELECT sum(COLUMNS(*)) FROM large", timeout=60).fetchone()
             self.assertEqual(sums, tuple(12e6 * (1.5 + n) for n in range(8)))
-            self.assertLess(max(self.client.run(_resident_bytes).values()), 0.8 * limit)
+            self.assertLess(max(self.client.run(_memory.resident_bytes).values()), 0.8 * limit)
             # A median cannot run in parts.
             query = "SELECT median(i * 7919 % 1000003) FROM range(200000000) r(i)"
             self.assertRaises(kiln.OutOfMemoryError, limited.sql, query)

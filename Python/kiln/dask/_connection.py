@@ -29,7 +29,7 @@ from . import _worker
 from ._parquet import ParquetTable
 from ._query import Query
 from ._tables import Source, Table, opener
-from ._tasks import Call, Census, Graph, census
+from ._tasks import Call, Cancelled, Census, Graph, census
 from ._worker import DeviceOptions, Retry, Runtime, Worker
 
 _Outcome = TypeVar("_Outcome")
@@ -231,6 +231,11 @@ class Connection:
                     causes.append(type(cause)(str(cause)))
         if isinstance(causes[-1], _FilesChanged):
             raise InputError(f"{causes[-1]} each time they were read. Wait until they are written")
+        if all(isinstance(cause, Cancelled) for cause in causes):
+            raise InputError(
+                "Dask no longer has the rows of a data frame, as when one was persisted before a"
+                " restart. Make it and register it again"
+            )
         raise DeviceError(
             f"Each attempt failed ({'; '.join(map(str, causes))}). The workers may be out of memory"
         )

@@ -170,7 +170,7 @@ class Frame:
         old = self.no_rows()
         schema = pa.schema(x.with_name(name) for x, name in zip(old.schema, names, strict=True))
         self._no_rows = _encode(schema, (_conform(x, schema) for x in old))
-        return names != old.schema.names
+        return names != list(old.schema.names)
 
     def successor(self, call: Call) -> "Frame | None":
         """The partitions as they are now, if any is not what it was."""

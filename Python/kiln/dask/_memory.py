@@ -1,11 +1,10 @@
 """Keeps a worker's resident set within its memory limit, which is what Dask judges it by."""
 
 import contextlib
+import mmap
 import threading
 import time
 from collections.abc import Iterator
-
-import psutil
 
 from .._native import ClusterWorker
 
@@ -19,27 +18,29 @@ _WATCH_SECONDS = 0.01
 _CLOSE_WATCH_SECONDS = 0.0005
 
 
+def resident_bytes() -> int:
+    with open("/proc/self/statm", "rb") as sizes:
+        return int(sizes.read().split()[1]) * mmap.PAGESIZE
+
+
 class MemoryLimit:
     def __init__(self, limit: int | None) -> None:
-        self._process = psutil.Process()
         self._target = _TARGET * (limit or 0)
-        room = max(self._target - self._process.memory_info().rss, _LEAST_BUDGET * (limit or 0))
+        room = max(self._target - resident_bytes(), _LEAST_BUDGET * (limit or 0))
         self.budget = int(room)
         """What Kiln may allocate on the host; 0 for any amount."""
         self._tasks = 0
-        self._watcher: threading.Thread | None = None
         self._lock = threading.Lock()
+        self._busy = threading.Event()
+        if limit:
+            threading.Thread(target=self._watch, name="kiln-memory", daemon=True).start()
 
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
         """Columns beyond the budget lie in files, whose pages count as resident once touched."""
         with self._lock:
             self._tasks += 1
-            if self._target and self._watcher is None:
-                self._watcher = threading.Thread(
-                    target=self._watch, name="kiln-memory", daemon=True
-                )
-                self._watcher.start()
+            self._busy.set()
         try:
             yield
         finally:
@@ -47,14 +48,12 @@ class MemoryLimit:
                 self._tasks -= 1
 
     def _watch(self) -> None:
-        while True:
+        resident = 0
+        while self._busy.wait():
+            time.sleep(_CLOSE_WATCH_SECONDS if resident > self._target / 2 else _WATCH_SECONDS)
             with self._lock:
-                is_last_look = self._tasks == 0
-                if is_last_look:
-                    self._watcher = None
-            resident = self._process.memory_info().rss
+                if self._tasks == 0:
+                    self._busy.clear()
+            resident = resident_bytes()
             if resident > self._target:
                 ClusterWorker.release_spilled_pages()
-            if is_last_look:
-                return
-            time.sleep(_CLOSE_WATCH_SECONDS if resident > self._target / 2 else _WATCH_SECONDS)

@@ -1,4 +1,4 @@
-"""Cuts Parquet files into shares. Kiln's SQL front end finds and types them, and Kiln reads them."""
+"""Cuts Parquet files into shares. Kiln's SQL front end finds and types them."""
 
 import bisect
 import contextlib

@@ -29,6 +29,10 @@ _KEEP_SECONDS = 0.25
 _PAUSE_SECONDS = 2.0
 
 
+class Cancelled(Retry):
+    """As after a restart of the cluster."""
+
+
 class Call:
     """One call of the user's: its deadline, and whether it was interrupted."""
 
@@ -147,7 +151,7 @@ def gather(client: Client, futures: list[Future], call: Call, workers: set[Worke
     except KilledWorker as error:
         raise Retry(f"{error.last_worker.address} was lost") from error
     except concurrent.futures.CancelledError as error:
-        raise Retry(f"Dask cancelled a task: {error}") from error
+        raise Cancelled("Dask cancelled a task") from error
     finally:
         if not outcome.done():
             with contextlib.suppress(OSError, RuntimeError):  # The cluster may be gone.

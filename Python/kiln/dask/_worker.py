@@ -171,8 +171,8 @@ def _runtime(options: DeviceOptions) -> Runtime:
 
 def mixed_devices(address: str, kind: str, others: str) -> InputError:
     return InputError(
-        f"The worker {address} computes on a {kind}, and others on a {others}, whose maths functions"
-        " differ in the last bits. Give every worker a GPU, or connect with target='cpu'"
+        f"The worker {address} computes on a {kind}, and others on a {others}, whose maths"
+        " functions differ in the last bits. Give every worker a GPU, or connect with target='cpu'"
     )
 
 
