@@ -24,11 +24,12 @@ bench::Measurement measurementOf(const PipelineProfile& pipeline) {
 }  // namespace
 
 bench::Report measurePipelines(const PreparedQuery& query, const ComputeDevice& device,
-                               RunningCalls& calls, const bench::TimingOptions& options) {
+                               FunctionRef<CallPtr(double seconds)> begin,
+                               const bench::TimingOptions& options) {
   bench::WorkTimer timer(deviceOf(device), options);
   // A pipeline needs those before it, and fresh sinks, so each sample is a run of the whole query.
   const auto run = [&](bool cold) {
-    const CallPtr call = calls.begin(options.watchdogSeconds);
+    const CallPtr call = begin(options.watchdogSeconds);
     const auto time = [&](Queue& queue, FunctionRef<void()> launch) {
       if (cold) timer.flushCache(streamOf(queue));
       return timer.timeMs(streamOf(queue), launch);

@@ -1,6 +1,8 @@
 #include "QueryEngine/DuckDb/LentRows.h"
 
+#include <algorithm>
 #include <atomic>
+#include <numeric>
 
 #include "QueryEngine/Arrow/ArrowExport.h"
 #include "QueryEngine/Arrow/ArrowStream.h"
@@ -67,6 +69,17 @@ void guarded(Borrower& borrower, Info info, void (*setError)(Info, const char*),
     borrower.noteFailure();
     setError(info, failure.what());
   }
+}
+
+/// Only the source's own schema says what is inside a type that Kiln lacks.
+Owned<ArrowSchema> arrowSchemaOf(ColumnSource& source, const StopToken& stop) {
+  if (const auto* arrow = dynamic_cast<ArrowSource*>(&source))
+    return schemaOf(*arrow->readAll().get());
+  const auto isLacking = [](const Field& field) { return field.type.id() == TypeId::Other; };
+  if (std::ranges::none_of(source.schema(), isLacking)) return arrowSchema(source.schema());
+  std::vector<size_t> all(source.schema().size());
+  std::iota(all.begin(), all.end(), 0);
+  return schemaOf(*source.read(0, all, stop).get());
 }
 
 idx_t idOf(duckdb_client_context context) {
@@ -149,11 +162,8 @@ void LentRows::bind(duckdb_bind_info info) {
     DUCK(bind_set_bind_data)(info, new BoundRows{borrower, source}, destroyData<BoundRows>);
     if (const auto rows = source->rows()) DUCK(bind_set_cardinality)(info, *rows, true);
 
-    // Only Arrow's own schema says what is inside a type that Kiln lacks.
     const std::vector<Field>& fields = source->schema();
-    const auto* arrow = dynamic_cast<const ArrowSource*>(source.get());
-    const Owned<ArrowSchema> schema =
-        arrow ? schemaOf(*arrow->readAll().get()) : arrowSchema(fields);
+    const Owned<ArrowSchema> schema = arrowSchemaOf(*source, borrower.stop());
     UniqueNames names;
     for (size_t i = 0; i < fields.size(); ++i) {
       DUCK(bind_add_result_column)(info, names.add(fields[i].name).c_str(),

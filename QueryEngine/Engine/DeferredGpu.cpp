@@ -43,11 +43,9 @@ bool DeferredGpu::await(const StopToken& stop) {
   return pending_;
 }
 
-std::shared_ptr<ComputeDevice> DeferredGpu::take(const StopToken& stop) {
-  if (!await(stop)) return nullptr;
+std::shared_ptr<DeviceGroup> DeferredGpu::take() {
   const std::scoped_lock lock(mutex_);
-  pending_ = false;
-  return std::exchange(opened_, {}).get();
+  return pending_.exchange(false) ? std::exchange(opened_, {}).get() : nullptr;
 }
 
 }  // namespace kiln

@@ -6,16 +6,16 @@
 #include <memory>
 #include <mutex>
 
-#include "QueryEngine/Device/Device.h"
+#include "QueryEngine/Engine/DeviceGroup.h"
 
 namespace kiln {
 
 /// The GPU of the target "auto". Starting one takes a third of a second, in which the CPU answers
-/// most queries, so a session begins there. This starts the GPU in the background once there is
+/// most queries, so an engine begins there. This starts the GPU in the background once there is
 /// enough work for it. Thread-safe; the destructor waits for a start that is under way.
 class DeferredGpu {
  public:
-  using Open = std::function<std::shared_ptr<ComputeDevice>()>;
+  using Open = std::function<std::shared_ptr<DeviceGroup>()>;
 
   /// A query over this many rows starts the GPU while it loads, and waits for it.
   static constexpr uint64_t kLargeRows = uint64_t{1} << 26;
@@ -36,8 +36,8 @@ class DeferredGpu {
 
   /// Starts the GPU if need be, waits for it, and tells whether there is one to take.
   bool await(const StopToken& stop);
-  /// The same, and hands it over once. For one thread at a time.
-  std::shared_ptr<ComputeDevice> take(const StopToken& stop);
+  /// After that, hands it over once.
+  std::shared_ptr<DeviceGroup> take();
 
  private:
   bool readyWithin(std::chrono::milliseconds time);
@@ -46,7 +46,7 @@ class DeferredGpu {
   std::atomic<bool> pending_;
   std::mutex mutex_;
   double cpuMs_ = 0;
-  std::shared_future<std::shared_ptr<ComputeDevice>> opened_;
+  std::shared_future<std::shared_ptr<DeviceGroup>> opened_;
 };
 
 }  // namespace kiln

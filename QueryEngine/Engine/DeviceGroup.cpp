@@ -7,29 +7,15 @@
 #include <thread>
 
 #include "QueryEngine/Arrow/ArrowExport.h"
-#include "QueryEngine/Device/HostResources.h"
 #include "QueryEngine/Optimizer/Optimizer.h"
 #include "QueryEngine/Plan/PlanDocument.h"
 #include "QueryEngine/Readers/ArrowSource.h"
 #include "QueryEngine/Split/Shuffle.h"
-#include "QueryEngine/Split/TableShares.h"
-#include "Shared/ForkGuard.h"
 #include "Shared/Stopwatch.h"
 #include "Shared/Text.h"
 #include "kiln/Error.h"
-#include "kiln/device/Device.h"
 
 namespace kiln {
-
-struct DeviceGroup::State {
-  explicit State(const ComputeDevices& devices) : shares(devices.size()) {
-    for (const auto& device : devices) engines.push_back(std::make_unique<Engine>(device));
-  }
-
-  std::vector<std::unique_ptr<Engine>> engines;
-  TableShares shares;
-};
-
 namespace {
 
 using Batches = std::vector<Owned<ArrowArray>>;
@@ -69,10 +55,10 @@ std::vector<std::string> namesOf(const std::vector<TablePtr>& tables) {
 
 class StagedQuery final : public PreparedQuery {
  public:
-  StagedQuery(std::shared_ptr<DeviceGroup::State> group, QueryInput input, const StopToken& stop)
+  StagedQuery(std::shared_ptr<DeviceGroup> group, QueryInput input, const StopToken& stop)
       : group_(std::move(group)), input_(std::move(input)) {
     const Stopwatch watch;
-    loadMs_ = loadColumns(input_, group_->engines[0]->device(), stop);
+    loadMs_ = loadColumns(input_, group_->first(), stop);
     optimize(input_.plan, input_.tables);
     SplitOptions options{.shares = devices()};
     for (size_t table = 0; table < input_.tables.size(); ++table) {
@@ -123,7 +109,7 @@ class StagedQuery final : public PreparedQuery {
   /// By stage and device.
   using Received = std::vector<std::vector<TablePtr>>;
 
-  size_t devices() const { return group_->engines.size(); }
+  size_t devices() const { return group_->toolchains.size(); }
   size_t width(const Stage& stage) const { return stage.everywhere ? devices() : 1; }
 
   std::shared_ptr<const PreparedQuery> prepare(const Stage& stage, size_t device,
@@ -141,7 +127,7 @@ class StagedQuery final : public PreparedQuery {
             (kind == StageInput::Kind::Share ? shares_ : received)[index][device]);
       }
     }
-    return group_->engines[device]->prepare(std::move(input), stop);
+    return prepareQuery(std::move(input), group_->toolchains[device], stop);
   }
 
   /// Returns the rows for each device; if all get the same, just once.
@@ -156,7 +142,7 @@ class StagedQuery final : public PreparedQuery {
           compiled.empty() ? prepare(stage, device, received, own) : compiled[device];
       Batches rows = query->run(own).batches;
       if (stage.delivery == Delivery::Shuffle) {
-        ThreadPool& pool = group_->engines[device]->device().threadPool();
+        ThreadPool& pool = group_->first().threadPool();
         sent[device] = shuffle(stage.fields(), std::move(rows), devices(), pool);
       } else {
         sent[device].resize(staysApart ? device + 1 : 1);
@@ -196,7 +182,7 @@ class StagedQuery final : public PreparedQuery {
     }
   }
 
-  std::shared_ptr<DeviceGroup::State> group_;
+  std::shared_ptr<DeviceGroup> group_;
   QueryInput input_;
   std::vector<std::vector<TablePtr>> shares_;  ///< By table and device.
   std::vector<Stage> stages_;
@@ -205,69 +191,37 @@ class StagedQuery final : public PreparedQuery {
   double compileMs_ = 0;
 };
 
-std::vector<std::string> expandTarget(const std::string& target) {
-  std::vector<std::string> targets;
-  if (target == "gpu:all") {
-    // With none, opening the first says why.
-    const size_t count = whyUnavailable(TargetKind::Cuda) ? 1 : device::listGpus().size();
-    for (size_t i = 0; i < count; ++i) targets.push_back(concat("gpu:", i));
-    return targets;
-  }
-  for (const auto part : std::views::split(target, ','))
-    targets.emplace_back(part.begin(), part.end());
-  // Their maths functions differ in the last bits, and rows that all compute must be the same.
-  const auto all = [&](std::string_view kind) {
-    return std::ranges::all_of(targets, [&](const auto& one) { return one.starts_with(kind); });
-  };
-  if (!all("gpu") && !all("cpu")) {
-    throw InputError(concat("The target '", target, "' must list only GPUs, as in gpu:0,gpu:1"));
-  }
-  return targets;
-}
-
 }  // namespace
 
-std::unique_ptr<DeviceGroup> DeviceGroup::open(const SessionOptions& options,
-                                               const std::shared_ptr<ThreadPool>& pool) {
-  if (options.target != "gpu:all" && options.target.find(',') == std::string::npos) return nullptr;
-  noteFirstUse();
-  ComputeDevices devices;
-  for (const std::string& target : expandTarget(options.target)) {
-    devices.push_back(openDevice(findTarget(target, pool), pool, options.memoryLimitBytes, {}));
-  }
-  return std::make_unique<DeviceGroup>(devices);
+DeviceGroup::DeviceGroup(const std::vector<std::shared_ptr<ComputeDevice>>& devices)
+    : name(join(devices, ", ", [](const auto& device) { return device->name(); })),
+      shares(devices.size()) {
+  for (const auto& device : devices) toolchains.push_back(std::make_shared<Toolchain>(device));
 }
-
-std::shared_ptr<ComputeDevice> DeviceGroup::first() const {
-  return state_->engines[0]->device().shared_from_this();
-}
-
-DeviceGroup::DeviceGroup(const ComputeDevices& devices)
-    : state_(std::make_shared<State>(devices)) {}
 
 void DeviceGroup::splitAtRandom() { splitsAtRandom = true; }
 
-std::string DeviceGroup::name() const {
-  return join(state_->engines, ", ", [](const auto& engine) { return engine->device().name(); });
-}
-
 uint64_t DeviceGroup::peakMemoryBytes() const {
   uint64_t peak = 0;
-  for (const auto& engine : state_->engines)
-    peak = std::max(peak, engine->device().memoryUse().peak);
+  for (const auto& toolchain : toolchains)
+    peak = std::max(peak, toolchain->device->memoryUse().peak);
   return peak;
 }
 
 std::shared_ptr<const PreparedQuery> DeviceGroup::prepare(QueryInput input, const StopToken& stop) {
-  if (state_->engines.size() == 1) return state_->engines[0]->prepare(std::move(input), stop);
+  if (toolchains.size() == 1) return prepareQuery(std::move(input), toolchains[0], stop);
   if (input.traffic) throw UnsupportedError("Kiln counts traffic on one device only");
-  const auto query = std::make_shared<StagedQuery>(state_, std::move(input), stop);
+  const auto query = std::make_shared<StagedQuery>(shared_from_this(), std::move(input), stop);
   query->compile(stop);
   return query;
 }
 
-std::string DeviceGroup::explain(QueryInput input, const StopToken& stop) {
-  return StagedQuery(state_, std::move(input), stop).description();
+std::string DeviceGroup::explain(QueryInput input, ExplainStage stage, int computeCapability,
+                                 const StopToken& stop) {
+  if (toolchains.size() > 1 && stage == ExplainStage::Plan) {
+    return StagedQuery(shared_from_this(), std::move(input), stop).description();
+  }
+  return explainQuery(std::move(input), *toolchains[0], stage, computeCapability, stop);
 }
 
 }  // namespace kiln

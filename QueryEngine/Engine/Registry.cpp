@@ -1,20 +1,18 @@
 #include "QueryEngine/Engine/Registry.h"
 
-#include <algorithm>
-
+#include "QueryEngine/Engine/PlanCache.h"
 #include "Shared/Text.h"
 #include "kiln/Error.h"
 
+// Freeing a query may wait for the device, so those that are `outdated` go after the lock.
+
 namespace kiln {
 
-Definitions Registry::find(const std::set<std::string>& tables) const {
+Definitions Registry::find(const std::set<std::string>* tables) const {
   const std::scoped_lock lock(mutex_);
-  return findLocked(tables);
-}
-
-Definitions Registry::findLocked(const std::set<std::string>& tables) const {
+  if (tables == nullptr) return current_;
   Definitions found{.functions = current_.functions};
-  for (const std::string& name : tables) {
+  for (const std::string& name : *tables) {
     const auto entry = current_.tables.find(name);
     if (entry != current_.tables.end()) found.tables.insert(*entry);
   }
@@ -28,70 +26,38 @@ NamedTable Registry::require(std::string_view table) const {
   return entry->second;
 }
 
-bool Registry::setTable(const std::string& name, NamedTable table) {
-  Queries::Entries outdated;
+bool Registry::setTable(const std::string& name, NamedTable table, const Table* expected) {
+  PlanCache::Entries outdated;
   const std::scoped_lock lock(mutex_);
-  swapTable(name, table, outdated);
-  return table.table != nullptr;
-}
-
-bool Registry::replaceTable(const std::string& name, const NamedTable& expected, NamedTable table) {
-  Queries::Entries outdated;
-  const std::scoped_lock lock(mutex_);
-  const auto entry = current_.tables.find(name);
-  if (entry == current_.tables.end() || entry->second != expected) return false;
-  swapTable(name, table, outdated);
-  return true;
-}
-
-void Registry::swapTable(const std::string& name, NamedTable& table, Queries::Entries& outdated) {
   NamedTable& entry = current_.tables[name];
-  std::swap(entry, table);
+  const bool swaps = expected == nullptr || entry.table.get() == expected;
+  if (swaps) std::swap(entry, table);
   if (!entry.table) current_.tables.erase(name);
-  for (Queries* plan : plans_) {
-    if (plan->tables_.contains(name)) outdated.splice(outdated.end(), plan->entries_);
+  ++version_;
+  for (PlanCache* cache : caches_) {
+    if (!cache->tables_ || cache->tables_->contains(name)) cache->outdate(outdated);
   }
+  return swaps && table.table != nullptr;
 }
 
 void Registry::setFunction(std::shared_ptr<const UserFunction> function) {
-  Queries::Entries outdated;
+  PlanCache::Entries outdated;
   const std::scoped_lock lock(mutex_);
   const auto replaced = [&](const auto& known) { return known->name == function->name; };
   if (std::erase_if(current_.functions, replaced) != 0) {
-    for (Queries* plan : plans_) outdated.splice(outdated.end(), plan->entries_);
+    for (PlanCache* cache : caches_) cache->outdate(outdated);
   }
   current_.functions.push_back(std::move(function));
 }
 
-Registry::Queries::Queries(Registry& registry, std::set<std::string> tables)
-    : registry_(registry), tables_(std::move(tables)) {
-  const std::scoped_lock lock(registry_.mutex_);
-  registry_.plans_.insert(this);
-}
-
-Registry::Queries::~Queries() {
-  const std::scoped_lock lock(registry_.mutex_);
-  registry_.plans_.erase(this);
-}
-
-Registry::Queries::Query Registry::Queries::find(std::span<const Scalar> values,
-                                                 bool mayBeGeneric) {
-  const std::scoped_lock lock(registry_.mutex_);
-  const auto entry = std::ranges::find_if(entries_, [&](const auto& each) {
-    return each.first ? std::ranges::equal(*each.first, values, sameScalar) : mayBeGeneric;
-  });
-  if (entry == entries_.end()) return nullptr;
-  entries_.splice(entries_.begin(), entries_, entry);
-  return entry->second;
-}
-
-void Registry::Queries::insert(Key key, Query query, const Definitions& compiledFrom) {
-  constexpr size_t kMostEntries = 16;
-  Entries evicted;
-  const std::scoped_lock lock(registry_.mutex_);
-  if (registry_.findLocked(tables_) != compiledFrom) return;
-  entries_.emplace_front(std::move(key), std::move(query));
-  if (entries_.size() > kMostEntries) evicted.splice(evicted.end(), entries_, --entries_.end());
+void Registry::dropOutdatedQueries() {
+  PlanCache::Entries outdated;
+  const std::scoped_lock lock(mutex_);
+  for (PlanCache* cache : caches_) {
+    for (auto entry = cache->entries_.begin(); entry != cache->entries_.end();) {
+      if (const auto each = entry++; !each->query->isCurrent()) cache->evict(each, outdated);
+    }
+  }
 }
 
 }  // namespace kiln

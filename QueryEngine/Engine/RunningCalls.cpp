@@ -1,5 +1,6 @@
 #include "QueryEngine/Engine/RunningCalls.h"
 
+#include <algorithm>
 #include <chrono>
 #include <future>
 #include <utility>
@@ -10,15 +11,16 @@
 
 namespace kiln {
 
-RunningCalls::~RunningCalls() {
+void RunningCalls::awaitAll(const void* owner) {
   std::unique_lock lock(mutex_);
-  ended_.wait(lock, [this] { return calls_.empty(); });
+  ended_.wait(lock, [&] { return std::ranges::count(calls_, owner, &Call::owner) == 0; });
 }
 
-CallPtr RunningCalls::begin(double timeoutSeconds, const std::stop_token& callersStop) {
+CallPtr RunningCalls::begin(const void* owner, double timeoutSeconds,
+                            const std::stop_token& callersStop) {
   checkNotForked();
   if (!(timeoutSeconds >= 0)) throw InputError("A timeout must be 0 or more seconds");
-  CallPtr call(new Call, [this](Call* ended) {
+  CallPtr call(new Call{owner}, [this](Call* ended) {
     const std::scoped_lock lock(mutex_);
     std::erase(calls_, ended);
     delete ended;
@@ -33,10 +35,12 @@ CallPtr RunningCalls::begin(double timeoutSeconds, const std::stop_token& caller
   return call;
 }
 
-void RunningCalls::interrupt() {
+void RunningCalls::interrupt(const void* owner) {
   checkNotForked();
   const std::scoped_lock lock(mutex_);
-  for (Call* call : calls_) call->stop.request();
+  for (Call* call : calls_) {
+    if (call->owner == owner) call->stop.request();
+  }
 }
 
 void runAside(const CallPtr& call, bool mayAbandon, std::function<void()> work) {

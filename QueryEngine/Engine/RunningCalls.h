@@ -13,22 +13,22 @@
 namespace kiln {
 
 struct Call {
+  const void* owner = nullptr;
   StopToken stop;
   std::optional<std::stop_callback<std::function<void()>>> onCallersStop;
 };
 
 using CallPtr = std::shared_ptr<Call>;
 
-/// The calls into a session that have not ended. Thread-safe.
+/// The calls into an engine that have not ended, each of some handle on it. Thread-safe.
 class RunningCalls {
  public:
-  /// Waits for work that was abandoned.
-  ~RunningCalls();
-
   /// The call ends with its last reference. `timeoutSeconds` is 0 for none.
-  CallPtr begin(double timeoutSeconds, const std::stop_token& callersStop = {});
+  CallPtr begin(const void* owner, double timeoutSeconds = 0,
+                const std::stop_token& callersStop = {});
 
-  void interrupt();
+  void interrupt(const void* owner);
+  void awaitAll(const void* owner);
 
  private:
   std::mutex mutex_;

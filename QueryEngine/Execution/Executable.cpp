@@ -32,20 +32,6 @@ void findOnlyFiltered(const Node& node, const Node* parent, const QueryInput& qu
 
 }  // namespace
 
-Toolchain::Toolchain(std::shared_ptr<ComputeDevice> device)
-    : device(std::move(device)),
-      target(makeTarget(*this->device)),
-      backend(makeBackend(this->device)) {}
-
-std::shared_ptr<Toolchain> Toolchain::lastResort() {
-  const std::scoped_lock lock(mutex_);
-  if (!cpu_ && !worksInHostMemory(*device)) {
-    cpu_ = std::make_shared<Toolchain>(
-        openDevice(TargetKind::Cpu, 0, {device, &device->threadPool()}));
-  }
-  return cpu_;
-}
-
 Program generateFor(const QueryInput& query, const Target& target, const ComputeDevice& device,
                     const StopToken& stop) {
   Program program = generateProgram(query.plan, query.tables,

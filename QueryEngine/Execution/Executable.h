@@ -3,27 +3,11 @@
 #include <atomic>
 
 #include "QueryEngine/Codegen/Program.h"
-#include "QueryEngine/Execution/Engine.h"
+#include "QueryEngine/Execution/Prepare.h"
 #include "QueryEngine/Storage/DeviceCache.h"
 #include "QueryEngine/Target/Backend.h"
 
 namespace kiln {
-
-/// A device, and what makes code for it.
-struct Toolchain {
-  explicit Toolchain(std::shared_ptr<ComputeDevice> device);
-
-  /// The CPU's, made when first asked for; null if this is it.
-  std::shared_ptr<Toolchain> lastResort();
-
-  const std::shared_ptr<ComputeDevice> device;
-  const std::unique_ptr<Target> target;
-  const std::unique_ptr<Backend> backend;
-
- private:
-  std::mutex mutex_;
-  std::shared_ptr<Toolchain> cpu_;
-};
 
 /// @param query  Its plan is optimised, and must outlive the result.
 Program generateFor(const QueryInput& query, const Target& target, const ComputeDevice& device,

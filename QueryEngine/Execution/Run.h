@@ -1,7 +1,7 @@
 #pragma once
 
-#include "QueryEngine/Execution/Engine.h"
 #include "QueryEngine/Execution/Memory/Residency.h"
+#include "QueryEngine/Execution/PreparedQuery.h"
 #include "kiln/Error.h"
 
 namespace kiln {

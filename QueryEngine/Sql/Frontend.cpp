@@ -124,7 +124,8 @@ class Frontend::Reading {
   std::optional<Cleanup> restoreMacro_;
 };
 
-Frontend::Frontend(const std::string& database, unsigned threads, bool safeCsv)
+Frontend::Frontend(const std::string& database, unsigned threads, bool safeCsv,
+                   std::shared_ptr<Registry> registry)
     : database_(Database::open(database, threads)),
       connection_(std::make_shared<Connection>(
           database_, [this](const std::string& key,
@@ -135,7 +136,7 @@ Frontend::Frontend(const std::string& database, unsigned threads, bool safeCsv)
       tables_(database_, connection_, scratch_),
       csv_(database_),
       parquetScans_(*connection_, catalog_),
-      registrations_(*connection_, catalog_, parquetScans_),
+      registrations_(*connection_, catalog_, parquetScans_, std::move(registry)),
       safeCsv_(safeCsv),
       knownVersion_(*database_->version()) {
   scratch_.openEarly();
@@ -160,6 +161,7 @@ void Frontend::catchUp() {
     tables_.outdateAll();
   }
   tables_.dropChangedFiles();
+  registrations_.followEngine();
 }
 
 void Frontend::noteChange() {
@@ -394,8 +396,7 @@ void Frontend::registerTable(const std::string& table, std::shared_ptr<ColumnSou
                              const StopToken& stop) {
   catchUp();
   noteChange();
-  auto columns = std::make_shared<Table>(table, rows);
-  registrations_.add(table, std::move(rows), std::move(columns), stop);
+  registrations_.add(table, std::move(rows), true, stop);
 }
 
 Frontend::StatementTables::StatementTables(Frontend& frontend, const LentTables& tables,
@@ -405,7 +406,7 @@ Frontend::StatementTables::StatementTables(Frontend& frontend, const LentTables&
   for (const auto& [name, rows] : tables) {
     if (registrations_.find(name))
       throw InputError(concat(quoteName(name), " is already registered"));
-    registrations_.add(name, rows, std::make_shared<Table>(name, rows), stop);
+    registrations_.add(name, rows, false, stop);
     names_.push_back(name);
   }
 }
@@ -415,6 +416,7 @@ Frontend::StatementTables::~StatementTables() {
 }
 
 bool Frontend::unregister(const std::string& table) {
+  catchUp();
   noteChange();
   return registrations_.remove(table);
 }

@@ -37,7 +37,8 @@ class Frontend {
  public:
   /// @param database  A file, or empty for a database in memory.
   /// @param threads  At least 1.
-  Frontend(const std::string& database, unsigned threads, bool safeCsv = false);
+  Frontend(const std::string& database, unsigned threads, bool safeCsv = false,
+           std::shared_ptr<Registry> registry = std::make_shared<Registry>());
 
   [[nodiscard]] auto lock(const StopToken& stop) { return database_->lock(stop); }
 
@@ -91,7 +92,7 @@ class Frontend {
   class Reading;
 
   bool isAborted() const { return inTransaction_ && aborted_; }
-  /// Drops what other connections and changes to files have outdated.
+  /// Follows what other connections, other handles and changes to files have done.
   void catchUp();
   void noteChange();
   std::pair<TablePtr, std::shared_ptr<ColumnSource>> lend(const std::string& key,

@@ -72,15 +72,47 @@ void Registrations::define(Registration entry, const std::string& query, const S
   }
 }
 
-void Registrations::add(const std::string& name, std::shared_ptr<ColumnSource> rows, TablePtr table,
-                        const StopToken& stop) {
-  if (rows->schema().empty())
+void Registrations::defineRows(const std::string& name, const NamedTable& rows, bool isShared) {
+  if (rows.rows->schema().empty())
     throw InputError(concat("The table ", quoteName(name), " has no column"));
   const std::string key = newKey();
-  const std::string query = selectLent(key, rows->schema());
-  stop.check();
   // After an interrupt, nothing would tell whether the view exists.
-  define({name, key, std::move(rows), std::move(table)}, query, StopToken());
+  define({name, key, rows.rows, rows.table, isShared}, selectLent(key, rows.rows->schema()),
+         StopToken());
+}
+
+void Registrations::add(const std::string& name, std::shared_ptr<ColumnSource> rows, bool isShared,
+                        const StopToken& stop) {
+  stop.check();
+  const RegistrationPtr previous = find(name);
+  defineRows(name, {std::make_shared<Table>(name, rows), std::move(rows)}, isShared);
+  publish(name, previous);
+}
+
+void Registrations::publish(const std::string& name, const RegistrationPtr& previous) {
+  const RegistrationPtr entry = find(name);
+  const bool isShared = entry && entry->isShared;
+  if (isShared) registry_->setTable(entry->name, {entry->table, entry->rows});
+  if (previous && previous->isShared && (!isShared || previous->name != entry->name)) {
+    registry_->setTable(previous->name, {}, previous->table.get());
+  }
+  if (beforeTransaction_) publishedInTransaction_.insert(lowerCase(name));
+}
+
+void Registrations::followEngine() {
+  if (std::exchange(followed_, registry_->version()) == followed_) return;
+  const auto tables = registry_->find().tables;
+  for (const auto& [key, entry] : Entries(entries_)) {
+    if (entry->isShared && !tables.contains(entry->name)) dropView(entry->name);
+  }
+  for (const auto& [name, rows] : tables) {
+    try {
+      if (const auto entry = find(name); !entry || entry->table != rows.table)
+        defineRows(name, rows, true);
+    } catch (
+        const InputError&) {  // NOLINT(bugprone-empty-catch): a temporary table keeps its name.
+    }
+  }
 }
 
 void Registrations::addFiles(const std::string& name, const std::string& path,
@@ -103,14 +135,23 @@ void Registrations::addFiles(const std::string& name, const std::string& path,
   const std::string query = isParquetFile(files[0])
                                 ? concat("FROM read_parquet(", entry.pattern, ')')
                                 : selectLentCsv(quoteString(entry.key));
+  const RegistrationPtr previous = find(name);
   define(std::move(entry), query, stop);
+  publish(name, previous);
 }
 
-bool Registrations::remove(const std::string& name) {
-  if (entries_.erase(lowerCase(name)) == 0) return false;
+void Registrations::dropView(const std::string& name) {
   const Statement drop("DROP VIEW IF EXISTS temp.main." + quoteName(name));
   catalog_.outdate(drop);
   connection_.tryExecute(drop.text());
+  entries_.erase(lowerCase(name));
+}
+
+bool Registrations::remove(const std::string& name) {
+  const RegistrationPtr previous = find(name);
+  if (!previous) return false;
+  dropView(name);
+  publish(name, previous);
   return true;
 }
 
@@ -164,12 +205,16 @@ bool Registrations::beforeRunning(const Statement& statement) {
 void Registrations::afterRunning(const Statement& statement) {
   const auto [effect, name] = effectOf(statement);
   if (effect == Effect::Hides) remove(name);
-  if (effect == Effect::Replaces) entries_.erase(lowerCase(name));
+  if (effect == Effect::Replaces) publish(name, entries_.extract(lowerCase(name)).mapped());
 }
 
 void Registrations::endTransaction(bool committed) {
-  if (beforeTransaction_ && !committed) entries_ = std::move(*beforeTransaction_);
-  beforeTransaction_.reset();
+  std::optional<Entries> before = std::exchange(beforeTransaction_, {});
+  const std::set<std::string> published = std::exchange(publishedInTransaction_, {});
+  if (!before || committed) return;
+  Entries undone = std::exchange(entries_, std::move(*before));
+  for (const std::string& name : published) publish(name, undone[name]);
+  followed_.reset();
 }
 
 }  // namespace kiln

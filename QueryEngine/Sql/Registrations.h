@@ -5,9 +5,9 @@
 #include <optional>
 #include <string>
 
+#include "QueryEngine/Engine/Registry.h"
 #include "QueryEngine/Sql/Catalog.h"
 #include "QueryEngine/Sql/ParquetScans.h"
-#include "QueryEngine/Storage/Table.h"
 
 namespace kiln {
 
@@ -17,6 +17,7 @@ struct Registration {
   std::string key;  ///< Under which its rows are lent.
   std::shared_ptr<ColumnSource> rows;
   TablePtr table;
+  bool isShared = false;  ///< Whether the engine has it too.
   std::string path;
   std::string pattern;  ///< SQL for the files of `path`.
   FileWatch files;
@@ -24,14 +25,22 @@ struct Registration {
 
 using RegistrationPtr = std::shared_ptr<const Registration>;
 
-/// The registered names. In DuckDB each is a temporary view.
+/// The registered names. In DuckDB each is a temporary view. Those of rows in memory are also the
+/// engine's tables, whichever of its handles registered them.
 class Registrations {
  public:
-  Registrations(Connection& connection, Catalog& catalog, ParquetScans& parquet)
-      : connection_(connection), catalog_(catalog), parquet_(parquet) {}
+  Registrations(Connection& connection, Catalog& catalog, ParquetScans& parquet,
+                std::shared_ptr<Registry> registry)
+      : connection_(connection),
+        catalog_(catalog),
+        parquet_(parquet),
+        registry_(std::move(registry)) {}
+
+  /// Takes over what other handles have done to the engine's tables.
+  void followEngine();
 
   /// @throws InputError  A temporary table has the name, or `rows` have no column.
-  void add(const std::string& name, std::shared_ptr<ColumnSource> rows, TablePtr table,
+  void add(const std::string& name, std::shared_ptr<ColumnSource> rows, bool isShared,
            const StopToken& stop);
   /// Of a Parquet or CSV file, or a folder or glob of them.
   void addFiles(const std::string& name, const std::string& path, const StopToken& stop);
@@ -61,6 +70,10 @@ class Registrations {
   using Entries = std::map<std::string, RegistrationPtr>;  ///< By name in lower case.
 
   void define(Registration entry, const std::string& query, const StopToken& stop);
+  void defineRows(const std::string& name, const NamedTable& rows, bool isShared);
+  void dropView(const std::string& name);
+  /// Tells the engine that `previous`, which may be null, has given way to what now has this name.
+  void publish(const std::string& name, const RegistrationPtr& previous);
   std::string newKey();
   static Effect effectOn(const Statement& statement, size_t position);
   std::pair<Effect, std::string> effectOf(const Statement& statement) const;
@@ -68,6 +81,9 @@ class Registrations {
   Connection& connection_;
   Catalog& catalog_;
   ParquetScans& parquet_;
+  std::shared_ptr<Registry> registry_;
+  std::optional<uint64_t> followed_;  ///< The registry's version.
+  std::set<std::string> publishedInTransaction_;
   Entries entries_;
   std::optional<Entries> beforeTransaction_;
   uint64_t keys_ = 0;

@@ -159,6 +159,12 @@ std::optional<std::set<std::string>> Statement::tablesChanged() const {
   return names;
 }
 
+std::optional<Statement> Statement::asInnerQuery() const {
+  const std::optional<Span> span = innerQuery();
+  if (!span) return std::nullopt;
+  return withText(std::string_view(text_).substr(span->begin, span->end - span->begin));
+}
+
 std::optional<Statement::Span> Statement::innerQuery() const {
   const size_t count = tokens_.size();
   const auto span = [&](size_t first, size_t end) -> std::optional<Span> {

@@ -57,6 +57,7 @@ class Statement {
   };
   /// Where the query of a CREATE TABLE AS, an INSERT or a COPY TO lies in `text()`.
   std::optional<Span> innerQuery() const;
+  std::optional<Statement> asInnerQuery() const;
 
  private:
   std::string text_;

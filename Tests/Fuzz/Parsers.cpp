@@ -5,7 +5,7 @@
 #include <fstream>
 
 #include "QueryEngine/Arrow/ArrowStream.h"
-#include "QueryEngine/Execution/Engine.h"
+#include "QueryEngine/Execution/Prepare.h"
 #include "QueryEngine/Plan/PlanJson.h"
 #include "QueryEngine/Readers/Csv/CsvTable.h"
 #include "QueryEngine/Sql/Frontend.h"
@@ -67,16 +67,16 @@ Parser plans() {
     }
     parser.examples.push_back(planToJson(bound.plan, schemas));
   }
-  const auto engine =
-      std::make_shared<Engine>(openDevice(TargetKind::Cpu, 0, std::make_shared<ThreadPool>(1)));
-  parser.read = [frontend, engine, known](const std::string& bytes) {
+  const auto toolchain =
+      std::make_shared<Toolchain>(openDevice(TargetKind::Cpu, 0, std::make_shared<ThreadPool>(1)));
+  parser.read = [frontend, toolchain, known](const std::string& bytes) {
     const PlanDocument document = planFromJson(bytes);
     const std::string written = planToJson(document.plan, document.tables);
     PlanDocument again = planFromJson(written);
     KILN_CHECK(planToJson(again.plan, again.tables) == written);
     QueryInput input{.plan = std::move(again.plan)};
     if (findTables(document, known, input))
-      engine->explain(std::move(input), ExplainStage::Plan, 0, StopToken());
+      explainQuery(std::move(input), *toolchain, ExplainStage::Plan, 0, StopToken());
   };
   return parser;
 }

@@ -3,7 +3,7 @@
 #include <future>
 
 #include "QueryEngine/Device/HostArray.h"
-#include "QueryEngine/Execution/Engine.h"
+#include "QueryEngine/Execution/Prepare.h"
 #include "QueryEngine/Storage/TableBuilder.h"
 #include "Tests/Device/Fixtures.h"
 
@@ -61,17 +61,17 @@ TEST_P(Budgets, AColumnStreamsFromItsFile) {
     plan.outputs = {{"x", column}};
     return input;
   };
-  Engine engine(device);
+  const auto toolchain = std::make_shared<Toolchain>(device);
   const std::vector<Field> fields{{"x", TypeId::Int64}};
   const auto source = std::make_shared<Table>("t", fields, values->rows(), std::vector{values});
 
   const auto tinyHost = openDevice(TargetKind::Cpu, 0, std::make_shared<ThreadPool>(1), kMiB / 4);
   TableBuilder builder(fields, *tinyHost, stop);
-  builder.add(engine.prepare(query(source, false), stop)->run(stop).batches);
+  builder.add(prepareQuery(query(source, false), toolchain, stop)->run(stop).batches);
   const TablePtr inFile = builder.finish("t");
   ASSERT_EQ(HostArray::hold(inFile->column(0)->hostArrays().values.owner), nullptr);
 
-  const ResultSet total = engine.prepare(query(inFile, true), stop)->run(stop);
+  const ResultSet total = prepareQuery(query(inFile, true), toolchain, stop)->run(stop);
   Int128 sum = 0;
   std::memcpy(&sum, total.batches.at(0)->children[0]->buffers[1], sizeof sum);
   const Int128 triangle = Int128{values->rows()} * (values->rows() - 1) / 2;

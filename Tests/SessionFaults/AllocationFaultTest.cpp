@@ -3,7 +3,7 @@
 
 #include "QueryEngine/Arrow/ArrowExport.h"
 #include "QueryEngine/Device/HostResources.h"
-#include "QueryEngine/Execution/Engine.h"
+#include "QueryEngine/Execution/Prepare.h"
 #include "QueryEngine/Sql/Frontend.h"
 #include "Tests/Session/SessionFixture.h"
 
@@ -49,9 +49,11 @@ TEST_P(AllocationFaultTest, EachGivesATypedErrorOrTheRightRowsAndLeavesNothing) 
   frontend.run(Statement(kTable), never);
   const auto allocator = std::make_shared<FaultyAllocator>();
   const auto pool = std::make_shared<ThreadPool>(2);
-  Engine engine(openDevice(findTarget("cpu", pool), pool, 0, {.allocator = allocator}));
+  const auto toolchain = std::make_shared<Toolchain>(
+      openDevice(findTarget("cpu", pool), pool, 0, {.allocator = allocator}));
   BoundQuery bound = frontend.bind(Statement(GetParam()), never);
-  const auto query = engine.prepare({std::move(bound.plan), std::move(bound.tables)}, never);
+  const auto query =
+      prepareQuery({std::move(bound.plan), std::move(bound.tables)}, toolchain, never);
 
   ASSERT_EQ(textOf(query->run(never)), expected);
   const uint64_t idleBytes = allocator->liveBytes;

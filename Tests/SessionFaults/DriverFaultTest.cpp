@@ -5,8 +5,10 @@
 #include <chrono>
 #include <cstdlib>
 
+#include "Examples/ArrowColumns.h"
 #include "Tests/Session/SessionFixture.h"
 #include "Tests/StandInDriver/StandIn.h"
+#include "kiln/Runtime.h"
 #include "kiln/device/Device.h"
 
 namespace kiln {
@@ -112,6 +114,17 @@ TEST_F(DriverFaultTest, AutoGoesOnWithTheCpuAfterAFatalError) {
   EXPECT_EQ(native(kQuery), "s0,2 | s1,1");
   EXPECT_THAT(session.deviceName(), HasSubstr("CPU"));
   EXPECT_THAT(Session().deviceName(), HasSubstr("CPU"));
+}
+
+TEST_F(DriverFaultTest, SoDoesARuntime) {
+  open("cpu");
+  const Runtime runtime({.threads = 1});
+  ASSERT_THAT(Session(runtime).deviceName(), HasSubstr("GPU"));
+  runtime.registerTable("t", example::Batch().add("x", std::vector{1, 2, 3}));
+  const PreparedPlan plan = runtime.prepare(runtime.scan("t").filter(dsl::col("x") > 1));
+  breakGpu();
+  EXPECT_EQ(plan.run().profile.rows, 2);
+  EXPECT_THAT(Session(runtime).deviceName(), HasSubstr("CPU"));
 }
 
 }  // namespace

@@ -132,7 +132,8 @@ class PreparedPlan {
   std::shared_ptr<State> state_;
 };
 
-/// One device, with named tables and a cache of kernels. Copies share them.
+/// One device, with named tables and a cache of kernels. Copies share them, and so does a `Session`
+/// that is made from it. If "auto" has chosen a GPU that is then lost, it goes on with the CPU.
 class Runtime {
  public:
   /// @throws DeviceError  The target does not exist.
@@ -180,6 +181,7 @@ class Runtime {
   struct State;
 
  private:
+  friend class Session;
   State& state() const;
 
   std::shared_ptr<State> state_;

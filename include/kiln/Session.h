@@ -45,6 +45,7 @@ class MissingTableError : public InputError {
 };
 
 class ColumnSource;
+class Runtime;
 
 /// Rows that SQL can read as a table. Copies share them, and their buffers are never copied, so
 /// nothing may write to those while any copy, or a session that was given one, uses them.
@@ -132,6 +133,9 @@ class Session {
   /// @throws DeviceError  The target does not exist.
   /// @throws InputError  An option is malformed, or the database cannot be opened.
   explicit Session(SessionOptions options = {});
+  /// Shares the runtime's device, memory limit and tables, in place of those that `options` give: a
+  /// table that either registers from memory is the other's too, with its resident columns.
+  explicit Session(const Runtime& runtime, SessionOptions options = {});
   Session(Session&&) noexcept;
   Session& operator=(Session&&) noexcept;
   ~Session();

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "QueryEngine/Execution/Engine.h"
+#include "QueryEngine/Execution/PreparedQuery.h"
 
 namespace kiln {
 

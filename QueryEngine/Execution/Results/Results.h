@@ -1,7 +1,7 @@
 #pragma once
 
 #include "QueryEngine/Codegen/Program.h"
-#include "QueryEngine/Execution/Engine.h"
+#include "QueryEngine/Execution/PreparedQuery.h"
 
 namespace kiln {
 

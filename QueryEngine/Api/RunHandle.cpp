@@ -2,8 +2,8 @@
 #include <future>
 #include <system_error>
 
-#include "QueryEngine/Api/Embedding/ForkSafe.h"
-#include "QueryEngine/Api/Embedding/States.h"
+#include "QueryEngine/Api/ForkSafe.h"
+#include "QueryEngine/Api/States.h"
 #include "Shared/Text.h"
 
 namespace kiln {
@@ -49,6 +49,7 @@ class BackgroundRuns {
 }  // namespace
 
 struct RunHandle::State {
+  explicit State(std::shared_ptr<Engine> engine) : control(std::move(engine)) {}
   ~State() {
     control.call->stop.request();
     if (ended.valid()) ended.wait();
@@ -64,7 +65,7 @@ struct RunHandle::State {
 RunHandle PreparedPlan::start(RunOptions options) const {
   checkNotForked();
   if (!state_) throw InputError("The prepared plan was moved from");
-  const auto handle = makeForkSafe<RunHandle::State>();
+  const auto handle = makeForkSafe<RunHandle::State>(state_->engine);
   auto work = [plan = state_, run = handle.get(), options = std::move(options)]() mutable {
     const auto leave = [](StopToken* stop) { BackgroundRuns::instance().remove(stop); };
     const std::unique_ptr<StopToken, decltype(leave)> running(&run->control.call->stop);

@@ -17,7 +17,6 @@
 
 namespace kiln {
 
-class Backend;
 namespace bench {
 struct QueryTraffic;
 }
@@ -76,7 +75,7 @@ class PreparedQuery {
   /// Runs the query, and describes each pipeline with its rows and times.
   virtual std::string analyze(const StopToken& stop) const = 0;
 
-  /// What `Engine::prepare` spent on loading and copying columns, and on all the rest.
+  /// What `prepareQuery` spent on loading and copying columns, and on all the rest.
   virtual double loadMs() const = 0;
   virtual double compileMs() const = 0;
 };
@@ -92,37 +91,6 @@ struct QueryInput {
   bool wideSums = false;  ///< See `CodegenOptions`.
   /// If given, the kernels count what they ask of memory, and each run leaves the outcome here.
   std::shared_ptr<bench::QueryTraffic> traffic;
-};
-
-/// Loads the columns that the plan uses, ahead of `Engine::prepare`, and returns the time it took.
-double loadColumns(QueryInput& input, ComputeDevice& device, const StopToken& stop);
-
-struct Toolchain;
-
-enum class ExplainStage : uint8_t { Plan, Ir, Ptx };
-
-/// Compiles plans for one device, and caches their kernels. Thread-safe.
-class Engine {
- public:
-  explicit Engine(std::shared_ptr<ComputeDevice> device);
-  ~Engine();
-
-  ComputeDevice& device() const;
-  Backend& backend() const;
-
-  /// Loads the columns that the plan uses, optimises it and compiles it.
-  /// @throws UnsupportedError  Kiln has no code for part of it; the message names that part.
-  std::shared_ptr<const PreparedQuery> prepare(QueryInput input, const StopToken& stop);
-
-  /// The optimised plan with its pipelines, their optimised IR, or their PTX; in the last two, each
-  /// kernel is a module that starts with a comment line "; kernel N: ..." or "// kernel N: ...".
-  /// @param computeCapability  Such as 90 to generate code for that GPU, present or not. 0 means
-  ///        this engine's device or, for PTX on the CPU, 90.
-  std::string explain(QueryInput input, ExplainStage stage, int computeCapability,
-                      const StopToken& stop);
-
- private:
-  std::shared_ptr<Toolchain> toolchain_;
 };
 
 }  // namespace kiln

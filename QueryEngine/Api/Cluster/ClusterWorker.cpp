@@ -2,15 +2,14 @@
 #include <mutex>
 #include <ranges>
 
-#include "CudaMgr/State.h"
 #include "QueryEngine/Arrow/ArrowExport.h"
 #include "QueryEngine/Arrow/ArrowStream.h"
 #include "QueryEngine/Arrow/BatchStream.h"
 #include "QueryEngine/Device/HostArray.h"
-#include "QueryEngine/Device/HostResources.h"
+#include "QueryEngine/Device/MemoryBudget.h"
 #include "QueryEngine/DuckDb/ParquetRows.h"
 #include "QueryEngine/DuckDb/Scratch.h"
-#include "QueryEngine/Execution/Engine.h"
+#include "QueryEngine/Engine/Engine.h"
 #include "QueryEngine/Plan/PlanJson.h"
 #include "QueryEngine/Plan/TypeNames.h"
 #include "QueryEngine/Readers/ArrowSource.h"
@@ -89,16 +88,6 @@ class FollowedStop : public StopToken {
   std::stop_callback<std::function<void()>> link_;
 };
 
-std::shared_ptr<ComputeDevice> openWorkerDevice(const SessionOptions& options, uint64_t hostLimit) {
-  noteFirstUse();
-  const auto pool = std::make_shared<ThreadPool>(options.threads);
-  const device::Device device = findTarget(options.target, pool);
-  uint64_t limit = options.memoryLimitBytes;
-  if (!device::isGpu(device) && hostLimit != 0 && (limit == 0 || hostLimit < limit))
-    limit = hostLimit;
-  return openDevice(device, pool, limit, {});
-}
-
 TablePtr receivedTable(const TableSchema& schema, Owned<ArrowArrayStream> rows) {
   std::vector<Owned<ArrowArray>> batches;
   while (Owned<ArrowArray> batch = nextBatch(*rows.get(), schema.fields.size())) {
@@ -140,13 +129,12 @@ struct ClusterTable::State {
 
 struct ClusterWorker::State {
   State(const SessionOptions& options, uint64_t hostLimit)
-      : engine(openWorkerDevice(options, hostLimit)), evaluator(pool().threads()) {
+      : engine({options.target, options.threads, options.memoryLimitBytes}, hostLimit),
+        evaluator(pool().threads()) {
+    engine.settledDevices(StopToken());
     evaluator.setCalendar("UTC", "gregorian");
-    hostBudget = hostLimit == 0 || worksInHostMemory(engine.device())
-                     ? hostBudgetOf(engine.device()).shared_from_this()
-                     : std::make_shared<MemoryBudget>("the worker", hostLimit);
   }
-  ThreadPool& pool() const { return engine.device().threadPool(); }
+  ThreadPool& pool() const { return engine.threads(); }
 
   void load(ClusterTable::State& kept, const std::set<std::string>& columns,
             std::shared_ptr<ColumnSource> rows, const StopToken& stop) const {
@@ -155,8 +143,9 @@ struct ClusterWorker::State {
     for (size_t i = 0; i < read.schema().size(); ++i) {
       if (columns.contains(read.schema()[i].name)) fields.push_back(i);
     }
-    const Admission::Turn turn(hostBudget->admission(), 0, stop);
-    read.load(fields, pool(), stop, {}, hostBudget.get());
+    MemoryBudget& budget = engine.hostBudget();
+    const Admission::Turn turn(budget.admission(), 0, stop);
+    read.load(fields, pool(), stop, {}, &budget);
     if (read.rows() != kept.rows) {
       throw InputError(concat("Table \"", kept.name, "\" is damaged, or changed while in use"));
     }
@@ -166,7 +155,6 @@ struct ClusterWorker::State {
 
   Engine engine;
   Scratch evaluator;
-  std::shared_ptr<MemoryBudget> hostBudget;
 };
 
 struct ClusterProgram::State {
@@ -191,9 +179,9 @@ uint64_t ClusterTable::rowsBelow(const std::string& column, int64_t bound) const
 ClusterWorker::ClusterWorker(const SessionOptions& options, uint64_t hostLimitBytes)
     : state_(std::make_shared<State>(options, hostLimitBytes)) {}
 
-std::string ClusterWorker::deviceName() const { return state_->engine.device().name(); }
+std::string ClusterWorker::deviceName() const { return state_->engine.devices()->name; }
 
-bool ClusterWorker::isGpu() const { return !worksInHostMemory(state_->engine.device()); }
+bool ClusterWorker::isGpu() const { return !worksInHostMemory(state_->engine.devices()->first()); }
 
 void ClusterWorker::releaseSpilledPages() { HostArray::dropAllPages(); }
 
@@ -233,7 +221,7 @@ ClusterProgram ClusterWorker::prepare(std::string_view planJson, std::vector<Inp
   }
   ClusterProgram program;
   program.state_ = std::make_shared<ClusterProgram::State>(
-      state_, state_->engine.prepare(std::move(query), FollowedStop(stop)));
+      state_, state_->engine.prepare(std::move(query), FollowedStop(stop)).query);
   return program;
 }
 

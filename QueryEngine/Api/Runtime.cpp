@@ -1,38 +1,24 @@
 #include <algorithm>
 
-#include "QueryEngine/Api/Embedding/ForkSafe.h"
-#include "QueryEngine/Api/Embedding/States.h"
-#include "QueryEngine/Api/Embedding/TableBinding.h"
+#include "QueryEngine/Api/ForkSafe.h"
+#include "QueryEngine/Api/States.h"
 #include "QueryEngine/Device/CudaQueue.h"
-#include "QueryEngine/Device/HostResources.h"
+#include "QueryEngine/Engine/TableBinding.h"
 #include "QueryEngine/Import/Builder/Syntax.h"
 #include "QueryEngine/Plan/TypeNames.h"
 #include "QueryEngine/Readers/ArrowSource.h"
+#include "QueryEngine/Readers/ChainedSource.h"
 #include "QueryEngine/Target/Backend.h"
 #include "Shared/Text.h"
 
 namespace kiln {
 namespace {
 
-std::shared_ptr<ComputeDevice> openFor(const RuntimeOptions& options) {
-  noteFirstUse();
-  const auto pool = std::make_shared<ThreadPool>(options.threads);
-  if (options.cudaContext != nullptr && options.target != "auto") {
-    throw InputError("A CUDA context chooses the device, so the target must stay auto");
-  }
-  const device::Device device = options.cudaContext != nullptr
-                                    ? device::Device::borrowContext(options.cudaContext)
-                                    : findTarget(options.target, pool);
-  HostResources lent{.allocator = options.allocator};
-  if (options.cudaStream != nullptr)
-    lent.stream = device::Stream::borrow(device, options.cudaStream);
-  return openDevice(device, pool, options.memoryLimitBytes, std::move(lent));
-}
-
 /// Generates code for a plan, as far as `stage`, for the errors that this throws.
 void rehearse(Engine& engine, ExplainStage stage, FunctionRef<QueryInput()> input) {
-  const auto call = std::make_shared<Call>();
-  runAside(call, false, [&] { engine.explain(input(), stage, 0, call->stop); });
+  const CallPtr call = engine.calls().begin(&engine);
+  runAside(call, false,
+           [&] { explainQuery(input(), *engine.devices()->toolchains[0], stage, 0, call->stop); });
 }
 
 /// A malformed column would otherwise fail every later load, of the older rows too.
@@ -76,9 +62,9 @@ QueryInput callOf(const std::shared_ptr<const UserFunction>& function) {
 
 }  // namespace
 
-Runtime::State::State(const RuntimeOptions& options) : engine(openFor(options)) {}
-
-Runtime::Runtime(const RuntimeOptions& options) : state_(makeForkSafe<State>(options)) {}
+Runtime::Runtime(const RuntimeOptions& options) : state_(makeForkSafe<State>(options)) {
+  state_->settledDevices(StopToken());  // The host may ask for the device at any time.
+}
 
 Runtime::State& Runtime::state() const {
   checkNotForked();
@@ -86,33 +72,33 @@ Runtime::State& Runtime::state() const {
   return *state_;
 }
 
-device::Device Runtime::device() const { return deviceOf(state().engine.device()); }
+device::Device Runtime::device() const { return deviceOf(state().devices()->first()); }
 
 void Runtime::registerTable(std::string_view name, ArrowInput rows) const {
-  Registry& registry = state().registry;
+  Registry& registry = state().registry();
   const auto source = ArrowSource::fromStream(std::move(rows).take());
   const auto table = std::make_shared<Table>(std::string(name), source);
-  registry.setTable(table->name(), {table, *source->rows()});
+  registry.setTable(table->name(), {table, source});
 }
 
 void Runtime::append(std::string_view table, ArrowInput rows) const {
-  Registry& registry = state().registry;
+  Registry& registry = state().registry();
   NamedTable before = registry.require(table);
   const auto source = ArrowSource::fromStream(std::move(rows).take());
   for (;;) {
-    const NamedTable after{before.table->appended(source), before.rows + *source->rows()};
-    checkAppendable(*before.table, source, state().engine.device().threadPool());
-    if (registry.replaceTable(std::string(table), before, after)) return;
+    const NamedTable after{before.table->appended(source), chained(before.rows, source)};
+    checkAppendable(*before.table, source, state().threads());
+    if (registry.setTable(std::string(table), after, before.table.get())) return;
     before = registry.require(table);
   }
 }
 
 bool Runtime::dropTable(std::string_view name) const {
-  return state().registry.setTable(std::string(name), {});
+  return state().registry().setTable(std::string(name), {});
 }
 
 QueryPlan Runtime::scan(std::string_view table) const {
-  return scanOf({std::string(table), state().registry.require(table).table->schema()});
+  return scanOf({std::string(table), state().registry().require(table).table->schema()});
 }
 
 void Runtime::registerFunction(const BitcodeFunction& function) const {
@@ -124,14 +110,15 @@ void Runtime::registerFunction(const BitcodeFunction& function) const {
     typed->parameters.push_back(passableType(function, type, false));
   }
   typed->result = passableType(function, function.resultType, true);
-  rehearse(state().engine, ExplainStage::Ir, [&] { return callOf(typed); });
-  state().registry.setFunction(typed);
+  rehearse(state(), ExplainStage::Ir, [&] { return callOf(typed); });
+  state().registry().setFunction(typed);
 }
 
 std::optional<std::string> Runtime::whyUnsupported(const QueryPlan& plan) const {
-  const Definitions functions = state().registry.find({});
+  const std::set<std::string> noTables;
+  const Definitions functions = state().registry().find(&noTables);
   try {
-    rehearse(state().engine, ExplainStage::Plan,
+    rehearse(state(), ExplainStage::Plan,
              [&] { return bindOrStandIn(withoutUnusedColumns(plan.draft().document), functions); });
     return std::nullopt;
   } catch (const UnsupportedError& reason) {
@@ -148,12 +135,14 @@ PreparedPlan Runtime::prepare(const QueryPlan& plan) const {
 
 std::shared_ptr<device::DeviceKernel> Runtime::kernelFromIr(std::string_view code,
                                                             const std::string& entry) const {
-  return state().engine.backend().compileForeign(Backend::Language::Ir, code, entry);
+  return state().devices()->toolchains[0]->backend->compileForeign(Backend::Language::Ir, code,
+                                                                   entry);
 }
 
 std::shared_ptr<device::DeviceKernel> Runtime::kernelFromPtx(std::string_view ptx,
                                                              const std::string& entry) const {
-  return state().engine.backend().compileForeign(Backend::Language::Ptx, ptx, entry);
+  return state().devices()->toolchains[0]->backend->compileForeign(Backend::Language::Ptx, ptx,
+                                                                   entry);
 }
 
 }  // namespace kiln

@@ -1,4 +1,4 @@
-#include "QueryEngine/Execution/Engine.h"
+#include "QueryEngine/Execution/Prepare.h"
 
 #include <algorithm>
 #include <set>
@@ -6,6 +6,7 @@
 #include "QueryEngine/Execution/CompiledQuery.h"
 #include "QueryEngine/Execution/Profile/Explain.h"
 #include "QueryEngine/Optimizer/Optimizer.h"
+#include "QueryEngine/Plan/PlanDocument.h"
 #include "Shared/Stopwatch.h"
 #include "Shared/Text.h"
 
@@ -13,18 +14,6 @@ namespace kiln {
 namespace {
 
 constexpr int kDefaultComputeCapability = 90;
-
-void collectScans(const Node& node, const QueryInput& input,
-                  std::vector<std::pair<Table*, std::set<size_t>>>& fields) {
-  if (const auto* scan = node.as<Scan>()) {
-    Table* table = input.tables.at(scan->table).get();
-    auto entry = std::find_if(fields.begin(), fields.end(),
-                              [table](const auto& known) { return known.first == table; });
-    if (entry == fields.end()) entry = fields.insert(entry, {table, {}});
-    for (const Scan::Binding& binding : scan->columns) entry->second.insert(binding.field);
-  }
-  for (const NodePtr& child : node.inputs) collectScans(*child, input, fields);
-}
 
 /// Loads what the plan reads and optimises it. Returns the time that loading took.
 double loadAndOptimize(QueryInput& input, ComputeDevice& device, const StopToken& stop) {
@@ -46,10 +35,14 @@ double loadColumns(QueryInput& input, ComputeDevice& device, const StopToken& st
   validate(input.plan);
   pruneColumns(input.plan);
   std::vector<std::pair<Table*, std::set<size_t>>> fields;
-  for (const NodePtr& node : input.plan.shared) {
-    if (node) collectScans(*node, input, fields);
-  }
-  collectScans(*input.plan.root, input, fields);
+  forEachNode(input.plan, [&](const Node& node) {
+    const auto* scan = node.as<Scan>();
+    if (scan == nullptr) return;
+    Table* table = input.tables.at(scan->table).get();
+    auto entry = std::ranges::find(fields, table, [](const auto& known) { return known.first; });
+    if (entry == fields.end()) entry = fields.insert(entry, {table, {}});
+    for (const Scan::Binding& binding : scan->columns) entry->second.insert(binding.field);
+  });
 
   const Stopwatch watch;
   MemoryBudget& budget = hostBudgetOf(device);
@@ -62,32 +55,43 @@ double loadColumns(QueryInput& input, ComputeDevice& device, const StopToken& st
   return watch.elapsedMs();
 }
 
-Engine::Engine(std::shared_ptr<ComputeDevice> device)
-    : toolchain_(std::make_shared<Toolchain>(std::move(device))) {}
+Toolchain::Toolchain(std::shared_ptr<ComputeDevice> device)
+    : device(std::move(device)),
+      target(makeTarget(*this->device)),
+      backend(makeBackend(this->device)) {}
 
-Engine::~Engine() = default;
+Toolchain::~Toolchain() = default;
 
-ComputeDevice& Engine::device() const { return *toolchain_->device; }
-Backend& Engine::backend() const { return *toolchain_->backend; }
-
-std::shared_ptr<const PreparedQuery> Engine::prepare(QueryInput input, const StopToken& stop) {
-  const Stopwatch watch;
-  const double readMs = loadAndOptimize(input, device(), stop);
-  return compileQuery(std::move(input), toolchain_, watch, readMs, stop);
+std::shared_ptr<Toolchain> Toolchain::lastResort() {
+  const std::scoped_lock lock(mutex_);
+  if (!cpu_ && !worksInHostMemory(*device)) {
+    cpu_ = std::make_shared<Toolchain>(
+        openDevice(TargetKind::Cpu, 0, {device, &device->threadPool()}));
+  }
+  return cpu_;
 }
 
-std::string Engine::explain(QueryInput input, ExplainStage stage, int computeCapability,
-                            const StopToken& stop) {
-  if (computeCapability == 0 && stage == ExplainStage::Ptx && device().computeCapability() == 0) {
+std::shared_ptr<const PreparedQuery> prepareQuery(QueryInput input,
+                                                  std::shared_ptr<Toolchain> toolchain,
+                                                  const StopToken& stop) {
+  const Stopwatch watch;
+  const double readMs = loadAndOptimize(input, *toolchain->device, stop);
+  return compileQuery(std::move(input), std::move(toolchain), watch, readMs, stop);
+}
+
+std::string explainQuery(QueryInput input, const Toolchain& toolchain, ExplainStage stage,
+                         int computeCapability, const StopToken& stop) {
+  ComputeDevice& device = *toolchain.device;
+  if (computeCapability == 0 && stage == ExplainStage::Ptx && device.computeCapability() == 0) {
     computeCapability = kDefaultComputeCapability;
   }
   const bool offline = computeCapability != 0;
   const auto offlineBackend = offline ? makeOfflineCudaBackend(computeCapability) : nullptr;
-  const Backend& backend = offline ? *offlineBackend : *toolchain_->backend;
+  const Backend& backend = offline ? *offlineBackend : *toolchain.backend;
 
-  loadAndOptimize(input, device(), stop);
+  loadAndOptimize(input, device, stop);
   Program program =
-      generateFor(input, offline ? *makeCudaTarget() : *toolchain_->target, device(), stop);
+      generateFor(input, offline ? *makeCudaTarget() : *toolchain.target, device, stop);
   if (stage == ExplainStage::Plan) return concat(describePlan(input), '\n', describeSteps(program));
 
   std::string text;

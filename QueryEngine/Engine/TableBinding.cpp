@@ -1,4 +1,4 @@
-#include "QueryEngine/Api/Embedding/TableBinding.h"
+#include "QueryEngine/Engine/TableBinding.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "QueryEngine/Api/Embedding/OnePassSource.h"
+#include "QueryEngine/Readers/OnePassSource.h"
 
 #include "QueryEngine/Arrow/ArrowImport.h"
 #include "QueryEngine/Arrow/ArrowStream.h"

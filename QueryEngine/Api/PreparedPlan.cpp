@@ -1,0 +1,169 @@
+#include <algorithm>
+
+#include "QueryEngine/Api/States.h"
+#include "QueryEngine/Arrow/ArrowExport.h"
+#include "QueryEngine/Engine/TableBinding.h"
+#include "QueryEngine/Import/Builder/Constants.h"
+#include "QueryEngine/Import/Builder/Syntax.h"
+#include "QueryEngine/Readers/OnePassSource.h"
+#include "Shared/ForkGuard.h"
+#include "Shared/Stopwatch.h"
+#include "Shared/Text.h"
+
+namespace kiln {
+namespace {
+
+std::vector<Scalar> parameterValues(const std::vector<Expression>& given,
+                                    const std::vector<std::optional<Type>>& types) {
+  if (given.size() != types.size()) {
+    throw InputError(concat("The plan has ", types.size(), " parameters, but got ", given.size()));
+  }
+  std::vector<Scalar> values(given.size());
+  for (size_t i = 0; i < given.size(); ++i) {
+    const ExprPtr& value = given[i].syntax().value;
+    if (!value || !value->isLiteral()) throw InputError(concat("Parameter ", i, " is no constant"));
+    if (!types[i]) {
+      values[i] = Int128{0};  // Unused, and so neither NULL nor a reason to plan again.
+      continue;
+    }
+    const ExprPtr converted = convertLiteral(*value, *types[i]);
+    if (!converted) {
+      throw InputError(concat("Parameter ", i, " is a ", types[i]->name(),
+                              ", which cannot hold the ", value->type.name(), ' ',
+                              toString(value->value, value->type)));
+    }
+    values[i] = converted->value;
+  }
+  return values;
+}
+
+bool hasNoNull(const std::vector<Scalar>& values) { return std::ranges::none_of(values, isNull); }
+
+/// That of the query which takes any values is empty.
+std::string keyOf(const std::vector<Scalar>& values) {
+  std::string key = "for";
+  const auto add = [&](const auto& bits) {
+    key.append(reinterpret_cast<const char*>(&bits), sizeof bits);
+  };
+  for (const Scalar& value : values) {
+    add(value.index());
+    std::visit(Overloaded{add, [](std::monostate) {},
+                          [&](const std::string& text) { add(text.size()), key += text; }},
+               value);
+  }
+  return key;
+}
+
+}  // namespace
+
+PreparedPlan::State::State(std::shared_ptr<Engine> owner, const PlanDocument& plan)
+    : engine(std::move(owner)), parameters_(plan.parameters()) {
+  constexpr size_t kCachedQueries = 16;
+  RunControl control(engine);
+  runAside(control.call, false, [&] { document_ = withoutUnusedColumns(plan); });
+  tables_ = tablesOf(document_);
+  queries_.emplace(engine->registry(), kCachedQueries, tables_);
+  engine->onAnyDevice(false, control.call->stop, [&] {
+    const uint64_t generation = queries_->generation();
+    const Definitions definitions = engine->registry().find(&tables_);
+    if (definitions.tables.size() == tables_.size() && prefersGeneric(definitions)) {
+      return queries_->insert("", compile(definitions, nullptr, control), generation);
+    }
+    // Generating code loads the columns, and shows what Kiln lacks.
+    runAside(control.call, false, [&] {
+      explainQuery(bindOrStandIn(document_, definitions), *engine->devices()->toolchains[0],
+                   ExplainStage::Plan, 0, control.call->stop);
+    });
+  });
+}
+
+bool PreparedPlan::State::prefersGeneric(const Definitions& definitions) const {
+  // A scan of this many rows takes about as long as planning. Past it, knowing the values pays:
+  // they make filters vectorised, and order the joins.
+  const auto devices = engine->devices();
+  const uint64_t mostRows = uint64_t{1} << (devices->first().kind() == TargetKind::Cpu ? 20 : 24);
+  uint64_t rows = 0;
+  for (const auto& [name, table] : definitions.tables) rows += table.rows->rows().value_or(0);
+  return parameters_.empty() || (rows <= mostRows && devices->toolchains.size() == 1);
+}
+
+ReadyQueryPtr PreparedPlan::State::compile(const Definitions& definitions,
+                                           const std::vector<Scalar>* values,
+                                           RunControl& control) const {
+  return runAside<ReadyQueryPtr>(control.call, false, [&](const StopToken& stop) {
+    QueryInput input = bindTables(document_, definitions);
+    if (values != nullptr) bindParameters(input.plan, *values);
+    input.onLoad = [&, before = uint64_t{0}](const LoadProgress& load) mutable {
+      control.rowsLoaded = before + load.rowsDone;
+      if (load.finished) before += load.rowsDone;
+    };
+    return std::make_shared<ReadyQuery>(engine->prepare(std::move(input), stop));
+  });
+}
+
+ReadyQueryPtr PreparedPlan::State::compileFor(const Definitions& streams,
+                                              const std::vector<Scalar>& values,
+                                              RunControl& control) {
+  const uint64_t generation = queries_->generation();
+  Definitions definitions = engine->registry().find(&tables_);
+  for (const auto& [name, rows] : streams.tables) definitions.tables[name] = rows;
+  if (!streams.tables.empty()) return compile(definitions, &values, control);
+
+  const bool isGeneric = hasNoNull(values) && prefersGeneric(definitions);
+  ReadyQueryPtr query = compile(definitions, isGeneric ? nullptr : &values, control);
+  queries_->insert(isGeneric ? "" : keyOf(values), query, generation);
+  return query;
+}
+
+RunResult PreparedPlan::State::run(RunOptions options, RunControl& control) {
+  StopToken& stop = control.call->stop;
+  if (!(options.timeoutSeconds >= 0)) throw InputError("A timeout must be 0 or more seconds");
+  if (options.timeoutSeconds > 0) {
+    stop.requestAfter(std::chrono::duration<double>(options.timeoutSeconds));
+  }
+  const std::vector<Scalar> values = parameterValues(options.parameters, parameters_);
+
+  Definitions streams;  // A second attempt finds their columns loaded.
+  for (auto& [name, rows] : options.streams) {
+    if (!tables_.contains(name))
+      throw InputError(concat("The plan does not read the stream \"", name, '"'));
+    streams.tables[name] = {std::make_shared<Table>(
+        name, std::make_shared<OnePassSource>(name, std::move(rows).take()))};
+  }
+
+  Profile profile;
+  ResultSet rows = engine->onAnyDevice(options.leaveOnDevice, stop, [&] {
+    profile = {};
+    ReadyQueryPtr ready =
+        streams.tables.empty() && hasNoNull(values) ? queries_->find("") : nullptr;
+    if (!ready && streams.tables.empty()) ready = queries_->find(keyOf(values));
+    if (!ready) {
+      ready = compileFor(streams, values, control);
+      profile.loadMs = ready->loadMs;
+      profile.compileMs = ready->query->compileMs();
+    }
+    const Stopwatch watch;
+    ResultSet found = engine->run(*ready, stop,
+                                  {.parameters = values,
+                                   .onDevice = options.leaveOnDevice,
+                                   .progress = &control.progress,
+                                   .steps = options.profileSteps ? &profile.steps : nullptr});
+    profile.runMs = watch.elapsedMs();
+    return found;
+  });
+  for (const Owned<ArrowArray>& batch : rows.batches) profile.rows += batch->length;
+  return {.schema = arrowSchema(rows.fields),
+          .batches = std::move(rows.batches),
+          .gpu = rows.gpu,
+          .profile = std::move(profile),
+          .notice = std::move(rows.notice)};
+}
+
+RunResult PreparedPlan::run(RunOptions options) const {
+  checkNotForked();
+  if (!state_) throw InputError("The prepared plan was moved from");
+  RunControl control(state_->engine);
+  return state_->run(std::move(options), control);
+}
+
+}  // namespace kiln

@@ -1,0 +1,48 @@
+#pragma once
+
+#include "QueryEngine/Engine/Engine.h"
+#include "QueryEngine/Plan/PlanDocument.h"
+#include "kiln/Runtime.h"
+
+// What the handles of kiln/Runtime.h point at.
+
+namespace kiln {
+
+struct Runtime::State : Engine {
+  using Engine::Engine;
+};
+
+/// What one run shares with those who watch it.
+struct RunControl {
+  explicit RunControl(std::shared_ptr<Engine> owner)
+      : engine(std::move(owner)), call(engine->calls().begin(this)) {}
+
+  std::shared_ptr<Engine> engine;
+  CallPtr call;
+  std::atomic<uint64_t> rowsLoaded{0};
+  RunProgress progress;
+};
+
+struct PreparedPlan::State {
+  State(std::shared_ptr<Engine> owner, const PlanDocument& plan);
+
+  RunResult run(RunOptions options, RunControl& control);
+
+  const std::shared_ptr<Engine> engine;
+
+ private:
+  /// Whether it is better to run one query with any values than to plan for each.
+  bool prefersGeneric(const Definitions& definitions) const;
+  /// Takes the values with each run, unless they are given.
+  ReadyQueryPtr compile(const Definitions& definitions, const std::vector<Scalar>* values,
+                        RunControl& control) const;
+  ReadyQueryPtr compileFor(const Definitions& streams, const std::vector<Scalar>& values,
+                           RunControl& control);
+
+  const std::vector<std::optional<Type>> parameters_;
+  PlanDocument document_;
+  std::set<std::string> tables_;
+  std::optional<PlanCache> queries_;
+};
+
+}  // namespace kiln

@@ -1,0 +1,179 @@
+#include "QueryEngine/Engine/Engine.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "CudaMgr/State.h"
+#include "QueryEngine/Device/HostResources.h"
+#include "QueryEngine/Device/MemoryBudget.h"
+#include "QueryEngine/Plan/PlanDocument.h"
+#include "Shared/ForkGuard.h"
+#include "Shared/Log.h"
+#include "Shared/Stopwatch.h"
+#include "Shared/Text.h"
+
+namespace kiln {
+namespace {
+
+void warnOfCpu(const std::exception& cause) {
+  logWarning(concat("Going on with the CPU: ", cause.what()));
+}
+
+std::vector<std::string> expandTarget(const std::string& target) {
+  std::vector<std::string> targets;
+  if (target == "gpu:all") {
+    // With none, opening the first says why.
+    const size_t count = whyUnavailable(TargetKind::Cuda) ? 1 : device::listGpus().size();
+    for (size_t i = 0; i < count; ++i) targets.push_back(concat("gpu:", i));
+    return targets;
+  }
+  if (target.find(',') == std::string::npos) return {target};
+  for (const auto part : std::views::split(target, ','))
+    targets.emplace_back(part.begin(), part.end());
+  // Their maths functions differ in the last bits, and rows that all compute must be the same.
+  const auto all = [&](std::string_view kind) {
+    return std::ranges::all_of(targets, [&](const auto& one) { return one.starts_with(kind); });
+  };
+  if (!all("gpu") && !all("cpu")) {
+    throw InputError(concat("The target '", target, "' must list only GPUs, as in gpu:0,gpu:1"));
+  }
+  return targets;
+}
+
+/// After a kernel's fault, or the loss of the GPU, every call of the driver fails.
+bool isBroken(ComputeDevice& device) {
+  try {
+    const StopToken never;
+    device.makeQueue(never)->readControl();
+    return false;
+  } catch (const DeviceError&) {
+    return true;
+  }
+}
+
+/// Of the tables that a query reads, once it has loaded them.
+uint64_t scannedRows(const QueryInput& input) {
+  uint64_t rows = 0;
+  forEachNode(input.plan, [&](const Node& node) {
+    if (const auto* scan = node.as<Scan>()) rows += input.tables[scan->table]->rows();
+  });
+  return rows;
+}
+
+}  // namespace
+
+Engine::Engine(RuntimeOptions options, uint64_t hostLimitBytes)
+    : options_((noteFirstUse(), std::move(options))),
+      hostLimitBytes_(hostLimitBytes),
+      threads_(std::make_shared<ThreadPool>(options_.threads)),
+      limitedHost_(hostLimitBytes != 0
+                       ? std::make_shared<MemoryBudget>("the worker", hostLimitBytes)
+                       : nullptr),
+      devices_(open(choosesDevice() ? "cpu" : options_.target)),
+      gpu_(!choosesDevice() ? DeferredGpu::Open() : [this]() -> std::shared_ptr<DeviceGroup> {
+        try {
+          if (!whyUnavailable(TargetKind::Cuda)) return open("gpu");
+        } catch (const std::exception& error) {
+          warnOfCpu(error);
+        }
+        return nullptr;
+      }) {
+  // A limit is meant for one device, and so must not hold for another in the meantime.
+  if (options_.memoryLimitBytes != 0) settledDevices(StopToken());
+}
+
+/// What a host lends is of one device.
+bool Engine::choosesDevice() const {
+  return options_.target == "auto" && options_.cudaContext == nullptr &&
+         options_.cudaStream == nullptr && !options_.allocator;
+}
+
+std::shared_ptr<DeviceGroup> Engine::open(const std::string& target) const {
+  if (options_.cudaContext != nullptr && target != "auto") {
+    throw InputError("A CUDA context chooses the device, so the target must stay auto");
+  }
+  std::vector<std::shared_ptr<ComputeDevice>> opened;
+  for (const std::string& one : expandTarget(target)) {
+    const device::Device device = options_.cudaContext != nullptr
+                                      ? device::Device::borrowContext(options_.cudaContext)
+                                      : findTarget(one, threads_);
+    HostResources lent{.allocator = options_.allocator};
+    if (options_.cudaStream != nullptr)
+      lent.stream = device::Stream::borrow(device, options_.cudaStream);
+    uint64_t limit = options_.memoryLimitBytes;
+    if (!device::isGpu(device) && hostLimitBytes_ != 0 && (limit == 0 || hostLimitBytes_ < limit)) {
+      limit = hostLimitBytes_;
+    }
+    opened.push_back(openDevice(device, threads_, limit, std::move(lent)));
+  }
+  return std::make_shared<DeviceGroup>(opened);
+}
+
+MemoryBudget& Engine::hostBudget() const {
+  ComputeDevice& device = devices()->first();
+  return limitedHost_ && !worksInHostMemory(device) ? *limitedHost_ : hostBudgetOf(device);
+}
+
+std::shared_ptr<DeviceGroup> Engine::devices() const {
+  const std::scoped_lock lock(mutex_);
+  return devices_;
+}
+
+std::shared_ptr<DeviceGroup> Engine::settledDevices(const StopToken& stop) {
+  if (gpu_.await(stop)) {
+    std::unique_lock lock(mutex_);
+    if (auto opened = gpu_.take()) moveTo(std::move(opened), std::move(lock));
+  }
+  return devices();
+}
+
+void Engine::moveTo(std::shared_ptr<DeviceGroup> other, std::unique_lock<std::mutex> lock) {
+  std::swap(devices_, other);
+  other->isRetired = true;
+  lock.unlock();
+  registry_.dropOutdatedQueries();
+}
+
+std::shared_ptr<DeviceGroup> Engine::beginCall(bool onDevice, const StopToken& stop) {
+  if (!gpu_.isPending()) return devices();
+  gpu_.startIfEarned();
+  return gpu_.isReady() || onDevice ? settledDevices(stop) : devices();
+}
+
+bool Engine::leaveIfBroken(std::shared_ptr<DeviceGroup> used, const DeviceError& error) {
+  if (used->first().kind() == TargetKind::Cpu) used = devices();  // The call moved to the GPU.
+  if (!choosesDevice() || !isBroken(used->first())) return false;
+  if (std::unique_lock lock(mutex_); devices_ == used) {
+    warnOfCpu(error);
+    moveTo(open("cpu"), std::move(lock));
+  }
+  return true;
+}
+
+ReadyQuery Engine::prepare(QueryInput input, const StopToken& stop) {
+  ReadyQuery ready{.devices = devices()};
+  if (gpu_.isPending()) {
+    const LoadObserver observer = input.onLoad;
+    input.onLoad = [&](const LoadProgress& progress) {
+      if (std::max(progress.rowsDone, progress.rowsTotal) >= DeferredGpu::kLargeRows) gpu_.start();
+      if (observer) observer(progress);
+    };
+    ready.loadMs = loadColumns(input, ready.devices->first(), stop);
+    input.onLoad = observer;
+    if (gpu_.isReady() || scannedRows(input) >= DeferredGpu::kLargeRows) {
+      ready.devices = settledDevices(stop);
+    }
+  }
+  ready.query = ready.devices->prepare(std::move(input), stop);
+  ready.loadMs += ready.query->loadMs();
+  return ready;
+}
+
+ResultSet Engine::run(const ReadyQuery& ready, const StopToken& stop, const RunRequest& request) {
+  const Stopwatch watch;
+  ResultSet rows = ready.query->run(stop, request);
+  if (gpu_.isPending()) gpu_.noteCpuTime(watch.elapsedMs());
+  return rows;
+}
+
+}  // namespace kiln

@@ -1,0 +1,247 @@
+#include "QueryEngine/Sql/Router.h"
+
+#include "QueryEngine/Arrow/ArrowExport.h"
+#include "QueryEngine/Arrow/ArrowImport.h"
+#include "QueryEngine/Plan/TypeNames.h"
+#include "QueryEngine/Readers/ArrowSource.h"
+#include "Shared/Stopwatch.h"
+#include "Shared/Text.h"
+
+namespace kiln {
+namespace {
+
+constexpr size_t kCachedQueries = 256;
+
+Result toResult(StatementResult rows) {
+  return {.schema = std::move(rows.schema),
+          .batches = std::move(rows.batches),
+          .typeNames = std::move(rows.typeNames),
+          .rowsChanged = rows.rowsChanged,
+          .notice = std::move(rows.notice)};
+}
+
+/// Whether the plan only hands over stored or constant rows.
+bool computesNothing(const Plan& plan) {
+  const Node* node = plan.root.get();
+  if (node->as<Compute>() != nullptr && node->inputs[0]->as<Values>() != nullptr) return true;
+  return node->as<Scan>() != nullptr || node->as<Values>() != nullptr;
+}
+
+Frontend::LentTables sourcesOf(const std::map<std::string, SessionTable>& tables) {
+  Frontend::LentTables sources;
+  for (const auto& [name, rows] : tables) sources.emplace(name, rows.source());
+  return sources;
+}
+
+/// Tells apart any two statements that differ in their text or their parameters.
+std::string cacheKey(std::string_view sql, std::span<const SqlParameter> parameters) {
+  std::string key = concat(sql.size(), ' ', sql);
+  for (const auto& [text, type, name] : parameters) {
+    key += concat(name.size(), ' ', name, type.size(), ' ', type,
+                  text ? concat(text->size(), ' ', *text) : "-");
+  }
+  return key;
+}
+
+std::string firstLineOf(const Error& error) {
+  const std::string_view text = error.what();
+  return std::string(text.substr(0, text.find('\n')));
+}
+
+}  // namespace
+
+std::shared_ptr<ColumnSource> takeRows(Result& result) {
+  if (result.gpu >= 0) throw InputError("The rows are on a GPU; run the query without onDevice");
+  std::vector<Field> fields = arrowFields(*result.schema);
+  for (size_t i = 0; i < std::min(fields.size(), result.typeNames.size()); ++i) {
+    // Arrow's schema does not tell these.
+    const std::string& name = result.typeNames[i];
+    if (name == "TIME_NS") fields[i].type = Type::other(name);
+    if (name.starts_with("ENUM(") && name.ends_with(')'))
+      fields[i].type = findType(name).value_or(fields[i].type);
+  }
+  return std::make_shared<ArrowSource>(std::move(result.schema), std::move(result.batches),
+                                       std::move(fields));
+}
+
+Router::Router(std::shared_ptr<Engine> engine, SessionOptions options)
+    : engine_(std::move(engine)),
+      options_(std::move(options)),
+      frontend_(options_.database, engine_->threads().threads(), options_.safeCsv,
+                {engine_, &engine_->registry()}),
+      plans_(engine_->registry(), kCachedQueries) {}
+
+Router::~Router() { engine_->calls().awaitAll(this); }
+
+Router::Locked Router::lockToChange(const StopToken& stop) {
+  plans_.clear();
+  return lock(stop);
+}
+
+QueryInput Router::inputFor(const Locked& frontend, BoundQuery& bound,
+                            const StopToken& stop) const {
+  QueryInput input{.plan = std::move(bound.plan),
+                   .tables = std::move(bound.tables),
+                   .evaluator = &frontend->scratch(stop),
+                   .timeZoneIsUtc = bound.timeZoneIsUtc};
+  if (options_.onLoadProgress) {
+    input.onLoad = [this](const LoadProgress& load) {
+      options_.onLoadProgress(load.table, load.rowsDone, load.rowsTotal, load.finished);
+    };
+  }
+  return input;
+}
+
+Router::Prepared Router::compile(const Locked& frontend, const Statement& query, bool willFallBack,
+                                 bool isInner, const StopToken& stop) {
+  const Stopwatch watch;
+  Prepared prepared;
+  frontend->bindAndLoad(query, willFallBack, stop, [&](BoundQuery& bound) {
+    if (isInner && computesNothing(bound.plan)) return;
+    const double bindMs = watch.elapsedMs();
+    auto ready =
+        std::make_shared<ReadyQuery>(engine_->prepare(inputFor(frontend, bound, stop), stop));
+    ready->timeZone = std::move(bound.timeZone);
+    ready->notice = std::move(bound.notice);
+    if (bound.reusable) ready->inputsAreCurrent = std::move(bound.isCurrent);
+    prepared = {ready, ready->loadMs, bindMs + ready->query->compileMs()};
+  });
+  return prepared;
+}
+
+Router::Prepared Router::prepare(const std::string& key, const Statement& query, bool willFallBack,
+                                 const Frontend::LentTables& tables, const StopToken& stop) {
+  const Locked frontend = lock(stop, tables);
+  if (auto cached = tables.empty() ? plans_.find(key) : nullptr) return {std::move(cached)};
+  const uint64_t generation = plans_.generation();
+  Prepared prepared = compile(frontend, query, willFallBack, false, stop);
+  if (prepared.ready->inputsAreCurrent && tables.empty())
+    plans_.insert(key, prepared.ready, generation);
+  return prepared;
+}
+
+Result Router::run(const Prepared& prepared, bool onDevice, const StopToken& stop) {
+  const ReadyQuery& ready = *prepared.ready;
+  ResultSet rows = engine_->run(ready, stop, {.onDevice = onDevice});
+  Result result{.schema = arrowSchema(rows.fields, ready.timeZone),
+                .batches = std::move(rows.batches),
+                .gpu = rows.gpu,
+                .native = true,
+                .device = ready.devices->name,
+                .notice = ready.notice,
+                .loadMs = prepared.loadMs,
+                .compileMs = prepared.compileMs};
+  result.typeNames.reserve(rows.fields.size());
+  for (const Field& field : rows.fields) result.typeNames.push_back(field.type.name());
+  if (!rows.notice.empty()) {
+    result.notice += concat(result.notice.empty() ? "" : " ", rows.notice);
+    result.device = ready.devices->toolchains[0]->lastResort()->device->name();
+  }
+  return result;
+}
+
+/// Kiln runs the query inside it if it can, and DuckDB the rest.
+Result Router::write(const Locked& frontend, const Statement& statement, const StopToken& stop) {
+  const std::optional<Statement> query = statement.asInnerQuery();
+  std::string reason;
+  if (!query && statement.changesRows() && statement.mentions("select")) {
+    reason = "Kiln does not support a query in this place of a write";
+  }
+  Result rows;
+  try {
+    const Prepared prepared = query ? compile(frontend, *query, true, true, stop) : Prepared();
+    if (prepared.ready) rows = run(prepared, false, stop);
+  } catch (const UnsupportedError& error) {
+    reason = firstLineOf(error);
+  } catch (const OutOfMemoryError& error) {
+    reason = firstLineOf(error);
+  }
+  if (!rows.native) {
+    Result result = toResult(frontend->run(statement, stop));
+    result.fallbackReason = std::move(reason);
+    return result;
+  }
+  StatementResult written = frontend->runWithRows(statement, takeRows(rows), stop);
+  rows.schema = std::move(written.schema);
+  rows.batches = std::move(written.batches);
+  rows.typeNames = std::move(written.typeNames);
+  rows.rowsChanged = written.rowsChanged;
+  return rows;
+}
+
+Result Router::runInDuckDb(const CallPtr& call, Statement statement, bool triesInnerQuery,
+                           Frontend::LentTables tables) {
+  // A change might still be made after its call had been abandoned.
+  const bool onlyReads = statement.onlyReads();
+  return runAside<Result>(call, onlyReads,
+                          [=, this, statement = std::move(statement),
+                           tables = std::move(tables)](const StopToken& stop) {
+                            const Locked frontend = lock(stop, tables);
+                            if (!onlyReads) plans_.clear();
+                            return triesInnerQuery ? write(frontend, statement, stop)
+                                                   : toResult(frontend->run(statement, stop));
+                          });
+}
+
+Result Router::route(const CallPtr& call, std::string_view sql, const QueryOptions& how) {
+  const Frontend::LentTables tables = sourcesOf(how.tables);
+  const std::string key = cacheKey(sql, how.parameters);
+  const bool triesKiln = how.executor != Executor::DuckDb;
+  const bool fallsBack = how.executor == Executor::Auto;
+  Prepared prepared{triesKiln && tables.empty() ? plans_.find(key) : nullptr};
+  std::optional<Statement> statement;
+  const auto parsed = [&]() -> const Statement& {
+    return statement ? *statement
+                     : statement.emplace(Statement(sql).withParameters(how.parameters));
+  };
+  if (!prepared.ready && parsed().empty()) return {};
+  if (!prepared.ready && (!triesKiln || !parsed().isQuery())) {
+    return runInDuckDb(call, parsed(), triesKiln, tables);
+  }
+  try {
+    if (!prepared.ready) {
+      prepared = runAside<Prepared>(call, true, [=, this, query = parsed()](const StopToken& stop) {
+        return prepare(key, query, fallsBack, tables, stop);
+      });
+    }
+    return run(prepared, how.onDevice, call->stop);
+  } catch (const UnsupportedError& reason) {
+    if (!fallsBack) throw;
+    Result result = runInDuckDb(call, parsed(), false, tables);
+    result.fallbackReason = firstLineOf(reason);
+    return result;
+  }
+}
+
+Result Router::execute(std::string_view sql, const QueryOptions& how) {
+  const CallPtr call = begin(how.timeoutSeconds, how.stop);
+  const bool wasInTransaction = frontend_.inTransaction();
+  try {
+    return engine_->onAnyDevice(how.onDevice, call->stop, [&] { return route(call, sql, how); });
+  } catch (const InputError&) {
+    throw;  // As in DuckDB, a query that is wrong leaves its transaction, and one that fails aborts
+            // it.
+  } catch (const UnsupportedError&) {
+    throw;
+  } catch (const Error&) {
+    if (wasInTransaction) frontend_.failTransaction();
+    throw;
+  }
+}
+
+std::string Router::withPlan(const CallPtr& call, Statement query,
+                             const std::map<std::string, SessionTable>& tables,
+                             std::function<std::string(QueryInput, const StopToken&)> use) {
+  return runAside<std::string>(call, true,
+                               [this, query = std::move(query), tables = sourcesOf(tables),
+                                use = std::move(use)](const StopToken& stop) {
+                                 const Locked frontend = lock(stop, tables);
+                                 std::string text;
+                                 frontend->bindAndLoad(query, false, stop, [&](BoundQuery& bound) {
+                                   text = use(inputFor(frontend, bound, stop), stop);
+                                 });
+                                 return text;
+                               });
+}
+
+}  // namespace kiln

@@ -1,0 +1,79 @@
+#pragma once
+
+#include "QueryEngine/Engine/Engine.h"
+#include "QueryEngine/Sql/Frontend.h"
+#include "kiln/Session.h"
+
+namespace kiln {
+
+/// Takes the rows out of a result, to lend them to DuckDB.
+/// @throws InputError  They are on a GPU.
+std::shared_ptr<ColumnSource> takeRows(Result& result);
+
+/// Sends each statement of a session to Kiln's engine, to DuckDB, or in parts to both. Thread-safe.
+class Router {
+ public:
+  Router(std::shared_ptr<Engine> engine, SessionOptions options);
+  /// Waits for work that was abandoned.
+  ~Router();
+
+  /// The front end, for one thread, with the tables of one statement.
+  class Locked {
+   public:
+    Frontend* operator->() const { return &frontend_; }
+
+   private:
+    friend class Router;
+    Locked(Frontend& frontend, const Frontend::LentTables& tables, const StopToken& stop)
+        : frontend_(frontend), lock_(frontend.lock(stop)), tables_(frontend, tables, stop) {}
+
+    Frontend& frontend_;
+    std::unique_lock<std::timed_mutex> lock_;
+    Frontend::StatementTables tables_;
+  };
+  Locked lock(const StopToken& stop, const Frontend::LentTables& tables = {}) {
+    return {frontend_, tables, stop};
+  }
+  /// The same, for a change that outdates the session's queries.
+  Locked lockToChange(const StopToken& stop);
+
+  Engine& engine() const { return *engine_; }
+  const SessionOptions& options() const { return options_; }
+  CallPtr begin(double timeoutSeconds = 0, const std::stop_token& stop = {}) {
+    return engine_->calls().begin(this, timeoutSeconds, stop);
+  }
+
+  Result execute(std::string_view sql, const QueryOptions& how);
+
+  /// Binds a query on a side thread, and there hands its plan and tables to `use`.
+  /// @throws UnsupportedError  It would fall back.
+  std::string withPlan(const CallPtr& call, Statement query,
+                       const std::map<std::string, SessionTable>& tables,
+                       std::function<std::string(QueryInput, const StopToken&)> use);
+
+ private:
+  struct Prepared {
+    ReadyQueryPtr ready;
+    double loadMs = 0;
+    double compileMs = 0;
+  };
+
+  QueryInput inputFor(const Locked& frontend, BoundQuery& bound, const StopToken& stop) const;
+  /// Gives nothing for a write's query that is not worth running apart.
+  Prepared compile(const Locked& frontend, const Statement& query, bool willFallBack, bool isInner,
+                   const StopToken& stop);
+  Prepared prepare(const std::string& key, const Statement& query, bool willFallBack,
+                   const Frontend::LentTables& tables, const StopToken& stop);
+  Result run(const Prepared& prepared, bool onDevice, const StopToken& stop);
+  Result write(const Locked& frontend, const Statement& statement, const StopToken& stop);
+  Result runInDuckDb(const CallPtr& call, Statement statement, bool triesInnerQuery,
+                     Frontend::LentTables tables);
+  Result route(const CallPtr& call, std::string_view sql, const QueryOptions& how);
+
+  const std::shared_ptr<Engine> engine_;
+  const SessionOptions options_;
+  Frontend frontend_;
+  PlanCache plans_;
+};
+
+}  // namespace kiln
