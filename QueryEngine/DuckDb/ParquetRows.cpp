@@ -1,21 +1,39 @@
 #include "QueryEngine/DuckDb/ParquetRows.h"
 
 #include <algorithm>
+#include <map>
 
+#include "QueryEngine/Arrow/ArrowStream.h"
+#include "QueryEngine/Arrow/BatchStream.h"
+#include "QueryEngine/DuckDb/FooterCache.h"
 #include "QueryEngine/DuckDb/Sources.h"
 #include "Shared/Text.h"
 
 namespace kiln {
+namespace {
 
-std::string castAlters(const std::string& column, const std::string& type) {
+Owned<ArrowArrayStream> requireRows(Owned<ArrowArrayStream> from, size_t columns, uint64_t rows,
+                                    const std::string& path) {
+  const auto stream = std::make_shared<Owned<ArrowArrayStream>>(std::move(from));
+  return functionStream(
+      [stream] { return schemaOf(*stream->get()); },
+      [stream, columns, left = rows, path]() mutable {
+        Owned<ArrowArray> batch = nextBatch(*stream->get(), columns);
+        if (batch) left -= static_cast<uint64_t>(batch->length);
+        if (batch || left == 0) return batch;
+        throw InputError(
+            concat("Cannot read ", path, ": its pages do not hold the rows that its footer lists"));
+      });
+}
+
+}  // namespace
+
+std::string castAlters(const std::string& column, const std::string& own, const std::string& type) {
   const std::string value = quoteName(column);
-  const std::string own = concat("system.main.typeof(", value, ')');
-  // The text '7' and TRUE come back from an integer, but are not the numbers 7 and 1. In a list, a
-  // column without a type can be cast to as well.
-  return concat('(', own, " <> ", quoteString(type), " AND ", value, " IS NOT NULL AND (",
-                type == "VARCHAR" ? "" : own + " IN ('VARCHAR', 'BOOLEAN') OR ",
-                "TRY(system.main.cast_to_type([CAST(", value, " AS ", type, ")], [", value,
-                "])) IS DISTINCT FROM [", value, "]))");
+  // The text '7' and TRUE come back from an integer, but are not the numbers 7 and 1.
+  if (type != "VARCHAR" && (own == "VARCHAR" || own == "BOOLEAN")) return value + " IS NOT NULL";
+  return concat("TRY_CAST(TRY_CAST(", value, " AS ", type, ") AS ", own, ") IS DISTINCT FROM ",
+                value);
 }
 
 std::string castAltersMessage(const std::string& column, const std::string& type) {
@@ -31,27 +49,42 @@ ForeignParquetReader duckDbParquetReader(Scratch& scratch) {
     const auto isRowNumber = [](const auto& column) {
       return lowerCase(column.name) == "file_row_number";
     };
-    std::string rows = concat("FROM system.main.read_parquet(", quoteString(escapeGlob(file.path)),
-                              table.parquetOptions, ')');
-    rows += std::ranges::any_of(file.footer.columns, isRowNumber)
-                ? concat(" LIMIT ", end - begin, " OFFSET ", begin)
-                : concat(" WHERE file_row_number >= ", begin, " AND file_row_number < ", end);
-    if (table.unionByName) {
-      const auto null = [&](size_t i) { return "NULL AS " + quoteName(table.schema[i].name); };
-      rows = concat('(', rows, ") UNION ALL BY NAME (SELECT ", join(fields, ", ", null),
-                    " WHERE false)");
-    }
+    const std::string scan = concat(" FROM system.main.read_parquet(",
+                                    quoteString(escapeGlob(file.path)), table.parquetOptions, ')');
+    const std::string range =
+        std::ranges::any_of(file.footer.columns, isRowNumber)
+            ? concat(" LIMIT ", end - begin, " OFFSET ", begin)
+            : concat(" WHERE file_row_number >= ", begin, " AND file_row_number < ", end);
+
+    const auto connection = std::make_shared<Connection>(scratch.database());
+    cacheFooters({&file.path, 1}, *connection, stop);  // Each part would parse the footer anew.
+    std::map<std::string, std::string> ownTypes;
     const std::string columns = join(fields, ", ", [&](size_t i) {
-      const auto& name = table.schema[i].name;
+      const std::string& name = table.schema[i].name;
+      if (file.leaves[i] != nullptr) return quoteName(name);
+      if (ownTypes.empty()) {
+        for (const auto& row : connection->queryText("DESCRIBE" + scan, stop)) {
+          ownTypes[lowerCase(row[0])] = row[1];
+        }
+      }
+      const auto own = ownTypes.find(lowerCase(name));
+      if (own == ownTypes.end()) {
+        if (table.unionByName) return "NULL AS " + quoteName(name);
+        throw InputError(concat("it lacks the column ", quoteName(name),
+                                "; with union_by_name = true that is NULL"));
+      }
       const std::string type = table.schema[i].type.name();
+      if (own->second == type) return quoteName(name);
       const std::string refusal =
           concat("Cannot read ", file.path, ": ", castAltersMessage(name, type));
-      return concat("CASE WHEN ", castAlters(name, type), " THEN system.main.error(",
+      return concat("CASE WHEN ", castAlters(name, own->second, type), " THEN system.main.error(",
                     quoteString(refusal), ") ELSE CAST(", quoteName(name), " AS ", type,
                     ") END AS ", quoteName(name));
     });
-    return readQuery(file.path, concat("(SELECT ", columns, " FROM (", rows, "))"), table.schema,
-                     fields, end - begin, files.stamps.only(file.path), scratch.database(), stop);
+    const auto source = openQuery(
+        {file.path, table.schema, files.stamps.only(file.path), scratch.database(), connection},
+        concat("(SELECT ", columns, scan, range, ')'));
+    return requireRows(source->read(0, fields, stop), fields.size(), end - begin, file.path);
   };
 }
 

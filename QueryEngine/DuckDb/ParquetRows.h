@@ -8,9 +8,9 @@ namespace kiln {
 /// Has DuckDB read what Kiln cannot decode. `scratch` must outlive it.
 ForeignParquetReader duckDbParquetReader(Scratch& scratch);
 
-/// SQL that is true where a file's `column` holds a value that would be another as the table's
-/// `type`, which is the first file's. DuckDB would cast it regardless.
-std::string castAlters(const std::string& column, const std::string& type);
+/// SQL that is true where a file's `column`, of its `own` type, holds a value that would be another
+/// as the table's `type`. DuckDB would cast it regardless.
+std::string castAlters(const std::string& column, const std::string& own, const std::string& type);
 
 /// Says so to the user, of a file that is named elsewhere.
 std::string castAltersMessage(const std::string& column, const std::string& type);

@@ -93,7 +93,7 @@ void ParquetFaults::checkPages(const ParquetScan& scan, const ColumnUse& use,
   for (const std::string& path : scan.files) {
     stop.check();
     File& file = files_[path];
-    if (file.columns.empty() || !file.stamp.unchanged()) file = readFooter(path);
+    if (file.columns.empty() || !file.stamp.isCurrent()) file = readFooter(path);
     for (const auto& column : file.columns) bytes += use.reads(column.name) ? column.bytes : 0;
   }
   if (bytes > kMostBytesChecked) return;
@@ -196,11 +196,11 @@ void ParquetFaults::checkCasts(const ParquetScan& scan, const ColumnUse& use,
   for (const auto& [key, column] : describe(scan.paths, scan.options, stop)) {
     const auto& [name, type] = column;
     for (const auto& [layout, paths] : filesByLayout[key]) {
-      if (describe(quoteString(escapeGlob(*paths[0])), scan.options, stop)[key].second == type) {
-        continue;
-      }
+      const std::string own =
+          describe(quoteString(escapeGlob(*paths[0])), scan.options, stop)[key].second;
+      if (own == type) continue;
       for (const std::string* path : paths) {
-        if (!hasRow(*path, scan, castAlters(name, type), stop)) continue;
+        if (!hasRow(*path, scan, castAlters(name, own, type), stop)) continue;
         throw InputError(concat("Cannot read ", *path, ": ", castAltersMessage(name, type)));
       }
     }

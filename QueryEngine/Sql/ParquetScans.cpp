@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <functional>
 
+#include "QueryEngine/DuckDb/FooterCache.h"
 #include "QueryEngine/Sql/TableMentions.h"
 
 // NOLINTBEGIN(misc-no-recursion): no definition is entered from within itself.
@@ -181,10 +182,12 @@ class ParquetScans::Walk {
       const size_t begin = tokens[table.firstToken].begin;
       const std::string name = lowerCase(table.name.back());
       const bool isDefined = !catalog_.definitionsOf(name, stop_).empty();
+      mayCacheFooters &= table.open == 0 || !name.starts_with("parquet_") || name == "parquet_scan";
       const bool isCopied = text.verb() == "copy" && table.followsFrom && !tokens[1].is("(");
       std::string replacement;
       if (isCopied) {
         if (!isParquetPath(pathOf(table)) && !text.mentions("parquet")) continue;
+        mayCacheFooters = false;
         const ParquetScan scan{.files = filesOf(quoteString(pathOf(table)))};
         faults_.checkPages(scan, {.readsUnnamed = true}, stop_);
       } else if (table.open != 0 ? name == "read_parquet" || name == "parquet_scan"
@@ -203,6 +206,9 @@ class ParquetScans::Walk {
     return mended.empty() ? "" : mended + text.text().substr(copied);
   }
 
+  std::vector<std::string> files;  ///< Those that are scanned.
+  bool mayCacheFooters = true;     ///< False if there may be others.
+
  private:
   std::string enter(const std::string& name, const std::string& sql, ScanContext context) {
     if (!entered_.insert(sql).second) return "";
@@ -218,6 +224,7 @@ class ParquetScans::Walk {
                        const std::vector<std::string>& definitions, ScanContext context) {
     const std::string name = lowerCase(text.tokens()[call].text);
     context.edit = Edit::Never;
+    mayCacheFooters &= !definitions.empty();
     if (isCallAt(text.tokens(), call)) {
       for (const std::string& argument : argumentsAt(text, call + 1)) {
         const size_t value = argument.find_first_of("['");
@@ -293,7 +300,10 @@ class ParquetScans::Walk {
     }
     const bool isOneFile = tokenize(scan.paths).size() == 1 && !isGlob(scan.paths) &&
                            lowerCase(scan.paths).ends_with(".parquet'");
-    if (!reads_ && isOneFile && table.columnAliases.empty()) return "";
+    if (!reads_ && isOneFile && table.columnAliases.empty()) {
+      files.push_back(tokenize(scan.paths)[0].text);
+      return "";
+    }
 
     const auto isUsed = [&](const std::string& name) {
       return std::ranges::any_of(tokens, [&](const Token& token) {
@@ -328,6 +338,9 @@ class ParquetScans::Walk {
     for (const std::string& paths : candidates) {
       scan.paths = paths;
       scan.files = filesOf(paths);
+      files.insert(files.end(), scan.files.begin(), scan.files.end());
+      // With the cache, DuckDB would answer min and max from the footers of several files too.
+      mayCacheFooters &= !scan.files.empty() && (scan.files.size() == 1 || !reads_);
       if (scan.files.empty() || (&paths != candidates.data() && !isParquetPath(scan.files[0]))) {
         continue;
       }
@@ -341,9 +354,9 @@ class ParquetScans::Walk {
   /// None where DuckDB will have something to say about `paths`.
   std::vector<std::string> filesOf(const std::string& paths) {
     try {
-      std::vector<std::string> files = expandGlob(paths, connection_, stop_);
+      std::vector<std::string> found = expandGlob(paths, connection_, stop_);
       const Tokens tokens = tokenize(paths);
-      if (!files.empty() || tokens.size() != 1 || tokens[0].text.empty()) return files;
+      if (!found.empty() || tokens.size() != 1 || tokens[0].text.empty()) return found;
       const auto inFolder = std::filesystem::path(tokens[0].text) / "**" / "*.parquet";
       return expandGlob(quoteString(inFolder.string()), connection_, stop_);
     } catch (const InputError&) {
@@ -364,14 +377,22 @@ class ParquetScans::Walk {
   std::set<std::string> entered_;
 };
 
+void ParquetScans::forgetLastStatement(const StopToken& stop) {
+  if (cachesFooters_) stopCachingFooters(connection_, stop);
+  cachesFooters_ = false;
+}
+
 std::optional<Statement> ParquetScans::check(const Statement& statement, const StopToken& stop,
                                              Use use) {
+  forgetLastStatement(stop);
   const std::string& verb = statement.verb();
   const bool onlyStores = verb == "prepare" || (verb == "create" && !createsTable(statement));
   if (onlyStores && use != Use::Register) return std::nullopt;
   const bool onlyBinds = onlyStores || verb == "describe" || verb == "desc" || verb == "show" ||
                          (verb == "explain" && statement.onlyReads());
-  const std::string mended = Walk(*this, use == Use::Run && !onlyBinds, stop).mend(statement, {});
+  Walk walk(*this, use == Use::Run && !onlyBinds, stop);
+  const std::string mended = walk.mend(statement, {});
+  cachesFooters_ = walk.mayCacheFooters && cacheFooters(walk.files, connection_, stop);
   return mended.empty() ? std::nullopt : std::optional(statement.withText(mended));
 }
 

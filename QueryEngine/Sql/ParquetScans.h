@@ -26,12 +26,17 @@ class ParquetScans {
   std::optional<Statement> check(const Statement& statement, const StopToken& stop,
                                  Use use = Use::Run);
 
+  /// `check` may let DuckDB cache the footers of a statement's files. Call this before a statement
+  /// that it does not see.
+  void forgetLastStatement(const StopToken& stop);
+
  private:
   class Walk;
 
   Connection& connection_;
   Catalog& catalog_;
   ParquetFaults faults_;
+  bool cachesFooters_ = false;
 };
 
 }  // namespace kiln

@@ -212,12 +212,40 @@ class ParquetScansTest(ConnectionTest):
         with self.assertRaisesRegex(kiln.InputError, "checksum"):
             self.db.sql("COPY target FROM 't.parquet'")
 
+    def test_a_rewrite_of_the_same_size_and_time_is_seen(self) -> None:
+        for groups in (1, 400):  # DuckDB may keep only a long footer.
+            path = f"{groups}.parquet"
+            columns = {"a": [1] * groups, "b": [2] * groups}
+            for names in ("ab", "ba"):
+                ordered = {name: columns[name] for name in names}
+                self.write(path, ordered, row_group_size=1, compression="lz4")
+                os.utime(path, (1e9, 1e9))
+                self.assert_both(f"SELECT sum(a), sum(b) FROM '{path}'", [(groups, 2 * groups)])
+                self.assert_both(f"FROM '{path}' LIMIT 1", [(1, 2) if names == "ab" else (2, 1)])
+
+    def test_times_are_converted_in_the_zone_of_now(self) -> None:
+        self.write("a.parquet", {"t": pyarrow.array([0], pyarrow.timestamp("us", "UTC"))})
+        self.write("b.parquet", {"t": pyarrow.array([0], pyarrow.timestamp("us"))})
+        for zone, hours in (("UTC", 0), ("Etc/GMT+3", 3)):
+            self.db.sql(f"SET TimeZone = '{zone}'")
+            self.assert_both("SELECT max(epoch_ms(t)) FROM '*.parquet'", [(hours * 3600_000,)])
+
+    def test_prepared_statements_are_checked_as_they_run(self) -> None:
+        self.write("a.parquet", {"v": [1]})
+        self.db.sql("PREPARE total AS SELECT sum(v) FROM '*.parquet'")
+        self.assertEqual(self.rows("EXECUTE total"), [(1,)])
+        self.write("b.parquet", {"v": [0.5]})
+        with self.assertRaisesRegex(kiln.InputError, "b.parquet"):
+            self.db.sql("EXECUTE total")
+
     def test_a_folder_leaves_out_what_is_set_aside(self) -> None:
         self.write("_t/_k=1/a.parquet", {"v": [1]})
         self.db.register("t", "_t")
         for name in ("_temporary/0/_k=1/a", ".staging/_k=1/a", "_k=1/_b", "_k=1/.a"):
             self.write(f"_t/{name}.parquet", {"v": [100]})
             self.assert_both("SELECT sum(v), max(_k) FROM t", [(1, 1)])
+        self.write("_t/_k=2/[a].parquet", {"v": [2]})
+        self.assert_both("SELECT sum(v), max(_k) FROM t", [(3, 2)])
         Path("_t/_delta_log").mkdir()
         with self.assertRaisesRegex(kiln.InputError, "_delta_log"):
             self.db.register("u", "_t")

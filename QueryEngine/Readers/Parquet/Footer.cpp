@@ -21,6 +21,7 @@ namespace {
 constexpr uint64_t kMostChunkRows = uint64_t{1} << 24;
 constexpr uint64_t kMostChunkBytes = uint64_t{1} << 28;
 
+constexpr uint64_t kTailBytes = 8;
 constexpr int64_t kAbsent = -1;
 
 struct SchemaElement {
@@ -316,11 +317,14 @@ DeviceMemory File::read(uint64_t offset, uint64_t bytes) const {
   return memory;
 }
 
-Footer File::footer() const {
-  constexpr uint64_t kTailBytes = 8;
+uint64_t File::footerBytes() const {
   const DeviceMemory tail = read(size_ - kTailBytes, kTailBytes);
   if (!bytesOf(tail).ends_with("PAR1")) damaged("it is encrypted, or no Parquet file");
-  const uint64_t length = loadAt<uint32_t>(tail.owner.get());
+  return loadAt<uint32_t>(tail.owner.get());
+}
+
+Footer File::footer() const {
+  const uint64_t length = footerBytes();
   const DeviceMemory metadata = read(size_ - kTailBytes - length, length);
 
   Footer footer;

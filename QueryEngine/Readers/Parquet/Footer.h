@@ -87,6 +87,7 @@ class File {
 
   /// Padded, as all host memory is.
   DeviceMemory read(uint64_t offset, uint64_t bytes) const;
+  uint64_t footerBytes() const;
   Footer footer() const;
 
  private:

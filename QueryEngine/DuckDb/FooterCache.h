@@ -1,0 +1,21 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "QueryEngine/DuckDb/DuckDb.h"
+
+namespace kiln {
+
+/// Lets a connection use DuckDB's cache of Parquet footers, where that pays and is safe. The cache
+/// misses a rewrite of the same size in the same second, so it serves only files that have stayed
+/// as they were when this process first met them.
+///
+/// @param files  All that the connection may scan until the next call of `stopCachingFooters`.
+/// @returns Whether the cache is now in use.
+bool cacheFooters(std::span<const std::string> files, Connection& connection,
+                  const StopToken& stop);
+
+void stopCachingFooters(Connection& connection, const StopToken& stop);
+
+}  // namespace kiln
