@@ -184,7 +184,7 @@ ArrowRows runWritingFiles(const Statement& statement, const WriteContext& contex
         } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the next such COPY replaces it.
         }
       },
-      mayReadPipe(write->query));
+      context.readsPipe || mayReadPipe(write->query));
   if (dropPipedRows.active()) {
     context.run("CREATE OR REPLACE TEMP TABLE kiln_piped_rows AS " + write->query);
     write->query = "FROM temp.main.kiln_piped_rows";

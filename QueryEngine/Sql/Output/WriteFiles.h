@@ -13,6 +13,7 @@ struct WriteContext {
   FunctionRef<ArrowRows(const std::string& sql)> run;
   FunctionRef<TextRows(const std::string& sql)> queryText;
   bool safeCsv = false;
+  bool readsPipe = false;  ///< Or may: each binding of the statement then takes rows from it.
 };
 
 /// Runs any statement in DuckDB. A COPY TO or an EXPORT DATABASE changes its target only if all of
