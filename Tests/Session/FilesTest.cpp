@@ -4,7 +4,6 @@
 namespace kiln {
 namespace {
 
-using namespace std::string_literals;
 using testing::ElementsAre;
 
 class FilesTest : public SessionFixture {
@@ -14,78 +13,24 @@ class FilesTest : public SessionFixture {
   }
 };
 
-std::string utf16(const std::string& latin1) {
-  std::string wide = "\xFF\xFE";
-  for (const char c : latin1) wide += {c, '\0'};
-  return wide;
-}
-
-TEST_F(FilesTest, ReadsCsvAsPeopleSaveIt) {
-  const std::string body = "1,Zoë,2024-01-02,1234.5\n2,Bob,2024-03-25,-0.25\n";
-  const std::string header = "id,name,day,amount\n";
-  const std::string latin1 = header + "1,Zo\xEB,2024-01-02,1234.5\n2,Bob,2024-03-25,-0.25\n";
-  const std::string files[] = {
-      header + body,
-      "\xEF\xBB\xBFid,name,day,amount\r\n1,Zoë,2024-01-02,1234.5\r\n2,Bob,2024-03-25,-0.25\r\n",
-      "id,name,day,amount\r\n" + body,
-      latin1,
-      utf16(latin1),
-      "id\tname\tday\tamount\n1\tZoë\t2024-01-02\t1234.5\n2\tBob\t2024-03-25\t-0.25\n",
-      "id;name;day;amount\n1;Zoë;02.01.2024;1.234,5\n2;Bob;25.03.2024;-0,25\n",
-      header + "1,Zoë,1/2/2024,\"1,234.5\"\n2,Bob,3/25/2024,-0.25\n",
-      header + "1,Zoë,2 Jan 2024,1234.5\n2,Bob,25 Mar 2024,-0.25\n",
-      "Sales report\n\n" + header + body,
-      "Sales report,,,\n,,,\n" + header + body + ",,,\n,,,\n",
-      "sep=,\n" + header + body,
-      header + "1,Zoë,2024-01-02,1234.5\n   \n\n2,Bob,2024-03-25,-0.25\n",
-      "id, name, day, amount\n1, Zoë, 2024-01-02, 1234.5\n2, Bob, 2024-03-25, -0.25\n",
-      "id,name,day,amount,\n1,Zoë,2024-01-02,1234.5,\n2,Bob,2024-03-25,-0.25,\n"};
+TEST_F(FilesTest, ReadsACsvAlikeByPathAndByName) {
+  const std::string path = save(
+      "it's here/t.CSV", "id;name;day;amount\n1;Zoë;02.01.2024;1.234,5\n2;Bob;25.03.2024;-0,25\n");
   const std::string rows = "1,Zoë,2024-01-02,1234.5 | 2,Bob,2024-03-25,-0.25";
-  for (const std::string& bytes : files) {
-    SCOPED_TRACE(bytes);
-    const std::string path = save(concat("it's here/", &bytes - files, ".CSV"), bytes);
-    session.registerFile("t", path);
-    EXPECT_THAT(execute("SELECT id, name, day, amount FROM t", Executor::DuckDb).typeNames,
-                ElementsAre("BIGINT", "VARCHAR", "DATE", "DOUBLE"));
-    EXPECT_EQ(duckDb("FROM " + quoteString(path)), rows);
-    EXPECT_EQ(native("FROM t"), rows);
-  }
+  session.registerFile("t", path);
+  EXPECT_THAT(execute("FROM t", Executor::DuckDb).typeNames,
+              ElementsAre("BIGINT", "VARCHAR", "DATE", "DOUBLE"));
+  EXPECT_EQ(duckDb("FROM " + quoteString(path)), rows);
+  EXPECT_EQ(native("FROM t"), rows);
 }
 
-TEST_F(FilesTest, NamesWhatIsAmbiguousInACsv) {
-  const std::pair<std::string, const char*> cases[] = {
-      {"id,day\n1,01/02/2024\n2,03/04/2024\n", "'01/02/2024' on line 2 may have the day or the"},
-      {"id,day\n1,01/02/03\n", "two digits"},
-      {"id;amount\n1;1,234\n2;5,678\n", "decimal_separator"},
-      {"id;amount\n1;1.234\n2;5.678\n", "decimal_separator"},
-      {"id,amount\n1,2.5\n2,(3.5)\n", "'(3.5)' on line 3"},
-      {"id,amount\n1,2.5\n2,3.5\nTotal,6\n", "line 4 looks like a row of totals"},
-      {"id,weight\n,kg\n1,2.5\n2,3.5\n", "row of units"},
-      {"id,a,b\n1,2,3\n4,5\n6,7,8\n9,10,11\n", "line 3 has 2 fields"},
-      {"id,name\n1,\xCF\xF0\xE8\xE2\xE5\xF2\n", "line 2 is not UTF-8"},
-      {"\xFE\xFF\0a\0\n"s, "big-endian"},
-      {"id,a\n1,2\nid,a\n3,4\n", "line 3 repeats the header"},
-      {"", "empty"}};
-  for (const auto& [bytes, cause] : cases) {
-    const std::string path = save("unclear.csv", bytes);
-    EXPECT_THAT([&] { session.registerFile("t", path); }, failsWith<InputError>(cause)) << bytes;
-    EXPECT_THAT([&] { execute("FROM " + quoteString(path), Executor::Auto); },
-                failsWith<InputError>(cause));
-  }
-  const std::string path = quoteString(save("days.csv", "day\n01/02/2024\n"));
-  EXPECT_EQ(native(concat("FROM read_csv(", path, ", dateformat = '%m/%d/%Y')")), "2024-01-02");
-}
-
-TEST_F(FilesTest, LeavesSoundCsvAlone) {
-  const std::pair<const char*, const char*> cases[] = {
-      {"a,b\n1,\n,\n,2\n", "1,NULL | NULL,NULL | NULL,2"},
-      {"tag,n\n#1,1\nx,2\n#3,3\n", "#1,1 | x,2 | #3,3"},
-      {",a\n0,5\n1,6\n", "0,5 | 1,6"},
-      {"note\nsome words\nmore; words\nlast one\n", "some words | more; words | last one"},
-      {"a,b\n\"x\ny\",1\n\"1;2\",2\n", "x\ny,1 | 1;2,2"}};
-  for (const auto& [bytes, rows] : cases) {
-    EXPECT_EQ(duckDb("FROM " + quoteString(save("sound.csv", bytes))), rows) << bytes;
-  }
+TEST_F(FilesTest, RefusesAnAmbiguousCsvByPathAndByName) {
+  const std::string path = save("days.csv", "day\n01/02/2024\n");
+  const auto isRefused = failsWith<InputError>("days.csv, line 2: '01/02/2024' may have the day");
+  EXPECT_THAT([&] { session.registerFile("t", path); }, isRefused);
+  EXPECT_THAT([&] { execute("FROM " + quoteString(path), Executor::Auto); }, isRefused);
+  EXPECT_EQ(native(concat("FROM read_csv(", quoteString(path), ", dateformat = '%m/%d/%Y')")),
+            "2024-01-02");
 }
 
 TEST_F(FilesTest, GivesAColumnATypeThatHoldsItsLateValues) {

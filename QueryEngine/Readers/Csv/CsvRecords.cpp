@@ -78,7 +78,7 @@ bool CsvRecords::split() {
   }
   if (at + 1 >= end && !hasAll_) return false;
   if (!isAscii_ && start + validUtf8Bytes({start, at}) != at) {
-    text_.refuse(offset, "it is not UTF-8, as the lines before are", "encoding = 'latin-1'");
+    text_.refuse(offset, "it is not UTF-8, as the lines before are", kEncodingOption);
   }
   at_ += at - start + (at[0] == '\r' && at[1] == '\n' ? 2 : 1);
   for (CsvCell& cell : std::span(cells).first(hasEscapes ? cells.size() : 0)) {

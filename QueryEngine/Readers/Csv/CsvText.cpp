@@ -189,7 +189,7 @@ CsvText::CsvText(std::string path, const StopToken& stop) : path_(std::move(path
   if (valid >= std::min(head.size(), kHeadBytes)) return;
   const std::string encoding = detectEncoding(head, valid);
   if (encoding.empty()) {
-    refuse(valid, "it is not UTF-8, and its encoding is not certain", "encoding = 'latin-1'");
+    refuse(valid, "it is not UTF-8, and its encoding is not certain", kEncodingOption);
   }
   filters_.emplace_back(std::bind(decoded, _1, path_, encoding));
 }

@@ -39,6 +39,8 @@ class CsvText {
   std::vector<std::function<Reader(Reader)>> filters_;
 };
 
+inline constexpr auto kEncodingOption = "encoding = 'latin-1' if it is that; else save it as UTF-8";
+
 bool isAscii(std::string_view text);
 /// The length of the longest start of `text` that is UTF-8.
 size_t validUtf8Bytes(std::string_view text);

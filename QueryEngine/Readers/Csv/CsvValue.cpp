@@ -89,12 +89,14 @@ CsvValue parseNumber(std::string_view text, char point, char group) {
 
   int count = 0;
 
+  uint64_t lowBits = 0;
   const auto takeDigits = [&] {
     int taken = 0;
     char* const out = &digits[count];
     for (const char c : in.rest) {
       if (c < '0' || c > '9') break;
       out[taken++] = c;
+      lowBits = lowBits * 10 + (c - '0');
     }
     in.rest.remove_prefix(taken), count += taken;
     return taken;
@@ -119,11 +121,8 @@ CsvValue parseNumber(std::string_view text, char point, char group) {
   }
   if (!in.isDone() || count == 0) return kNoValue;
 
-  uint64_t leadingDigits = 0;
-  for (int i = 0; i < std::min(count, 19); ++i)
-    leadingDigits = leadingDigits * 10 + digits[i] - '0';
-  UInt128 magnitude = leadingDigits;
-  for (int i = 19; i < count; ++i) magnitude = magnitude * 10 + (digits[i] - '0');
+  UInt128 magnitude = count < 20 ? lowBits : 0;
+  for (int i = 0; count >= 20 && i < count; ++i) magnitude = magnitude * 10 + (digits[i] - '0');
   if (const auto real = count < 39 ? quickDouble(magnitude, -exponent) : std::nullopt) {
     value.real = *real;
   } else {
