@@ -55,9 +55,12 @@ bool ColumnUse::mentions(std::initializer_list<std::string> choices) const {
   return std::ranges::any_of(choices, [this](const auto& word) { return words.contains(word); });
 }
 
-ScanMend ParquetFaults::inBinding(const ParquetScan& scan, const StopToken& stop) {
-  ScanMend mend{.options = partitionTypes(scan, stop)};
-  if (!mend.options.empty()) mend.fault = "a NULL partition would make the others text";
+ScanMend ParquetFaults::inBinding(const ParquetScan& scan, const ColumnUse& use,
+                                  const StopToken& stop) {
+  ScanMend mend{.options = partitionTypes(scan, use, stop)};
+  if (!mend.options.empty()) {
+    mend.fault = "a NULL partition would make the others text, unless hive_types is given";
+  }
   for (const std::string& alias : scan.columnAliases) {
     if (alias != "filename" && !isPartitionKey(scan.files[0], alias)) continue;
     mend.needsSubquery = true;
@@ -70,16 +73,21 @@ ScanMend ParquetFaults::inReading(const ParquetScan& scan, const ColumnUse& use,
                                   const StopToken& stop) {
   checkPages(scan, use, stop);
   checkCasts(scan, use, stop);
-  ScanMend mend = inBinding(scan, stop);
+  ScanMend bound = inBinding(scan, use, stop);
+  ScanMend mend{.options = bound.options, .needsSubquery = bound.needsSubquery};
   distrustBounds(scan, use, wantsProof, mend, stop);
   const bool mayUnite = lowerCase(scan.options).find("union_by_name") != std::string::npos;
-  if (!mend.isSubquery() && use.extremes.empty() && !mayUnite) return mend;
+  if (!mend.isSubquery() && use.extremes.empty() && !mayUnite) return bound;
 
   const Columns table = describe(scan.paths, scan.options, stop);
   for (const std::string& name : std::exchange(mend.opaque, {})) {
     if (table.contains(name)) mend.opaque.insert(table.at(name).first);
   }
   distrustTotals(scan, use, table, mend);
+  if (mend.fault.empty()) {
+    if (wantsProof) mend.opaque.clear();
+    mend.fault = bound.fault;
+  }
   for (const char* name : kVirtualColumns) {
     if (!table.contains(name)) mend.virtualColumns.emplace_back(name);
   }
@@ -146,13 +154,14 @@ bool ParquetFaults::hasRow(const std::string& path, const ParquetScan& scan,
 }
 
 /// DuckDB tells a key's type from the names of its folders, and takes a NULL's name for text.
-std::string ParquetFaults::partitionTypes(const ParquetScan& scan, const StopToken& stop) {
+std::string ParquetFaults::partitionTypes(const ParquetScan& scan, const ColumnUse& use,
+                                          const StopToken& stop) {
   std::map<std::string, std::map<std::string, std::string>> fileOfValue;
   std::set<std::string> nullable;
   for (const std::string& path : scan.files) {
     for (const auto& [key, value] : partitionsOf(path)) {
       if (isNullPartition(value)) {
-        nullable.insert(key);
+        if (use.reads(key)) nullable.insert(key);
       } else {
         fileOfValue[key].emplace(value, path);
       }

@@ -53,10 +53,10 @@ class ParquetFaults {
       : connection_(connection), catalog_(catalog) {}
 
   /// The faults of binding, which show in a plan.
-  ScanMend inBinding(const ParquetScan& scan, const StopToken& stop);
+  ScanMend inBinding(const ParquetScan& scan, const ColumnUse& use, const StopToken& stop);
 
   /// Those, and the faults of reading.
-  /// @param wantsProof  Whether to read the values, where only they tell if there is a fault.
+  /// @param wantsProof  Whether to take no mere precaution, and read values to know if need be.
   /// @throws InputError  A value would be altered, or a page is damaged.
   ScanMend inReading(const ParquetScan& scan, const ColumnUse& use, bool wantsProof,
                      const StopToken& stop);
@@ -78,7 +78,7 @@ class ParquetFaults {
   Columns describe(const std::string& paths, const std::string& options, const StopToken& stop);
   bool hasRow(const std::string& path, const ParquetScan& scan, const std::string& condition,
               const StopToken& stop);
-  std::string partitionTypes(const ParquetScan& scan, const StopToken& stop);
+  std::string partitionTypes(const ParquetScan& scan, const ColumnUse& use, const StopToken& stop);
   void checkCasts(const ParquetScan& scan, const ColumnUse& use, const StopToken& stop);
   void distrustBounds(const ParquetScan& scan, const ColumnUse& use, bool wantsProof,
                       ScanMend& mend, const StopToken& stop);

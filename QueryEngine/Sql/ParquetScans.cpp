@@ -247,13 +247,20 @@ class ParquetScans::Walk {
         table.name.size() > 2
             ? nullptr
             : catalog_.findView("", table.name.size() == 2 ? table.name[0] : "", name, stop_);
-    if (view == nullptr) {
-      context.edit = Edit::Never;
-      for (const auto& sql : catalog_.definitionsOf(lowerCase(name), stop_))
-        enter(name, sql, context);
-      return "";
+    if (view != nullptr) {
+      context.edit = editOf(table, context);
+      return inlineView(name, std::string(view->definition), context);
     }
-    const std::string definition = view->definition;
+    context.edit = Edit::Never;
+    for (const std::string& definition : catalog_.definitionsOf(lowerCase(name), stop_)) {
+      if (definition.starts_with("CREATE ") && !createsTable(Statement(definition)))
+        inlineView(name, definition, context);
+    }
+    return "";
+  }
+
+  std::string inlineView(const std::string& name, const std::string& definition,
+                         ScanContext context) {
     const Tokens tokens = tokenize(definition);
     const auto as = std::ranges::find_if(tokens, [](const Token& token) { return token.is("as"); });
     if (as == tokens.end()) return "";
@@ -263,7 +270,7 @@ class ParquetScans::Walk {
 
     // In the view's place its query would see the statement's CTEs.
     const auto isCte = [&](const Token& t) { return context.ctes.contains(lowerCase(t.text)); };
-    context.edit = std::ranges::any_of(tokens, isCte) ? Edit::Never : editOf(table, context);
+    if (std::ranges::any_of(tokens, isCte)) context.edit = Edit::Never;
     const std::string query = Statement(definition.substr(as->end)).text();
     const std::string mended = enter(name, query, context);
     if (mended.empty()) return "";
@@ -345,7 +352,7 @@ class ParquetScans::Walk {
         continue;
       }
       ScanMend mend = reads_ ? faults_.inReading(scan, context.use, edit != Edit::Freely, stop_)
-                             : faults_.inBinding(scan, stop_);
+                             : faults_.inBinding(scan, context.use, stop_);
       if (!mend.fault.empty() || edit != Edit::Never) return mend;
     }
     return {};

@@ -1,5 +1,6 @@
 #include "QueryEngine/Sql/Paths.h"
 
+#include <algorithm>
 #include <filesystem>
 #include <fstream>
 #include <set>
@@ -24,11 +25,15 @@ std::string anyCase(std::string_view extension) {
   return pattern;
 }
 
+bool isParquetExtension(const std::string& extension) {
+  return extension == ".parquet" || extension == ".parq" || extension == ".pq";
+}
+
 /// Such as ".parquet" or ".csv.gz". Empty for a file that holds no rows.
 std::string dataExtension(const fs::path& path) {
   const fs::path file = lowerCase(path.filename().string());
   std::string last = file.extension().string();
-  if (last == ".parquet" || last == ".csv" || last == ".tsv") return last;
+  if (isParquetExtension(last) || last == ".csv" || last == ".tsv") return last;
   return isCsvPath(file.string()) ? file.stem().extension().string() + last : "";
 }
 
@@ -68,7 +73,8 @@ std::vector<std::string> folderPatterns(const std::string& folder) {
     throw InputError(concat(folder, " holds no Parquet or CSV file",
                             mayMatchMore ? "; names that begin with _ or . are left out" : ""));
   }
-  if (extensions.contains(".parquet") && extensions.size() > 1) {
+  if (std::ranges::any_of(extensions, isParquetExtension) &&
+      !std::ranges::all_of(extensions, isParquetExtension)) {
     throw InputError(concat(folder,
                             " holds both Parquet and CSV files; choose with a glob such as ",
                             (fs::path(folder) / "*.parquet").string()));

@@ -147,6 +147,14 @@ class ParquetScansTest(ConnectionTest):
         typed = "read_parquet('t/**/*.parquet', hive_types = {'n': 'VARCHAR'})"
         self.assert_both(query.format(typed), [("9", 2, 1)])
 
+        starred = "SELECT *, filename FROM 't/*/*/*.parquet' WHERE n > 9"
+        self.assertEqual(self.rows(starred), [(2, None, 10, "t/n=10/day=NULL/a.parquet")])
+        self.db.sql("CREATE SCHEMA other")
+        self.db.sql("CREATE VIEW other.v AS FROM 't/*/*/*.parquet'")
+        self.assert_both("SELECT count(*) FROM other.v", [(3,)])
+        with self.assertRaisesRegex(kiln.InputError, "NULL partition.*hive_types"):
+            self.rows("SELECT max(n) FROM other.v")
+
         self.db.register("t", "t")
         self.assert_both("SELECT max(n) FROM t", [(10,)])
         self.write("t/n=x/day=NULL/a.parquet", {"v": [4]})
@@ -244,7 +252,7 @@ class ParquetScansTest(ConnectionTest):
         for name in ("_temporary/0/_k=1/a", ".staging/_k=1/a", "_k=1/_b", "_k=1/.a"):
             self.write(f"_t/{name}.parquet", {"v": [100]})
             self.assert_both("SELECT sum(v), max(_k) FROM t", [(1, 1)])
-        self.write("_t/_k=2/[a].parquet", {"v": [2]})
+        self.write("_t/_k=2/[a].parq", {"v": [2]})
         self.assert_both("SELECT sum(v), max(_k) FROM t", [(3, 2)])
         Path("_t/_delta_log").mkdir()
         with self.assertRaisesRegex(kiln.InputError, "_delta_log"):
