@@ -41,7 +41,7 @@ std::string pathOf(const TableMention& table) {
 /// The name by which the rest of a query knows a table.
 std::string aliasOf(const TableMention& table) {
   if (!table.alias.empty()) return table.alias;
-  const std::string path = pathOf(table);
+  std::string path = pathOf(table);
   if (table.open != 0 || !isParquetPath(path)) return table.name.back();
   if (isGlob(path)) return path;
   const size_t begin = path.find_first_not_of('.', path.rfind('/') + 1);

@@ -32,10 +32,10 @@ class ParquetScansTest(ConnectionTest):
         Path(path).parent.mkdir(parents=True, exist_ok=True)
         pyarrow.parquet.write_table(pyarrow.table(columns), path, **options)
 
-    def rows(self, query: str, executor: str = "auto") -> list[Any]:
+    def rows(self, query: str, executor: Any = "auto") -> list[Any]:
         return self.db.sql(query, executor=executor).fetchall()
 
-    def routes(self, query: str, scan: str) -> list[tuple[str, str]]:
+    def routes(self, query: str, scan: str) -> list[tuple[str, Any]]:
         """Ways to run `query`, in which {} is the table, with the executor of each."""
         self.db.sql(f"CREATE OR REPLACE VIEW plain AS FROM {scan}")
         self.db.sql("CREATE OR REPLACE VIEW nested AS SELECT * FROM plain WHERE 0.5 < 1")
