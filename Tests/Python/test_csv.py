@@ -157,6 +157,18 @@ class FilesTest(ConnectionTest):
             text = "id,words\n" + "".join(f"{i},{word}\n" for i, word in rows)
             self.assert_both("FROM " + self.save(f"{encoding}.csv", text.encode(encoding)), rows)
 
+    def test_a_neighbour_of_an_encoding_is_not_taken_for_it(self):
+        for encoding, words in [
+            ("cp1250", "Rano pociąg wyjechał z miasta i wieczorem dotarł do brzegu jeziora"),
+            ("cp1250", "Ráno vlak vyjel z města a večer dorazil ke břehu velkého jezera"),
+            ("cp1254", "Sabah tren şehirden ayrıldı ve akşam büyük gölün kıyısına ulaştı"),  # noqa: RUF001
+            ("cp866", "Поезд вышел из города и добрался до большого озера"),
+        ]:
+            with self.assertRaisesRegex(kiln.InputError, "line 2: .*encoding"):
+                self.db.sql(
+                    "FROM " + self.save("t.csv", ("words\n" + f"{words}\n" * 20).encode(encoding))
+                )
+
     def test_the_option_in_a_refusal_reads_the_file(self):
         for data, option, row in [
             (b"d\n01/02/2024\n", "dateformat = '%d/%m/%Y'", (datetime.date(2024, 2, 1),)),

@@ -295,7 +295,8 @@ std::string CsvTable::notice() const {
   const auto first = std::ranges::find_if(state_->files, hasNotice);
   const auto more = std::ranges::count_if(state_->files, hasNotice) - 1;
   return more < 0 ? ""
-                  : (*first)->layout.notice + (more > 0 ? concat(", as in ", more, " more") : "");
+                  : (*first)->layout.notice +
+                        (more > 0 ? concat(", as in ", more, " more files.") : ".");
 }
 
 }  // namespace kiln

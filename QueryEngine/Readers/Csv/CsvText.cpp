@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <unicode/ucnv.h>
 #include <unicode/ucsdet.h>
+#include <unicode/unistr.h>
 #include <unistd.h>
 #include <zlib.h>
 #include <zstd.h>
@@ -12,6 +13,7 @@
 #include <array>
 #include <cstring>
 #include <filesystem>
+#include <set>
 
 #include "Shared/Text.h"
 #include "kiln/Error.h"
@@ -149,22 +151,39 @@ bool isWestern(std::string_view text) {
 /// it confidently names the encoding of their language.
 std::string detectEncoding(std::string_view text, size_t validBytes) {
   std::string cells;
+  std::set<std::string_view> seen;
+  size_t distinctBytes = 0;
   for (size_t at = 0, end = 0; at < text.size(); at = end + 1) {
     end = std::min(text.find_first_of(",;\t\r\n", at), text.size());
-    if (!isAscii(text.substr(at, end - at))) cells += concat(text.substr(at, end - at), ' ');
+    const std::string_view cell = text.substr(at, end - at);
+    if (isAscii(cell)) continue;
+    cells += concat(cell, ' ');
+    distinctBytes += seen.insert(cell).second ? cell.size() : 0;
   }
   if (text.find('\0') < 4 || text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF"))
     cells = text;
+  const auto size = static_cast<int32_t>(cells.size());
   UErrorCode status = U_ZERO_ERROR;
   const icu::LocalUCharsetDetectorPointer detector(ucsdet_open(&status));
-  ucsdet_setText(detector.getAlias(), cells.data(), static_cast<int32_t>(cells.size()), &status);
-  const UCharsetMatch* best = ucsdet_detect(detector.getAlias(), &status);
-  const int confidence = best != nullptr ? ucsdet_getConfidence(best, &status) : 0;
-  const bool isAmple = cells.size() >= 64 && isAscii(text.substr(0, validBytes));
-  const std::string name = confidence >= (isAmple ? 50 : 100) ? ucsdet_getName(best, &status) : "";
-  if (name.starts_with("UTF-8") || name.starts_with("IBM")) return "";
-  if (!name.empty() && name != "ISO-8859-1" && name != "windows-1252") return name;
-  return isWestern(cells) ? "windows-1252" : "";
+  ucsdet_setText(detector.getAlias(), cells.data(), size, &status);
+  int32_t count = 0;
+  const UCharsetMatch** matches = ucsdet_detectAll(detector.getAlias(), &count, &status);
+  const auto score = [&](int i) {
+    return i < count ? ucsdet_getConfidence(matches[i], &status) : 0;
+  };
+  const bool isAmple = distinctBytes >= 48 && score(0) >= 25 && isAscii(text.substr(0, validBytes));
+  std::string name =
+      isAmple || score(0) == 100 ? ucsdet_getName(matches[0], &status) : "windows-1252";
+  const auto readsAs = [&](const char* other) {
+    return icu::UnicodeString(cells.data(), size, name.c_str()) ==
+           icu::UnicodeString(cells.data(), size, other);
+  };
+  if (readsAs("windows-1252")) return isWestern(cells) ? "windows-1252" : "";
+  // ICU does not tell these from their twins in Windows, which put some letters elsewhere.
+  const bool hasTwin = (name == "ISO-8859-2" && !readsAs("windows-1250")) ||
+                       (name == "ISO-8859-7" && !readsAs("windows-1253"));
+  const bool isAhead = score(0) == 100 || 2 * score(0) >= 3 * score(1);
+  return isAhead && !hasTwin && name != "UTF-8" && !name.starts_with("IBM") ? name : "";
 }
 
 }  // namespace
