@@ -282,6 +282,7 @@ size_t validUtf8Bytes(std::string_view text) {
       continue;
     }
     UChar32 character = 0;
+    // NOLINTNEXTLINE(bugprone-inc-dec-in-conditions): within ICU's macro.
     U8_NEXT(text.data(), next, text.size(), character);
     if (character < 0) return at;
   }
