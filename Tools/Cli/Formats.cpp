@@ -1,6 +1,7 @@
 #include "Tools/Cli/Formats.h"
 
 #include <algorithm>
+#include <array>
 #include <functional>
 
 #include "Tools/Cli/Box.h"
@@ -24,10 +25,18 @@ bool looksNumeric(std::string_view text) {
          text.find_first_of("0123456789") != std::string_view::npos;
 }
 
-/// Whether a reader could take the text for a number or a date, and then spell it another way.
-bool mayBeRespelled(std::string_view text) {
-  const size_t digits = text.find_first_not_of("0123456789");
-  return digits != std::string_view::npos && !(digits == 4 && text[4] == '-') && looksNumeric(text);
+/// Whether a reader could take the text for a value of another type. A plain word stays bare, since
+/// quotes around one tell a reader that they mean nothing.
+bool mayBeRetyped(std::string_view text) {
+  const std::string lower = lowerCase(text);
+  const std::string_view word = std::string_view(lower).substr(lower.starts_with('-') ? 1 : 0);
+  if (std::ranges::count(std::array{"true", "false", "nan", "inf", "infinity"}, word) != 0)
+    return true;
+  const auto isLetter = [](char c) { return c >= 'a' && c <= 'z'; };
+  const auto isDigit = [](char c) { return c >= '0' && c <= '9'; };
+  const auto continuesWord = [&](char c) { return isLetter(c) || isDigit(c) || c == '_'; };
+  return std::ranges::any_of(lower, isDigit) &&
+         !(isLetter(lower[0]) && std::ranges::all_of(lower, continuesWord));
 }
 
 /// Whether a spreadsheet would take the text for a formula. For files, `SessionOptions::safeCsv`
@@ -68,7 +77,7 @@ void printCsv(const TextResult& result, bool withHeader, const PrintOptions& opt
       return true;
     }
     if (isHeader) return std::ranges::all_of(columns, looksNumeric, &ResultColumn::name);
-    return columns[i].type == "VARCHAR" && mayBeRespelled(text);
+    return columns[i].type == "VARCHAR" && mayBeRetyped(text);
   };
   const auto addLine = [&](std::span<const CellView> cells) {
     for (size_t i = 0; i < cells.size(); ++i) {
