@@ -12,6 +12,7 @@
 #include "QueryEngine/DuckDb/DuckDb.h"
 #include "QueryEngine/DuckDb/LentRows.h"
 #include "QueryEngine/Readers/FileWatch.h"
+#include "Shared/Scalar.h"
 #include "Shared/Text.h"
 #include "kiln/Error.h"
 
@@ -28,6 +29,29 @@ struct OpenFiles {
   std::condition_variable closed;
   std::list<Entry> entries;
 };
+
+/// DuckDB 1.5.1 misprints some powers of two, 2^81 as twice its value. This replaces its cast.
+void mendDoubleToText(duckdb_database database) {
+  const auto cast = [](duckdb_function_info, idx_t rows, duckdb_vector from, duckdb_vector to) {
+    const auto* values = static_cast<const double*>(DUCK(vector_get_data)(from));
+    const uint64_t* validity = DUCK(vector_get_validity)(from);
+    for (idx_t row = 0; row < rows; ++row) {
+      const bool isValid = duck::isValid(validity, row);
+      const std::string text = isValid ? toString(values[row], TypeId::Double) : "";
+      DUCK(unsafe_vector_assign_string_element_len)(to, row, text.data(), text.size());
+      if (isValid) continue;
+      DUCK(vector_ensure_validity_writable)(to);
+      DUCK(validity_set_row_invalid)(DUCK(vector_get_validity)(to), row);
+    }
+    return true;
+  };
+  const auto type = [](duckdb_type code) { return duck::own(DUCK(create_logical_type)(code)); };
+  const auto function = duck::own(DUCK(create_cast_function)(), DUCK(destroy_cast_function));
+  DUCK(cast_function_set_source_type)(function.get(), type(DUCKDB_TYPE_DOUBLE).get());
+  DUCK(cast_function_set_target_type)(function.get(), type(DUCKDB_TYPE_VARCHAR).get());
+  DUCK(cast_function_set_function)(function.get(), cast);
+  DUCK(register_cast_function)(duck::connect(database).get(), function.get());
+}
 
 }  // namespace
 
@@ -65,7 +89,7 @@ std::shared_ptr<Database> Database::open(const std::string& path, unsigned threa
 
 Database::Database(const std::string& path, unsigned threads) : threads_(threads) {
   // Instances of one cache refuse to attach a file that another has open.
-  static const duckdb_instance_cache cache = DUCK(create_instance_cache)();
+  static auto* const cache = DUCK(create_instance_cache)();
   duckdb_config created = nullptr;
   DUCK(create_config)(&created);
   const auto config = duck::own(created, DUCK(destroy_config));
@@ -88,6 +112,7 @@ Database::Database(const std::string& path, unsigned threads) : threads_(threads
     throw InputError(duck::take(failure));
   }
   handle_.reset(opened);
+  mendDoubleToText(opened);
   lentRows_ = std::make_unique<LentRows>(opened);
 }
 

@@ -75,6 +75,14 @@ class ValueTest(ConnectionTest):
             result = self.db.sql(f"SELECT {value} AS x, typeof(x)")
             self.assertEqual(result.types[0], result.arrow()[1][0].as_py())
 
+    def test_every_power_of_two_is_written_as_itself(self):
+        path = self.folder / "powers.csv"
+        self.db.sql("CREATE TABLE t AS SELECT pow(2, i) AS x FROM range(-1074, 1024) r(i)")
+        self.db.sql(f"INSERT INTO t VALUES (NULL); COPY t TO '{path}'")
+        texts = [repr(2.0**power) for power in range(-1074, 1024)]
+        self.assert_both("SELECT x::VARCHAR FROM t", [(text,) for text in [*texts, None]])
+        self.assertEqual(path.read_text().split(), ["x", *texts])
+
     def test_a_result_has_the_sessions_time_zone(self):
         self.db.sql("CREATE TABLE t AS SELECT TIMESTAMPTZ '2024-01-01 00:00:00+00' AS moment")
         for zone in ("Asia/Tokyo", "America/Lima"):
