@@ -95,15 +95,6 @@ std::string rangeOf(const std::string& relation, std::string_view rowNumber, uin
 
 }  // namespace
 
-Owned<ArrowArrayStream> readQuery(const std::string& name, const std::string& from,
-                                  std::vector<Field> schema, std::span<const size_t> fields,
-                                  uint64_t rows, FileWatch files,
-                                  std::shared_ptr<Database> database, const StopToken& stop) {
-  return DuckDbSource(
-             {{name, std::move(schema), std::move(files), std::move(database)}, {{from, rows}}})
-      .read(0, fields, stop);
-}
-
 std::shared_ptr<ColumnSource> openQuery(QueriedRows rows, BoundSql from) {
   return std::make_shared<DuckDbSource>(Layout{std::move(rows), {{std::move(from)}}});
 }

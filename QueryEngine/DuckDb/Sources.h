@@ -11,13 +11,6 @@
 
 namespace kiln {
 
-/// The `fields` of what follows FROM, which has `schema`'s columns under their names, as one
-/// stream. It fails unless there are `rows` and `files` are unchanged.
-Owned<ArrowArrayStream> readQuery(const std::string& name, const std::string& from,
-                                  std::vector<Field> schema, std::span<const size_t> fields,
-                                  uint64_t rows, FileWatch files,
-                                  std::shared_ptr<Database> database, const StopToken& stop);
-
 struct QueriedRows {
   std::string name;
   std::vector<Field> schema;

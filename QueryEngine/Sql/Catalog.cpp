@@ -55,11 +55,6 @@ Settings fetchSettings(Connection& connection, const StopToken& stop) {
   return settings;
 }
 
-bool opensCall(const Tokens& tokens, size_t position) {
-  return tokens[position].kind < Token::Kind::String && position + 1 < tokens.size() &&
-         tokens[position + 1].is("(");
-}
-
 bool looksLikeDataFile(std::string lower) {
   if (lower.ends_with(".gz") || lower.ends_with(".zst")) lower.resize(lower.rfind('.'));
   return std::ranges::any_of(
@@ -71,7 +66,7 @@ bool looksLikeDataFile(std::string lower) {
 void noteFiles(const Tokens& tokens, size_t position, size_t& readerEnd, Dependencies& found) {
   const Token& token = tokens[position];
   const std::string lower = lowerCase(token.text);
-  if (!opensCall(tokens, position)) {
+  if (token.kind == Token::Kind::String || !opensCall(tokens, position)) {
     if (token.kind == Token::Kind::Word || position < readerEnd) return;
     if (lower.ends_with(".parquet")) found.files.addPattern(token.text);
     if (looksLikeDataFile(lower)) found.reusable = false;
@@ -84,6 +79,7 @@ void noteFiles(const Tokens& tokens, size_t position, size_t& readerEnd, Depende
     found.needsHiddenReader |= callsHiddenReader(tokens, position);
     const auto paths = literalPaths(tokens, position + 1);
     if (!paths) found.reusable = false;
+    found.computesPath |= !paths && lower.find("parquet") == std::string::npos;
     for (const std::string& path : paths.value_or(std::vector<std::string>())) {
       found.readsPipe |= isPipe(path);
       found.files.addPattern(path);
@@ -101,6 +97,22 @@ void noteFiles(const Tokens& tokens, size_t position, size_t& readerEnd, Depende
 bool Settings::timeZoneIsUtc() const {
   static constexpr std::array kNames{"utc", "etc/utc", "gmt", "etc/gmt", "zulu", "universal"};
   return calendar == "gregorian" && std::ranges::count(kNames, lowerCase(timeZone)) != 0;
+}
+
+std::pair<std::string, std::string> partsOfView(const std::string& definition) {
+  const Tokens tokens = tokenize(definition);
+  const auto as = std::ranges::find_if(tokens, [](const Token& token) { return token.is("as"); });
+  if (as == tokens.end()) return {};
+  const auto open =
+      std::find_if(tokens.begin(), as, [](const Token& token) { return token.is("("); });
+  return {definition.substr(open->begin, as->begin - open->begin),
+          Statement(definition.substr(as->end)).text()};
+}
+
+bool mayRetypeNumbers(const Tokens& definition) {
+  return std::ranges::any_of(definition, [](const Token& token) {
+    return token.kind == Token::Kind::Number && token.text.find('.') != std::string::npos;
+  });
 }
 
 Catalog::Catalog(std::shared_ptr<Connection> connection, bool isFile)
@@ -215,14 +227,14 @@ bool Catalog::hasRelation(const std::string& name, const StopToken& stop) {
   return all.views.contains(lowerCase(name)) || all.tableDatabases.contains(lowerCase(name));
 }
 
-const View* Catalog::findView(const std::string& catalog, const std::string& schema,
-                              const std::string& name, const StopToken& stop) {
+const View* Catalog::findView(std::span<const std::string> name, const StopToken& stop) {
   const Settings& current = settings(stop);
   const Relations& all = relations(stop);
-  if (!current.defaultSearchPath || !catalog.empty()) return nullptr;
-  if (!schema.empty() && lowerCase(schema) != "main") return nullptr;
+  if (!current.defaultSearchPath || name.size() > 2 ||
+      (name.size() == 2 && lowerCase(name[0]) != "main"))
+    return nullptr;
 
-  const std::string key = lowerCase(name);
+  const std::string key = lowerCase(name.back());
   for (const std::string& database : {std::string("temp"), current.currentDatabase}) {
     for (auto [view, end] = all.views.equal_range(key); view != end; ++view) {
       if (view->second.database == database && view->second.schema == "main") return &view->second;

@@ -32,6 +32,12 @@ struct View {
   std::string definition;  ///< CREATE VIEW ...
 };
 
+/// The list of columns of such a definition, which may be empty, and its query.
+std::pair<std::string, std::string> partsOfView(const std::string& definition);
+
+/// DuckDB writes the DOUBLE 1e0 of a definition as 1.0, which it reads back as a DECIMAL.
+bool mayRetypeNumbers(const Tokens& definition);
+
 /// What a statement's result depends on besides tables and settings, through views and macros too.
 /// It is found from words alone, and so errs on the side of more.
 struct Dependencies {
@@ -40,6 +46,7 @@ struct Dependencies {
   bool namesCsvFile = false;       ///< A local one, by its path alone.
   bool needsHiddenReader = false;  ///< See `callsHiddenReader`; a remote CSV file needs it too.
   bool readsPipe = false;          ///< Through a reader of DuckDB's, which binding would consume.
+  bool computesPath = false;       ///< For such a reader, so that it may be a pipe's.
   bool writesOtherTables = false;  ///< Such as the tables of a CSV's rejected rows.
   FileWatch files;
   std::set<std::string> names;  ///< In lower case.
@@ -63,9 +70,8 @@ class Catalog {
 
   /// Whether a table or view, in any schema, has this name.
   bool hasRelation(const std::string& name, const StopToken& stop);
-  /// The view that a name stands for, where that is certain. The qualifiers may be empty.
-  const View* findView(const std::string& catalog, const std::string& schema,
-                       const std::string& name, const StopToken& stop);
+  /// The view that a name, in its parts, stands for, where that is certain.
+  const View* findView(std::span<const std::string> name, const StopToken& stop);
 
  private:
   /// By name in lower case.

@@ -1,7 +1,7 @@
 #include "QueryEngine/Sql/Frontend.h"
 
 #include <algorithm>
-#include <filesystem>
+#include <boost/scope/scope_exit.hpp>
 
 #include "QueryEngine/Import/DuckDbPlan/PlanTranslator.h"
 #include "QueryEngine/Sql/Output/WriteFiles.h"
@@ -40,20 +40,6 @@ Statement pastCsvMacro(const Statement& statement) {
   }
   return text.size() == statement.text().size() ? statement : statement.withText(text);
 }
-
-/// Runs a statement when it goes out of scope.
-class Cleanup {
- public:
-  Cleanup(Connection& connection, std::string sql)
-      : connection_(connection), sql_(std::move(sql)) {}
-  Cleanup(const Cleanup&) = delete;
-  Cleanup& operator=(const Cleanup&) = delete;
-  ~Cleanup() { connection_.tryExecute(sql_); }
-
- private:
-  Connection& connection_;
-  std::string sql_;
-};
 
 void nameOutputs(Plan& plan, const std::vector<SqlColumn>& columns) {
   if (columns.size() != plan.outputs.size()) {
@@ -96,6 +82,7 @@ class Frontend::Reading {
     owner.statement_ = statement.identity();
     const bool runsOnce = owner.inTransaction_ || writesToPipe(statement);
     owner.csv_.begin(use == ParquetScans::Use::Run && runsOnce);
+    owner.parquetScans_.forgetLastStatement(stop);
     if (!statement.mayReadTables()) return;
     owner.csv_.findFilesAs(owner.catalog_.settings(stop));
     dependencies = owner.catalog_.dependencies(statement.tokens(), stop);
@@ -114,14 +101,19 @@ class Frontend::Reading {
           "beside a stored view or macro that calls read_csv_auto. Write read_csv(...) for those");
     }
     owner.connection_->execute("DROP MACRO TABLE temp.main.read_csv_auto", stop);
-    restoreMacro_.emplace(*owner.connection_, csvMacro());
+    hidMacroOf_ = owner.connection_.get();
+  }
+  Reading(const Reading&) = delete;
+  Reading& operator=(const Reading&) = delete;
+  ~Reading() {
+    if (hidMacroOf_ != nullptr) hidMacroOf_->tryExecute(csvMacro());
   }
 
   Statement statement;
   Dependencies dependencies;
 
  private:
-  std::optional<Cleanup> restoreMacro_;
+  Connection* hidMacroOf_ = nullptr;
 };
 
 Frontend::Frontend(const std::string& database, unsigned threads, bool safeCsv,
@@ -174,11 +166,7 @@ void Frontend::failTransaction() {
   ++*database_->version();  // Now every query must fail, those with a cached plan too.
 }
 
-BoundQuery Frontend::bind(const Statement& query, const StopToken& stop) {
-  return bind(query, false, stop);
-}
-
-BoundQuery Frontend::bind(const Statement& query, bool willFallBack, const StopToken& stop) {
+BoundQuery Frontend::bind(const Statement& query, const StopToken& stop, bool willFallBack) {
   catchUp();
   Reading reading(*this, query, ParquetScans::Use::Plan, stop);
   if (reading.dependencies.readsPipe) throw notSupported("a pipe that DuckDB reads");
@@ -197,7 +185,7 @@ BoundQuery Frontend::bind(const Statement& query, bool willFallBack, const StopT
 void Frontend::bindAndLoad(const Statement& query, bool willFallBack, const StopToken& stop,
                            FunctionRef<void(BoundQuery&)> load) {
   while (true) {
-    BoundQuery bound = bind(query, willFallBack, stop);
+    BoundQuery bound = bind(query, stop, willFallBack);
     try {
       load(bound);
       return csv_.requireUnchanged();
@@ -257,7 +245,8 @@ std::string Frontend::serializePlan(const std::string& query, const StopToken& s
   const auto disable = [](const std::string& optimizers) {
     return "SET disabled_optimizers = " + quoteString(optimizers);
   };
-  const Cleanup restore(settingsConnection_, disable(usersChoice));
+  const boost::scope::scope_exit restore(
+      [&] { settingsConnection_.tryExecute(disable(usersChoice)); });
   settingsConnection_.execute(disable(concat(kUnwantedOptimizers, ',', usersChoice)), stop);
   // Without an alias, DuckDB names the column in time that grows with the square of the quotes.
   const std::string sql = concat("SELECT system.main.json_serialize_plan(", quoteString(query),
@@ -347,7 +336,7 @@ StatementResult Frontend::runOnce(const Statement& original, const StopToken& st
       statement,
       {[&](const std::string& sql) { return connection_->query(withValues(sql), stop); },
        [&](const std::string& sql) { return connection_->queryText(withValues(sql), stop); },
-       safeCsv_})};
+       safeCsv_, reading.dependencies.readsPipe || reading.dependencies.computesPath})};
   if (!statement.isQuery() && isOnlySuccess(result)) return {};
   result.notice = csv_.notice();
   return result;
@@ -380,7 +369,7 @@ StatementResult Frontend::runWithRows(const Statement& statement,
                                                        selectLent(kInnerRowsKey, rows->schema()),
                                                        ' ', text.substr(query.end)));
   innerRows_ = std::move(rows);
-  const std::shared_ptr<void> forget(nullptr, [this](void*) { innerRows_.reset(); });
+  const boost::scope::scope_exit forget([this] { innerRows_.reset(); });
   return run(overRows, stop);
 }
 

@@ -42,12 +42,12 @@ class Frontend {
 
   [[nodiscard]] auto lock(const StopToken& stop) { return database_->lock(stop); }
 
+  /// @param willFallBack  Lets a wrong query count as unsupported, since DuckDB then says so.
   /// @throws InputError  The query is wrong.
   /// @throws UnsupportedError  Only DuckDB can run it.
-  BoundQuery bind(const Statement& query, const StopToken& stop);
+  BoundQuery bind(const Statement& query, const StopToken& stop, bool willFallBack = false);
 
   /// Binds `query` and calls `load`, which reads its tables; and again if that widens a CSV's type.
-  /// @param willFallBack  Lets a wrong query count as unsupported, since DuckDB then says so.
   void bindAndLoad(const Statement& query, bool willFallBack, const StopToken& stop,
                    FunctionRef<void(BoundQuery&)> load);
 
@@ -97,7 +97,6 @@ class Frontend {
   void noteChange();
   std::pair<TablePtr, std::shared_ptr<ColumnSource>> lend(const std::string& key,
                                                           const StopToken& stop);
-  BoundQuery bind(const Statement& query, bool willFallBack, const StopToken& stop);
   BoundQuery translate(Reading& reading, const StopToken& stop);
   std::string serializePlan(const std::string& query, const StopToken& stop);
   StatementResult runOnce(const Statement& statement, const StopToken& stop);

@@ -38,6 +38,11 @@ using Tokens = std::vector<Token>;
 /// Blanks, comments and byte-order marks yield nothing. Never fails.
 Tokens tokenize(std::string_view sql);
 
+/// Whether a name and an opening parenthesis stand here.
+inline bool opensCall(const Tokens& tokens, size_t at) {
+  return at + 1 < tokens.size() && tokens[at].canBeName() && tokens[at + 1].is("(");
+}
+
 /// The position of the parenthesis that closes the one at `open`, or `tokens.size()`.
 size_t closingParenthesis(const Tokens& tokens, size_t open);
 

@@ -30,24 +30,6 @@ struct ScanContext {
 
 bool isParquetPath(const std::string& path) { return lowerCase(path).ends_with(".parquet"); }
 
-bool isCallAt(const Tokens& tokens, size_t i) {
-  return i + 1 < tokens.size() && tokens[i].canBeName() && tokens[i + 1].is("(");
-}
-
-std::string pathOf(const TableMention& table) {
-  return join(table.name, ".", [](const std::string& part) { return part; });
-}
-
-/// The name by which the rest of a query knows a table.
-std::string aliasOf(const TableMention& table) {
-  if (!table.alias.empty()) return table.alias;
-  std::string path = pathOf(table);
-  if (table.open != 0 || !isParquetPath(path)) return table.name.back();
-  if (isGlob(path)) return path;
-  const size_t begin = path.find_first_not_of('.', path.rfind('/') + 1);
-  return path.substr(begin, path.find('.', begin) - begin);
-}
-
 /// The arguments of a call, as SQL that stands alone: each placeholder is its value.
 std::vector<std::string> argumentsAt(const Statement& text, size_t open) {
   const Tokens& tokens = text.tokens();
@@ -79,18 +61,11 @@ void noteExtremes(const Tokens& tokens, size_t call, ColumnUse& use) {
   }
   std::set<std::string> names;
   for (size_t i = call + 2; i + 1 < tokens.size() && i < close; ++i) {
-    if (isCallAt(tokens, i) && !tokens[i].isAnyOf({"cast", "columns"})) return;
+    if (opensCall(tokens, i) && !tokens[i].isAnyOf({"cast", "columns"})) return;
     if (tokens[i].canBeName() && !tokens[i + 1].is(".")) names.insert(lowerCase(tokens[i].text));
   }
   if (names.empty()) names.insert("");  // As in name.max().
   use.extremes.merge(names);
-}
-
-bool definesCte(const Tokens& tokens, size_t name) {
-  if (name == 0 || !tokens[name - 1].isAnyOf({"with", "recursive", ","})) return false;
-  const size_t as = 1 + (isCallAt(tokens, name) ? closingParenthesis(tokens, name + 1) : name);
-  return as + 1 < tokens.size() && tokens[as].isAnyOf({"as", "using"}) &&
-         tokens[as + 1].isAnyOf({"(", "materialized", "not", "key"});
 }
 
 /// Whether it is SELECT * FROM one table, as the view of a registered path is.
@@ -104,13 +79,13 @@ ScanContext within(ScanContext context, const Tokens& tokens, const TableMention
   if (onlyPassesOn(tokens, mentions) && !context.definition.empty()) return context;
   if (!context.definition.empty()) context.edit = std::max(context.edit, Edit::IfNeeded);
   context.use.readsUnnamed |= mentions.readsUnnamedColumns;
+  context.ctes.insert(mentions.ctes.begin(), mentions.ctes.end());
   std::map<std::string, size_t> timesAlone;
   for (size_t i = 0; i < tokens.size(); ++i) {
     const std::string word = lowerCase(tokens[i].text);
     context.use.words.insert(word);
     if (i + 1 == tokens.size() || !tokens[i + 1].is(".")) ++timesAlone[word];
-    if (definesCte(tokens, i)) context.ctes.insert(word);
-    if ((word == "min" || word == "max") && isCallAt(tokens, i)) {
+    if ((word == "min" || word == "max") && opensCall(tokens, i)) {
       noteExtremes(tokens, i, context.use);
     }
   }
@@ -165,7 +140,7 @@ class ParquetScans::Walk {
     };
 
     for (size_t i = 0; i < tokens.size(); ++i) {
-      if (!isCallAt(tokens, i) && (i != 1 || text.verb() != "execute")) continue;
+      if (!opensCall(tokens, i) && (i != 1 || text.verb() != "execute")) continue;
       const std::string name = lowerCase(tokens[i].text);
       std::vector<std::string> definitions = catalog_.definitionsOf(name, stop_);
       // Only in COPY does a list follow the name of a view.
@@ -176,34 +151,27 @@ class ParquetScans::Walk {
       lookThroughCall(text, i, definitions, context());
     }
 
-    std::string mended;
-    size_t copied = 0;
-    for (const TableMention& table : mentions.tables) {
-      const size_t begin = tokens[table.firstToken].begin;
-      const std::string name = lowerCase(table.name.back());
-      const bool isDefined = !catalog_.definitionsOf(name, stop_).empty();
-      mayCacheFooters &= table.open == 0 || !name.starts_with("parquet_") || name == "parquet_scan";
-      const bool isCopied = text.verb() == "copy" && table.followsFrom && !tokens[1].is("(");
-      std::string replacement;
-      if (isCopied) {
-        if (!isParquetPath(pathOf(table)) && !text.mentions("parquet")) continue;
-        mayCacheFooters = false;
-        const ParquetScan scan{.files = filesOf(quoteString(pathOf(table)))};
-        faults_.checkPages(scan, {.readsUnnamed = true}, stop_);
-      } else if (table.open != 0 ? name == "read_parquet" || name == "parquet_scan"
-                                 : isParquetPath(pathOf(table))) {
-        if (isDefined || catalog_.hasRelation(pathOf(table), stop_)) continue;
-        replacement = mendScan(text, table, mentions.readsUnnamedColumns, context());
-      } else if (table.open == 0 && isDefined) {
-        replacement = mendView(table, context());
-      }
-      if (replacement.empty() || begin < copied) continue;
-      if (table.alias.empty()) replacement += " AS " + quoteName(aliasOf(table));
-      mended += concat(text.text().substr(copied, begin - copied), ' ',
-                       table.followsFrom ? replacement : concat("(FROM ", replacement, ')'), ' ');
-      copied = tokens[table.lastToken].end;
-    }
-    return mended.empty() ? "" : mended + text.text().substr(copied);
+    return replaceTables(
+        text.text(), tokens, mentions, [&](const TableMention& table) -> std::string {
+          const std::string name = lowerCase(table.name.back());
+          const bool isDefined = !catalog_.definitionsOf(name, stop_).empty();
+          mayCacheFooters &=
+              table.open == 0 || !name.starts_with("parquet_") || name == "parquet_scan";
+          const bool isCopied = text.verb() == "copy" && table.followsFrom && !tokens[1].is("(");
+          if (isCopied) {
+            if (!isParquetPath(table.path()) && !text.mentions("parquet")) return "";
+            mayCacheFooters = false;
+            const ParquetScan scan{.files = filesOf(quoteString(table.path()))};
+            faults_.checkPages(scan, {.readsUnnamed = true}, stop_);
+          } else if (table.open != 0 ? name == "read_parquet" || name == "parquet_scan"
+                                     : isParquetPath(table.path())) {
+            if (isDefined || catalog_.hasRelation(table.path(), stop_)) return "";
+            return mendScan(text, table, mentions.readsUnnamedColumns, context());
+          } else if (table.open == 0 && isDefined) {
+            return mendView(table, context());
+          }
+          return "";
+        });
   }
 
   std::vector<std::string> files;  ///< Those that are scanned.
@@ -225,7 +193,7 @@ class ParquetScans::Walk {
     const std::string name = lowerCase(text.tokens()[call].text);
     context.edit = Edit::Never;
     mayCacheFooters &= !definitions.empty();
-    if (isCallAt(text.tokens(), call)) {
+    if (opensCall(text.tokens(), call)) {
       for (const std::string& argument : argumentsAt(text, call + 1)) {
         const size_t value = argument.find_first_of("['");
         if (value != std::string::npos) context.arguments.push_back(argument.substr(value));
@@ -243,10 +211,7 @@ class ParquetScans::Walk {
 
   std::string mendView(const TableMention& table, ScanContext context) {
     const std::string& name = table.name.back();
-    const View* view =
-        table.name.size() > 2
-            ? nullptr
-            : catalog_.findView("", table.name.size() == 2 ? table.name[0] : "", name, stop_);
+    const View* view = catalog_.findView(table.name, stop_);
     if (view != nullptr) {
       context.edit = editOf(table, context);
       return inlineView(name, std::string(view->definition), context);
@@ -261,17 +226,13 @@ class ParquetScans::Walk {
 
   std::string inlineView(const std::string& name, const std::string& definition,
                          ScanContext context) {
-    const Tokens tokens = tokenize(definition);
-    const auto as = std::ranges::find_if(tokens, [](const Token& token) { return token.is("as"); });
-    if (as == tokens.end()) return "";
-    const auto open = std::find_if(tokens.begin(), as, [](const Token& t) { return t.is("("); });
-    const std::string columns = definition.substr(open->begin, as->begin - open->begin);
+    const auto [columns, query] = partsOfView(definition);
+    const Tokens tokens = tokenize(query);
     context.use.readsUnnamed |= !columns.empty();
 
     // In the view's place its query would see the statement's CTEs.
     const auto isCte = [&](const Token& t) { return context.ctes.contains(lowerCase(t.text)); };
     if (std::ranges::any_of(tokens, isCte)) context.edit = Edit::Never;
-    const std::string query = Statement(definition.substr(as->end)).text();
     const std::string mended = enter(name, query, context);
     if (mended.empty()) return "";
 
@@ -281,12 +242,7 @@ class ParquetScans::Walk {
     const auto describe = [&](const std::string& from) {
       return connection_.queryText("DESCRIBE FROM " + from, stop_);
     };
-    const auto isFraction = [](const Token& token) {
-      return token.kind == Token::Kind::Number && token.text.find('.') != std::string::npos;
-    };
-    // DuckDB writes the DOUBLE 1e0 as 1.0, which it reads back as a DECIMAL.
-    if (std::ranges::none_of(tokens, isFraction) ||
-        describe(quoteName(name)) == describe(inlined(query))) {
+    if (!mayRetypeNumbers(tokens) || describe(quoteName(name)) == describe(inlined(query))) {
       return inlined(mended);
     }
     context.edit = Edit::Never;
@@ -296,7 +252,7 @@ class ParquetScans::Walk {
   std::string mendScan(const Statement& text, const TableMention& table, bool hasStar,
                        const ScanContext& context) {
     const Tokens& tokens = text.tokens();
-    ParquetScan scan{.paths = quoteString(pathOf(table)), .columnAliases = table.columnAliases};
+    ParquetScan scan{.paths = quoteString(table.path()), .columnAliases = table.columnAliases};
     std::string call = "read_parquet(" + scan.paths;
     if (table.open != 0) {
       const std::vector<std::string> arguments = argumentsAt(text, table.open);

@@ -31,6 +31,7 @@ Registrations::Effect Registrations::effectOn(const Statement& statement, size_t
     if (is(first - 2, {"drop"})) return Effect::Drops;
     if (is(first - 2, {"alter", "truncate"})) return Effect::Changes;
     const bool isTemporary = is(first - 2, {"temp", "temporary"}) || saysTemporary;
+    if (isTemporary && is(first - 1, {"table"})) return Effect::Changes;
     if (isTemporary) return is(2, {"replace"}) ? Effect::Replaces : Effect::None;
     return is(first - 2, {"create", "replace"}) ? Effect::Hides : Effect::None;
   }

@@ -22,12 +22,15 @@ StandIns::~StandIns() {
 }
 
 Statement StandIns::rewrite(const Statement& query) {
-  const std::vector<FromItem> items =
-      findFromItems(query.text(), query.tokens(), connection_, stop_);
-  std::vector<std::string> replacements;
-  replacements.reserve(items.size());
-  for (const FromItem& item : items) replacements.push_back(replace(item, query));
-  return query.withText(replaceFromItems(query.text(), query.tokens(), items, replacements));
+  const TableMentions mentions = findTableMentions(query.text(), query.tokens());
+  const std::string text =
+      replaceTables(query.text(), query.tokens(), mentions, [&](const TableMention& table) {
+        if (table.open != 0) return replaceCall(table, query);
+        const bool isCte = mentions.ctes.contains(lowerCase(table.name.back()));
+        const View* view = isCte ? nullptr : catalog_.findView(table.name, stop_);
+        return view != nullptr ? replaceView(*view) : "";
+      });
+  return text.empty() ? query : query.withText(text);
 }
 
 std::shared_ptr<CsvRelation> StandIns::find(const TableReference& scanned) const {
@@ -39,23 +42,17 @@ bool StandIns::showsIn(std::string_view text) {
   return text.find(kPrefix) != std::string_view::npos;
 }
 
-std::string StandIns::replace(const FromItem& item, const Statement& query) {
-  if (!item.isCall) {
-    const View* view = catalog_.findView(item.catalog, item.schema, item.name, stop_);
-    return view != nullptr ? replaceView(*view) : "";
-  }
-  const std::string function = lowerCase(item.name);
-  const bool isDuckDbs = item.schema.empty() || lowerCase(item.catalog) == "system";
+std::string StandIns::replaceCall(const TableMention& table, const Statement& query) {
+  const std::string function = lowerCase(table.name.back());
+  const bool isDuckDbs = table.name.size() == 1 || lowerCase(table.name[0]) == "system";
   if ((function != "read_csv" && function != "read_csv_auto") || !isDuckDbs) return "";
 
   const Tokens& tokens = query.tokens();
-  size_t open = item.firstToken;
-  while (!tokens[open].is("(")) ++open;
-  const auto paths = literalPaths(tokens, open);
+  const auto paths = literalPaths(tokens, table.open);
   if (!paths) throw notSupported("read_csv with a computed path");
+  const size_t begin = tokens[table.open].begin;
   const Statement call = query.withText(
-      "system.main.read_csv" +
-      query.text().substr(tokens[open].begin, tokens[item.lastToken].end - tokens[open].begin));
+      "system.main.read_csv" + query.text().substr(begin, tokens[table.lastToken].end - begin));
   const std::string& relation = call.text();
   if (const auto known = replaced_.find(relation); known != replaced_.end()) return known->second;
   const Dependencies options = catalog_.dependencies(call.tokens(), stop_);
@@ -78,18 +75,10 @@ std::string StandIns::replaceView(const View& view) {
   const Tokens tokens = tokenize(definition);
   if (!catalog_.dependencies(tokens, stop_).callsReadCsv) return "";
 
-  // DuckDB writes the DOUBLE 1e0 as 1.0, which it would read back as a DECIMAL.
-  if (std::ranges::any_of(tokens, [](const Token& token) {
-        return token.kind == Token::Kind::Number && token.text.find('.') != std::string::npos;
-      })) {
-    throw notSupported("a view over CSV that holds a fraction");
-  }
-  const auto as = std::ranges::find_if(tokens, [](const Token& token) { return token.is("as"); });
-  if (as == tokens.end()) return "";
-  const auto open = std::find_if(tokens.begin(), as, [](const Token& t) { return t.is("("); });
-  const std::string columns = definition.substr(open->begin, as->begin - open->begin);
-  const std::string query = rewrite(Statement(definition.substr(as->end))).text();
-  return replaced_[definition] = create("VIEW", concat(columns, " AS ", query));
+  if (mayRetypeNumbers(tokens)) throw notSupported("a view over CSV that holds a fraction");
+  const auto [columns, query] = partsOfView(definition);
+  return replaced_[definition] =
+             create("VIEW", concat(columns, " AS ", rewrite(Statement(query)).text()));
 }
 
 std::string StandIns::create(std::string_view kind, const std::string& definition) {

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "QueryEngine/Sql/Catalog.h"
-#include "QueryEngine/Sql/FromClause.h"
 #include "QueryEngine/Sql/TableCache.h"
+#include "QueryEngine/Sql/TableMentions.h"
 
 namespace kiln {
 
@@ -34,7 +34,7 @@ class StandIns {
 
  private:
   // Each gives the name of the stand-in, or nothing.
-  std::string replace(const FromItem& item, const Statement& query);
+  std::string replaceCall(const TableMention& table, const Statement& query);
   std::string replaceView(const View& view);
 
   std::string create(std::string_view kind, const std::string& definition);

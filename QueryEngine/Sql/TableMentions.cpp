@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "QueryEngine/Readers/FileWatch.h"
 #include "Shared/Text.h"
 
 namespace kiln {
@@ -27,6 +28,13 @@ bool takesBareTable(const Token& token) {
                         "pivot_longer"});
 }
 
+bool definesCte(const Tokens& tokens, size_t name) {
+  if (name == 0 || !tokens[name - 1].isAnyOf({"with", "recursive", ","})) return false;
+  const size_t as = 1 + (opensCall(tokens, name) ? closingParenthesis(tokens, name + 1) : name);
+  return as + 1 < tokens.size() && tokens[as].isAnyOf({"as", "using"}) &&
+         tokens[as + 1].isAnyOf({"(", "materialized", "not", "key"});
+}
+
 class MentionFinder {
  public:
   MentionFinder(std::string_view sql, const Tokens& tokens) : sql_(sql), tokens_(tokens) {}
@@ -35,6 +43,7 @@ class MentionFinder {
     for (size_t i = 0; i < tokens_.size(); ++i) {
       const Token& token = tokens_[i];
       if (at(i - 1).is(".") && token.canBeName()) continue;
+      if (definesCte(tokens_, i)) found_.ctes.insert(lowerCase(token.text));
       const bool isKeyword =
           takesBareTable(token) || endsFromClause(token) || token.isAnyOf({"from", "lateral"});
       if (expectsTable_ && token.canBeName() && !isKeyword) {
@@ -143,6 +152,33 @@ class MentionFinder {
 
 TableMentions findTableMentions(std::string_view sql, const Tokens& tokens) {
   return MentionFinder(sql, tokens).run();
+}
+
+std::string TableMention::path() const { return join(name, ".", std::identity()); }
+
+std::string aliasOf(const TableMention& table) {
+  if (!table.alias.empty()) return table.alias;
+  std::string path = table.path();
+  if (table.open != 0 || !lowerCase(path).ends_with(".parquet")) return table.name.back();
+  if (isGlob(path)) return path;
+  const size_t begin = path.find_first_not_of('.', path.rfind('/') + 1);
+  return path.substr(begin, path.find('.', begin) - begin);
+}
+
+std::string replaceTables(std::string_view sql, const Tokens& tokens, const TableMentions& mentions,
+                          FunctionRef<std::string(const TableMention&)> replacement) {
+  std::string text;
+  size_t copied = 0;
+  for (const TableMention& table : mentions.tables) {
+    const size_t begin = tokens[table.firstToken].begin;
+    std::string other = replacement(table);
+    if (other.empty() || begin < copied) continue;
+    if (table.alias.empty()) other += " AS " + quoteName(aliasOf(table));
+    text += concat(sql.substr(copied, begin - copied), ' ',
+                   table.followsFrom ? other : concat("(FROM ", other, ')'), ' ');
+    copied = tokens[table.lastToken].end;
+  }
+  return text.empty() ? "" : text.append(sql.substr(copied));
 }
 
 }  // namespace kiln

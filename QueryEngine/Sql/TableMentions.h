@@ -1,9 +1,11 @@
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
 #include "QueryEngine/Sql/Lexer.h"
+#include "Shared/FunctionRef.h"
 
 namespace kiln {
 
@@ -18,15 +20,26 @@ struct TableMention {
   bool followsFrom = true;                 ///< Not so in `SUMMARIZE t` or `COPY t TO`.
   bool namesResult = false;  ///< It is in a subquery whose text may be the name of a column.
   bool takesQuery = true;    ///< Whether a subquery could stand in its place.
+
+  /// The name, taken for that of a file.
+  std::string path() const;
 };
 
 struct TableMentions {
   std::vector<TableMention> tables;  ///< In the order of the text.
+  std::set<std::string> ctes;        ///< The names that WITH defines, in lower case.
   bool readsUnnamedColumns = false;  ///< As `*` and NATURAL JOIN do. It errs on the side of true.
 };
 
-/// Goes by the tokens of `sql` alone. So unlike `findFromItems` it takes any statement, and costs
-/// no call of DuckDB; but a name that it gives may be that of a CTE.
+/// Goes by the tokens of `sql` alone, and so takes any statement.
 TableMentions findTableMentions(std::string_view sql, const Tokens& tokens);
+
+/// The name by which the rest of a query knows a table.
+std::string aliasOf(const TableMention& table);
+
+/// `sql` with `replacement(table)` in place of each table for which that is not empty, and under
+/// its name. Empty if there is none.
+std::string replaceTables(std::string_view sql, const Tokens& tokens, const TableMentions& mentions,
+                          FunctionRef<std::string(const TableMention&)> replacement);
 
 }  // namespace kiln

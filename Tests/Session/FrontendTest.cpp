@@ -2,12 +2,11 @@
 
 #include "QueryEngine/Sql/Frontend.h"
 
+#include "QueryEngine/Plan/Functions.h"
 #include "Shared/Limits.h"
 #include "Tests/Session/SessionFixture.h"
 
 namespace kiln {
-
-bool isVolatileFunction(std::string_view name);  // Its header needs Boost.
 
 namespace {
 
