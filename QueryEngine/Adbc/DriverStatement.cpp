@@ -5,7 +5,6 @@
 
 #include "QueryEngine/Arrow/ArrowExport.h"
 #include "QueryEngine/Arrow/ArrowStream.h"
-#include "QueryEngine/Arrow/BatchStream.h"
 #include "QueryEngine/Readers/ArrowSource.h"
 #include "QueryEngine/Sql/Parameters.h"
 #include "Shared/Text.h"
@@ -32,7 +31,8 @@ size_t choose(std::string_view key, std::string_view value,
 DriverStatement::Outcome combine(std::vector<Result> results) {
   if (results.empty()) return {toArrowStream({}), 0};
   const std::vector<std::string> types = results[0].typeNames;
-  const auto streams = std::make_shared<std::vector<Owned<ArrowArrayStream>>>();
+  Owned<ArrowSchema> schema;
+  std::vector<Owned<ArrowArray>> batches;
   int64_t count = 0;
   for (Result& result : results) {
     if (result.typeNames != types) {
@@ -40,15 +40,11 @@ DriverStatement::Outcome combine(std::vector<Result> results) {
     }
     if (!result.schema) count = result.rowsChanged < 0 ? -1 : count + result.rowsChanged;
     for (const Owned<ArrowArray>& batch : result.batches) count += batch->length;
-    streams->push_back(toArrowStream(std::move(result)));
+    Owned<ArrowArrayStream> rows = toArrowStream(std::move(result));
+    if (!schema) schema = schemaOf(*rows.get());
+    std::ranges::move(allBatches(*rows.get(), types.size()), std::back_inserter(batches));
   }
-  const auto next = [streams, columns = types.size(), position = size_t{0}]() mutable {
-    for (; position < streams->size(); ++position) {
-      if (Owned<ArrowArray> batch = nextBatch(*(*streams)[position].get(), columns)) return batch;
-    }
-    return Owned<ArrowArray>();
-  };
-  return {functionStream([streams] { return schemaOf(*streams->front().get()); }, next), count};
+  return {batchStream(std::move(schema), std::move(batches)), count};
 }
 
 }  // namespace
@@ -132,10 +128,7 @@ std::vector<std::vector<SqlParameter>> DriverStatement::takeParameters() {
   const std::vector<Field>& fields = source->schema();
   if (fields.empty()) return {{}};
   Owned<ArrowArrayStream> stream = source->readAll();
-  Result values{.schema = schemaOf(*stream.get())};
-  while (Owned<ArrowArray> batch = nextBatch(*stream.get(), fields.size())) {
-    values.batches.push_back(std::move(batch));
-  }
+  Result values{schemaOf(*stream.get()), allBatches(*stream.get(), fields.size())};
   const std::vector<std::string> names = parameterNames(tokenize(statements_.back()));
   const auto isNamed = [&](const Field& field) {
     return std::ranges::count(names, lowerCase(field.name)) != 0;

@@ -4,7 +4,6 @@
 #include <numeric>
 
 #include "QueryEngine/Arrow/ArrowStream.h"
-#include "QueryEngine/Arrow/BatchStream.h"
 #include "QueryEngine/Sql/Lexer.h"
 #include "Shared/Text.h"
 

@@ -1,5 +1,5 @@
 #include "QueryEngine/Arrow/ArrowImport.h"
-#include "QueryEngine/Arrow/BatchStream.h"
+#include "QueryEngine/Arrow/ArrowStream.h"
 #include "QueryEngine/Device/ArrowDeviceInput.h"
 #include "Shared/ForkGuard.h"
 #include "kiln/Runtime.h"
@@ -14,8 +14,7 @@ Owned<ArrowArrayStream> streamOfBatches(Owned<ArrowSchema> schema,
   for (const Owned<ArrowArray>& batch : batches) {
     if (!batch) throw InputError("An Arrow batch is already released");
   }
-  const auto shared = std::make_shared<const Owned<ArrowSchema>>(std::move(schema));
-  return functionStream([shared] { return borrow(**shared, shared); }, handOut(std::move(batches)));
+  return batchStream(std::move(schema), std::move(batches));
 }
 
 std::vector<Owned<ArrowArray>> onlyBatch(Owned<ArrowArray> batch) {

@@ -4,8 +4,8 @@
 #include <string>
 #include <utility>
 
+#include "QueryEngine/Arrow/ArrowStream.h"
 #include "QueryEngine/Arrow/ArrowView.h"
-#include "QueryEngine/Arrow/BatchStream.h"
 #include "Shared/Text.h"
 #include "kiln/Error.h"
 

@@ -3,8 +3,8 @@
 
 #include "QueryEngine/Arrow/ArrowExport.h"
 #include "QueryEngine/Arrow/ArrowImport.h"
+#include "QueryEngine/Arrow/ArrowStream.h"
 #include "QueryEngine/Arrow/ArrowView.h"
-#include "QueryEngine/Arrow/BatchStream.h"
 #include "Shared/Int128.h"
 #include "Shared/Text.h"
 #include "kiln/Session.h"
@@ -81,14 +81,12 @@ void dropExtensions(ArrowSchema& schema, std::span<ArrowArray* const> arrays, co
 
 Owned<ArrowArrayStream> toArrowStream(Result result) {
   if (result.gpu >= 0) throw InputError("The rows are on a GPU, and this stream is the host's");
-  if (!result.schema) result.schema = arrowSchema({});
-  const auto schema = std::make_shared<Owned<ArrowSchema>>(copyOf(*result.schema));
+  Owned<ArrowSchema> schema = result.schema ? copyOf(*result.schema) : arrowSchema({});
   std::vector<ArrowArray*> batches;
   batches.reserve(result.batches.size());
   for (Owned<ArrowArray>& batch : result.batches) batches.push_back(batch.get());
-  dropExtensions(*schema->get(), batches, nullptr);
-  return functionStream([schema] { return borrow(**schema, schema); },
-                        handOut(std::move(result.batches)));
+  dropExtensions(*schema.get(), batches, nullptr);
+  return batchStream(std::move(schema), std::move(result.batches));
 }
 
 }  // namespace kiln

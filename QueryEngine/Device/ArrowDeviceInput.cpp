@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "QueryEngine/Arrow/ArrowCopy.h"
-#include "QueryEngine/Arrow/BatchStream.h"
+#include "QueryEngine/Arrow/ArrowStream.h"
 #include "QueryEngine/Device/Device.h"
 #include "Shared/Text.h"
 #include "kiln/device/Buffer.h"

@@ -4,7 +4,6 @@
 #include <map>
 
 #include "QueryEngine/Arrow/ArrowStream.h"
-#include "QueryEngine/Arrow/BatchStream.h"
 #include "QueryEngine/DuckDb/FooterCache.h"
 #include "QueryEngine/DuckDb/Sources.h"
 #include "Shared/Text.h"

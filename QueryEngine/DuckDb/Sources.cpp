@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "QueryEngine/Arrow/BatchStream.h"
+#include "QueryEngine/Arrow/ArrowStream.h"
 #include "Shared/Text.h"
 #include "kiln/Error.h"
 

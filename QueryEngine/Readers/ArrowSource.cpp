@@ -6,7 +6,6 @@
 
 #include "QueryEngine/Arrow/ArrowImport.h"
 #include "QueryEngine/Arrow/ArrowStream.h"
-#include "QueryEngine/Arrow/BatchStream.h"
 #include "QueryEngine/Storage/Segment.h"
 #include "Shared/Log.h"
 #include "Shared/Text.h"
@@ -113,11 +112,7 @@ ArrowSource::ArrowSource(Owned<ArrowSchema> schema, std::vector<Owned<ArrowArray
 std::shared_ptr<ArrowSource> ArrowSource::fromStream(Owned<ArrowArrayStream> stream) {
   Owned<ArrowSchema> schema = schemaOf(*stream.get());
   const size_t columns = arrowFields(*schema).size();
-  std::vector<Owned<ArrowArray>> batches;
-  while (Owned<ArrowArray> batch = nextBatch(*stream.get(), columns)) {
-    batches.push_back(std::move(batch));
-  }
-  return std::make_shared<ArrowSource>(std::move(schema), std::move(batches));
+  return std::make_shared<ArrowSource>(std::move(schema), allBatches(*stream.get(), columns));
 }
 
 const std::vector<Field>& ArrowSource::schema() const { return data_->fields; }

@@ -2,7 +2,6 @@
 
 #include "QueryEngine/Arrow/ArrowImport.h"
 #include "QueryEngine/Arrow/ArrowStream.h"
-#include "QueryEngine/Arrow/BatchStream.h"
 #include "Shared/Text.h"
 #include "kiln/Error.h"
 

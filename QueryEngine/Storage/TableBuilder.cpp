@@ -2,7 +2,8 @@
 
 #include <numeric>
 
-#include "QueryEngine/Arrow/BatchStream.h"
+#include "QueryEngine/Arrow/ArrowExport.h"
+#include "QueryEngine/Arrow/ArrowStream.h"
 #include "QueryEngine/Device/MemoryBudget.h"
 #include "QueryEngine/Storage/ColumnBuilder.h"
 #include "QueryEngine/Storage/SourceScan.h"
@@ -16,7 +17,7 @@ class HeldBatches final : public ColumnSource {
   HeldBatches(const std::vector<Field>& fields, std::vector<Owned<ArrowArray>> batches)
       : fields_(fields) {
     for (const Owned<ArrowArray>& batch : batches) rows_ += batch->length;
-    stream_ = batchStream(fields, std::move(batches));
+    stream_ = batchStream(arrowSchema(fields), std::move(batches));
   }
 
   const std::vector<Field>& schema() const override { return fields_; }

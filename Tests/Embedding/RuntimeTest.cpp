@@ -4,7 +4,7 @@
 #include <thread>
 
 #include "Examples/ArrowColumns.h"
-#include "QueryEngine/Arrow/BatchStream.h"
+#include "QueryEngine/Arrow/ArrowStream.h"
 #include "QueryEngine/Device/ArrowDeviceInput.h"
 #include "Shared/Log.h"
 #include "Tests/Embedding/Oracle.h"

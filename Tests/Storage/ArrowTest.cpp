@@ -12,7 +12,6 @@
 
 #include "QueryEngine/Arrow/ArrowImport.h"
 #include "QueryEngine/Arrow/ArrowStream.h"
-#include "QueryEngine/Arrow/BatchStream.h"
 #include "Shared/Text.h"
 #include "Tests/Storage/TestArrow.h"
 #include "kiln/Session.h"

@@ -3,7 +3,7 @@
 #include <cstdio>
 
 #include "QueryEngine/Arrow/ArrowExport.h"
-#include "QueryEngine/Arrow/BatchStream.h"
+#include "QueryEngine/Arrow/ArrowStream.h"
 #include "Shared/Stopwatch.h"
 #include "Shared/Text.h"
 #include "Tests/Stress/Stress.h"
@@ -33,7 +33,8 @@ SessionTable makeTable(uint64_t repeats) {
   std::vector<Owned<ArrowArray>> batches(repeats);
   std::ranges::generate(batches, batch(kBatchRows, 0, 100));
   batches.push_back(batch(kLastRows, 100, 3)());
-  return SessionTable(batchStream({{"k", TypeId::Int8}, {"v", TypeId::Int8}}, std::move(batches)));
+  const std::vector<Field> fields{{"k", TypeId::Int8}, {"v", TypeId::Int8}};
+  return SessionTable(batchStream(arrowSchema(fields), std::move(batches)));
 }
 
 struct Check {

@@ -253,11 +253,10 @@ std::vector<int64_t> ClusterPlanner::bounds(int64_t min, int64_t max, size_t sha
 }
 
 Result ClusterPlanner::finish(const ClusterPlan& plan, Owned<ArrowArrayStream> rows) {
-  Result result{.schema = schemaOf(*rows.get()), .typeNames = plan.typeNames, .native = true};
-  while (Owned<ArrowArray> batch = nextBatch(*rows.get(), plan.typeNames.size())) {
-    result.batches.push_back(std::move(batch));
-  }
-  return result;
+  return {.schema = schemaOf(*rows.get()),
+          .batches = allBatches(*rows.get(), plan.typeNames.size()),
+          .typeNames = plan.typeNames,
+          .native = true};
 }
 
 }  // namespace kiln::detail

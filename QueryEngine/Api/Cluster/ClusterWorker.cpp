@@ -4,7 +4,6 @@
 
 #include "QueryEngine/Arrow/ArrowExport.h"
 #include "QueryEngine/Arrow/ArrowStream.h"
-#include "QueryEngine/Arrow/BatchStream.h"
 #include "QueryEngine/Device/HostArray.h"
 #include "QueryEngine/Device/MemoryBudget.h"
 #include "QueryEngine/DuckDb/ParquetRows.h"
@@ -89,10 +88,7 @@ class FollowedStop : public StopToken {
 };
 
 TablePtr receivedTable(const TableSchema& schema, Owned<ArrowArrayStream> rows) {
-  std::vector<Owned<ArrowArray>> batches;
-  while (Owned<ArrowArray> batch = nextBatch(*rows.get(), schema.fields.size())) {
-    batches.push_back(std::move(batch));
-  }
+  std::vector<Owned<ArrowArray>> batches = allBatches(*rows.get(), schema.fields.size());
   return std::make_shared<Table>(
       schema.name,
       std::make_shared<ArrowSource>(schemaOf(*rows.get()), std::move(batches), schema.fields));

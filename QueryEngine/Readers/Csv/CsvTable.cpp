@@ -7,7 +7,7 @@
 #include <map>
 
 #include "QueryEngine/Arrow/ArrowExport.h"
-#include "QueryEngine/Arrow/BatchStream.h"
+#include "QueryEngine/Arrow/ArrowStream.h"
 #include "QueryEngine/Readers/Csv/CsvFile.h"
 #include "Shared/Text.h"
 #include "Shared/ThreadPool.h"

@@ -4,7 +4,7 @@
 #include <map>
 
 #include "QueryEngine/Arrow/ArrowExport.h"
-#include "QueryEngine/Arrow/BatchStream.h"
+#include "QueryEngine/Arrow/ArrowStream.h"
 #include "QueryEngine/Readers/Parquet/ChunkDecoder.h"
 #include "QueryEngine/Readers/Parquet/Pages.h"
 #include "Shared/Text.h"
