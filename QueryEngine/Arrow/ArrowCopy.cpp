@@ -137,6 +137,21 @@ Owned<ArrowArray> copyBatch(const ArrowSchema& schema, const ArrowArray& batch, 
   return copy;
 }
 
+void mapStrings(const ArrowSchema& field, ArrowArray& strings,
+                FunctionRef<std::string(std::string_view)> change) {
+  const ArrowView view(field, &strings);
+  Owned<ArrowArray> changed;
+  checkArrow(ArrowArrayInitFromSchema(changed.get(), &field, nullptr));
+  checkArrow(ArrowArrayStartAppending(changed.get()));
+  for (int64_t row = 0; row < strings.length; ++row) {
+    const std::string text = change(textOf(ArrowArrayViewGetStringUnsafe(&*view, row)));
+    checkArrow(ArrowArrayAppendString(changed.get(), {text.data(), std::ssize(text)}));
+  }
+  checkArrow(ArrowArrayFinishBuildingDefault(changed.get(), nullptr));
+  strings.release(&strings);
+  strings = changed.release();
+}
+
 }  // namespace kiln
 
 // NOLINTEND(misc-no-recursion)

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <string>
 
 #include "Shared/FunctionRef.h"
 #include "kiln/ArrowAbi.h"
@@ -14,5 +15,9 @@ using ReadBuffer = FunctionRef<std::shared_ptr<void>(const void* from, size_t by
 /// Copies the rows that a struct array shows. Its buffers are touched only through `read`.
 /// @throws InputError  It is malformed; the message names the column.
 Owned<ArrowArray> copyBatch(const ArrowSchema& schema, const ArrowArray& batch, ReadBuffer read);
+
+/// Replaces an array of strings, none of them NULL, by what `change` makes of each.
+void mapStrings(const ArrowSchema& field, ArrowArray& strings,
+                FunctionRef<std::string(std::string_view)> change);
 
 }  // namespace kiln

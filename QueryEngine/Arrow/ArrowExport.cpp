@@ -31,22 +31,10 @@ std::string formatOf(const Type& type, std::string_view timeZone) {
   }
 }
 
-void markHugeint(ArrowSchema& column) {
-  ArrowBuffer pairs;
-  ArrowBufferInit(&pairs);
-  const std::unique_ptr<ArrowBuffer, void (*)(ArrowBuffer*)> owner(&pairs, ArrowBufferReset);
-  const auto add = [&](const char* key, const char* value) {
-    checkArrow(ArrowMetadataBuilderAppend(&pairs, ArrowCharView(key), ArrowCharView(value)));
-  };
-  add("ARROW:extension:name", "arrow.opaque");
-  add("ARROW:extension:metadata", R"({"type_name":"hugeint","vendor_name":"DuckDB"})");
-  checkArrow(ArrowSchemaSetMetadata(&column, reinterpret_cast<const char*>(pairs.data)));
-}
-
 void describeField(ArrowSchema& column, const Field& field, std::string_view timeZone) {
-  checkArrow(ArrowSchemaSetFormat(&column, formatOf(field.type, timeZone).c_str()));
+  setFormat(column, formatOf(field.type, timeZone),
+            field.type == TypeId::Int128 ? "hugeint" : nullptr);
   checkArrow(ArrowSchemaSetName(&column, field.name.c_str()));
-  if (field.type.id() == TypeId::Int128) markHugeint(column);
   if (field.type.id() == TypeId::Enum) {
     column.flags |= ARROW_FLAG_DICTIONARY_ORDERED;
     checkArrow(ArrowSchemaAllocateDictionary(&column));

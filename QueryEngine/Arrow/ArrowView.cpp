@@ -58,14 +58,26 @@ Owned<ArrowSchema> copyOf(const ArrowSchema& schema) {
   return copy;
 }
 
-ArrowView::ArrowView(const ArrowSchema& schema, const ArrowArray* array, ArrowValidationLevel level)
-    : view_(new ArrowArrayView{}, [](ArrowArrayView* view) {
-        ArrowArrayViewReset(view);
-        delete view;
-      }) {
+void setFormat(ArrowSchema& field, const std::string& format, const char* duckDbType) {
+  nanoarrow::UniqueBuffer pairs;
+  const auto add = [&](const char* key, const std::string& value) {
+    checkArrow(
+        ArrowMetadataBuilderAppend(pairs.get(), ArrowCharView(key), ArrowCharView(value.c_str())));
+  };
+  if (duckDbType != nullptr) {
+    add("ARROW:extension:name", "arrow.opaque");
+    add("ARROW:extension:metadata",
+        concat(R"({"type_name":")", duckDbType, R"(","vendor_name":"DuckDB"})"));
+  }
+  checkArrow(ArrowSchemaSetFormat(&field, format.c_str()));
+  checkArrow(ArrowSchemaSetMetadata(&field, reinterpret_cast<const char*>(pairs->data)));
+}
+
+ArrowView::ArrowView(const ArrowSchema& schema, const ArrowArray* array,
+                     ArrowValidationLevel level) {
   ArrowError error{};
   checkArrow(ArrowArrayViewInitFromSchema(view_.get(), &schema, &error), error);
-  checkPointers(*view_, array);
+  checkPointers(*view_.get(), array);
   const bool isMinimal = level <= NANOARROW_VALIDATION_LEVEL_MINIMAL;
   const auto set = isMinimal ? ArrowArrayViewSetArrayMinimal : ArrowArrayViewSetArray;
   checkArrow(set(view_.get(), array, &error), error);

@@ -2,9 +2,7 @@
 
 // nanoarrow's views, with Kiln's errors. Whatever includes this must use `kiln_nanoarrow`.
 
-#include <nanoarrow/nanoarrow.h>
-
-#include <memory>
+#include <nanoarrow/nanoarrow.hpp>
 #include <string_view>
 
 #include "kiln/ArrowAbi.h"
@@ -25,6 +23,10 @@ ArrowSchemaView viewOf(const ArrowSchema* schema);
 /// A deep copy, which nanoarrow's setters may change.
 Owned<ArrowSchema> copyOf(const ArrowSchema& schema);
 
+/// Changes a field that nanoarrow owns. It loses its extension type, unless `duckDbType` names the
+/// opaque one that it gets.
+void setFormat(ArrowSchema& field, const std::string& format, const char* duckDbType = nullptr);
+
 /// An array and all beneath it, checked against its schema. It borrows the array.
 class ArrowView {
  public:
@@ -33,11 +35,11 @@ class ArrowView {
   ArrowView(const ArrowSchema& schema, const ArrowArray* array,
             ArrowValidationLevel level = NANOARROW_VALIDATION_LEVEL_DEFAULT);
 
-  const ArrowArrayView& operator*() const { return *view_; }
+  const ArrowArrayView& operator*() const { return *view_.get(); }
   const ArrowArrayView* operator->() const { return view_.get(); }
 
  private:
-  std::shared_ptr<ArrowArrayView> view_;
+  nanoarrow::UniqueArrayView view_;
 };
 
 }  // namespace kiln

@@ -49,14 +49,10 @@ void dropExtensions(ArrowSchema& schema, std::span<ArrowArray* const> arrays, co
                    column != nullptr ? column : schema.children[i]->name);
   }
   if (schema.metadata == nullptr) return;
-  const auto become = [&](const char* format) {
-    checkArrow(ArrowSchemaSetFormat(&schema, format));
-    checkArrow(ArrowSchemaSetMetadata(&schema, nullptr));
-  };
   const ArrowFormat format = arrowFormat(schema);
   if (format.type == TypeId::Boolean && format.width == 1) {
     for (ArrowArray* array : arrays) packBooleans(*array);
-    become("b");
+    setFormat(schema, "b");
   } else if (format.type == TypeId::Int128) {
     const auto fits = [range = Type::decimal(38, 0).range()](Int128 value) {
       return value >= range.min && value <= range.max;
@@ -66,14 +62,14 @@ void dropExtensions(ArrowSchema& schema, std::span<ArrowArray* const> arrays, co
                                   " has 39 digits, which Arrow's decimals cannot hold; cast it to "
                                   "VARCHAR or DOUBLE"));
     }
-    become("d:38,0");
+    setFormat(schema, "d:38,0");
   } else if (format.layout == ArrowFormat::Layout::MonthDayMicros) {
     if (!convertEach(arrays, toArrowInterval)) {
       throw ExecutionError(concat("An INTERVAL in the column ", column,
                                   " has over 292 years in hours, which Arrow's intervals cannot "
                                   "hold; cast it to VARCHAR, or take its epoch()"));
     }
-    become("tin");
+    setFormat(schema, "tin");
   }
 }
 

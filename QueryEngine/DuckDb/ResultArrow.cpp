@@ -1,10 +1,6 @@
 #include "QueryEngine/DuckDb/ResultArrow.h"
 
-#include <nanoarrow/nanoarrow.hpp>
-
 #include <algorithm>
-#include <array>
-#include <cstring>
 #include <ranges>
 
 #include "QueryEngine/Arrow/ArrowImport.h"
@@ -80,26 +76,11 @@ void correctSchema(ArrowSchema& schema, bool isNested, duckdb_database database)
   if (schema.dictionary != nullptr) schema.flags |= ARROW_FLAG_DICTIONARY_ORDERED;  // An ENUM.
   if (isNested && schema.format == std::string_view("c") && arrowType(schema) == TypeId::Boolean &&
       nestedBooleansAreBits(database)) {
-    checkArrow(ArrowSchemaSetFormat(&schema, "b"));
-    checkArrow(ArrowSchemaSetMetadata(&schema, nullptr));
+    setFormat(schema, "b");
   }
   for (ArrowSchema* child : std::span(schema.children, schema.n_children)) {
     correctSchema(*child, true, database);
   }
-}
-
-void declareRawInterval(ArrowSchema& column) {
-  nanoarrow::UniqueBuffer metadata;
-  checkArrow(ArrowMetadataBuilderInit(metadata.get(), nullptr));
-  for (const auto& [key, value] :
-       {std::pair("ARROW:extension:name", "arrow.opaque"),
-        std::pair("ARROW:extension:metadata",
-                  R"({"type_name":"interval","vendor_name":"DuckDB"})")}) {
-    checkArrow(
-        ArrowMetadataBuilderAppend(metadata.get(), ArrowCharView(key), ArrowCharView(value)));
-  }
-  checkArrow(ArrowSchemaSetFormat(&column, "w:16"));
-  checkArrow(ArrowSchemaSetMetadata(&column, reinterpret_cast<const char*>(metadata->data)));
 }
 
 std::span<duckdb_interval> intervalsOf(const ArrowArray& column) {
@@ -175,7 +156,7 @@ Owned<ArrowSchema> ResultArrow::schema() const {
   Owned<ArrowSchema> schema = copyOf(*theirs);
   for (size_t i = 0; i < types.size(); ++i) {
     correctSchema(*schema->children[i], false, database_);
-    if (isInterval(i)) declareRawInterval(*schema->children[i]);
+    if (isInterval(i)) setFormat(*schema->children[i], "w:16", "interval");
   }
   return schema;
 }
@@ -220,8 +201,7 @@ void ResultArrow::standardizeIntervals(ArrowRows& rows) const {
     auto values = rows.batches | std::views::transform(columnOf) | std::views::join;
     if (!std::ranges::all_of(values, fitsNanoseconds)) continue;
     for (duckdb_interval& value : values) value.micros *= 1000;
-    checkArrow(ArrowSchemaSetFormat(rows.schema->children[i], "tin"));
-    checkArrow(ArrowSchemaSetMetadata(rows.schema->children[i], nullptr));
+    setFormat(*rows.schema->children[i], "tin");
   }
 }
 

@@ -10,7 +10,7 @@
 #include <sstream>
 #include <typeinfo>
 
-#include "QueryEngine/Arrow/MapStrings.h"
+#include "QueryEngine/Arrow/ArrowCopy.h"
 #include "QueryEngine/Readers/FileWatch.h"
 #include "QueryEngine/Sql/Output/FileWrite.h"
 #include "QueryEngine/Sql/Output/StagedOutput.h"
