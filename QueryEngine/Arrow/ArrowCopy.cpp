@@ -33,7 +33,6 @@ class ArrayCopy {
                                           : whole(*child));
     }
     if (view_.dictionary != nullptr) parts_.dictionary = whole(*view_.dictionary);
-    parts_.owner = memory_;
     const bool countHolds = length_ == view_.length || view_.null_count == 0;
     Owned<ArrowArray> copy =
         arrowArray(length_, countHolds ? view_.null_count : -1, std::move(parts_));
@@ -51,7 +50,7 @@ class ArrayCopy {
     const int64_t bits = view_.layout.element_size_bits[i];
     const void* from = view_.buffer_views[i].data.data;
     if (kind == NANOARROW_BUFFER_TYPE_VALIDITY && from == nullptr) {
-      parts_.buffers.push_back(nullptr);
+      parts_.add(nullptr);
     } else if (kind == NANOARROW_BUFFER_TYPE_DATA_OFFSET) {
       void* offsets = add(from, skip_ * bits / 8, rows_ == 0 ? 0 : (rows_ + 1) * bits / 8);
       if (view_.n_children > 0) return;
@@ -80,15 +79,13 @@ class ArrayCopy {
     for (int32_t i = 0; i < view_.n_variadic_buffers; ++i) {
       add(view_.variadic_buffers[i], 0, static_cast<const int64_t*>(sizes.get())[i]);
     }
-    parts_.buffers.push_back(memory_->emplace_back(sizes).get());
+    parts_.add(sizes);
   }
 
   void* add(const void* from, int64_t start, int64_t bytes) {
     if (bytes < 0 || (bytes > 0 && from == nullptr)) throw InputError("its array lacks a buffer");
     const char* first = bytes == 0 ? nullptr : static_cast<const char*>(from) + start;
-    void* copy = memory_->emplace_back(read_(first, bytes)).get();
-    parts_.buffers.push_back(copy);
-    return copy;
+    return parts_.add(read_(first, bytes));
   }
 
   const ArrowArrayView& view_;
@@ -98,8 +95,6 @@ class ArrayCopy {
   int64_t skip_;  ///< Rows at the start of each buffer that are left out.
   int64_t rows_;  ///< Those that follow.
   ArrayParts parts_;
-  std::shared_ptr<std::vector<std::shared_ptr<void>>> memory_ =
-      std::make_shared<std::vector<std::shared_ptr<void>>>();
 };
 
 }  // namespace
@@ -110,15 +105,14 @@ Owned<ArrowArray> copyBatch(const ArrowSchema& schema, const ArrowArray& batch, 
   ArrowSchema bareSchema = schema;
   ArrowArray bare = batch;
   bareSchema.n_children = bare.n_children = 0;
-  const auto rows = std::make_shared<Owned<ArrowArray>>(
-      ArrayCopy(*ArrowView(bareSchema, &bare, NANOARROW_VALIDATION_LEVEL_MINIMAL), read, 0,
-                batch.length)
-          .run());
+  const ArrowView bareView(bareSchema, &bare, NANOARROW_VALIDATION_LEVEL_MINIMAL);
+  const auto rows =
+      std::make_shared<Owned<ArrowArray>>(ArrayCopy(*bareView, read, 0, batch.length).run());
   if (batch.n_children != schema.n_children || (!fields.empty() && batch.children == nullptr)) {
     throw InputError("it lacks the columns that its schema has");
   }
   const int64_t offset = (*rows)->offset;
-  ArrayParts parts{{(*rows)->buffers[0]}, rows};
+  ArrayParts parts{{(*rows)->buffers[0]}, {rows}};
   for (size_t i = 0; i < fields.size(); ++i) {
     try {
       const ArrowView column(*schema.children[i], batch.children[i],

@@ -117,9 +117,7 @@ Owned<ArrowArray> arrowArray(int64_t rows, int64_t nulls, ArrayParts parts) {
   return Owned<ArrowArray>(&array);
 }
 
-Owned<ArrowArray> arrowColumn(const Type& type, int64_t rows, int64_t nulls,
-                              std::vector<const void*> buffers, std::shared_ptr<void> owner) {
-  ArrayParts parts{std::move(buffers), std::move(owner)};
+Owned<ArrowArray> arrowColumn(const Type& type, int64_t rows, int64_t nulls, ArrayParts parts) {
   if (type.id() == TypeId::Enum) parts.dictionary = labelArray(type.labels());
   return arrowArray(rows, nulls, std::move(parts));
 }

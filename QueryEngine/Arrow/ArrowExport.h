@@ -35,17 +35,27 @@ int arrowWidth(const Type& type);
 /// owns only its own parts.
 struct ArrayParts {
   std::vector<const void*> buffers;
-  std::shared_ptr<void> owner;  ///< Of the buffers.
+  std::vector<std::shared_ptr<void>> owners;  ///< Of the buffers.
   std::vector<Owned<ArrowArray>> children;
   Owned<ArrowArray> dictionary;
+
+  /// Makes `memory` the next buffer, and returns it. A validity that is left out is null.
+  void* add(std::shared_ptr<void> memory) {
+    buffers.push_back(memory.get());
+    return owners.emplace_back(std::move(memory)).get();
+  }
 };
 
 Owned<ArrowArray> arrowArray(int64_t rows, int64_t nulls, ArrayParts parts);
 
-/// An array over `buffers`, in Arrow's order and so with the validity first, which `owner` keeps
-/// alive. An ENUM gets its dictionary from `type`.
-Owned<ArrowArray> arrowColumn(const Type& type, int64_t rows, int64_t nulls,
-                              std::vector<const void*> buffers, std::shared_ptr<void> owner);
+/// The buffers are in Arrow's order, and so with the validity first. An ENUM gets its dictionary
+/// from `type`.
+Owned<ArrowArray> arrowColumn(const Type& type, int64_t rows, int64_t nulls, ArrayParts parts);
+inline Owned<ArrowArray> arrowColumn(const Type& type, int64_t rows, int64_t nulls,
+                                     std::vector<const void*> buffers,
+                                     std::shared_ptr<void> owner) {
+  return arrowColumn(type, rows, nulls, {std::move(buffers), {std::move(owner)}});
+}
 
 Owned<ArrowArray> arrowBatch(int64_t rows, std::vector<Owned<ArrowArray>> columns);
 

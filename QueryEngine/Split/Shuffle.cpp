@@ -1,7 +1,6 @@
 #include "QueryEngine/Split/Shuffle.h"
 
 #include <cstring>
-#include <deque>
 
 #include "QueryEngine/Arrow/ArrowExport.h"
 #include "QueryEngine/Storage/Packing.h"
@@ -18,7 +17,7 @@ class RowTaker {
   Owned<ArrowArray> take(const Type& type) && {
     int64_t nulls = 0;
     if (from_.buffers[0] == nullptr) {
-      buffers_.push_back(nullptr);
+      parts_.add(nullptr);
     } else {
       nulls = std::ssize(rows_) - takeBits(from_.buffers[0]);
     }
@@ -31,14 +30,12 @@ class RowTaker {
     } else {
       visitWidth(arrowWidth(type), [&]<typename Value>(Value) { takeValues<sizeof(Value)>(); });
     }
-    return arrowColumn(type, std::ssize(rows_), nulls, buffers_, owned_);
+    return arrowColumn(type, std::ssize(rows_), nulls, std::move(parts_));
   }
 
  private:
   char* add(size_t bytes) {
-    char* buffer = owned_->emplace_back(bytes + sizeof(uint64_t)).data();
-    buffers_.push_back(buffer);
-    return buffer;
+    return static_cast<char*>(parts_.add(std::make_unique<char[]>(bytes + sizeof(uint64_t))));
   }
 
   /// Returns how many are set.
@@ -78,9 +75,7 @@ class RowTaker {
 
   const ArrowArray& from_;
   std::span<const uint32_t> rows_;
-  std::vector<const void*> buffers_;
-  std::shared_ptr<std::deque<std::vector<char>>> owned_ =
-      std::make_shared<std::deque<std::vector<char>>>();
+  ArrayParts parts_;
 };
 
 }  // namespace

@@ -23,7 +23,7 @@ class GpuArrayBuilder {
     if (column_.nulls) {
       nulls = addBits(*column_.nulls, 1, 0);
     } else {
-      buffers_.push_back(nullptr);
+      parts_.add(nullptr);
     }
     const auto base = static_cast<UInt128>(type.isFloating() ? 0 : column_.base);
     if (type == TypeId::Boolean) {
@@ -33,15 +33,13 @@ class GpuArrayBuilder {
       launch("widen", {add(rows_ * width), width, frame_[column_.values], column_.width,
                        static_cast<uint64_t>(base), static_cast<uint64_t>(base >> 64), rows_});
     }
-    return arrowColumn(type, static_cast<int64_t>(rows_), static_cast<int64_t>(nulls), buffers_,
-                       owned_);
+    return arrowColumn(type, static_cast<int64_t>(rows_), static_cast<int64_t>(nulls),
+                       std::move(parts_));
   }
 
  private:
   uint64_t add(size_t bytes) {
-    const DeviceMemory& memory = owned_->emplace_back(frame_.queue().allocate(bytes));
-    buffers_.push_back(memory.owner.get());
-    return memory.address();
+    return reinterpret_cast<uint64_t>(parts_.add(frame_.queue().allocate(bytes).owner));
   }
 
   void launch(const std::string& kernel, std::initializer_list<device::Argument> arguments) {
@@ -66,9 +64,8 @@ class GpuArrayBuilder {
     const auto copy = [&](int buffer, size_t bytes) {
       frame_.queue().upload(add(bytes), host.buffers[buffer], bytes);
     };
-    buffers_.clear();
     if (host.buffers[0] == nullptr) {
-      buffers_.push_back(nullptr);
+      parts_.add(nullptr);
     } else {
       copy(0, (rows + 7) / 8);
     }
@@ -78,7 +75,8 @@ class GpuArrayBuilder {
     } else {
       copy(1, rows * arrowWidth(type));
     }
-    Owned<ArrowArray> array = arrowColumn(type, host.length, host.null_count, buffers_, owned_);
+    Owned<ArrowArray> array =
+        arrowColumn(type, host.length, host.null_count, std::exchange(parts_, {}));
     if (array->dictionary != nullptr) {
       array->dictionary->release(array->dictionary);
       *array->dictionary = upload(TypeId::Varchar, *host.dictionary).release();
@@ -90,8 +88,7 @@ class GpuArrayBuilder {
   const ResultColumn& column_;
   Frame& frame_;
   uint64_t rows_;
-  std::vector<const void*> buffers_;
-  std::shared_ptr<std::vector<DeviceMemory>> owned_ = std::make_shared<std::vector<DeviceMemory>>();
+  ArrayParts parts_;
 };
 
 }  // namespace

@@ -36,7 +36,7 @@ class ArrayBuilder {
     const Type& type = source_.facts.type;
     uint64_t valid = rows_;
     if (nulls_ == nullptr) {
-      buffers_.push_back(nullptr);
+      parts_.add(nullptr);
     } else {
       valid = addBits([this](uint64_t row) { return !isNull(row); });
     }
@@ -48,7 +48,7 @@ class ArrayBuilder {
       visitAnyWidth(source_.width, [&]<typename Stored>(Stored) { addFrom<Stored>(type); });
     }
     return arrowColumn(type, static_cast<int64_t>(rows_), static_cast<int64_t>(rows_ - valid),
-                       std::move(buffers_), std::move(owned_));
+                       std::move(parts_));
   }
 
  private:
@@ -59,12 +59,12 @@ class ArrayBuilder {
   Item* add(size_t count) {
     constexpr size_t kPooledBytes = size_t{16} << 10;
     const size_t bytes = count * sizeof(Item);
-    const std::shared_ptr<void>& memory = owned_->emplace_back(
-        bytes >= kPooledBytes
-            ? (arena_ != nullptr ? arena_->allocate(bytes) : allocateHost(bytes).owner)
-            : std::shared_ptr<void>(new UInt128[bytes / 16 + 1], std::default_delete<UInt128[]>()));
-    buffers_.push_back(memory.get());
-    return static_cast<Item*>(memory.get());
+    if (bytes < kPooledBytes) {
+      return static_cast<Item*>(
+          parts_.add(std::make_unique_for_overwrite<UInt128[]>(bytes / 16 + 1)));
+    }
+    return static_cast<Item*>(
+        parts_.add(arena_ != nullptr ? arena_->allocate(bytes) : allocateHost(bytes).owner));
   }
 
   /// Returns how many are set.
@@ -148,9 +148,7 @@ class ArrayBuilder {
   uint64_t rows_;
   const std::byte* values_;
   const std::byte* nulls_;
-  std::vector<const void*> buffers_;
-  std::shared_ptr<std::vector<std::shared_ptr<void>>> owned_ =
-      std::make_shared<std::vector<std::shared_ptr<void>>>();
+  ArrayParts parts_;
 };
 
 }  // namespace
