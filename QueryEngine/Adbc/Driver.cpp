@@ -86,175 +86,126 @@ void create(Handle* handle, Args... args) {
   data = new std::shared_ptr(std::make_shared<ObjectOf<Handle>>(std::move(args)...));
 }
 
-template <typename Handle>
-AdbcStatusCode makeNew(Handle* handle, AdbcError* error) {
-  return guarded(error, [&] { create(handle); });
+/// Makes `function` call `work`, a lambda that takes the same arguments and captures nothing.
+template <typename Work, typename... Args>
+void serve(AdbcStatusCode (*&function)(Args...), Work /*work*/) {
+  function = [](Args... args) {
+    return guarded(std::get<AdbcError*>(std::tuple(args...)), [&] { Work()(args...); });
+  };
 }
 
-template <typename Handle>
-AdbcStatusCode release(Handle* handle, AdbcError* error) {
-  return guarded(error, [&] {
-    delete &object(handle);
-    handle->private_data = nullptr;
+/// Makes each one that fails, so that a caller without a driver manager finds none missing.
+void refuse(auto&... functions) {
+  const auto fail = [](auto...) {
+    throw UnsupportedError("Kiln has no partitions, Substrait plans, statistics or byte options");
+  };
+  (serve(functions, fail), ...);
+}
+
+constexpr auto kRelease = [](auto* self, AdbcError*) {
+  delete &object(self);
+  self->private_data = nullptr;
+};
+
+void serveSetters(auto& ofText, auto&... ofNumbers) {
+  serve(ofText, [](auto* self, const char* key, const char* value, AdbcError*) {
+    object(self)->setOption(text(key), textOrEmpty(value));
   });
-}
-
-template <typename Handle>
-AdbcStatusCode cancel(Handle* handle, AdbcError* error) {
-  return guarded(error, [&] { object(handle)->cancel(); });
-}
-
-template <typename Handle>
-AdbcStatusCode setOption(Handle* handle, const char* key, const char* value, AdbcError* error) {
-  return guarded(error, [&] { object(handle)->setOption(text(key), textOrEmpty(value)); });
-}
-
-template <typename Handle, typename Number>
-AdbcStatusCode setNumber(Handle* handle, const char* key, Number value, AdbcError* error) {
-  return guarded(error, [&] {
+  const auto setNumber = [](auto* self, const char* key, auto value, AdbcError*) {
     std::array<char, 32> digits{};
     std::to_chars(digits.data(), &digits.back(), value);
-    object(handle)->setOption(text(key), digits.data());
-  });
+    object(self)->setOption(text(key), digits.data());
+  };
+  (serve(ofNumbers, setNumber), ...);
 }
 
-template <typename Handle>
-AdbcStatusCode getOption(Handle* handle, const char* key, char* out, size_t* length,
-                         AdbcError* error) {
-  return guarded(error, [&] {
-    const std::string value = object(handle)->option(text(key));
+void serveGetters(auto& ofText, auto&... ofNumbers) {
+  serve(ofText, [](auto* self, const char* key, char* out, size_t* length, AdbcError*) {
+    const std::string value = object(self)->option(text(key));
     if (required(length) > value.size())
       std::memcpy(&required(out), value.c_str(), value.size() + 1);
     *length = value.size() + 1;
   });
-}
-
-template <typename Handle, typename Number>
-AdbcStatusCode getNumber(Handle* handle, const char* key, Number* out, AdbcError* error) {
-  return guarded(error, [&] {
-    required(out) = static_cast<Number>(parseNumber(text(key), object(handle)->option(key)));
-  });
-}
-
-/// Makes `function` one that fails, so that a caller without a driver manager finds none missing.
-template <typename... Args>
-void refuse(AdbcStatusCode (*&function)(Args...)) {
-  function = [](Args... args) {
-    return guarded(std::get<AdbcError*>(std::tuple(args...)), [] {
-      throw UnsupportedError("Kiln has no partitions, Substrait plans, statistics or byte options");
-    });
+  const auto getNumber = []<typename Number>(auto* self, const char* key, Number* out, AdbcError*) {
+    required(out) = static_cast<Number>(parseNumber(text(key), object(self)->option(key)));
   };
+  (serve(ofNumbers, getNumber), ...);
 }
 
 void addConnectionFunctions(AdbcDriver& driver) {
-  driver.ConnectionNew = makeNew;
-  driver.ConnectionRelease = release;
-  driver.ConnectionCancel = cancel;
-  driver.ConnectionSetOption = setOption;
-  driver.ConnectionSetOptionInt = setNumber;
-  driver.ConnectionSetOptionDouble = setNumber;
-  driver.ConnectionGetOption = getOption;
-  driver.ConnectionGetOptionInt = getNumber;
-  driver.ConnectionGetOptionDouble = getNumber;
-  driver.ConnectionInit = [](AdbcConnection* self, AdbcDatabase* database, AdbcError* error) {
-    return guarded(error, [&] { object(self)->init(*object(database)); });
-  };
-  driver.ConnectionCommit = [](AdbcConnection* self, AdbcError* error) {
-    return guarded(error, [&] { object(self)->endTransaction("COMMIT"); });
-  };
-  driver.ConnectionRollback = [](AdbcConnection* self, AdbcError* error) {
-    return guarded(error, [&] { object(self)->endTransaction("ROLLBACK"); });
-  };
-  refuse(driver.ConnectionReadPartition);
-  refuse(driver.ConnectionGetStatistics);
-  refuse(driver.ConnectionGetStatisticNames);
-  refuse(driver.ConnectionGetOptionBytes);
-  refuse(driver.ConnectionSetOptionBytes);
+  serve(driver.ConnectionNew, [](auto* self, auto) { create(self); });
+  serve(driver.ConnectionRelease, kRelease);
+  serve(driver.ConnectionCancel, [](auto* self, auto) { object(self)->cancel(); });
+  serve(driver.ConnectionInit,
+        [](auto* self, AdbcDatabase* database, auto) { object(self)->init(*object(database)); });
+  serve(driver.ConnectionCommit, [](auto* self, auto) { object(self)->endTransaction("COMMIT"); });
+  serve(driver.ConnectionRollback,
+        [](auto* self, auto) { object(self)->endTransaction("ROLLBACK"); });
+  serveSetters(driver.ConnectionSetOption, driver.ConnectionSetOptionInt,
+               driver.ConnectionSetOptionDouble);
+  serveGetters(driver.ConnectionGetOption, driver.ConnectionGetOptionInt,
+               driver.ConnectionGetOptionDouble);
+  refuse(driver.ConnectionReadPartition, driver.ConnectionGetStatistics,
+         driver.ConnectionGetStatisticNames, driver.ConnectionGetOptionBytes,
+         driver.ConnectionSetOptionBytes);
 }
 
 void addMetadataFunctions(AdbcDriver& driver) {
-  driver.ConnectionGetInfo = [](AdbcConnection* self, const uint32_t* codes, size_t count,
-                                ArrowArrayStream* out, AdbcError* error) {
-    return guarded(error, [&] {
-      const auto wanted = codes != nullptr ? std::optional(std::span(codes, count)) : std::nullopt;
-      required(out) = driverInfo(*object(self), wanted).release();
-    });
+  serve(driver.ConnectionGetInfo, [](auto* self, auto* codes, size_t count, auto* out, auto) {
+    const auto wanted = codes != nullptr ? std::optional(std::span(codes, count)) : std::nullopt;
+    required(out) = driverInfo(*object(self), wanted).release();
+  });
+  serve(driver.ConnectionGetTableTypes,
+        [](auto* self, auto* out, auto) { required(out) = tableTypes(*object(self)).release(); });
+  const auto getSchema = [](auto* self, auto* catalog, auto* schema, auto* table, auto* out, auto) {
+    const std::string name = qualifiedName(textOrEmpty(catalog), textOrEmpty(schema), text(table));
+    required(out) = tableSchema(*object(self), name).release();
   };
-  driver.ConnectionGetTableTypes = [](AdbcConnection* self, ArrowArrayStream* out,
-                                      AdbcError* error) {
-    return guarded(error, [&] { required(out) = tableTypes(*object(self)).release(); });
-  };
-  driver.ConnectionGetTableSchema = [](AdbcConnection* self, const char* catalog,
-                                       const char* schema, const char* table, ArrowSchema* out,
-                                       AdbcError* error) {
-    return guarded(error, [&] {
-      const std::string name =
-          qualifiedName(textOrEmpty(catalog), textOrEmpty(schema), text(table));
-      required(out) = tableSchema(*object(self), name).release();
-    });
-  };
-  driver.ConnectionGetObjects = [](AdbcConnection* self, int depth, const char* catalog,
-                                   const char* schema, const char* table, const char** types,
-                                   const char* column, ArrowArrayStream* out, AdbcError* error) {
-    return guarded(error, [&] {
-      ObjectFilter filter{depth, optionalText(catalog), optionalText(schema), optionalText(table),
-                          optionalText(column)};
-      if (types != nullptr) {
-        std::vector<std::string>& names = filter.tableTypes.emplace();
-        for (; *types != nullptr; ++types) names.emplace_back(*types);
-      }
-      required(out) = catalogObjects(*object(self), filter).release();
-    });
-  };
+  serve(driver.ConnectionGetTableSchema, getSchema);
+  serve(driver.ConnectionGetObjects, [](auto* self, int depth, auto* catalog, auto* schema,
+                                        auto* table, auto** types, auto* column, auto* out, auto) {
+    ObjectFilter filter{depth, optionalText(catalog), optionalText(schema), optionalText(table),
+                        optionalText(column)};
+    if (types != nullptr) {
+      std::vector<std::string>& names = filter.tableTypes.emplace();
+      for (; *types != nullptr; ++types) names.emplace_back(*types);
+    }
+    required(out) = catalogObjects(*object(self), filter).release();
+  });
 }
 
 void addStatementFunctions(AdbcDriver& driver) {
-  driver.StatementRelease = release;
-  driver.StatementCancel = cancel;
-  driver.StatementSetOption = setOption;
-  driver.StatementSetOptionInt = setNumber;
-  driver.StatementSetOptionDouble = setNumber;
-  driver.StatementGetOption = getOption;
-  driver.StatementGetOptionInt = getNumber;
-  driver.StatementGetOptionDouble = getNumber;
-  driver.StatementNew = [](AdbcConnection* connection, AdbcStatement* self, AdbcError* error) {
-    return guarded(error, [&] { create(self, object(connection)); });
-  };
-  driver.StatementSetSqlQuery = [](AdbcStatement* self, const char* sql, AdbcError* error) {
-    return guarded(error, [&] { object(self)->setSql(text(sql)); });
-  };
-  driver.StatementPrepare = [](AdbcStatement* self, AdbcError* error) {
-    return guarded(error, [&] { object(self)->prepare(); });
-  };
-  driver.StatementBind = [](AdbcStatement* self, ArrowArray* rows, ArrowSchema* schema,
-                            AdbcError* error) {
-    return guarded(error, [&] {
-      std::vector<Owned<ArrowArray>> batches;
-      batches.emplace_back(&required(rows));
-      object(self)->bind(ArrowSource(Owned(&required(schema)), std::move(batches)).readAll());
-    });
-  };
-  driver.StatementBindStream = [](AdbcStatement* self, ArrowArrayStream* rows, AdbcError* error) {
-    return guarded(error, [&] { object(self)->bind(Owned(&required(rows))); });
-  };
-  driver.StatementGetParameterSchema = [](AdbcStatement* self, ArrowSchema* out, AdbcError* error) {
-    return guarded(error, [&] { required(out) = object(self)->parameterSchema().release(); });
-  };
-  driver.StatementExecuteSchema = [](AdbcStatement* self, ArrowSchema* out, AdbcError* error) {
-    return guarded(error, [&] { required(out) = object(self)->resultSchema().release(); });
-  };
-  driver.StatementExecuteQuery = [](AdbcStatement* self, ArrowArrayStream* out, int64_t* count,
-                                    AdbcError* error) {
-    return guarded(error, [&] {
-      DriverStatement::Outcome outcome = object(self)->execute();
-      if (out != nullptr) *out = outcome.rows.release();
-      if (count != nullptr) *count = outcome.count;
-    });
-  };
-  refuse(driver.StatementExecutePartitions);
-  refuse(driver.StatementSetSubstraitPlan);
-  refuse(driver.StatementGetOptionBytes);
-  refuse(driver.StatementSetOptionBytes);
+  serve(driver.StatementNew,
+        [](AdbcConnection* connection, auto* self, auto) { create(self, object(connection)); });
+  serve(driver.StatementRelease, kRelease);
+  serve(driver.StatementCancel, [](auto* self, auto) { object(self)->cancel(); });
+  serve(driver.StatementSetSqlQuery,
+        [](auto* self, const char* sql, auto) { object(self)->setSql(text(sql)); });
+  serve(driver.StatementPrepare, [](auto* self, auto) { object(self)->prepare(); });
+  serve(driver.StatementBind, [](auto* self, ArrowArray* rows, ArrowSchema* schema, auto) {
+    std::vector<Owned<ArrowArray>> batches;
+    batches.emplace_back(&required(rows));
+    object(self)->bind(ArrowSource(Owned(&required(schema)), std::move(batches)).readAll());
+  });
+  serve(driver.StatementBindStream,
+        [](auto* self, auto* rows, auto) { object(self)->bind(Owned(&required(rows))); });
+  serve(driver.StatementGetParameterSchema, [](auto* self, auto* out, auto) {
+    required(out) = object(self)->parameterSchema().release();
+  });
+  serve(driver.StatementExecuteSchema, [](auto* self, auto* out, auto) {
+    required(out) = object(self)->resultSchema().release();
+  });
+  serve(driver.StatementExecuteQuery, [](auto* self, ArrowArrayStream* out, int64_t* count, auto) {
+    DriverStatement::Outcome outcome = object(self)->execute();
+    if (out != nullptr) *out = outcome.rows.release();
+    if (count != nullptr) *count = outcome.count;
+  });
+  serveSetters(driver.StatementSetOption, driver.StatementSetOptionInt,
+               driver.StatementSetOptionDouble);
+  serveGetters(driver.StatementGetOption, driver.StatementGetOptionInt,
+               driver.StatementGetOptionDouble);
+  refuse(driver.StatementExecutePartitions, driver.StatementSetSubstraitPlan,
+         driver.StatementGetOptionBytes, driver.StatementSetOptionBytes);
 }
 
 AdbcDriver makeDriver() {
@@ -265,19 +216,14 @@ AdbcDriver makeDriver() {
   driver.ErrorFromArrayStream = [](ArrowArrayStream*, AdbcStatusCode*) -> const AdbcError* {
     return nullptr;
   };
-  driver.DatabaseNew = makeNew;
-  driver.DatabaseRelease = release;
-  driver.DatabaseSetOption = setOption;
-  driver.DatabaseSetOptionInt = setNumber;
-  driver.DatabaseSetOptionDouble = setNumber;
-  driver.DatabaseGetOption = getOption;
-  driver.DatabaseGetOptionInt = getNumber;
-  driver.DatabaseGetOptionDouble = getNumber;
-  driver.DatabaseInit = [](AdbcDatabase* self, AdbcError* error) {
-    return guarded(error, [&] { object(self)->init(); });
-  };
-  refuse(driver.DatabaseGetOptionBytes);
-  refuse(driver.DatabaseSetOptionBytes);
+  serve(driver.DatabaseNew, [](auto* self, auto) { create(self); });
+  serve(driver.DatabaseRelease, kRelease);
+  serve(driver.DatabaseInit, [](auto* self, auto) { object(self)->init(); });
+  serveSetters(driver.DatabaseSetOption, driver.DatabaseSetOptionInt,
+               driver.DatabaseSetOptionDouble);
+  serveGetters(driver.DatabaseGetOption, driver.DatabaseGetOptionInt,
+               driver.DatabaseGetOptionDouble);
+  refuse(driver.DatabaseGetOptionBytes, driver.DatabaseSetOptionBytes);
   addConnectionFunctions(driver);
   addMetadataFunctions(driver);
   addStatementFunctions(driver);

@@ -74,19 +74,14 @@ void makeDense(Owned<ArrowArray>& batch, int64_t column) {
     std::vector<int32_t> offsets;
     std::array<const void*, 2> buffers{};
   };
-  ArrowArray dense = *batch;
-  auto* holder = new Holder{std::move(batch), std::vector<int32_t>(dense.length)};
+  const auto holder = std::make_shared<Holder>(std::move(batch));
+  holder->offsets.resize(holder->sparse->length);
   std::iota(holder->offsets.begin(), holder->offsets.end(), 0);
-  ArrowArray& values = *dense.children[column];
+  batch = borrow(*holder->sparse, holder);
+  ArrowArray& values = *batch->children[column];
   holder->buffers = {values.buffers[0], holder->offsets.data()};
   values.buffers = holder->buffers.data();
   values.n_buffers = 2;
-  dense.private_data = holder;
-  dense.release = [](ArrowArray* self) {
-    delete static_cast<Holder*>(self->private_data);
-    self->release = nullptr;
-  };
-  batch = Owned<ArrowArray>(&dense);
 }
 
 }  // namespace
