@@ -10,33 +10,6 @@
 namespace kiln {
 namespace {
 
-/// Adds to every column id.
-struct ColumnShift {
-  ColumnId by;
-
-  void required(std::string_view, auto& member) { shift(member); }
-  void optional(std::string_view, auto& member) { shift(member); }
-
-  void shift(ColumnId& column) { column += by; }
-  void shift(ExprPtr& expr) {
-    if (!expr) return;
-    if (expr->isColumn()) {
-      expr = columnRef(expr->column + by, expr->type);
-    } else if (!expr->args.empty()) {
-      std::vector<ExprPtr> args = expr->args;
-      shift(args);
-      expr = call(expr->function, expr->type, std::move(args));
-    }
-  }
-  template <typename Item>
-  void shift(std::vector<Item>& items) {
-    for (Item& item : items) shift(item);
-  }
-  void shift(auto& other) {
-    if constexpr (requires { members(*this, other); }) members(*this, other);
-  }
-};
-
 void collectParameters(const Expr& expr, std::vector<std::optional<Type>>& types) {
   for (const ExprPtr& arg : expr.args) collectParameters(*arg, types);
   const std::optional<size_t> index = parameterIndex(expr);
@@ -96,14 +69,16 @@ void bindParameters(Plan& plan, std::span<const Scalar> values) {
 PlanDocument PlanDocument::clone() const { return {clonePlan(plan), tables}; }
 
 std::pair<NodePtr, std::vector<Plan::Output>> PlanDocument::absorb(PlanDocument other) {
-  ColumnShift columns{static_cast<ColumnId>(plan.columns.size())};
+  const auto first = static_cast<ColumnId>(plan.columns.size());
+  std::ranges::move(other.plan.columns, std::back_inserter(plan.columns));
+  const auto shifted = [&](ColumnId column) { return plan.ref(first + column); };
   forEachNode(other.plan, [&](Node& node) {
-    std::visit([&](auto& op) { members(columns, op); }, node.op);
+    forEachMember<ColumnId>(node, [&](ColumnId& column) { column += first; });
+    forEachExpr(node, [&](ExprPtr& expr) { expr = substitute(expr, shifted); });
     if (auto* scan = node.as<Scan>()) scan->table += tables.size();
     if (auto* scan = node.as<SharedScan>()) scan->index += plan.shared.size();
   });
-  columns.shift(other.plan.outputs);
-  std::ranges::move(other.plan.columns, std::back_inserter(plan.columns));
+  for (Plan::Output& output : other.plan.outputs) output.column += first;
   std::ranges::move(other.plan.shared, std::back_inserter(plan.shared));
   std::ranges::move(other.tables, std::back_inserter(tables));
   return {std::move(other.plan.root), std::move(other.plan.outputs)};

@@ -4,6 +4,7 @@
 #include <boost/json/monotonic_resource.hpp>
 #include <boost/json/parse.hpp>
 #include <boost/json/serialize.hpp>
+#include <charconv>
 #include <cmath>
 #include <limits>
 
@@ -126,16 +127,9 @@ class JsonWriter {
 };
 
 std::optional<Int128> parseInteger(std::string_view text) {
-  const bool negative = text.starts_with('-');
-  if (negative) text.remove_prefix(1);
-  const UInt128 most = static_cast<UInt128>(kInt128Max) + (negative ? 1 : 0);
-  UInt128 value = 0;
-  for (const char c : text) {
-    if (c < '0' || c > '9' || value > (most - (c - '0')) / 10) return std::nullopt;
-    value = value * 10 + (c - '0');
-  }
-  return text.empty() ? std::nullopt
-                      : std::optional(static_cast<Int128>(negative ? -value : value));
+  Int128 value = 0;
+  const auto [stop, error] = std::from_chars(text.begin(), text.end(), value);
+  return error == std::errc() && stop == text.end() ? std::optional(value) : std::nullopt;
 }
 
 template <size_t... kIndices>

@@ -162,4 +162,27 @@ void members(auto& visit, AsofJoin& join) {
   visit.optional("keeps_unmatched", join.keepsUnmatched);
 }
 
+template <typename Wanted>
+struct MemberSearch {
+  FunctionRef<void(Wanted&)> visit;
+
+  void required(std::string_view, auto& member) { search(member); }
+  void optional(std::string_view, auto& member) { search(member); }
+
+  void search(Wanted& member) { visit(member); }
+  template <typename Item>
+  void search(std::vector<Item>& items) {
+    for (Item& item : items) search(item);
+  }
+  void search(auto& other) {
+    if constexpr (requires { members(*this, other); }) members(*this, other);
+  }
+};
+
+/// Calls `visit` for each member of that type in the node's own operator, however deep.
+template <typename Wanted>
+void forEachMember(Node& node, FunctionRef<void(Wanted&)> visit) {
+  std::visit([&](auto& op) { MemberSearch<Wanted>{visit}.search(op); }, node.op);
+}
+
 }  // namespace kiln
