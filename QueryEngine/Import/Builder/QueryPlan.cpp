@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <array>
-#include <set>
 
 #include "QueryEngine/Import/Builder/Binder.h"
+#include "QueryEngine/Import/JoinOn.h"
 #include "QueryEngine/Plan/PlanJson.h"
 #include "QueryEngine/Plan/TypeNames.h"
 #include "Shared/Text.h"
@@ -59,33 +59,6 @@ QueryPlan projected(std::string_view step, Draft draft, OutputList list,
   addCompute(plan, computeOutputs(plan, Binder(step, draft), values, list));
   list.replaceThoseOf(draft);
   return QueryPlan(std::move(draft));
-}
-
-/// Makes a key of each equality between the two sides. The right one's columns start at
-/// `firstRight`.
-Join joinOn(const ExprPtr& condition, ColumnId firstRight) {
-  const auto sidesOf = [&](const ExprPtr& expr) {
-    std::set<bool> right;
-    forEachColumn(*expr, [&](ColumnId column) { right.insert(column >= firstRight); });
-    return right;
-  };
-  std::vector<ExprPtr> conjuncts;
-  splitConjunction(condition, conjuncts);
-  Join join;
-  for (const ExprPtr& test : conjuncts) {
-    const bool nullSafe = test->isCall("not_distinct");
-    if (test->isCall("=") || nullSafe) {
-      const std::set<bool> first = sidesOf(test->args[0]);
-      const std::set<bool> second = sidesOf(test->args[1]);
-      if (first.size() == 1 && second.size() == 1 && first != second) {
-        const size_t build = first.contains(true) ? 0 : 1;
-        join.keys.push_back({test->args[1 - build], test->args[build], nullSafe});
-        continue;
-      }
-    }
-    join.conditions.push_back(test);
-  }
-  return join;
 }
 
 }  // namespace
@@ -175,13 +148,12 @@ QueryPlan QueryPlan::join(const QueryPlan& right, const Expression& condition,
                                      JoinKind::Full,  JoinKind::Semi, JoinKind::Anti};
   Draft draft = draft_->clone();
   Plan& plan = draft.document.plan;
-  const auto firstRight = static_cast<ColumnId>(plan.columns.size());
   auto [build, outputs] = draft.document.absorb(right.draft_->document.clone());
   std::ranges::move(outputs, std::back_inserter(plan.outputs));
   std::ranges::copy(right.draft_->qualifiers, std::back_inserter(draft.qualifiers));
 
-  Join join = joinOn(Binder("join", draft).condition(condition), firstRight);
-  join.kind = kKinds.at(static_cast<size_t>(type));
+  const ExprPtr test = Binder("join", draft).condition(condition);
+  Join join = joinOn(kKinds.at(static_cast<size_t>(type)), test, *plan.root, *build);
   plan.root = makeNode(std::move(join), std::move(plan.root), std::move(build));
   if (!yieldsInput(*plan.root, 1)) {
     OutputList{draft_->document.plan.outputs, draft_->qualifiers}.replaceThoseOf(draft);

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "QueryEngine/Import/DuckDbPlan/Relation.h"
+#include "QueryEngine/Plan/TypeNames.h"
 #include "Shared/Limits.h"
 #include "Shared/Text.h"
 
@@ -19,10 +20,7 @@ Type plainType(std::string_view id) {
   // DuckDB's type for a bare NULL becomes INTEGER wherever it can be seen.
   if (id == "NULL") return TypeId::Int32;
   if (id == "TIMESTAMP_SEC") return TypeId::TimestampS;
-  for (int i = 0; i <= static_cast<int>(TypeId::Varchar); ++i) {
-    Type type(static_cast<TypeId>(i));
-    if (type.id() != TypeId::Decimal && type.id() != TypeId::Enum && type.name() == id) return type;
-  }
+  if (std::optional<Type> type = findType(id)) return *type;
   return Type::other(std::string(id));
 }
 

@@ -1,48 +1,24 @@
 #include <algorithm>
-#include <array>
 
 #include "QueryEngine/Import/DuckDbPlan/Relation.h"
+#include "QueryEngine/Import/JoinOn.h"
+#include "QueryEngine/Plan/PlanMembers.h"
 #include "Shared/Text.h"
 
 namespace kiln {
 namespace {
 
+/// Plans in JSON call the kinds as DuckDB does.
 JoinKind translateKind(std::string_view name) {
-  static constexpr std::array<std::pair<std::string_view, JoinKind>, 10> kKinds{
-      {{"INNER", JoinKind::Inner},
-       {"LEFT", JoinKind::Left},
-       {"RIGHT", JoinKind::Right},
-       {"FULL", JoinKind::Full},
-       {"SINGLE", JoinKind::Single},
-       {"SEMI", JoinKind::Semi},
-       {"ANTI", JoinKind::Anti},
-       {"RIGHT_SEMI", JoinKind::RightSemi},
-       {"RIGHT_ANTI", JoinKind::RightAnti},
-       {"MARK", JoinKind::Mark}}};
-  for (const auto& [theirs, ours] : kKinds) {
-    if (name == theirs) return ours;
-  }
-  unsupported(concat(name, " joins"));
+  const auto names = enumerators(JoinKind());
+  const auto* found = std::ranges::find(names, lowerCase(name));
+  if (found == names.end()) unsupported(concat(name, " joins"));
+  return static_cast<JoinKind>(found - names.begin());
 }
 
 Columns concatenated(Columns first, const Columns& second) {
   first.insert(first.end(), second.begin(), second.end());
   return first;
-}
-
-bool isEquality(const Expr& condition) {
-  return condition.isCall("=") || condition.isCall("not_distinct");
-}
-
-/// Whether `expr` uses at least one column, and only those of `side`.
-bool usesOnly(const Expr& expr, const Columns& side) {
-  bool any = false;
-  bool all = true;
-  forEachColumn(expr, [&](ColumnId column) {
-    any = true;
-    all = all && std::ranges::count(side, column) != 0;
-  });
-  return any && all;
 }
 
 /// The first operand of `comparison` is over the probe side, and the second over the build side.
@@ -53,31 +29,10 @@ void addComparison(Join& join, const ExprPtr& comparison) {
     // DuckDB's NULLs for a row of several values do not follow from the three-valued AND.
     if (join.markCondition) unsupported("IN or ANY over several columns, unless it only filters");
     join.markCondition = comparison;
-  } else if (isEquality(*comparison)) {
+  } else if (nullSafe || comparison->isCall("=")) {
     join.keys.push_back({comparison->args[0], comparison->args[1], nullSafe});
   } else {
     join.conditions.push_back(comparison);
-  }
-}
-
-/// Finds the keys in an arbitrary condition.
-void addCondition(Join& join, const ExprPtr& condition, const Columns& left, const Columns& right) {
-  if (join.kind == JoinKind::Mark) unsupported("a mark join on an arbitrary condition");
-  std::vector<ExprPtr> conjuncts;
-  splitConjunction(condition, conjuncts);
-  for (const ExprPtr& conjunct : conjuncts) {
-    const auto isKey = [&](size_t probe, size_t build) {
-      return isEquality(*conjunct) && usesOnly(*conjunct->args[probe], left) &&
-             usesOnly(*conjunct->args[build], right);
-    };
-    const bool nullSafe = conjunct->isCall("not_distinct");
-    if (isKey(0, 1)) {
-      join.keys.push_back({conjunct->args[0], conjunct->args[1], nullSafe});
-    } else if (isKey(1, 0)) {
-      join.keys.push_back({conjunct->args[1], conjunct->args[0], nullSafe});
-    } else {
-      join.conditions.push_back(conjunct);
-    }
   }
 }
 
@@ -107,7 +62,9 @@ Join joinOf(const Json& json, const Relation& left, const Relation& right, Plan&
 
   if (const Json* condition = findMember(json, "condition")) {
     const Columns both = concatenated(left.columns, right.columns);
-    addCondition(join, translateExpr(*condition, plan, both), left.columns, right.columns);
+    const ExprPtr test = translateExpr(*condition, plan, both);
+    if (join.kind == JoinKind::Mark) unsupported("a mark join on an arbitrary condition");
+    join = joinOn(join.kind, test, *left.node, *right.node);
   } else {
     for (const Json& comparison : listAt(json, "conditions")) {
       allowOnly(comparison, "a join condition", {"left", "right", "comparison"});
