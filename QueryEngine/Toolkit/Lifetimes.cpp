@@ -22,42 +22,24 @@ Event PendingWork::hold(const Stream& stream, std::vector<Buffer> buffers) {
   return end;
 }
 
-BackgroundThread::~BackgroundThread() { join(); }
-
 void BackgroundThread::requireIdle() const {
-  if (thread_.joinable()) throw InputError("It is running already; stop it first");
+  if (ended_.valid()) throw InputError("It is running already; stop it first");
 }
 
 void BackgroundThread::start(std::function<void()> work) {
   requireIdle();
-  stopping_ = false;
-  thread_ = std::thread([this, work = std::move(work)] {
-    try {
-      work();
-    } catch (...) {
-      failure_ = std::current_exception();
-    }
-  });
+  stopping_ = {};
+  stopped_ = stopping_.get_future();
+  ended_ = std::async(std::launch::async, std::move(work));
 }
 
 void BackgroundThread::stop() {
-  join();
-  if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
+  stopping_ = {};
+  if (ended_.valid()) ended_.get();
 }
 
-bool BackgroundThread::rest(std::chrono::microseconds pause) {
-  std::unique_lock lock(mutex_);
-  return !wakeUp_.wait_for(lock, pause, [this] { return stopping_; });
-}
-
-void BackgroundThread::join() {
-  if (!thread_.joinable()) return;
-  {
-    const std::scoped_lock lock(mutex_);
-    stopping_ = true;
-  }
-  wakeUp_.notify_all();
-  thread_.join();
+bool BackgroundThread::rest(std::chrono::microseconds pause) const {
+  return stopped_.wait_for(pause) == std::future_status::timeout;
 }
 
 }  // namespace kiln::device

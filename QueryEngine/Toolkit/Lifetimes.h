@@ -1,11 +1,9 @@
 #pragma once
 
-#include <condition_variable>
 #include <deque>
-#include <exception>
 #include <functional>
+#include <future>
 #include <mutex>
-#include <thread>
 #include <vector>
 
 #include "kiln/device/Buffer.h"
@@ -30,8 +28,6 @@ class PendingWork {
 
 class BackgroundThread {
  public:
-  ~BackgroundThread();
-
   /// @throws InputError  It is running.
   void requireIdle() const;
   void start(std::function<void()> work);
@@ -39,16 +35,13 @@ class BackgroundThread {
   void stop();
 
   /// For the work: waits for `pause`, or less if it is to end. Returns whether it may go on.
-  bool rest(std::chrono::microseconds pause);
+  bool rest(std::chrono::microseconds pause) const;
 
  private:
-  void join();
-
-  std::mutex mutex_;
-  std::condition_variable wakeUp_;
-  bool stopping_ = false;
-  std::exception_ptr failure_;
-  std::thread thread_;
+  // The promise is never kept: dropping it tells the work to end, before `ended_` waits for that.
+  std::future<void> stopped_;
+  std::future<void> ended_;
+  std::promise<void> stopping_;
 };
 
 }  // namespace kiln::device

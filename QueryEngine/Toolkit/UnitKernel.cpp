@@ -1,7 +1,6 @@
 #include "QueryEngine/Toolkit/UnitKernel.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <map>
 #include <mutex>
 
@@ -96,10 +95,7 @@ void UnitKernel::launch(const Stream& stream, uint64_t units,
 
   const uint64_t rows = divideUp(units, size_t{kRowsSideBySide} * unitsAtOnce_) * kRowsSideBySide;
   const PipelineKernel::Resources& resources = kernel_->resources();
-  const char* waves = std::getenv("KILN_WAVES");
-  const uint64_t maxGroups = resources.maxGroups * (resources.blockSize == 0 ? 1
-                                                    : waves != nullptr       ? std::stoul(waves)
-                                                                             : kWaves);
+  const uint64_t maxGroups = resources.maxGroups * (resources.blockSize == 0 ? 1 : kWaves);
   const uint64_t maxRows = std::min(Grain::kMaxLaunchRows, maxGroups * grain_.maxRowsPerGroup);
   for (uint64_t begin = 0; begin < rows; begin += maxRows) {
     all[kBeginRow] = begin;

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <atomic>
+#include <thread>
 
 #include "CudaMgr/Sizes.h"
 #include "QueryEngine/Toolkit/Lifetimes.h"
