@@ -1,12 +1,14 @@
 #include "QueryEngine/Execution/Run.h"
 
+#include <nvtx3/nvToolsExt.h>
+
 #include <algorithm>
+#include <boost/scope/scope_exit.hpp>
 #include <cstddef>
 
 #include "QueryEngine/Execution/Memory/ChunkStream.h"
 #include "QueryEngine/Execution/Memory/Shortage.h"
 #include "QueryEngine/Execution/Parameters.h"
-#include "QueryEngine/Execution/Profile/ProfilerRange.h"
 #include "QueryEngine/Execution/Results/Results.h"
 #include "Shared/Log.h"
 #include "Shared/Unsupported.h"
@@ -36,7 +38,9 @@ class Run {
   StepProfile runStep(size_t index) {
     frame_.stop().check();
     const Step& step = program_.steps[index];
-    const ProfilerRange range(step.description);
+    // Names the step in NVIDIA's profilers, for a few nanoseconds when none is attached.
+    const boost::scope::scope_exit range([] { nvtxRangePop(); }, !step.description.empty());
+    if (range.active()) nvtxRangePushA(step.description.front().c_str());
     StepProfile profile;
     if (const auto* pipeline = std::get_if<Pipeline>(&step.work)) {
       while (!attempt(*pipeline, executable_.kernel(index), profile)) frame_.stop().check();
