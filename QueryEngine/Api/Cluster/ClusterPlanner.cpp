@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <mutex>
 
+#include "QueryEngine/Arrow/ArrowExport.h"
 #include "QueryEngine/Arrow/ArrowImport.h"
 #include "QueryEngine/Arrow/ArrowStream.h"
 #include "QueryEngine/Optimizer/Optimizer.h"
@@ -93,11 +94,14 @@ ClusterFiles::ClusterFiles(const std::variant<std::string, std::vector<std::stri
   const std::string noRows =
       concat("FROM read_parquet(", quoteString(escapeGlob(table.files.at(0))), table.parquetOptions,
              ") LIMIT 0");
+  const auto isLacking = [](const Field& field) { return field.type.id() == TypeId::Other; };
   Owned<ArrowSchema> schema =
-      Connection(frontend.scratch(never).database()).query(noRows, never).schema;
+      std::ranges::any_of(table.schema, isLacking)
+          ? Connection(frontend.scratch(never).database()).query(noRows, never).schema
+          : arrowSchema(table.schema);
   std::vector<Field> fields = arrowFields(*schema);
   for (size_t i = 0; i < table.schema.size(); ++i) {
-    if (table.schema[i].type.id() != TypeId::Other) fields.at(i) = table.schema[i];
+    if (!isLacking(table.schema[i])) fields.at(i) = table.schema[i];
   }
   FileWatch stamps;
   for (const std::string& file : table.files) stamps.add(file);

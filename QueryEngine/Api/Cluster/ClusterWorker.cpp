@@ -14,7 +14,6 @@
 #include "QueryEngine/Readers/ArrowSource.h"
 #include "QueryEngine/Split/Shuffle.h"
 #include "QueryEngine/Split/Summary.h"
-#include "Shared/ForkGuard.h"
 #include "Shared/Text.h"
 #include "kiln/detail/Cluster.h"
 
@@ -75,18 +74,6 @@ class ParquetRun final : public ColumnSource {
   std::shared_ptr<ColumnSource> last_;  ///< Apart, since a source does not tell where parts begin.
 };
 
-/// Kiln's own token, which follows the caller's.
-class FollowedStop : public StopToken {
- public:
-  explicit FollowedStop(const std::stop_token& stop) : link_(stop, [this] { request(); }) {
-    checkNotForked();
-    check();
-  }
-
- private:
-  std::stop_callback<std::function<void()>> link_;
-};
-
 TablePtr receivedTable(const TableSchema& schema, Owned<ArrowArrayStream> rows) {
   std::vector<Owned<ArrowArray>> batches = allBatches(*rows.get(), schema.fields.size());
   return std::make_shared<Table>(
@@ -131,6 +118,12 @@ struct ClusterWorker::State {
     evaluator.setCalendar("UTC", "gregorian");
   }
   ThreadPool& pool() const { return engine.threads(); }
+
+  CallPtr begin(const std::stop_token& stop) {
+    CallPtr call = engine.calls().begin(this, 0, stop);
+    call->stop.check();
+    return call;
+  }
 
   void load(ClusterTable::State& kept, const std::set<std::string>& columns,
             std::shared_ptr<ColumnSource> rows, const StopToken& stop) const {
@@ -184,7 +177,7 @@ void ClusterWorker::releaseSpilledPages() { HostArray::dropAllPages(); }
 void ClusterWorker::load(ClusterTable& table, const std::set<std::string>& columns,
                          Owned<ArrowArrayStream> rows, const std::stop_token& stop) {
   state_->load(*table.state_, columns, ArrowSource::fromStream(std::move(rows)),
-               FollowedStop(stop));
+               state_->begin(stop)->stop);
 }
 
 void ClusterWorker::read(ClusterTable& table, const std::set<std::string>& columns,
@@ -196,12 +189,12 @@ void ClusterWorker::read(ClusterTable& table, const std::set<std::string>& colum
   }
   FileWatch stamps;
   for (const std::string& file : scan.files) stamps.add(file);
-  const FollowedStop followed(stop);
+  const CallPtr call = state_->begin(stop);
   auto rows = std::make_shared<ParquetRun>(
-      std::make_shared<ParquetFiles>(std::move(reference), std::move(stamps), followed), skipped,
+      std::make_shared<ParquetFiles>(std::move(reference), std::move(stamps), call->stop), skipped,
       skipped + table.state_->rows, state_->pool().threads(),
       duckDbParquetReader(state_->evaluator));
-  state_->load(*table.state_, columns, std::move(rows), followed);
+  state_->load(*table.state_, columns, std::move(rows), call->stop);
 }
 
 ClusterProgram ClusterWorker::prepare(std::string_view planJson, std::vector<Input> inputs,
@@ -217,13 +210,13 @@ ClusterProgram ClusterWorker::prepare(std::string_view planJson, std::vector<Inp
   }
   ClusterProgram program;
   program.state_ = std::make_shared<ClusterProgram::State>(
-      state_, state_->engine.prepare(std::move(query), FollowedStop(stop)).query);
+      state_, state_->engine.prepare(std::move(query), state_->begin(stop)->stop).query);
   return program;
 }
 
 std::vector<Owned<ArrowArrayStream>> ClusterProgram::run(size_t shuffleTo,
                                                          const std::stop_token& stop) const {
-  ResultSet rows = state_->query->run(FollowedStop(stop));
+  ResultSet rows = state_->query->run(state_->worker->begin(stop)->stop);
   std::vector<std::vector<Owned<ArrowArray>>> pieces;
   if (shuffleTo == 0) {
     pieces.push_back(std::move(rows.batches));
