@@ -5,14 +5,12 @@
 #include <bit>
 #include <cstring>
 #include <numeric>
-#include <optional>
 #include <ranges>
 #include <span>
 #include <unordered_map>
 
 #include "QueryEngine/Arrow/ArrowExport.h"
 #include "QueryEngine/Arrow/ArrowImport.h"
-#include "QueryEngine/Arrow/ArrowView.h"
 #include "Shared/Text.h"
 #include "kiln/Error.h"
 
@@ -165,7 +163,7 @@ Int128 bitsAt(const ArrowArrayView& array, int64_t row) {
   return bits == 128 ? load(Int128{}) : (bits == 16 ? load(int16_t{}) : load(int8_t{}));
 }
 
-std::string_view bytesAt(const ArrowArrayView& array, int64_t row) {
+[[gnu::always_inline]] inline std::string_view bytesAt(const ArrowArrayView& array, int64_t row) {
   const int64_t at = array.offset + row;
   bool isInside = true;
   if (array.storage_type == NANOARROW_TYPE_STRING_VIEW ||
@@ -188,18 +186,36 @@ std::string_view bytesAt(const ArrowArrayView& array, int64_t row) {
   return {bytes.data.as_char, static_cast<size_t>(bytes.size_bytes)};
 }
 
+void requireUtf8(std::string_view text) {
+  unsigned char bits = 0;
+  for (const char c : text) bits |= static_cast<unsigned char>(c);
+  require(bits < 0x80 || !duck::own(DUCK(valid_utf8_check)(text.data(), text.size()),
+                                    DUCK(destroy_error_data)),
+          "a string is not valid UTF-8");
+}
+
 void fillStrings(duckdb_vector vector, const ArrowArrayView& array, const Positions& rows,
                  bool isText) {
+  auto* strings = static_cast<duckdb_string_t*>(DUCK(vector_get_data)(vector));
+  std::fill_n(strings, rows.size(), duckdb_string_t{});
+  // Strings that lie end to end are checked as one, unless that could hide a cut in a character.
+  std::string_view run;
   for (size_t i = 0; i < rows.size(); ++i) {
     const std::string_view text = rows[i] == kNullRow ? "" : bytesAt(array, rows[i]);
-    unsigned char bits = 0;
-    for (const char c : text) bits |= static_cast<unsigned char>(c);
-    require(
-        !isText || bits < 0x80 ||
-            !duck::own(DUCK(valid_utf8_check)(text.data(), text.size()), DUCK(destroy_error_data)),
-        "a string is not valid UTF-8");
-    DUCK(unsafe_vector_assign_string_element_len)(vector, i, text.data(), text.size());
+    if (text.empty()) continue;
+    if (text.begin() == run.end() && (text[0] & 0xC0) != 0x80) {
+      run = {run.begin(), text.end()};
+    } else if (isText) {
+      requireUtf8(std::exchange(run, text));
+    }
+    auto& value = strings[i].value.inlined;
+    if (text.size() <= sizeof value.inlined) {
+      value.length = text.copy(value.inlined, text.size());
+    } else {
+      DUCK(unsafe_vector_assign_string_element_len)(vector, i, text.data(), text.size());
+    }
   }
+  requireUtf8(run);
 }
 
 /// A count of units of `nanos` each, in those of `wanted` nanoseconds.
@@ -434,6 +450,10 @@ void copyRun(duckdb_vector vector, const ArrowArrayView& array, int width, int64
   }
 }
 
+[[noreturn]] void failToRead(const Field& field, const InputError& error) {
+  throw InputError(concat("Cannot read the column ", quoteName(field.name), ": ", error.what()));
+}
+
 }  // namespace
 
 std::string UniqueNames::add(const std::string& name) {
@@ -455,74 +475,51 @@ duck::LogicalType duckDbType(const Type& declared, const ArrowSchema& column) {
   return type;
 }
 
-struct VectorFiller::State {
-  const Field& field;
-  const ArrowSchema& schema;
-  std::optional<ArrowView> view;
-  const ArrowArrayView* array = nullptr;
-  int sharedWidth = 0;
-  Positions labels;  ///< Of an ENUM: for each entry of the dictionary, its place in the type.
+VectorFiller::VectorFiller(const Field& field, const ArrowSchema& schema,
+                           const ArrowArray* array) try
+    : field_(field),
+      schema_(schema),
+      array_(schema, array),
+      sharedWidth_(sharedWidth(field.type, arrowFormat(schema))) {
+  if (field.type.id() == TypeId::Enum) findLabels();
+} catch (const InputError& error) {
+  failToRead(field, error);
+}
 
-  template <typename Work>
-  void naming(const Work& work) const {
-    try {
-      work();
-    } catch (const InputError& error) {
-      throw InputError(
-          concat("Cannot read the column ", quoteName(field.name), ": ", error.what()));
-    }
-  }
-
-  void findLabels() {
-    require(array->dictionary != nullptr, "an ENUM lacks its dictionary");
-    std::unordered_map<std::string_view, int64_t> places;
-    for (const std::string& label : field.type.labels()) places.emplace(label, places.size());
-    labels.resize(array->dictionary->length);
-    std::iota(labels.begin(), labels.end(), 0);
-    labels = mapped(present(*array->dictionary, labels), [&](int64_t entry) {
-      const auto found = places.find(bytesAt(*array->dictionary, entry));
-      require(found != places.end(), "a value is not among its categories");
-      return found->second;
-    });
-  }
-
-  void fillEnum(duckdb_vector vector, const Positions& rows) const {
-    const Positions places = mapped(present(*array, rows), [&](int64_t row) {
-      const uint64_t entry = ArrowArrayViewGetUIntUnsafe(array, row);
-      require(entry < labels.size(), "an index is outside its dictionary");
-      return labels[entry];
-    });
-    storeIntegers(vector, arrowWidth(field.type), places, std::identity());
-    markNulls(vector, places);
-  }
-};
-
-VectorFiller::VectorFiller(const Field& field, const ArrowSchema& schema, const ArrowArray* array)
-    : state_(std::make_unique<State>(field, schema)) {
-  state_->naming([&] {
-    state_->array = &*state_->view.emplace(schema, array);
-    state_->sharedWidth = sharedWidth(field.type, arrowFormat(schema));
-    if (field.type.id() == TypeId::Enum) state_->findLabels();
+void VectorFiller::findLabels() {
+  require(array_->dictionary != nullptr, "an ENUM lacks its dictionary");
+  std::unordered_map<std::string_view, int64_t> places;
+  for (const std::string& label : field_.type.labels()) places.emplace(label, places.size());
+  labels_.resize(array_->dictionary->length);
+  std::iota(labels_.begin(), labels_.end(), 0);
+  labels_ = mapped(present(*array_->dictionary, labels_), [&](int64_t entry) {
+    const auto found = places.find(bytesAt(*array_->dictionary, entry));
+    require(found != places.end(), "a value is not among its categories");
+    return found->second;
   });
 }
 
-VectorFiller::VectorFiller(VectorFiller&&) noexcept = default;
-VectorFiller::~VectorFiller() = default;
-
-void VectorFiller::fill(duckdb_vector vector, int64_t first, int64_t rows) const {
-  state_->naming([&] {
-    const ArrowArrayView& array = *state_->array;
-    if (state_->sharedWidth != 0) return copyRun(vector, array, state_->sharedWidth, first, rows);
-    Positions positions(rows);
-    std::iota(positions.begin(), positions.end(), first);
-    if (state_->field.type.id() == TypeId::Enum) return state_->fillEnum(vector, positions);
-    if (state_->field.type != Type::other("TIME_NS")) {
-      return fillValues(vector, state_->schema, array, std::move(positions));
-    }
+void VectorFiller::fill(duckdb_vector vector, int64_t first, int64_t rows) const try {
+  const ArrowArrayView& array = *array_;
+  if (sharedWidth_ != 0) return copyRun(vector, array, sharedWidth_, first, rows);
+  Positions positions(rows);
+  std::iota(positions.begin(), positions.end(), first);
+  if (field_.type.id() == TypeId::Enum) {
+    positions = mapped(present(array, std::move(positions)), [&](int64_t row) {
+      const uint64_t entry = ArrowArrayViewGetUIntUnsafe(&array, row);
+      require(entry < labels_.size(), "an index is outside its dictionary");
+      return labels_[entry];
+    });
+    storeIntegers(vector, arrowWidth(field_.type), positions, std::identity());
+  } else if (field_.type == Type::other("TIME_NS")) {
     positions = present(array, std::move(positions));
     store<int64_t>(vector, positions, [&](int64_t row) { return bitsAt(array, row); });
-    markNulls(vector, positions);
-  });
+  } else {
+    return fillValues(vector, schema_, array, std::move(positions));
+  }
+  markNulls(vector, positions);
+} catch (const InputError& error) {
+  failToRead(field_, error);
 }
 
 }  // namespace kiln

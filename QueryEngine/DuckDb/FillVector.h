@@ -1,12 +1,11 @@
 #pragma once
 
-#include <memory>
 #include <set>
 #include <string>
 
+#include "QueryEngine/Arrow/ArrowView.h"
 #include "QueryEngine/DuckDb/CApi.h"
 #include "Shared/Type.h"
-#include "kiln/ArrowAbi.h"
 
 // Arrow's values in DuckDB's vectors. DuckDB 1.5.1's own converter misreads nested structs, sparse
 // unions, dictionaries and 64-bit run ends, and trusts every offset.
@@ -31,15 +30,18 @@ duck::LogicalType duckDbType(const Type& declared, const ArrowSchema& column);
 class VectorFiller {
  public:
   VectorFiller(const Field& field, const ArrowSchema& schema, const ArrowArray* array);
-  VectorFiller(VectorFiller&&) noexcept;
-  ~VectorFiller();
 
   /// `vector` has the column's `duckDbType`.
   void fill(duckdb_vector vector, int64_t first, int64_t rows) const;
 
  private:
-  struct State;
-  std::unique_ptr<State> state_;
+  void findLabels();
+
+  const Field& field_;
+  const ArrowSchema& schema_;
+  ArrowView array_;
+  int sharedWidth_;
+  std::vector<int64_t> labels_;  ///< Of an ENUM: each dictionary entry's place in the type.
 };
 
 }  // namespace kiln
