@@ -224,6 +224,24 @@ bool hasNanoseconds(const ArrowSchema& column, const ArrowArray* array) {
 
 }  // namespace
 
+int64_t unitNanosOf(const Type& type) {
+  switch (type.id()) {
+    case TypeId::Date:
+      return 86'400'000'000'000;
+    case TypeId::TimestampS:
+      return 1'000'000'000;
+    case TypeId::TimestampMs:
+      return 1'000'000;
+    case TypeId::Time:
+    case TypeId::Timestamp:
+    case TypeId::TimestampTz:
+    case TypeId::Interval:
+      return 1'000;
+    default:
+      return type.id() == TypeId::TimestampNs ? 1 : 0;
+  }
+}
+
 ArrowFormat arrowFormat(const ArrowSchema& column) {
   return namingColumn(&column, [&] { return parse(&column, 0); });
 }

@@ -38,6 +38,9 @@ struct ArrowFormat {
   std::shared_ptr<const ArrowFormat> entries;
 };
 
+/// The same as `ArrowFormat::unitNanos`, for the values of a SQL type.
+int64_t unitNanosOf(const Type& type);
+
 /// @throws InputError  The schema is malformed.
 ArrowFormat arrowFormat(const ArrowSchema& column);
 

@@ -1,9 +1,9 @@
 #include "QueryEngine/DuckDb/ExprToSql.h"
 
 #include <functional>
-#include <map>
 #include <span>
 
+#include "QueryEngine/Plan/Functions.h"
 #include "Shared/Text.h"
 #include "Shared/Unsupported.h"
 #include "kiln/Error.h"
@@ -30,23 +30,14 @@ std::string caseToSql(const std::vector<std::string>& args) {
 }
 
 std::string callToSql(const std::string& function, const std::vector<std::string>& args) {
-  static const std::map<std::string_view, std::string_view> kInfix{
-      {"=", " = "},
-      {"<>", " <> "},
-      {"<", " < "},
-      {"<=", " <= "},
-      {">", " > "},
-      {">=", " >= "},
-      {"and", " AND "},
-      {"or", " OR "},
-      {"is_distinct", " IS DISTINCT FROM "},
-      {"not_distinct", " IS NOT DISTINCT FROM "}};
   const auto list = [&args](size_t first, std::string_view separator) {
     return concat('(', join(std::span(args).subspan(first), separator, std::identity()), ')');
   };
-  if (const auto infix = kInfix.find(function); infix != kInfix.end()) {
-    return list(0, infix->second);
-  }
+  if (function == "and") return list(0, " AND ");
+  if (function == "or") return list(0, " OR ");
+  if (function == "is_distinct") return list(0, " IS DISTINCT FROM ");
+  if (function == "not_distinct") return list(0, " IS NOT DISTINCT FROM ");
+  if (hasFact(function, Fact::Compares)) return list(0, concat(' ', function, ' '));
   if (function == "case") return caseToSql(args);
   if (function == "is_null") return concat('(', args.at(0), " IS NULL)");
   if (function == "not") return concat("(NOT ", args.at(0), ')');

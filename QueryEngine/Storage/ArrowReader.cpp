@@ -37,24 +37,6 @@ bool canHold(const ArrowFormat& format, const Type& type) {
   return given.id() == type.id() && given.scale() == type.scale();
 }
 
-int64_t unitNanosOf(const Type& type) {
-  switch (type.id()) {
-    case TypeId::Date:
-      return 86'400'000'000'000;
-    case TypeId::TimestampS:
-      return 1'000'000'000;
-    case TypeId::TimestampMs:
-      return 1'000'000;
-    case TypeId::Time:
-    case TypeId::Timestamp:
-    case TypeId::TimestampTz:
-    case TypeId::Interval:
-      return 1'000;
-    default:
-      return type.id() == TypeId::TimestampNs ? 1 : 0;
-  }
-}
-
 /// Null if every row is valid.
 const void* validityOf(const ArrowArray& array) {
   return array.null_count == 0 ? nullptr : array.buffers[0];

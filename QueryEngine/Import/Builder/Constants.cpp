@@ -6,6 +6,8 @@
 #include <chrono>
 #include <cmath>
 
+#include "QueryEngine/Arrow/ArrowImport.h"
+
 namespace kiln {
 namespace {
 
@@ -24,21 +26,7 @@ ExprPtr floatLiteral(double value, const Type& type) {
   return std::isinf(narrow) && !std::isinf(value) ? nullptr : literal(double{narrow}, type);
 }
 
-/// 0 for a type that is not a point in time.
-Int128 nanosInTick(const Type& type) {
-  switch (type.id()) {
-    case TypeId::Date:
-      return 86'400'000'000'000;
-    case TypeId::TimestampS:
-      return 1'000'000'000;
-    case TypeId::TimestampMs:
-      return 1'000'000;
-    case TypeId::TimestampNs:
-      return 1;
-    default:
-      return type.isTimestamp() ? 1000 : 0;
-  }
-}
+bool isMoment(const Type& type) { return type == TypeId::Date || type.isTimestamp(); }
 
 ExprPtr fromInteger(Int128 value, const Type& from, const Type& to) {
   if (isExactNumber(from) && to.isFloating()) {
@@ -49,9 +37,9 @@ ExprPtr fromInteger(Int128 value, const Type& from, const Type& to) {
     const int digits = to.scale() - from.scale();
     return scaledLiteral(value, powerOfTen(digits), powerOfTen(-digits), to);
   }
-  const Int128 before = nanosInTick(from);
-  const Int128 after = nanosInTick(to);
-  if (before == 0 || after == 0) return nullptr;
+  if (!isMoment(from) || !isMoment(to)) return nullptr;
+  const Int128 before = unitNanosOf(from);
+  const Int128 after = unitNanosOf(to);
   return before > after ? scaledLiteral(value, before / after, 1, to)
                         : scaledLiteral(value, 1, after / before, to);
 }

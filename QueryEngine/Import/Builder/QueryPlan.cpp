@@ -3,6 +3,7 @@
 
 #include "QueryEngine/Import/Builder/Binder.h"
 #include "QueryEngine/Import/JoinOn.h"
+#include "QueryEngine/Optimizer/Nodes.h"
 #include "QueryEngine/Plan/PlanJson.h"
 #include "QueryEngine/Plan/TypeNames.h"
 #include "Shared/Text.h"
@@ -11,6 +12,8 @@ namespace kiln {
 namespace {
 
 using Draft = QueryPlan::Draft;
+using Computed = std::vector<Compute::Definition>;
+using optimizer::computed;
 
 void addOperator(Plan& plan, Node::Operator op) {
   plan.root = makeNode(std::move(op), std::move(plan.root));
@@ -32,31 +35,28 @@ struct OutputList {
   }
 };
 
-/// A column with that value: the one it refers to, or a new one of `compute`.
-ColumnId columnFor(Plan& plan, const ExprPtr& value, const std::string& name, Compute& compute) {
+/// A column with that value: the one it refers to, or a new one of `added`.
+ColumnId columnFor(Plan& plan, const ExprPtr& value, const std::string& name, Computed& added) {
   if (value->isColumn()) return value->column;
-  return compute.definitions.emplace_back(plan.addColumn(name, value->type), value).column;
+  return added.emplace_back(plan.addColumn(name, value->type), value).column;
 }
 
-Compute computeOutputs(Plan& plan, const Binder& binder, const std::vector<Expression>& values,
-                       OutputList& list) {
-  Compute compute;
+Computed computeOutputs(Plan& plan, const Binder& binder, const std::vector<Expression>& values,
+                        OutputList& list) {
+  Computed added;
   for (const Expression& each : values) {
     const ExprPtr value = binder.value(each);
     const auto name = binder.nameOf(each, *value);
-    list.add(name, columnFor(plan, value, name.first, compute));
+    list.add(name, columnFor(plan, value, name.first, added));
   }
-  return compute;
-}
-
-void addCompute(Plan& plan, Compute compute) {
-  if (!compute.definitions.empty()) addOperator(plan, std::move(compute));
+  return added;
 }
 
 QueryPlan projected(std::string_view step, Draft draft, OutputList list,
                     const std::vector<Expression>& values) {
   Plan& plan = draft.document.plan;
-  addCompute(plan, computeOutputs(plan, Binder(step, draft), values, list));
+  Computed added = computeOutputs(plan, Binder(step, draft), values, list);
+  plan.root = computed(std::move(plan.root), std::move(added));
   list.replaceThoseOf(draft);
   return QueryPlan(std::move(draft));
 }
@@ -183,9 +183,9 @@ QueryPlan QueryPlan::groupBy(const std::vector<Expression>& keys,
     function.column = plan.addColumn(rows.nameOf(expression, *shape).first, type);
     return plan.ref(aggregate.functions.emplace_back(std::move(function)).column);
   };
-  Compute compute = computeOutputs(plan, groups, values, list);
+  Computed added = computeOutputs(plan, groups, values, list);
   addOperator(plan, std::move(aggregate));
-  addCompute(plan, std::move(compute));
+  plan.root = computed(std::move(plan.root), std::move(added));
   list.replaceThoseOf(draft);
   return QueryPlan(std::move(draft));
 }
@@ -219,7 +219,7 @@ QueryPlan QueryPlan::unionAll(const QueryPlan& other) const {
   }
 
   UnionAll all{.sources = {{}, {}}};
-  std::array<Compute, 2> casts;
+  std::array<Computed, 2> casts;
   for (size_t i = 0; i < plan.outputs.size(); ++i) {
     auto& [name, column] = plan.outputs[i];
     const std::array<TypedOperand, 2> sides{
@@ -235,10 +235,8 @@ QueryPlan QueryPlan::unionAll(const QueryPlan& other) const {
     }
     column = all.columns.emplace_back(plan.addColumn(name, *type));
   }
-  addCompute(plan, std::move(casts[0]));
-  NodePtr first = std::exchange(plan.root, std::move(second));
-  addCompute(plan, std::move(casts[1]));
-  plan.root = makeNode(std::move(all), std::move(first), std::move(plan.root));
+  plan.root = makeNode(std::move(all), computed(std::move(plan.root), casts[0]),
+                       computed(std::move(second), casts[1]));
   return QueryPlan(std::move(draft));
 }
 

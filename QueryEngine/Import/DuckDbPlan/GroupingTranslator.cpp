@@ -1,9 +1,9 @@
 #include <algorithm>
-#include <map>
 #include <set>
 
 #include "QueryEngine/Import/DuckDbPlan/Relation.h"
 #include "QueryEngine/Optimizer/Partial.h"
+#include "QueryEngine/Split/Copy.h"
 #include "Shared/Limits.h"
 #include "Shared/Text.h"
 
@@ -48,32 +48,23 @@ class GroupingSets {
       source = splitAggregate(plan, whole_.node);
     }
     if (source == nullptr) source = &whole_.node->inputs.front();
-    Columns columns = availableColumns(**source);
-    rows_ = shareRows(plan, {std::move(*source), std::move(columns)});
-    for (const Node* node = whole_.node.get(); node != nullptr; node = node->inputs[0].get()) {
-      steps_.insert(steps_.begin(), node);
-    }
+    // `whole_` is only ever copied, so its scan may define the shared node's own columns.
+    SharedScan scan{.index = plan.shared.size()};
+    for (const ColumnId column : availableColumns(**source))
+      scan.columns.push_back({column, column});
+    plan.shared.push_back(std::exchange(*source, makeNode(std::move(scan))));
   }
 
   /// The rows of one set: the keys, the aggregates, and each `grouping(...)` of `functions`.
   Relation rowsOf(const GroupingSet& set, const JsonArray& functions) {
-    Relation result = readRows(plan_, rows_);
-    std::map<ColumnId, ColumnId> renamed;
-    for (size_t i = 0; i < result.columns.size(); ++i)
-      renamed[rows_.columns[i]] = result.columns[i];
-    for (const Node* step : steps_) {
-      result.node = makeNode(step->op, std::move(result.node));
-      forEachDefinition(*result.node, [&](ColumnId& column) {
-        column = renamed[column] = copyColumn(plan_, column);
-      });
-      forEachExpr(*result.node, [&](ExprPtr& expr) {
-        expr = substitute(expr, [&](ColumnId column) { return plan_.ref(renamed.at(column)); });
-      });
-      if (step == steps_.front()) result.node = keepKeys(std::move(result.node), set);
-    }
+    RenamedCopy copy(plan_, *whole_.node);
+    NodePtr* lowest = &copy.node;
+    while (!(*lowest)->inputs[0]->as<SharedScan>()) lowest = &(*lowest)->inputs.front();
+    *lowest = keepKeys(std::move(*lowest), set);
 
-    result.columns.clear();
-    for (const ColumnId column : whole_.columns) result.columns.push_back(renamed.at(column));
+    Relation result{std::move(copy.node)};
+    for (const ColumnId column : whole_.columns)
+      result.columns.push_back(copy.columns.at(column)->column);
     Compute bits;
     for (const Json& keys : functions) {
       result.columns.push_back(plan_.addColumn("grouping", TypeId::Int64));
@@ -99,8 +90,6 @@ class GroupingSets {
   Plan& plan_;
   Relation whole_;
   size_t keys_;
-  SharedRows rows_;
-  std::vector<const Node*> steps_;  ///< What each set does with `rows_`, a grouping first.
 };
 
 Relation groupByAllKeys(const Json& op, Relation input, Plan& plan) {
