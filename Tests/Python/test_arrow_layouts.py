@@ -4,6 +4,7 @@ import contextlib
 import os
 from typing import Any
 
+import kiln
 import pyarrow as pa
 from harness import ConnectionTest, needs
 
@@ -195,3 +196,15 @@ class LayoutsTest(ConnectionTest):
             self.assertTrue(
                 contents(column) == contents(pa.chunked_array([right[11:481]])), right.type
             )
+
+    def test_each_string_is_checked_for_utf8_by_itself(self) -> None:
+        def read(pieces: list[bytes | None]) -> Any:
+            self.db.register("t", pa.table({"s": pa.array(pieces, "binary").view("string")}))
+            return self.db.sql("FROM t", executor="duckdb").fetchall()
+
+        words = [*WORDS, None, "é" * 6, "é" * 7]
+        self.assertEqual(read([w and w.encode() for w in words]), [(w,) for w in words])
+        first, second = (bytes([byte]) for byte in "é".encode())
+        for pieces in [[first, second], [first, b"", None, second], [b"a", first], [second, b"a"]]:
+            with self.assertRaisesRegex(kiln.InputError, '"s": a string is not valid UTF-8'):
+                read(pieces)
