@@ -196,6 +196,13 @@ class TargetTest(WriteCase):
         self.sql("COPY (FROM read_json('/dev/stdin')) TO 'out.json'", input=objects)
         self.assertEqual(self.text("out.json"), objects)
 
+    def test_a_copy_gets_every_row_of_a_pipe_behind_a_view(self) -> None:
+        objects = "".join(f'{{"n":{n}}}\n' for n in range(50000))
+        # Making the view reads the pipe, so that takes a run of its own.
+        self.sql("--db", "d.db", "CREATE VIEW piped AS FROM read_json('/dev/stdin')", input=objects)
+        self.sql("--db", "d.db", "COPY piped TO 'out.json'", input=objects)
+        self.assertTrue(self.text("out.json") == objects)
+
     def test_what_becomes_of_the_files_in_a_folder(self) -> None:
         copy = "COPY (SELECT {} AS part, {} AS n) TO 'out/' (FORMAT parquet, PARTITION_BY part{})"
         for part, n, way, expected in [

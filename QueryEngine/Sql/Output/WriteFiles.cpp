@@ -2,7 +2,6 @@
 
 #include <unistd.h>
 
-#include <algorithm>
 #include <boost/algorithm/string/replace.hpp>
 #include <boost/scope/scope_exit.hpp>
 #include <boost/scope/scope_fail.hpp>
@@ -60,27 +59,6 @@ OutputTarget targetOf(const FileWrite& write, const std::string& path,
                       : isSet("overwrite") ? Remove
                                            : Refuse,
           .isConfined = settingOf("enable_external_access", context) != "true"};
-}
-
-/// Whether the query names a pipe, or reads a file whose name only DuckDB can work out.
-bool mayReadPipe(const std::string& query) {
-  const Tokens tokens = tokenize(query);
-  for (size_t i = 0; i < tokens.size(); ++i) {
-    const bool isQuoted = tokens[i].canBeName() && tokens[i].kind != Token::Kind::Word;
-    if (isQuoted && isPipe(tokens[i].text)) return true;
-    if (!tokens[i].text.starts_with("read_") || tokens[i].is("read_parquet") ||
-        i + 3 >= tokens.size() || !tokens[i + 1].is("(")) {
-      continue;
-    }
-    const auto paths = splitAtOuterCommas(
-        std::span(tokens).subspan(i + 2, closingParenthesis(tokens, i + 1) - i - 2))[0];
-    if (!std::ranges::all_of(paths, [](const Token& token) {
-          return token.kind == Token::Kind::String || token.isAnyOf({"[", ",", "]"});
-        })) {
-      return true;
-    }
-  }
-  return false;
 }
 
 /// RETURN_FILES gives a count and a list of paths, and RETURN_STATS a row for each path.
@@ -184,7 +162,7 @@ ArrowRows runWritingFiles(const Statement& statement, const WriteContext& contex
         } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the next such COPY replaces it.
         }
       },
-      context.readsPipe || mayReadPipe(write->query));
+      context.readsPipe);
   if (dropPipedRows.active()) {
     context.run("CREATE OR REPLACE TEMP TABLE kiln_piped_rows AS " + write->query);
     write->query = "FROM temp.main.kiln_piped_rows";
