@@ -195,7 +195,7 @@ void requireUtf8(std::string_view text) {
 }
 
 void fillStrings(duckdb_vector vector, const ArrowArrayView& array, const Positions& rows,
-                 bool isText) {
+                 bool isText, bool sharesBytes = false) {
   auto* strings = static_cast<duckdb_string_t*>(DUCK(vector_get_data)(vector));
   std::fill_n(strings, rows.size(), duckdb_string_t{});
   // Strings that lie end to end are checked as one, unless that could hide a cut in a character.
@@ -211,6 +211,10 @@ void fillStrings(duckdb_vector vector, const ArrowArrayView& array, const Positi
     auto& value = strings[i].value.inlined;
     if (text.size() <= sizeof value.inlined) {
       value.length = text.copy(value.inlined, text.size());
+    } else if (sharesBytes) {
+      strings[i].value.pointer = {static_cast<uint32_t>(text.size()),
+                                  {text[0], text[1], text[2], text[3]},
+                                  const_cast<char*>(text.data())};
     } else {
       DUCK(unsafe_vector_assign_string_element_len)(vector, i, text.data(), text.size());
     }
@@ -475,12 +479,12 @@ duck::LogicalType duckDbType(const Type& declared, const ArrowSchema& column) {
   return type;
 }
 
-VectorFiller::VectorFiller(const Field& field, const ArrowSchema& schema,
-                           const ArrowArray* array) try
-    : field_(field),
-      schema_(schema),
-      array_(schema, array),
-      sharedWidth_(sharedWidth(field.type, arrowFormat(schema))) {
+VectorFiller::VectorFiller(const Field& field, const ArrowSchema& schema, const ArrowArray* array,
+                           bool outlastsQuery) try
+    : field_(field), schema_(schema), array_(schema, array) {
+  const ArrowFormat format = arrowFormat(schema);
+  sharedWidth_ = sharedWidth(field.type, format);
+  sharesText_ = outlastsQuery && format.type.isString() && !format.entries;
   if (field.type.id() == TypeId::Enum) findLabels();
 } catch (const InputError& error) {
   failToRead(field, error);
@@ -511,6 +515,9 @@ void VectorFiller::fill(duckdb_vector vector, int64_t first, int64_t rows) const
       return labels_[entry];
     });
     storeIntegers(vector, arrowWidth(field_.type), positions, std::identity());
+  } else if (sharesText_) {
+    positions = present(array, std::move(positions));
+    fillStrings(vector, array, positions, true, true);
   } else if (field_.type == Type::other("TIME_NS")) {
     positions = present(array, std::move(positions));
     store<int64_t>(vector, positions, [&](int64_t row) { return bitsAt(array, row); });

@@ -29,7 +29,9 @@ duck::LogicalType duckDbType(const Type& declared, const ArrowSchema& column);
 /// @throws InputError  The array is malformed, or a value would change. It names the column.
 class VectorFiller {
  public:
-  VectorFiller(const Field& field, const ArrowSchema& schema, const ArrowArray* array);
+  /// @param outlastsQuery  Whether the array's buffers do, so that vectors may point into them.
+  VectorFiller(const Field& field, const ArrowSchema& schema, const ArrowArray* array,
+               bool outlastsQuery);
 
   /// `vector` has the column's `duckDbType`.
   void fill(duckdb_vector vector, int64_t first, int64_t rows) const;
@@ -40,7 +42,8 @@ class VectorFiller {
   const Field& field_;
   const ArrowSchema& schema_;
   ArrowView array_;
-  int sharedWidth_;
+  int sharedWidth_ = 0;
+  bool sharesText_ = false;
   std::vector<int64_t> labels_;  ///< Of an ENUM: each dictionary entry's place in the type.
 };
 

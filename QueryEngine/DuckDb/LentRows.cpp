@@ -48,7 +48,7 @@ struct LentReader {
       if (!batch) part.reset();
       for (size_t i = 0; batch && i < scan.fields.size(); ++i) {
         columns.emplace_back(rows.source->schema()[scan.fields[i]], *schema->children[i],
-                             batch->children[i]);
+                             batch->children[i], rows.source->keepsBatches());
       }
     }
     return true;
