@@ -198,7 +198,7 @@ class LayoutsTest(ConnectionTest):
             )
 
     def test_each_string_is_checked_for_utf8_by_itself(self) -> None:
-        def read(pieces: list[bytes | None]) -> Any:
+        def read(pieces: Any) -> Any:
             self.db.register("t", pa.table({"s": pa.array(pieces, "binary").view("string")}))
             return self.db.sql("FROM t", executor="duckdb").fetchall()
 
