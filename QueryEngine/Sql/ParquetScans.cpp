@@ -230,9 +230,10 @@ class ParquetScans::Walk {
     const Tokens tokens = tokenize(query);
     context.use.readsUnnamed |= !columns.empty();
 
-    // In the view's place its query would see the statement's CTEs.
+    // A CTE may hide the view, or in its place a table that its query reads.
     const auto isCte = [&](const Token& t) { return context.ctes.contains(lowerCase(t.text)); };
-    if (std::ranges::any_of(tokens, isCte)) context.edit = Edit::Never;
+    if (context.ctes.contains(lowerCase(name)) || std::ranges::any_of(tokens, isCte))
+      context.edit = Edit::Never;
     const std::string mended = enter(name, query, context);
     if (mended.empty()) return "";
 
