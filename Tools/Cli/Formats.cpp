@@ -25,18 +25,16 @@ bool looksNumeric(std::string_view text) {
          text.find_first_of("0123456789") != std::string_view::npos;
 }
 
-/// Whether a reader could take the text for a value of another type. A plain word stays bare, since
-/// quotes around one tell a reader that they mean nothing.
+/// Whether a reader could take the text for a value of another type.
 bool mayBeRetyped(std::string_view text) {
   const std::string lower = lowerCase(text);
   const std::string_view word = std::string_view(lower).substr(lower.starts_with('-') ? 1 : 0);
   if (std::ranges::count(std::array{"true", "false", "nan", "inf", "infinity"}, word) != 0)
     return true;
-  const auto isLetter = [](char c) { return c >= 'a' && c <= 'z'; };
-  const auto isDigit = [](char c) { return c >= '0' && c <= '9'; };
-  const auto continuesWord = [&](char c) { return isLetter(c) || isDigit(c) || c == '_'; };
-  return std::ranges::any_of(lower, isDigit) &&
-         !(isLetter(lower[0]) && std::ranges::all_of(lower, continuesWord));
+  const size_t last = text.find_last_not_of("0123456789");
+  const bool endsInYear = last != text.npos && text[last] == ' ' && text.size() - last == 5;
+  return text.find_first_of("0123456789") != text.npos &&
+         (text.find_first_of("0123456789+-.( ") == 0 || endsInYear || text.find(':') != text.npos);
 }
 
 /// Whether a spreadsheet would take the text for a formula. For files, `SessionOptions::safeCsv`
