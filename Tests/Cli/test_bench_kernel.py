@@ -93,10 +93,9 @@ class BenchKernelTest(BenchKernelCase):
     def test_ctrl_c_keeps_the_rows_so_far(self) -> None:
         endless = ["--sweep", "size=4..400000:+4", "--sweep", "count=4", "--target", "cpu"]
         process = self.start(*BRIEF, "gather", *endless)
-        status = Path(f"/proc/{process.pid}/status")
-        while (
-            not int(status.read_text().split("SigCgt:")[1].split()[0], 16) & 1 << signal.SIGINT - 1
-        ):
+        # Until it has worked for far longer than it takes to start: the 12th field counts ticks.
+        stat = Path(f"/proc/{process.pid}/stat")
+        while int(stat.read_text().rpartition(")")[2].split()[11]) < 100:
             self.assertIsNone(process.poll())
             time.sleep(0.01)
         process.send_signal(signal.SIGINT)

@@ -20,7 +20,15 @@ class DocsTest(unittest.TestCase):
         self.assertEqual(runner.failures, 0)
 
     def test_sql_is_native_and_gives_what_its_comments_say(self) -> None:
-        command = [str(BUILD / "bin/kiln"), "sql", "--no-fallback", "--format", "csv"]
+        command = [
+            str(BUILD / "bin/kiln"),
+            "sql",
+            "--no-fallback",
+            "--format",
+            "csv",
+            "--null",
+            "NULL",
+        ]
         for script in snippets("docs/sql.md", "sql"):
             lines = run(*command, script, cwd=new_folder(type(self)), env=BARE).splitlines()
             comments = [line.split("-- ")[1] for line in script.splitlines() if "-- " in line]
