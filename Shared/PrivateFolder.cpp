@@ -1,5 +1,9 @@
 #include "Shared/PrivateFolder.h"
 
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
 #include <cerrno>
 #include <cstdlib>
 #include <set>
@@ -46,6 +50,8 @@ PrivateFolder::PrivateFolder(const fs::path& prefix) {
     throw fs::filesystem_error("Cannot make a folder", prefix, {errno, std::generic_category()});
   }
   path_ = name;
+  lock_ = open(name.c_str(), O_DIRECTORY | O_CLOEXEC);
+  flock(lock_, LOCK_SH);
   liveFolders().paths.insert(path_);
 }
 
@@ -54,6 +60,22 @@ PrivateFolder::~PrivateFolder() {
   std::error_code ignored;
   fs::remove_all(path_, ignored);
   liveFolders().paths.erase(path_);
+  close(lock_);
+}
+
+void PrivateFolder::removeAbandoned(const fs::path& prefix) {
+  const auto longAgo = fs::file_time_type::clock::now() - std::chrono::hours(1);
+  std::error_code error;
+  for (fs::directory_iterator entry(prefix.parent_path(), error), end; !error && entry != end;
+       entry.increment(error)) {
+    std::error_code ignored;
+    if (!entry->path().native().starts_with(prefix.native()) ||
+        entry->last_write_time(ignored) > longAgo)
+      continue;
+    const int folder = open(entry->path().c_str(), O_DIRECTORY | O_CLOEXEC | O_NOFOLLOW);
+    if (flock(folder, LOCK_EX | LOCK_NB) == 0) rmdir(entry->path().c_str());
+    close(folder);
+  }
 }
 
 std::unique_lock<std::mutex> PrivateFolder::delayExit() {

@@ -138,8 +138,10 @@ std::string Database::makeSpillFolder(std::string parent) {
   } else {
     std::filesystem::create_directory(parent, error);
   }
+  const auto prefix = std::filesystem::path(parent) / "kiln-spill-";
+  [[maybe_unused]] static const bool once = (PrivateFolder::removeAbandoned(prefix), true);
   try {
-    return spillFolders_.emplace_back(std::filesystem::path(parent) / "kiln-spill-").path();
+    return spillFolders_.emplace_back(prefix).path();
   } catch (const std::filesystem::filesystem_error&) {
     return "";
   }

@@ -101,6 +101,17 @@ class FileTest(ConnectionTest):
             db.close()
         self.assertEqual(list(spills.iterdir()), [])
 
+    def test_only_empty_folders_that_nobody_uses_are_cleared_away(self):
+        with mock.patch.dict(os.environ, TMPDIR=str(self.folder)):
+            self.connect(":memory:")
+            (self.folder / "kiln-spill-left").mkdir()
+            (self.folder / "kiln-spill-full" / "rows").mkdir(parents=True)
+            before = set(self.folder.iterdir())
+            for path in before:
+                os.utime(path, (0, 0))
+            self.assertEqual(run_python("import kiln; kiln.sql('SELECT 1')").returncode, 0)
+        self.assertEqual(set(self.folder.iterdir()), before - {self.folder / "kiln-spill-left"})
+
     def test_a_database_of_the_release_opens_whole(self):
         packed = Path(__file__).with_name("release-7308c31.duckdb.gz")
         self.path = self.folder / "release.duckdb"
