@@ -17,6 +17,11 @@ namespace {
 /// A failed assertion of DuckDB's comes with advice for its developers, and a stack trace.
 std::string forUsers(std::string_view message) {
   constexpr std::string_view kAssertion = "INTERNAL Error: ";
+  // Its C API adds the place of a syntax error twice.
+  if (const size_t place = message.rfind("\n\nLINE ");
+      place != message.npos && message.substr(0, place).ends_with(message.substr(place))) {
+    message = message.substr(0, place);
+  }
   if (!message.starts_with(kAssertion)) return std::string(message);
   message.remove_prefix(kAssertion.size());
   return concat("DuckDB ", DUCK(library_version)(),

@@ -71,7 +71,7 @@ std::string placeholderFor(const SqlParameter& value, std::vector<std::string>& 
   const std::string text = value.text ? concat('$', values.size()) : "(NULL)";
   // As in DuckDB, a string takes the type that its place needs, such as DATE.
   const bool isUntyped = value.type.empty() || (value.text && value.type == "VARCHAR");
-  return isUntyped ? text : concat("CAST(", text, " AS ", value.type, ')');
+  return isUntyped ? text : concat("(CAST(", text, " AS ", value.type, "))");
 }
 
 /// The text with `spell(token)` for each `$n`.

@@ -51,6 +51,9 @@ class ParameterTest(ConnectionTest):
         query = "PIVOT (SELECT 'k' || i % 2 AS k, i FROM range(?) r(i)) ON k USING sum(i)"
         self.assertEqual(self.db.sql(query, [5]).fetchall(), [(6, 4)])
 
+    def test_an_interval_takes_one(self):
+        self.assert_both("SELECT epoch(INTERVAL ? DAY)", [(3 * 86400,)], [3])
+
     def test_a_definition_takes_none(self):
         for statement in ("CREATE VIEW v AS SELECT ?", "CREATE TABLE t (i INT DEFAULT ?)"):
             with self.assertRaisesRegex(kiln.InputError, "cannot hold a parameter"):
@@ -58,6 +61,12 @@ class ParameterTest(ConnectionTest):
 
 
 class ValueTest(ConnectionTest):
+    def test_an_error_gives_its_place_once(self):
+        for executor in ("auto", "native"):
+            with self.assertRaises(kiln.InputError) as caught:
+                self.db.sql("SELECT 1 FROM FROM", executor=executor)
+            self.assertEqual(str(caught.exception).count("LINE 1"), 1)
+
     def test_a_long_interval_is_stored_and_read_whole(self):
         self.db.sql("CREATE TABLE t AS SELECT to_hours(i * 3000000) AS x FROM range(-1, 2) r(i)")
         seconds = 3_000_000 * 3600
