@@ -226,7 +226,7 @@ class TargetTest(WriteCase):
             ("'b' (PER_THREAD_OUTPUT, RETURN_FILES true)", "1,[b/data_0.csv]"),
             (
                 "'./c' (FORMAT parquet, PARTITION_BY part, RETURN_STATS)",
-                '"./c/part=7/data_0.parquet",1,',
+                "./c/part=7/data_0.parquet,1,",
             ),
         ]:
             self.assertTrue(self.sql(f"COPY ({one}) TO {end}").split("\n")[1].startswith(expected))
