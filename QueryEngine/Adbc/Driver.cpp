@@ -5,6 +5,7 @@
 
 #include "QueryEngine/Adbc/DriverStatement.h"
 #include "QueryEngine/Adbc/Metadata.h"
+#include "QueryEngine/DuckDb/DuckDb.h"
 #include "QueryEngine/Readers/ArrowSource.h"
 #include "Shared/FunctionRef.h"
 #include "Shared/Text.h"
@@ -20,14 +21,9 @@ bool is(const std::exception& error) {
 
 AdbcStatusCode statusOf(const std::exception& error) {
   if (const auto* known = dynamic_cast<const StatusError*>(&error)) return known->status;
-  const std::string_view message = error.what();
-  const std::string_view line = message.substr(0, message.find('\n'));
-  if (line.starts_with("Catalog Error")) {
-    if (line.find("already exists") != std::string_view::npos) return ADBC_STATUS_ALREADY_EXISTS;
-    if (line.find("does not exist") != std::string_view::npos) return ADBC_STATUS_NOT_FOUND;
-  }
-  if (line.starts_with("Constraint Error")) return ADBC_STATUS_INTEGRITY;
-  if (line.starts_with("IO Error") || is<DeviceError>(error)) return ADBC_STATUS_IO;
+  if (is<MissingTableError>(error)) return ADBC_STATUS_NOT_FOUND;
+  if (is<ConstraintError>(error)) return ADBC_STATUS_INTEGRITY;
+  if (is<FileError>(error) || is<DeviceError>(error)) return ADBC_STATUS_IO;
   if (is<InputError>(error)) return ADBC_STATUS_INVALID_ARGUMENT;
   if (is<UnsupportedError>(error)) return ADBC_STATUS_NOT_IMPLEMENTED;
   if (is<OutOfMemoryError>(error)) return ADBC_STATUS_INTERNAL;

@@ -198,7 +198,20 @@ DriverStatement::Outcome DriverStatement::ingest(QueryOptions options) {
     connection_->execute(concat("CREATE ", kind, "IF NOT EXISTS ", table, " AS", rows, " LIMIT 0"),
                          options);
   }
-  return {toArrowStream({}), connection_->execute(sql, options).rowsChanged};
+  try {
+    return {toArrowStream({}), connection_->execute(sql, options).rowsChanged};
+  } catch (const InputError& error) {
+    try {
+      connection_->ask(concat("FROM ", table, " LIMIT 0"));
+    } catch (const MissingTableError&) {
+      if (target_.mode == ADBC_INGEST_OPTION_MODE_APPEND) throw;
+      throw InputError(error.what());
+    } catch (const Error&) {  // As in a transaction that has just failed.
+      throw InputError(error.what());
+    }
+    if (target_.mode != ADBC_INGEST_OPTION_MODE_CREATE) throw;
+    throw StatusError(ADBC_STATUS_ALREADY_EXISTS, error.what());
+  }
 }
 
 }  // namespace kiln::adbc

@@ -145,9 +145,12 @@ class Connection::Call {
     switch (type) {
       case DUCKDB_ERROR_OUT_OF_MEMORY:
         throw OutOfMemoryError(message);
+      case DUCKDB_ERROR_CONSTRAINT:
+        throw ConstraintError(message);
+      case DUCKDB_ERROR_IO:
+        throw FileError(message);
       case DUCKDB_ERROR_CONVERSION:
       case DUCKDB_ERROR_OUT_OF_RANGE:
-      case DUCKDB_ERROR_CONSTRAINT:
       case DUCKDB_ERROR_DIVIDE_BY_ZERO:
         throw ExecutionError(message);
       case DUCKDB_ERROR_CATALOG:

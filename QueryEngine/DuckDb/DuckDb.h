@@ -9,10 +9,18 @@
 
 #include "QueryEngine/DuckDb/Database.h"
 #include "QueryEngine/Storage/ColumnSource.h"
+#include "kiln/Error.h"
 
 // DuckDB's failures arrive as the `kiln::Error` of their kind, and never as an `UnsupportedError`.
 
 namespace kiln {
+
+struct ConstraintError : ExecutionError {
+  using ExecutionError::ExecutionError;
+};
+struct FileError : InputError {
+  using InputError::InputError;
+};
 
 struct ArrowRows {
   Owned<ArrowSchema> schema;  ///< Empty if the statement returns no rows.

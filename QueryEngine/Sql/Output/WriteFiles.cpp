@@ -7,7 +7,6 @@
 #include <boost/scope/scope_fail.hpp>
 #include <fstream>
 #include <sstream>
-#include <typeinfo>
 
 #include "QueryEngine/Arrow/ArrowCopy.h"
 #include "QueryEngine/Readers/FileWatch.h"
@@ -15,7 +14,7 @@
 #include "QueryEngine/Sql/Output/StagedOutput.h"
 #include "QueryEngine/Sql/Output/WrittenValues.h"
 #include "Shared/Text.h"
-#include "kiln/Error.h"
+#include "kiln/Session.h"
 
 namespace kiln {
 namespace {
@@ -106,7 +105,7 @@ ArrowRows writeStaged(const FileWrite& write, const OutputTarget& target,
   try {
     rows = context.run(write.sql(staged->path()));
   } catch (const InputError& error) {
-    if (typeid(error) != typeid(InputError)) throw;
+    if (dynamic_cast<const MissingTableError*>(&error) != nullptr) throw;
     throw InputError(
         boost::replace_all_copy(std::string(error.what()), staged->path().string(), path));
   }
