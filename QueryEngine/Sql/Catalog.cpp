@@ -69,7 +69,10 @@ void noteFiles(const Tokens& tokens, size_t position, size_t& readerEnd, Depende
   if (token.kind == Token::Kind::String || !opensCall(tokens, position)) {
     if (token.kind == Token::Kind::Word || position < readerEnd) return;
     if (lower.ends_with(".parquet")) found.files.addPattern(token.text);
-    if (looksLikeDataFile(lower)) found.reusable = false;
+    if (looksLikeDataFile(lower)) {
+      found.reusable = false;
+      found.mayReadPipe |= isPipe(token.text);
+    }
     if (!isCsvPath(lower) || (position > 0 && tokens[position - 1].is("to"))) return;
     const bool isRemote = localPath(lower).find("://") != std::string::npos;
     (isRemote ? found.needsHiddenReader : found.namesCsvFile) = true;
@@ -79,9 +82,9 @@ void noteFiles(const Tokens& tokens, size_t position, size_t& readerEnd, Depende
     found.needsHiddenReader |= callsHiddenReader(tokens, position);
     const auto paths = literalPaths(tokens, position + 1);
     if (!paths) found.reusable = false;
-    found.computesPath |= !paths && lower.find("parquet") == std::string::npos;
+    found.mayReadPipe |= !paths && lower.find("parquet") == std::string::npos;
     for (const std::string& path : paths.value_or(std::vector<std::string>())) {
-      found.readsPipe |= isPipe(path);
+      found.mayReadPipe |= isPipe(path);
       found.files.addPattern(path);
     }
     // Only the files that a plan scans are watched, and the plan of these may scan none.

@@ -45,8 +45,7 @@ struct Dependencies {
   bool callsReadCsv = false;
   bool namesCsvFile = false;       ///< A local one, by its path alone.
   bool needsHiddenReader = false;  ///< See `callsHiddenReader`; a remote CSV file needs it too.
-  bool readsPipe = false;          ///< Through a reader of DuckDB's, which binding would consume.
-  bool computesPath = false;       ///< For such a reader, so that it may be a pipe's.
+  bool mayReadPipe = false;        ///< Through a reader of DuckDB's, which binding would consume.
   bool writesOtherTables = false;  ///< Such as the tables of a CSV's rejected rows.
   FileWatch files;
   std::set<std::string> names;  ///< In lower case.

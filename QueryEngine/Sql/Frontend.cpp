@@ -169,7 +169,8 @@ void Frontend::failTransaction() {
 BoundQuery Frontend::bind(const Statement& query, const StopToken& stop, bool willFallBack) {
   catchUp();
   Reading reading(*this, query, ParquetScans::Use::Plan, stop);
-  if (reading.dependencies.readsPipe) throw notSupported("a pipe that DuckDB reads");
+  if (reading.dependencies.mayReadPipe)
+    throw notSupported("a pipe, or a computed path, that DuckDB reads");
   const ParameterVariables variables(reading.statement, *connection_, stop);
   try {
     return translate(reading, stop);
@@ -324,7 +325,7 @@ StatementResult Frontend::runOnce(const Statement& original, const StopToken& st
   }
 
   // Bound values cost least, but DuckDB then binds twice, and takes none in PIVOT or RETURNING.
-  const bool binds = statement.changesRows() && !reading.dependencies.readsPipe &&
+  const bool binds = statement.changesRows() && !reading.dependencies.mayReadPipe &&
                      !statement.mentions("pivot") && !statement.mentions("returning");
   std::optional<ParameterVariables> variables;
   if (!binds) variables.emplace(statement, *connection_, stop);
@@ -336,7 +337,7 @@ StatementResult Frontend::runOnce(const Statement& original, const StopToken& st
       statement,
       {[&](const std::string& sql) { return connection_->query(withValues(sql), stop); },
        [&](const std::string& sql) { return connection_->queryText(withValues(sql), stop); },
-       safeCsv_, reading.dependencies.readsPipe || reading.dependencies.computesPath})};
+       safeCsv_, reading.dependencies.mayReadPipe})};
   if (!statement.isQuery() && isOnlySuccess(result)) return {};
   result.notice = csv_.notice();
   return result;

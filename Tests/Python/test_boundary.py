@@ -170,6 +170,7 @@ class CsvPathTest(ConnectionTest):
             "SELECT sum(x) FROM '{}' WHERE x > ?",
             "SELECT list_sum(list(x)) FROM '{}' WHERE x > ?",
             "SELECT sum(x) FROM read_csv('{}') WHERE x > ?",
+            "SELECT sum(x) FROM read_csv('' || '{}') WHERE x > ?",
         )):  # fmt: skip
             writer = threading.Thread(
                 target=pipe.write_text, args=[f"x\n{number}\n10\n"], daemon=True
