@@ -34,7 +34,8 @@ bool mayBeRetyped(std::string_view text) {
   const size_t last = text.find_last_not_of("0123456789");
   const bool endsInYear = last != text.npos && text[last] == ' ' && text.size() - last == 5;
   return text.find_first_of("0123456789") != text.npos &&
-         (text.find_first_of("0123456789+-.( ") == 0 || endsInYear || text.find(':') != text.npos);
+         (text.find_first_of("0123456789") == text.find_first_not_of("+-.( ") || endsInYear ||
+          text.find(':') != text.npos);
 }
 
 /// Whether a spreadsheet would take the text for a formula. For files, `SessionOptions::safeCsv`
