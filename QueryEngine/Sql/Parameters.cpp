@@ -17,6 +17,7 @@ struct Placeholder {
   size_t end;
   size_t number;  ///< From 1; 0 for one with a name.
   std::string name;
+  bool needsParentheses = false;  ///< To take an expression in its place.
 };
 
 size_t parameterNumber(const std::string& digits) {
@@ -45,7 +46,9 @@ std::vector<Placeholder> findPlaceholders(const Tokens& tokens) {
     } else if (touches && next.kind <= Token::Kind::QuotedName) {
       found.push_back({mark.begin, next.end, 0, lowerCase(next.text)});
     }
-    if (!found.empty()) highest = std::max(highest, found.back().number);
+    if (found.empty() || found.back().begin != mark.begin) continue;
+    found.back().needsParentheses = i > 0 && tokens[i - 1].isAnyOf({"interval", "to"});
+    highest = std::max(highest, found.back().number);
   }
   if (highest != 0 && std::ranges::count(found, size_t{0}, &Placeholder::number) != 0) {
     throw InputError("A statement cannot have both named and numbered parameters");
@@ -71,7 +74,7 @@ std::string placeholderFor(const SqlParameter& value, std::vector<std::string>& 
   const std::string text = value.text ? concat('$', values.size()) : "(NULL)";
   // As in DuckDB, a string takes the type that its place needs, such as DATE.
   const bool isUntyped = value.type.empty() || (value.text && value.type == "VARCHAR");
-  return isUntyped ? text : concat("(CAST(", text, " AS ", value.type, "))");
+  return isUntyped ? text : concat("CAST(", text, " AS ", value.type, ')');
 }
 
 /// The text with `spell(token)` for each `$n`.
@@ -131,7 +134,9 @@ Statement Statement::withParameters(std::span<const SqlParameter> values) const 
     if (value == spelled.end()) {
       throw InputError(concat("No value was given for the parameter $", name));
     }
-    text += concat(text_.substr(copied, placeholder.begin - copied), ' ', value->second, ' ');
+    text += concat(
+        text_.substr(copied, placeholder.begin - copied),
+        placeholder.needsParentheses ? concat(" (", value->second, ')') : ' ' + value->second, ' ');
     copied = placeholder.end;
   }
   Statement valued("");
@@ -152,7 +157,7 @@ BoundSql boundSql(const Statement& statement) {
 
 std::string overVariables(const Statement& statement) {
   return respelled(statement, [](const Token& token) {
-    return concat("(getvariable('$", token.parameter, "'))");
+    return concat("getvariable('$", token.parameter, "')");
   });
 }
 

@@ -30,7 +30,9 @@ TEST_P(SharingTest, ATableIsRegisteredOnceAndResidentOnce) {
   Session session(runtime(),
                   {.onLoadProgress = [&](auto, auto, auto, bool done) { loads += done; }});
   const uint64_t idle = session.peakMemoryBytes();
-  runtime().registerTable("t", someNumbers(0, kRows));
+  std::vector<int> values = device::countFrom(0, kRows);
+  std::swap(values.front(), values.back());  // Row numbers would need no copy on a GPU.
+  runtime().registerTable("t", example::Batch().add("x", values));
 
   EXPECT_EQ(sumByPlan(), kRows * (kRows - 1) / 2);
   const uint64_t oneCopy = session.peakMemoryBytes() - idle;
