@@ -19,7 +19,9 @@ enum class Forced : uint8_t {
   LowEstimates,   ///< Every sink starts too small.
   HighEstimates,  ///< Arrays seem worth their size.
   PlainStrings,   ///< Columns get no dictionary.
-  QuickCode,      ///< The CPU's kernels are compiled as huge ones are.
+  QuickCode,      ///< The CPU's kernels begin quick however many the rows, but for the next two.
+  TunedCode,      ///< They begin tuned however few.
+  HugeCode,       ///< They are tuned as huge ones are.
   Prefetching,    ///< Of an array of groups, however small.
   RadixSorts,     ///< On a GPU, however few the rows.
   FewBlocks,      ///< A GPU sorts with two blocks, so that each takes several tiles.
@@ -28,9 +30,9 @@ enum class Forced : uint8_t {
 
 /// In the order of `Forced`.
 inline constexpr std::string_view kForcedNames[]{
-    "hash_joins",  "built_joins",   "bloom_filters",  "hash_groups",   "shared_groups",
-    "replicas",    "low_estimates", "high_estimates", "plain_strings", "quick_code",
-    "prefetching", "radix_sorts",   "few_blocks",     "wide_sums"};
+    "hash_joins",    "built_joins",    "bloom_filters", "hash_groups", "shared_groups", "replicas",
+    "low_estimates", "high_estimates", "plain_strings", "quick_code",  "tuned_code",    "huge_code",
+    "prefetching",   "radix_sorts",    "few_blocks",    "wide_sums"};
 
 bool isForced(Forced choice);
 

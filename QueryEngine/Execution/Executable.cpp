@@ -30,6 +30,11 @@ void findOnlyFiltered(const Node& node, const Node* parent, const QueryInput& qu
   }
 }
 
+Backend::Tier firstTier() {
+  if (isForced(Forced::TunedCode) || isForced(Forced::HugeCode)) return Backend::Tier::Tuned;
+  return isForced(Forced::QuickCode) ? Backend::Tier::Quick : Backend::Tier::Tuned;
+}
+
 }  // namespace
 
 Program generateFor(const QueryInput& query, const Target& target, const ComputeDevice& device,
@@ -55,6 +60,7 @@ Executable::Executable(QueryInput query, const Toolchain& toolchain, const StopT
   query_.onLoad = nullptr;
   listInputs();
   packConstants();
+  const Backend::Tier tier = firstTier();
   device_->threadPool().parallelFor(program_.steps.size() + 1, [&](size_t task) {
     stop.check();
     if (task == 0) {
@@ -63,10 +69,19 @@ Executable::Executable(QueryInput query, const Toolchain& toolchain, const StopT
     }
     auto* pipeline = std::get_if<Pipeline>(&program_.steps[task - 1].work);
     if (pipeline == nullptr || !pipeline->ir) return;
-    kernels_[task - 1] = toolchain.backend->compile(std::move(*pipeline->ir), &stop);
+    kernels_[task - 1] = toolchain.backend->compileTiered(std::move(*pipeline->ir), tier, stop);
     pipeline->ir.reset();
   });
   planLifetimes();
+}
+
+void Executable::noteRun() const {
+  const bool repeats = hasRun_ || hasRun_.exchange(true);
+  for (const auto& kernel : kernels_) {
+    if (!kernel || !kernel->isQuick()) continue;
+    if (repeats) kernel->tuneSoon();
+    kernel->noteRun();
+  }
 }
 
 void Executable::listInputs() {

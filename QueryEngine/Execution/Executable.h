@@ -23,7 +23,10 @@ class Executable {
   const Program& program() const { return program_; }
   ComputeDevice& device() const { return *device_; }
   /// Of a step that is a pipeline.
-  const PipelineKernel& kernel(size_t step) const { return *kernels_[step]; }
+  TieredKernel& tiers(size_t step) const { return *kernels_[step]; }
+  const PipelineKernel& kernel(size_t step) const { return kernels_[step]->code(); }
+  /// Counts a run. From the second on, quick code is tuned in the background.
+  void noteRun() const;
   /// The slots whose memory is not needed after a step.
   const std::vector<Slot>& expiring(size_t step) const { return expiring_[step]; }
   /// How long the columns took to reach the device.
@@ -59,11 +62,12 @@ class Executable {
   QueryInput query_;
   std::shared_ptr<ComputeDevice> device_;
   Program program_;
-  std::vector<std::shared_ptr<PipelineKernel>> kernels_;
+  std::vector<std::shared_ptr<TieredKernel>> kernels_;
   std::vector<std::vector<Slot>> expiring_;
   Inputs inputs_;
   mutable DeviceCache constants_;
   mutable std::atomic<uint64_t> workingBytes_ = 0;
+  mutable std::atomic<bool> hasRun_ = false;
   double uploadMs_ = 0;
 };
 

@@ -11,6 +11,7 @@
 #include "QueryEngine/Execution/Parameters.h"
 #include "QueryEngine/Execution/Results/Results.h"
 #include "Shared/Log.h"
+#include "Shared/Stopwatch.h"
 #include "Shared/Unsupported.h"
 #include "kiln/Error.h"
 
@@ -19,6 +20,40 @@ namespace {
 
 /// The rows that a pipeline with a quota looks at first.
 constexpr uint64_t kFirstQuotaRows = 16 * Grain::kAlignment;
+
+/// How many rows each launch of a pipeline takes. Estimates can be far out, so quick code takes
+/// growing ranges and is timed; if it has long to go, tuned code takes over between two of them.
+class Pace {
+ public:
+  Pace(const Pipeline& pipeline, TieredKernel& kernel, uint64_t maxRows)
+      : kernel_(kernel), maxRows_(maxRows), rows_(maxRows) {
+    if (kernel.isQuick()) {
+      quickWatch_.emplace();
+      rows_ = std::min(Grain::kAlignment, maxRows);
+    }
+    if (pipeline.satisfied) rows_ = kFirstQuotaRows;
+  }
+
+  uint64_t rows() const { return rows_; }
+
+  void advance(uint64_t rowsDone, uint64_t rowsLeft) {
+    constexpr double kLeastSampleMs = 3;  // Less may be only the first touch of its memory.
+    constexpr double kMsThatRepayTuning = 40;
+    const double ms = quickWatch_ && kernel_.isQuick() ? quickWatch_->elapsedMs() : 0;
+    if (ms >= kLeastSampleMs &&
+        ms * static_cast<double>(rowsLeft) >= kMsThatRepayTuning * static_cast<double>(rowsDone)) {
+      kernel_.tuneSoon();
+    } else {
+      rows_ = std::min(rows_ * 8, maxRows_);
+    }
+  }
+
+ private:
+  TieredKernel& kernel_;
+  uint64_t maxRows_;
+  uint64_t rows_;
+  std::optional<Stopwatch> quickWatch_;
+};
 
 class Run {
  public:
@@ -43,7 +78,9 @@ class Run {
     if (range.active()) nvtxRangePushA(step.description.front().c_str());
     StepProfile profile;
     if (const auto* pipeline = std::get_if<Pipeline>(&step.work)) {
-      while (!attempt(*pipeline, executable_.kernel(index), profile)) frame_.stop().check();
+      TieredKernel& kernel = executable_.tiers(index);
+      if (profiling_) kernel.tune(frame_.stop());  // Its times are to be a hot run's.
+      while (!attempt(*pipeline, kernel, profile)) frame_.stop().check();
     } else {
       const auto& work = std::get<HostWork>(step.work);
       if (work.readsDevice) settle();
@@ -88,7 +125,7 @@ class Run {
   }
 
   /// Runs a pipeline once. False if a sink was too small, and has been given more room.
-  bool attempt(const Pipeline& pipeline, const PipelineKernel& kernel, StepProfile& profile) {
+  bool attempt(const Pipeline& pipeline, TieredKernel& kernel, StepProfile& profile) {
     ++profile.attempts;
     profile.setUpMs += timed([&] {
       for (const auto& start : pipeline.start) start(frame_);
@@ -109,32 +146,32 @@ class Run {
     return complete;
   }
 
-  void launchAll(const Pipeline& pipeline, const PipelineKernel& kernel, size_t firstCounter,
+  void launchAll(const Pipeline& pipeline, TieredKernel& kernel, size_t firstCounter,
                  StepProfile& profile) {
     const uint64_t rows = frame_[pipeline.rows];
-    const uint64_t maxGroups = kernel.resources().maxGroups;
+    const uint64_t maxGroups = kernel.code().resources().maxGroups;
     const uint64_t maxRows =
         std::min(Grain::kMaxLaunchRows, maxGroups * pipeline.grain.maxRowsPerGroup);
     const Counters counters = std::span(control_.counters).subspan(firstCounter, pipeline.counters);
     const auto chunks = ChunkStream::open(pipeline, inputs_, frame_, maxRows);
-    uint64_t launchRows = pipeline.satisfied ? kFirstQuotaRows : maxRows;
+    Pace pace(pipeline, kernel, maxRows);
     if (chunks) profile.streamedBytes += chunks->fetch(0);
     profile.rowsIn = 0;
     for (uint64_t begin = 0; begin < rows; begin = profile.rowsIn) {
       frame_.stop().check();
       if (chunks) chunks->expose();
       if (chunks || begin == 0) setArguments(pipeline, firstCounter);
-      const uint64_t count = std::min(rows - begin, chunks ? chunks->chunkRows() : launchRows);
+      const uint64_t count = std::min(rows - begin, chunks ? chunks->chunkRows() : pace.rows());
       const auto groups = static_cast<unsigned>(
           std::min(maxGroups, (count - 1) / pipeline.grain.minRowsPerGroup + 1));
       arguments_[kBeginWord] = begin;
       arguments_[kEndWord] = begin + count;
-      queue_->launch(kernel, groups, arguments_);
+      queue_->launch(kernel.code(), groups, arguments_);
       pending_ = true;
       if (request_.progress != nullptr) request_.progress->rows += count;
       profile.groups = std::max(profile.groups, groups);
       profile.rowsIn = begin + count;
-      launchRows = std::min(launchRows * 8, maxRows);
+      pace.advance(profile.rowsIn, rows - profile.rowsIn);
 
       if (chunks && profile.rowsIn < rows) profile.streamedBytes += chunks->fetch(profile.rowsIn);
       if (!chunks && !pipeline.satisfied && rows - begin <= 4 * maxRows) continue;
@@ -204,6 +241,7 @@ class Run {
 
 ResultSet runProgram(const Executable& executable, const BoundInputs& inputs, const StopToken& stop,
                      const RunRequest& request, std::vector<StepProfile>* profile) {
+  executable.noteRun();
   Run run(executable, inputs, stop, request, profile != nullptr);
   for (size_t step = 0; step < executable.program().steps.size(); ++step) {
     StepProfile outcome;

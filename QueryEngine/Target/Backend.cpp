@@ -8,6 +8,7 @@
 #include "QueryEngine/Target/Backend/DiskCache.h"
 #include "QueryEngine/Target/Backend/HostCode.h"
 #include "QueryEngine/Target/Backend/LoadedKernels.h"
+#include "QueryEngine/Target/Backend/Tuner.h"
 #include "QueryEngine/Target/ForeignIr.h"
 #include "Shared/Log.h"
 #include "Shared/Text.h"
@@ -17,6 +18,8 @@ namespace kiln {
 namespace {
 
 constexpr size_t kLoadedKernels = 2048;
+/// Unrelated queries often share a kernel or two, which is no sign that either will run again.
+constexpr uint64_t kRunsThatRepayTuning = 8;
 constexpr int kMaxComputeCapability = 999;
 
 /// Releases that serve one CUDA version still differ in their assemblers, and only the kernel
@@ -38,6 +41,69 @@ struct HeldKernel final : PipelineKernel {
   Resources none;
 };
 
+class TunedKernel final : public TieredKernel {
+ public:
+  explicit TunedKernel(LoadedKernels::Kernel code) : code_(std::move(code)) {}
+
+  const PipelineKernel& code() const override { return *code_; }
+  bool isQuick() const override { return false; }
+  void tuneSoon() override {}
+  void noteRun() override {}
+  void tune(const StopToken& /*stop*/) override {}
+
+ private:
+  const LoadedKernels::Kernel code_;
+};
+
+/// It is a `PipelineKernel` for `LoadedKernels` to keep, so that queries which differ only in their
+/// literals count as runs of one.
+class QuickKernel final : public TieredKernel,
+                          public PipelineKernel,
+                          public std::enable_shared_from_this<QuickKernel> {
+ public:
+  using Compile = std::function<LoadedKernels::Kernel(const StopToken&)>;
+
+  QuickKernel(LoadedKernels::Kernel quick, Tuner& tuner, Compile compileTuned)
+      : quick_(std::move(quick)), tuner_(tuner), compileTuned_(std::move(compileTuned)) {}
+
+  const Resources& resources() const override { return quick_->resources(); }
+  const PipelineKernel& code() const override { return isQuick_ ? *quick_ : *best_; }
+  bool isQuick() const override { return isQuick_; }
+
+  void noteRun() override {
+    if (isQuick_ && ++runs_ >= kRunsThatRepayTuning) tuneSoon();
+  }
+
+  void tuneSoon() override {
+    if (isQueued_.exchange(true)) return;
+    tuner_.add([kernel = weak_from_this()](const StopToken& stop) {
+      if (const auto inUse = kernel.lock()) inUse->tune(stop);
+    });
+  }
+
+  void tune(const StopToken& stop) override {
+    if (!isQuick_) return;
+    LoadedKernels::Kernel best = quick_;
+    try {
+      best = compileTuned_(stop);
+    } catch (const UnsupportedError& error) {
+      logWarning(concat("A kernel stays untuned: ", error.what()));
+    }
+    std::call_once(settled_, [&] { best_ = std::move(best); });
+    isQuick_ = false;
+  }
+
+ private:
+  const LoadedKernels::Kernel quick_;  ///< Runs may still be in it when it is replaced.
+  Tuner& tuner_;
+  const Compile compileTuned_;
+  std::atomic<uint64_t> runs_ = 0;
+  std::atomic<bool> isQueued_ = false;
+  std::once_flag settled_;
+  LoadedKernels::Kernel best_;
+  std::atomic<bool> isQuick_ = true;
+};
+
 class LlvmBackend final : public Backend {
  public:
   /// `device` is null for an offline backend.
@@ -54,14 +120,36 @@ class LlvmBackend final : public Backend {
 
   std::shared_ptr<PipelineKernel> compile(IrModule ir, const StopToken* stop) override {
     if (!device_) throw DeviceError(concat("There is no ", architecture_.processor, " to run on."));
-    const std::string key = fingerprint(ir);
-    const std::string entry = ir.entry;
-    const unsigned blockSize = ir.blockSize;
-    const auto build = [&] {
-      return compileIr(std::move(ir), architecture_, Output::Loadable, stop);
+    return compileTuned(SavedIr(ir), [&] { return std::move(ir); }, stop);
+  }
+
+  std::shared_ptr<TieredKernel> compileTiered(IrModule ir, Tier tier,
+                                              const StopToken& stop) override {
+    // Whoever reads a dump wants the code that matters.
+    if (tier == Tier::Tuned || isGpu() || !QuickCompiler::suits(ir) || !dumpFolder().empty()) {
+      return std::make_shared<TunedKernel>(compile(std::move(ir), &stop));
+    }
+    const SavedIr saved(ir);
+    const auto loadCode = [&](const std::string& code) { return load(code, saved); };
+    const std::string quickKey = concat("quick ", saved.key);
+    const auto loadBest = [&]() -> LoadedKernels::Kernel {
+      const auto tuned = [this, saved](const StopToken& tuning) {
+        return compileTuned(saved, [&] { return saved.restore(); }, &tuning);
+      };
+      LoadedKernels::Kernel code = loaded_.find(saved.key);
+      if (!code) code = loadFromDisk(saved.key, loadCode);
+      if (code) return code;
+      try {
+        code = loadOrBuild(
+            quickKey, [&] { return quick_.compile(std::move(ir)); }, loadCode, quickCompiles_);
+      } catch (const UnsupportedError&) {
+        return tuned(stop);  // Optimising may remove what could not be emitted.
+      }
+      return std::make_shared<QuickKernel>(std::move(code), tuner_, tuned);
     };
-    const auto loadCode = [&](const std::string& code) { return load(code, entry, blockSize); };
-    return loaded_.getOrLoad(key, [&] { return loadOrBuild(key, build, loadCode); });
+    const auto kernel = loaded_.getOrLoad(quickKey, loadBest, &stop);
+    if (auto quick = std::dynamic_pointer_cast<QuickKernel>(kernel)) return quick;
+    return std::make_shared<TunedKernel>(kernel);
   }
 
   std::shared_ptr<device::DeviceKernel> compileForeign(Language language, std::string_view code,
@@ -74,30 +162,46 @@ class LlvmBackend final : public Backend {
     return {held, static_cast<HeldKernel&>(*held).kernel.get()};
   }
 
-  CacheCounts cacheCounts() const override { return {loaded_.hits(), compiles_, diskHits_}; }
+  CacheCounts cacheCounts() const override {
+    return {loaded_.hits(), compiles_, quickCompiles_, diskHits_};
+  }
 
  private:
   bool isGpu() const { return architecture_.kind == TargetKind::Cuda; }
 
-  /// @param build  Gives an object file or PTX. `load` gets that file, or the cubin.
-  LoadedKernels::Kernel loadOrBuild(const std::string& codeKey, FunctionRef<std::string()> build,
-                                    FunctionRef<LoadedKernels::Kernel(const std::string&)> load) {
-    const std::string key = concat(codeKey, " ", machineKey());
-    if (const auto cached = dumpFolder().empty() ? disk_.find(key) : std::nullopt) {
-      try {
-        auto kernel = load(*cached);
-        ++diskHits_;
-        return kernel;
-      } catch (const Error& error) {
-        logWarning(concat("Compiling a cached kernel again: ", error.what()));
-      }
-    }
+  using Load = FunctionRef<LoadedKernels::Kernel(const std::string&)>;
 
+  LoadedKernels::Kernel compileTuned(const SavedIr& saved, FunctionRef<IrModule()> takeIr,
+                                     const StopToken* stop) {
+    const auto build = [&] { return compileIr(takeIr(), architecture_, Output::Loadable, stop); };
+    const auto loadCode = [&](const std::string& code) { return load(code, saved); };
+    return loaded_.getOrLoad(
+        saved.key, [&] { return loadOrBuild(saved.key, build, loadCode, compiles_); }, stop);
+  }
+
+  /// Null if the disk has nothing that loads.
+  LoadedKernels::Kernel loadFromDisk(const std::string& key, Load load) {
+    const auto cached = dumpFolder().empty() ? disk_.find(diskKey(key)) : std::nullopt;
+    if (!cached) return nullptr;
+    try {
+      auto kernel = load(*cached);
+      ++diskHits_;
+      return kernel;
+    } catch (const Error& error) {
+      logWarning(concat("Compiling a cached kernel again: ", error.what()));
+      return nullptr;
+    }
+  }
+
+  /// @param build  Gives an object file or PTX. `load` gets that file, or the cubin.
+  LoadedKernels::Kernel loadOrBuild(const std::string& key, FunctionRef<std::string()> build,
+                                    Load load, std::atomic<uint64_t>& builds) {
+    if (auto cached = loadFromDisk(key, load)) return cached;
     std::string code = build();
     if (isGpu()) code = device::Module::assemble(deviceOf(*device_), code);
-    ++compiles_;
+    ++builds;
     auto kernel = load(code);
-    disk_.store(key, code);
+    disk_.store(diskKey(key), code);
     return kernel;
   }
 
@@ -109,7 +213,7 @@ class LlvmBackend final : public Backend {
       return parsed ? compileIr(std::move(parsed->ir), architecture_, Output::Loadable)
                     : std::string(code);
     };
-    return loadOrBuild(key, build, [&](const std::string& image) {
+    const auto loadImage = [&](const std::string& image) {
       const device::Device& on = deviceOf(*device_);
       const auto holder = std::make_shared<HeldKernel>();
       if (isGpu()) {
@@ -121,21 +225,22 @@ class LlvmBackend final : public Backend {
                                        entry, {host.owner, parsed->parameterBytes});
       }
       return holder;
-    });
+    };
+    return loadOrBuild(key, build, loadImage, compiles_);
   }
 
-  /// What the machine code depends on besides the IR. A GPU's is made by its driver, for the real
-  /// architecture, which may be newer than the PTX's.
-  std::string machineKey() const {
-    return concat(architecture_.triple, " ", architecture_.processor, " ", architecture_.features,
-                  " ", device_->computeCapability(), " ", isGpu() ? driverRelease() : "");
+  /// Adds what the machine code depends on besides the IR. A GPU's is made by its driver, for the
+  /// real architecture, which may be newer than the PTX's.
+  std::string diskKey(const std::string& key) const {
+    return concat(key, " ", architecture_.triple, " ", architecture_.processor, " ",
+                  architecture_.features, " ", device_->computeCapability(), " ",
+                  isGpu() ? driverRelease() : "");
   }
 
-  std::shared_ptr<PipelineKernel> load(const std::string& code, const std::string& entry,
-                                       unsigned blockSize) {
-    if (isGpu()) return device_->loadPtx(code, entry, blockSize);
-    HostCode host = loadObjectFile(code, entry);
-    return device_->loadHostCode(host.entry, entry, std::move(host.owner));
+  std::shared_ptr<PipelineKernel> load(const std::string& code, const SavedIr& ir) {
+    if (isGpu()) return device_->loadPtx(code, ir.entry, ir.blockSize);
+    HostCode host = loadObjectFile(code, ir.entry);
+    return device_->loadHostCode(host.entry, ir.entry, std::move(host.owner));
   }
 
   const Architecture architecture_;
@@ -143,7 +248,10 @@ class LlvmBackend final : public Backend {
   const DiskCache disk_;
   LoadedKernels loaded_{kLoadedKernels};
   std::atomic<uint64_t> compiles_{0};
+  std::atomic<uint64_t> quickCompiles_{0};
   std::atomic<uint64_t> diskHits_{0};
+  QuickCompiler quick_{architecture_};
+  Tuner tuner_;  ///< Last, since its work uses the others.
 };
 
 }  // namespace

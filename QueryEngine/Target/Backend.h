@@ -13,6 +13,25 @@ namespace device {
 class DeviceKernel;
 }
 
+/// A kernel that may begin as quick code, which compiles in a fraction of the time of tuned code
+/// and gives the same results more slowly. Thread-safe; its backend must outlive every call.
+class TieredKernel {
+ public:
+  virtual ~TieredKernel() = default;
+
+  /// The best code so far. It lasts as long as this does.
+  virtual const PipelineKernel& code() const = 0;
+  /// Whether better code is still to be had.
+  virtual bool isQuick() const = 0;
+  /// Has it tuned in the background.
+  virtual void tuneSoon() = 0;
+  /// Counts a run by any query, and does the same once there have been several.
+  virtual void noteRun() = 0;
+  /// Tunes it now. If LLVM cannot, the quick code stays for good.
+  /// @throws InterruptedError  `stop` was requested.
+  virtual void tune(const StopToken& stop) = 0;
+};
+
 /// Turns IR into machine code for one architecture: links the runtime's bitcode, optimises, and
 /// emits. Thread-safe; calls compile in parallel.
 ///
@@ -32,6 +51,11 @@ class Backend {
   /// @throws InterruptedError  `stop` was requested; it is heeded between LLVM's passes.
   virtual std::shared_ptr<PipelineKernel> compile(IrModule ir, const StopToken* stop = nullptr) = 0;
 
+  enum class Tier : uint8_t { Quick, Tuned };
+  /// The same, as code of at least that tier. A GPU has no quick code.
+  virtual std::shared_ptr<TieredKernel> compileTiered(IrModule ir, Tier tier,
+                                                      const StopToken& stop) = 0;
+
   enum class Language : uint8_t { Ir, Ptx };
   /// The same for a host program's kernel, which has parameters of its own; see ForeignIr.h.
   /// @throws InputError  The code is malformed.
@@ -42,6 +66,7 @@ class Backend {
   struct CacheCounts {
     uint64_t hits = 0;  ///< Kernels that were already loaded.
     uint64_t compiles = 0;
+    uint64_t quickCompiles = 0;  ///< Not among those.
     uint64_t diskHits = 0;
   };
   virtual CacheCounts cacheCounts() const = 0;

@@ -27,10 +27,24 @@ class BackendTest : public testing::TestWithParam<TargetKind> {
     backend_ = makeBackend(device_);
   }
 
+  /// Requires the same bits of both tiers.
   template <typename Result, typename Input>
   std::vector<Result> map(const std::vector<Input>& a, const std::vector<Input>& b,
                           RowFunction function) {
-    const auto kernel = backend_->compile(mapKernel(GetParam(), function));
+    const StopToken stop;
+    const auto kernel =
+        backend_->compileTiered(mapKernel(GetParam(), function), Backend::Tier::Quick, stop);
+    const auto quick = launch<Result>(kernel->code(), a, b);
+    kernel->tune(stop);
+    const auto tuned = launch<Result>(kernel->code(), a, b);
+    EXPECT_TRUE(
+        std::ranges::equal(std::as_bytes(std::span(quick)), std::as_bytes(std::span(tuned))));
+    return tuned;
+  }
+
+  template <typename Result, typename Input>
+  std::vector<Result> launch(const PipelineKernel& kernel, const std::vector<Input>& a,
+                             const std::vector<Input>& b) {
     const StopToken stop;
     const auto queue = device_->makeQueue(stop);
     std::vector<char> slots(a.size() * kSlotBytes);
@@ -45,7 +59,7 @@ class BackendTest : public testing::TestWithParam<TargetKind> {
     const DeviceMemory left = upload(a);
     const DeviceMemory right = upload(b);
     const DeviceMemory out = queue->allocate(slots.size());
-    queue->launch(*kernel, 1, {{a.size(), left.address(), right.address(), out.address()}});
+    queue->launch(kernel, 1, {{a.size(), left.address(), right.address(), out.address()}});
     queue->download(slots.data(), out.address(), slots.size());
     std::vector<Result> results(a.size());
     for (size_t i = 0; i < results.size(); ++i) {

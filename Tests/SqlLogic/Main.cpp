@@ -18,11 +18,12 @@ namespace fs = std::filesystem;
 
 constexpr const char* kUsage =
     "Usage: SqlTests [--gtest_filter=Cpu.NAME] [--verbose] [--devices=N] [--emit-ptx=DIR]\n"
-    "                [FILE.test | DIR]...\n";
+    "                [--force=NAMES] [FILE.test | DIR]...\n";
 
 struct Settings {
   std::set<fs::path> files;
   std::string ptxFolder;
+  std::string forced;  ///< Besides what the files force.
   int devices = 1;
   bool verbose = false;
 };
@@ -47,10 +48,11 @@ class FileTest : public testing::Test {
       GTEST_SKIP() << error.what();
     }
     std::string forced;
-    force(forced);
+    force(settings_.forced);
     for (const Record& record : records) {
       if (record.forced != forced) {
-        force(forced = record.forced);
+        forced = record.forced;
+        force(forced + ' ' + settings_.forced);
         session->execute("RESET VARIABLE forced");  // Any change drops the plans made so far.
       }
       if (settings_.verbose)
@@ -94,6 +96,8 @@ std::optional<Settings> readSettings(std::span<char*> arguments) {
       settings.verbose = true;
     } else if (argument.starts_with("--devices=")) {
       settings.devices = std::stoi(std::string(argument.substr(argument.find('=') + 1)));
+    } else if (argument.starts_with("--force=")) {
+      settings.forced = argument.substr(argument.find('=') + 1);
     } else if (argument.starts_with("--emit-ptx=")) {
       settings.ptxFolder = argument.substr(argument.find('=') + 1);
     } else if (argument.starts_with('-')) {

@@ -1,6 +1,7 @@
 #include "QueryEngine/Target/Backend/Compiler.h"
 
 #include <llvm/ADT/StringExtras.h>
+#include <llvm/Bitcode/BitcodeReader.h>
 #include <llvm/Bitcode/BitcodeWriter.h>
 #include <llvm/IR/DiagnosticInfo.h>
 #include <llvm/IR/DiagnosticPrinter.h>
@@ -34,6 +35,7 @@ constexpr const char* kCudaTriple = "nvptx64-nvidia-cuda";
 /// Scheduling and allocating registers well takes time that grows with the square of a kernel's
 /// size: about half a second at this one.
 constexpr unsigned kMostTunedInstructions = 8000;
+constexpr unsigned kMostQuickInstructions = 20000;
 
 /// Thrown through LLVM's frames, in place of ending the process.
 struct LlvmFailure : UnsupportedError {
@@ -49,13 +51,14 @@ const llvm::Target& findLlvmTarget(const llvm::Triple& triple) {
   return *target;
 }
 
-std::unique_ptr<llvm::TargetMachine> makeMachine(const Architecture& architecture) {
+std::unique_ptr<llvm::TargetMachine> makeMachine(const Architecture& architecture,
+                                                 llvm::CodeGenOptLevel level) {
   const llvm::Triple triple(architecture.triple);
   llvm::TargetOptions options;
   options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
   return std::unique_ptr<llvm::TargetMachine>(findLlvmTarget(triple).createTargetMachine(
       triple, architecture.processor, architecture.features, options, llvm::Reloc::PIC_,
-      llvm::CodeModel::Small, llvm::CodeGenOptLevel::Default));
+      llvm::CodeModel::Small, level));
 }
 
 /// Without a handler, LLVM prints an error and exits.
@@ -81,7 +84,7 @@ class Dump {
     const std::string folder = dumpFolder();
     if (folder.empty()) return;
     std::ignore = llvm::sys::fs::create_directories(folder);  // `write` reports a failure.
-    stem_ = concat(folder, "/", ir.entry, "-", fingerprint(ir).substr(0, 8), "-",
+    stem_ = concat(folder, "/", ir.entry, "-", SavedIr(ir).key.substr(0, 8), "-",
                    architecture.processor);
   }
 
@@ -130,29 +133,68 @@ void unifyWithRuntime(const IrModule& ir, TargetKind kind) {
   }
 }
 
-std::string emit(llvm::Module& module, llvm::TargetMachine& machine, llvm::CodeGenFileType type) {
-  llvm::SmallString<0> bytes;
-  llvm::raw_svector_ostream stream(bytes);
-  auto* passes = new llvm::legacy::PassManager;  // Leaked if LLVM fails midway: see `compileIr`.
-  if (machine.addPassesToEmitFile(*passes, stream, nullptr, type)) {
-    throw LlvmFailure("the target cannot emit code");
+/// The passes that turn modules into machine code, one module after another. They heed no stop:
+/// skipping the optional ones from midway on can crash those that remain.
+class CodeWriter {
+ public:
+  CodeWriter(llvm::TargetMachine& machine, llvm::CodeGenFileType type) {
+    if (machine.addPassesToEmitFile(passes_, stream_, nullptr, type)) {
+      throw LlvmFailure("the target cannot emit code");
+    }
   }
-  passes->run(module);
-  delete passes;
-  return std::string(bytes);
+
+  std::string write(llvm::Module& module) {
+    bytes_.clear();
+    passes_.run(module);
+    return std::string(bytes_);
+  }
+
+ private:
+  llvm::SmallString<0> bytes_;
+  llvm::raw_svector_ostream stream_{bytes_};
+  llvm::legacy::PassManager passes_;
+};
+
+std::string emit(llvm::Module& module, llvm::TargetMachine& machine, llvm::CodeGenFileType type) {
+  auto* writer = new CodeWriter(machine, type);  // Leaked if LLVM fails midway: see `guarded`.
+  std::string code = writer->write(module);
+  delete writer;
+  return code;
+}
+
+/// Calls `compile`, which uses `ir` and `tools`.
+template <typename Tools>
+std::string guarded(IrModule& ir, std::unique_ptr<Tools>& tools,
+                    FunctionRef<std::string()> compile) {
+  throwOnErrors(ir);
+  const void* stackTrace = llvm::SavePrettyStackState();
+  try {
+    return compile();
+  } catch (const LlvmFailure&) {
+    // LLVM's frames ran no destructors, so what they were changing is unsafe even to destroy.
+    llvm::RestorePrettyStackState(stackTrace);
+    std::ignore = tools.release();
+    std::ignore = ir.module.release();
+    std::ignore = ir.context.release();
+    throw;
+  }
+}
+
+void completeModule(const IrModule& ir, const llvm::TargetMachine& machine, TargetKind kind,
+                    const Dump* dump) {
+  ir.module->setTargetTriple(machine.getTargetTriple());
+  ir.module->setDataLayout(machine.createDataLayout());
+  if (dump != nullptr && dump->enabled()) dump->write(".ll", print(*ir.module));
+  verify(ir);
+  linkRuntime(*ir.module, kind);
+  unifyWithRuntime(ir, kind);
 }
 
 std::string runStages(const IrModule& ir, const Architecture& architecture,
                       llvm::TargetMachine& machine, Output output, const StopToken* stop) {
   llvm::Module& module = *ir.module;
   const Dump dump(ir, architecture);
-  module.setTargetTriple(machine.getTargetTriple());
-  module.setDataLayout(machine.createDataLayout());
-  if (dump.enabled()) dump.write(".ll", print(module));
-
-  verify(ir);
-  linkRuntime(module, architecture.kind);
-  unifyWithRuntime(ir, architecture.kind);
+  completeModule(ir, machine, architecture.kind, &dump);
   optimize(module, machine, stop);
   if (stop != nullptr) stop->check();
   if (dump.enabled()) dump.write(".opt.ll", print(module));
@@ -162,7 +204,7 @@ std::string runStages(const IrModule& ir, const Architecture& architecture,
   constexpr auto kText = llvm::CodeGenFileType::AssemblyFile;
   const bool isHost = architecture.kind == TargetKind::Cpu;
   if (isHost &&
-      (module.getInstructionCount() > kMostTunedInstructions || isForced(Forced::QuickCode))) {
+      (module.getInstructionCount() > kMostTunedInstructions || isForced(Forced::HugeCode))) {
     machine.setOptLevel(llvm::CodeGenOptLevel::None);
   }
   if (isHost && output == Output::Loadable) {
@@ -222,22 +264,46 @@ Architecture cudaArchitecture(int computeCapability) {
 
 std::string compileIr(IrModule ir, const Architecture& architecture, Output output,
                       const StopToken* stop) {
-  auto machine = makeMachine(architecture);
-  throwOnErrors(ir);
-  const void* stackTrace = llvm::SavePrettyStackState();
-  try {
-    std::string code = runStages(ir, architecture, *machine, output, stop);
-    if (stop != nullptr && architecture.kind == TargetKind::Cuda)
-      stop->check();  // Before PTX is assembled.
-    return code;
-  } catch (const LlvmFailure&) {
-    // LLVM's frames ran no destructors, so what they were changing is unsafe even to destroy.
-    llvm::RestorePrettyStackState(stackTrace);
-    std::ignore = machine.release();
-    std::ignore = ir.module.release();
-    std::ignore = ir.context.release();
-    throw;
+  auto machine = makeMachine(architecture, llvm::CodeGenOptLevel::Default);
+  std::string code =
+      guarded(ir, machine, [&] { return runStages(ir, architecture, *machine, output, stop); });
+  if (stop != nullptr && architecture.kind == TargetKind::Cuda)
+    stop->check();  // Before PTX is assembled.
+  return code;
+}
+
+struct QuickCompiler::Tools {
+  explicit Tools(const Architecture& host)
+      : machine(makeMachine(host, llvm::CodeGenOptLevel::None)),
+        writer(*machine, llvm::CodeGenFileType::ObjectFile) {}
+
+  std::unique_ptr<llvm::TargetMachine> machine;
+  CodeWriter writer;
+};
+
+QuickCompiler::QuickCompiler(Architecture host) : host_(std::move(host)) {}
+
+QuickCompiler::~QuickCompiler() = default;
+
+bool QuickCompiler::suits(const IrModule& ir) {
+  return ir.module->getInstructionCount() <= kMostQuickInstructions;
+}
+
+std::string QuickCompiler::compile(IrModule ir) {
+  std::unique_ptr<Tools> tools;
+  if (const std::scoped_lock lock(mutex_); !idle_.empty()) {
+    tools = std::move(idle_.back());
+    idle_.pop_back();
   }
+  if (!tools) tools = std::make_unique<Tools>(host_);
+  std::string code = guarded(ir, tools, [&] {
+    completeModule(ir, *tools->machine, TargetKind::Cpu, nullptr);
+    checkEmittable(*ir.module, TargetKind::Cpu);
+    return tools->writer.write(*ir.module);
+  });
+  const std::scoped_lock lock(mutex_);
+  idle_.push_back(std::move(tools));
+  return code;
 }
 
 std::string dumpFolder() {
@@ -245,15 +311,24 @@ std::string dumpFolder() {
   return folder == nullptr ? "" : folder;
 }
 
-std::string fingerprint(const IrModule& ir) {
+SavedIr::SavedIr(const IrModule& ir) : entry(ir.entry), blockSize(ir.blockSize) {
   llvm::SmallString<0> bytes;
   {
     llvm::BitcodeWriter writer(bytes);
     writer.writeModule(*ir.module);
     writer.writeStrtab();
   }
-  bytes += concat(ir.entry, " ", ir.blockSize);
-  return fingerprint(std::string_view(bytes.str()));
+  bitcode = std::string(bytes);
+  key = fingerprint(concat(bitcode, entry, " ", blockSize));
+}
+
+IrModule SavedIr::restore() const {
+  IrModule ir(entry);
+  ir.blockSize = blockSize;
+  auto module = llvm::parseBitcodeFile({bitcode, "kiln"}, *ir.context);
+  if (!module) throw LlvmFailure(llvm::toString(module.takeError()));
+  ir.module = std::move(*module);
+  return ir;
 }
 
 std::string fingerprint(std::string_view bytes) {

@@ -1,7 +1,10 @@
 #pragma once
 
+#include <memory>
+#include <mutex>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "QueryEngine/Device/Device.h"
 #include "QueryEngine/Ir/IrModule.h"
@@ -45,12 +48,42 @@ enum class Output : uint8_t {
 std::string compileIr(IrModule ir, const Architecture& architecture, Output output,
                       const StopToken* stop = nullptr);
 
+/// Makes the host's object files with next to no optimisation. Setting LLVM up for a processor
+/// takes longer than such a compile, so that is kept from one to the next. Thread-safe.
+class QuickCompiler {
+ public:
+  explicit QuickCompiler(Architecture host);
+  ~QuickCompiler();
+
+  /// False for a kernel so large that its compile must heed a stop, and its locals share the stack.
+  static bool suits(const IrModule& ir);
+
+  /// @throws UnsupportedError, Error  As `compileIr`.
+  std::string compile(IrModule ir);
+
+ private:
+  struct Tools;
+
+  const Architecture host_;
+  std::mutex mutex_;
+  std::vector<std::unique_ptr<Tools>> idle_;
+};
+
 /// KILN_DUMP_DIR; empty if that is not set.
 std::string dumpFolder();
 
-/// 64 hexadecimal digits that identify everything that code generation reads from `ir`.
-std::string fingerprint(const IrModule& ir);
-/// The same for any bytes.
+/// Everything that code generation reads from a module, in little memory.
+struct SavedIr {
+  explicit SavedIr(const IrModule& ir);
+  IrModule restore() const;
+
+  std::string bitcode;
+  std::string entry;
+  unsigned blockSize;
+  std::string key;  ///< The `fingerprint` of the others.
+};
+
+/// 64 hexadecimal digits that identify the bytes.
 std::string fingerprint(std::string_view bytes);
 
 }  // namespace kiln

@@ -3,18 +3,28 @@
 #include "kiln/Error.h"
 
 namespace kiln {
+namespace {
 
-LoadedKernels::Kernel LoadedKernels::getOrLoad(const std::string& key, FunctionRef<Kernel()> load) {
+bool isReadyWithin(const std::shared_future<LoadedKernels::Kernel>& kernel,
+                   std::chrono::milliseconds time) {
+  return kernel.wait_for(time) == std::future_status::ready;
+}
+
+}  // namespace
+
+LoadedKernels::Kernel LoadedKernels::getOrLoad(const std::string& key, FunctionRef<Kernel()> load,
+                                               const StopToken* stop) {
   std::unique_lock lock(mutex_);
   if (const auto found = byKey_.find(key); found != byKey_.end()) {
     ++hits_;
     newestFirst_.splice(newestFirst_.begin(), newestFirst_, found->second);
     const std::shared_future<Kernel> kernel = found->second->kernel;
     lock.unlock();
+    while (stop != nullptr && !isReadyWithin(kernel, std::chrono::milliseconds(2))) stop->check();
     try {
       return kernel.get();
     } catch (const InterruptedError&) {  // Another query's stop is not this one's.
-      return getOrLoad(key, load);
+      return getOrLoad(key, load, stop);
     }
   }
 
@@ -37,6 +47,15 @@ LoadedKernels::Kernel LoadedKernels::getOrLoad(const std::string& key, FunctionR
     promise.set_exception(std::current_exception());
     throw;
   }
+}
+
+LoadedKernels::Kernel LoadedKernels::find(const std::string& key) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = byKey_.find(key);
+  if (found == byKey_.end()) return nullptr;
+  // An entry that fails is forgotten before it is ready.
+  const std::shared_future<Kernel>& kernel = found->second->kernel;
+  return isReadyWithin(kernel, {}) ? kernel.get() : nullptr;
 }
 
 uint64_t LoadedKernels::hits() const {

@@ -21,7 +21,12 @@ class LoadedKernels {
 
   /// The kernel under `key`, from `load` if there is none. Threads that ask meanwhile wait for that
   /// one call, and share its exception; a failure is not remembered.
-  Kernel getOrLoad(const std::string& key, FunctionRef<Kernel()> load);
+  /// @throws InterruptedError  `stop` was requested during such a wait.
+  Kernel getOrLoad(const std::string& key, FunctionRef<Kernel()> load,
+                   const StopToken* stop = nullptr);
+
+  /// Null unless it is there without a wait.
+  Kernel find(const std::string& key) const;
 
   uint64_t hits() const;
 
