@@ -6,6 +6,7 @@
 #include "QueryEngine/Import/DuckDbPlan/PlanTranslator.h"
 #include "QueryEngine/Sql/Output/WriteFiles.h"
 #include "QueryEngine/Sql/Parameters.h"
+#include "QueryEngine/Sql/SelectList.h"
 #include "QueryEngine/Sql/StandIns.h"
 #include "Shared/Text.h"
 #include "Shared/Unsupported.h"
@@ -210,11 +211,19 @@ BoundQuery Frontend::translate(Reading& reading, const StopToken& stop) {
       overVariables(dependencies.callsReadCsv ? standIns.rewrite(query) : query);
   TranslatedPlan translated = translatePlan(serializePlan(sql, stop));
 
-  std::vector<SqlColumn> columns = describeQuery(sql, *connection_, stop);
-  if (std::ranges::any_of(columns, StandIns::showsIn, &SqlColumn::name)) {
-    columns = describeQuery(overVariables(query), *connection_, stop);
+  // Asking DuckDB for the names binds the query again, so not where its text and plan agree on
+  // them.
+  if (!translated.aliases.empty() && translated.aliases == spelledNames(sql)) {
+    for (size_t i = 0; i < translated.aliases.size(); ++i) {
+      translated.plan.outputs[i].name = translated.aliases[i];
+    }
+  } else {
+    std::vector<SqlColumn> columns = describeQuery(sql, *connection_, stop);
+    if (std::ranges::any_of(columns, StandIns::showsIn, &SqlColumn::name)) {
+      columns = describeQuery(overVariables(query), *connection_, stop);
+    }
+    nameOutputs(translated.plan, columns);
   }
-  nameOutputs(translated.plan, columns);
 
   BoundQuery bound{.plan = std::move(translated.plan),
                    .timeZone = settings.timeZone,

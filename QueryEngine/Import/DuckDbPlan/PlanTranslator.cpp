@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "QueryEngine/Import/DuckDbPlan/ExprTranslator.h"
 #include "QueryEngine/Import/DuckDbPlan/Relation.h"
 #include "Shared/Limits.h"
 #include "Shared/Text.h"
@@ -27,12 +28,35 @@ std::optional<uint64_t> translateBound(const Json& bound) {
   return unsignedAt(bound, "constant_integer");
 }
 
+std::vector<std::string> outputAliases(const Json& op, const Plan& plan) {
+  const std::string_view type = textAt(op, "type");
+  if (type == "LOGICAL_ORDER_BY" || type == "LOGICAL_TOP_N" || type == "LOGICAL_LIMIT" ||
+      type == "LOGICAL_DISTINCT") {
+    return outputAliases(listAt(op, "children").at(0), plan);
+  }
+  if (type != "LOGICAL_PROJECTION" || listAt(op, "expressions").size() != plan.outputs.size()) {
+    return {};
+  }
+  std::vector<std::string> aliases;
+  for (const Json& value : listAt(op, "expressions")) {
+    const Type& own = plan.columns[plan.outputs[aliases.size()].column].type;
+    const Json* given = findMember(value, "return_type");
+    if (given == nullptr || own.id() == TypeId::Other || textAt(*given, "id") == "NULL" ||
+        translateType(*given) != own) {
+      return {};
+    }
+    aliases.emplace_back(textAt(value, "alias"));
+  }
+  return aliases;
+}
+
 class PlanTranslator {
  public:
   TranslatedPlan run(const Json& root) {
     Relation result = translate(root);
     plan_.root = std::move(result.node);
     for (const ColumnId column : result.columns) plan_.outputs.push_back({"", realColumn(column)});
+    target_.aliases = outputAliases(root, plan_);
     return std::move(target_);
   }
 

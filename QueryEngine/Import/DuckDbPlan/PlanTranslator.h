@@ -11,6 +11,9 @@ namespace kiln {
 struct TranslatedPlan {
   Plan plan;                           ///< Its outputs have no names yet.
   std::vector<TableReference> tables;  ///< By `Scan::table`.
+  /// What DuckDB's plan calls each output, which need not be its name. Empty unless it says, and
+  /// gives each the type that `plan` does.
+  std::vector<std::string> aliases;
 };
 
 /// Turns the output of DuckDB's `json_serialize_plan` into a plan with the same result.
