@@ -7,6 +7,7 @@
 #include "QueryEngine/Codegen/Generate.h"
 #include "QueryEngine/Execution/Memory/Residency.h"
 #include "QueryEngine/Execution/Profile/Traffic.h"
+#include "QueryEngine/Plan/PlanDocument.h"
 #include "Shared/Forced.h"
 #include "Shared/Stopwatch.h"
 #include "kiln/Error.h"
@@ -30,9 +31,26 @@ void findOnlyFiltered(const Node& node, const Node* parent, const QueryInput& qu
   }
 }
 
-Backend::Tier firstTier() {
+/// The most rows that any operator is expected to see, or pairs of them that it compares.
+double mostRows(const QueryInput& query) {
+  double most = 0;
+  forEachNode(query.plan, [&](const Node& node) {
+    most = std::max(most, node.estimatedRows);
+    if (const auto* scan = node.as<Scan>()) {
+      most = std::max(most, static_cast<double>(query.tables[scan->table]->rows()));
+    } else if (const auto* join = node.as<Join>(); join != nullptr && join->keys.empty()) {
+      most = std::max(most, node.inputs[0]->estimatedRows * node.inputs[1]->estimatedRows);
+    }
+  });
+  return most;
+}
+
+Backend::Tier firstTier(const QueryInput& query) {
+  // Quick code takes some milliseconds more for this many, which is a small part of what it saves.
+  constexpr double kMostQuickRows = 1 << 19;
   if (isForced(Forced::TunedCode) || isForced(Forced::HugeCode)) return Backend::Tier::Tuned;
-  return isForced(Forced::QuickCode) ? Backend::Tier::Quick : Backend::Tier::Tuned;
+  const bool isSmall = query.mayRunOnce && mostRows(query) <= kMostQuickRows;
+  return isSmall || isForced(Forced::QuickCode) ? Backend::Tier::Quick : Backend::Tier::Tuned;
 }
 
 }  // namespace
@@ -60,7 +78,7 @@ Executable::Executable(QueryInput query, const Toolchain& toolchain, const StopT
   query_.onLoad = nullptr;
   listInputs();
   packConstants();
-  const Backend::Tier tier = firstTier();
+  const Backend::Tier tier = firstTier(query_);
   device_->threadPool().parallelFor(program_.steps.size() + 1, [&](size_t task) {
     stop.check();
     if (task == 0) {

@@ -88,6 +88,8 @@ struct QueryInput {
   /// Whether the calendar of TIMESTAMPTZ values is UTC's. Only then are their parts native.
   bool timeZoneIsUtc = true;
   UserFunctions functions;
+  /// Nobody has said that it will run again, so over few rows it is worth only a quick compile.
+  bool mayRunOnce = false;
   bool wideSums = false;  ///< See `CodegenOptions`.
   /// If given, the kernels count what they ask of memory, and each run leaves the outcome here.
   std::shared_ptr<bench::QueryTraffic> traffic;

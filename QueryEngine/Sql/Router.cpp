@@ -83,7 +83,8 @@ QueryInput Router::inputFor(const Locked& frontend, BoundQuery& bound,
   QueryInput input{.plan = std::move(bound.plan),
                    .tables = std::move(bound.tables),
                    .evaluator = &frontend->scratch(stop),
-                   .timeZoneIsUtc = bound.timeZoneIsUtc};
+                   .timeZoneIsUtc = bound.timeZoneIsUtc,
+                   .mayRunOnce = true};
   if (options_.onLoadProgress) {
     input.onLoad = [this](const LoadProgress& load) {
       options_.onLoadProgress(load.table, load.rowsDone, load.rowsTotal, load.finished);

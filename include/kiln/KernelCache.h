@@ -24,4 +24,8 @@ KernelCacheInfo kernelCacheInfo();
 /// @throws Error  A kernel could not be deleted.
 uint64_t clearKernelCache();
 
+/// On the CPU, SQL over few rows starts as quick code, which is tuned in the background if it runs
+/// again. This waits until the process has no such work left, as a benchmark must.
+void awaitKernelTuning();
+
 }  // namespace kiln

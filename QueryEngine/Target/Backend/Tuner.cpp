@@ -7,6 +7,7 @@
 #include <tuple>
 
 #include "Shared/ForkGuard.h"
+#include "kiln/KernelCache.h"
 
 namespace kiln {
 namespace {
@@ -86,5 +87,7 @@ void Tuner::stopAll() {
   lock.unlock();
   awaitAll();
 }
+
+void awaitKernelTuning() { Tuner::awaitAll(); }
 
 }  // namespace kiln

@@ -10,6 +10,7 @@
 #include "Tools/Cli/Stopwatch.h"
 #include "Tools/Results/Compare.h"
 #include "Tools/Results/Strings.h"
+#include "kiln/KernelCache.h"
 #include "kiln/bench/Floor.h"
 #include "kiln/bench/Report.h"
 
@@ -195,6 +196,14 @@ class SqlBenchmark {
     report.compileMs = first.result.compileMs;
     report.rows = countRows(first.result);
 
+    if (!isGpu(first.result.device)) {
+      // Quick code is tuned after two runs, or after eight if the plan cannot be kept.
+      double warmUpMs = 0;
+      for (int run = 1; run < 8 && warmUpMs < 500; ++run) {
+        warmUpMs += timeQuery(session, sql, runIn(Executor::Native)).ms;
+      }
+      awaitKernelTuning();
+    }
     TimedResult hot = timeRepeats(session, sql, runIn(Executor::Native), options_.runs);
     report.hotMs = hot.ms;
     report.hotSpread = hot.spread;
