@@ -120,7 +120,9 @@ bool mayRetypeNumbers(const Tokens& definition) {
 
 Catalog::Catalog(std::shared_ptr<Connection> connection, bool isFile)
     : connection_(std::move(connection)) {
-  if (!isFile) macros_.emplace();
+  if (isFile) return;
+  relations_.emplace();
+  macros_.emplace();
 }
 
 void Catalog::outdate(const Statement& statement) {
@@ -140,6 +142,10 @@ void Catalog::outdate(const Statement& statement) {
   if (mayAddMacros || (macros_ && !macros_->empty() && !statement.tablesChanged())) macros_.reset();
 }
 
+void Catalog::outdateView(const std::string& name) {
+  if (relations_) relations_->outdated.insert(lowerCase(name));
+}
+
 void Catalog::outdateAll() {
   settings_.reset();
   relations_.reset();
@@ -151,8 +157,8 @@ const Settings& Catalog::settings(const StopToken& stop) {
   return *settings_;
 }
 
-const Catalog::Relations& Catalog::relations(const StopToken& stop) {
-  if (relations_) return *relations_;
+const Catalog::Relations& Catalog::relations(const std::string& name, const StopToken& stop) {
+  if (relations_ && !relations_->outdated.contains(name)) return *relations_;
   const std::string sql =
       "SELECT view_name, database_name, schema_name, sql FROM system.main.duckdb_views() "
       "WHERE NOT internal UNION ALL "
@@ -214,10 +220,10 @@ Dependencies Catalog::dependencies(const Tokens& tokens, const StopToken& stop) 
 
 std::vector<std::string> Catalog::definitionsOf(const std::string& name, const StopToken& stop) {
   std::vector<std::string> found;
-  for (auto [view, end] = relations(stop).views.equal_range(name); view != end; ++view) {
+  for (auto [view, end] = relations(name, stop).views.equal_range(name); view != end; ++view) {
     found.push_back(view->second.definition);
   }
-  for (const Macros* named : {&macros(stop), &relations(stop).generatingTables}) {
+  for (const Macros* named : {&macros(stop), &relations(name, stop).generatingTables}) {
     for (auto [entry, end] = named->equal_range(name); entry != end; ++entry)
       found.push_back(entry->second);
   }
@@ -226,18 +232,18 @@ std::vector<std::string> Catalog::definitionsOf(const std::string& name, const S
 }
 
 bool Catalog::hasRelation(const std::string& name, const StopToken& stop) {
-  const Relations& all = relations(stop);
+  const Relations& all = relations(lowerCase(name), stop);
   return all.views.contains(lowerCase(name)) || all.tableDatabases.contains(lowerCase(name));
 }
 
 const View* Catalog::findView(std::span<const std::string> name, const StopToken& stop) {
   const Settings& current = settings(stop);
-  const Relations& all = relations(stop);
+  const std::string key = lowerCase(name.back());
+  const Relations& all = relations(key, stop);
   if (!current.defaultSearchPath || name.size() > 2 ||
       (name.size() == 2 && lowerCase(name[0]) != "main"))
     return nullptr;
 
-  const std::string key = lowerCase(name.back());
   for (const std::string& database : {std::string("temp"), current.currentDatabase}) {
     for (auto [view, end] = all.views.equal_range(key); view != end; ++view) {
       if (view->second.database == database && view->second.schema == "main") return &view->second;

@@ -58,6 +58,8 @@ class Catalog {
 
   /// Forgets what `statement` may change. Call it whether or not the statement succeeds.
   void outdate(const Statement& statement);
+  /// The same for a statement that only creates or drops a view of this name.
+  void outdateView(const std::string& name);
   void outdateAll();
 
   const Settings& settings(const StopToken& stop);
@@ -78,10 +80,12 @@ class Catalog {
     std::multimap<std::string, View> views;
     std::multimap<std::string, std::string> tableDatabases;
     std::multimap<std::string, std::string> generatingTables;
+    std::set<std::string> outdated;
   };
   using Macros = std::multimap<std::string, std::string>;
 
-  const Relations& relations(const StopToken& stop);
+  /// What it says of `name`, which is in lower case, is current.
+  const Relations& relations(const std::string& name, const StopToken& stop);
   const Macros& macros(const StopToken& stop);
 
   std::shared_ptr<Connection> connection_;

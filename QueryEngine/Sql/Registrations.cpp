@@ -64,7 +64,7 @@ void Registrations::define(Registration entry, const std::string& query, const S
   RegistrationPtr previous =
       std::exchange(entries_[name], std::make_shared<Registration>(std::move(entry)));
   try {
-    catalog_.outdate(create);
+    catalog_.outdateView(name);
     connection_.execute(create.text(), stop);
   } catch (...) {
     entries_.erase(name);
@@ -142,9 +142,8 @@ void Registrations::addFiles(const std::string& name, const std::string& path,
 }
 
 void Registrations::dropView(const std::string& name) {
-  const Statement drop("DROP VIEW IF EXISTS temp.main." + quoteName(name));
-  catalog_.outdate(drop);
-  connection_.tryExecute(drop.text());
+  catalog_.outdateView(name);
+  connection_.tryExecute("DROP VIEW IF EXISTS temp.main." + quoteName(name));
   entries_.erase(lowerCase(name));
 }
 
