@@ -51,7 +51,7 @@ ForeignParquetReader duckDbParquetReader(Scratch& scratch) {
     const std::string scan = concat(" FROM system.main.read_parquet(",
                                     quoteString(escapeGlob(file.path)), table.parquetOptions, ')');
     const std::string range =
-        std::ranges::any_of(file.footer.columns, isRowNumber)
+        std::ranges::any_of(file.footer().columns, isRowNumber)
             ? concat(" LIMIT ", end - begin, " OFFSET ", begin)
             : concat(" WHERE file_row_number >= ", begin, " AND file_row_number < ", end);
 

@@ -42,9 +42,10 @@ class PartReader {
 
   Owned<ArrowArray> next() {
     Owned<ArrowArray> batch = cursor_.next();
-    if (batch) {
-      rows_ += static_cast<uint64_t>(batch->length);
-    } else if (rows_ != expectedRows_.value_or(rows_) || !layout_->files.unchanged()) {
+    const bool checksFiles = !batch || rows_ == 0;  // A reader of the first rows meets no end.
+    if (batch) rows_ += static_cast<uint64_t>(batch->length);
+    if ((!batch && rows_ != expectedRows_.value_or(rows_)) ||
+        (checksFiles && !layout_->files.unchanged())) {
       throw InputError(concat(layout_->name, " is damaged, or changed while it was read"));
     }
     return batch;

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "QueryEngine/Execution/CompiledQuery.h"
+#include "QueryEngine/Execution/Parts/FirstRows.h"
 #include "QueryEngine/Execution/Profile/Explain.h"
 #include "QueryEngine/Optimizer/Optimizer.h"
 #include "QueryEngine/Plan/PlanDocument.h"
@@ -34,6 +35,8 @@ std::string describePlan(const QueryInput& input) {
 double loadColumns(QueryInput& input, ComputeDevice& device, const StopToken& stop) {
   validate(input.plan);
   pruneColumns(input.plan);
+  const Stopwatch watch;
+  scanFirstRowsOnly(input, device, stop);
   std::vector<std::pair<Table*, std::set<size_t>>> fields;
   forEachNode(input.plan, [&](const Node& node) {
     const auto* scan = node.as<Scan>();
@@ -44,7 +47,6 @@ double loadColumns(QueryInput& input, ComputeDevice& device, const StopToken& st
     for (const Scan::Binding& binding : scan->columns) entry->second.insert(binding.field);
   });
 
-  const Stopwatch watch;
   MemoryBudget& budget = hostBudgetOf(device);
   for (const auto& [table, used] : fields) {
     // Segments cannot be evicted, so a query that needs all of that memory must not run meanwhile.

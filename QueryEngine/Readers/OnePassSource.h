@@ -14,6 +14,7 @@ class OnePassSource final : public ColumnSource {
   size_t parts() const override { return 1; }
   std::optional<uint64_t> rows() const override { return std::nullopt; }
   bool concurrent() const override { return false; }
+  bool readsOnce() const override { return true; }
   Owned<ArrowArrayStream> read(size_t part, std::span<const size_t> fields,
                                const StopToken& stop) override;
 

@@ -126,7 +126,7 @@ Frontend::Frontend(const std::string& database, unsigned threads, bool safeCsv,
       settingsConnection_(database_),
       scratch_(threads),
       catalog_(connection_, !database.empty()),
-      tables_(database_, connection_, scratch_),
+      tables_(database_, connection_, scratch_, registry),
       csv_(database_),
       parquetScans_(*connection_, catalog_),
       registrations_(*connection_, catalog_, parquetScans_, std::move(registry)),
@@ -233,8 +233,8 @@ BoundQuery Frontend::translate(Reading& reading, const StopToken& stop) {
   csv_.addTo(dependencies);
   for (const TableReference& table : translated.tables) {
     if (table.isParquet()) {
-      bound.tables.push_back(tables_.openParquet(table, dependencies.files, stop)
-                                 .tableFor(bound.plan, bound.tables.size()));
+      bound.tables.push_back(
+          tables_.openParquet(table, bound.plan, bound.tables.size(), dependencies.files, stop));
     } else if (table.catalog.empty()) {
       bound.tables.push_back(lend(table.table, stop).first);
     } else if (const auto csv = standIns.find(table)) {
@@ -246,7 +246,10 @@ BoundQuery Frontend::translate(Reading& reading, const StopToken& stop) {
   bound.references = std::move(translated.tables);
   bound.reusable = dependencies.reusable;
   bound.isCurrent = [files = std::move(dependencies.files), version = database_->version(),
-                     known = knownVersion_] { return *version == known && files.isCurrent(); };
+                     known = knownVersion_, tables = bound.tables] {
+    return *version == known && std::ranges::none_of(tables, &Table::isRetired) &&
+           files.isCurrent();
+  };
   return bound;
 }
 

@@ -4,6 +4,8 @@
 
 #include "QueryEngine/DuckDb/ParquetRows.h"
 #include "QueryEngine/DuckDb/Sources.h"
+#include "QueryEngine/Optimizer/Optimizer.h"
+#include "QueryEngine/Plan/PlanDocument.h"
 #include "QueryEngine/Sql/Parameters.h"
 #include "Shared/Text.h"
 #include "Shared/Unsupported.h"
@@ -25,59 +27,53 @@ FileWatch watchRegularFiles(const std::vector<std::string>& paths) {
 
 }  // namespace
 
+TableCache::TableCache(std::shared_ptr<Database> database, std::shared_ptr<Connection> connection,
+                       Scratch& scratch, std::shared_ptr<Registry> registry)
+    : database_(std::move(database)),
+      connection_(std::move(connection)),
+      parquet_(duckDbParquetReader(scratch), database_->threads(),
+               [registry = std::move(registry)] { registry->dropOutdatedQueries(); }) {}
+
 void TableCache::outdate(const Statement& statement) {
   const auto changed = statement.tablesChanged();
   // Any statement may lead to a checkpoint.
   std::erase_if(entries_, [&](const Entry& entry) {
-    return !entry.reference.isParquet() &&
-           (entry.hasGaps || !changed || changed->contains(lowerCase(entry.reference.table)));
+    return entry.hasGaps || !changed || changed->contains(lowerCase(entry.reference.table));
   });
   // What DuckDB reads for Kiln may depend on any setting or variable, and on a type by its name.
   const std::string& verb = statement.verb();
   const bool maySet = verb == "set" || verb == "reset" || verb == "pragma";
   if (maySet || !changed || statement.mentions("type")) csvs_.clear();
   if (!maySet) return;
-  std::erase_if(entries_, [&](const Entry& entry) {
-    return entry.parquet ? entry.parquet->dependsOnSettings()
-                         : statement.names("preserve_insertion_order");
-  });
+  parquet_.dropIf(&ParquetFiles::dependsOnSettings);
+  if (statement.names("preserve_insertion_order")) entries_.clear();
 }
 
 void TableCache::outdateAll() {
   csvs_.clear();
-  std::erase_if(entries_, [](const Entry& entry) {
-    return !entry.parquet || entry.parquet->dependsOnSettings();
-  });
+  entries_.clear();
+  parquet_.dropIf(&ParquetFiles::dependsOnSettings);
 }
 
 void TableCache::dropChangedFiles() {
-  std::erase_if(entries_, [](const Entry& entry) { return !entry.files.isCurrent(); });
+  parquet_.dropIf([](const ParquetFiles& files) { return !files.stamps.isCurrent(); });
   std::erase_if(csvs_, [](const auto& entry) { return !entry.second->files.isCurrent(); });
 }
 
-const TableCache::Entry* TableCache::find(const TableReference& reference) const {
-  const auto found = std::ranges::find(entries_, reference, &Entry::reference);
-  return found == entries_.end() ? nullptr : &*found;
-}
-
-ParquetTable& TableCache::openParquet(const TableReference& reference, FileWatch& files,
-                                      const StopToken& stop) {
-  const Entry* entry = find(reference);
-  if (entry == nullptr) {
-    const FileWatch watch = watchRegularFiles(reference.files);
-    auto table = std::make_shared<ParquetTable>(
-        displayName(reference.files), std::make_shared<ParquetFiles>(reference, watch, stop),
-        duckDbParquetReader(scratch_), database_->threads());
-    entry = &entries_.emplace_back(
-        Entry{.reference = reference, .parquet = std::move(table), .files = watch});
-  }
-  files.add(entry->files);
-  return *entry->parquet;
+TablePtr TableCache::openParquet(const TableReference& reference, const Plan& plan, size_t table,
+                                 FileWatch& files, const StopToken& stop) {
+  std::shared_ptr<const ParquetFiles> known = parquet_.find(reference);
+  if (!known) known = parquet_.add(reference, watchRegularFiles(reference.files), stop);
+  files.add(known->stamps);
+  Plan pruned = clonePlan(plan);
+  pruneColumns(pruned);
+  return parquet_.tableFor(known, findNeeds(pruned, table, *known));
 }
 
 TablePtr TableCache::openStored(const TableReference& reference, const Settings& settings,
                                 bool inTransaction, const StopToken& stop) {
-  if (const Entry* entry = find(reference)) return entry->table;
+  const auto known = std::ranges::find(entries_, reference, &Entry::reference);
+  if (known != entries_.end()) return known->table;
   const bool isPrivate = inTransaction || reference.catalog == "temp";
   const StoredSource stored = openStoredTable(
       {.name = concat(quoteName(reference.catalog), '.', quoteName(reference.schemaName), '.',

@@ -6,7 +6,8 @@
 #include <vector>
 
 #include "QueryEngine/DuckDb/Scratch.h"
-#include "QueryEngine/Readers/Parquet/ParquetTable.h"
+#include "QueryEngine/Engine/Registry.h"
+#include "QueryEngine/Readers/Parquet/ParquetCache.h"
 #include "QueryEngine/Readers/TableReference.h"
 #include "QueryEngine/Sql/Catalog.h"
 #include "QueryEngine/Storage/Table.h"
@@ -26,17 +27,17 @@ struct CsvRelation {
 class TableCache {
  public:
   TableCache(std::shared_ptr<Database> database, std::shared_ptr<Connection> connection,
-             Scratch& scratch)
-      : database_(std::move(database)), connection_(std::move(connection)), scratch_(scratch) {}
+             Scratch& scratch, std::shared_ptr<Registry> registry);
 
   /// Drops what `statement` may change. Call it whether or not the statement succeeds.
   void outdate(const Statement& statement);
   void outdateAll();
   void dropChangedFiles();
 
-  /// Adds the table's files to `files`.
-  ParquetTable& openParquet(const TableReference& reference, FileWatch& files,
-                            const StopToken& stop);
+  /// A table with every row that the plan's scans of `Scan::table` can let through. Adds its files
+  /// to `files`.
+  TablePtr openParquet(const TableReference& reference, const Plan& plan, size_t table,
+                       FileWatch& files, const StopToken& stop);
   TablePtr openStored(const TableReference& reference, const Settings& settings, bool inTransaction,
                       const StopToken& stop);
 
@@ -50,17 +51,14 @@ class TableCache {
  private:
   struct Entry {
     TableReference reference;
-    TablePtr table;  ///< This, or the next.
-    std::shared_ptr<ParquetTable> parquet;
-    FileWatch files;
+    TablePtr table;
     bool hasGaps = false;
   };
-  const Entry* find(const TableReference& reference) const;
 
   std::shared_ptr<Database> database_;
   std::shared_ptr<Connection> connection_;
-  Scratch& scratch_;
-  std::vector<Entry> entries_;
+  ParquetCache parquet_;
+  std::vector<Entry> entries_;  ///< Of stored tables.
   std::map<std::pair<std::string, std::vector<std::string>>, std::shared_ptr<CsvRelation>>
       csvs_;  ///< By call.
 };

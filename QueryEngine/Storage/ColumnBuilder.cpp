@@ -1,6 +1,8 @@
 #include "QueryEngine/Storage/ColumnBuilder.h"
 
 #include <array>
+#include <atomic>
+#include <deque>
 #include <numeric>
 #include <utility>
 
@@ -36,16 +38,41 @@ Encoding chooseEncoding(const Range& range, uint64_t divisor) {
   return std::ranges::min(candidates, {}, &Encoding::width);
 }
 
+/// Works modulo the new width, which is all that the results need.
+template <typename Old, typename New>
+void rescale(const Old* __restrict from, size_t count, New factor, New shift, New* __restrict to) {
+  using Word = std::common_type_t<New, unsigned>;
+  if (factor == 1) {
+    for (size_t i = 0; i < count; ++i) to[i] = static_cast<New>(from[i] + shift);
+  } else {
+    for (size_t i = 0; i < count; ++i) to[i] = static_cast<New>(from[i] * Word{factor} + shift);
+  }
+}
+
 void recodeIntegers(const Segment& segment, const Encoding& encoding, char* to) {
   const auto base = static_cast<UInt128>(encoding.base);
-  if (encoding.width == 16) {
+  const Encoding& from = segment.encoding;
+  if (encoding.width == 16 || from.width == 16) {
     for (uint64_t row = 0; row < segment.rows; ++row) {
-      const UInt128 stored = static_cast<UInt128>(segment.integerAt(row)) - base;
-      std::memcpy(to + 16 * row, &stored, 16);
+      UInt128 stored = static_cast<UInt128>(segment.integerAt(row)) - base;
+      if (encoding.step != 1) stored /= static_cast<UInt128>(encoding.step);
+      std::memcpy(to + encoding.width * row, &stored, encoding.width);
     }
     return;
   }
-  const Encoding& from = segment.encoding;
+  const auto shift = static_cast<Int128>(static_cast<UInt128>(from.base) - base);
+  if (from.step % encoding.step == 0 && shift % encoding.step == 0) {
+    visitWidth(from.width, [&]<typename Old>(Old) {
+      visitWidth(encoding.width, [&]<typename New>(New) {
+        vectorized([&] {
+          rescale(static_cast<const Old*>(segment.values.get()), segment.rows,
+                  static_cast<New>(from.step / encoding.step),
+                  static_cast<New>(shift / encoding.step), reinterpret_cast<New*>(to));
+        });
+      });
+    });
+    return;
+  }
   if (from.width == 8 && from.base == 0 && from.step == 1) {
     pack({static_cast<const uint64_t*>(segment.values.get()), segment.rows},
          static_cast<uint64_t>(base), static_cast<uint64_t>(encoding.step), encoding.width, to);
@@ -69,8 +96,10 @@ void recodeStrings(const Segment& segment, const uint32_t* __restrict codes, Cod
     std::copy_n(codes, rows, to);
     return;
   }
-  visitWidth(segment.encoding.width, [=, values = segment.values.get()]<typename Old>(Old) {
-    for (uint64_t i = 0; i < rows; ++i) to[i] = static_cast<Code>(codes[loadAt<Old>(values, i)]);
+  visitWidth(segment.encoding.width, [&]<typename Old>(Old) {
+    const auto* const old = static_cast<const Old*>(segment.values.get());
+    std::transform(old, old + rows, to,
+                   [codes](Old code) { return static_cast<Code>(codes[code]); });
   });
 }
 
@@ -99,6 +128,59 @@ void flatten(const Segment& segment, const Segment& flat, uint64_t firstRow, uin
     unpack(segment.values.get(), segment.encoding.width, start - segment.storedAt(0), 1, offsets);
   }
   pack(offsets, 0, 1, flat.encoding.width, flat.addressOf(firstRow));
+}
+
+/// Which entries of a dictionary some row has. Threads share it.
+struct EntriesInUse {
+  std::vector<uint64_t> bits;
+  std::atomic<uint64_t> count = 0;
+
+  template <typename Code>
+  void add(const Segment& segment) {
+    const auto* const codes = static_cast<const Code*>(segment.values.get());
+    uint64_t* const words = bits.data();
+    for (uint64_t first = 0; first < segment.rows && count < segment.dictionary->rows;) {
+      uint64_t added = 0;
+      for (const uint64_t end = std::min(first + kBlockRows, segment.rows); first < end; ++first) {
+        const std::atomic_ref word(words[codes[first] / 64]);
+        const uint64_t bit = uint64_t{1} << (codes[first] % 64);
+        if ((word.load(std::memory_order_relaxed) & bit) != 0 || !segment.isValid(first)) continue;
+        added += (word.fetch_or(bit, std::memory_order_relaxed) & bit) == 0 ? 1 : 0;
+      }
+      if (added > 0) count += added;
+    }
+  }
+};
+
+/// Replaces each dictionary among `sources` that has entries which no row uses by a copy in which
+/// they are NULL, and returns the copies. The count of entries would else pass for that of values.
+std::deque<Segment> hideSpareEntries(const std::vector<Segment>& segments,
+                                     const std::vector<size_t>& sourceOf,
+                                     std::vector<const Segment*>& sources,
+                                     const LoadContext& workers) {
+  std::vector<EntriesInUse> used(sources.size());
+  std::vector<size_t> doubtful;
+  for (size_t i = 0; i < segments.size(); ++i) {
+    const Segment& segment = segments[i];
+    if (segment.validRows() == 0 || !segment.dictionary || segment.usesAllEntries) continue;
+    used[sourceOf[i]].bits.resize(wordsForBits(segment.dictionary->rows));
+    doubtful.push_back(i);
+  }
+  workers.forEach(doubtful.size(), [&](size_t task) {
+    const size_t i = doubtful[task];
+    visitWidth(segments[i].encoding.width,
+               [&]<typename Code>(Code) { used[sourceOf[i]].add<Code>(segments[i]); });
+  });
+  std::deque<Segment> copies;
+  for (size_t i = 0; i < sources.size(); ++i) {
+    if (used[i].bits.empty() || used[i].count == sources[i]->rows) continue;
+    const auto bits = std::make_shared<std::vector<uint64_t>>(std::move(used[i].bits));
+    Segment& copy = copies.emplace_back(*sources[i]);
+    copy.validity = {bits, bits->data()};
+    copy.statistics.nulls = copy.rows - used[i].count;
+    sources[i] = &copy;
+  }
+  return copies;
 }
 
 class ColumnBuilder {
@@ -194,7 +276,7 @@ class ColumnBuilder {
   double estimateWhole() const { return estimateDistinct(std::array{&whole_}, workers_); }
 
   void buildStrings() {
-    // The segments of an earlier version of the column are neighbours, and share one dictionary.
+    // Segments that share a dictionary, as those of an earlier column do, are mostly neighbours.
     std::vector<const Segment*> sources;
     std::vector<size_t> sourceOf(segments_.size());
     for (size_t i = 0; i < segments_.size(); ++i) {
@@ -203,6 +285,7 @@ class ColumnBuilder {
       if (sources.empty() || sources.back() != source) sources.push_back(source);
       sourceOf[i] = sources.size() - 1;
     }
+    const std::deque<Segment> trimmed = hideSpareEntries(segments_, sourceOf, sources, workers_);
     whole_.statistics.distinct = estimateDistinct(sources, workers_);
     const auto expected = static_cast<uint64_t>(whole_.statistics.distinct);
     const bool pays = !isForced(Forced::PlainStrings) &&
@@ -279,6 +362,7 @@ class ColumnBuilder {
     segment.values = {whole_.values, whole_.addressOf(firstRows_[i])};
     segment.bytes = whole_.bytes;
     segment.dictionary = whole_.dictionary;
+    segment.usesAllEntries = false;
   }
 
   const Type& type_;

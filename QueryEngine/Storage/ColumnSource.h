@@ -26,6 +26,10 @@ class ColumnSource {
   virtual bool concurrent() const = 0;
   /// Whether its batches stay in memory anyway, so that pointing into them costs nothing.
   virtual bool keepsBatches() const { return false; }
+  /// Whether a read uses up its rows.
+  virtual bool readsOnce() const { return false; }
+  /// The first row after `row`, both counted within the part, that must begin a segment.
+  virtual uint64_t nextBoundary(size_t /*part*/, uint64_t /*row*/) const { return UINT64_MAX; }
 
   /// Opens a stream of struct arrays that hold `fields` (at least one) of one part, in that order.
   /// @throws InputError  The data is missing or damaged. The stream may report the same later.

@@ -29,6 +29,7 @@ struct Segment {
   std::shared_ptr<void> validity;  ///< Null when no row is NULL.
   uint64_t validityOffset = 0;     ///< The bit of row 0.
   std::shared_ptr<const Segment> dictionary;
+  bool usesAllEntries = false;  ///< Known of the dictionary, which may else have spare ones.
 
   uint64_t validRows() const { return rows - statistics.nulls; }
   bool isValid(uint64_t row) const {

@@ -167,6 +167,7 @@ class LocalDictionary {
     const auto dictionary = std::make_shared<Segment>();
     encodeFlat(offsets, bytes.data(), arena, *dictionary);
     segment.dictionary = dictionary;
+    segment.usesAllEntries = true;
     segment.statistics.ascii = dictionary->statistics.ascii;
     segment.statistics.maxBytes = dictionary->statistics.maxBytes;
 
@@ -260,6 +261,64 @@ void encodeStrings(const StagedRows& staged, SegmentArena& arena, Segment& segme
   }
 }
 
+Segment withValidity(const StagedRows& staged, SegmentArena& arena) {
+  Segment segment{.rows = staged.rows, .statistics = {.nulls = staged.nulls}};
+  if (staged.nulls > 0) {
+    segment.validity = copyOf(staged.validity.data(), 8 * wordsForBits(staged.rows), arena);
+  }
+  return segment;
+}
+
+void keepCodes(std::span<const uint32_t> codes, SegmentArena& arena, Segment& segment) {
+  const Segment& entries = *segment.dictionary;
+  segment.encoding = {Kind::Dictionary, widthFor(entries.rows - 1)};
+  segment.values = arena.allocate(codes.size() * segment.encoding.width);
+  visitWidth(segment.encoding.width, [codes, to = segment.values.get()]<typename Code>(Code) {
+    vectorized([=] { std::ranges::copy(codes, static_cast<Code*>(to)); });
+  });
+
+  uint64_t& bytes = segment.statistics.totalBytes;
+  if (entries.statistics.totalBytes == entries.rows * entries.statistics.maxBytes) {
+    bytes = segment.validRows() * entries.statistics.maxBytes;
+    return;
+  }
+  bytes = visitWidth(entries.encoding.width, [&]<typename Offset>(Offset) {
+    const auto* offsets = static_cast<const Offset*>(entries.values.get());
+    uint64_t sum = 0;
+    for (const size_t code : codes) sum += offsets[code + 1] - offsets[code];
+    return sum;
+  });
+  if (!segment.validity) return;
+  forEachClearBit(segment.validity.get(), 0, segment.rows,
+                  [&](size_t row) { bytes -= entries.stringAt(codes[row]).size(); });
+}
+
+template <typename Stored>
+void gatherEntries(const Stored* __restrict entries, std::span<const uint32_t> codes,
+                   Stored* __restrict to) {
+#pragma GCC unroll 8
+  for (size_t i = 0; i < codes.size(); ++i) to[i] = entries[codes[i]];
+}
+
+/// The entries are narrow already, so the rows are never wide.
+void lookUpNumbers(const Segment& entries, std::span<const uint32_t> codes, SegmentArena& arena,
+                   Segment& segment) {
+  const Encoding& encoding = segment.encoding = entries.encoding;
+  segment.divisor = entries.divisor;
+  segment.values = arena.allocate(codes.size() * encoding.width);
+  const auto gather = [&]<typename Stored>(Stored) {
+    auto* const to = static_cast<Stored*>(segment.values.get());
+    gatherEntries(static_cast<const Stored*>(entries.values.get()), codes, to);
+    if (encoding.kind != Kind::Integer) return;
+    // Sixteen bytes have the base 0 and hold signed values.
+    const Range stored = rangeOf<Stored>(to, codes.size());
+    segment.statistics.range = {encoding.base + encoding.step * stored.min,
+                                encoding.base + encoding.step * stored.max};
+    if (stored.min == stored.max) segment.divisor = 0;
+  };
+  encoding.width == 16 ? gather(Int128{}) : visitWidth(encoding.width, gather);
+}
+
 }  // namespace
 
 std::shared_ptr<void> SegmentArena::allocate(size_t bytes) {
@@ -271,7 +330,9 @@ std::shared_ptr<void> SegmentArena::allocate(size_t bytes) {
     if (const HostArray* full = HostArray::of(block_.owner)) {
       full->dropPages(block_.owner.get(), block_.bytes);
     }
-    block_ = allocateBlock_(std::max(size, std::min(4 * block_.bytes, kLargestBlock)));
+    // Powers of four, so that the pool can hand one column's blocks to the next.
+    const size_t next = size_t{1} << (std::bit_width(std::max(size, block_.bytes)) + 1) / 2 * 2;
+    block_ = allocateBlock_(std::max(size, std::min(next, kLargestBlock)));
     used_ = 0;
   }
   used_ += size;
@@ -309,11 +370,31 @@ std::optional<Segment> viewSegment(const Type& type, std::span<const std::byte> 
   return segment;
 }
 
-Segment encodeSegment(const Type& type, StagedRows& staged, SegmentArena& arena) {
-  Segment segment{.rows = staged.rows, .statistics = {.nulls = staged.nulls}};
-  if (staged.nulls > 0) {
-    segment.validity = copyOf(staged.validity.data(), 8 * wordsForBits(staged.rows), arena);
+Segment encodeEntries(const Type& type, StagedRows& staged, SegmentArena& arena) {
+  if (!type.isString()) return encodeSegment(type, staged, arena);
+  Segment entries;
+  encodeFlat({staged.words.data(), staged.rows + 1}, staged.bytes.data(), arena, entries);
+  return entries;
+}
+
+Segment encodeCodes(const std::shared_ptr<const Segment>& entries, std::span<uint32_t> codes,
+                    const StagedRows& staged, SegmentArena& arena) {
+  Segment segment = withValidity(staged, arena);
+  if (segment.validRows() == 0) return segment;
+  coverNulls<uint32_t>(staged, codes.data());
+  segment.statistics = entries->statistics;
+  segment.statistics.nulls = staged.nulls;
+  if (entries->encoding.kind == Kind::Flat) {
+    segment.dictionary = entries;
+    keepCodes(codes, arena, segment);
+  } else {
+    lookUpNumbers(*entries, codes, arena, segment);
   }
+  return segment;
+}
+
+Segment encodeSegment(const Type& type, StagedRows& staged, SegmentArena& arena) {
+  Segment segment = withValidity(staged, arena);
   if (segment.validRows() == 0) return segment;
   if (type.isString()) {
     encodeStrings(staged, arena, segment);

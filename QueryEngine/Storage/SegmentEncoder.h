@@ -31,6 +31,15 @@ class SegmentArena {
 /// @throws InputError  A value is not one of the type's. The caller adds the column's name.
 Segment encodeSegment(const Type& type, StagedRows& staged, SegmentArena& arena);
 
+/// The entries of a dictionary, for `encodeCodes`: any number but 0, and none of them NULL.
+/// @throws InputError  As `encodeSegment`.
+Segment encodeEntries(const Type& type, StagedRows& staged, SegmentArena& arena);
+
+/// The rows that `codes` pick from `entries`, with the NULLs of `staged`. Strings stay codes.
+/// @param codes  Used up. Each but a NULL's lies within the entries.
+Segment encodeCodes(const std::shared_ptr<const Segment>& entries, std::span<uint32_t> codes,
+                    const StagedRows& staged, SegmentArena& arena);
+
 /// A segment that points at `ArrowReader::plainValues` and keeps `owner`, if it can stand for them.
 /// Building the column then makes the only copy.
 /// @throws InputError  As `encodeSegment`.

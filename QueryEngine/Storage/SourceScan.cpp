@@ -39,15 +39,15 @@ class ChunkReader {
   ChunkReader(ArrowArrayStream& stream, size_t columns) : stream_(stream), columns_(columns) {}
 
   /// Has no rows at the end of the stream.
-  Chunk next(const StopToken& stop) {
+  Chunk next(uint64_t mostRows, const StopToken& stop) {
     Chunk chunk;
-    while (chunk.rows < kSegmentRows && !ended_) {
+    while (chunk.rows < mostRows && !ended_) {
       stop.check();
       if (left_ == 0) {
         fetch();
         continue;
       }
-      const size_t rows = std::min(left_, kSegmentRows - chunk.rows);
+      const size_t rows = std::min(left_, mostRows - chunk.rows);
       chunk.pieces.push_back({batch_, (*batch_)->length - left_, rows});
       chunk.rows += rows;
       left_ -= rows;
@@ -115,10 +115,13 @@ class SourceScan {
     const std::vector<ArrowReader> readers = makeReaders(*schema);
     ChunkReader chunks(*stream.get(), fields.size());
     std::mutex reading;
+    uint64_t row = 0;
     const auto encodeNext = [&] {
       std::unique_lock lock(reading);
-      const Chunk chunk = chunks.next(workers_.stop);
+      const Chunk chunk =
+          chunks.next(std::min(kSegmentRows, source_.nextBoundary(part, row) - row), workers_.stop);
       if (chunk.rows == 0) return false;
+      row += chunk.rows;
       std::vector<Segment>& segments = parts_[part].emplace_back();
       lock.unlock();
       segments = encode(chunk, *schema, readers);

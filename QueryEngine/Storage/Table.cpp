@@ -1,12 +1,16 @@
 #include "QueryEngine/Storage/Table.h"
 
 #include <algorithm>
+#include <atomic>
 #include <iterator>
+#include <map>
 #include <mutex>
 #include <optional>
 #include <utility>
 
 #include "QueryEngine/Storage/ColumnBuilder.h"
+#include "QueryEngine/Storage/HeadSource.h"
+#include "QueryEngine/Storage/SegmentSource.h"
 #include "QueryEngine/Storage/SourceScan.h"
 #include "Shared/Log.h"
 #include "Shared/Text.h"
@@ -67,6 +71,15 @@ class Load {
       if (older != nullptr) segments_[field] = older->segments();
     }
     progress_.rowsTotal = rowsToRead();
+    Source& first = contents_.sources.front();
+    auto* direct = dynamic_cast<SegmentSource*>(first.source.get());
+    if (direct != nullptr && contents_.sources.size() == 1) {
+      const std::vector<ColumnPtr> columns =
+          direct->load(progress_.table, fields_, workers_, [this](uint64_t rows) { report(rows); });
+      for (size_t i = 0; i < fields_.size(); ++i) contents_.columns[fields_[i]] = {columns[i], 1};
+      first.rows = direct->rows();
+      return;
+    }
     for (size_t source = 0; source < contents_.sources.size(); ++source) {
       if (mustRead(source)) read(source);
     }
@@ -106,11 +119,8 @@ class Load {
     Source& source = contents_.sources[index];
     KILN_CHECK(source.source != nullptr);
     const std::vector<size_t> fields = fieldsLacking(index);
-    ScannedColumns scanned =
-        scanSource(progress_.table, *source.source, fields, workers_, [&](uint64_t rows) {
-          progress_.rowsDone += rows;
-          if (observer_) observer_(progress_);
-        });
+    ScannedColumns scanned = scanSource(progress_.table, *source.source, fields, workers_,
+                                        [this](uint64_t rows) { report(rows); });
     if (source.rows && *source.rows != scanned.rows) {
       throw InputError(concat("Table \"", progress_.table, "\" changed while in use: it had ",
                               *source.rows, " rows, and now has ", scanned.rows));
@@ -119,6 +129,11 @@ class Load {
     for (size_t i = 0; i < fields.size(); ++i) {
       std::ranges::move(scanned.segments[i], std::back_inserter(segments_[fields[i]]));
     }
+  }
+
+  void report(uint64_t rows) {
+    progress_.rowsDone += rows;
+    if (observer_) observer_(progress_);
   }
 
   void finish() {
@@ -144,6 +159,8 @@ struct Table::State {
 
   std::mutex mutex;
   std::shared_ptr<const Contents> contents;
+  std::map<uint64_t, TablePtr> heads;
+  std::atomic<bool> isRetired = false;
 
   std::shared_ptr<const Contents> snapshot() {
     const std::scoped_lock lock(mutex);
@@ -212,6 +229,35 @@ void Table::load(std::span<const size_t> fields, ThreadPool& pool, const StopTok
   const std::scoped_lock lock(state_->mutex);
   state_->contents = std::move(loaded);
 }
+
+bool Table::isLoaded(size_t field) const { return state_->snapshot()->isLoaded(field); }
+
+std::optional<uint64_t> Table::knownRows() const {
+  const auto contents = state_->snapshot();
+  uint64_t total = 0;
+  for (const Source& source : contents->sources) {
+    const std::optional<uint64_t> rows = source.rows ? source.rows : source.source->rows();
+    if (!rows) return std::nullopt;
+    total += *rows;
+  }
+  return total;
+}
+
+std::shared_ptr<Table> Table::head(uint64_t rows) {
+  const std::scoped_lock lock(state_->mutex);
+  const std::vector<Source>& sources = state_->contents->sources;
+  if (sources.size() > 1 || !sources[0].source || sources[0].source->readsOnce()) return nullptr;
+  TablePtr& head = state_->heads[rows];
+  if (!head) {
+    head = std::make_shared<Table>(name(), headOf(sources[0].source, rows));
+    head->state_->loading = state_->loading;
+  }
+  return head;
+}
+
+void Table::retire() { state_->isRetired = true; }
+
+bool Table::isRetired() const { return state_->isRetired; }
 
 uint64_t Table::rows() const {
   const auto contents = state_->snapshot();

@@ -49,6 +49,19 @@ class Table {
   void load(std::span<const size_t> fields, ThreadPool& pool, const StopToken& stop,
             const LoadObserver& observer = {}, MemoryBudget* budget = nullptr);
 
+  /// Whether a `load` of the field would have nothing to do.
+  bool isLoaded(size_t field) const;
+  /// Nothing if only a load can tell.
+  std::optional<uint64_t> knownRows() const;
+
+  /// A table of the first `rows` rows, or all if there are fewer, whose loads read no others. It is
+  /// kept for later calls. Null if the source cannot be read in that way.
+  std::shared_ptr<Table> head(uint64_t rows);
+
+  /// Tells those who cache queries that its owner wants the memory back. It stays usable.
+  void retire();
+  bool isRetired() const;
+
   /// After any `load`.
   uint64_t rows() const;
   /// After a `load` of this field.

@@ -79,6 +79,26 @@ class ParquetTest(ConnectionTest):
                 )
         self.assert_as_duckdb(f"FROM '{self.folder}/*.parquet'")
 
+    def test_pages_and_dictionaries_longer_than_a_segment(self) -> None:
+        generator = random.Random(1)
+        words = ["slyly", "a", "ironic", "é", "x" * 70, "deposits"]
+        few = sample(700, 0.2)
+        table = few.take([generator.randrange(len(few)) for _ in range(150_000)])
+        texts = (" ".join(generator.choices(words, k=i % 12)) or None for i in range(len(table)))
+        table = table.append_column("text", pyarrow.array(texts))
+        table = table.append_column("k", pyarrow.array(range(0, 3 * len(table), 3)))
+        for dictionary in (True, False):
+            path = self.write(
+                table,
+                f"{dictionary}.parquet",
+                use_dictionary=dictionary,
+                dictionary_pagesize_limit=2**24,
+                data_page_size=2**24,
+                max_rows_per_page=100_001,
+            )
+            self.assert_as_duckdb(f"FROM '{path}' LIMIT 9 OFFSET 16000")
+            self.assert_as_duckdb(f"FROM '{path}'")
+
     def test_duckdbs_own_files(self) -> None:
         self.db.register("rows", sample(5000, 0.1))
         for version in ("v1", "v2"):

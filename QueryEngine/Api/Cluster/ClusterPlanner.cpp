@@ -122,7 +122,7 @@ std::vector<std::vector<uint64_t>> ClusterFiles::groupRows() const {
   std::vector<std::vector<uint64_t>> rows;
   for (const ParquetFiles::File& file : state_->parquet->files) {
     rows.emplace_back();
-    for (const parquet::RowGroup& group : file.footer.groups) rows.back().push_back(group.rows);
+    for (const parquet::RowGroup& group : file.footer().groups) rows.back().push_back(group.rows);
   }
   return rows;
 }

@@ -12,6 +12,7 @@
 #include "QueryEngine/Plan/PlanJson.h"
 #include "QueryEngine/Plan/TypeNames.h"
 #include "QueryEngine/Readers/ArrowSource.h"
+#include "QueryEngine/Readers/Parquet/ParquetSource.h"
 #include "QueryEngine/Split/Shuffle.h"
 #include "QueryEngine/Split/Summary.h"
 #include "Shared/Text.h"
@@ -19,60 +20,6 @@
 
 namespace kiln::detail {
 namespace {
-
-/// The rows [begin, end) of some files, which may begin and end within a row group.
-class ParquetRun final : public ColumnSource {
- public:
-  ParquetRun(const std::shared_ptr<const ParquetFiles>& files, uint64_t begin, uint64_t end,
-             unsigned threads, const ForeignParquetReader& foreign)
-      : rows_(end - begin) {
-    RowGroupChoice others(files->groups.size());
-    RowGroupChoice last = others;
-    uint64_t next = 0;
-    for (size_t i = 0; i < last.size() && next < end && begin < end; ++i) {
-      const uint64_t first = std::exchange(next, next + files->groups[i].rows->rows);
-      if (next <= std::max(first, begin)) continue;
-      if (first < begin) skippedOfFirst_ = static_cast<int64_t>(begin - first);
-      (next < end ? others : last)[i] = true;
-      endOfLast_ = static_cast<int64_t>(end - first);
-    }
-    others_ = openParquet(files, others, threads, foreign);
-    last_ = openParquet(files, last, threads, foreign);
-  }
-
-  const std::vector<Field>& schema() const override { return last_->schema(); }
-  size_t parts() const override { return others_->parts() + last_->parts(); }
-  std::optional<uint64_t> rows() const override { return rows_; }
-  bool concurrent() const override { return true; }
-
-  Owned<ArrowArrayStream> read(size_t part, std::span<const size_t> fields,
-                               const StopToken& stop) override {
-    const bool isLast = part == others_->parts();
-    const auto all = std::make_shared<Owned<ArrowArrayStream>>(
-        isLast ? last_->read(0, fields, stop) : others_->read(part, fields, stop));
-    // The stream is read to its end, where it checks that the file has not changed.
-    auto next = [all, columns = fields.size(), begin = part == 0 ? skippedOfFirst_ : 0,
-                 end = isLast ? endOfLast_ : INT64_MAX]() mutable {
-      Owned<ArrowArray> batch = nextBatch(*all->get(), columns);
-      if (!batch) return batch;
-      const int64_t rows = batch->length;
-      const int64_t skipped = std::clamp<int64_t>(begin, 0, rows);
-      batch->offset += skipped;
-      batch->length = std::clamp<int64_t>(end, 0, rows) - skipped;
-      begin -= rows;
-      end -= rows;
-      return batch;
-    };
-    return functionStream([all] { return schemaOf(*all->get()); }, std::move(next));
-  }
-
- private:
-  uint64_t rows_;
-  int64_t skippedOfFirst_ = 0;
-  int64_t endOfLast_ = 0;
-  std::shared_ptr<ColumnSource> others_;
-  std::shared_ptr<ColumnSource> last_;  ///< Apart, since a source does not tell where parts begin.
-};
 
 TablePtr receivedTable(const TableSchema& schema, Owned<ArrowArrayStream> rows) {
   std::vector<Owned<ArrowArray>> batches = allBatches(*rows.get(), schema.fields.size());
@@ -190,7 +137,7 @@ void ClusterWorker::read(ClusterTable& table, const std::set<std::string>& colum
   FileWatch stamps;
   for (const std::string& file : scan.files) stamps.add(file);
   const CallPtr call = state_->begin(stop);
-  auto rows = std::make_shared<ParquetRun>(
+  auto rows = openParquet(
       std::make_shared<ParquetFiles>(std::move(reference), std::move(stamps), call->stop), skipped,
       skipped + table.state_->rows, state_->pool().threads(),
       duckDbParquetReader(state_->evaluator));

@@ -1,6 +1,7 @@
 #include "QueryEngine/Readers/Parquet/ChooseRowGroups.h"
 
 #include <algorithm>
+#include <cmath>
 
 // NOLINTBEGIN(misc-no-recursion): plans and expressions have a limited depth.
 
@@ -17,6 +18,7 @@ class GroupTest {
     const auto part = [this](const ExprPtr& operand) { return mayPass(operand); };
     if (test.isCall("and")) return std::ranges::all_of(test.args, part);
     if (test.isCall("or")) return std::ranges::any_of(test.args, part);
+    if (test.isColumn()) return mayCompare(test, "=", *literal(Int128{1}, TypeId::Boolean));
     if (test.isCall("in")) {
       return std::any_of(test.args.begin() + 1, test.args.end(), [&](const ExprPtr& candidate) {
         return mayCompare(*test.args[0], "=", *candidate);
@@ -42,6 +44,9 @@ class GroupTest {
     const Scalar max = parquet::boundOf(*leaf, chunk.max);
     const Scalar& value = constant.value;
     if (isNull(min) || isNull(max) || value.index() != min.index() || max < min) return true;
+    // A NaN lies above all other floats, and outside their bounds.
+    const auto* real = std::get_if<double>(&value);
+    if (real != nullptr && (std::isnan(*real) || comparison.starts_with('>'))) return true;
     if (comparison == "=") return min <= value && value <= max;
     if (comparison == "<") return min < value;
     if (comparison == "<=") return min <= value;

@@ -1,8 +1,5 @@
 #include "QueryEngine/Readers/Parquet/ChunkDecoder.h"
 
-#include <array>
-
-#include "QueryEngine/Arrow/ArrowExport.h"
 #include "QueryEngine/Readers/Parquet/Pages.h"
 #include "QueryEngine/Readers/Parquet/Thrift.h"
 #include "QueryEngine/Storage/Packing.h"
@@ -11,268 +8,294 @@
 namespace kiln::parquet {
 namespace {
 
-/// Of each decoded value; for a string, of its offset.
-int widthOf(const Leaf& leaf) {
-  if (leaf.physical == Physical::Boolean) return 1;
-  if (leaf.physical == Physical::Int32 || leaf.physical == Physical::Float) return 4;
-  return leaf.physical == Physical::FixedBytes && leaf.type.precision() > 18 ? 16 : 8;
-}
-
 template <typename Value>
-std::span<Value> allocateArray(DeviceMemory& memory, size_t count) {
-  if (!memory.owner || memory.bytes < count * sizeof(Value)) {
-    memory = allocateHost(count * sizeof(Value));
-  }
-  return {static_cast<Value*>(memory.owner.get()), count};
+std::span<Value> firstOf(std::vector<Value>& values, size_t count) {
+  if (values.size() < count) values.resize(std::max(count, values.size() + values.size() / 2));
+  return {values.data(), count};
 }
 
-std::string_view takeString(std::string_view& bytes) {
-  const uint64_t length = bytes.size() < 4 ? 0 : loadAt<uint32_t>(bytes.data());
-  if (length + 4 > bytes.size()) damaged("a string is cut off");
-  const std::string_view text(bytes.data() + 4, length);
-  bytes.remove_prefix(length + 4);
-  return text;
+bool isWide(const Leaf& leaf) {
+  return leaf.type == TypeId::UInt64 ||
+         (leaf.physical == Physical::FixedBytes && leaf.type.precision() > 18);
 }
 
-/// Decodes numbers. This and `Strings` write only the values that are not NULL, side by side.
-template <typename Number>
-class Numbers {
- public:
-  using Value = Number;
+/// The fewest bytes that a plain value takes, but for a boolean.
+uint64_t plainBytesOf(const Leaf& leaf) {
+  if (leaf.physical == Physical::FixedBytes) return leaf.fixedBytes;
+  return leaf.physical == Physical::Int64 || leaf.physical == Physical::Double ? 8 : 4;
+}
 
-  explicit Numbers(const Leaf& leaf) : leaf_(leaf) {}
+template <typename Stored, typename Value>
+void widenAll(const char* from, std::span<Value> to) {
+  const auto loop = [](const char* __restrict stored, size_t count, Value* __restrict values) {
+    for (size_t i = 0; i < count; ++i) values[i] = static_cast<Value>(loadAt<Stored>(stored, i));
+  };
+  vectorized([&] { loop(from, to.size(), to.data()); });
+}
 
-  void setDictionary(const Page& page) {
-    entries_ = allocateArray<Value>(entryMemory_, page.count);
-    readPlain(page.values, entries_);
-  }
-  size_t entries() const { return entries_.size(); }
-
-  void readPlain(std::string_view bytes, std::span<Value> to) const {
-    if (leaf_.physical == Physical::Boolean) {
-      const char* bits = takeBytes(bytes, (to.size() + 7) / 8).data();
-      for (size_t i = 0; i < to.size(); ++i) to[i] = testBit(bits, i) ? 1 : 0;
-    } else if (leaf_.physical == Physical::FixedBytes) {
-      readDecimals(takeBytes(bytes, to.size() * leaf_.fixedBytes).data(), to);
+void readShortDecimals(const char* from, size_t length, std::span<uint64_t> to) {
+  for (uint64_t& value : to) {
+    if (length <= 8) {
+      const auto word = static_cast<int64_t>(__builtin_bswap64(loadAt<uint64_t>(from)));
+      value = static_cast<uint64_t>(word >> (64 - 8 * length));
     } else {
-      std::memcpy(to.data(), takeBytes(bytes, to.size_bytes()).data(), to.size_bytes());
+      const Int128 wide = bigEndianInteger({from, length});
+      value = static_cast<uint64_t>(wide);
+      if (static_cast<int64_t>(value) != wide) damaged("a decimal has too many digits");
     }
+    from += length;
   }
+}
 
-  void lookUp(std::span<const uint32_t> codes, Value* __restrict to) const {
-    const Value* __restrict entries = entries_.data();
-    for (size_t i = 0; i < codes.size(); ++i) to[i] = entries[codes[i]];
+/// Takes `count` plain numbers from the front of `bytes`, as the staged rows from `first` on.
+void stageNumbers(const Leaf& leaf, std::string_view& bytes, size_t first, size_t count,
+                  StagedRows& staged) {
+  const size_t width = plainBytesOf(leaf);
+  const char* from = takeBytes(bytes, count * width).data();
+  const std::span words = firstOf(staged.words, first + count).subspan(first);
+  if (isWide(leaf)) {
+    const std::span wide = firstOf(staged.wide, first + count).subspan(first);
+    if (leaf.physical == Physical::Int64) return widenAll<uint64_t>(from, wide);
+    for (size_t i = 0; i < count; ++i) wide[i] = bigEndianInteger({from + i * width, width});
+  } else if (leaf.physical == Physical::FixedBytes) {
+    readShortDecimals(from, width, words);
+  } else if (leaf.physical != Physical::Int32) {
+    std::memcpy(reinterpret_cast<char*>(staged.words.data()) + first * width, from, count * width);
+  } else if (leaf.type == TypeId::UInt32) {
+    widenAll<uint32_t>(from, words);
+  } else {
+    widenAll<int32_t>(from, words);
   }
-
- private:
-  void readDecimals(const char* bytes, std::span<Value> to) const {
-    const size_t length = leaf_.fixedBytes;
-    for (Value& value : to) {
-      if (length <= 8) {
-        const auto word = static_cast<int64_t>(__builtin_bswap64(loadAt<uint64_t>(bytes)));
-        value = static_cast<Value>(word >> (64 - 8 * length));
-      } else {
-        const Int128 wide = bigEndianInteger({bytes, length});
-        value = static_cast<Value>(wide);
-        if (value != wide) damaged("a decimal has too many digits");
-      }
-      bytes += length;
-    }
+  if (leaf.unit == Unit::Same) return;
+  for (uint64_t& word : words) {
+    const std::optional<int64_t> micros = toMicros(static_cast<int64_t>(word), leaf.unit);
+    if (!micros) damaged("a timestamp is out of range");
+    word = static_cast<uint64_t>(*micros);
   }
+}
 
-  const Leaf& leaf_;
-  DeviceMemory entryMemory_;
-  std::span<Value> entries_;
-};
-
-/// A value is where a string ends in `text`.
-class Strings {
- public:
-  using Value = int64_t;
-
-  explicit Strings(const Leaf& /*leaf*/) : text(allocateHost(0)) {}
-
-  void setDictionary(const Page& page) {
-    entryMemory_ = page.memory;
-    entries_.clear();
-    std::string_view bytes = page.values;
-    while (entries_.size() < page.count) entries_.push_back(takeString(bytes));
+/// The same for strings, which `staged.words[first]` says where to put.
+void stageStrings(std::string_view& bytes, size_t first, size_t count, StagedRows& staged) {
+  // Both sides are padded, so a short string takes one move of a fixed size.
+  constexpr size_t kShort = 48;
+  static_assert(kShort <= DeviceMemory::kPaddingBytes);
+  if (4 * count > bytes.size()) damaged("a string is cut off");
+  uint64_t* const offsets = firstOf(staged.words, first + count + 1).data() + first;
+  if (first == 0) offsets[0] = 0;
+  uint64_t end = offsets[0];
+  char* const to = firstOf(staged.bytes, end + bytes.size() + kShort).data();
+  const char* from = bytes.data();
+  uint64_t left = bytes.size();
+  for (size_t i = 1; i <= count; ++i) {
+    const uint64_t length = loadAt<uint32_t>(from);
+    if (length + 4 > left) damaged("a string is cut off");
+    std::memcpy(to + end, from + 4, kShort);
+    if (length > kShort) std::memcpy(to + end, from + 4, length);
+    offsets[i] = end += length;
+    from += length + 4;
+    left -= length + 4;
   }
-  size_t entries() const { return entries_.size(); }
+  bytes = {from, left};
+}
 
-  void readPlain(std::string_view bytes, std::span<Value> ends) {
-    appendAll(bytes.size(), ends, [&](size_t) { return takeString(bytes); });
+/// Moves the first `present` values to their rows, from the last one back. A NULL repeats the value
+/// before it, or `before`.
+template <typename Value>
+void spreadOverNulls(std::span<const uint32_t> levels, size_t present, void* values,
+                     Value before = 0) {
+  for (size_t row = levels.size(); row-- > 0;) {
+    const Value value = present > 0 ? loadAt<Value>(values, present - 1) : before;
+    std::memcpy(static_cast<char*>(values) + row * sizeof(Value), &value, sizeof(Value));
+    present -= levels[row] != 0 ? 1 : 0;
   }
+}
 
-  void lookUp(std::span<const uint32_t> codes, Value* ends) {
-    size_t bytes = 0;
-    for (const uint32_t code : codes) bytes += entries_[code].size();
-    appendAll(bytes, {ends, codes.size()},
-              [codes, entries = entries_.data()](size_t i) { return entries[codes[i]]; });
-  }
-
-  DeviceMemory text;
-
- private:
-  template <typename StringAt>
-  void appendAll(size_t mostBytes, std::span<Value> ends, const StringAt& stringAt) {
-    if (used_ + mostBytes > text.bytes) {
-      DeviceMemory larger = allocateHost(2 * (used_ + mostBytes));
-      std::memcpy(larger.owner.get(), text.owner.get(), used_);
-      text = std::move(larger);
-    }
-    // Both sides are padded, so a short string takes one move of a fixed size.
-    constexpr size_t kShort = 32;
-    char* to = static_cast<char*>(text.owner.get());
-    size_t end = used_;
-    for (size_t i = 0; i < ends.size(); ++i) {
-      const std::string_view string = stringAt(i);
-      std::memcpy(to + end, string.data(), kShort);
-      if (string.size() > kShort) std::memcpy(to + end, string.data(), string.size());
-      end += string.size();
-      ends[i] = static_cast<Value>(end);
-    }
-    used_ = end;
-  }
-
-  DeviceMemory entryMemory_;
-  std::vector<std::string_view> entries_;
-  size_t used_ = 0;
-};
-
-template <typename Values>
+/// Gathers the rows of pages until they fill a segment, or the pages change from codes to plain
+/// values. Codes stay codes until then, so only a dictionary's entries are converted and measured.
 class Decoder {
-  using Value = Values::Value;
-  static constexpr bool kIsText = std::is_same_v<Values, Strings>;
-
  public:
-  Decoder(const Leaf& leaf, uint64_t rows)
-      : leaf_(leaf), values_(leaf), rows_(allocateArray<Value>(rowMemory_, rows + 1)) {
-    rows_[0] = 0;  // The first string starts there.
-    rows_ = rows_.subspan(kIsText ? 1 : 0, rows);
+  Decoder(const Leaf& leaf, const GroupRows& wanted, DecoderScratch& scratch, SegmentArena& arena)
+      : leaf_(leaf), wanted_(wanted), scratch_(scratch), staged_(scratch.staged), arena_(arena) {
+    staged_.isWide = isWide(leaf);
+    clear();
   }
 
-  Owned<ArrowArray> decode(std::string_view bytes, Codec codec, const StopToken& stop) {
-    while (done_ < rows_.size()) {
+  std::vector<Segment> decode(std::string_view bytes, Codec codec, const StopToken& stop) && {
+    while (done_ < wanted_.end) {
       stop.check();
       const Page page = takePage(bytes, codec, leaf_.nullable);
-      if (!page.isDictionary) {
-        readRows(page);
-      } else if (page.count <= 8 * page.values.size()) {
-        values_.setDictionary(page);
-      } else {
-        damaged("a dictionary is cut off");
-      }
+      page.isDictionary ? readDictionary(page) : readRows(page);
     }
-    const auto memory = std::make_shared<std::array<DeviceMemory, 3>>(
-        std::array{validity_, rowMemory_, DeviceMemory()});
-    std::vector<const void*> buffers{validity_.owner.get(), rowMemory_.owner.get()};
-    if constexpr (kIsText) buffers.push_back((memory->back() = values_.text).owner.get());
-    return arrowColumn(leaf_.type, std::ssize(rows_), static_cast<int64_t>(nulls_),
-                       std::move(buffers), memory);
+    flush();
+    return std::move(segments_);
   }
 
  private:
-  void readRows(const Page& page) {
-    if (page.count > rows_.size() - done_) damaged("a column has more rows than its row group");
+  void readDictionary(const Page& page) {
+    flush();
+    entries_ = nullptr;
+    if (page.count > 8 * page.values.size()) damaged("a dictionary is cut off");
     if (page.count == 0) return;
-    const std::span<Value> rows = rows_.subspan(done_, page.count);
-    if (!leaf_.nullable || startsWithOnes(page.levels, page.count)) {
-      readValues(page, rows);
-    } else {
-      const std::span<uint32_t> levels = allocateArray<uint32_t>(levelMemory_, page.count);
-      decodeRuns(page.levels, 1, levels);
-      const size_t present = rows.size() - std::ranges::count(levels, 0U);
-      readValues(page, rows.first(present));
-      if (present < rows.size()) spreadOverNulls(levels, present, rows.data());
-    }
-    done_ += page.count;
+    values_ = page.values;
+    if (leaf_.physical == Physical::Boolean) unpackBooleans(page.count);
+    stagePlain(page.count);
+    staged_.rows = page.count;
+    SegmentArena passing;  // Numbers are looked up, and their entries dropped.
+    entries_ = std::make_shared<const Segment>(namingColumn([&] {
+      return encodeEntries(leaf_.type, staged_, leaf_.type.isString() ? arena_ : passing);
+    }));
+    clear();
   }
 
-  void readValues(const Page& page, std::span<Value> to) {
-    if (to.empty()) return;
-    std::string_view bytes = page.values;
-    if (page.encoding == PageEncoding::Plain) return values_.readPlain(bytes, to);
+  void readRows(const Page& page) {
+    if (page.count > wanted_.group->rows - done_) {
+      damaged("a column has more rows than its row group");
+    }
+    if (page.count == 0) return;
+    std::span<uint32_t> levels;
+    if (leaf_.nullable && !startsWithOnes(page.levels, page.count)) {
+      levels = firstOf(scratch_.pageLevels, page.count);
+      decodeRuns(page.levels, 1, levels);
+    }
+    startValues(page, page.count - std::ranges::count(levels, 0U));
+    for (uint64_t row = 0; row < page.count && done_ < wanted_.end;) {
+      const bool isSkipped = done_ < wanted_.begin;
+      const uint64_t count = std::min({page.count - row, kSegmentRows - staged_.rows,
+                                       (isSkipped ? wanted_.begin : wanted_.end) - done_});
+      stageRows(count, levels.empty() ? levels : levels.subspan(row, count));
+      row += count;
+      done_ += count;
+      if (isSkipped) clear();
+      if (staged_.rows == kSegmentRows) flush();
+    }
+  }
 
-    const std::span<uint32_t> codes = allocateArray<uint32_t>(codeMemory_, to.size());
-    if (page.encoding == PageEncoding::Runs && leaf_.physical == Physical::Boolean) {
-      takeBytes(bytes, 4);
-      decodeRuns(bytes, 1, codes);
-      std::ranges::transform(codes, to.begin(), [](uint32_t bit) { return bit != 0 ? 1 : 0; });
-    } else if (page.encoding == PageEncoding::PlainDictionary ||
-               page.encoding == PageEncoding::RunsDictionary) {
-      const auto bits = static_cast<uint8_t>(takeBytes(bytes, 1)[0]);
-      decodeRuns(bytes, bits, codes);
-      if (rangeOf<uint32_t>(codes.data(), codes.size()).max >= values_.entries()) {
+  /// Readies `values_` or `codes_` to give the page's values.
+  void startValues(const Page& page, size_t present) {
+    values_ = page.values;
+    if (present == 0) return;
+    const bool isCoded = page.encoding == PageEncoding::PlainDictionary ||
+                         page.encoding == PageEncoding::RunsDictionary;
+    if (isCoded != isCoded_) flush();
+    isCoded_ = isCoded;
+    const bool isBoolean = leaf_.physical == Physical::Boolean;
+    if (isCoded) {
+      const auto bits = static_cast<uint8_t>(takeBytes(values_, 1)[0]);
+      decodeRuns(values_, bits, codes_ = firstOf(scratch_.pageCodes, present));
+      if (!entries_ || rangeOf<uint32_t>(codes_.data(), present).max >= entries_->rows) {
         damaged("a code lies outside its dictionary");
       }
-      values_.lookUp(codes, to.data());
-    } else {
+    } else if (isBoolean && page.encoding == PageEncoding::Runs) {
+      takeBytes(values_, 4);
+      decodeRuns(values_, 1, codes_ = firstOf(scratch_.pageCodes, present));
+    } else if (page.encoding != PageEncoding::Plain) {
       damaged("a page has an encoding that its footer does not list");
+    } else if (isBoolean) {
+      unpackBooleans(present);
     }
   }
 
-  /// Moves the first `present` values to their rows, from the last one back.
-  void spreadOverNulls(std::span<const uint32_t> levels, size_t present, Value* rows) {
-    if (!validity_.owner) {
-      std::ranges::fill(allocateArray<uint64_t>(validity_, wordsForBits(rows_.size())),
-                        ~uint64_t{0});
+  void unpackBooleans(size_t count) {
+    const char* bits = takeBytes(values_, (count + 7) / 8).data();
+    codes_ = firstOf(scratch_.pageCodes, count);
+    for (size_t i = 0; i < count; ++i) codes_[i] = testBit(bits, i) ? 1 : 0;
+  }
+
+  std::span<const uint32_t> takeCodes(size_t count) {
+    return std::exchange(codes_, codes_.subspan(count)).first(count);
+  }
+
+  /// Puts values side by side behind the staged rows.
+  void stagePlain(size_t count) {
+    const size_t first = staged_.rows;
+    if (leaf_.type.isString()) return stageStrings(values_, first, count, staged_);
+    if (leaf_.physical != Physical::Boolean) {
+      if (count > 0) stageNumbers(leaf_, values_, first, count, staged_);
+      return;
     }
-    auto* validity = static_cast<uint64_t*>(validity_.owner.get());
-    nulls_ += levels.size() - present;
-    // A NULL repeats the value before it, which makes its string empty.
-    const Value before = kIsText ? rows[-1] : 0;
-    for (size_t row = levels.size(); row-- > 0;) {
-      const uint64_t isNull = levels[row] == 0 ? 1 : 0;
-      rows[row] = present > 0 ? rows[present - 1] : before;
-      validity[(done_ + row) / 64] &= ~(isNull << ((done_ + row) % 64));
-      present -= 1 - isNull;
+    std::ranges::transform(takeCodes(count), firstOf(staged_.words, first + count).data() + first,
+                           [](uint32_t bit) { return bit != 0 ? 1 : 0; });
+  }
+
+  /// @param levels  Empty if no row is NULL.
+  void stageRows(size_t count, std::span<const uint32_t> levels) {
+    const size_t first = staged_.rows;
+    const size_t nulls = std::ranges::count(levels, 0U);
+    const size_t present = count - nulls;
+    if (isCoded_) {
+      uint32_t* const codes = firstOf(scratch_.stagedCodes, first + count).data() + first;
+      std::ranges::copy(takeCodes(present), codes);
+      if (nulls > 0) spreadOverNulls<uint32_t>(levels, present, codes);
+    } else {
+      stagePlain(present);
+      if (nulls > 0) spreadPlain(levels, present);
+    }
+    for (size_t i = 0; nulls > 0 && i < count; ++i) {
+      const uint64_t isNull = levels[i] == 0 ? 1 : 0;
+      staged_.validity[(first + i) / 64] &= ~(isNull << ((first + i) % 64));
+    }
+    staged_.rows += count;
+    staged_.nulls += nulls;
+  }
+
+  void spreadPlain(std::span<const uint32_t> levels, size_t present) {
+    const size_t first = staged_.rows;
+    uint64_t* const words = firstOf(staged_.words, first + levels.size() + 1).data();
+    if (leaf_.type.isString()) {
+      spreadOverNulls<uint64_t>(levels, present, words + first + 1, words[first]);
+    } else if (staged_.isWide) {
+      Int128* const wide = firstOf(staged_.wide, first + levels.size()).data();
+      spreadOverNulls<Int128>(levels, present, wide + first);
+    } else if (leaf_.physical == Physical::Float) {
+      spreadOverNulls<uint32_t>(levels, present, reinterpret_cast<char*>(words) + 4 * first);
+    } else {
+      spreadOverNulls<uint64_t>(levels, present, words + first);
+    }
+  }
+
+  void flush() {
+    if (staged_.rows == 0) return;
+    segments_.push_back(namingColumn([this] {
+      if (!isCoded_) return encodeSegment(leaf_.type, staged_, arena_);
+      return encodeCodes(entries_, firstOf(scratch_.stagedCodes, staged_.rows), staged_, arena_);
+    }));
+    clear();
+  }
+
+  void clear() {
+    staged_.rows = staged_.nulls = 0;
+    staged_.validity.assign(wordsForBits(kSegmentRows), ~uint64_t{0});
+  }
+
+  Segment namingColumn(FunctionRef<Segment()> encode) const {
+    try {
+      return encode();
+    } catch (const InputError& error) {
+      throw InputError(concat("in its column ", quoteName(leaf_.name), ", ", error.what()));
     }
   }
 
   const Leaf& leaf_;
-  Values values_;
-  DeviceMemory rowMemory_;
-  std::span<Value> rows_;
-  DeviceMemory validity_;  ///< Empty until there is a NULL.
-  DeviceMemory levelMemory_;
-  DeviceMemory codeMemory_;
-  size_t done_ = 0;
-  size_t nulls_ = 0;
+  const GroupRows& wanted_;
+  DecoderScratch& scratch_;
+  StagedRows& staged_;
+  SegmentArena& arena_;
+  std::vector<Segment> segments_;
+  std::shared_ptr<const Segment> entries_;
+  uint64_t done_ = 0;
+  bool isCoded_ = false;     ///< Of the staged rows.
+  std::string_view values_;  ///< What is left of the page: these, or codes or booleans.
+  std::span<uint32_t> codes_;
 };
 
 }  // namespace
 
-std::string arrowFormatOf(const Leaf& leaf) {
-  const Type& type = leaf.type;
-  if (type.isString()) return "U";
-  if (type.id() == TypeId::Decimal) {
-    return concat("d:", type.precision(), ',', type.scale(), ',', 8 * widthOf(leaf));
-  }
-  if (type.id() == TypeId::Boolean) return "C";
-  if (type.isInteger() && leaf.physical == Physical::Int32)
-    return type.range().min == 0 ? "I" : "i";
-  const Field field{leaf.name, type};
-  return arrowSchema({&field, 1})->children[0]->format;
-}
-
-Owned<ArrowArray> decodeChunk(const File& file, const Leaf& leaf, const Chunk& chunk, uint64_t rows,
-                              const StopToken& stop) {
+std::vector<Segment> decodeChunk(const File& file, const Leaf& leaf, const GroupRows& rows,
+                                 DecoderScratch& scratch, SegmentArena& arena,
+                                 const StopToken& stop) {
+  const Chunk& chunk = rows.group->chunks[leaf.chunk];
   const DeviceMemory stored = file.read(chunk.offset, chunk.bytes);
-  const auto decodeAs = [&]<typename Values>() {
-    return Decoder<Values>(leaf, rows).decode(bytesOf(stored), chunk.codec, stop);
-  };
-  if (leaf.type.isString()) return decodeAs.operator()<Strings>();
-  switch (widthOf(leaf)) {
-    case 1:
-      return decodeAs.operator()<Numbers<uint8_t>>();
-    case 4:
-      return decodeAs.operator()<Numbers<int32_t>>();
-    case 8:
-      return decodeAs.operator()<Numbers<int64_t>>();
-    default:
-      return decodeAs.operator()<Numbers<Int128>>();
-  }
+  return Decoder(leaf, rows, scratch, arena).decode(bytesOf(stored), chunk.codec, stop);
 }
 
 }  // namespace kiln::parquet

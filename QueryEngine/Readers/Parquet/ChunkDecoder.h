@@ -1,19 +1,32 @@
 #pragma once
 
-#include <string>
+#include <vector>
 
 #include "QueryEngine/Readers/Parquet/Footer.h"
+#include "QueryEngine/Storage/SegmentEncoder.h"
 #include "Shared/StopToken.h"
-#include "kiln/ArrowAbi.h"
 
 namespace kiln::parquet {
 
-/// The Arrow format of what `decodeChunk` gives for a leaf whose type is not `Other`.
-std::string arrowFormatOf(const Leaf& leaf);
+/// The rows [begin, end) of one row group.
+struct GroupRows {
+  const RowGroup* group;
+  uint64_t begin;
+  uint64_t end;
+};
 
-/// Reads a decodable chunk of `rows` rows.
+/// A thread's buffers, which it uses for one chunk after another so that they stay in its cache.
+struct DecoderScratch {
+  StagedRows staged;
+  std::vector<uint32_t> stagedCodes;
+  std::vector<uint32_t> pageCodes;
+  std::vector<uint32_t> pageLevels;
+};
+
+/// Reads some rows of a decodable chunk of a leaf whose type is not `Other`.
 /// @throws InputError  It is damaged. The message leaves out the path.
-Owned<ArrowArray> decodeChunk(const File& file, const Leaf& leaf, const Chunk& chunk, uint64_t rows,
-                              const StopToken& stop);
+std::vector<Segment> decodeChunk(const File& file, const Leaf& leaf, const GroupRows& rows,
+                                 DecoderScratch& scratch, SegmentArena& arena,
+                                 const StopToken& stop);
 
 }  // namespace kiln::parquet

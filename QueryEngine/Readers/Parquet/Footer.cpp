@@ -5,6 +5,7 @@
 
 #include <array>
 #include <cerrno>
+#include <cmath>
 #include <set>
 #include <span>
 #include <system_error>
@@ -96,17 +97,36 @@ Type decimalType(const SchemaElement& element) {
   return Type::decimal(static_cast<int>(element.precision), static_cast<int>(element.scale));
 }
 
-Type typeOf(const SchemaElement& element) {
-  constexpr int64_t kDecimal = 5;
-  constexpr int64_t kMicros = 2;
-  constexpr int64_t kNanos = 3;
+constexpr int64_t kMillisUnit = 1;
+constexpr int64_t kNanosUnit = 3;
+
+Type timeType(const SchemaElement& element) {
   constexpr int64_t kTimestamp = 8;
   const Physical physical = element.leaf.physical;
-  if (element.timeUnit != kAbsent) {
-    if (element.logical != kTimestamp || physical != Physical::Int64) return TypeId::Other;
-    if (element.timeUnit == kMicros) return element.inUtc ? TypeId::TimestampTz : TypeId::Timestamp;
-    return element.timeUnit == kNanos && !element.inUtc ? TypeId::TimestampNs : TypeId::Other;
+  if (element.timeUnit < kMillisUnit || element.timeUnit > kNanosUnit) return TypeId::Other;
+  if (element.logical != kTimestamp) {
+    const Physical usual = element.timeUnit == kMillisUnit ? Physical::Int32 : Physical::Int64;
+    return element.inUtc || physical != usual ? TypeId::Other : TypeId::Time;
   }
+  if (physical != Physical::Int64) return TypeId::Other;
+  if (element.inUtc) return TypeId::TimestampTz;
+  return element.timeUnit == kNanosUnit ? TypeId::TimestampNs : TypeId::Timestamp;
+}
+
+Unit unitOf(const SchemaElement& element) {
+  constexpr int64_t kTimestampMillis = 9;
+  if (element.timeUnit == kAbsent) {
+    return element.converted == kTimestampMillis ? Unit::Millis : Unit::Same;
+  }
+  if (element.timeUnit == kMillisUnit) return Unit::Millis;
+  const bool isCut = element.timeUnit == kNanosUnit && element.leaf.type != TypeId::TimestampNs;
+  return isCut ? Unit::Nanos : Unit::Same;
+}
+
+Type typeOf(const SchemaElement& element) {
+  constexpr int64_t kDecimal = 5;
+  const Physical physical = element.leaf.physical;
+  if (element.timeUnit != kAbsent) return timeType(element);
   if (element.converted == kDecimal) return decimalType(element);
   if (element.converted == kAbsent && element.logical != kAbsent) return TypeId::Other;
 
@@ -123,6 +143,7 @@ Type typeOf(const SchemaElement& element) {
       {Physical::Double, kAbsent, TypeId::Double},
       {Physical::Bytes, 0, TypeId::Varchar},
       {Physical::Int32, 6, TypeId::Date},
+      {Physical::Int64, 9, TypeId::Timestamp},
       {Physical::Int64, 10, TypeId::Timestamp},
       {Physical::Int32, 11, TypeId::UInt8},
       {Physical::Int32, 12, TypeId::UInt16},
@@ -181,6 +202,7 @@ std::vector<Ordering> readSchema(Thrift& in, Footer& footer) {
     if (element.children == 0 && element.hasValues) {
       leaf.chunk = chunks.size();
       leaf.type = typeOf(element);
+      leaf.unit = unitOf(element);
       chunks.push_back(orderingOf(element));
       if (depth == 1 && !element.repeated) footer.leaves.push_back(std::move(leaf));
     }
@@ -364,14 +386,23 @@ Int128 bigEndianInteger(std::string_view bytes) {
 Scalar boundOf(const Leaf& leaf, const std::optional<std::string>& bound) {
   if (!bound) return {};
   if (leaf.type.isString()) return *bound;
-  if (!leaf.type.isIntegral()) return {};  // A NaN lies outside a float's bounds.
-  const bool isUnsigned = leaf.type.range().min == 0;
   const char* bytes = bound->data();
-  if (leaf.physical == Physical::Int32 && bound->size() == 4) {
-    return isUnsigned ? Int128{loadAt<uint32_t>(bytes)} : Int128{loadAt<int32_t>(bytes)};
+  if (leaf.type.isFloating()) {
+    const size_t width = leaf.physical == Physical::Float ? 4 : 8;
+    if (bound->size() != width) return {};
+    const double value = width == 4 ? loadAt<float>(bytes) : loadAt<double>(bytes);
+    return std::isnan(value) ? Scalar() : Scalar(value);
   }
-  if (leaf.physical == Physical::Int64 && bound->size() == 8) {
-    return isUnsigned ? Int128{loadAt<uint64_t>(bytes)} : Int128{loadAt<int64_t>(bytes)};
+  if (leaf.physical == Physical::Boolean && bound->size() == 1)
+    return Int128{bytes[0] != 0 ? 1 : 0};
+  const bool isShort = leaf.physical == Physical::Int32 && bound->size() == 4;
+  if (isShort || (leaf.physical == Physical::Int64 && bound->size() == 8)) {
+    if (leaf.type.isInteger() && leaf.type.range().min == 0) {
+      return isShort ? Int128{loadAt<uint32_t>(bytes)} : Int128{loadAt<uint64_t>(bytes)};
+    }
+    const auto value =
+        toMicros(isShort ? loadAt<int32_t>(bytes) : loadAt<int64_t>(bytes), leaf.unit);
+    return value ? Scalar(Int128{*value}) : Scalar();
   }
   if (leaf.physical == Physical::FixedBytes && bound->size() == leaf.fixedBytes) {
     return bigEndianInteger(*bound);

@@ -24,13 +24,17 @@ enum class PageEncoding : uint8_t {
   RunsDictionary = 8
 };
 
+/// Of the stored values, where the type counts microseconds and they do not.
+enum class Unit : uint8_t { Same, Millis, Nanos };
+
 /// A column at the top level of the schema, with one value in each row.
 struct Leaf {
   std::string name;
   Physical physical = Physical::Boolean;
   uint64_t fixedBytes = 0;
   bool nullable = false;
-  Type type;         ///< What DuckDB reads it as, if that takes no conversion. Otherwise `Other`.
+  Type type;  ///< What DuckDB reads it as, if Kiln can too. Otherwise `Other`.
+  Unit unit = Unit::Same;
   size_t chunk = 0;  ///< Its position in each row group.
 };
 
@@ -112,7 +116,15 @@ inline std::string_view bytesOf(const DeviceMemory& memory) {
 /// A big-endian two's-complement number of 1 to 16 bytes, as decimals are stored.
 Int128 bigEndianInteger(std::string_view bytes);
 
-/// A chunk's bound as a value of the leaf's type; NULL where that tells nothing.
+/// A stored time as DuckDB converts it, which keeps the order. Nothing if it overflows.
+inline std::optional<int64_t> toMicros(int64_t ticks, Unit unit) {
+  if (unit == Unit::Same || ticks == INT64_MAX || ticks == -INT64_MAX) return ticks;
+  if (unit == Unit::Nanos) return ticks / 1000;
+  return __builtin_mul_overflow(ticks, 1000, &ticks) ? std::nullopt : std::optional(ticks);
+}
+
+/// A chunk's bound as a value of the leaf's type; NULL where that tells nothing. Those of floats
+/// leave out NaN.
 Scalar boundOf(const Leaf& leaf, const std::optional<std::string>& bound);
 
 }  // namespace kiln::parquet

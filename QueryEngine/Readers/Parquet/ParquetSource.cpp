@@ -1,0 +1,275 @@
+#include "QueryEngine/Readers/Parquet/ParquetSource.h"
+
+#include <algorithm>
+#include <deque>
+#include <set>
+
+#include "QueryEngine/Readers/Parquet/ChunkDecoder.h"
+#include "QueryEngine/Readers/Parquet/Pages.h"
+#include "QueryEngine/Storage/SegmentSource.h"
+#include "QueryEngine/Storage/SourceScan.h"
+#include "Shared/Text.h"
+#include "kiln/Error.h"
+
+namespace kiln {
+namespace {
+
+/// DuckDB takes longer to start on a part than Kiln, and either wants enough to keep cores busy.
+constexpr uint64_t kPartsPerThread = 4;
+constexpr uint64_t kFewestPartRows = uint64_t{1} << 16;
+
+using parquet::namingFile;
+
+struct ParquetPiece : parquet::GroupRows {
+  const ParquetFiles::File* file;
+
+  uint64_t rows() const { return end - begin; }
+  uint64_t beginInFile() const { return group->firstRow + begin; }
+  uint64_t endInFile() const { return group->firstRow + end; }
+  bool isDecodable(size_t field) const {
+    return file->leaves[field] != nullptr && group->chunks[file->leaves[field]->chunk].decodable;
+  }
+};
+
+using ParquetPieces = std::vector<ParquetPiece>;
+
+ParquetPieces chosenPieces(const ParquetFiles& files, const RowGroupChoice& choice) {
+  ParquetPieces pieces;
+  for (size_t i = 0; i < choice.size(); ++i) {
+    const auto [file, group] = files.groups[i];
+    if (choice[i]) pieces.push_back({{group, 0, group->rows}, file});
+  }
+  return pieces;
+}
+
+ParquetPieces piecesWithin(const ParquetPieces& pieces, uint64_t begin, uint64_t end) {
+  ParquetPieces within;
+  uint64_t first = 0;
+  for (ParquetPiece piece : pieces) {
+    const uint64_t next = first + piece.rows();
+    piece.end = piece.begin + (std::clamp(end, first, next) - first);
+    piece.begin += std::clamp(begin, first, next) - first;
+    if (piece.begin < piece.end) within.push_back(piece);
+    first = next;
+  }
+  return within;
+}
+
+/// `load` gives Kiln's own decoding, and `read` DuckDB's, whose parts are pieces that follow one
+/// another in one file.
+class ParquetSource final : public SegmentSource {
+ public:
+  ParquetSource(std::shared_ptr<const ParquetFiles> files, ParquetPieces pieces, unsigned threads,
+                ForeignParquetReader foreign)
+      : files_(std::move(files)),
+        pieces_(std::move(pieces)),
+        threads_(threads),
+        foreign_(std::move(foreign)) {
+    for (const ParquetPiece& piece : pieces_) rows_ += piece.rows();
+    const uint64_t partRows = std::max(rows_ / (kPartsPerThread * threads), kFewestPartRows);
+    for (const ParquetPiece& piece : pieces_) {
+      const std::span part = parts_.empty() ? std::span<const ParquetPiece>() : parts_.back();
+      const bool follows = !part.empty() && part.back().file == piece.file &&
+                           part.back().endInFile() == piece.beginInFile();
+      if (follows && piece.beginInFile() - part.front().beginInFile() < partRows) {
+        parts_.back() = {part.data(), part.size() + 1};
+      } else {
+        parts_.emplace_back(&piece, 1);
+      }
+    }
+  }
+
+  const std::vector<Field>& schema() const override { return files_->table.schema; }
+  size_t parts() const override { return parts_.size(); }
+  std::optional<uint64_t> rows() const override { return rows_; }
+  bool concurrent() const override { return true; }
+
+  uint64_t nextBoundary(size_t index, uint64_t row) const override {
+    const std::span part = parts_[index];
+    const uint64_t first = part.front().beginInFile();
+    const auto piece = std::ranges::upper_bound(part, first + row, {}, &ParquetPiece::endInFile);
+    return piece == part.end() ? UINT64_MAX : piece->endInFile() - first;
+  }
+
+  Owned<ArrowArrayStream> read(size_t index, std::span<const size_t> fields,
+                               const StopToken& stop) override {
+    const std::span part = parts_[index];
+    return namingFile(part[0].file->path, [&] {
+      checkPages(part, fields, stop);
+      return foreign_(*files_, *part[0].file, part.front().beginInFile(), part.back().endInFile(),
+                      fields, stop);
+    });
+  }
+
+  std::shared_ptr<SegmentSource> head(uint64_t rows) const override {
+    return std::make_shared<ParquetSource>(files_, piecesWithin(pieces_, 0, rows), threads_,
+                                           foreign_);
+  }
+
+  std::vector<ColumnPtr> load(const std::string& table, std::span<const size_t> fields,
+                              const LoadContext& workers,
+                              FunctionRef<void(uint64_t)> onRows) override {
+    Loading loading{.fields = fields, .workers = workers, .onRows = onRows};
+    for (const size_t field : fields) loading.parts.push_back(keptParts(field));
+    onRows(0);
+    readForeign(table, loading);
+
+    // The memory of one column's segments serves the next, which spares the system clearing more.
+    // So only as many are decoded at once as it takes to keep the cores busy.
+    const size_t atOnce = kPartsPerThread * threads_ / (pieces_.size() + 1) + 1;
+    std::vector<ColumnPtr> columns;
+    for (size_t i = 0; i < fields.size(); ++i) {
+      if (i % atOnce == 0) decode(i, std::min(i + atOnce, fields.size()), loading);
+      columns.push_back(assemble(schema()[fields[i]].type, std::move(loading.parts[i]), workers));
+    }
+    onRows(rows_ - loading.rowsReported);
+    return columns;
+  }
+
+ private:
+  struct Loading {
+    std::span<const size_t> fields;
+    const LoadContext& workers;
+    FunctionRef<void(uint64_t)> onRows;
+    std::vector<std::vector<ColumnPart>> parts;  ///< By position in `fields`, and piece.
+
+    std::mutex mutex;
+    std::vector<parquet::DecoderScratch> scratch;
+    uint64_t valuesDone = 0;
+    uint64_t rowsReported = 0;
+
+    bool lacks(size_t column, size_t piece) const { return parts[column][piece].segments.empty(); }
+    void report(uint64_t values) {
+      valuesDone += values;
+      const uint64_t before = std::exchange(rowsReported, valuesDone / fields.size());
+      onRows(rowsReported - before);
+    }
+  };
+
+  std::vector<ColumnPart> keptParts(size_t field) const {
+    std::vector<ColumnPart> parts;
+    for (const ParquetPiece& piece : pieces_) {
+      ColumnPart& part = parts.emplace_back();
+      if (piece.rows() < piece.group->rows) continue;
+      part.kept = files_->segmentsOf({piece.file, piece.group}, field);
+      if (part.kept != nullptr) part.segments = part.kept->get();
+    }
+    return parts;
+  }
+
+  /// Has DuckDB read what Kiln cannot decode, in one pass for the columns that lack the same
+  /// pieces.
+  void readForeign(const std::string& table, Loading& loading) const {
+    std::map<std::vector<size_t>, std::vector<size_t>> columnsByPieces;
+    for (size_t column = 0; column < loading.fields.size(); ++column) {
+      std::vector<size_t> lacking;
+      for (size_t i = 0; i < pieces_.size(); ++i) {
+        if (loading.lacks(column, i) && !pieces_[i].isDecodable(loading.fields[column])) {
+          lacking.push_back(i);
+        }
+      }
+      if (!lacking.empty()) columnsByPieces[lacking].push_back(column);
+    }
+    for (const auto& [lacking, columns] : columnsByPieces) {
+      ParquetPieces pieces;
+      std::vector<size_t> fields;
+      for (const size_t i : lacking) pieces.push_back(pieces_[i]);
+      for (const size_t column : columns) fields.push_back(loading.fields[column]);
+      ParquetSource source(files_, std::move(pieces), threads_, foreign_);
+      ScannedColumns scanned = scanSource(table, source, fields, loading.workers,
+                                          [&](uint64_t n) { loading.report(n * fields.size()); });
+      if (scanned.rows != source.rows_) {
+        throw InputError(concat("The pages of \"", table, "\" have more rows than their footers"));
+      }
+      for (size_t c = 0; c < columns.size(); ++c) {
+        auto next = scanned.segments[c].begin();
+        for (const size_t i : lacking) {
+          std::vector<Segment>& segments = loading.parts[columns[c]][i].segments;
+          for (uint64_t rows = 0; rows < pieces_[i].rows(); rows += segments.back().rows) {
+            segments.push_back(std::move(*next++));
+          }
+        }
+      }
+    }
+  }
+
+  /// Decodes what the columns [first, end) still lack.
+  void decode(size_t first, size_t end, Loading& loading) const {
+    std::vector<std::pair<size_t, size_t>> tasks;
+    std::set<const ParquetFiles::File*> files;
+    std::deque<SegmentArena> arenas;
+    for (size_t column = first; column < end; ++column) {
+      arenas.emplace_back([&](size_t bytes) { return loading.workers.allocate(bytes); });
+      for (size_t i = 0; i < pieces_.size(); ++i) {
+        if (!loading.lacks(column, i)) continue;
+        tasks.emplace_back(column, i);
+        files.insert(pieces_[i].file);
+      }
+    }
+    loading.workers.forEach(tasks.size(), [&](size_t task) {
+      const auto [column, i] = tasks[task];
+      const ParquetPiece& piece = pieces_[i];
+      parquet::DecoderScratch scratch;
+      std::unique_lock lock(loading.mutex);
+      if (!loading.scratch.empty()) {
+        scratch = std::move(loading.scratch.back());
+        loading.scratch.pop_back();
+      }
+      lock.unlock();
+      loading.parts[column][i].segments = namingFile(piece.file->path, [&] {
+        return decodeChunk(parquet::File(piece.file->path),
+                           *piece.file->leaves[loading.fields[column]], piece, scratch,
+                           arenas[column - first], loading.workers.stop);
+      });
+      lock.lock();
+      loading.scratch.push_back(std::move(scratch));
+      loading.report(piece.rows());
+    });
+    for (const ParquetFiles::File* file : files) {
+      if (files_->stamps.only(file->path).unchanged()) continue;
+      throw InputError(concat("Cannot read ", file->path, ": it changed meanwhile"));
+    }
+  }
+
+  void checkPages(std::span<const ParquetPiece> part, std::span<const size_t> fields,
+                  const StopToken& stop) const {
+    const parquet::File file(part[0].file->path);
+    const parquet::Footer& footer = part[0].file->footer();
+    for (const parquet::TopColumn& column : footer.columns) {
+      const auto isColumn = [&, name = lowerCase(column.name)](size_t field) {
+        return lowerCase(schema()[field].name) == name;
+      };
+      if (footer.namesRepeat || std::ranges::any_of(fields, isColumn)) {
+        checkChecksums(file, column, {part.front().group, part.back().group + 1}, stop);
+      }
+    }
+  }
+
+  std::shared_ptr<const ParquetFiles> files_;
+  ParquetPieces pieces_;
+  unsigned threads_;
+  ForeignParquetReader foreign_;
+  uint64_t rows_ = 0;
+  std::vector<std::span<const ParquetPiece>> parts_;
+};
+
+}  // namespace
+
+std::shared_ptr<ColumnSource> openParquet(std::shared_ptr<const ParquetFiles> files,
+                                          const RowGroupChoice& choice, unsigned threads,
+                                          ForeignParquetReader foreign) {
+  ParquetPieces pieces = chosenPieces(*files, choice);
+  return std::make_shared<ParquetSource>(std::move(files), std::move(pieces), threads,
+                                         std::move(foreign));
+}
+
+std::shared_ptr<ColumnSource> openParquet(std::shared_ptr<const ParquetFiles> files, uint64_t begin,
+                                          uint64_t end, unsigned threads,
+                                          ForeignParquetReader foreign) {
+  ParquetPieces pieces =
+      piecesWithin(chosenPieces(*files, RowGroupChoice(files->groups.size(), true)), begin, end);
+  return std::make_shared<ParquetSource>(std::move(files), std::move(pieces), threads,
+                                         std::move(foreign));
+}
+
+}  // namespace kiln
