@@ -81,6 +81,10 @@ struct Pipeline {
   std::optional<IrModule> ir;  ///< Until it is compiled.
   Grain grain;
   Slot rows;
+  /// No row outside these passes its filter. Each is a multiple of `Grain::kAlignment`, or no
+  /// limit.
+  uint64_t firstRow = 0;
+  uint64_t endRow = UINT64_MAX;
   std::vector<Slot> arguments;  ///< From kFirstSlotWord on.
   size_t counters = 1;
   /// The arrays of which a launch reads only the elements of its own rows.

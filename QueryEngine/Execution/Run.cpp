@@ -148,7 +148,6 @@ class Run {
 
   void launchAll(const Pipeline& pipeline, TieredKernel& kernel, size_t firstCounter,
                  StepProfile& profile) {
-    const uint64_t rows = frame_[pipeline.rows];
     const uint64_t maxGroups = kernel.code().resources().maxGroups;
     const uint64_t maxRows =
         std::min(Grain::kMaxLaunchRows, maxGroups * pipeline.grain.maxRowsPerGroup);
@@ -156,11 +155,14 @@ class Run {
     const auto chunks = ChunkStream::open(pipeline, inputs_, frame_, maxRows);
     Pace pace(pipeline, kernel, maxRows);
     if (chunks) profile.streamedBytes += chunks->fetch(0);
+    // Chunks that are streamed to the device follow one another from row 0.
+    const uint64_t first = chunks ? 0 : pipeline.firstRow;
+    const uint64_t rows = std::min(frame_[pipeline.rows], chunks ? UINT64_MAX : pipeline.endRow);
     profile.rowsIn = 0;
-    for (uint64_t begin = 0; begin < rows; begin = profile.rowsIn) {
+    for (uint64_t begin = first; begin < rows; begin = first + profile.rowsIn) {
       frame_.stop().check();
       if (chunks) chunks->expose();
-      if (chunks || begin == 0) setArguments(pipeline, firstCounter);
+      if (chunks || begin == first) setArguments(pipeline, firstCounter);
       const uint64_t count = std::min(rows - begin, chunks ? chunks->chunkRows() : pace.rows());
       const auto groups = static_cast<unsigned>(
           std::min(maxGroups, (count - 1) / pipeline.grain.minRowsPerGroup + 1));
@@ -170,8 +172,8 @@ class Run {
       pending_ = true;
       if (request_.progress != nullptr) request_.progress->rows += count;
       profile.groups = std::max(profile.groups, groups);
-      profile.rowsIn = begin + count;
-      pace.advance(profile.rowsIn, rows - profile.rowsIn);
+      profile.rowsIn += count;
+      pace.advance(profile.rowsIn, rows - begin - count);
 
       if (chunks && profile.rowsIn < rows) profile.streamedBytes += chunks->fetch(profile.rowsIn);
       if (!chunks && !pipeline.satisfied && rows - begin <= 4 * maxRows) continue;

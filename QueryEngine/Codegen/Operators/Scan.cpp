@@ -1,5 +1,6 @@
 #include "QueryEngine/Codegen/Operators/Operators.h"
 #include "QueryEngine/Codegen/Operators/RowTests.h"
+#include "QueryEngine/Codegen/Operators/Zones.h"
 #include "Shared/Text.h"
 
 namespace kiln {
@@ -18,6 +19,11 @@ void produceScan(Query& query, const Node& node, std::span<const ExprPtr> condit
                            })));
   }
 
+  const auto* scan = node.as<Scan>();
+  if (scan != nullptr && !(tests.empty() && prefilter.remaining.empty())) {
+    skipZones(query.table(*scan), *scan, conditions, kernel.pipeline());
+  }
+
   for (const KeyFilter& filter : keyFiltersOf(node)) {
     const KeySet* keys = query.keySet(filter);
     const StoredPtr column = set.stored ? set.stored(filter.column) : nullptr;
@@ -31,7 +37,7 @@ void produceScan(Query& query, const Node& node, std::span<const ExprPtr> condit
 
   // Below this share of survivors, packing them costs less than leaving lanes idle.
   constexpr double kDenseShare = 0.35;
-  const bool dense = cost == RowCost::Light && node.as<Scan>() != nullptr &&
+  const bool dense = cost == RowCost::Light && scan != nullptr &&
                      estimatedRows >= kDenseShare * static_cast<double>(set.maxRows);
   scanRowSet(kernel, set, std::move(tests), dense, [&](PipelineBuilder& /*same*/, const Row& row) {
     consumeIf(query, kernel, row, prefilter.remaining, consume);
