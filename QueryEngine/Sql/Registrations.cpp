@@ -110,8 +110,8 @@ void Registrations::followEngine() {
     try {
       if (const auto entry = find(name); !entry || entry->table != rows.table)
         defineRows(name, rows, true);
-    } catch (
-        const InputError&) {  // NOLINT(bugprone-empty-catch): a temporary table keeps its name.
+    } catch (const InputError&) {  // NOLINT(bugprone-empty-catch)
+      // A temporary table keeps its name.
     }
   }
 }

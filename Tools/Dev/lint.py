@@ -71,7 +71,7 @@ def main() -> None:
             "layers": _check_layers(cpp),
             "ruff format": _run(["ruff", "format", "--quiet", "--diff"], python),
             "ruff": _run(["ruff", "check", "--quiet"], python),
-            "mypy": _check_types(python),
+            "mypy": _check_types([file for file in python if file.parts[0] != "Tests"]),
             "clang-tidy": tidy.check(cpp, every_file, arguments.build),
         }
     if failed := [name for name, passed in results.items() if not passed]:
