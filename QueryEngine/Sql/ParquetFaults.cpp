@@ -47,15 +47,15 @@ std::string holdsOddFloat(const parquet::TopColumn& column) {
 
 }  // namespace
 
-bool ColumnUse::reads(const std::string& column) const {
+bool NamedColumns::reads(const std::string& column) const {
   return readsUnnamed || words.contains(lowerCase(column));
 }
 
-bool ColumnUse::mentions(std::initializer_list<std::string> choices) const {
+bool NamedColumns::mentions(std::initializer_list<std::string> choices) const {
   return std::ranges::any_of(choices, [this](const auto& word) { return words.contains(word); });
 }
 
-ScanMend ParquetFaults::inBinding(const ParquetScan& scan, const ColumnUse& use,
+ScanMend ParquetFaults::inBinding(const ParquetScan& scan, const NamedColumns& use,
                                   const StopToken& stop) {
   ScanMend mend{.options = partitionTypes(scan, use, stop)};
   if (!mend.options.empty()) {
@@ -69,7 +69,7 @@ ScanMend ParquetFaults::inBinding(const ParquetScan& scan, const ColumnUse& use,
   return mend;
 }
 
-ScanMend ParquetFaults::inReading(const ParquetScan& scan, const ColumnUse& use, bool wantsProof,
+ScanMend ParquetFaults::inReading(const ParquetScan& scan, const NamedColumns& use, bool wantsProof,
                                   const StopToken& stop) {
   checkPages(scan, use, stop);
   checkCasts(scan, use, stop);
@@ -94,7 +94,7 @@ ScanMend ParquetFaults::inReading(const ParquetScan& scan, const ColumnUse& use,
   return mend;
 }
 
-void ParquetFaults::checkPages(const ParquetScan& scan, const ColumnUse& use,
+void ParquetFaults::checkPages(const ParquetScan& scan, const NamedColumns& use,
                                const StopToken& stop) {
   if (files_.size() > kMostFilesKept) files_.clear();
   uint64_t bytes = 0;
@@ -154,7 +154,7 @@ bool ParquetFaults::hasRow(const std::string& path, const ParquetScan& scan,
 }
 
 /// DuckDB tells a key's type from the names of its folders, and takes a NULL's name for text.
-std::string ParquetFaults::partitionTypes(const ParquetScan& scan, const ColumnUse& use,
+std::string ParquetFaults::partitionTypes(const ParquetScan& scan, const NamedColumns& use,
                                           const StopToken& stop) {
   std::map<std::string, std::map<std::string, std::string>> fileOfValue;
   std::set<std::string> nullable;
@@ -190,7 +190,7 @@ std::string ParquetFaults::partitionTypes(const ParquetScan& scan, const ColumnU
   return concat(", hive_types = {", types, '}');
 }
 
-void ParquetFaults::checkCasts(const ParquetScan& scan, const ColumnUse& use,
+void ParquetFaults::checkCasts(const ParquetScan& scan, const NamedColumns& use,
                                const StopToken& stop) {
   std::map<std::string, std::map<std::string, std::vector<const std::string*>>> filesByLayout;
   for (const std::string& path : scan.files) {
@@ -218,8 +218,8 @@ void ParquetFaults::checkCasts(const ParquetScan& scan, const ColumnUse& use,
 
 /// DuckDB skips rows by any bounds. Those of floats leave out NaN, which it takes for the greatest
 /// value, and its Bloom filters tell -0.0 from 0.0.
-void ParquetFaults::distrustBounds(const ParquetScan& scan, const ColumnUse& use, bool wantsProof,
-                                   ScanMend& mend, const StopToken& stop) {
+void ParquetFaults::distrustBounds(const ParquetScan& scan, const NamedColumns& use,
+                                   bool wantsProof, ScanMend& mend, const StopToken& stop) {
   const bool compares =
       use.mentions({"<", ">", "=", "between", "in", "min", "max", "order", "join", "distinct",
                     "case", "nullif", "intersect", "except", "summarize", "pivot"});
@@ -241,7 +241,7 @@ void ParquetFaults::distrustBounds(const ParquetScan& scan, const ColumnUse& use
 
 /// Once one file is left, DuckDB answers min, max and count from its footer. It then cuts text to
 /// eight bytes, and looks there for columns that come from the path or from other files.
-void ParquetFaults::distrustTotals(const ParquetScan& scan, const ColumnUse& use,
+void ParquetFaults::distrustTotals(const ParquetScan& scan, const NamedColumns& use,
                                    const Columns& table, ScanMend& mend) {
   const std::string& path = scan.files[0];
   if (scan.files.size() > 1 && partitionsOf(path).empty() && !use.mentions({"filename"})) return;

@@ -15,7 +15,7 @@ namespace kiln {
 inline constexpr std::array kVirtualColumns{"filename", "file_row_number", "file_index"};
 
 /// What a statement may do with the columns of a scan. Names are in lower case.
-struct ColumnUse {
+struct NamedColumns {
   std::set<std::string> words;  ///< The names and symbols of each text that leads to the scan.
   bool readsUnnamed = false;
   /// The columns in a min or max without groups, which DuckDB takes from footers.
@@ -53,16 +53,16 @@ class ParquetFaults {
       : connection_(connection), catalog_(catalog) {}
 
   /// The faults of binding, which show in a plan.
-  ScanMend inBinding(const ParquetScan& scan, const ColumnUse& use, const StopToken& stop);
+  ScanMend inBinding(const ParquetScan& scan, const NamedColumns& use, const StopToken& stop);
 
   /// Those, and the faults of reading.
   /// @param wantsProof  Whether to take no mere precaution, and read values to know if need be.
   /// @throws InputError  A value would be altered, or a page is damaged.
-  ScanMend inReading(const ParquetScan& scan, const ColumnUse& use, bool wantsProof,
+  ScanMend inReading(const ParquetScan& scan, const NamedColumns& use, bool wantsProof,
                      const StopToken& stop);
 
   /// @throws InputError  A page of a column in use does not match its checksum.
-  void checkPages(const ParquetScan& scan, const ColumnUse& use, const StopToken& stop);
+  void checkPages(const ParquetScan& scan, const NamedColumns& use, const StopToken& stop);
 
  private:
   struct File {
@@ -78,11 +78,12 @@ class ParquetFaults {
   Columns describe(const std::string& paths, const std::string& options, const StopToken& stop);
   bool hasRow(const std::string& path, const ParquetScan& scan, const std::string& condition,
               const StopToken& stop);
-  std::string partitionTypes(const ParquetScan& scan, const ColumnUse& use, const StopToken& stop);
-  void checkCasts(const ParquetScan& scan, const ColumnUse& use, const StopToken& stop);
-  void distrustBounds(const ParquetScan& scan, const ColumnUse& use, bool wantsProof,
+  std::string partitionTypes(const ParquetScan& scan, const NamedColumns& use,
+                             const StopToken& stop);
+  void checkCasts(const ParquetScan& scan, const NamedColumns& use, const StopToken& stop);
+  void distrustBounds(const ParquetScan& scan, const NamedColumns& use, bool wantsProof,
                       ScanMend& mend, const StopToken& stop);
-  void distrustTotals(const ParquetScan& scan, const ColumnUse& use, const Columns& table,
+  void distrustTotals(const ParquetScan& scan, const NamedColumns& use, const Columns& table,
                       ScanMend& mend);
 
   Connection& connection_;

@@ -22,7 +22,7 @@ enum class Edit : uint8_t {
 /// What the texts that lead to a scan tell about it.
 struct ScanContext {
   Edit edit = Edit::Freely;
-  ColumnUse use;
+  NamedColumns use;
   std::set<std::string> ctes;          ///< In lower case.
   std::vector<std::string> arguments;  ///< SQL for the paths that calls may pass down.
   std::string definition;              ///< The name of the view or macro that has been entered.
@@ -51,7 +51,7 @@ std::vector<std::string> argumentsAt(const Statement& text, size_t open) {
 }
 
 /// Notes the columns of the min or max at `call`, unless it has groups or computes its argument.
-void noteExtremes(const Tokens& tokens, size_t call, ColumnUse& use) {
+void noteExtremes(const Tokens& tokens, size_t call, NamedColumns& use) {
   const size_t close = closingParenthesis(tokens, call + 1);
   if (close + 1 < tokens.size() && tokens[close + 1].isAnyOf({"over", "filter"})) return;
   for (size_t i = close + 1; i + 2 < tokens.size(); ++i) {

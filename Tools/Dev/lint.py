@@ -2,6 +2,7 @@
 
 import argparse
 import itertools
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -20,6 +21,24 @@ def _check_layers(files: list[Path]) -> bool:
     for problem in problems:
         print(problem, flush=True)
     return not problems
+
+
+def _check_type_names(files: list[Path]) -> bool:
+    """Two types of one name share their implicit functions, and no linker says so."""
+    homes: dict[tuple[str, ...], Path] = {}
+    unique = True
+    for file in files:
+        scope: list[str] = []
+        for line in (ROOT / file).read_text().splitlines():
+            if match := re.fullmatch(r"namespace ?([\w:]*) \{", line):
+                scope.append(match[1])
+            elif line.startswith("}  // namespace"):
+                del scope[-1:]
+            elif match := re.match(r"(?:struct|class|enum class) (\w+)(?: final)? [:{]", line):
+                if "" not in scope and (home := homes.setdefault((*scope, match[1]), file)) != file:
+                    print(f"{file}: {match[1]} is also a type in {home}", flush=True)
+                    unique = False
+    return unique
 
 
 def _check_types(files: list[Path]) -> bool:
@@ -69,6 +88,7 @@ def main() -> None:
         results = {
             "clang-format": _run(["clang-format", "--dry-run", "--Werror"], cpp),
             "layers": _check_layers(cpp),
+            "type names": _check_type_names(cpp),
             "ruff format": _run(["ruff", "format", "--quiet", "--diff"], python),
             "ruff": _run(["ruff", "check", "--quiet"], python),
             "mypy": _check_types([file for file in python if file.parts[0] != "Tests"]),
