@@ -162,6 +162,15 @@ bool HostArray::budgetHasRoomFor(uint64_t bytes) const {
   return budget_ && budget_->use().current + bytes <= budget_->use().limit;
 }
 
+void HostArray::shrinkTo(size_t bytes) {
+  const std::scoped_lock lock(mutex_);
+  if (inFile_) return;
+  bytes_ = bytes;
+  mappedBytes_ = device::roundUp(bytes + DeviceMemory::kPaddingBytes, device::pageBytes());
+  charge_ = {};
+  charge_ = budget_->charge(bytes, [] { return std::shared_ptr<void>(); });
+}
+
 void HostArray::seal() {
   sealed_ = true;
   touch();

@@ -32,6 +32,8 @@ class HostArray final : public Evictable {
   /// False too if it never had room for the array itself.
   bool budgetHasRoomFor(uint64_t bytes) const;
 
+  /// Gives up the bytes beyond these, which were never written. Only before `seal`.
+  void shrinkTo(size_t bytes);
   /// Says that nothing is written any more, so that it may be evicted.
   void seal();
   bool evict() override;

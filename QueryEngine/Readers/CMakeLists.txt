@@ -3,4 +3,6 @@ find_package(ZLIB REQUIRED)
 if(NOT TARGET zstd::libzstd_shared)  # LLVM may have found it.
   find_package(zstd CONFIG REQUIRED)
 endif()
-kiln_layer(kiln_readers INTO kiln USES ICU::uc ICU::i18n ZLIB::ZLIB zstd::libzstd_shared)
+find_library(KILN_LZ4_LIBRARY lz4 REQUIRED)
+kiln_layer(kiln_readers INTO kiln
+  USES ICU::uc ICU::i18n ZLIB::ZLIB zstd::libzstd_shared ${KILN_LZ4_LIBRARY})

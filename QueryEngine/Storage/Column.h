@@ -22,6 +22,8 @@ struct Encoding {
   int width = 1;    ///< Bytes of each stored value: 1, 2, 4, 8 or 16.
   Int128 base = 0;  ///< 0 wherever that costs no width, which saves kernels an addition.
   Int128 step = 1;  ///< 1 unless a common divisor saves width.
+
+  bool operator==(const Encoding&) const = default;
 };
 
 /// Everything here is exact, and so may serve as a proof, except `distinct`.

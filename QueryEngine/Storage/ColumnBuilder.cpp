@@ -22,22 +22,6 @@ constexpr uint64_t kMinRowsPerEntry = 4;
 /// The largest bitmap that counts distinct values exactly while loading: it stays in cache.
 constexpr uint64_t kMaxExactBits = uint64_t{1} << 22;
 
-/// The narrowest encoding, and of those the one that is cheapest to decode.
-Encoding chooseEncoding(const Range& range, uint64_t divisor) {
-  const auto candidate = [&](Int128 base, uint64_t step) {
-    return Encoding{Kind::Integer, widthFor(Range{base, range.max}.span() / step), base, step};
-  };
-  const uint64_t step = std::max<uint64_t>(divisor, 1);
-  std::vector candidates{candidate(range.min, 1), candidate(range.min, step)};
-  if (range.min >= 0) {
-    // Recoding works modulo 2^64, so every value - base must fit that.
-    const uint64_t common = std::gcd(step, static_cast<uint64_t>(range.min));
-    if (range.max <= UINT64_MAX) candidates.insert(candidates.begin() + 1, candidate(0, common));
-    candidates.insert(candidates.begin(), candidate(0, 1));
-  }
-  return std::ranges::min(candidates, {}, &Encoding::width);
-}
-
 /// Works modulo the new width, which is all that the results need.
 template <typename Old, typename New>
 void rescale(const Old* __restrict from, size_t count, New factor, New shift, New* __restrict to) {
@@ -90,7 +74,7 @@ void recodeIntegers(const Segment& segment, const Encoding& encoding, char* to) 
 
 /// `codes` is for the entries of the segment's dictionary, or for its rows if it is flat.
 template <typename Code>
-void recodeStrings(const Segment& segment, const uint32_t* __restrict codes, Code* __restrict to) {
+void recodeStrings(const Segment& segment, const uint32_t* __restrict codes, Code* to) {
   const uint64_t rows = segment.rows;
   if (!segment.dictionary) {
     std::copy_n(codes, rows, to);
@@ -109,25 +93,6 @@ Range rangeOfCodes(const Segment& segment, Code* codes) {
     coverNulls<Code>(segment.validity.get(), segment.validityOffset, segment.rows, codes);
   }
   return rangeOf<Code>(codes, segment.rows);
-}
-
-/// Copies the strings to `start` in the bytes of `flat`, as its rows from `firstRow` on.
-void flatten(const Segment& segment, const Segment& flat, uint64_t firstRow, uint64_t start) {
-  char* const bytes = static_cast<char*>(flat.bytes.get());
-  std::vector<uint64_t> offsets(segment.rows, start);
-  if (segment.validRows() > 0 && segment.dictionary) {
-    for (uint64_t row = 0; row < segment.rows; ++row) {
-      offsets[row] = start;
-      if (!segment.isValid(row)) continue;
-      const std::string_view text = segment.dictionary->stringAt(segment.storedAt(row));
-      std::ranges::copy(text, bytes + start);
-      start += text.size();
-    }
-  } else if (segment.validRows() > 0) {
-    std::memcpy(bytes + start, segment.stringAt(0).data(), segment.statistics.totalBytes);
-    unpack(segment.values.get(), segment.encoding.width, start - segment.storedAt(0), 1, offsets);
-  }
-  pack(offsets, 0, 1, flat.encoding.width, flat.addressOf(firstRow));
 }
 
 /// Which entries of a dictionary some row has. Threads share it.
@@ -185,8 +150,9 @@ std::deque<Segment> hideSpareEntries(const std::vector<Segment>& segments,
 
 class ColumnBuilder {
  public:
-  ColumnBuilder(const Type& type, std::vector<Segment> segments, const LoadContext& workers)
-      : type_(type), segments_(std::move(segments)), workers_(workers) {}
+  ColumnBuilder(const Type& type, std::vector<Segment> segments, const LoadContext& workers,
+                ColumnDraft* draft)
+      : type_(type), segments_(std::move(segments)), workers_(workers), draft_(draft) {}
 
   std::shared_ptr<const EncodedColumn> build() {
     sumSegments();
@@ -317,29 +283,33 @@ class ColumnBuilder {
   }
 
   void buildFlat() {
-    const Segment flat = allocateFlat(whole_.rows, whole_.statistics.totalBytes, workers_);
+    const std::optional<Segment> drafted =
+        draft_ != nullptr ? draft_->strings.whole() : std::nullopt;
+    const Segment flat =
+        drafted ? *drafted : allocateFlat(whole_.rows, whole_.statistics.totalBytes, workers_);
     whole_.encoding = flat.encoding;
     whole_.values = flat.values;
     whole_.bytes = flat.bytes;
-    workers_.forEach(segments_.size(), [&](size_t i) {
-      flatten(segments_[i], whole_, firstRows_[i], firstBytes_[i]);
-      segments_[i].statistics.range = {};
+    workers_.forEachApart(segments_.size(), [&](size_t i) {
+      if (!drafted) moveStrings(segments_[i], flat, firstRows_[i], firstBytes_[i]);
       repoint(i);
     });
   }
 
-  /// Makes the array of a fixed-width column. `write` is not called for a segment of only NULLs.
+  /// Makes the array of a fixed-width column. `write` is not called for a segment of only NULLs,
+  /// or for numbers that are in their place. Codes may be, and are then replaced.
   void fill(const Encoding& encoding, FunctionRef<void(size_t segment, char* to)> write) {
     const size_t width = encoding.width;
     whole_.encoding = encoding;
-    whole_.values = workers_.allocate(whole_.rows * width).owner;
-    workers_.forEach(segments_.size(), [&](size_t i) {
+    if (draft_ != nullptr) whole_.values = draft_->placeOf(encoding, 0);
+    if (!whole_.values) whole_.values = workers_.allocate(whole_.rows * width).owner;
+    workers_.forEachApart(segments_.size(), [&](size_t i) {
       const Segment& segment = segments_[i];
       char* to = whole_.addressOf(firstRows_[i]);
       if (segment.validRows() == 0) {
         std::memset(to, 0, segment.rows * width);
       } else {
-        write(i, to);
+        if (segment.values.get() != to || segment.dictionary) write(i, to);
         if (segment.validity) {
           forEachClearBit(segment.validity.get(), segment.validityOffset, segment.rows,
                           [&](uint64_t row) { std::memset(to + row * width, 0, width); });
@@ -368,6 +338,7 @@ class ColumnBuilder {
   const Type& type_;
   std::vector<Segment> segments_;
   const LoadContext& workers_;
+  ColumnDraft* draft_;
   std::vector<uint64_t> firstRows_;
   std::vector<uint64_t> firstBytes_;
   Segment whole_;
@@ -377,8 +348,8 @@ class ColumnBuilder {
 }  // namespace
 
 std::shared_ptr<const EncodedColumn> buildColumn(const Type& type, std::vector<Segment> segments,
-                                                 const LoadContext& workers) {
-  return ColumnBuilder(type, std::move(segments), workers).build();
+                                                 const LoadContext& workers, ColumnDraft* draft) {
+  return ColumnBuilder(type, std::move(segments), workers, draft).build();
 }
 
 }  // namespace kiln

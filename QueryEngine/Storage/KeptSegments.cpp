@@ -51,10 +51,11 @@ void moveSegment(Segment& segment, const std::shared_ptr<void>& block, size_t of
 
 }  // namespace
 
-ColumnPtr assemble(const Type& type, std::vector<ColumnPart> parts, const LoadContext& workers) {
+ColumnPtr assemble(const Type& type, std::vector<ColumnPart> parts, const LoadContext& workers,
+                   ColumnDraft& draft) {
   std::vector<Segment> segments;
   for (ColumnPart& part : parts) std::ranges::move(part.segments, std::back_inserter(segments));
-  const auto column = buildColumn(type, std::move(segments), workers);
+  const auto column = buildColumn(type, std::move(segments), workers, &draft);
   auto next = column->segments().begin();
   for (const ColumnPart& part : parts) {
     const auto first = std::exchange(next, next + std::ssize(part.segments));

@@ -4,8 +4,8 @@
 #include <span>
 #include <vector>
 
-#include "QueryEngine/Storage/LoadContext.h"
 #include "QueryEngine/Storage/Segment.h"
+#include "QueryEngine/Storage/SegmentRoom.h"
 
 namespace kiln {
 
@@ -34,7 +34,8 @@ struct ColumnPart {
 };
 
 /// Joins parts into a column, and keeps their segments.
-ColumnPtr assemble(const Type& type, std::vector<ColumnPart> parts, const LoadContext& workers);
+ColumnPtr assemble(const Type& type, std::vector<ColumnPart> parts, const LoadContext& workers,
+                   ColumnDraft& draft);
 
 /// Moves those of `parts` that are views of `column` to a temporary file, so that they do not keep
 /// all of it in memory. If no file can take them, they are forgotten.

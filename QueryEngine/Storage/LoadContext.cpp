@@ -8,4 +8,18 @@ DeviceMemory LoadContext::allocate(size_t bytes) const {
   return budget != nullptr ? HostArray::allocate(bytes, budget) : allocateHost(bytes);
 }
 
+bool LoadContext::hasRoomFor(size_t bytes) const {
+  return !hostLacks(bytes) &&
+         (budget == nullptr || budget->use().current + chargeFor(bytes) <= budget->use().limit);
+}
+
+void LoadContext::forEachApart(size_t count, FunctionRef<void(size_t)> task) const {
+  const size_t stripes = std::min<size_t>(pool.threads(), count);
+  if (stripes == 0) return;
+  const size_t length = (count + stripes - 1) / stripes;
+  forEach(stripes * length, [&](size_t turn) {
+    if (const size_t i = turn % stripes * length + turn / stripes; i < count) task(i);
+  });
+}
+
 }  // namespace kiln

@@ -23,6 +23,8 @@ struct LoadContext {
 
   /// A `HostArray` within `budget`, or plain host memory if there is none.
   DeviceMemory allocate(size_t bytes) const;
+  /// Whether that would need no eviction and no file.
+  bool hasRoomFor(size_t bytes) const;
 
   void forEach(size_t count, FunctionRef<void(size_t)> task) const {
     pool.parallelFor(count, [&](size_t i) {
@@ -30,6 +32,10 @@ struct LoadContext {
       task(i);
     });
   }
+
+  /// The same, for tasks that write new memory side by side. Those that run at once lie far apart,
+  /// since threads that first touch one huge page together each clear a copy of it.
+  void forEachApart(size_t count, FunctionRef<void(size_t)> task) const;
 
   /// Splits [0, count) into ranges that start at multiples of `kTaskRows`.
   void forEachRange(uint64_t count, FunctionRef<void(uint64_t begin, uint64_t end)> task) const {

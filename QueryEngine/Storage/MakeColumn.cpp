@@ -54,7 +54,7 @@ ColumnPtr makeColumn(const Type& type, const std::vector<Scalar>& values) {
     for (size_t first = 0; first < values.size(); first += kSegmentRows) {
       const size_t count = std::min(kSegmentRows, values.size() - first);
       StagedRows staged = stage(type, std::span(values).subspan(first, count));
-      segments.push_back(encodeSegment(type, staged, arena));
+      segments.push_back(encodeSegment(type, staged, {arena}));
     }
   } catch (const InputError& error) {
     throw InputError(concat("Cannot make a column of ", type.name(), ": ", error.what()));

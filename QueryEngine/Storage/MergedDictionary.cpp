@@ -4,6 +4,7 @@
 #include <atomic>
 #include <string_view>
 
+#include "QueryEngine/Storage/StringDraft.h"
 #include "QueryEngine/Storage/StringKey.h"
 
 namespace kiln {
@@ -139,17 +140,6 @@ std::optional<MergedDictionary> mergeDictionary(std::span<const Segment* const> 
     for (uint32_t& code : merged.codes[source]) code = codeOfSlot[code];
   });
   return merged;
-}
-
-Segment allocateFlat(uint64_t rows, uint64_t totalBytes, const LoadContext& workers) {
-  const int width = std::max(4, widthFor(totalBytes));
-  const Segment flat{.rows = rows,
-                     .encoding = {Encoding::Kind::Flat, width},
-                     .statistics = {.totalBytes = totalBytes},
-                     .values = workers.allocate((rows + 1) * width).owner,
-                     .bytes = workers.allocate(totalBytes).owner};
-  pack({&totalBytes, 1}, 0, 1, width, flat.addressOf(rows));
-  return flat;
 }
 
 }  // namespace kiln

@@ -22,7 +22,4 @@ struct MergedDictionary {
 std::optional<MergedDictionary> mergeDictionary(std::span<const Segment* const> sources,
                                                 uint64_t expected, const LoadContext& workers);
 
-/// Room for a column's flat strings, with the offset after the last one already set.
-Segment allocateFlat(uint64_t rows, uint64_t totalBytes, const LoadContext& workers);
-
 }  // namespace kiln

@@ -7,7 +7,6 @@
 #include <numeric>
 #include <utility>
 
-#include "QueryEngine/Device/HostArray.h"
 #include "QueryEngine/Storage/StringKey.h"
 #include "Shared/Text.h"
 #include "kiln/Error.h"
@@ -37,7 +36,8 @@ void checkRange(const Range& range, const Type& type) {
   }
 }
 
-void encodeIntegers(const Type& type, StagedRows& staged, SegmentArena& arena, Segment& segment) {
+void encodeIntegers(const Type& type, StagedRows& staged, const SegmentRoom& room,
+                    Segment& segment) {
   const std::span words(staged.words.data(), staged.rows);
   Range& range = segment.statistics.range;
   if (staged.isWide) {
@@ -53,17 +53,16 @@ void encodeIntegers(const Type& type, StagedRows& staged, SegmentArena& arena, S
   if (range.span() > UINT64_MAX) {
     segment.divisor = 1;
     segment.encoding.width = 16;
-    segment.values = copyOf(staged.wide.data(), 16 * staged.rows, arena);
+    segment.values = copyOf(staged.wide.data(), 16 * staged.rows, room.arena);
     return;
   }
   // With such a span, the low 64 bits of two values give their difference.
   const auto base = static_cast<uint64_t>(range.min);
   segment.divisor = range.span() == 0 ? 0 : commonDivisor(words, base);
-  const uint64_t step = std::max<uint64_t>(segment.divisor, 1);
-  const int width = widthFor(range.span() / step);
-  segment.encoding = {Kind::Integer, width, range.min, step};
-  segment.values = arena.allocate(staged.rows * width);
-  pack(words, base, step, width, segment.values.get());
+  const Encoding& encoding = segment.encoding = room.encodingFor(range, segment.divisor);
+  segment.values = room.allocateValues(encoding, staged.rows);
+  pack(words, static_cast<uint64_t>(encoding.base), static_cast<uint64_t>(encoding.step),
+       encoding.width, segment.values.get());
 }
 
 /// Turns the bits of floating values into integers of the same order, and back.
@@ -90,12 +89,13 @@ void findFiniteRange(const void* values, size_t count, ColumnStatistics& statist
 }
 
 template <typename Real, typename Bits>
-void encodeFloating(StagedRows& staged, SegmentArena& arena, Segment& segment) {
+void encodeFloating(StagedRows& staged, const SegmentRoom& room, Segment& segment) {
   coverNulls<Bits>(staged, staged.words.data());
   vectorized(
       [&] { findFiniteRange<Real, Bits>(staged.words.data(), staged.rows, segment.statistics); });
   segment.encoding = {Kind::Floating, sizeof(Real)};
-  segment.values = copyOf(staged.words.data(), staged.rows * sizeof(Real), arena);
+  segment.values = room.allocateValues(segment.encoding, staged.rows);
+  std::memcpy(segment.values.get(), staged.words.data(), staged.rows * sizeof(Real));
 }
 
 bool isAscii(std::string_view text) {
@@ -269,10 +269,10 @@ Segment withValidity(const StagedRows& staged, SegmentArena& arena) {
   return segment;
 }
 
-void keepCodes(std::span<const uint32_t> codes, SegmentArena& arena, Segment& segment) {
+void keepCodes(std::span<const uint32_t> codes, const SegmentRoom& room, Segment& segment) {
   const Segment& entries = *segment.dictionary;
   segment.encoding = {Kind::Dictionary, widthFor(entries.rows - 1)};
-  segment.values = arena.allocate(codes.size() * segment.encoding.width);
+  segment.values = room.allocateValues(segment.encoding, codes.size());
   visitWidth(segment.encoding.width, [codes, to = segment.values.get()]<typename Code>(Code) {
     vectorized([=] { std::ranges::copy(codes, static_cast<Code*>(to)); });
   });
@@ -301,11 +301,11 @@ void gatherEntries(const Stored* __restrict entries, std::span<const uint32_t> c
 }
 
 /// The entries are narrow already, so the rows are never wide.
-void lookUpNumbers(const Segment& entries, std::span<const uint32_t> codes, SegmentArena& arena,
+void lookUpNumbers(const Segment& entries, std::span<const uint32_t> codes, const SegmentRoom& room,
                    Segment& segment) {
   const Encoding& encoding = segment.encoding = entries.encoding;
   segment.divisor = entries.divisor;
-  segment.values = arena.allocate(codes.size() * encoding.width);
+  segment.values = room.allocateValues(encoding, codes.size());
   const auto gather = [&]<typename Stored>(Stored) {
     auto* const to = static_cast<Stored*>(segment.values.get());
     gatherEntries(static_cast<const Stored*>(entries.values.get()), codes, to);
@@ -320,24 +320,6 @@ void lookUpNumbers(const Segment& entries, std::span<const uint32_t> codes, Segm
 }
 
 }  // namespace
-
-std::shared_ptr<void> SegmentArena::allocate(size_t bytes) {
-  constexpr size_t kLargestBlock = size_t{32} << 20;
-  constexpr size_t kAlignment = 64;
-  const size_t size = (bytes + 8 + kAlignment - 1) / kAlignment * kAlignment;
-  const std::scoped_lock lock(mutex_);
-  if (used_ + size > block_.bytes) {
-    if (const HostArray* full = HostArray::of(block_.owner)) {
-      full->dropPages(block_.owner.get(), block_.bytes);
-    }
-    // Powers of four, so that the pool can hand one column's blocks to the next.
-    const size_t next = size_t{1} << (std::bit_width(std::max(size, block_.bytes)) + 1) / 2 * 2;
-    block_ = allocateBlock_(std::max(size, std::min(next, kLargestBlock)));
-    used_ = 0;
-  }
-  used_ += size;
-  return {block_.owner, static_cast<char*>(block_.owner.get()) + used_ - size};
-}
 
 std::optional<Segment> viewSegment(const Type& type, std::span<const std::byte> values, size_t rows,
                                    const std::shared_ptr<const void>& owner) {
@@ -370,40 +352,40 @@ std::optional<Segment> viewSegment(const Type& type, std::span<const std::byte> 
   return segment;
 }
 
-Segment encodeEntries(const Type& type, StagedRows& staged, SegmentArena& arena) {
-  if (!type.isString()) return encodeSegment(type, staged, arena);
+Segment encodeEntries(const Type& type, StagedRows& staged, const SegmentRoom& room) {
+  if (!type.isString()) return encodeSegment(type, staged, room);
   Segment entries;
-  encodeFlat({staged.words.data(), staged.rows + 1}, staged.bytes.data(), arena, entries);
+  encodeFlat({staged.words.data(), staged.rows + 1}, staged.bytes.data(), room.arena, entries);
   return entries;
 }
 
 Segment encodeCodes(const std::shared_ptr<const Segment>& entries, std::span<uint32_t> codes,
-                    const StagedRows& staged, SegmentArena& arena) {
-  Segment segment = withValidity(staged, arena);
+                    const StagedRows& staged, const SegmentRoom& room) {
+  Segment segment = withValidity(staged, room.arena);
   if (segment.validRows() == 0) return segment;
   coverNulls<uint32_t>(staged, codes.data());
   segment.statistics = entries->statistics;
   segment.statistics.nulls = staged.nulls;
   if (entries->encoding.kind == Kind::Flat) {
     segment.dictionary = entries;
-    keepCodes(codes, arena, segment);
+    keepCodes(codes, room, segment);
   } else {
-    lookUpNumbers(*entries, codes, arena, segment);
+    lookUpNumbers(*entries, codes, room, segment);
   }
   return segment;
 }
 
-Segment encodeSegment(const Type& type, StagedRows& staged, SegmentArena& arena) {
-  Segment segment = withValidity(staged, arena);
+Segment encodeSegment(const Type& type, StagedRows& staged, const SegmentRoom& room) {
+  Segment segment = withValidity(staged, room.arena);
   if (segment.validRows() == 0) return segment;
   if (type.isString()) {
-    encodeStrings(staged, arena, segment);
+    encodeStrings(staged, room.arena, segment);
   } else if (type.id() == TypeId::Float) {
-    encodeFloating<float, int32_t>(staged, arena, segment);
+    encodeFloating<float, int32_t>(staged, room, segment);
   } else if (type.id() == TypeId::Double) {
-    encodeFloating<double, int64_t>(staged, arena, segment);
+    encodeFloating<double, int64_t>(staged, room, segment);
   } else {
-    encodeIntegers(type, staged, arena, segment);
+    encodeIntegers(type, staged, room, segment);
   }
   return segment;
 }

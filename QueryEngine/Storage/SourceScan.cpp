@@ -170,7 +170,7 @@ class SourceScan {
           return;
         }
         readers[i].read(slices, staged);
-        segments.push_back(encodeSegment(readers[i].type(), staged, arenas_[i]));
+        segments.push_back(encodeSegment(readers[i].type(), staged, {arenas_[i]}));
       });
     }
     const std::scoped_lock lock(mutex_);

@@ -9,7 +9,7 @@ target_link_options(fuzz PRIVATE -fsanitize=fuzzer)
 target_link_libraries(fuzz PRIVATE kiln_results Boost::json Boost::program_options)
 
 if(KILN_SANITIZER STREQUAL address)
-  foreach(layer kiln_cudamgr kiln_plan kiln_sql)
+  foreach(layer kiln_cudamgr kiln_plan kiln_readers kiln_sql)
     target_compile_options(${layer} PRIVATE -fsanitize-coverage=inline-8bit-counters,pc-table,trace-cmp)
   endforeach()
 endif()

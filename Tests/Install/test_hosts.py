@@ -14,7 +14,7 @@ from outside import BARE, BUILD, new_folder, run
 
 HOSTS = Path(__file__).resolve().parent / "Hosts"
 TOOLCHAIN = Path(sys.prefix) / "lib"
-LIBRARIES = ["glog", "gflags", "boost_json", "z", "zstd", "icuuc", "icui18n", "duckdb"]
+LIBRARIES = ["glog", "gflags", "boost_json", "z", "zstd", "lz4", "icuuc", "icui18n", "duckdb"]
 
 # Each is a compiler, and how it links.
 COMPILERS: list[list[str]] = [["clang++"], ["clang++", "-fuse-ld=lld", "-static-libstdc++"]]
@@ -24,6 +24,7 @@ if system := shutil.which("c++", path=os.defpath):
 QUERIES = {
     "SELECT sum(n)::BIGINT FROM 'gzip.parquet'": 45,
     "SELECT sum(n)::BIGINT FROM 'zstd.parquet'": 45,
+    "SELECT sum(n)::BIGINT FROM 'lz4.parquet'": 45,
     "SELECT hour(TIMESTAMPTZ '2024-07-01 12:00:00+00' AT TIME ZONE 'Asia/Tokyo')": 21,
 }
 
@@ -42,7 +43,7 @@ class HostTest(unittest.TestCase):
         cls.folder = new_folder(cls)
         cls.prefix = cls.folder / "prefix"
         run("cmake", "--install", BUILD, "--prefix", cls.prefix, cwd=cls.folder)
-        for codec in ("gzip", "zstd"):
+        for codec in ("gzip", "zstd", "lz4"):
             table = pyarrow.table({"n": range(10)})
             pyarrow.parquet.write_table(table, cls.folder / f"{codec}.parquet", compression=codec)
 

@@ -3,6 +3,7 @@
 import functools
 import importlib.util
 import os
+import struct
 import subprocess
 import sys
 import tempfile
@@ -38,6 +39,14 @@ def why_no_gpu() -> str | None:
 def run_python(program: str) -> subprocess.CompletedProcess[str]:
     command = [sys.executable, "-B", "-c", textwrap.dedent(program)]
     return subprocess.run(command, capture_output=True, text=True, timeout=300)
+
+
+def edit_footer(path: str, old: bytes, new: bytes) -> None:
+    data = Path(path).read_bytes()
+    start = len(data) - 8 - int.from_bytes(data[-8:-4], "little")
+    assert old in data[start:-8]
+    footer = data[start:-8].replace(old, new)
+    Path(path).write_bytes(data[:start] + footer + struct.pack("<I", len(footer)) + b"PAR1")
 
 
 class ConnectionTest(unittest.TestCase):

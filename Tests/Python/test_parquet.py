@@ -9,7 +9,7 @@ from typing import Any
 import kiln
 import pyarrow
 import pyarrow.parquet
-from harness import ConnectionTest
+from harness import ConnectionTest, edit_footer
 
 
 def sample(rows: int, null_share: float) -> Any:
@@ -61,7 +61,7 @@ class ParquetTest(ConnectionTest):
             self.assertTrue(native[name].cast(expected[name].type).equals(expected[name]), name)
 
     def test_every_layout_of_pages(self) -> None:
-        codecs = itertools.cycle(["snappy", "zstd", "none", "gzip", "snappy"])
+        codecs = itertools.cycle(["snappy", "zstd", "none", "gzip", "lz4"])
         for null_share in (0, 1e-9, 0.3, 1):
             table = sample(3000, null_share)
             for version, dictionary in itertools.product(("1.0", "2.0"), (True, False)):
@@ -78,6 +78,71 @@ class ParquetTest(ConnectionTest):
                     row_group_size=1700,
                 )
         self.assert_as_duckdb(f"FROM '{self.folder}/*.parquet'")
+
+    def test_deltas_and_split_bytes(self) -> None:
+        choices = {
+            "INT32": ("DELTA_BINARY_PACKED", "BYTE_STREAM_SPLIT"),
+            "INT64": ("DELTA_BINARY_PACKED", "BYTE_STREAM_SPLIT"),
+            "FLOAT": ("BYTE_STREAM_SPLIT",) * 2,
+            "DOUBLE": ("BYTE_STREAM_SPLIT",) * 2,
+            "BYTE_ARRAY": ("DELTA_LENGTH_BYTE_ARRAY", "DELTA_BYTE_ARRAY"),
+            "FIXED_LEN_BYTE_ARRAY": ("DELTA_BYTE_ARRAY", "BYTE_STREAM_SPLIT"),
+            "BOOLEAN": ("PLAIN", "RLE"),
+        }
+        tables = []
+        for null_share, choice in itertools.product((0, 0.3, 0.999), (0, 1)):
+            tables.append(sample(1500, null_share))
+            tables[-1] = tables[-1].cast(sample(2, 1).schema)
+            schema = pyarrow.parquet.ParquetFile(self.write(tables[-1], "plain.pq")).schema
+            self.write(
+                tables[-1],
+                f"{len(tables)}.parquet",
+                use_dictionary=False,
+                column_encoding={leaf.name: choices[leaf.physical_type][choice] for leaf in schema},
+                data_page_version=("1.0", "2.0")[choice],
+                max_rows_per_page=(1025, 129)[choice],
+            )
+        expected = pyarrow.concat_tables(tables)
+        read = self.db.sql(f"FROM '{self.folder}/*.parquet'", executor="native").arrow()
+        for name in expected.column_names:
+            self.assertTrue(read[name].cast(expected[name].type).equals(expected[name]), name)
+
+    def test_int96_timestamps(self) -> None:
+        nanos = [0, 1999, -1, -86_400 * 10**9 - 1001, None, 1_700_000_000_123_456_789] * 9
+        table = pyarrow.table({"t": pyarrow.array(nanos, pyarrow.timestamp("ns"))})
+        expected = [(None if n is None else n // 1000,) for n in nanos]
+        for dictionary in (True, False):
+            path = self.write(
+                table, use_deprecated_int96_timestamps=True, use_dictionary=dictionary
+            )
+            self.assert_both(f"SELECT epoch_us(t) FROM '{path}'", expected)
+
+    def test_a_footers_bounds_only_suggest_the_encoding(self) -> None:
+        """The step of the first group fails in the second, and its greatest value is denied."""
+        values = [*range(1000, 9000, 40), None, *range(5000, 5199), 123_456_789]
+        for dictionary, claimed in itertools.product((True, False), (9000, 123_456_789, 2**40)):
+            table = pyarrow.table({"v": values})
+            path = self.folder / f"{dictionary}-{claimed}.parquet"
+            self.write(table, path.name, use_dictionary=dictionary, row_group_size=201)
+            edit_footer(str(path), *(n.to_bytes(8, "little") for n in (123_456_789, claimed)))
+            read = self.db.sql(f"FROM '{path}'", executor="native").arrow()
+            self.assertEqual(read["v"].to_pylist(), values)
+
+    def test_strings_may_outgrow_their_pages(self) -> None:
+        """Later groups are all NULL, or have a dictionary that expands, or do not fit the guess."""
+        unique = [f"{i:x}" * (i % 7) if i % 11 else None for i in range(70_000)]
+        for repeated in ("", "abc", "long " * 50):
+            texts = [*unique, *[None] * 70_000, *[repeated] * 70_000, *unique]
+            table = pyarrow.table({"s": texts})
+            path = self.folder / str(len(repeated))
+            for i in range(4):
+                self.write(
+                    table.slice(70_000 * i, 70_000),
+                    f"{path.name}/{i}.parquet",
+                    use_dictionary=i == 2,
+                )
+            read = self.db.sql(f"FROM '{path}/*.parquet'", executor="native").arrow()
+            self.assertTrue(read["s"].cast("string").equals(table["s"]), len(repeated))
 
     def test_pages_and_dictionaries_longer_than_a_segment(self) -> None:
         generator = random.Random(1)
@@ -112,18 +177,16 @@ class ParquetTest(ConnectionTest):
             {
                 "nested": [{"a": 1, "b": [2]}] * rows,
                 "i": range(rows),
-                "delta": range(rows),
+                "brotli": range(rows),
                 "millis": pyarrow.array(range(rows), pyarrow.timestamp("ms")),
                 "year": [1] * rows,
             }
         )
         options = {"use_dictionary": False, "row_group_size": 40_000}
-        self.write(
-            table, "year=5/a.parquet", column_encoding={"delta": "DELTA_BINARY_PACKED"}, **options
-        )
+        self.write(table, "year=5/a.parquet", compression={"brotli": "brotli"}, **options)
         narrow = table.set_column(1, "I", table["i"].cast("int32"))
         self.write(narrow.select([4, 3, 2, 1, 0]), "year=6/b.parquet", compression="lz4", **options)
-        for column in ("i", "delta", "millis", "year"):
+        for column in ("i", "brotli", "millis", "year"):
             self.assert_as_duckdb(
                 f"SELECT {column} FROM '{self.folder}/*/*.parquet' WHERE i > 90000"
             )

@@ -9,17 +9,9 @@ from typing import Any
 import kiln
 import pyarrow
 import pyarrow.parquet
-from harness import ConnectionTest
+from harness import ConnectionTest, edit_footer
 
 COLUMN_ORDER = b"\x1c\x00\x00"
-
-
-def edit_footer(path: str, old: bytes, new: bytes) -> None:
-    data = Path(path).read_bytes()
-    start = len(data) - 8 - int.from_bytes(data[-8:-4], "little")
-    assert old in data[start:-8]
-    footer = data[start:-8].replace(old, new)
-    Path(path).write_bytes(data[:start] + footer + struct.pack("<I", len(footer)) + b"PAR1")
 
 
 class ParquetScansTest(ConnectionTest):

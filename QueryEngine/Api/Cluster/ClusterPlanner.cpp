@@ -133,11 +133,10 @@ std::vector<int64_t> ClusterFiles::groupBounds(size_t column) const {
     if (group->rows == 0) continue;
     const parquet::Leaf* leaf = file->leaves.at(column);
     if (leaf == nullptr || !leaf->type.isInteger()) return {};
-    const parquet::Chunk& chunk = group->chunks[leaf->chunk];
-    for (const Scalar& bound : {boundOf(*leaf, chunk.min), boundOf(*leaf, chunk.max)}) {
-      if (isNull(bound) || std::get<Int128>(bound) > INT64_MAX) return {};
-      bounds.push_back(static_cast<int64_t>(std::get<Int128>(bound)));
-    }
+    const auto range = claimedRange(*leaf, group->chunks[leaf->chunk]);
+    if (!range || std::max(range->min, range->max) > INT64_MAX) return {};
+    bounds.push_back(static_cast<int64_t>(range->min));
+    bounds.push_back(static_cast<int64_t>(range->max));
   }
   return bounds;
 }

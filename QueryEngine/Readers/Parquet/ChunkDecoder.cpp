@@ -1,6 +1,6 @@
 #include "QueryEngine/Readers/Parquet/ChunkDecoder.h"
 
-#include "QueryEngine/Readers/Parquet/Pages.h"
+#include "QueryEngine/Readers/Parquet/PlainValues.h"
 #include "QueryEngine/Readers/Parquet/Thrift.h"
 #include "QueryEngine/Storage/Packing.h"
 #include "Shared/Text.h"
@@ -17,12 +17,6 @@ std::span<Value> firstOf(std::vector<Value>& values, size_t count) {
 bool isWide(const Leaf& leaf) {
   return leaf.type == TypeId::UInt64 ||
          (leaf.physical == Physical::FixedBytes && leaf.type.precision() > 18);
-}
-
-/// The fewest bytes that a plain value takes, but for a boolean.
-uint64_t plainBytesOf(const Leaf& leaf) {
-  if (leaf.physical == Physical::FixedBytes) return leaf.fixedBytes;
-  return leaf.physical == Physical::Int64 || leaf.physical == Physical::Double ? 8 : 4;
 }
 
 template <typename Stored, typename Value>
@@ -47,6 +41,17 @@ void readShortDecimals(const char* from, size_t length, std::span<uint64_t> to) 
   }
 }
 
+/// Each is the nanoseconds of a day, and then its Julian number. As in DuckDB, the sum wraps.
+void readInt96(const char* from, std::span<uint64_t> to) {
+  constexpr uint64_t kDayOfEpoch = 2'440'588;
+  constexpr uint64_t kMicrosInDay = 86'400'000'000;
+  for (uint64_t& micros : to) {
+    micros = (loadAt<uint32_t>(from + 8) - kDayOfEpoch) * kMicrosInDay +
+             static_cast<uint64_t>(loadAt<int64_t>(from) / 1000);
+    from += 12;
+  }
+}
+
 /// Takes `count` plain numbers from the front of `bytes`, as the staged rows from `first` on.
 void stageNumbers(const Leaf& leaf, std::string_view& bytes, size_t first, size_t count,
                   StagedRows& staged) {
@@ -59,6 +64,8 @@ void stageNumbers(const Leaf& leaf, std::string_view& bytes, size_t first, size_
     for (size_t i = 0; i < count; ++i) wide[i] = bigEndianInteger({from + i * width, width});
   } else if (leaf.physical == Physical::FixedBytes) {
     readShortDecimals(from, width, words);
+  } else if (leaf.physical == Physical::Int96) {
+    readInt96(from, words);
   } else if (leaf.physical != Physical::Int32) {
     std::memcpy(reinterpret_cast<char*>(staged.words.data()) + first * width, from, count * width);
   } else if (leaf.type == TypeId::UInt32) {
@@ -114,8 +121,9 @@ void spreadOverNulls(std::span<const uint32_t> levels, size_t present, void* val
 /// values. Codes stay codes until then, so only a dictionary's entries are converted and measured.
 class Decoder {
  public:
-  Decoder(const Leaf& leaf, const GroupRows& wanted, DecoderScratch& scratch, SegmentArena& arena)
-      : leaf_(leaf), wanted_(wanted), scratch_(scratch), staged_(scratch.staged), arena_(arena) {
+  Decoder(const Leaf& leaf, const GroupRows& wanted, DecoderScratch& scratch,
+          const SegmentRoom& room)
+      : leaf_(leaf), wanted_(wanted), scratch_(scratch), staged_(scratch.staged), room_(room) {
     staged_.isWide = isWide(leaf);
     clear();
   }
@@ -142,7 +150,8 @@ class Decoder {
     staged_.rows = page.count;
     SegmentArena passing;  // Numbers are looked up, and their entries dropped.
     entries_ = std::make_shared<const Segment>(namingColumn([&] {
-      return encodeEntries(leaf_.type, staged_, leaf_.type.isString() ? arena_ : passing);
+      return encodeEntries(leaf_.type, staged_,
+                           {leaf_.type.isString() ? room_.arena : passing, room_.draft});
     }));
     clear();
   }
@@ -189,7 +198,8 @@ class Decoder {
       takeBytes(values_, 4);
       decodeRuns(values_, 1, codes_ = firstOf(scratch_.pageCodes, present));
     } else if (page.encoding != PageEncoding::Plain) {
-      damaged("a page has an encoding that its footer does not list");
+      plain_ = toPlain(page, leaf_, present);
+      values_ = bytesOf(plain_);
     } else if (isBoolean) {
       unpackBooleans(present);
     }
@@ -256,9 +266,10 @@ class Decoder {
   void flush() {
     if (staged_.rows == 0) return;
     segments_.push_back(namingColumn([this] {
-      if (!isCoded_) return encodeSegment(leaf_.type, staged_, arena_);
-      return encodeCodes(entries_, firstOf(scratch_.stagedCodes, staged_.rows), staged_, arena_);
+      if (!isCoded_) return encodeSegment(leaf_.type, staged_, room_);
+      return encodeCodes(entries_, firstOf(scratch_.stagedCodes, staged_.rows), staged_, room_);
     }));
+    if (room_.firstRow) *room_.firstRow += staged_.rows;
     clear();
   }
 
@@ -279,23 +290,24 @@ class Decoder {
   const GroupRows& wanted_;
   DecoderScratch& scratch_;
   StagedRows& staged_;
-  SegmentArena& arena_;
+  SegmentRoom room_;
   std::vector<Segment> segments_;
   std::shared_ptr<const Segment> entries_;
   uint64_t done_ = 0;
   bool isCoded_ = false;     ///< Of the staged rows.
   std::string_view values_;  ///< What is left of the page: these, or codes or booleans.
   std::span<uint32_t> codes_;
+  DeviceMemory plain_;  ///< Holds `values_` if the page had another encoding.
 };
 
 }  // namespace
 
 std::vector<Segment> decodeChunk(const File& file, const Leaf& leaf, const GroupRows& rows,
-                                 DecoderScratch& scratch, SegmentArena& arena,
+                                 DecoderScratch& scratch, const SegmentRoom& room,
                                  const StopToken& stop) {
   const Chunk& chunk = rows.group->chunks[leaf.chunk];
   const DeviceMemory stored = file.read(chunk.offset, chunk.bytes);
-  return Decoder(leaf, rows, scratch, arena).decode(bytesOf(stored), chunk.codec, stop);
+  return Decoder(leaf, rows, scratch, room).decode(bytesOf(stored), chunk.codec, stop);
 }
 
 }  // namespace kiln::parquet

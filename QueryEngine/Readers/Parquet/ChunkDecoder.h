@@ -24,9 +24,10 @@ struct DecoderScratch {
 };
 
 /// Reads some rows of a decodable chunk of a leaf whose type is not `Other`.
+/// @param room  That of the first of them.
 /// @throws InputError  It is damaged. The message leaves out the path.
 std::vector<Segment> decodeChunk(const File& file, const Leaf& leaf, const GroupRows& rows,
-                                 DecoderScratch& scratch, SegmentArena& arena,
+                                 DecoderScratch& scratch, const SegmentRoom& room,
                                  const StopToken& stop);
 
 }  // namespace kiln::parquet

@@ -139,6 +139,7 @@ Type typeOf(const SchemaElement& element) {
       {Physical::Boolean, kAbsent, TypeId::Boolean},
       {Physical::Int32, kAbsent, TypeId::Int32},
       {Physical::Int64, kAbsent, TypeId::Int64},
+      {Physical::Int96, kAbsent, TypeId::Timestamp},
       {Physical::Float, kAbsent, TypeId::Float},
       {Physical::Double, kAbsent, TypeId::Double},
       {Physical::Bytes, 0, TypeId::Varchar},
@@ -272,18 +273,19 @@ void readChunkMetadata(Thrift& in, Chunk& chunk) {
       in.elements([&] {
         using enum PageEncoding;
         const int64_t encoding = in.integer();
-        known &= isAmong(encoding, Plain, PlainDictionary, Runs, BitPacked, RunsDictionary);
+        known &= isAmong(encoding, Plain, PlainDictionary, Runs, BitPacked, Deltas, DeltaLengths,
+                         DeltaStrings, RunsDictionary, SplitBytes);
         hasRuns |= isAmong(encoding, Runs);
         hasBitPacked |= isAmong(encoding, BitPacked);
       });
     }
     if (id == 4) {
       const int64_t codec = in.integer();
-      known &= isAmong(codec, Codec::None, Codec::Snappy, Codec::Gzip, Codec::Zstd);
+      known &= isAmong(codec, Codec::None, Codec::Snappy, Codec::Gzip, Codec::Zstd, Codec::Lz4);
       chunk.codec = static_cast<Codec>(codec);
     }
     if (id == 5) known &= in.count() <= kMostChunkRows;
-    if (id == 6) known &= in.count() <= kMostChunkBytes;
+    if (id == 6) chunk.plainBytes = in.count();
     if (id == 7) chunk.bytes = in.count();
     if (id == 9) chunk.offset = in.count();
     if (id == 11) dictionaryOffset = in.integer();
@@ -293,7 +295,7 @@ void readChunkMetadata(Thrift& in, Chunk& chunk) {
   // Some writers put 0 for a dictionary that does not exist.
   if (dictionaryOffset >= 4) chunk.offset = std::min<uint64_t>(chunk.offset, dictionaryOffset);
   // Bit packing is still listed for levels that take no bits; without runs, it holds real ones.
-  chunk.decodable = known && (hasRuns || !hasBitPacked);
+  chunk.decodable = known && chunk.plainBytes <= kMostChunkBytes && (hasRuns || !hasBitPacked);
 }
 
 RowGroup readRowGroup(Thrift& in) {
@@ -408,6 +410,13 @@ Scalar boundOf(const Leaf& leaf, const std::optional<std::string>& bound) {
     return bigEndianInteger(*bound);
   }
   return {};
+}
+
+std::optional<Range> claimedRange(const Leaf& leaf, const Chunk& chunk) {
+  const Scalar min = boundOf(leaf, chunk.min);
+  const Scalar max = boundOf(leaf, chunk.max);
+  if (!std::holds_alternative<Int128>(min) || !std::holds_alternative<Int128>(max)) return {};
+  return Range{std::get<Int128>(min), std::get<Int128>(max)};
 }
 
 }  // namespace kiln::parquet

@@ -15,13 +15,17 @@
 namespace kiln::parquet {
 
 enum class Physical : uint8_t { Boolean, Int32, Int64, Int96, Float, Double, Bytes, FixedBytes };
-enum class Codec : uint8_t { None = 0, Snappy = 1, Gzip = 2, Zstd = 6 };
+enum class Codec : uint8_t { None = 0, Snappy = 1, Gzip = 2, Zstd = 6, Lz4 = 7 };
 enum class PageEncoding : uint8_t {
   Plain = 0,
   PlainDictionary = 2,
   Runs = 3,
   BitPacked = 4,
-  RunsDictionary = 8
+  Deltas = 5,
+  DeltaLengths = 6,
+  DeltaStrings = 7,
+  RunsDictionary = 8,
+  SplitBytes = 9
 };
 
 /// Of the stored values, where the type counts microseconds and they do not.
@@ -56,6 +60,7 @@ struct TopColumn {
 struct Chunk {
   uint64_t offset = 0;
   uint64_t bytes = 0;
+  uint64_t plainBytes = 0;  ///< Decompressed.
   Codec codec = Codec::None;
   bool decodable = false;          ///< Whether `decodeChunk` knows its codec and encodings.
   std::optional<std::string> min;  ///< Bounds in the order of the type, as plain values.
@@ -126,5 +131,8 @@ inline std::optional<int64_t> toMicros(int64_t ticks, Unit unit) {
 /// A chunk's bound as a value of the leaf's type; NULL where that tells nothing. Those of floats
 /// leave out NaN.
 Scalar boundOf(const Leaf& leaf, const std::optional<std::string>& bound);
+
+/// Both bounds, if they are those of integers.
+std::optional<Range> claimedRange(const Leaf& leaf, const Chunk& chunk);
 
 }  // namespace kiln::parquet

@@ -1,6 +1,7 @@
 #include "QueryEngine/Readers/Parquet/Pages.h"
 
 #define ZLIB_CONST
+#include <lz4.h>
 #include <zlib.h>
 #include <zstd.h>
 
@@ -104,6 +105,10 @@ DeviceMemory decompress(std::string_view from, Codec codec, size_t bytes) {
     isWhole = unsnappy(from, {to, bytes});
   } else if (codec == Codec::Zstd) {
     isWhole = ZSTD_decompress(to, bytes, from.data(), from.size()) == bytes;
+  } else if (codec == Codec::Lz4) {
+    isWhole = std::cmp_equal(LZ4_decompress_safe(from.data(), to, static_cast<int>(from.size()),
+                                                 static_cast<int>(bytes)),
+                             bytes);
   } else {
     isWhole = gunzip(from, to, bytes);
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <ranges>
 #include <set>
 
 #include "QueryEngine/Readers/Parquet/ChunkDecoder.h"
@@ -65,7 +66,10 @@ class ParquetSource final : public SegmentSource {
         pieces_(std::move(pieces)),
         threads_(threads),
         foreign_(std::move(foreign)) {
-    for (const ParquetPiece& piece : pieces_) rows_ += piece.rows();
+    for (const ParquetPiece& piece : pieces_) {
+      firstRows_.push_back(rows_);
+      rows_ += piece.rows();
+    }
     const uint64_t partRows = std::max(rows_ / (kPartsPerThread * threads), kFewestPartRows);
     for (const ParquetPiece& piece : pieces_) {
       const std::span part = parts_.empty() ? std::span<const ParquetPiece>() : parts_.back();
@@ -110,7 +114,10 @@ class ParquetSource final : public SegmentSource {
                               const LoadContext& workers,
                               FunctionRef<void(uint64_t)> onRows) override {
     Loading loading{.fields = fields, .workers = workers, .onRows = onRows};
-    for (const size_t field : fields) loading.parts.push_back(keptParts(field));
+    for (const size_t field : fields) {
+      loading.parts.push_back(keptParts(field));
+      loading.drafts.emplace_back(std::in_place, pieces_.size(), rows_, claimsOf(field), workers);
+    }
     onRows(0);
     readForeign(table, loading);
 
@@ -120,7 +127,9 @@ class ParquetSource final : public SegmentSource {
     std::vector<ColumnPtr> columns;
     for (size_t i = 0; i < fields.size(); ++i) {
       if (i % atOnce == 0) decode(i, std::min(i + atOnce, fields.size()), loading);
-      columns.push_back(assemble(schema()[fields[i]].type, std::move(loading.parts[i]), workers));
+      columns.push_back(assemble(schema()[fields[i]].type, std::move(loading.parts[i]), workers,
+                                 *loading.drafts[i]));
+      loading.drafts[i].reset();
     }
     onRows(rows_ - loading.rowsReported);
     return columns;
@@ -132,6 +141,7 @@ class ParquetSource final : public SegmentSource {
     const LoadContext& workers;
     FunctionRef<void(uint64_t)> onRows;
     std::vector<std::vector<ColumnPart>> parts;  ///< By position in `fields`, and piece.
+    std::deque<std::optional<ColumnDraft>> drafts;
 
     std::mutex mutex;
     std::vector<parquet::DecoderScratch> scratch;
@@ -155,6 +165,20 @@ class ParquetSource final : public SegmentSource {
       if (part.kept != nullptr) part.segments = part.kept->get();
     }
     return parts;
+  }
+
+  ColumnDraft::Claims claimsOf(size_t field) const {
+    ColumnDraft::Claims claims;
+    for (const ParquetPiece& piece : pieces_) {
+      if (!piece.isDecodable(field)) continue;
+      const parquet::Leaf& leaf = *piece.file->leaves[field];
+      const parquet::Chunk& chunk = piece.group->chunks[leaf.chunk];
+      claims.stringBytes += chunk.plainBytes;
+      if (const auto range = claimedRange(leaf, chunk)) {
+        claims.range = claims.range.value_or(*range).unite(*range);
+      }
+    }
+    return claims;
   }
 
   /// Has DuckDB read what Kiln cannot decode, in one pass for the columns that lack the same
@@ -206,7 +230,10 @@ class ParquetSource final : public SegmentSource {
         files.insert(pieces_[i].file);
       }
     }
-    loading.workers.forEach(tasks.size(), [&](size_t task) {
+    const auto isText = [&](size_t column) {
+      return schema()[loading.fields[column]].type.isString();
+    };
+    const auto decodeTask = [&](size_t task) {
       const auto [column, i] = tasks[task];
       const ParquetPiece& piece = pieces_[i];
       parquet::DecoderScratch scratch;
@@ -219,12 +246,20 @@ class ParquetSource final : public SegmentSource {
       loading.parts[column][i].segments = namingFile(piece.file->path, [&] {
         return decodeChunk(parquet::File(piece.file->path),
                            *piece.file->leaves[loading.fields[column]], piece, scratch,
-                           arenas[column - first], loading.workers.stop);
+                           {arenas[column - first], &*loading.drafts[column], firstRows_[i]},
+                           loading.workers.stop);
       });
+      if (isText(column)) loading.drafts[column]->strings.add(i, loading.parts[column][i].segments);
       lock.lock();
       loading.scratch.push_back(std::move(scratch));
       loading.report(piece.rows());
-    });
+    };
+    // Strings can move to their draft only in order.
+    if (std::ranges::any_of(std::views::iota(first, end), isText)) {
+      loading.workers.forEach(tasks.size(), decodeTask);
+    } else {
+      loading.workers.forEachApart(tasks.size(), decodeTask);
+    }
     for (const ParquetFiles::File* file : files) {
       if (files_->stamps.only(file->path).unchanged()) continue;
       throw InputError(concat("Cannot read ", file->path, ": it changed meanwhile"));
@@ -249,6 +284,7 @@ class ParquetSource final : public SegmentSource {
   ParquetPieces pieces_;
   unsigned threads_;
   ForeignParquetReader foreign_;
+  std::vector<uint64_t> firstRows_;
   uint64_t rows_ = 0;
   std::vector<std::span<const ParquetPiece>> parts_;
 };
