@@ -45,12 +45,18 @@ double mostRows(const QueryInput& query) {
   return most;
 }
 
-Backend::Tier firstTier(const QueryInput& query) {
+Backend::Tier firstTier(const QueryInput& query, unsigned threads) {
+  using enum Backend::Tier;
   // Quick code takes some milliseconds more for this many, which is a small part of what it saves.
   constexpr double kMostQuickRows = 1 << 19;
-  if (isForced(Forced::TunedCode) || isForced(Forced::HugeCode)) return Backend::Tier::Tuned;
-  const bool isSmall = query.mayRunOnce && mostRows(query) <= kMostQuickRows;
-  return isSmall || isForced(Forced::QuickCode) ? Backend::Tier::Quick : Backend::Tier::Tuned;
+  // For this many, it takes about half as much more as it saves, and so pays only once.
+  constexpr double kMostQuickRowsOfThread = 1 << 22;
+  if (isForced(Forced::TunedCode) || isForced(Forced::HugeCode)) return Tuned;
+  if (isForced(Forced::QuickCode)) return Quick;
+  if (!query.mayRunOnce) return Tuned;
+  const double rows = mostRows(query);
+  if (rows <= kMostQuickRows) return Quick;
+  return rows <= kMostQuickRowsOfThread * threads ? QuickOnce : Tuned;
 }
 
 }  // namespace
@@ -74,11 +80,11 @@ Executable::Executable(QueryInput query, const Toolchain& toolchain, const StopT
       device_(toolchain.device),
       program_(generateFor(query_, *toolchain.target, *device_, stop)),
       kernels_(program_.steps.size()),
-      expiring_(program_.steps.size()) {
+      expiring_(program_.steps.size()),
+      tier_(firstTier(query_, device_->threadPool().threads())) {
   query_.onLoad = nullptr;
   listInputs();
   packConstants();
-  const Backend::Tier tier = firstTier(query_);
   device_->threadPool().parallelFor(program_.steps.size() + 1, [&](size_t task) {
     stop.check();
     if (task == 0) {
@@ -87,16 +93,22 @@ Executable::Executable(QueryInput query, const Toolchain& toolchain, const StopT
     }
     auto* pipeline = std::get_if<Pipeline>(&program_.steps[task - 1].work);
     if (pipeline == nullptr || !pipeline->ir) return;
-    kernels_[task - 1] = toolchain.backend->compileTiered(std::move(*pipeline->ir), tier, stop);
+    kernels_[task - 1] = toolchain.backend->compileTiered(std::move(*pipeline->ir), tier_, stop);
     pipeline->ir.reset();
   });
   planLifetimes();
 }
 
-void Executable::noteRun() const {
+void Executable::noteRun(const StopToken& stop) const {
   const bool repeats = hasRun_ || hasRun_.exchange(true);
+  const auto isQuick = [](const auto& kernel) { return kernel && kernel->isQuick(); };
+  if (repeats && tier_ == Backend::Tier::QuickOnce && std::ranges::any_of(kernels_, isQuick)) {
+    device_->threadPool().parallelFor(kernels_.size(), [&](size_t step) {
+      if (kernels_[step]) kernels_[step]->tune(stop);
+    });
+  }
   for (const auto& kernel : kernels_) {
-    if (!kernel || !kernel->isQuick()) continue;
+    if (!isQuick(kernel)) continue;
     if (repeats) kernel->tuneSoon();
     kernel->noteRun();
   }

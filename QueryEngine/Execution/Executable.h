@@ -25,8 +25,8 @@ class Executable {
   /// Of a step that is a pipeline.
   TieredKernel& tiers(size_t step) const { return *kernels_[step]; }
   const PipelineKernel& kernel(size_t step) const { return kernels_[step]->code(); }
-  /// Counts a run. From the second on, quick code is tuned in the background.
-  void noteRun() const;
+  /// Counts a run. From the second on, quick code is tuned: in the background if the rows are few.
+  void noteRun(const StopToken& stop) const;
   /// The slots whose memory is not needed after a step.
   const std::vector<Slot>& expiring(size_t step) const { return expiring_[step]; }
   /// How long the columns took to reach the device.
@@ -64,6 +64,7 @@ class Executable {
   Program program_;
   std::vector<std::shared_ptr<TieredKernel>> kernels_;
   std::vector<std::vector<Slot>> expiring_;
+  Backend::Tier tier_;
   Inputs inputs_;
   mutable DeviceCache constants_;
   mutable std::atomic<uint64_t> workingBytes_ = 0;

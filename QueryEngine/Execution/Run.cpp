@@ -243,7 +243,7 @@ class Run {
 
 ResultSet runProgram(const Executable& executable, const BoundInputs& inputs, const StopToken& stop,
                      const RunRequest& request, std::vector<StepProfile>* profile) {
-  executable.noteRun();
+  executable.noteRun(stop);
   Run run(executable, inputs, stop, request, profile != nullptr);
   for (size_t step = 0; step < executable.program().steps.size(); ++step) {
     StepProfile outcome;

@@ -132,6 +132,10 @@ class LlvmBackend final : public Backend {
     const SavedIr saved(ir);
     const auto loadCode = [&](const std::string& code) { return load(code, saved); };
     const std::string quickKey = concat("quick ", saved.key);
+    if (tier == Tier::QuickOnce && (loaded_.find(quickKey) || disk_.find(diskKey(quickKey)))) {
+      return std::make_shared<TunedKernel>(
+          compileTuned(saved, [&] { return std::move(ir); }, &stop));
+    }
     const auto loadBest = [&]() -> LoadedKernels::Kernel {
       const auto tuned = [this, saved](const StopToken& tuning) {
         return compileTuned(saved, [&] { return saved.restore(); }, &tuning);

@@ -51,7 +51,8 @@ class Backend {
   /// @throws InterruptedError  `stop` was requested; it is heeded between LLVM's passes.
   virtual std::shared_ptr<PipelineKernel> compile(IrModule ir, const StopToken* stop = nullptr) = 0;
 
-  enum class Tier : uint8_t { Quick, Tuned };
+  /// `QuickOnce` is tuned code for a kernel that has been quick code before, in any process.
+  enum class Tier : uint8_t { Quick, QuickOnce, Tuned };
   /// The same, as code of at least that tier. A GPU has no quick code.
   virtual std::shared_ptr<TieredKernel> compileTiered(IrModule ir, Tier tier,
                                                       const StopToken& stop) = 0;

@@ -76,6 +76,18 @@ TEST_F(TierTest, TakesTheBestCodeThatIsThere) {
   EXPECT_EQ(backend_->cacheCounts().quickCompiles + backend_->cacheCounts().compiles, 0U);
 }
 
+TEST_F(TierTest, QuickOnceIsTunedInTheNextProcess) {
+  const ScratchFolder folder;
+  setenv("KILN_CACHE_DIR", folder.path().c_str(), 1);
+  for (const bool isFirst : {true, false}) {
+    backend_ = makeBackend(device_);
+    const auto kernel =
+        backend_->compileTiered(addKernel(TargetKind::Cpu, 2), Backend::Tier::QuickOnce, stop_);
+    EXPECT_EQ(kernel->isQuick(), isFirst);
+    EXPECT_EQ(applyTo40(*kernel), 42U);
+  }
+}
+
 TEST_F(TierTest, KeepsNothingOfAStoppedTuning) {
   const auto kernel = adding(2);
   StopToken stopped;

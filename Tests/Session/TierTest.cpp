@@ -8,7 +8,8 @@
 namespace kiln {
 namespace {
 
-Backend::CacheCounts compilesOf(const std::string& query, bool mayRunOnce = true, int runs = 0) {
+Backend::CacheCounts compilesOf(const std::string& query, bool mayRunOnce = true, int runs = 0,
+                                bool awaits = true) {
   const StopToken never;
   Frontend frontend("", 1);
   frontend.run(Statement("CREATE TABLE few AS SELECT range AS i FROM range(5000)"), never);
@@ -20,7 +21,7 @@ Backend::CacheCounts compilesOf(const std::string& query, bool mayRunOnce = true
       {.plan = std::move(bound.plan), .tables = std::move(bound.tables), .mayRunOnce = mayRunOnce},
       toolchain, never);
   for (int run = 0; run < runs; ++run) prepared->run(never);
-  awaitKernelTuning();
+  if (awaits) awaitKernelTuning();
   return toolchain->backend->cacheCounts();
 }
 
@@ -28,9 +29,8 @@ TEST(FirstTierTest, IsQuickOnlyForLittleWorkThatMayRunOnce) {
   const std::string small = "SELECT i % 7, sum(i) FROM few GROUP BY 1";
   EXPECT_EQ(compilesOf(small).compiles, 0U);
   EXPECT_EQ(compilesOf(small, false).quickCompiles, 0U);
-  for (const char* large :
-       {"SELECT sum(i) FROM many WHERE i % 1000 = 3", "SELECT sum(range) FROM range(100000000)",
-        "SELECT count(*) FROM few a, few b WHERE a.i * b.i = 91"}) {
+  for (const char* large : {"SELECT sum(range) FROM range(100000000)",
+                            "SELECT count(*) FROM few a, few b WHERE a.i * b.i = 91"}) {
     EXPECT_EQ(compilesOf(large).quickCompiles, 0U) << large;
   }
 }
@@ -38,6 +38,14 @@ TEST(FirstTierTest, IsQuickOnlyForLittleWorkThatMayRunOnce) {
 TEST(FirstTierTest, ASecondRunHasEveryKernelTuned) {
   const std::string query = "SELECT i % 7, sum(i) FROM few WHERE i < 99 GROUP BY 1";
   const Backend::CacheCounts counts = compilesOf(query, true, 2);
+  EXPECT_GT(counts.quickCompiles, 0U);
+  EXPECT_EQ(counts.compiles, counts.quickCompiles);
+}
+
+TEST(FirstTierTest, OverMoreRowsOnlyTheFirstRunIsQuick) {
+  const std::string query = "SELECT sum(i) FROM many WHERE i % 1000 = 3";
+  EXPECT_EQ(compilesOf(query).compiles, 0U);
+  const Backend::CacheCounts counts = compilesOf(query, true, 2, false);
   EXPECT_GT(counts.quickCompiles, 0U);
   EXPECT_EQ(counts.compiles, counts.quickCompiles);
 }
