@@ -1,17 +1,33 @@
 #include "QueryEngine/Engine/DeferredGpu.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace kiln {
 namespace {
 
 constexpr double kCpuMsThatEarnAGpu = 50;
+constexpr double kGpuCompileMs = 100;
 
 }  // namespace
 
 void DeferredGpu::start() {
   const std::scoped_lock lock(mutex_);
   if (pending_ && !opened_.valid()) opened_ = std::async(std::launch::async, open_);
+}
+
+void DeferredGpu::noteLoading(double elapsedMs, const LoadProgress& progress) {
+  constexpr double kLeastSampleMs = 50;
+  // Where the rows are not known, as much again is to come.
+  const auto done = static_cast<double>(progress.rowsDone);
+  const double left =
+      progress.rowsTotal == 0 ? done : static_cast<double>(progress.rowsTotal) - done;
+  if (elapsedMs >= kLeastSampleMs && done > 0 && elapsedMs * left >= kStartMs * done) start();
+}
+
+void DeferredGpu::noteNewQuery() {
+  const std::scoped_lock lock(mutex_);
+  cpuMs_ = std::max(cpuMs_, 0.0) - kGpuCompileMs;
 }
 
 void DeferredGpu::noteCpuTime(double milliseconds) {

@@ -17,8 +17,8 @@ class DeferredGpu {
  public:
   using Open = std::function<std::shared_ptr<DeviceGroup>()>;
 
-  /// A query over this many rows starts the GPU while it loads, and waits for it.
-  static constexpr uint64_t kLargeRows = uint64_t{1} << 26;
+  /// With the compiling of a first query. One that would take the CPU longer waits for the GPU.
+  static constexpr double kStartMs = 500;
 
   /// @param open  Gives null if there is no GPU to use. Empty if none is wanted.
   explicit DeferredGpu(Open open) : open_(std::move(open)), pending_(open_ != nullptr) {}
@@ -26,7 +26,10 @@ class DeferredGpu {
   /// Whether `take` has yet to give its answer.
   bool isPending() const { return pending_; }
 
-  void start();
+  /// Starts the GPU if a load looks long enough to hide that.
+  void noteLoading(double elapsedMs, const LoadProgress& progress);
+  /// A GPU would have taken longer to compile it, which counts against the CPU's time.
+  void noteNewQuery();
   void noteCpuTime(double milliseconds);
   /// For the beginning of a statement: starts the GPU if the CPU has been busy for long enough. Not
   /// at the end of one, since a process that then exits would wait for nothing.
@@ -40,6 +43,7 @@ class DeferredGpu {
   std::shared_ptr<DeviceGroup> take();
 
  private:
+  void start();
   bool readyWithin(std::chrono::milliseconds time);
 
   const Open open_;

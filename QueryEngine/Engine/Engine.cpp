@@ -6,7 +6,7 @@
 #include "CudaMgr/State.h"
 #include "QueryEngine/Device/HostResources.h"
 #include "QueryEngine/Device/MemoryBudget.h"
-#include "QueryEngine/Plan/PlanDocument.h"
+#include "QueryEngine/Engine/CpuTime.h"
 #include "Shared/ForkGuard.h"
 #include "Shared/Log.h"
 #include "Shared/Stopwatch.h"
@@ -49,15 +49,6 @@ bool isBroken(ComputeDevice& device) {
   } catch (const DeviceError&) {
     return true;
   }
-}
-
-/// Of the tables that a query reads, once it has loaded them.
-uint64_t scannedRows(const QueryInput& input) {
-  uint64_t rows = 0;
-  forEachNode(input.plan, [&](const Node& node) {
-    if (const auto* scan = node.as<Scan>()) rows += input.tables[scan->table]->rows();
-  });
-  return rows;
 }
 
 }  // namespace
@@ -154,15 +145,18 @@ ReadyQuery Engine::prepare(QueryInput input, const StopToken& stop) {
   ReadyQuery ready{.devices = devices()};
   if (gpu_.isPending()) {
     const LoadObserver observer = input.onLoad;
+    Stopwatch table;
     input.onLoad = [&](const LoadProgress& progress) {
-      if (std::max(progress.rowsDone, progress.rowsTotal) >= DeferredGpu::kLargeRows) gpu_.start();
+      gpu_.noteLoading(table.elapsedMs(), progress);
+      if (progress.finished) table = {};
       if (observer) observer(progress);
     };
     ready.loadMs = loadColumns(input, ready.devices->first(), stop);
     input.onLoad = observer;
-    if (gpu_.isReady() || scannedRows(input) >= DeferredGpu::kLargeRows) {
+    if (gpu_.isReady() || expectedCpuMs(input) / threads_->threads() >= DeferredGpu::kStartMs) {
       ready.devices = settledDevices(stop);
     }
+    gpu_.noteNewQuery();
   }
   ready.query = ready.devices->prepare(std::move(input), stop);
   ready.loadMs += ready.query->loadMs();

@@ -98,12 +98,14 @@ TEST_F(DriverFaultTest, AutoMovesToTheGpuOnceTheCpuHasBeenBusy) {
   EXPECT_THAT(device, HasSubstr("GPU"));
 }
 
-TEST_F(DriverFaultTest, AutoWaitsForTheGpuForALargeQuery) {
+TEST_F(DriverFaultTest, AutoWaitsForTheGpuOnlyForALongQuery) {
+  for (const char* brief :
+       {"SELECT sum(range % 7) FROM range(70_000_000)", "FROM range(1_000_000_000_000) LIMIT 3"}) {
+    open("auto");
+    EXPECT_THAT(execute(brief).device, HasSubstr("CPU")) << brief;
+  }
   open("auto");
-  run("CREATE TABLE big AS SELECT (i % 9)::TINYINT AS b FROM range(8_400_000) r(i)");
-  std::string sql = "SELECT count(*) FROM big";
-  for (int i = 1; i < 8; ++i) sql += concat(" UNION ALL SELECT count(*) FROM big WHERE b < ", i);
-  EXPECT_THAT(execute(sql).device, HasSubstr("GPU"));
+  EXPECT_THAT(execute("SELECT sum(range % 7) FROM range(7_000_000_000)").device, HasSubstr("GPU"));
 }
 
 TEST_F(DriverFaultTest, AutoGoesOnWithTheCpuAfterAFatalError) {

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "QueryEngine/Execution/PreparedQuery.h"
+
+namespace kiln {
+
+/// About how long one core would run a plan that is not yet optimised, once its tables are loaded.
+/// It knows no filter's share, and so tells only a long query from a short one.
+double expectedCpuMs(const QueryInput& query);
+
+}  // namespace kiln
