@@ -43,10 +43,17 @@ MemoryRates MemoryRates::measure(const device::Device& device) {
   measureBuiltIns(harness, {"read"}, {{"size", {large}}});
   measureBuiltIns(harness, {"gather", "atomics"},
                   {Axis::parse(concat("size=16Ki..", large, ":x4"))});
+  if (device.info().kind == device::DeviceKind::Gpu) {
+    measureBuiltIns(harness, {"transfers"},
+                    {{"size", {"64Mi"}}, {"to", {"device"}}, {"via", {"pinned"}}});
+  }
 
   MemoryRates rates{.readBytes = harness.report().peakBytesPerSecond};
+  rates.loadBytes = rates.readBytes;
   for (const Measurement& row : harness.report().measurements) {
     if (!row.error.empty()) throw ExecutionError(row.error);
+    if (row.name == "transfers")
+      rates.loadBytes = static_cast<double>(row.bytes) / row.hot->minMs * 1000;
     if (row.items == 0) continue;
     (row.name == "gather" ? rates.gathers : rates.atomics)[row.parameters.number("size")] =
         static_cast<double>(row.items) / row.hot->minMs * 1000;

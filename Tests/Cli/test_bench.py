@@ -37,6 +37,8 @@ class BenchTest(KilnTest):
         output, queries = self.bench(floor=True)
         self.assertRegex(output, r"hot ms +floor ms +gap .*\nsum .*x")
         self.assertGreater(queries["sum"]["floor_ms"], 0)
+        self.assertGreater(queries["sum"]["first_bytes"], 0)
+        self.assertGreater(queries["sum"]["first_floor_ms"], queries["sum"]["floor_ms"])
         self.kiln("bench", "compare", "report.json", "report.json")
 
     def test_a_fallback_or_failure_fails_the_run_but_not_the_other_queries(self) -> None:

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <fstream>
 
 #include "Tools/Cli/Bench/Baseline.h"
 #include "Tools/Cli/Bench/SqlReport.h"
@@ -58,6 +59,13 @@ TimedResult timeRepeats(Session& session, const std::string& sql, const QueryOpt
   last.ms = timing.medianMs;
   last.spread = timing.spread;
   return last;
+}
+
+/// All that this process has read from files, in the page cache or not.
+std::optional<double> bytesRead() {
+  std::string label;
+  double bytes = 0;
+  return std::ifstream("/proc/self/io") >> label >> bytes ? std::optional(bytes) : std::nullopt;
 }
 
 bool isGpu(const std::string& deviceName) { return !deviceName.starts_with("CPU"); }
@@ -185,7 +193,9 @@ class SqlBenchmark {
   void measure(Session& session, size_t index) {
     const std::string& sql = queries_[index].sql;
     QueryReport& report = report_.queries[index];
+    const std::optional<double> before = bytesRead();
     TimedResult first = timeQuery(session, sql, runIn(Executor::Native));
+    if (const auto after = bytesRead(); before && after) report.firstBytes = *after - *before;
     if (!first.result.native) throw UnsupportedError("only DuckDB runs this kind of statement");
     if (isGpu(session.deviceName()) && !isGpu(first.result.device)) {
       throw UnsupportedError("it ran on the CPU. " + first.result.notice);
@@ -227,6 +237,8 @@ class SqlBenchmark {
         throwIfSignalled();
         const bench::QueryTraffic traffic = session.traffic(queries_[i].sql);
         report.floorMs = rates.floorMs(traffic);
+        if (report.firstBytes)
+          report.firstFloorMs = *report.floorMs + *report.firstBytes / rates.loadBytes * 1000;
         report.floorBytes = traffic.bytes();
         report.floorAccesses = traffic.randomAccesses();
         print(floorLine(report));

@@ -22,6 +22,8 @@ JsonObject toJson(const QueryReport& query, unsigned runs) {
       .add("first_ms", query.firstMs)
       .add("load_ms", query.loadMs)
       .add("compile_ms", query.compileMs)
+      .add("first_bytes", query.firstBytes)
+      .add("first_floor_ms", query.firstFloorMs)
       .add("baseline_first_ms", query.baselineFirstMs)
       .add("baseline_ms", query.baselineMs)
       .add("rows", query.rows)
@@ -52,6 +54,7 @@ QueryReport SqlReport::total() const {
   QueryReport sum{.name = "total",
                   .hotMs = 0,
                   .firstMs = 0,
+                  .firstFloorMs = 0,
                   .baselineFirstMs = 0,
                   .baselineMs = 0,
                   .floorMs = 0};
@@ -65,6 +68,7 @@ QueryReport SqlReport::total() const {
     add(sum.floorMs, query.floorMs);
     add(sum.hotMs, query.hotMs);
     add(sum.firstMs, query.firstMs);
+    add(sum.firstFloorMs, query.firstFloorMs);
     add(sum.baselineFirstMs, query.baselineFirstMs);
     add(sum.baselineMs, query.baselineMs);
   }
@@ -96,19 +100,22 @@ std::string timesLine(const QueryReport& query) {
 }
 
 std::string floorHeading() {
-  return formatted("%-10s %12s %12s %10s %12s %14s\n", "query", "hot ms", "floor ms", "gap", "MB",
-                   "M random");
+  return formatted("%-10s %12s %12s %10s %12s %14s %12s %12s\n", "query", "hot ms", "floor ms",
+                   "gap", "MB", "M random", "first ms", "its floor");
 }
 
 std::string floorLine(const QueryReport& query) {
   if (!query.hotMs || !query.floorMs) {
     return formatted("%-10s %s\n", query.name.c_str(), query.error.c_str());
   }
+  const std::string firstFloor = query.firstFloorMs ? formatted("%.1f", *query.firstFloorMs) : "";
   const std::string gap =
       *query.floorMs > 0 ? formatted("%.1fx", *query.hotMs / *query.floorMs) : "";
-  return formatted("%-10s %12.3f %12.3f %10s %12.1f %14.2f\n", query.name.c_str(), *query.hotMs,
-                   *query.floorMs, gap.c_str(), static_cast<double>(query.floorBytes) / 1e6,
-                   static_cast<double>(query.floorAccesses) / 1e6);
+  return formatted("%-10s %12.3f %12.3f %10s %12.1f %14.2f %12.1f %12s\n", query.name.c_str(),
+                   *query.hotMs, *query.floorMs, gap.c_str(),
+                   static_cast<double>(query.floorBytes) / 1e6,
+                   static_cast<double>(query.floorAccesses) / 1e6, query.firstMs.value_or(0),
+                   firstFloor.c_str());
 }
 
 std::string firstPassHeading() { return versusHeading("first ms"); }

@@ -17,6 +17,8 @@ struct QueryReport {
   std::optional<double> firstMs;  ///< With `loadMs` and `compileMs`.
   double loadMs = 0;
   double compileMs = 0;
+  std::optional<double> firstBytes;  ///< That it read from files, if the system tells.
+  std::optional<double> firstFloorMs;
   std::optional<double> baselineFirstMs;  ///< One run over the same files.
   std::optional<double> baselineMs;       ///< Hot, over tables in memory.
   std::optional<bool> matches;

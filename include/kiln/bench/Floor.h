@@ -31,8 +31,9 @@ struct MemoryRates {
   double readBytes = 0;
   std::map<uint64_t, double> gathers;  ///< By the table's size in bytes, as is the next.
   std::map<uint64_t, double> atomics;
+  double loadBytes = 0;  ///< From the host's memory: over the bus, for a GPU.
 
-  /// By the built-in benchmarks "read", "gather" and "atomics". Needs kiln::kiln.
+  /// By the built-in benchmarks "read", "gather", "atomics" and "transfers". Needs kiln::kiln.
   static MemoryRates measure(const device::Device& device);
 
   /// The least time in which the device could serve `traffic`. Within a pipeline the bytes and the
