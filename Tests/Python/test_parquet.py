@@ -79,6 +79,13 @@ class ParquetTest(ConnectionTest):
                 )
         self.assert_as_duckdb(f"FROM '{self.folder}/*.parquet'")
 
+    def test_codes_of_every_width(self) -> None:
+        rows = 2**17 + 3
+        columns = {f"c{bits}": [i * 7919 % 2**bits for i in range(rows)] for bits in range(19)}
+        path = self.write(pyarrow.table(columns), dictionary_pagesize_limit=2**24)
+        read = self.db.sql(f"FROM '{path}'", executor="native").arrow()
+        self.assertTrue(read.to_pydict() == columns)
+
     def test_deltas_and_split_bytes(self) -> None:
         choices = {
             "INT32": ("DELTA_BINARY_PACKED", "BYTE_STREAM_SPLIT"),

@@ -116,17 +116,39 @@ DeviceMemory decompress(std::string_view from, Codec codec, size_t bytes) {
   return memory;
 }
 
+/// Eight values of up to 16 bits, each moved with its neighbouring bytes to a lane of its own.
+template <unsigned Bits, unsigned... Byte>
+void unpackInLanes(const char* from, uint32_t* to, std::integer_sequence<unsigned, Byte...>) {
+  using Bytes [[gnu::vector_size(16)]] = char;
+  using Lanes [[gnu::vector_size(32)]] = uint32_t;
+  const auto packed = loadAt<Bytes>(from);
+  const auto spread =
+      __builtin_shufflevector(packed, packed, (Byte / 4 * Bits / 8 + Byte % 4) % 16 ...);
+  Lanes lanes;
+  std::memcpy(&lanes, &spread, sizeof lanes);
+  lanes = lanes >> (Lanes{0, 1, 2, 3, 4, 5, 6, 7} * Bits % 8) & ((1U << Bits) - 1);
+  std::memcpy(to, &lanes, sizeof lanes);
+}
+
 /// Unpacks `groups` times eight values. With `Bits` constant, so is each shift.
 template <unsigned Bits>
-void unpackGroups(const char* from, size_t groups, uint32_t* __restrict to) {
+void unpackGroups(const char* packed, size_t groups, uint32_t* values) {
   constexpr uint64_t kMask = (uint64_t{1} << Bits) - 1;
-  for (size_t group = 0; group < groups; ++group, from += Bits, to += 8) {
+  vectorized([=] {
+    for (size_t group = 0; group < groups; ++group) {
+      const char* from = packed + group * Bits;
+      uint32_t* to = values + group * 8;
+      if constexpr (Bits <= 16) {
+        unpackInLanes<Bits>(from, to, std::make_integer_sequence<unsigned, 32>());
+      } else {
 #pragma GCC unroll 8
-    for (unsigned i = 0; i < 8; ++i) {
-      to[i] =
-          static_cast<uint32_t>(loadAt<uint64_t>(from + i * Bits / 8) >> (i * Bits % 8) & kMask);
+        for (unsigned i = 0; i < 8; ++i) {
+          to[i] = static_cast<uint32_t>(loadAt<uint64_t>(from + i * Bits / 8) >> (i * Bits % 8) &
+                                        kMask);
+        }
+      }
     }
-  }
+  });
 }
 
 constexpr auto kUnpackers = []<unsigned... Bits>(std::integer_sequence<unsigned, Bits...>) {

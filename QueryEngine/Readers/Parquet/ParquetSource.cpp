@@ -122,14 +122,18 @@ class ParquetSource final : public SegmentSource {
     readForeign(table, loading);
 
     // The memory of one column's segments serves the next, which spares the system clearing more.
-    // So only as many are decoded at once as it takes to keep the cores busy.
+    // So only as many are decoded and built at once as it takes to keep the cores busy.
     const size_t atOnce = kPartsPerThread * threads_ / (pieces_.size() + 1) + 1;
-    std::vector<ColumnPtr> columns;
-    for (size_t i = 0; i < fields.size(); ++i) {
-      if (i % atOnce == 0) decode(i, std::min(i + atOnce, fields.size()), loading);
-      columns.push_back(assemble(schema()[fields[i]].type, std::move(loading.parts[i]), workers,
-                                 *loading.drafts[i]));
-      loading.drafts[i].reset();
+    std::vector<ColumnPtr> columns(fields.size());
+    for (size_t first = 0; first < fields.size(); first += atOnce) {
+      const size_t end = std::min(first + atOnce, fields.size());
+      decode(first, end, loading);
+      workers.forEach(end - first, [&](size_t task) {
+        const size_t i = first + task;
+        columns[i] = assemble(schema()[fields[i]].type, std::move(loading.parts[i]), workers,
+                              *loading.drafts[i]);
+        loading.drafts[i].reset();
+      });
     }
     onRows(rows_ - loading.rowsReported);
     return columns;
