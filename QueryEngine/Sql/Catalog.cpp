@@ -55,11 +55,11 @@ Settings fetchSettings(Connection& connection, const StopToken& stop) {
   return settings;
 }
 
-bool looksLikeDataFile(std::string lower) {
+bool hasExtension(std::string_view path, std::initializer_list<std::string_view> extensions) {
+  std::string lower = lowerCase(path);
   if (lower.ends_with(".gz") || lower.ends_with(".zst")) lower.resize(lower.rfind('.'));
-  return std::ranges::any_of(
-      std::array{".json", ".jsonl", ".ndjson", ".duckdb", ".ddb", ".db", ".xlsx"},
-      [&](const char* extension) { return lower.ends_with(extension); });
+  return std::ranges::any_of(extensions,
+                             [&](auto extension) { return lower.ends_with(extension); });
 }
 
 /// @param readerEnd  The position at which the latest call of a reader ends.
@@ -69,7 +69,8 @@ void noteFiles(const Tokens& tokens, size_t position, size_t& readerEnd, Depende
   if (token.kind == Token::Kind::String || !opensCall(tokens, position)) {
     if (token.kind == Token::Kind::Word || position < readerEnd) return;
     if (lower.ends_with(".parquet")) found.files.addPattern(token.text);
-    if (looksLikeDataFile(lower)) {
+    if (isJsonPath(lower) || hasExtension(lower, {".duckdb", ".ddb", ".db", ".xlsx"})) {
+      found.callsTextReader |= isJsonPath(lower);
       found.reusable = false;
       found.mayReadPipe |= isPipe(token.text);
     }
@@ -78,7 +79,7 @@ void noteFiles(const Tokens& tokens, size_t position, size_t& readerEnd, Depende
     (isRemote ? found.needsHiddenReader : found.namesCsvFile) = true;
   } else if (lower.starts_with("read_") || lower.starts_with("parquet_") || lower == "sniff_csv") {
     readerEnd = closingParenthesis(tokens, position + 1);
-    found.callsReadCsv |= lower.starts_with("read_csv");
+    found.callsTextReader |= isTextReader(lower);
     found.needsHiddenReader |= callsHiddenReader(tokens, position);
     const auto paths = literalPaths(tokens, position + 1);
     if (!paths) found.reusable = false;
@@ -88,7 +89,7 @@ void noteFiles(const Tokens& tokens, size_t position, size_t& readerEnd, Depende
       found.files.addPattern(path);
     }
     // Only the files that a plan scans are watched, and the plan of these may scan none.
-    if (!lower.ends_with("_parquet") && lower != "parquet_scan" && !found.callsReadCsv)
+    if (!lower.ends_with("_parquet") && lower != "parquet_scan" && !isTextReader(lower))
       found.reusable = false;
   } else if (lower == "query" || lower == "query_table") {
     found.reusable = false;  // They bind a string, which could name anything.
@@ -291,10 +292,15 @@ bool readsClock(std::string_view name) {
   return std::ranges::count(kNames, name) != 0;
 }
 
-bool isCsvPath(std::string_view path) {
-  std::string lower = lowerCase(path);
-  if (lower.ends_with(".gz") || lower.ends_with(".zst")) lower.resize(lower.rfind('.'));
-  return lower.ends_with(".csv") || lower.ends_with(".tsv");
+bool isCsvPath(std::string_view path) { return hasExtension(path, {".csv", ".tsv"}); }
+
+bool isJsonPath(std::string_view path) {
+  return hasExtension(path, {".json", ".jsonl", ".ndjson"});
+}
+
+bool isTextReader(std::string_view function) {
+  if (function.ends_with("_auto")) function.remove_suffix(5);
+  return function == "read_csv" || function == "read_json" || function == "read_ndjson";
 }
 
 std::vector<std::string> expandGlob(const std::string& pattern, Connection& connection,

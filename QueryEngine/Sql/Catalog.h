@@ -41,9 +41,9 @@ bool mayRetypeNumbers(const Tokens& definition);
 /// What a statement's result depends on besides tables and settings, through views and macros too.
 /// It is found from words alone, and so errs on the side of more.
 struct Dependencies {
-  bool reusable = true;  ///< False if it may read the clock, or files that are not watched.
-  bool callsReadCsv = false;
-  bool namesCsvFile = false;       ///< A local one, by its path alone.
+  bool reusable = true;          ///< False if it may read the clock, or files that are not watched.
+  bool callsTextReader = false;  ///< Or may, through the path of a JSON file.
+  bool namesCsvFile = false;     ///< A local one, by its path alone.
   bool needsHiddenReader = false;  ///< See `callsHiddenReader`; a remote CSV file needs it too.
   bool mayReadPipe = false;        ///< Through a reader of DuckDB's, which binding would consume.
   bool writesOtherTables = false;  ///< Such as the tables of a CSV's rejected rows.
@@ -112,6 +112,9 @@ bool readsClock(std::string_view name);
 
 /// Whether DuckDB reads a table of this name as CSV.
 bool isCsvPath(std::string_view path);
+bool isJsonPath(std::string_view path);
+/// Of a name in lower case: whether it is one of DuckDB's readers of CSV or of JSON records.
+bool isTextReader(std::string_view function);
 
 /// The files that `pattern`, which is SQL for a path or a list of them, matches. On the user's
 /// connection this also applies the user's limits on access to files.

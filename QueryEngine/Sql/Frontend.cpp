@@ -134,6 +134,8 @@ Frontend::Frontend(const std::string& database, unsigned threads, bool safeCsv,
       knownVersion_(*database_->version()) {
   scratch_.openEarly();
   connection_->execute(csvMacro(), StopToken());
+  // With DuckDB's 1 MB, the threads that read a file for Kiln mostly wait for the first of them.
+  connection_->tryExecute(concat("SET streaming_buffer_size = '", 4 * threads, "MB'"));
 }
 
 std::pair<TablePtr, std::shared_ptr<ColumnSource>> Frontend::lend(const std::string& key,
@@ -208,7 +210,7 @@ BoundQuery Frontend::translate(Reading& reading, const StopToken& stop) {
   Dependencies& dependencies = reading.dependencies;
   StandIns standIns(*connection_, catalog_, tables_, stop);
   const std::string sql =
-      overVariables(dependencies.callsReadCsv ? standIns.rewrite(query) : query);
+      overVariables(dependencies.callsTextReader ? standIns.rewrite(query) : query);
   TranslatedPlan translated = translatePlan(serializePlan(sql, stop));
 
   // Asking DuckDB for the names binds the query again, so not where its text and plan agree on
@@ -237,8 +239,9 @@ BoundQuery Frontend::translate(Reading& reading, const StopToken& stop) {
           tables_.openParquet(table, bound.plan, bound.tables.size(), dependencies.files, stop));
     } else if (table.catalog.empty()) {
       bound.tables.push_back(lend(table.table, stop).first);
-    } else if (const auto csv = standIns.find(table)) {
-      bound.tables.push_back(tables_.openCsv(*csv, table.schema, settings));
+    } else if (const auto reader = standIns.find(table)) {
+      bound.tables.push_back(
+          tables_.openCall(*reader, table.schema, bound.plan, bound.tables.size(), settings));
     } else {
       bound.tables.push_back(tables_.openStored(table, settings, inTransaction_, stop));
     }

@@ -28,14 +28,20 @@ Statement StandIns::rewrite(const Statement& query) {
         if (table.open != 0) return replaceCall(table, query);
         const bool isCte = mentions.ctes.contains(lowerCase(table.name.back()));
         const View* view = isCte ? nullptr : catalog_.findView(table.name, stop_);
-        return view != nullptr ? replaceView(*view) : "";
+        if (view != nullptr) return replaceView(*view);
+        const std::string& path = table.name[0];
+        if (isCte || table.name.size() > 1 || !isJsonPath(path) ||
+            catalog_.hasRelation(path, stop_))
+          return std::string();
+        return replaceReader(
+            Statement(concat("system.main.read_json_auto(", quoteString(path), ')')), {path});
       });
   return text.empty() ? query : query.withText(text);
 }
 
-std::shared_ptr<CsvRelation> StandIns::find(const TableReference& scanned) const {
-  const auto found = csvs_.find(scanned.table);
-  return scanned.catalog == "temp" && found != csvs_.end() ? found->second : nullptr;
+std::shared_ptr<ReaderCall> StandIns::find(const TableReference& scanned) const {
+  const auto found = calls_.find(scanned.table);
+  return scanned.catalog == "temp" && found != calls_.end() ? found->second : nullptr;
 }
 
 bool StandIns::showsIn(std::string_view text) {
@@ -45,27 +51,32 @@ bool StandIns::showsIn(std::string_view text) {
 std::string StandIns::replaceCall(const TableMention& table, const Statement& query) {
   const std::string function = lowerCase(table.name.back());
   const bool isDuckDbs = table.name.size() == 1 || lowerCase(table.name[0]) == "system";
-  if ((function != "read_csv" && function != "read_csv_auto") || !isDuckDbs) return "";
+  if (!isTextReader(function) || !isDuckDbs) return "";
 
   const Tokens& tokens = query.tokens();
   const auto paths = literalPaths(tokens, table.open);
-  if (!paths) throw notSupported("read_csv with a computed path");
+  if (!paths) throw notSupported(function, " with a computed path");
   const size_t begin = tokens[table.open].begin;
-  const Statement call = query.withText(
-      "system.main.read_csv" + query.text().substr(begin, tokens[table.lastToken].end - begin));
+  const std::string_view name =
+      function == "read_csv_auto" ? "read_csv" : std::string_view(function);
+  const std::string arguments = query.text().substr(begin, tokens[table.lastToken].end - begin);
+  return replaceReader(query.withText(concat("system.main.", name, arguments)), *paths);
+}
+
+std::string StandIns::replaceReader(const Statement& call, const std::vector<std::string>& paths) {
   const std::string& relation = call.text();
   if (const auto known = replaced_.find(relation); known != replaced_.end()) return known->second;
   const Dependencies options = catalog_.dependencies(call.tokens(), stop_);
   if (options.writesOtherTables) throw notSupported("read_csv with a table of rejects");
 
-  const std::shared_ptr<CsvRelation> csv =
-      tables_.describeCsv(call, *paths, options.reusable, stop_);
-  files_.add(csv->files);
+  const std::shared_ptr<ReaderCall> reader =
+      tables_.describeCall(call, paths, options.reusable, stop_);
+  files_.add(reader->files);
   const auto declare = [](const SqlColumn& column) {
     return concat(quoteName(column.name), ' ', column.type);
   };
-  std::string name = create("TABLE", concat('(', join(csv->columns, ", ", declare), ')'));
-  csvs_[name] = csv;
+  std::string name = create("TABLE", concat('(', join(reader->columns, ", ", declare), ')'));
+  calls_[name] = reader;
   return replaced_[relation] = name;
 }
 
@@ -73,12 +84,13 @@ std::string StandIns::replaceView(const View& view) {
   const std::string& definition = view.definition;
   if (const auto [known, isNew] = replaced_.try_emplace(definition); !isNew) return known->second;
   const Tokens tokens = tokenize(definition);
-  if (!catalog_.dependencies(tokens, stop_).callsReadCsv) return "";
+  if (!catalog_.dependencies(tokens, stop_).callsTextReader) return "";
 
-  if (mayRetypeNumbers(tokens)) throw notSupported("a view over CSV that holds a fraction");
   const auto [columns, query] = partsOfView(definition);
-  return replaced_[definition] =
-             create("VIEW", concat(columns, " AS ", rewrite(Statement(query)).text()));
+  const std::string rewritten = rewrite(Statement(query)).text();
+  if (rewritten == query) return "";
+  if (mayRetypeNumbers(tokens)) throw notSupported("a view over CSV or JSON that holds a fraction");
+  return replaced_[definition] = create("VIEW", concat(columns, " AS ", rewritten));
 }
 
 std::string StandIns::create(std::string_view kind, const std::string& definition) {

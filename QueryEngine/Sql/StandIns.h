@@ -10,8 +10,9 @@
 
 namespace kiln {
 
-/// DuckDB cannot serialise a call of read_csv. So a query is bound with an empty temporary table in
-/// place of each, and a temporary copy of each view that leads to one. They go with this object.
+/// DuckDB cannot serialise a call of read_csv or read_json. So a query is bound with an empty
+/// temporary table in place of each, and a temporary copy of each view that leads to one. They go
+/// with this object.
 class StandIns {
  public:
   StandIns(Connection& connection, Catalog& catalog, TableCache& tables, const StopToken& stop)
@@ -23,10 +24,10 @@ class StandIns {
   /// The query to bind in place of `query`.
   Statement rewrite(const Statement& query);
 
-  /// The CSV that a scan stands for, if any.
-  std::shared_ptr<CsvRelation> find(const TableReference& scanned) const;
+  /// The call that a scan stands for, if any.
+  std::shared_ptr<ReaderCall> find(const TableReference& scanned) const;
 
-  /// Of every CSV that was replaced, whether or not the plan still scans it.
+  /// Of every call that was replaced, whether or not the plan still scans it.
   const FileWatch& files() const { return files_; }
 
   /// Whether the name of a stand-in shows in `text`.
@@ -35,6 +36,7 @@ class StandIns {
  private:
   // Each gives the name of the stand-in, or nothing.
   std::string replaceCall(const TableMention& table, const Statement& query);
+  std::string replaceReader(const Statement& call, const std::vector<std::string>& paths);
   std::string replaceView(const View& view);
 
   std::string create(std::string_view kind, const std::string& definition);
@@ -44,7 +46,7 @@ class StandIns {
   TableCache& tables_;
   const StopToken& stop_;
   std::map<std::string, std::string> replaced_;               ///< By the SQL of a relation or view.
-  std::map<std::string, std::shared_ptr<CsvRelation>> csvs_;  ///< By the stand-in's name.
+  std::map<std::string, std::shared_ptr<ReaderCall>> calls_;  ///< By the stand-in's name.
   std::vector<std::string> dropStatements_;
   FileWatch files_;
 };

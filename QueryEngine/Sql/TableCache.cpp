@@ -43,21 +43,21 @@ void TableCache::outdate(const Statement& statement) {
   // What DuckDB reads for Kiln may depend on any setting or variable, and on a type by its name.
   const std::string& verb = statement.verb();
   const bool maySet = verb == "set" || verb == "reset" || verb == "pragma";
-  if (maySet || !changed || statement.mentions("type")) csvs_.clear();
+  if (maySet || !changed || statement.mentions("type")) calls_.clear();
   if (!maySet) return;
   parquet_.dropIf(&ParquetFiles::dependsOnSettings);
   if (statement.names("preserve_insertion_order")) entries_.clear();
 }
 
 void TableCache::outdateAll() {
-  csvs_.clear();
+  calls_.clear();
   entries_.clear();
   parquet_.dropIf(&ParquetFiles::dependsOnSettings);
 }
 
 void TableCache::dropChangedFiles() {
   parquet_.dropIf([](const ParquetFiles& files) { return !files.stamps.isCurrent(); });
-  std::erase_if(csvs_, [](const auto& entry) { return !entry.second->files.isCurrent(); });
+  std::erase_if(calls_, [](const auto& entry) { return !entry.second->files.isCurrent(); });
 }
 
 TablePtr TableCache::openParquet(const TableReference& reference, const Plan& plan, size_t table,
@@ -88,7 +88,7 @@ TablePtr TableCache::openStored(const TableReference& reference, const Settings&
   return entries_.back().table;
 }
 
-std::shared_ptr<CsvRelation> TableCache::describeCsv(const Statement& call,
+std::shared_ptr<ReaderCall> TableCache::describeCall(const Statement& call,
                                                      const std::vector<std::string>& paths,
                                                      bool mayKeep, const StopToken& stop) {
   const std::vector<std::string> files =
@@ -98,25 +98,36 @@ std::shared_ptr<CsvRelation> TableCache::describeCsv(const Statement& call,
   FileWatch watch = watchRegularFiles(files);
   BoundSql sql = boundSql(call);
   const std::pair key(sql.text, sql.values);
-  if (const auto known = csvs_.find(key); known != csvs_.end() && known->second->files == watch) {
+  if (const auto known = calls_.find(key); known != calls_.end() && known->second->files == watch) {
     return known->second;
   }
-  auto csv = std::make_shared<CsvRelation>(
+  auto reader = std::make_shared<ReaderCall>(
       std::move(sql), displayName(files), std::move(watch),
       describeQuery("FROM " + overVariables(call), *connection_, stop));
-  if (mayKeep) csvs_[key] = csv;
-  return csv;
+  if (mayKeep) calls_[key] = reader;
+  return reader;
 }
 
-TablePtr TableCache::openCsv(CsvRelation& csv, const std::vector<Field>& schema,
-                             const Settings& settings) {
-  if (!settings.scansInOrder) throw notSupported("read_csv without preserve_insertion_order");
-  // On the user's connection, whose variables and settings the options may use.
-  if (!csv.table) {
-    csv.table = std::make_shared<Table>(
-        csv.name, openQuery({csv.name, schema, csv.files, database_, connection_}, csv.call));
+TablePtr TableCache::openCall(ReaderCall& reader, const std::vector<Field>& schema,
+                              const Plan& plan, size_t table, const Settings& settings) {
+  if (!settings.scansInOrder) throw notSupported("CSV or JSON without preserve_insertion_order");
+  bool isWhole = false;
+  if (!reader.call.text.starts_with("system.main.read_csv")) {
+    Plan pruned = clonePlan(plan);
+    pruneColumns(pruned);
+    forEachNode(pruned, [&](const Node& node) {
+      const auto* scan = node.as<Scan>();
+      isWhole |= scan != nullptr && scan->table == table && scan->columns.size() == schema.size();
+    });
   }
-  return csv.table;
+  TablePtr& rows = isWhole ? reader.wholeTable : reader.table;
+  // On the user's connection, whose variables and settings the options may use.
+  if (!rows) {
+    rows = std::make_shared<Table>(
+        reader.name,
+        openQuery({reader.name, schema, reader.files, database_, connection_}, reader.call));
+  }
+  return rows;
 }
 
 }  // namespace kiln

@@ -14,13 +14,15 @@
 
 namespace kiln {
 
-/// One call of DuckDB's read_csv, over files as they were when it was made.
-struct CsvRelation {
+/// One call of DuckDB's read_csv or read_json, over files as they were when it was made.
+struct ReaderCall {
   BoundSql call;
   std::string name;
   FileWatch files;
   std::vector<SqlColumn> columns;
   TablePtr table;  ///< Null until a plan scans it.
+  /// For plans that use every column. Only then does read_json refuse a key that it did not expect.
+  TablePtr wholeTable;
 };
 
 /// A session's tables, which keep their columns from query to query until they are outdated.
@@ -43,10 +45,11 @@ class TableCache {
 
   /// Reads no more of the files than it takes to find their columns.
   /// @param call  Its parameters' variables must be set.
-  std::shared_ptr<CsvRelation> describeCsv(const Statement& call,
+  std::shared_ptr<ReaderCall> describeCall(const Statement& call,
                                            const std::vector<std::string>& paths, bool mayKeep,
                                            const StopToken& stop);
-  TablePtr openCsv(CsvRelation& csv, const std::vector<Field>& schema, const Settings& settings);
+  TablePtr openCall(ReaderCall& reader, const std::vector<Field>& schema, const Plan& plan,
+                    size_t table, const Settings& settings);
 
  private:
   struct Entry {
@@ -59,8 +62,8 @@ class TableCache {
   std::shared_ptr<Connection> connection_;
   ParquetCache parquet_;
   std::vector<Entry> entries_;  ///< Of stored tables.
-  std::map<std::pair<std::string, std::vector<std::string>>, std::shared_ptr<CsvRelation>>
-      csvs_;  ///< By call.
+  std::map<std::pair<std::string, std::vector<std::string>>, std::shared_ptr<ReaderCall>>
+      calls_;  ///< By call.
 };
 
 }  // namespace kiln

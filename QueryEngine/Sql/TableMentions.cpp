@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "QueryEngine/Readers/FileWatch.h"
+#include "QueryEngine/Sql/Catalog.h"
 #include "Shared/Text.h"
 
 namespace kiln {
@@ -159,7 +160,9 @@ std::string TableMention::path() const { return join(name, ".", std::identity())
 std::string aliasOf(const TableMention& table) {
   if (!table.alias.empty()) return table.alias;
   std::string path = table.path();
-  if (table.open != 0 || !lowerCase(path).ends_with(".parquet")) return table.name.back();
+  const bool isFile =
+      lowerCase(path).ends_with(".parquet") || (table.name.size() == 1 && isJsonPath(path));
+  if (table.open != 0 || !isFile) return table.name.back();
   if (isGlob(path)) return path;
   const size_t begin = path.find_first_not_of('.', path.rfind('/') + 1);
   return path.substr(begin, path.find('.', begin) - begin);
