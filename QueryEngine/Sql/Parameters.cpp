@@ -1,6 +1,7 @@
 #include "QueryEngine/Sql/Parameters.h"
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 
 #include "Shared/FunctionRef.h"
@@ -89,6 +90,16 @@ std::string respelled(const Statement& statement, FunctionRef<std::string(const 
   return text.append(statement.text(), copied);
 }
 
+/// Setting a variable costs a statement, so the many values of a long IN share some, as lists. But
+/// an element of a list does not take the type that its place needs, and so must stand in a cast.
+constexpr size_t kValuesInList = 32;
+
+bool isInList(const Statement& statement, const Token& token) {
+  const Tokens& tokens = statement.tokens();
+  const auto position = static_cast<size_t>(&token - tokens.data());
+  return token.parameter > kValuesInList && position >= 2 && tokens[position - 2].is("cast");
+}
+
 }  // namespace
 
 std::vector<std::string> parameterNames(const Tokens& tokens) {
@@ -156,19 +167,31 @@ BoundSql boundSql(const Statement& statement) {
 }
 
 std::string overVariables(const Statement& statement) {
-  return respelled(statement, [](const Token& token) {
-    return concat("getvariable('$", token.parameter, "')");
+  return respelled(statement, [&](const Token& token) {
+    if (!isInList(statement, token)) return concat("getvariable('$", token.parameter, "')");
+    return concat("system.main.list_extract(getvariable('$$", token.parameter / kValuesInList,
+                  "'), ", token.parameter % kValuesInList + 1, ')');
   });
 }
 
 ParameterVariables::ParameterVariables(const Statement& statement, Connection& connection,
                                        const StopToken& stop)
     : ParameterVariables(connection) {  // So that a failure below runs the destructor.
+  const auto set = [&](const std::string& name, const BoundSql& value) {
+    reset_ += concat("RESET VARIABLE \"", name, "\";");
+    connection.execute({concat("SET VARIABLE \"", name, "\" = ", value.text), value.values}, stop);
+  };
+  std::map<size_t, std::array<std::string, kValuesInList>> lists;
   for (const Token& token : statement.tokens()) {
-    if (token.parameter == 0) continue;
-    const std::string variable = concat("VARIABLE \"$", token.parameter, '"');
-    reset_ += concat("RESET ", variable, ';');
-    connection.execute({concat("SET ", variable, " = $1::VARCHAR"), {token.text}}, stop);
+    if (isInList(statement, token)) {
+      lists[token.parameter / kValuesInList][token.parameter % kValuesInList] = token.text;
+    } else if (token.parameter != 0) {
+      set(concat('$', token.parameter), {"$1::VARCHAR", {token.text}});
+    }
+  }
+  for (const auto& [number, values] : lists) {
+    const std::string places = join(values, ", ", [](const std::string&) { return "?::VARCHAR"; });
+    set(concat("$$", number), {concat('[', places, ']'), {values.begin(), values.end()}});
   }
 }
 

@@ -37,6 +37,19 @@ class ParameterTest(ConnectionTest):
             self.assert_both("SELECT count(*) FROM t WHERE day < ?", [(count,)], [day])
         self.assertEqual(self.db.sql("DELETE FROM t WHERE day < ?", ["2024-01-04"]).rows_changed, 3)
 
+    def test_each_of_many_values_keeps_its_place_and_type(self):
+        self.db.sql(
+            "CREATE TABLE t AS SELECT i, DATE '2024-01-01' + i::INT AS day FROM range(500) r(i)"
+        )
+        keys = list(range(0, 400, 3))
+        query = (
+            f"SELECT sum(i) FROM t WHERE i IN ({', '.join('?' * len(keys))}) AND day < ? LIMIT ?"
+        )
+        self.assert_both(query, [(sum(range(0, 366, 3)),)], [*keys, "2025-01-01", 1])
+        values = [*keys, 2.5, None, True, *self.TEXTS]
+        self.assert_both(f"SELECT {', '.join('?' * len(values))}", [tuple(values)], values)
+        self.assertEqual(self.db.sql("FROM duckdb_variables()").fetchall(), [])
+
     def test_paths_and_options(self):
         for name in ("it's.parquet", "it's.csv"):
             path = str(self.folder / name)
