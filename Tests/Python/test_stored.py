@@ -121,7 +121,8 @@ class FileTest(ConnectionTest):
         os.chdir(self.folder)
         self.db = self.connect()
         self.assert_both(
-            "SELECT id, name, price::VARCHAR, day::VARCHAR, size::VARCHAR FROM shop.items ORDER BY id",
+            "SELECT id, name, price::VARCHAR, day::VARCHAR, size::VARCHAR "
+            "FROM shop.items ORDER BY id",
             [(1, "café", "2.50", "2024-02-29", "large"), (2, None, "-0.01", "1969-12-31", "small")],
         )
         self.assert_both("SELECT twice(total) FROM totals", [(999_000,)])

@@ -23,6 +23,9 @@ def _check_layers(files: list[Path]) -> bool:
     return not problems
 
 
+_TYPE = re.compile(r"(?:struct|class|enum class) (\w+)(?: final)? [:{]")
+
+
 def _check_type_names(files: list[Path]) -> bool:
     """Two types of one name share their implicit functions, and no linker says so."""
     homes: dict[tuple[str, ...], Path] = {}
@@ -34,8 +37,9 @@ def _check_type_names(files: list[Path]) -> bool:
                 scope.append(match[1])
             elif line.startswith("}  // namespace"):
                 del scope[-1:]
-            elif match := re.match(r"(?:struct|class|enum class) (\w+)(?: final)? [:{]", line):
-                if "" not in scope and (home := homes.setdefault((*scope, match[1]), file)) != file:
+            elif "" not in scope and (match := _TYPE.match(line)):
+                home = homes.setdefault((*scope, match[1]), file)
+                if home != file:
                     print(f"{file}: {match[1]} is also a type in {home}", flush=True)
                     unique = False
     return unique
