@@ -5,6 +5,7 @@
 #include <cmath>
 #include <limits>
 #include <numbers>
+#include <utility>
 #include <vector>
 
 #include "QueryEngine/Storage/StringKey.h"
@@ -162,19 +163,35 @@ bool hasRepeat(const std::vector<Partitions>& tasks, size_t partition) {
 }  // namespace
 
 double estimateDistinct(std::span<const Segment* const> segments, const LoadContext& workers) {
+  std::vector<std::pair<const Segment*, uint64_t>> tasks;
+  for (const Segment* segment : segments) {
+    for (uint64_t row = 0; row < segment->rows; row += LoadContext::kTaskRows) tasks.emplace_back(segment, row);
+  }
   Sketch total;
   std::mutex mutex;
-  workers.forEach(segments.size(), [&](size_t i) {
-    workers.forEachRange(segments[i]->rows, [&](uint64_t begin, uint64_t end) {
+  const auto addEach = [&](size_t first, size_t stride) {
+    workers.forEach((tasks.size() - first + stride - 1) / stride, [&](size_t i) {
+      const auto [segment, begin] = tasks[first + i * stride];
       // Starting from what is known leaves few registers to change.
       std::unique_lock lock(mutex);
       Sketch sketch = total;
       lock.unlock();
-      forEachKeyBlock(*segments[i], begin, end, [&](auto keys) { sketch.add(keys); });
+      forEachKeyBlock(*segment, begin, std::min(segment->rows, begin + LoadContext::kTaskRows),
+                      [&](auto keys) { sketch.add(keys); });
       lock.lock();
       total.merge(sketch);
     });
-  });
+    return total.estimate();
+  };
+
+  // Of one long column, each round doubles the rows, until those bring next to no new value.
+  constexpr size_t kFewestTasks = 16;
+  constexpr double kLeastGrowth = 1.01;
+  size_t stride = segments.size() == 1 ? std::bit_floor(std::max<size_t>(tasks.size() / kFewestTasks, 1)) : 1;
+  for (double known = addEach(0, stride); stride > 1; stride /= 2) {
+    const double before = std::exchange(known, addEach(stride / 2, stride));
+    if (known < kLeastGrowth * before) break;
+  }
   uint64_t values = 0;
   for (const Segment* segment : segments) values += segment->validRows();
   return std::min(std::round(total.estimate()), static_cast<double>(values));

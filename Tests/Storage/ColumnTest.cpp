@@ -8,6 +8,7 @@
 #include <optional>
 #include <thread>
 
+#include "QueryEngine/Storage/Distinct.h"
 #include "Shared/Text.h"
 #include "Tests/Storage/TestArrow.h"
 #include "kiln/Error.h"
@@ -233,6 +234,21 @@ TEST(ColumnTest, CountsDistinctValues) {
         count(distinct + 500, [=](int64_t i) { return integer(i % distinct * (i % distinct)); }),
         distinct, 0.035 * distinct);
   }
+}
+
+TEST(ColumnTest, ALongColumnIsReadUntilItsValuesRepeat) {
+  constexpr uint64_t kRows = 17'000'000;
+  ThreadPool pool(2);
+  const StopToken never;
+  const Segment column{
+      .rows = kRows, .encoding = {Kind::Integer, 4}, .values = allocateHost(4 * kRows).owner};
+  const auto estimate = [&](const auto& valueAt) {
+    auto* values = static_cast<uint32_t*>(column.values.get());
+    for (uint32_t row = 0; row < kRows; ++row) values[row] = valueAt(row);
+    return estimateDistinct(std::array{&column}, {pool, never});
+  };
+  EXPECT_NEAR(estimate([](uint32_t row) { return row % 50'021; }), 50'021, 1500);
+  EXPECT_NEAR(estimate([](uint32_t row) { return row / 17; }), 1'000'000, 30'000);
 }
 
 TEST(ColumnTest, OneRepeatDisprovesUniqueness) {
