@@ -25,7 +25,7 @@ void DeferredGpu::noteLoading(double elapsedMs, const LoadProgress& progress) {
   if (elapsedMs >= kLeastSampleMs && done > 0 && elapsedMs * left >= kStartMs * done) start();
 }
 
-void DeferredGpu::noteNewQuery() {
+void DeferredGpu::noteCompiling() {
   const std::scoped_lock lock(mutex_);
   cpuMs_ = std::max(cpuMs_, 0.0) - kGpuCompileMs;
 }

@@ -28,8 +28,8 @@ class DeferredGpu {
 
   /// Starts the GPU if a load looks long enough to hide that.
   void noteLoading(double elapsedMs, const LoadProgress& progress);
-  /// A GPU would have taken longer to compile it, which counts against the CPU's time.
-  void noteNewQuery();
+  /// A GPU would have taken longer to compile a query, which counts against the CPU's time.
+  void noteCompiling();
   void noteCpuTime(double milliseconds);
   /// For the beginning of a statement: starts the GPU if the CPU has been busy for long enough. Not
   /// at the end of one, since a process that then exits would wait for nothing.

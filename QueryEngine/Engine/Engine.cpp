@@ -7,6 +7,7 @@
 #include "QueryEngine/Device/HostResources.h"
 #include "QueryEngine/Device/MemoryBudget.h"
 #include "QueryEngine/Engine/CpuTime.h"
+#include "QueryEngine/Target/Backend.h"
 #include "Shared/ForkGuard.h"
 #include "Shared/Log.h"
 #include "Shared/Stopwatch.h"
@@ -156,9 +157,14 @@ ReadyQuery Engine::prepare(QueryInput input, const StopToken& stop) {
     if (gpu_.isReady() || expectedCpuMs(input) / threads_->threads() >= DeferredGpu::kStartMs) {
       ready.devices = settledDevices(stop);
     }
-    gpu_.noteNewQuery();
   }
+  const auto kernels = [&] {
+    const Backend::CacheCounts counts = ready.devices->toolchains[0]->backend->cacheCounts();
+    return counts.compiles + counts.quickCompiles;
+  };
+  const uint64_t known = kernels();
   ready.query = ready.devices->prepare(std::move(input), stop);
+  if (kernels() > known) gpu_.noteCompiling();
   ready.loadMs += ready.query->loadMs();
   return ready;
 }

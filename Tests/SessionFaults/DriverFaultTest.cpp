@@ -92,8 +92,9 @@ TEST_F(DriverFaultTest, AutoMovesToTheGpuOnceTheCpuHasBeenBusy) {
   open("auto");
   const auto end = std::chrono::steady_clock::now() + std::chrono::seconds(60);
   std::string device;
-  while (!device.starts_with("GPU") && std::chrono::steady_clock::now() < end) {
-    device = execute(kQuery).device;
+  // Each text is planned anew, but needs no new kernel.
+  for (int i = 0; !device.starts_with("GPU") && std::chrono::steady_clock::now() < end; ++i) {
+    device = execute(concat("SELECT sum(range % 7) FROM range(2_000_000) -- ", i)).device;
   }
   EXPECT_THAT(device, HasSubstr("GPU"));
 }
