@@ -11,6 +11,8 @@
 #include <thread>
 #include <vector>
 
+#include "Shared/Cgroup.h"
+
 // Not Boost.Asio's pool: a query is a quick succession of short parallel steps, and waking a
 // sleeping thread for each costs more than many of them take. These workers spin briefly first.
 
@@ -21,8 +23,10 @@ constexpr std::chrono::microseconds kSpinTime{100};
 
 unsigned usableCores() {
   cpu_set_t cores;
-  if (sched_getaffinity(0, sizeof(cores), &cores) == 0) return CPU_COUNT(&cores);
-  return std::max(1U, std::thread::hardware_concurrency());
+  const unsigned allowed = sched_getaffinity(0, sizeof(cores), &cores) == 0
+                               ? CPU_COUNT(&cores)
+                               : std::max(1U, std::thread::hardware_concurrency());
+  return std::min(allowed, Cgroup().cores().value_or(allowed));
 }
 
 void spinUntil(FunctionRef<bool()> ready) {

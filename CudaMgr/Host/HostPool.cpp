@@ -5,11 +5,9 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <fstream>
-#include <optional>
-#include <string>
 
 #include "CudaMgr/Sizes.h"
+#include "Shared/Cgroup.h"
 #include "Shared/Text.h"
 #include "kiln/Error.h"
 
@@ -19,15 +17,6 @@ namespace {
 constexpr size_t kHugePageBytes = 2 * kMiB;
 /// Asking the kernel what is free costs about as much as faulting in a tenth of this.
 constexpr size_t kPressureCheckBytes = 8 * kMiB;
-
-/// The number that follows the word `key` in a file, or its first word if `key` is empty.
-std::optional<uint64_t> readNumber(const char* path, std::string_view key = {}) {
-  std::ifstream file(path);
-  for (std::string word; !key.empty() && file >> word && word != key;) {
-  }
-  uint64_t number = 0;
-  return file >> number ? std::optional(number) : std::nullopt;
-}
 
 size_t classOf(size_t bytes) {
   return sizeClass(bytes, bytes >= kHugePageBytes ? kHugePageBytes : HostPool::kAlignment);
@@ -60,18 +49,9 @@ void giveBack(void* start, size_t classBytes) {
 HostMemory queryHostMemory() {
   const uint64_t physical = static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) * pageBytes();
   const auto availableKiB = readNumber("/proc/meminfo", "MemAvailable:");
-  HostMemory memory{physical, availableKiB ? *availableKiB * 1024 : physical};
-
-  auto limit = readNumber("/sys/fs/cgroup/memory.max");
-  if (!limit) limit = readNumber("/sys/fs/cgroup/memory/memory.limit_in_bytes");
-  if (limit && *limit < physical) {
-    auto used = readNumber("/sys/fs/cgroup/memory.stat", "anon");
-    if (!used) used = readNumber("/sys/fs/cgroup/memory/memory.stat", "total_rss");
-    memory.totalBytes = *limit;
-    memory.availableBytes =
-        std::min(memory.availableBytes, *limit - std::min(*limit, used.value_or(0)));
-  }
-  return memory;
+  static const auto* const kGroup = new Cgroup;
+  const auto memory = kGroup->within({physical, availableKiB ? *availableKiB * 1024 : physical});
+  return {memory.totalBytes, memory.availableBytes};
 }
 
 HostPool::HostPool() : machineBytes_(queryHostMemory().totalBytes) {}
