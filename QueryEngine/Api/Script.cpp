@@ -5,19 +5,18 @@ namespace kiln {
 
 Script splitScript(std::string_view sql) {
   Script script;
-  const Token* first = nullptr;
-  const Token* last = nullptr;
-  const Tokens tokens = tokenize(sql);
-  for (const Token& token : tokens) {
+  std::optional<size_t> begin;
+  size_t end = 0;
+  forEachToken(sql, [&](const Token& token) {
     if (!token.is(";")) {
-      if (first == nullptr) first = &token;
-      last = &token;
-    } else if (first != nullptr) {
-      script.statements.emplace_back(sql.substr(first->begin, last->end - first->begin));
-      first = nullptr;
+      begin = begin.value_or(token.begin);
+      end = token.end;
+    } else if (begin) {
+      script.statements.emplace_back(sql.substr(*begin, end - *begin));
+      begin.reset();
     }
-  }
-  if (first != nullptr) script.rest = sql.substr(first->begin);
+  });
+  if (begin) script.rest = sql.substr(*begin);
   return script;
 }
 

@@ -31,11 +31,10 @@ size_t blankLength(std::string_view text) {
 
 class Lexer {
  public:
-  explicit Lexer(std::string_view sql) : sql_(sql) {}
+  Lexer(std::string_view sql, FunctionRef<void(Token&&)> visit) : sql_(sql), visit_(visit) {}
 
-  Tokens run() {
+  void run() {
     while (position_ < sql_.size()) step();
-    return std::move(tokens_);
   }
 
  private:
@@ -65,7 +64,7 @@ class Lexer {
   }
 
   void emit(Token::Kind kind, size_t end, std::string text) {
-    tokens_.push_back({kind, position_, end, std::move(text)});
+    visit_({kind, position_, end, std::move(text)});
     position_ = end;
   }
 
@@ -135,8 +134,8 @@ class Lexer {
   }
 
   std::string_view sql_;
+  FunctionRef<void(Token&&)> visit_;
   size_t position_ = 0;
-  Tokens tokens_;
 };
 
 }  // namespace
@@ -145,7 +144,15 @@ bool Token::isAnyOf(std::initializer_list<std::string_view> choices) const {
   return std::ranges::any_of(choices, [this](std::string_view choice) { return is(choice); });
 }
 
-Tokens tokenize(std::string_view sql) { return Lexer(sql).run(); }
+void forEachToken(std::string_view sql, FunctionRef<void(Token&&)> visit) {
+  Lexer(sql, visit).run();
+}
+
+Tokens tokenize(std::string_view sql) {
+  Tokens tokens;
+  forEachToken(sql, [&](Token&& token) { tokens.push_back(std::move(token)); });
+  return tokens;
+}
 
 size_t closingParenthesis(const Tokens& tokens, size_t open) {
   size_t depth = 0;

@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "Shared/FunctionRef.h"
+
 namespace kiln {
 
 /// A piece of SQL text, delimited as DuckDB delimits it.
@@ -37,6 +39,8 @@ using Tokens = std::vector<Token>;
 
 /// Blanks, comments and byte-order marks yield nothing. Never fails.
 Tokens tokenize(std::string_view sql);
+/// The same, one at a time: all of them take some thirty times the memory of the text.
+void forEachToken(std::string_view sql, FunctionRef<void(Token&&)> visit);
 
 /// Whether a name and an opening parenthesis stand here.
 inline bool opensCall(const Tokens& tokens, size_t at) {
