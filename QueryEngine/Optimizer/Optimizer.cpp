@@ -67,6 +67,7 @@ void runPasses(Plan& plan, Tables tables) {
   do {
     simplify(plan, tables);
   } while (removeDelimiter(plan, tables));
+  keepOnlyExtremes(plan, tables);
   dropLowRanks(plan, tables);
   groupWholePartitions(plan);
   duplicateCheapSharedNodes(plan);

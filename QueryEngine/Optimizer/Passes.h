@@ -23,6 +23,10 @@ void liftComputes(Plan& plan);
 /// Turns joins into simpler kinds where NULLs or duplicates are ruled out. Needs a pruned plan.
 void simplifyJoins(Plan& plan, Tables tables);
 
+/// Where a join only asks whether some row is above or below a value, as `> ANY` does, keeps only
+/// the least or the greatest row, and a NULL if there is one.
+void keepOnlyExtremes(Plan& plan, Tables tables);
+
 /// Moves conditions toward the scans or into join keys, and narrows the outer and mark joins whose
 /// extra rows they reject.
 void pushDownFilters(Plan& plan, Tables tables);

@@ -1,3 +1,4 @@
+#include "QueryEngine/Optimizer/ErrorProver.h"
 #include "QueryEngine/Optimizer/Passes.h"
 #include "QueryEngine/Optimizer/RowProver.h"
 
@@ -106,6 +107,35 @@ void simplifyJoins(Plan& plan, Tables tables) {
       useAbsenceOfNulls(*node, prover);
       useUniqueBuild(node, prover);
     }
+  });
+}
+
+void keepOnlyExtremes(Plan& plan, Tables tables) {
+  rewriteBottomUp(plan, [&](NodePtr& node) {
+    using enum JoinKind;
+    auto* join = node->as<Join>();
+    if (join == nullptr || (join->kind != Semi && join->kind != Anti && join->kind != Mark)) return;
+    if (!join->keys.empty() || join->conditions.size() != (join->markCondition ? 0U : 1U)) return;
+    ExprPtr& test = join->markCondition ? join->markCondition : join->conditions[0];
+    if (!callsAny(*test, {"<", "<=", ">", ">="})) return;
+
+    std::vector<ExprPtr> args = test->args;
+    const ColumnSet probe = columnsOf(*node->inputs[0]);
+    const size_t side = probe.covers(*args[0]) ? 1 : 0;
+    const ExprPtr value = args[side];
+    if (!probe.covers(*args[1 - side]) || !columnsOf(*node->inputs[1]).covers(*value) ||
+        ErrorProver(plan, tables).canFail(*value)) {
+      return;
+    }
+    const bool wantsLeast = (side == 0) == callsAny(*test, {"<", "<="});
+    const ColumnId extreme = plan.addColumn("extreme", value->type);
+    const Aggregate::Key isNull{plan.addColumn("is_null", TypeId::Boolean),
+                                call("is_null", TypeId::Boolean, {value})};
+    node->inputs[1] =
+        makeNode(Aggregate{{isNull}, {{extreme, wantsLeast ? "min" : "max", {value}}}},
+                 std::move(node->inputs[1]));
+    args[side] = plan.ref(extreme);
+    test = call(test->function, TypeId::Boolean, std::move(args));
   });
 }
 
