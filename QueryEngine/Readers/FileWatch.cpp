@@ -90,6 +90,14 @@ bool FileWatch::unchanged() const {
       stamps_, [](const auto& entry) { return stampOf(entry.first) == entry.second; });
 }
 
+void Sweeper::sweepIfDue(FunctionRef<void()> sweep) {
+  constexpr int kRestFactor = 50;
+  const auto start = std::chrono::steady_clock::now();
+  if (start < due_) return;
+  sweep();
+  due_ = start + (std::chrono::steady_clock::now() - start) * kRestFactor;
+}
+
 bool isGlob(std::string_view path) {
   return path.find_first_of(kGlobCharacters) != std::string_view::npos;
 }

@@ -1,11 +1,14 @@
 #pragma once
 
 #include <array>
+#include <chrono>
 #include <cstdint>
 #include <map>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "Shared/FunctionRef.h"
 
 namespace kiln {
 
@@ -36,6 +39,16 @@ class FileWatch {
 
   std::map<std::string, Stamp> stamps_;
   bool seesEveryChange_ = true;
+};
+
+/// Lets a cache look for changed files, to free their memory, for a small share of the time. Else
+/// each statement would cost a `stat` for every file that was ever read.
+class Sweeper {
+ public:
+  void sweepIfDue(FunctionRef<void()> sweep);
+
+ private:
+  std::chrono::steady_clock::time_point due_;
 };
 
 bool isGlob(std::string_view path);

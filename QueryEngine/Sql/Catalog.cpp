@@ -133,7 +133,16 @@ void Catalog::outdate(const Statement& statement) {
   }
   if (statement.changesRows()) return;
   if (verb == "copy" && !statement.mentions("database")) return;
-  relations_.reset();
+  // Listing takes as long as there are tables, and most statements ask only for definitions. A
+  // table has none, unless AS generates a column.
+  const bool keepsDefinitions = statement.createsTable()
+                                    ? statement.innerQuery() || !statement.mentions("as")
+                                    : verb == "drop" && statement.mentions("table");
+  if (auto names = statement.tablesChanged(); names && keepsDefinitions && relations_) {
+    relations_->outdatedTables.merge(*names);
+  } else {
+    relations_.reset();
+  }
   if (verb != "create" && verb != "drop" && verb != "alter") settings_.reset();
 
   // Listing macros takes DuckDB tens of milliseconds.
@@ -176,6 +185,12 @@ const Catalog::Relations& Catalog::relations(const std::string& name, const Stop
     }
   }
   return relations_.emplace(std::move(relations));
+}
+
+const Catalog::Relations& Catalog::relationsAndTables(const std::string& name,
+                                                      const StopToken& stop) {
+  if (relations_ && relations_->outdatedTables.contains(name)) relations_.reset();
+  return relations(name, stop);
 }
 
 const Catalog::Macros& Catalog::macros(const StopToken& stop) {
@@ -233,14 +248,15 @@ std::vector<std::string> Catalog::definitionsOf(const std::string& name, const S
 }
 
 bool Catalog::hasRelation(const std::string& name, const StopToken& stop) {
-  const Relations& all = relations(lowerCase(name), stop);
+  const Relations& all = relationsAndTables(lowerCase(name), stop);
   return all.views.contains(lowerCase(name)) || all.tableDatabases.contains(lowerCase(name));
 }
 
 const View* Catalog::findView(std::span<const std::string> name, const StopToken& stop) {
   const Settings& current = settings(stop);
   const std::string key = lowerCase(name.back());
-  const Relations& all = relations(key, stop);
+  if (!relations(key, stop).views.contains(key)) return nullptr;
+  const Relations& all = relationsAndTables(key, stop);
   if (!current.defaultSearchPath || name.size() > 2 ||
       (name.size() == 2 && lowerCase(name[0]) != "main"))
     return nullptr;

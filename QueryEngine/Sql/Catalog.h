@@ -81,11 +81,14 @@ class Catalog {
     std::multimap<std::string, std::string> tableDatabases;
     std::multimap<std::string, std::string> generatingTables;
     std::set<std::string> outdated;
+    std::set<std::string> outdatedTables;  ///< Only `tableDatabases` may be wrong about these.
   };
   using Macros = std::multimap<std::string, std::string>;
 
   /// What it says of `name`, which is in lower case, is current.
   const Relations& relations(const std::string& name, const StopToken& stop);
+  /// The same, with its `tableDatabases`.
+  const Relations& relationsAndTables(const std::string& name, const StopToken& stop);
   const Macros& macros(const StopToken& stop);
 
   std::shared_ptr<Connection> connection_;

@@ -15,8 +15,10 @@ void CsvFiles::begin(bool checkFirst) {
   opened_.clear();
   failure_ = nullptr;
   std::erase_if(entries_, [](const auto& keyed) {
-    const Entry& entry = keyed.second;
-    return entry.isPipe ? entry.owner.expired() : !entry.files.isCurrent();
+    return keyed.second.isPipe && keyed.second.owner.expired();
+  });
+  sweeper_.sweepIfDue([this] {
+    std::erase_if(entries_, [](const auto& keyed) { return keyed.second.isOutdated(); });
   });
 }
 
@@ -31,6 +33,10 @@ CsvFiles::Entry& CsvFiles::find(const std::string& pattern,
   std::vector<std::string> files = expandGlob(pattern, globs_, stop);
   if (files.empty()) throw InputError(concat("No file matches ", pattern));
   std::ranges::transform(files, files.begin(), localPath);
+  if (const auto known = entries_.find(files); known != entries_.end()) {
+    const auto isOpen = [&](const auto& opened) { return opened.second == &known->second; };
+    if (std::ranges::none_of(opened_, isOpen) && known->second.isOutdated()) entries_.erase(known);
+  }
   if (!entries_.contains(files)) {
     Entry entry{.owner = owner};
     for (const std::string& file : files) entry.isPipe |= !entry.files.add(file);

@@ -51,6 +51,8 @@ class CsvFiles {
     std::shared_ptr<CsvTable> csv;
     std::shared_ptr<ColumnSource> source;
     TablePtr table;
+
+    bool isOutdated() const { return !isPipe && !files.isCurrent(); }
   };
   Entry& find(const std::string& pattern, const std::shared_ptr<const void>& owner,
               const StopToken& stop);
@@ -62,6 +64,7 @@ class CsvFiles {
   bool checkFirst_ = false;
   std::map<std::vector<std::string>, Entry> entries_;  ///< By files.
   std::map<std::string, Entry*> opened_;               ///< By pattern.
+  Sweeper sweeper_;
   std::exception_ptr failure_;
 };
 

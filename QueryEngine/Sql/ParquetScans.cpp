@@ -96,13 +96,6 @@ ScanContext within(ScanContext context, const Tokens& tokens, const TableMention
   return context;
 }
 
-bool createsTable(const Statement& create) {
-  const auto object = std::ranges::find_if_not(create.tokens(), [](const Token& token) {
-    return token.isAnyOf({"create", "or", "replace", "temp", "temporary", "local"});
-  });
-  return object != create.tokens().end() && object->is("table");
-}
-
 std::string subqueryOf(const std::string& scan, const ScanMend& mend) {
   // DuckDB knows nothing of the result of least, and pushes no filter past an OFFSET.
   const auto hide = [](const std::string& name) {
@@ -218,7 +211,7 @@ class ParquetScans::Walk {
     }
     context.edit = Edit::Never;
     for (const std::string& definition : catalog_.definitionsOf(lowerCase(name), stop_)) {
-      if (definition.starts_with("CREATE ") && !createsTable(Statement(definition)))
+      if (definition.starts_with("CREATE ") && !Statement(definition).createsTable())
         inlineView(name, definition, context);
     }
     return "";
@@ -350,7 +343,7 @@ std::optional<Statement> ParquetScans::check(const Statement& statement, const S
                                              Use use) {
   forgetLastStatement(stop);
   const std::string& verb = statement.verb();
-  const bool onlyStores = verb == "prepare" || (verb == "create" && !createsTable(statement));
+  const bool onlyStores = verb == "prepare" || (verb == "create" && !statement.createsTable());
   if (onlyStores && use != Use::Register) return std::nullopt;
   const bool onlyBinds = onlyStores || verb == "describe" || verb == "desc" || verb == "show" ||
                          (verb == "explain" && statement.onlyReads());

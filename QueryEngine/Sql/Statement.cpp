@@ -118,6 +118,13 @@ bool Statement::changesRows() const {
   return isOneOf(verb_, {"insert", "update", "delete", "merge"});
 }
 
+bool Statement::createsTable() const {
+  const auto object = std::ranges::find_if_not(tokens_, [](const Token& token) {
+    return token.isAnyOf({"create", "or", "replace", "temp", "temporary", "local"});
+  });
+  return verb_ == "create" && object != tokens_.end() && object->is("table");
+}
+
 bool Statement::mayReadTables() const {
   return onlyReads() || isOneOf(verb_, {"execute", "call", "copy", "explain"}) ||
          std::ranges::any_of(tokens_, [previous = &tokens_[0]](const Token& token) mutable {
@@ -175,12 +182,8 @@ std::optional<Statement::Span> Statement::innerQuery() const {
 
   if (tokens_[0].is("copy") && tokens_[1].is("(")) return span(2, closingParenthesis(tokens_, 1));
 
-  if (tokens_[0].is("create")) {
-    const size_t object = findOutermost(tokens_, 1, [&](size_t i) {
-      return !tokens_[i].isAnyOf({"or", "replace", "temp", "temporary", "local"});
-    });
-    if (object == count || !tokens_[object].is("table")) return std::nullopt;
-    const size_t as = findOutermost(tokens_, object, [&](size_t i) { return tokens_[i].is("as"); });
+  if (createsTable()) {
+    const size_t as = findOutermost(tokens_, 1, [&](size_t i) { return tokens_[i].is("as"); });
     return tokens_.back().is("data") ? std::nullopt : span(as + 1, count);
   }
 

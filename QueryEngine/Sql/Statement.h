@@ -41,6 +41,7 @@ class Statement {
   bool onlyReads() const;
   /// INSERT, UPDATE, DELETE or MERGE.
   bool changesRows() const;
+  bool createsTable() const;
   /// False if its words show that it holds no query.
   bool mayReadTables() const;
   /// Whether the name stands in it, in any case, quoted or not.

@@ -56,14 +56,19 @@ void TableCache::outdateAll() {
 }
 
 void TableCache::dropChangedFiles() {
-  parquet_.dropIf([](const ParquetFiles& files) { return !files.stamps.isCurrent(); });
-  std::erase_if(calls_, [](const auto& entry) { return !entry.second->files.isCurrent(); });
+  sweeper_.sweepIfDue([this] {
+    parquet_.dropIf([](const ParquetFiles& files) { return !files.stamps.isCurrent(); });
+    std::erase_if(calls_, [](const auto& entry) { return !entry.second->files.isCurrent(); });
+  });
 }
 
 TablePtr TableCache::openParquet(const TableReference& reference, const Plan& plan, size_t table,
                                  FileWatch& files, const StopToken& stop) {
   std::shared_ptr<const ParquetFiles> known = parquet_.find(reference);
-  if (!known) known = parquet_.add(reference, watchRegularFiles(reference.files), stop);
+  if (!known || !known->stamps.isCurrent()) {
+    parquet_.dropIf([&](const ParquetFiles& list) { return &list == known.get(); });
+    known = parquet_.add(reference, watchRegularFiles(reference.files), stop);
+  }
   files.add(known->stamps);
   Plan pruned = clonePlan(plan);
   pruneColumns(pruned);
@@ -98,7 +103,8 @@ std::shared_ptr<ReaderCall> TableCache::describeCall(const Statement& call,
   FileWatch watch = watchRegularFiles(files);
   BoundSql sql = boundSql(call);
   const std::pair key(sql.text, sql.values);
-  if (const auto known = calls_.find(key); known != calls_.end() && known->second->files == watch) {
+  if (const auto known = calls_.find(key);
+      known != calls_.end() && known->second->files == watch && watch.isCurrent()) {
     return known->second;
   }
   auto reader = std::make_shared<ReaderCall>(

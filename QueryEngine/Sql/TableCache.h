@@ -34,6 +34,7 @@ class TableCache {
   /// Drops what `statement` may change. Call it whether or not the statement succeeds.
   void outdate(const Statement& statement);
   void outdateAll();
+  /// Only frees memory: a table is checked when it is opened.
   void dropChangedFiles();
 
   /// A table with every row that the plan's scans of `Scan::table` can let through. Adds its files
@@ -61,6 +62,7 @@ class TableCache {
   std::shared_ptr<Database> database_;
   std::shared_ptr<Connection> connection_;
   ParquetCache parquet_;
+  Sweeper sweeper_;
   std::vector<Entry> entries_;  ///< Of stored tables.
   std::map<std::pair<std::string, std::vector<std::string>>, std::shared_ptr<ReaderCall>>
       calls_;  ///< By call.

@@ -29,12 +29,25 @@ class JsonTest(ConnectionTest):
         nested = self.db.sql("SELECT tags FROM t WHERE s = 'é1'")
         self.assertEqual(nested.fetchall(), [([1],)])
 
+    def test_a_temporary_table_hides_a_view_while_it_exists(self):
+        (self.folder / "t.json").write_text(LINES)
+        self.db.sql(f"CREATE VIEW t AS FROM '{self.folder}/t.json'")
+        for statement, k in (
+            ("FROM t", 1),
+            ("CREATE TEMP TABLE t AS SELECT 9 AS k", 9),
+            ("DROP TABLE t", 1),
+        ):
+            self.db.sql(statement)
+            self.assert_both("SELECT max(k) FROM t", [(k,)])
+
     def test_a_table_of_that_name_comes_first(self):
         path = self.folder / "t.json"
         path.write_text(LINES)
         self.assert_both(f"WITH \"{path}\" AS (SELECT 7 AS k) SELECT k FROM '{path}'", [(7,)])
         self.db.sql(f'CREATE TABLE "{path}" AS SELECT 8 AS k')
         self.assert_both(f"SELECT k FROM '{path}'", [(8,)])
+        self.db.sql(f'DROP TABLE "{path}"')
+        self.assert_both(f"SELECT max(k) FROM '{path}'", [(1,)])
 
     def test_text_that_looks_like_a_path_is_only_text(self):
         self.db.sql("CREATE TABLE hits AS SELECT 'a.json' AS url, 0.75 AS share")

@@ -217,6 +217,20 @@ class KeptSegmentsTest(ReadingTest):
         self.assertEqual(self.rows(query), [(200_002, -3)])
         self.assertLess(bytes_read() - before, large.stat().st_size / 2)
 
+    def test_a_change_is_seen_however_many_files_were_read_before(self) -> None:
+        """With many, the search for changed files rests between statements."""
+        (self.folder / "many").mkdir()
+        for kind in ("parquet", "csv", "json"):
+            path = self.folder / f"one.{kind}"
+            self.db.sql(f"COPY (SELECT 0 AS n) TO '{path}'")
+            for i in range(1500):
+                (self.folder / "many" / f"{i}.{kind}").write_bytes(path.read_bytes())
+            self.assert_both(f"SELECT max(n) FROM '{self.folder}/many/*.{kind}'", [(0,)])
+            with kiln.connect() as writer:
+                for n in range(1, 6):
+                    writer.sql(f"COPY (SELECT {n} AS n) TO '{path}'")
+                    self.assert_both(f"SELECT max(n) FROM '{path}'", [(n,)])
+
     def test_spare_entries_of_a_dictionary_do_not_make_a_column_unique(self) -> None:
         codes = pyarrow.array([0, 1, 1], "int32")
         names = pyarrow.DictionaryArray.from_arrays(codes, ["a", "b", "c"])
