@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "CudaMgr/Host/HostPool.h"
 #include "CudaMgr/State.h"
 #include "QueryEngine/Device/HostResources.h"
 #include "QueryEngine/Device/MemoryBudget.h"
@@ -73,6 +74,8 @@ Engine::Engine(RuntimeOptions options, uint64_t hostLimitBytes)
   // A limit is meant for one device, and so must not hold for another in the meantime.
   if (options_.memoryLimitBytes != 0) settledDevices(StopToken());
 }
+
+Engine::PoolTrim::~PoolTrim() { device::HostPool::instance().trimTo(0); }
 
 /// What a host lends is of one device.
 bool Engine::choosesDevice() const {

@@ -55,6 +55,10 @@ class Engine {
   bool leaveIfBroken(std::shared_ptr<DeviceGroup> used, const DeviceError& error);
   void moveTo(std::shared_ptr<DeviceGroup> other, std::unique_lock<std::mutex> lock);
 
+  /// First, so that it goes after the columns, whose memory the host's pool would else keep.
+  struct PoolTrim {
+    ~PoolTrim();
+  } poolTrim_;
   const RuntimeOptions options_;
   const uint64_t hostLimitBytes_;
   const std::shared_ptr<ThreadPool> threads_;

@@ -1,6 +1,7 @@
 #include <atomic>
 #include <sstream>
 #include <thread>
+#include "CudaMgr/Host/HostPool.h"
 
 #include "QueryEngine/Sql/Lexer.h"
 #include "Tests/Session/SessionFixture.h"
@@ -203,6 +204,16 @@ TEST_F(SessionTest, KeepsRegisteredFilesOutOfItsDatabase) {
   EXPECT_EQ(duckDb("SHOW TABLES"), "kept");
   EXPECT_EQ(native("SELECT sum(x) FROM kept"), "3");
   EXPECT_NE(native("SELECT stamp()"), native("SELECT stamp()"));
+}
+
+TEST(ClosingTest, ReturnsTheMemoryOfColumns) {
+  {
+    Session session({.target = "cpu"});
+    session.execute("CREATE TABLE t AS SELECT hash(range) AS h FROM range(1000000)");
+    EXPECT_TRUE(session.execute("SELECT count(DISTINCT h) FROM t").native);
+    EXPECT_GT(device::HostPool::instance().cachedBytes(), 0U);
+  }
+  EXPECT_EQ(device::HostPool::instance().cachedBytes(), 0U);
 }
 
 }  // namespace
