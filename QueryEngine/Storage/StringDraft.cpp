@@ -24,11 +24,9 @@ void StringDraft::add(size_t part, std::span<Segment> segments) {
       return true;
     });
     if (!fits) next_ = parts_.size() - 1;
-    // Each other segment's end is written as the start of the next.
-    if (next_ == parts_.size() - 1 && flat_.values) {
-      pack({&byte_, 1}, 0, 1, flat_.encoding.width, flat_.addressOf(row_));
-    }
   }
+  // A segment ends where the next one starts, but that one may never come.
+  if (!moves.empty()) pack({&byte_, 1}, 0, 1, flat_.encoding.width, flat_.addressOf(row_));
   lock.unlock();
   for (const auto& [segment, row, byte] : moves) moveStrings(*segment, flat_, row, byte);
 }

@@ -20,7 +20,8 @@ class StringDraft {
   StringDraft(size_t parts, uint64_t rows, uint64_t mostBytes, const LoadContext& workers)
       : rows_(rows), mostBytes_(mostBytes), workers_(workers), parts_(parts) {}
 
-  /// This call or a later one may make the segments views of the arrays.
+  /// This call or a later one may make the segments views of the arrays. Not every part need be
+  /// added.
   void add(size_t part, std::span<Segment> segments);
 
   /// Once every `add` has returned: the arrays, if they have all rows, as `allocateFlat` would

@@ -151,6 +151,18 @@ class ParquetTest(ConnectionTest):
             read = self.db.sql(f"FROM '{path}/*.parquet'", executor="native").arrow()
             self.assertTrue(read["s"].cast("string").equals(table["s"]), len(repeated))
 
+    def test_strings_around_a_group_that_was_read_before(self) -> None:
+        texts = [f"text {i * 7919}" for i in range(60_000)]
+        table = pyarrow.table({"k": range(len(texts)), "s": texts})
+        for group in range(3):
+            path = self.write(
+                table, f"{group}.parquet", use_dictionary=False, row_group_size=20_000
+            )
+            row = 20_000 * group + 5
+            self.assert_both(f"SELECT s FROM '{path}' WHERE k = {row}", [(texts[row],)])
+            read = self.db.sql(f"SELECT s FROM '{path}'", executor="native").arrow()
+            self.assertTrue(read["s"].to_pylist() == texts, group)
+
     def test_pages_and_dictionaries_longer_than_a_segment(self) -> None:
         generator = random.Random(1)
         words = ["slyly", "a", "ironic", "é", "x" * 70, "deposits"]
