@@ -231,6 +231,44 @@ class KeptSegmentsTest(ReadingTest):
                     writer.sql(f"COPY (SELECT {n} AS n) TO '{path}'")
                     self.assert_both(f"SELECT max(n) FROM '{path}'", [(n,)])
 
+    def check_random_ranges(self, seed: int) -> None:
+        """Each file has a layout and a spread of values of its own, and ranges come in any order."""
+        generator = random.Random(seed)
+        folder = self.folder / str(seed)
+        folder.mkdir()
+        rows: list[tuple[Any, ...]] = []
+        for file in range(generator.randint(1, 5)):
+            spread = generator.choice([1, 9, 400, 2**40])
+            step, base = generator.choice([1, 100]), generator.choice([0, -77, 10**9])
+            nulls = generator.choice([0, 0, 0.2, 1])
+            first = len(rows)
+            for k in range(first, first + generator.choice([1, 3000, 20_000])):
+                n = base + step * generator.randrange(spread)
+                rows.append(
+                    (k, *((None,) * 3 if generator.random() < nulls else (n, n / 8, f"é{n}")))
+                )
+            types = {"k": "int64", "n": "int64", "x": "double", "s": "string"}
+            pyarrow.parquet.write_table(
+                pyarrow.table(list(zip(*rows[first:], strict=True)), pyarrow.schema(types)),
+                folder / f"{file}.parquet",
+                compression=generator.choice(["snappy", "lz4", "brotli"]),
+                use_dictionary=generator.random() < 0.5,
+                dictionary_pagesize_limit=generator.choice([2000, 2**20]),
+                row_group_size=generator.choice([1500, 8000]),
+                write_statistics=generator.random() < 0.8,
+            )
+        with kiln.connect(target="cpu", threads=generator.choice([1, 2, 8])) as db:
+            for last in (False, False, False, True):
+                low = 0 if last else generator.randrange(len(rows))
+                high = len(rows) if last else generator.randint(low, len(rows))
+                query = f"FROM '{folder}/*.parquet' WHERE k >= {low} AND k < {high}"
+                read = db.sql(query, executor="native").fetchall()
+                self.assertTrue(read == rows[low:high], f"seed {seed}: {query}")
+
+    def test_random_ranges_of_files_that_differ(self) -> None:
+        for seed in range(15):
+            self.check_random_ranges(seed)
+
     def test_spare_entries_of_a_dictionary_do_not_make_a_column_unique(self) -> None:
         codes = pyarrow.array([0, 1, 1], "int32")
         names = pyarrow.DictionaryArray.from_arrays(codes, ["a", "b", "c"])
