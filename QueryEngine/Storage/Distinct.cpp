@@ -165,7 +165,8 @@ bool hasRepeat(const std::vector<Partitions>& tasks, size_t partition) {
 double estimateDistinct(std::span<const Segment* const> segments, const LoadContext& workers) {
   std::vector<std::pair<const Segment*, uint64_t>> tasks;
   for (const Segment* segment : segments) {
-    for (uint64_t row = 0; row < segment->rows; row += LoadContext::kTaskRows) tasks.emplace_back(segment, row);
+    for (uint64_t row = 0; row < segment->rows; row += LoadContext::kTaskRows)
+      tasks.emplace_back(segment, row);
   }
   Sketch total;
   std::mutex mutex;
@@ -187,7 +188,8 @@ double estimateDistinct(std::span<const Segment* const> segments, const LoadCont
   // Of one long column, each round doubles the rows, until those bring next to no new value.
   constexpr size_t kFewestTasks = 16;
   constexpr double kLeastGrowth = 1.01;
-  size_t stride = segments.size() == 1 ? std::bit_floor(std::max<size_t>(tasks.size() / kFewestTasks, 1)) : 1;
+  size_t stride =
+      segments.size() == 1 ? std::bit_floor(std::max<size_t>(tasks.size() / kFewestTasks, 1)) : 1;
   for (double known = addEach(0, stride); stride > 1; stride /= 2) {
     const double before = std::exchange(known, addEach(stride / 2, stride));
     if (known < kLeastGrowth * before) break;

@@ -232,7 +232,7 @@ class KeptSegmentsTest(ReadingTest):
                     self.assert_both(f"SELECT max(n) FROM '{path}'", [(n,)])
 
     def check_random_ranges(self, seed: int) -> None:
-        """Each file has a layout and a spread of values of its own, and ranges come in any order."""
+        """Each file has its own layout and spread of values, and ranges come in any order."""
         generator = random.Random(seed)
         folder = self.folder / str(seed)
         folder.mkdir()
