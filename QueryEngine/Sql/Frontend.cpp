@@ -4,6 +4,8 @@
 #include <boost/scope/scope_exit.hpp>
 
 #include "QueryEngine/Import/DuckDbPlan/PlanTranslator.h"
+#include "QueryEngine/Optimizer/Optimizer.h"
+#include "QueryEngine/Plan/PlanDocument.h"
 #include "QueryEngine/Sql/Output/WriteFiles.h"
 #include "QueryEngine/Sql/Parameters.h"
 #include "QueryEngine/Sql/SelectList.h"
@@ -233,15 +235,20 @@ BoundQuery Frontend::translate(Reading& reading, const StopToken& stop) {
                    .notice = csv_.notice()};
   dependencies.files.add(standIns.files());
   csv_.addTo(dependencies);
+  std::optional<Plan> copy;  // Only files ask which columns are used.
+  const auto pruned = [&]() -> const Plan& {
+    if (!copy) pruneColumns(copy.emplace(clonePlan(bound.plan)));
+    return *copy;
+  };
   for (const TableReference& table : translated.tables) {
     if (table.isParquet()) {
       bound.tables.push_back(
-          tables_.openParquet(table, bound.plan, bound.tables.size(), dependencies.files, stop));
+          tables_.openParquet(table, pruned(), bound.tables.size(), dependencies.files, stop));
     } else if (table.catalog.empty()) {
       bound.tables.push_back(lend(table.table, stop).first);
     } else if (const auto reader = standIns.find(table)) {
       bound.tables.push_back(
-          tables_.openCall(*reader, table.schema, bound.plan, bound.tables.size(), settings));
+          tables_.openCall(*reader, table.schema, pruned(), bound.tables.size(), settings));
     } else {
       bound.tables.push_back(tables_.openStored(table, settings, inTransaction_, stop));
     }

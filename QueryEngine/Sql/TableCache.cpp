@@ -4,7 +4,6 @@
 
 #include "QueryEngine/DuckDb/ParquetRows.h"
 #include "QueryEngine/DuckDb/Sources.h"
-#include "QueryEngine/Optimizer/Optimizer.h"
 #include "QueryEngine/Plan/PlanDocument.h"
 #include "QueryEngine/Sql/Parameters.h"
 #include "Shared/Text.h"
@@ -62,7 +61,7 @@ void TableCache::dropChangedFiles() {
   });
 }
 
-TablePtr TableCache::openParquet(const TableReference& reference, const Plan& plan, size_t table,
+TablePtr TableCache::openParquet(const TableReference& reference, const Plan& pruned, size_t table,
                                  FileWatch& files, const StopToken& stop) {
   std::shared_ptr<const ParquetFiles> known = parquet_.find(reference);
   if (!known || !known->stamps.isCurrent()) {
@@ -70,8 +69,6 @@ TablePtr TableCache::openParquet(const TableReference& reference, const Plan& pl
     known = parquet_.add(reference, watchRegularFiles(reference.files), stop);
   }
   files.add(known->stamps);
-  Plan pruned = clonePlan(plan);
-  pruneColumns(pruned);
   return parquet_.tableFor(known, findNeeds(pruned, table, *known));
 }
 
@@ -115,12 +112,10 @@ std::shared_ptr<ReaderCall> TableCache::describeCall(const Statement& call,
 }
 
 TablePtr TableCache::openCall(ReaderCall& reader, const std::vector<Field>& schema,
-                              const Plan& plan, size_t table, const Settings& settings) {
+                              const Plan& pruned, size_t table, const Settings& settings) {
   if (!settings.scansInOrder) throw notSupported("CSV or JSON without preserve_insertion_order");
   bool isWhole = false;
   if (!reader.call.text.starts_with("system.main.read_csv")) {
-    Plan pruned = clonePlan(plan);
-    pruneColumns(pruned);
     forEachNode(pruned, [&](const Node& node) {
       const auto* scan = node.as<Scan>();
       isWhole |= scan != nullptr && scan->table == table && scan->columns.size() == schema.size();

@@ -37,9 +37,9 @@ class TableCache {
   /// Only frees memory: a table is checked when it is opened.
   void dropChangedFiles();
 
-  /// A table with every row that the plan's scans of `Scan::table` can let through. Adds its files
-  /// to `files`.
-  TablePtr openParquet(const TableReference& reference, const Plan& plan, size_t table,
+  /// A table with every row that a pruned plan's scans of `Scan::table` can let through. Adds its
+  /// files to `files`.
+  TablePtr openParquet(const TableReference& reference, const Plan& pruned, size_t table,
                        FileWatch& files, const StopToken& stop);
   TablePtr openStored(const TableReference& reference, const Settings& settings, bool inTransaction,
                       const StopToken& stop);
@@ -49,7 +49,7 @@ class TableCache {
   std::shared_ptr<ReaderCall> describeCall(const Statement& call,
                                            const std::vector<std::string>& paths, bool mayKeep,
                                            const StopToken& stop);
-  TablePtr openCall(ReaderCall& reader, const std::vector<Field>& schema, const Plan& plan,
+  TablePtr openCall(ReaderCall& reader, const std::vector<Field>& schema, const Plan& pruned,
                     size_t table, const Settings& settings);
 
  private:
