@@ -7,11 +7,6 @@
 namespace kiln::parquet {
 namespace {
 
-uint64_t takeZigzag(std::string_view& bytes) {
-  const uint64_t word = takeVarint(bytes);
-  return (word >> 1) ^ -(word & 1);
-}
-
 /// Adds bit-packed deltas to `last`, one after another. `Word` holds one and seven more bits.
 template <typename Word, typename Value>
 void sumDeltas(const char* packed, unsigned bits, uint64_t least, uint64_t last,
@@ -35,7 +30,7 @@ void takeDeltas(std::string_view& bytes, std::span<Value> values) {
   if (takeVarint(bytes) != values.size()) damaged("a page has another number of deltas than rows");
   values[0] = static_cast<Value>(takeZigzag(bytes));
   for (size_t done = 1; done < values.size();) {
-    const uint64_t least = takeZigzag(bytes);
+    const auto least = static_cast<uint64_t>(takeZigzag(bytes));
     for (const char width : takeBytes(bytes, miniblocks)) {
       if (done == values.size()) break;
       const auto bits = static_cast<uint8_t>(width);

@@ -14,11 +14,6 @@ constexpr int kMaxDepth = 64;
 
 uint8_t takeByte(std::string_view& bytes) { return static_cast<uint8_t>(takeBytes(bytes, 1)[0]); }
 
-int64_t takeSigned(std::string_view& bytes) {
-  const uint64_t zigzag = takeVarint(bytes);
-  return static_cast<int64_t>((zigzag >> 1) ^ -(zigzag & 1));
-}
-
 }  // namespace
 
 void damaged(const char* what) { throw InputError(what); }
@@ -40,6 +35,11 @@ uint64_t takeVarint(std::string_view& bytes) {
   damaged("a number is too long");
 }
 
+int64_t takeZigzag(std::string_view& bytes) {
+  const uint64_t zigzag = takeVarint(bytes);
+  return static_cast<int64_t>((zigzag >> 1) ^ -(zigzag & 1));
+}
+
 Thrift::Wire Thrift::take(Wire first, Wire last) {
   if (next_ < first || next_ > last) damaged("a field has the wrong type");
   return std::exchange(next_, Wire::None);
@@ -58,7 +58,7 @@ void Thrift::fields(FunctionRef<void(int)> onField) {
   take(Wire::Struct, Wire::Struct);
   int16_t id = 0;
   while (const uint8_t header = takeByte(bytes_)) {
-    id = static_cast<int16_t>(header >> 4 == 0 ? takeSigned(bytes_) : id + (header >> 4));
+    id = static_cast<int16_t>(header >> 4 == 0 ? takeZigzag(bytes_) : id + (header >> 4));
     element(header & 0xF, [&] { onField(id); });
   }
 }
@@ -75,7 +75,7 @@ void Thrift::elements(FunctionRef<void()> onElement) {
 
 int64_t Thrift::integer() {
   if (take(Wire::Byte, Wire::I64) == Wire::Byte) return static_cast<int8_t>(takeByte(bytes_));
-  return takeSigned(bytes_);
+  return takeZigzag(bytes_);
 }
 
 uint64_t Thrift::count() {

@@ -14,6 +14,7 @@ namespace kiln::parquet {
 /// @throws InputError  There are too few.
 std::string_view takeBytes(std::string_view& bytes, uint64_t count);
 uint64_t takeVarint(std::string_view& bytes);
+int64_t takeZigzag(std::string_view& bytes);
 
 /// Reads Thrift's compact protocol, in which Parquet writes its footer and page headers. It stands
 /// before one value, at first a struct, and each method reads that value.
