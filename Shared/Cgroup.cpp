@@ -46,8 +46,8 @@ std::optional<unsigned> Cgroup::cores() const {
   return least;
 }
 
-Cgroup::Memory Cgroup::within(Memory machine) const {
-  Memory memory = machine;
+HostMemory Cgroup::within(HostMemory machine) const {
+  HostMemory memory = machine;
   for (const std::string& folder : memoryFolders_) {
     auto limit = readNumber(folder + "memory.max");
     const char* usedKey = limit ? "anon" : "total_rss";

@@ -8,6 +8,11 @@
 
 namespace kiln {
 
+struct HostMemory {
+  uint64_t totalBytes;
+  uint64_t availableBytes;  ///< Counts the file cache as free.
+};
+
 /// The limits that a container, systemd or Slurm puts on this process: the tightest among its own
 /// control group and all above it, in either version of their interface.
 class Cgroup {
@@ -18,12 +23,8 @@ class Cgroup {
   /// Rounded up.
   std::optional<unsigned> cores() const;
 
-  struct Memory {
-    uint64_t totalBytes;
-    uint64_t availableBytes;  ///< Counts the file cache as free.
-  };
   /// What the limits leave of the machine's memory.
-  Memory within(Memory machine) const;
+  HostMemory within(HostMemory machine) const;
 
  private:
   std::vector<std::string> cpuFolders_;

@@ -7,7 +7,6 @@
 #include <cstdlib>
 
 #include "CudaMgr/Sizes.h"
-#include "Shared/Cgroup.h"
 #include "Shared/Text.h"
 #include "kiln/Error.h"
 
@@ -50,8 +49,7 @@ HostMemory queryHostMemory() {
   const uint64_t physical = static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) * pageBytes();
   const auto availableKiB = readNumber("/proc/meminfo", "MemAvailable:");
   static const auto* const kGroup = new Cgroup;
-  const auto memory = kGroup->within({physical, availableKiB ? *availableKiB * 1024 : physical});
-  return {memory.totalBytes, memory.availableBytes};
+  return kGroup->within({physical, availableKiB ? *availableKiB * 1024 : physical});
 }
 
 HostPool::HostPool() : machineBytes_(queryHostMemory().totalBytes) {}

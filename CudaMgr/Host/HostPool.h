@@ -7,12 +7,9 @@
 #include <unordered_map>
 #include <vector>
 
-namespace kiln::device {
+#include "Shared/Cgroup.h"
 
-struct HostMemory {
-  uint64_t totalBytes;
-  uint64_t availableBytes;
-};
+namespace kiln::device {
 
 /// The machine's memory, or its container's where that is less.
 HostMemory queryHostMemory();

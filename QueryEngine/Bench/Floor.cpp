@@ -4,6 +4,7 @@
 
 #include "CudaMgr/Bench/Probes.h"
 #include "CudaMgr/Sizes.h"
+#include "CudaMgr/State.h"
 #include "kiln/bench/Workloads.h"
 
 namespace kiln::bench {
@@ -43,7 +44,7 @@ MemoryRates MemoryRates::measure(const device::Device& device) {
   measureBuiltIns(harness, {"read"}, {{"size", {large}}});
   measureBuiltIns(harness, {"gather", "atomics"},
                   {Axis::parse(concat("size=16Ki..", large, ":x4"))});
-  if (device.info().kind == device::DeviceKind::Gpu) {
+  if (device::isGpu(device)) {
     measureBuiltIns(harness, {"transfers"},
                     {{"size", {"64Mi"}}, {"to", {"device"}}, {"via", {"pinned"}}});
   }

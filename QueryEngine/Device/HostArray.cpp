@@ -99,7 +99,7 @@ struct FiledArrays {
 
 bool hostLacks(size_t bytes) {
   if (bytes < 8 * device::kMiB) return false;  // Asking costs more than such an array.
-  const device::HostMemory memory = device::queryHostMemory();
+  const HostMemory memory = device::queryHostMemory();
   return memory.availableBytes + device::HostPool::instance().cachedBytes() <
          bytes + memory.totalBytes / 16;
 }

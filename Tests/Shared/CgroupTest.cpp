@@ -20,7 +20,7 @@ class CgroupTest : public testing::Test {
 
   void expectLimits(std::optional<unsigned> cores, uint64_t total, uint64_t available) const {
     const Cgroup group(root_.path());
-    const Cgroup::Memory memory = group.within({9000, 8000});
+    const HostMemory memory = group.within({9000, 8000});
     EXPECT_EQ(group.cores(), cores);
     EXPECT_EQ(memory.totalBytes, total);
     EXPECT_EQ(memory.availableBytes, available);
