@@ -104,6 +104,9 @@ struct TransferHelp {
   const StopToken* stop = nullptr;
 };
 
+/// Writes the `bytes` from `offset` on of what is to be uploaded. Several threads call it at once.
+using MakeBytes = FunctionRef<void(char* to, size_t offset, size_t bytes)>;
+
 /// `Stream`'s operations. Those on bare addresses check nothing and keep nothing alive.
 class StreamState {
  public:
@@ -115,6 +118,11 @@ class StreamState {
   virtual void copy(uint64_t to, uint64_t from, size_t bytes) = 0;
   virtual void fill(uint64_t to, uint8_t byte, size_t bytes) = 0;
   virtual void upload(uint64_t to, const void* from, size_t bytes, TransferHelp help) = 0;
+  /// Saves the copy to pinned memory. No kernel may be queued before it.
+  virtual void uploadMade(uint64_t to, size_t bytes, MakeBytes make, TransferHelp /*help*/) {
+    synchronize();
+    make(static_cast<char*>(toPointer(to)), 0, bytes);
+  }
   virtual void download(void* to, uint64_t from, size_t bytes, TransferHelp help) = 0;
 
   virtual void copyBuffer(const Buffer& to, const Buffer& from) = 0;

@@ -5,7 +5,7 @@
 
 // For tests only: overrides of the engine's choices, so that small tables reach every structure.
 // Each holds wherever it can give a right answer, for all that the process loads or plans from
-// then on.
+// then on. KILN_FORCE in the environment gives the first list.
 
 namespace kiln {
 
@@ -25,14 +25,17 @@ enum class Forced : uint8_t {
   Prefetching,    ///< Of an array of groups, however small.
   RadixSorts,     ///< On a GPU, however few the rows.
   FewBlocks,      ///< A GPU sorts with two blocks, so that each takes several tiles.
+  DeviceLoads,    ///< Kernels load columns however few the rows, and on the CPU too.
+  StrictLoads,    ///< A column that they then leave to the host is an error.
   WideSums,       ///< Floats are summed in fixed point from the start.
 };
 
 /// In the order of `Forced`.
 inline constexpr std::string_view kForcedNames[]{
-    "hash_joins",    "built_joins",    "bloom_filters", "hash_groups", "shared_groups", "replicas",
-    "low_estimates", "high_estimates", "plain_strings", "quick_code",  "tuned_code",    "huge_code",
-    "prefetching",   "radix_sorts",    "few_blocks",    "wide_sums"};
+    "hash_joins",   "built_joins",   "bloom_filters",  "hash_groups",   "shared_groups",
+    "replicas",     "low_estimates", "high_estimates", "plain_strings", "quick_code",
+    "tuned_code",   "huge_code",     "prefetching",    "radix_sorts",   "few_blocks",
+    "device_loads", "strict_loads",  "wide_sums"};
 
 bool isForced(Forced choice);
 

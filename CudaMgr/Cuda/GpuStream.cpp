@@ -94,8 +94,10 @@ class GpuStream : public StreamState {
     const ContextScope scope(gpu_.context());
     if (bytes > kScratchBytes) {
       drain();
-      gpu_.staging().upload(slot_.handle, to, from, bytes, help);
-      return;
+      const auto copyPiece = [from](char* piece, size_t offset, size_t length) {
+        std::memcpy(piece, static_cast<const char*>(from) + offset, length);
+      };
+      return uploadMade(to, bytes, copyPiece, help);
     }
     const std::scoped_lock lock(slot_.scratchMutex);
     if (bytes > kScratchBytes - slot_.scratchUsed) {
@@ -106,6 +108,10 @@ class GpuStream : public StreamState {
     slot_.scratchUsed += roundUp(bytes, 64);
     std::memcpy(staged, from, bytes);
     copy(to, toAddress(staged), bytes);
+  }
+
+  void uploadMade(uint64_t to, size_t bytes, MakeBytes make, TransferHelp help) override {
+    gpu_.staging().upload(slot_.handle, to, bytes, make, help);
   }
 
   void download(void* to, uint64_t from, size_t bytes, TransferHelp help) override {

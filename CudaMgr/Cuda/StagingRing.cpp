@@ -32,10 +32,10 @@ class StagingRing::Lease {
   StagingRing& ring_;
 };
 
-void StagingRing::upload(CUstream stream, uint64_t to, const void* from, size_t bytes,
+void StagingRing::upload(CUstream stream, uint64_t to, size_t bytes, MakeBytes make,
                          TransferHelp help) {
   forEachPiece(bytes, help, [&](const Slot& slot, size_t offset, size_t length) {
-    std::memcpy(slot.memory, static_cast<const char*>(from) + offset, length);
+    make(static_cast<char*>(slot.memory), offset, length);
     driver().memcpyAsync(to + offset, toAddress(slot.memory), length, stream).check(label_);
     driver().eventRecord(slot.drained, stream).check(label_);
   });

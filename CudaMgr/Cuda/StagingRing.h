@@ -17,8 +17,8 @@ class StagingRing {
   StagingRing(CUcontext context, std::string_view label) : context_(context), label_(label) {}
 
   /// These need an idle stream, so that slots soon come free. An upload may still be under way on
-  /// return, but is done with `from`.
-  void upload(CUstream stream, uint64_t to, const void* from, size_t bytes, TransferHelp help);
+  /// return, but is done with `make`.
+  void upload(CUstream stream, uint64_t to, size_t bytes, MakeBytes make, TransferHelp help);
   void download(CUstream stream, void* to, uint64_t from, size_t bytes, TransferHelp help);
 
   /// Frees the slots, while the context is current and no transfer runs.

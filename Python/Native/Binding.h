@@ -17,6 +17,8 @@ constexpr const char* kCapsuleName = nullptr;
 template <>
 inline constexpr const char* kCapsuleName<ArrowArrayStream> = "arrow_array_stream";
 template <>
+inline constexpr const char* kCapsuleName<ArrowArray> = "arrow_array";
+template <>
 inline constexpr const char* kCapsuleName<ArrowSchema> = "arrow_schema";
 template <>
 inline constexpr const char* kCapsuleName<ArrowDeviceArrayStream> = "arrow_device_array_stream";
@@ -43,6 +45,9 @@ nb::capsule toCapsule(Owned<Struct> value) {
 void runInterruptibly(const std::function<void(std::stop_token)>& work);
 
 void bindSession(nb::module_& module);
+/// CUDA's, on which other libraries queue their work.
+void awaitDefaultStream(int gpu);
+
 void bindTensors(nb::module_& module);
 void bindCluster(nb::module_& module);
 

@@ -68,6 +68,15 @@ SessionTable tableFromDeviceArray(nb::handle schemaCapsule, nb::handle arrayCaps
   return {std::move(schema), *rows};
 }
 
+/// Its buffers lie on that GPU, and are complete once CUDA's default stream is done.
+SessionTable tableFromGpuBatch(nb::handle schemaCapsule, nb::handle arrayCapsule, int gpu) {
+  Owned<ArrowSchema> schema = fromCapsule<ArrowSchema>(schemaCapsule);
+  const Owned<ArrowArray> rows = fromCapsule<ArrowArray>(arrayCapsule);
+  const nb::gil_scoped_release unlocked;
+  awaitDefaultStream(gpu);
+  return {std::move(schema), ArrowDeviceArray{*rows, gpu, ARROW_DEVICE_CUDA}};
+}
+
 void bindInputs(nb::module_& module) {
   nb::enum_<Executor>(module, "Executor")
       .value("AUTO", Executor::Auto)
@@ -79,7 +88,8 @@ void bindInputs(nb::module_& module) {
   nb::class_<SessionTable>(module, "Table")
       .def_static("from_stream", tableFromStream<ArrowArrayStream>)
       .def_static("from_device_stream", tableFromStream<ArrowDeviceArrayStream>)
-      .def_static("from_device_array", tableFromDeviceArray);
+      .def_static("from_device_array", tableFromDeviceArray)
+      .def_static("from_gpu_batch", tableFromGpuBatch);
   module.def("split_script", [](const std::string& sql) {
     Script script = splitScript(sql);
     if (!script.rest.empty()) script.statements.push_back(std::move(script.rest));

@@ -26,8 +26,7 @@ class TensorMemory {
     if (gpu_ < 0) return;
     try {
       if (getpid() != process_) throw DeviceError("A forked process has no GPU");
-      void* const legacyDefaultStream = reinterpret_cast<void*>(1);
-      device::Stream::borrow(device::Device::gpu(gpu_), legacyDefaultStream).synchronize();
+      awaitDefaultStream(gpu_);
     } catch (const Error&) {
       std::ignore = batch_.release();
     }
@@ -80,6 +79,11 @@ std::vector<Tensor> takeTensors(Result& rows, const std::vector<std::string>& na
 }
 
 }  // namespace
+
+void awaitDefaultStream(int gpu) {
+  void* const legacyDefaultStream = reinterpret_cast<void*>(1);
+  device::Stream::borrow(device::Device::gpu(gpu), legacyDefaultStream).synchronize();
+}
 
 void bindTensors(nb::module_& module) { module.def("take_tensors", takeTensors); }
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from . import _native
+from ._tensors import table_on_gpu
 from .errors import InputError
 
 _HOST_PROTOCOLS = ("__arrow_c_stream__", "__arrow_c_array__")
@@ -40,6 +41,8 @@ def to_arrow(data: Any, *, snapshot: bool = False) -> Any:
 
 
 def to_table(data: Any, *, snapshot: bool = False) -> _native.Table:
+    if (table := table_on_gpu(data)) is not None:
+        return table
     data = to_arrow(data, snapshot=snapshot)
     if _has(data, "__arrow_c_device_stream__"):
         return _native.Table.from_device_stream(data.__arrow_c_device_stream__())

@@ -25,8 +25,13 @@ std::vector<Owned<ArrowArray>> onlyBatch(Owned<ArrowArray> batch) {
 
 }  // namespace
 
-ArrowInput::ArrowInput(Owned<ArrowDeviceArrayStream> stream)
-    : stream_(hostStream(std::move(stream))) {}
+ArrowInput::ArrowInput(Owned<ArrowDeviceArrayStream> stream) {
+  if (stream && stream->device_type == ARROW_DEVICE_CUDA) {
+    gpuStream_ = std::move(stream);
+  } else {
+    stream_ = hostStream(std::move(stream));
+  }
+}
 
 ArrowInput::ArrowInput(Owned<ArrowSchema> schema, Owned<ArrowArray> batch)
     : ArrowInput(std::move(schema), onlyBatch(std::move(batch))) {}
@@ -38,6 +43,12 @@ ArrowInput::ArrowInput(Owned<ArrowSchema> schema, ArrowDeviceArray* batch) {
   checkNotForked();
   if (batch == nullptr) throw InputError("The Arrow device array is missing");
   Owned<ArrowArray> array(&batch->array);
+  if (schema && array && batch->device_type == ARROW_DEVICE_CUDA) {
+    awaitArray(*batch);
+    gpuStream_ = deviceStream(streamOfBatches(std::move(schema), onlyBatch(std::move(array))),
+                              static_cast<int>(std::max<int64_t>(batch->device_id, 0)));
+    return;
+  }
   if (schema && array && batch->device_type != ARROW_DEVICE_CPU) {
     array = copyToHost(*schema, *batch);
   }

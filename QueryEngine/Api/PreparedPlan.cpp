@@ -5,6 +5,7 @@
 #include "QueryEngine/Engine/TableBinding.h"
 #include "QueryEngine/Import/Builder/Constants.h"
 #include "QueryEngine/Import/Builder/Syntax.h"
+#include "QueryEngine/Readers/DeviceArrays.h"
 #include "QueryEngine/Readers/OnePassSource.h"
 #include "Shared/ForkGuard.h"
 #include "Shared/Stopwatch.h"
@@ -127,8 +128,13 @@ RunResult PreparedPlan::State::run(RunOptions options, RunControl& control) {
   for (auto& [name, rows] : options.streams) {
     if (!tables_.contains(name))
       throw InputError(concat("The plan does not read the stream \"", name, '"'));
-    streams.tables[name] = {std::make_shared<Table>(
-        name, std::make_shared<OnePassSource>(name, std::move(rows).take()))};
+    std::shared_ptr<ColumnSource> source;
+    if (auto onGpu = rows.takeFromGpu()) {
+      source = sourceOfDeviceStream(std::move(onGpu), stop);
+    } else {
+      source = std::make_shared<OnePassSource>(name, rows.takeFromHost());
+    }
+    streams.tables[name] = {std::make_shared<Table>(name, source)};
   }
 
   Profile profile;

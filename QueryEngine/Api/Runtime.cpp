@@ -8,6 +8,7 @@
 #include "QueryEngine/Plan/TypeNames.h"
 #include "QueryEngine/Readers/ArrowSource.h"
 #include "QueryEngine/Readers/ChainedSource.h"
+#include "QueryEngine/Readers/DeviceArrays.h"
 #include "QueryEngine/Target/Backend.h"
 #include "Shared/Text.h"
 
@@ -19,6 +20,11 @@ void rehearse(Engine& engine, ExplainStage stage, FunctionRef<QueryInput()> inpu
   const CallPtr call = engine.calls().begin(&engine);
   runAside(call, false,
            [&] { explainQuery(input(), *engine.devices()->toolchains[0], stage, 0, call->stop); });
+}
+
+std::shared_ptr<ArrowSource> sourceOf(ArrowInput& rows) {
+  if (auto onGpu = rows.takeFromGpu()) return sourceOfDeviceStream(std::move(onGpu));
+  return ArrowSource::fromStream(rows.takeFromHost());
 }
 
 /// A malformed column would otherwise fail every later load, of the older rows too.
@@ -76,7 +82,7 @@ device::Device Runtime::device() const { return deviceOf(state().devices()->firs
 
 void Runtime::registerTable(std::string_view name, ArrowInput rows) const {
   Registry& registry = state().registry();
-  const auto source = ArrowSource::fromStream(std::move(rows).take());
+  const auto source = sourceOf(rows);
   const auto table = std::make_shared<Table>(std::string(name), source);
   registry.setTable(table->name(), {table, source});
 }
@@ -84,7 +90,7 @@ void Runtime::registerTable(std::string_view name, ArrowInput rows) const {
 void Runtime::append(std::string_view table, ArrowInput rows) const {
   Registry& registry = state().registry();
   NamedTable before = registry.require(table);
-  const auto source = ArrowSource::fromStream(std::move(rows).take());
+  const auto source = sourceOf(rows);
   for (;;) {
     const NamedTable after{before.table->appended(source), chained(before.rows, source)};
     checkAppendable(*before.table, source, state().threads());

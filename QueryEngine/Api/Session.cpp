@@ -4,8 +4,7 @@
 
 #include "QueryEngine/Api/States.h"
 #include "QueryEngine/Bench/QueryBenchmark.h"
-#include "QueryEngine/Device/ArrowDeviceInput.h"
-#include "QueryEngine/Readers/ArrowSource.h"
+#include "QueryEngine/Readers/DeviceArrays.h"
 #include "QueryEngine/Sql/Output/WriteFiles.h"
 #include "QueryEngine/Sql/Router.h"
 #include "Shared/ForkGuard.h"
@@ -44,14 +43,10 @@ SessionTable::SessionTable(Owned<ArrowArrayStream> rows) {
 }
 
 SessionTable::SessionTable(Owned<ArrowDeviceArrayStream> rows)
-    : SessionTable(hostStream(std::move(rows))) {}
+    : source_(sourceOfDeviceStream(std::move(rows))) {}
 
-SessionTable::SessionTable(Owned<ArrowSchema> schema, const ArrowDeviceArray& rows) {
-  if (!schema) throw InputError("The Arrow schema is already released");
-  std::vector<Owned<ArrowArray>> batches;
-  batches.push_back(copyToHost(*schema, rows));
-  source_ = std::make_shared<ArrowSource>(std::move(schema), std::move(batches));
-}
+SessionTable::SessionTable(Owned<ArrowSchema> schema, const ArrowDeviceArray& rows)
+    : source_(sourceOfDeviceArray(std::move(schema), rows)) {}
 
 struct Session::State : Router {
   using Router::Router;
@@ -114,6 +109,11 @@ void Session::unregister(std::string_view table) {
 
 Result Session::execute(std::string_view statement, const QueryOptions& options) {
   return state_->execute(statement, options);
+}
+
+void Session::prepareAhead(std::vector<std::string> statements) {
+  checkNotForked();
+  state_->lookahead().expect(std::move(statements));
 }
 
 std::string Session::explain(std::string_view query, const ExplainOptions& options) {

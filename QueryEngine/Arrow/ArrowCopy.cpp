@@ -13,13 +13,18 @@
 namespace kiln {
 namespace {
 
+struct Copying {
+  ReadBuffer read;
+  std::optional<ReadBuffer> copyAway;
+};
+
 /// Copies some rows of one array and, through others of its kind, those beneath it.
 class ArrayCopy {
  public:
   /// Bitmaps are cut at whole bytes. A nested array other than a struct is not cut at all.
-  ArrayCopy(const ArrowArrayView& view, ReadBuffer read, int64_t first, int64_t length)
+  ArrayCopy(const ArrowArrayView& view, const Copying& how, int64_t first, int64_t length)
       : view_(view),
-        read_(read),
+        how_(how),
         length_(length),
         isStruct_(view.storage_type == NANOARROW_TYPE_STRUCT),
         skip_(isStruct_ || view.n_children == 0 ? (view.offset + first) / 8 * 8 : 0),
@@ -29,7 +34,7 @@ class ArrayCopy {
     for (int i = 0; i < NANOARROW_MAX_FIXED_BUFFERS; ++i) copyBuffer(i);
     if (view_.variadic_buffers != nullptr) copyViewedBytes();
     for (const ArrowArrayView* child : std::span(view_.children, view_.n_children)) {
-      parts_.children.push_back(isStruct_ ? ArrayCopy(*child, read_, skip_, rows_).run()
+      parts_.children.push_back(isStruct_ ? ArrayCopy(*child, how_, skip_, rows_).run()
                                           : whole(*child));
     }
     if (view_.dictionary != nullptr) parts_.dictionary = whole(*view_.dictionary);
@@ -42,7 +47,7 @@ class ArrayCopy {
 
  private:
   Owned<ArrowArray> whole(const ArrowArrayView& view) const {
-    return ArrayCopy(view, read_, 0, view.length).run();
+    return ArrayCopy(view, how_, 0, view.length).run();
   }
 
   void copyBuffer(int i) {
@@ -63,6 +68,12 @@ class ArrayCopy {
 
   template <typename Offset>
   void copyText(Offset* offsets) {
+    if (how_.copyAway) {  // The offsets cannot be moved, so the bytes before the first come too.
+      const auto* const own = static_cast<const Offset*>(view_.buffer_views[1].data.data);
+      const auto end = rows_ == 0 ? nullptr : how_.read(own + skip_ + rows_, sizeof(Offset));
+      add(view_.buffer_views[2].data.data, 0, end ? *static_cast<const Offset*>(end.get()) : 0);
+      return;
+    }
     if (rows_ == 0) offsets[0] = 0;
     const Offset start = offsets[0];
     for (Offset& offset : std::span(offsets, rows_ + 1)) {
@@ -72,10 +83,10 @@ class ArrayCopy {
     add(view_.buffer_views[2].data.data, start, offsets[rows_]);
   }
 
-  /// Producers disagree on whether the sizes are on the device, and `read_` serves both.
+  /// Producers disagree on whether the sizes are on the device, and `read` serves both.
   void copyViewedBytes() {
     const auto sizes =
-        read_(view_.variadic_buffer_sizes, view_.n_variadic_buffers * sizeof(int64_t));
+        how_.read(view_.variadic_buffer_sizes, view_.n_variadic_buffers * sizeof(int64_t));
     for (int32_t i = 0; i < view_.n_variadic_buffers; ++i) {
       add(view_.variadic_buffers[i], 0, static_cast<const int64_t*>(sizes.get())[i]);
     }
@@ -85,11 +96,11 @@ class ArrayCopy {
   void* add(const void* from, int64_t start, int64_t bytes) {
     if (bytes < 0 || (bytes > 0 && from == nullptr)) throw InputError("its array lacks a buffer");
     const char* first = bytes == 0 ? nullptr : static_cast<const char*>(from) + start;
-    return parts_.add(read_(first, bytes));
+    return parts_.add(how_.copyAway.value_or(how_.read)(first, bytes));
   }
 
   const ArrowArrayView& view_;
-  ReadBuffer read_;
+  const Copying& how_;
   int64_t length_;
   bool isStruct_;
   int64_t skip_;  ///< Rows at the start of each buffer that are left out.
@@ -99,7 +110,9 @@ class ArrayCopy {
 
 }  // namespace
 
-Owned<ArrowArray> copyBatch(const ArrowSchema& schema, const ArrowArray& batch, ReadBuffer read) {
+Owned<ArrowArray> copyBatch(const ArrowSchema& schema, const ArrowArray& batch, ReadBuffer read,
+                            std::optional<ReadBuffer> copyAway) {
+  const Copying how{read, copyAway};
   const std::vector<Field> fields = arrowFields(schema);
   // The struct is copied as if it had no columns, so that a fault in one can name it.
   ArrowSchema bareSchema = schema;
@@ -107,7 +120,7 @@ Owned<ArrowArray> copyBatch(const ArrowSchema& schema, const ArrowArray& batch, 
   bareSchema.n_children = bare.n_children = 0;
   const ArrowView bareView(bareSchema, &bare, NANOARROW_VALIDATION_LEVEL_MINIMAL);
   const auto rows =
-      std::make_shared<Owned<ArrowArray>>(ArrayCopy(*bareView, read, 0, batch.length).run());
+      std::make_shared<Owned<ArrowArray>>(ArrayCopy(*bareView, how, 0, batch.length).run());
   if (batch.n_children != schema.n_children || (!fields.empty() && batch.children == nullptr)) {
     throw InputError("it lacks the columns that its schema has");
   }
@@ -121,7 +134,7 @@ Owned<ArrowArray> copyBatch(const ArrowSchema& schema, const ArrowArray& batch, 
         throw InputError("its array is shorter than its batch");
       }
       parts.children.push_back(
-          ArrayCopy(*column, read, batch.offset - offset, offset + batch.length).run());
+          ArrayCopy(*column, how, batch.offset - offset, offset + batch.length).run());
     } catch (const InputError& error) {
       throw InputError(concat("column \"", fields[i].name, "\": ", error.what()));
     }

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "Shared/FunctionRef.h"
@@ -13,8 +14,11 @@ namespace kiln {
 using ReadBuffer = FunctionRef<std::shared_ptr<void>(const void* from, size_t bytes)>;
 
 /// Copies the rows that a struct array shows. Its buffers are touched only through `read`.
+/// @param copyAway  If given, makes the copy's buffers, where the host need not reach them. `read`
+///        then reads only sizes.
 /// @throws InputError  It is malformed; the message names the column.
-Owned<ArrowArray> copyBatch(const ArrowSchema& schema, const ArrowArray& batch, ReadBuffer read);
+Owned<ArrowArray> copyBatch(const ArrowSchema& schema, const ArrowArray& batch, ReadBuffer read,
+                            std::optional<ReadBuffer> copyAway = {});
 
 /// Replaces an array of strings, none of them NULL, by what `change` makes of each.
 void mapStrings(const ArrowSchema& field, ArrowArray& strings,

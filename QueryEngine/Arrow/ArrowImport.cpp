@@ -248,18 +248,37 @@ ArrowFormat arrowFormat(const ArrowSchema& column) {
 
 Type arrowType(const ArrowSchema& column) { return arrowFormat(column).type; }
 
+namespace {
+
+bool mayBeEnum(const ArrowSchema& column, const ArrowFormat& format) {
+  return format.type.isString() && (column.flags & ARROW_FLAG_DICTIONARY_ORDERED) != 0;
+}
+
+/// Polars counts every time of day in nanoseconds, and kernels read those that have none.
+bool countsNanos(const ArrowFormat& format) {
+  return format.type == TypeId::Time && format.unitNanos == 1;
+}
+
+}  // namespace
+
+bool typesDependOnValues(const ArrowSchema& schema) {
+  return std::ranges::any_of(std::span(schema.children, schema.n_children),
+                             [](const ArrowSchema* column) {
+                               const ArrowFormat format = arrowFormat(*column);
+                               return mayBeEnum(*column, format) || countsNanos(format);
+                             });
+}
+
 Type arrowType(const ArrowSchema& column, std::span<const ArrowArray* const> arrays) {
   const ArrowFormat format = arrowFormat(column);
   return namingColumn(&column, [&] {
-    if (format.type.isString() && (column.flags & ARROW_FLAG_DICTIONARY_ORDERED) != 0) {
+    if (mayBeEnum(column, format)) {
       auto labels = orderedLabels(column, arrays);
       if (!labels.empty()) return Type::enumeration(std::move(labels));
     }
-    // Polars counts every time of day in nanoseconds, and kernels read those that have none.
     const auto isFiner = [&](const ArrowArray* array) { return hasNanoseconds(column, array); };
-    const bool countsNanos = format.type == TypeId::Time && format.unitNanos == 1;
-    return countsNanos && std::ranges::any_of(arrays, isFiner) ? Type::other("TIME_NS")
-                                                               : format.type;
+    return countsNanos(format) && std::ranges::any_of(arrays, isFiner) ? Type::other("TIME_NS")
+                                                                       : format.type;
   });
 }
 

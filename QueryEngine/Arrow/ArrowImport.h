@@ -55,6 +55,9 @@ std::vector<Field> arrowFields(const ArrowSchema& schema);
 /// @throws InputError  Its dictionaries are malformed, or disagree on the order of their labels.
 Type arrowType(const ArrowSchema& column, std::span<const ArrowArray* const> arrays);
 
+/// Whether that reads any array of a column of this struct schema.
+bool typesDependOnValues(const ArrowSchema& schema);
+
 /// Checks all that can be checked without reading each value.
 /// @throws InputError  It is malformed, or has fewer rows. The message leaves out its name.
 void checkArray(const ArrowSchema& column, const ArrowArray* array, uint64_t rows);

@@ -66,6 +66,12 @@ class Queue {
   virtual void copy(uint64_t to, uint64_t from, size_t bytes) = 0;
   /// `from` may be reused as soon as this returns.
   virtual void upload(uint64_t to, const void* from, size_t bytes) = 0;
+  /// Writes the `bytes` from `offset` on. The host's threads call it at once.
+  using Fill = FunctionRef<void(char* to, size_t offset, size_t bytes)>;
+  /// Uploads bytes that are made piece by piece in pinned memory. For a queue with no kernels.
+  virtual void uploadMade(uint64_t to, size_t bytes, Fill fill) = 0;
+  /// Makes later work wait for what `other` has queued.
+  virtual void waitFor(const Queue& other) = 0;
   /// Waits for all queued work, and for the copy.
   virtual void download(void* to, uint64_t from, size_t bytes) = 0;
 

@@ -8,7 +8,7 @@
 
 namespace kiln {
 
-void Evictable::touch() {
+void Evictable::touch() const {
   static std::atomic<uint64_t> clock{0};
   lastUse_ = ++clock;
 }

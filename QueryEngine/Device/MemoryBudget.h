@@ -22,11 +22,11 @@ class Evictable {
   virtual bool evict() = 0;
 
   /// Makes it the most recently used.
-  void touch();
+  void touch() const;
   uint64_t lastUse() const { return lastUse_; }
 
  private:
-  std::atomic<uint64_t> lastUse_{0};
+  mutable std::atomic<uint64_t> lastUse_{0};
 };
 
 /// What one queue has allocated, with its padding.

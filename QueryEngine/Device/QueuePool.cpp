@@ -86,6 +86,10 @@ class StreamQueue final : public Queue {
   void upload(uint64_t to, const void* from, size_t bytes) override {
     if (bytes != 0) work_.upload(to, from, bytes, {pool_->threads.get()});
   }
+  void uploadMade(uint64_t to, size_t bytes, Fill fill) override {
+    if (bytes != 0) work_.uploadMade(to, bytes, fill, {pool_->threads.get(), &stop_});
+  }
+  void waitFor(const Queue& other) override { lane_.stream.wait(streamOf(other)); }
   void download(void* to, uint64_t from, size_t bytes) override {
     if (bytes == 0) {
       work_.synchronize();

@@ -28,7 +28,7 @@ struct CpuWork {
     for (const NodePtr& input : node.inputs) rows += inputs.emplace_back(rowsOf(*input));
 
     if (const auto* scan = node.as<Scan>()) {
-      rows = static_cast<double>(query.tables[scan->table]->rows());
+      rows = static_cast<double>(query.tables[scan->table]->knownRows().value_or(0));
     } else if (const auto* series = node.as<Series>()) {
       rows = static_cast<double>(series->count);
     } else if (const auto* shared = node.as<SharedScan>()) {
@@ -63,6 +63,17 @@ double expectedCpuMs(const QueryInput& query) {
   CpuWork work{query};
   const double rows = work.rowsOf(*query.plan.root);
   return (work.ns + kFoldNs * rows) / 1e6;
+}
+
+double expectedLoadMs(const UsedFields& used) {
+  double ms = 0;
+  for (const auto& [table, fields] : used) {
+    const ColumnSource* source = table->source();
+    for (const size_t field : fields) {
+      if (source != nullptr && !table->isLoaded(field)) ms += source->coreMsThatAGpuSaves(field);
+    }
+  }
+  return ms;
 }
 
 }  // namespace kiln

@@ -58,6 +58,7 @@ class StagedQuery final : public PreparedQuery {
   StagedQuery(std::shared_ptr<DeviceGroup> group, QueryInput input, const StopToken& stop)
       : group_(std::move(group)), input_(std::move(input)) {
     const Stopwatch watch;
+    input_.loadsOnHost = true;
     loadMs_ = loadColumns(input_, group_->first(), stop);
     optimize(input_.plan, input_.tables);
     SplitOptions options{.shares = devices()};

@@ -146,30 +146,48 @@ bool Engine::leaveIfBroken(std::shared_ptr<DeviceGroup> used, const DeviceError&
 }
 
 ReadyQuery Engine::prepare(QueryInput input, const StopToken& stop) {
+  ReadyQuery ready = load(input, stop);
+  compile(std::move(input), ready, stop);
+  return ready;
+}
+
+ReadyQuery Engine::load(QueryInput& input, const StopToken& stop) {
+  const Stopwatch watch;
   ReadyQuery ready{.devices = devices()};
-  if (gpu_.isPending()) {
-    const LoadObserver observer = input.onLoad;
-    Stopwatch table;
-    input.onLoad = [&](const LoadProgress& progress) {
-      gpu_.noteLoading(table.elapsedMs(), progress);
-      if (progress.finished) table = {};
-      if (observer) observer(progress);
-    };
-    ready.loadMs = loadColumns(input, ready.devices->first(), stop);
-    input.onLoad = observer;
-    if (gpu_.isReady() || expectedCpuMs(input) / threads_->threads() >= DeferredGpu::kStartMs) {
+  const UsedFields used = findUsedFields(input, ready.devices->first(), stop);
+  const auto moveIfWorthIt = [&] {
+    if (!gpu_.isPending()) return;
+    const double loadMs = expectedLoadMs(used);
+    if (gpu_.isReady() ||
+        (loadMs + expectedCpuMs(input)) / threads_->threads() >= DeferredGpu::kStartMs) {
       ready.devices = settledDevices(stop);
     }
-  }
+  };
+  moveIfWorthIt();
+  const LoadObserver observer = input.onLoad;
+  Stopwatch table;
+  input.onLoad = [&](const LoadProgress& progress) {
+    if (gpu_.isPending()) gpu_.noteLoading(table.elapsedMs(), progress);
+    if (progress.finished) table = {};
+    if (observer) observer(progress);
+  };
+  input.loadsOnHost = ready.devices->toolchains.size() > 1;
+  loadFields(used, input, ready.devices->first(), stop);
+  input.onLoad = observer;
+  moveIfWorthIt();  // Some sources have told their rows only now.
+  ready.loadMs = watch.elapsedMs();
+  return ready;
+}
+
+void Engine::compile(QueryInput input, ReadyQuery& loaded, const StopToken& stop) {
   const auto kernels = [&] {
-    const Backend::CacheCounts counts = ready.devices->toolchains[0]->backend->cacheCounts();
+    const Backend::CacheCounts counts = loaded.devices->toolchains[0]->backend->cacheCounts();
     return counts.compiles + counts.quickCompiles;
   };
   const uint64_t known = kernels();
-  ready.query = ready.devices->prepare(std::move(input), stop);
+  loaded.query = loaded.devices->prepare(std::move(input), stop);
   if (kernels() > known) gpu_.noteCompiling();
-  ready.loadMs += ready.query->loadMs();
-  return ready;
+  loaded.loadMs += loaded.query->loadMs();
 }
 
 ResultSet Engine::run(const ReadyQuery& ready, const StopToken& stop, const RunRequest& request) {

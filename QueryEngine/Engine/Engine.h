@@ -31,6 +31,9 @@ class Engine {
 
   /// Loads the columns that the plan uses, and compiles it for the devices that should run it.
   ReadyQuery prepare(QueryInput input, const StopToken& stop);
+  /// The same in two steps, of which only the first reads any source.
+  ReadyQuery load(QueryInput& input, const StopToken& stop);
+  void compile(QueryInput input, ReadyQuery& loaded, const StopToken& stop);
   ResultSet run(const ReadyQuery& ready, const StopToken& stop, const RunRequest& request);
 
   /// Calls `work`, which prepares and runs a query; and once more if that has lost "auto" its GPU.

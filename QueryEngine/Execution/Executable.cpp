@@ -134,13 +134,13 @@ void Executable::listInputs() {
 
   for (const ColumnUse& use : program_.columns) {
     if (!atRandom.contains(use.values) && !atRandom.contains(use.validity)) continue;
-    const ColumnArrays host = use.column->hostArrays();
+    const ColumnSizes sizes(*use.column);
     Inputs::Stored stored{
         .use = use,
         .atRandom = atRandom[use.values] || atRandom[use.validity] || atRandom[use.bytes],
-        .keepsStrings = host.bytes.owner && (quotesStrings || !onlyFiltered[use.column.get()])};
-    for (const DeviceMemory* array : {&host.values, &host.validity, &host.bytes}) {
-      if (array->owner) stored.bytes += chargeFor(array->bytes);
+        .keepsStrings = sizes.bytes && (quotesStrings || !onlyFiltered[use.column.get()])};
+    for (const std::optional<size_t>& bytes : {sizes.values, sizes.validity, sizes.bytes}) {
+      if (bytes) stored.bytes += chargeFor(*bytes);
     }
     inputs_.columns.push_back(std::move(stored));
   }

@@ -32,12 +32,11 @@ std::string describePlan(const QueryInput& input) {
 
 }  // namespace
 
-double loadColumns(QueryInput& input, ComputeDevice& device, const StopToken& stop) {
+UsedFields findUsedFields(QueryInput& input, ComputeDevice& device, const StopToken& stop) {
   validate(input.plan);
   pruneColumns(input.plan);
-  const Stopwatch watch;
   scanFirstRowsOnly(input, device, stop);
-  std::vector<std::pair<Table*, std::set<size_t>>> fields;
+  UsedFields fields;
   forEachNode(input.plan, [&](const Node& node) {
     const auto* scan = node.as<Scan>();
     if (scan == nullptr) return;
@@ -46,14 +45,23 @@ double loadColumns(QueryInput& input, ComputeDevice& device, const StopToken& st
     if (entry == fields.end()) entry = fields.insert(entry, {table, {}});
     for (const Scan::Binding& binding : scan->columns) entry->second.insert(binding.field);
   });
+  return fields;
+}
 
+void loadFields(const UsedFields& fields, const QueryInput& input, ComputeDevice& device,
+                const StopToken& stop) {
   MemoryBudget& budget = hostBudgetOf(device);
   for (const auto& [table, used] : fields) {
     // Segments cannot be evicted, so a query that needs all of that memory must not run meanwhile.
     const Admission::Turn turn(budget.admission(), 0, stop);
     table->load(std::vector(used.begin(), used.end()), device.threadPool(), stop, input.onLoad,
-                &budget);
+                &budget, input.loadsOnHost ? nullptr : &device);
   }
+}
+
+double loadColumns(QueryInput& input, ComputeDevice& device, const StopToken& stop) {
+  const Stopwatch watch;
+  loadFields(findUsedFields(input, device, stop), input, device, stop);
   return watch.elapsedMs();
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <mutex>
+#include <set>
 
 #include "QueryEngine/Execution/PreparedQuery.h"
 
@@ -26,7 +27,12 @@ struct Toolchain {
   std::shared_ptr<Toolchain> cpu_;
 };
 
-/// Loads the columns that the plan uses, ahead of `prepareQuery`, and returns the time it took.
+using UsedFields = std::vector<std::pair<Table*, std::set<size_t>>>;
+/// Narrows the plan to the columns and first rows that it needs, and lists those.
+UsedFields findUsedFields(QueryInput& input, ComputeDevice& device, const StopToken& stop);
+void loadFields(const UsedFields& fields, const QueryInput& input, ComputeDevice& device,
+                const StopToken& stop);
+/// Does both, ahead of `prepareQuery`, and returns the time it took.
 double loadColumns(QueryInput& input, ComputeDevice& device, const StopToken& stop);
 
 /// Loads the columns that the plan uses, optimises it and compiles it.

@@ -90,7 +90,8 @@ struct QueryInput {
   UserFunctions functions;
   /// Nobody has said that it will run again, so over few rows it is worth only a quick compile.
   bool mayRunOnce = false;
-  bool wideSums = false;  ///< See `CodegenOptions`.
+  bool loadsOnHost = false;  ///< Its columns are to be cut up for several devices.
+  bool wideSums = false;     ///< See `CodegenOptions`.
   /// If given, the kernels count what they ask of memory, and each run leaves the outcome here.
   std::shared_ptr<bench::QueryTraffic> traffic;
 };

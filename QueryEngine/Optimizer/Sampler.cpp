@@ -246,10 +246,13 @@ const std::optional<Sample>& Sampler::read(const Column& column, size_t size) {
   Sample& values = entry->second.emplace();
   // NOLINTNEXTLINE(bugprone-random-generator-seed): a plan must not vary from run to run.
   std::minstd_rand random;
+  std::vector<uint64_t> rows;
   for (size_t i = 0; i < size; ++i) {
     const uint64_t first = i * column.rows() / size;
     const uint64_t end = (i + 1) * column.rows() / size;
-    Scalar value = column.at(first + random() % (end - first));
+    rows.push_back(first + random() % (end - first));
+  }
+  for (Scalar& value : column.valuesAt(rows)) {
     values.numbers.push_back(sampledNumber(value, column.type()));
     if (!column.type().isString()) continue;
     auto* text = std::get_if<std::string>(&value);

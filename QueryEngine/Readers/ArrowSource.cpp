@@ -1,11 +1,14 @@
 #include "QueryEngine/Readers/ArrowSource.h"
 
+#include <limits>
+#include <mutex>
 #include <numeric>
 #include <string>
 #include <utility>
 
 #include "QueryEngine/Arrow/ArrowImport.h"
 #include "QueryEngine/Arrow/ArrowStream.h"
+#include "QueryEngine/Device/ArrowDeviceInput.h"
 #include "QueryEngine/Storage/Segment.h"
 #include "Shared/Log.h"
 #include "Shared/Text.h"
@@ -46,6 +49,16 @@ struct ArrowSource::Data : std::enable_shared_from_this<Data> {
   std::vector<Field> fields;
   std::vector<std::vector<Piece>> parts;
   uint64_t rows = 0;
+  std::optional<device::Device> home;
+  mutable std::mutex mutex;
+  mutable std::vector<Owned<ArrowArray>> copies;  ///< On the host, once it has read any.
+
+  const ArrowArray& onHost(size_t batch) const {
+    if (!home) return *batches[batch];
+    const std::scoped_lock lock(mutex);
+    if (copies.empty()) copies = copiesOnHost(*schema, batches, *home);
+    return *copies[batch];
+  }
 
   void split() {
     for (size_t batch = 0; batch < batches.size(); ++batch) {
@@ -63,7 +76,7 @@ struct ArrowSource::Data : std::enable_shared_from_this<Data> {
 
   /// Slices the columns and not the struct, since some consumers ignore a batch's own offset.
   Owned<ArrowArray> batchOf(const Piece& piece, const std::vector<size_t>& chosen) const {
-    Owned<ArrowArray> batch = borrow(*batches[piece.batch], shared_from_this(), &chosen);
+    Owned<ArrowArray> batch = borrow(onHost(piece.batch), shared_from_this(), &chosen);
     for (ArrowArray* column : std::span(batch->children, chosen.size())) {
       if (column != nullptr) sliceColumn(*column, batch->offset + piece.first, piece.rows);
     }
@@ -87,12 +100,13 @@ struct ArrowSource::Data : std::enable_shared_from_this<Data> {
 };
 
 ArrowSource::ArrowSource(Owned<ArrowSchema> schema, std::vector<Owned<ArrowArray>> batches,
-                         std::vector<Field> fields) {
+                         std::vector<Field> fields, std::optional<device::Device> home) {
   if (!schema) throw InputError("The Arrow schema is already released");
   const auto data = std::make_shared<Data>();
   data->fields = arrowFields(*schema);
   data->schema = std::move(schema);
   data->batches = std::move(batches);
+  data->home = std::move(home);
   data->split();
   if (fields.empty()) {
     for (size_t i = 0; i < data->fields.size(); ++i) {
@@ -120,6 +134,17 @@ const std::vector<Field>& ArrowSource::schema() const { return data_->fields; }
 size_t ArrowSource::parts() const { return data_->parts.size(); }
 
 std::optional<uint64_t> ArrowSource::rows() const { return data_->rows; }
+
+std::optional<ArrowBatches> ArrowSource::batches() const {
+  return ArrowBatches{&*data_->schema, data_->batches, data_->home};
+}
+
+double ArrowSource::coreMsThatAGpuSaves(size_t field) const {
+  // Rows that lie on a GPU are to stay there, and its driver has started already.
+  if (data_->home) return std::numeric_limits<double>::infinity();
+  const double rowNs = schema()[field].type.isString() ? 15 : 3;
+  return rowNs * static_cast<double>(data_->rows) / 1e6;
+}
 
 Owned<ArrowArrayStream> ArrowSource::read(size_t part, std::span<const size_t> fields,
                                           const StopToken& /*stop*/) {

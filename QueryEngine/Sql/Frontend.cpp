@@ -146,6 +146,8 @@ std::pair<TablePtr, std::shared_ptr<ColumnSource>> Frontend::lend(const std::str
   const RegistrationPtr entry = registrations_.findByKey(key);
   if (entry && entry->rows) return {entry->table, entry->rows};
   if (!entry && !key.starts_with(kCsvKey)) throw InputError("These rows are no longer registered");
+  if (bindsAhead_)
+    throw UnsupportedError("A CSV file may be a pipe, and reading it may change its types");
   const std::string pattern = entry ? entry->pattern : quoteString(key.substr(kCsvKey.size()));
   return {csv_.open(pattern, entry ? entry : statement_.lock(), stop), csv_.rows(pattern)};
 }
@@ -186,6 +188,13 @@ BoundQuery Frontend::bind(const Statement& query, const StopToken& stop, bool wi
     if (!willFallBack) connection_->check(overVariables(reading.statement), stop);
     throw UnsupportedError(error.what());
   }
+}
+
+BoundQuery Frontend::bindAhead(const Statement& query, const StopToken& stop) {
+  if (inTransaction_) throw UnsupportedError("A failure would end the transaction");
+  bindsAhead_ = true;
+  const boost::scope::scope_exit restore([this] { bindsAhead_ = false; });
+  return bind(query, stop, true);
 }
 
 void Frontend::bindAndLoad(const Statement& query, bool willFallBack, const StopToken& stop,
@@ -242,8 +251,8 @@ BoundQuery Frontend::translate(Reading& reading, const StopToken& stop) {
   };
   for (const TableReference& table : translated.tables) {
     if (table.isParquet()) {
-      bound.tables.push_back(
-          tables_.openParquet(table, pruned(), bound.tables.size(), dependencies.files, stop));
+      bound.tables.push_back(tables_.openParquet(table, pruned(), bound.tables.size(),
+                                                 dependencies.files, !bindsAhead_, stop));
     } else if (table.catalog.empty()) {
       bound.tables.push_back(lend(table.table, stop).first);
     } else if (const auto reader = standIns.find(table)) {

@@ -47,6 +47,10 @@ class Frontend {
   /// @throws UnsupportedError  Only DuckDB can run it.
   BoundQuery bind(const Statement& query, const StopToken& stop, bool willFallBack = false);
 
+  /// Binds a query that is to run only after others, if they cannot notice that.
+  /// @throws Error  They could.
+  BoundQuery bindAhead(const Statement& query, const StopToken& stop);
+
   /// Binds `query` and calls `load`, which reads its tables; and again if that widens a CSV's type.
   void bindAndLoad(const Statement& query, bool willFallBack, const StopToken& stop,
                    FunctionRef<void(BoundQuery&)> load);
@@ -116,6 +120,7 @@ class Frontend {
   uint64_t knownVersion_;                ///< Of the database, as of which the caches hold.
   std::weak_ptr<const void> statement_;  ///< The identity of the one that is being bound.
   std::shared_ptr<ColumnSource> innerRows_;
+  bool bindsAhead_ = false;
   std::atomic<bool> inTransaction_ = false;
   std::atomic<bool> aborted_ = false;
 };

@@ -1,10 +1,13 @@
 #include "QueryEngine/Sql/Router.h"
 
+#include <boost/scope/scope_exit.hpp>
+#include <thread>
+
 #include "QueryEngine/Arrow/ArrowExport.h"
 #include "QueryEngine/Arrow/ArrowImport.h"
+#include "QueryEngine/Device/MemoryBudget.h"
 #include "QueryEngine/Plan/TypeNames.h"
 #include "QueryEngine/Readers/ArrowSource.h"
-#include "Shared/Stopwatch.h"
 #include "Shared/Text.h"
 
 namespace kiln {
@@ -69,9 +72,21 @@ Router::Router(std::shared_ptr<Engine> engine, SessionOptions options)
       options_(std::move(options)),
       frontend_(options_.database, engine_->threads().threads(), options_.safeCsv,
                 {engine_, &engine_->registry()}),
-      plans_(engine_->registry(), kCachedQueries) {}
+      plans_(engine_->registry(), kCachedQueries),
+      lookahead_(
+          std::bind_front(&Router::prepareAhead, this), [this] { return begin(); },
+          engine_->threads().threads() / 2) {}
 
-Router::~Router() { engine_->calls().awaitAll(this); }
+Router::~Router() {
+  lookahead_.expect({});
+  engine_->calls().awaitAll(this);
+}
+
+Router::Locked Router::lock(const StopToken& stop, const Frontend::LentTables& tables) {
+  ++waitingForLock_;
+  const boost::scope::scope_exit served([this] { --waitingForLock_; });
+  return {frontend_, tables, stop};
+}
 
 Router::Locked Router::lockToChange(const StopToken& stop) {
   plans_.clear();
@@ -93,32 +108,79 @@ QueryInput Router::inputFor(const Locked& frontend, BoundQuery& bound,
   return input;
 }
 
-Router::Prepared Router::compile(const Locked& frontend, const Statement& query, bool willFallBack,
-                                 bool isInner, const StopToken& stop) {
+Router::Loaded Router::load(BoundQuery& bound, QueryInput input, const Stopwatch& sinceBinding,
+                            const StopToken& stop) {
+  Loaded loaded{.input = std::move(input), .bindMs = sinceBinding.elapsedMs()};
+  loaded.ready = engine_->load(loaded.input, stop);
+  loaded.ready.timeZone = std::move(bound.timeZone);
+  loaded.ready.notice = std::move(bound.notice);
+  if (bound.reusable) loaded.ready.inputsAreCurrent = std::move(bound.isCurrent);
+  return loaded;
+}
+
+std::optional<Router::Loaded> Router::bindAndLoad(const Locked& frontend, const Statement& query,
+                                                  bool willFallBack, bool isInner,
+                                                  const StopToken& stop) {
   const Stopwatch watch;
-  Prepared prepared;
+  std::optional<Loaded> loaded;
   frontend->bindAndLoad(query, willFallBack, stop, [&](BoundQuery& bound) {
     if (isInner && computesNothing(bound.plan)) return;
-    const double bindMs = watch.elapsedMs();
-    auto ready =
-        std::make_shared<ReadyQuery>(engine_->prepare(inputFor(frontend, bound, stop), stop));
-    ready->timeZone = std::move(bound.timeZone);
-    ready->notice = std::move(bound.notice);
-    if (bound.reusable) ready->inputsAreCurrent = std::move(bound.isCurrent);
-    prepared = {ready, ready->loadMs, bindMs + ready->query->compileMs()};
+    loaded = load(bound, inputFor(frontend, bound, stop), watch, stop);
   });
-  return prepared;
+  return loaded;
+}
+
+Router::Prepared Router::compile(Loaded loaded, const std::string& key, const StopToken& stop) {
+  const auto ready = std::make_shared<ReadyQuery>(std::move(loaded.ready));
+  engine_->compile(std::move(loaded.input), *ready, stop);
+  if (ready->inputsAreCurrent && !key.empty()) plans_.insert(key, ready, loaded.generation);
+  return {ready, ready->loadMs, loaded.bindMs + ready->query->compileMs()};
 }
 
 Router::Prepared Router::prepare(const std::string& key, const Statement& query, bool willFallBack,
-                                 const Frontend::LentTables& tables, const StopToken& stop) {
-  const Locked frontend = lock(stop, tables);
-  if (auto cached = tables.empty() ? plans_.find(key) : nullptr) return {std::move(cached)};
-  const uint64_t generation = plans_.generation();
-  Prepared prepared = compile(frontend, query, willFallBack, false, stop);
-  if (prepared.ready->inputsAreCurrent && tables.empty())
-    plans_.insert(key, prepared.ready, generation);
-  return prepared;
+                                 const Frontend::LentTables& tables, const StopToken& stop,
+                                 FunctionRef<void()> onLoaded) {
+  Loaded loaded;
+  {
+    const Locked frontend = lock(stop, tables);
+    if (auto cached = tables.empty() ? plans_.find(key) : nullptr) return {std::move(cached)};
+    const uint64_t generation = plans_.generation();
+    loaded = bindAndLoad(frontend, query, willFallBack, false, stop).value();
+    loaded.generation = generation;
+  }
+  onLoaded();
+  return compile(std::move(loaded), tables.empty() ? key : "", stop);
+}
+
+void Router::prepareAhead(const std::string& sql, const StopToken& stop,
+                          FunctionRef<void()> onLoaded) {
+  const Statement query(sql);
+  const std::string key = cacheKey(sql, {});
+  // More columns might push out those of the queries before it.
+  const auto isHalfFull = [](const MemoryBudget& budget) {
+    return budget.use().current > budget.use().limit / 2;
+  };
+  if (!query.isQuery() || isHalfFull(budgetOf(engine_->devices()->first())) ||
+      isHalfFull(engine_->hostBudget())) {
+    return;
+  }
+  if (plans_.find(key)) return onLoaded();
+  while (waitingForLock_ > 0) {  // The lock is not fair.
+    stop.check();
+    std::this_thread::sleep_for(std::chrono::microseconds(100));
+  }
+  Loaded loaded;
+  {
+    const Locked frontend(frontend_, {}, stop);
+    const uint64_t generation = plans_.generation();
+    BoundQuery bound = frontend->bindAhead(query, stop);
+    QueryInput input = inputFor(frontend, bound, stop);
+    input.onLoad = nullptr;
+    loaded = load(bound, std::move(input), Stopwatch(), stop);
+    loaded.generation = generation;
+  }
+  onLoaded();
+  compile(std::move(loaded), key, stop);
 }
 
 Result Router::run(const Prepared& prepared, bool onDevice, const StopToken& stop) {
@@ -150,8 +212,8 @@ Result Router::write(const Locked& frontend, const Statement& statement, const S
   }
   Result rows;
   try {
-    const Prepared prepared = query ? compile(frontend, *query, true, true, stop) : Prepared();
-    if (prepared.ready) rows = run(prepared, false, stop);
+    auto loaded = query ? bindAndLoad(frontend, *query, true, true, stop) : std::nullopt;
+    if (loaded) rows = run(compile(std::move(*loaded), "", stop), false, stop);
   } catch (const UnsupportedError& error) {
     reason = firstLineOf(error);
   } catch (const OutOfMemoryError& error) {
@@ -185,6 +247,7 @@ Result Router::runInDuckDb(const CallPtr& call, Statement statement, bool triesI
 }
 
 Result Router::route(const CallPtr& call, std::string_view sql, const QueryOptions& how) {
+  const Lookahead::Turn turn(lookahead_, sql, call->stop);
   const Frontend::LentTables tables = sourcesOf(how.tables);
   const std::string key = cacheKey(sql, how.parameters);
   const bool triesKiln = how.executor != Executor::DuckDb;
@@ -201,9 +264,11 @@ Result Router::route(const CallPtr& call, std::string_view sql, const QueryOptio
   }
   try {
     if (!prepared.ready) {
-      prepared = runAside<Prepared>(call, true, [=, this, query = parsed()](const StopToken& stop) {
-        return prepare(key, query, fallsBack, tables, stop);
-      });
+      prepared = runAside<Prepared>(
+          call, true,
+          [=, this, query = parsed(), onLoaded = turn.onLoaded()](const StopToken& stop) {
+            return prepare(key, query, fallsBack, tables, stop, onLoaded);
+          });
     }
     return run(prepared, how.onDevice, call->stop);
   } catch (const UnsupportedError& reason) {

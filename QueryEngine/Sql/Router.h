@@ -2,6 +2,8 @@
 
 #include "QueryEngine/Engine/Engine.h"
 #include "QueryEngine/Sql/Frontend.h"
+#include "QueryEngine/Sql/Lookahead.h"
+#include "Shared/Stopwatch.h"
 #include "kiln/Session.h"
 
 namespace kiln {
@@ -31,13 +33,12 @@ class Router {
     std::unique_lock<std::timed_mutex> lock_;
     Frontend::StatementTables tables_;
   };
-  Locked lock(const StopToken& stop, const Frontend::LentTables& tables = {}) {
-    return {frontend_, tables, stop};
-  }
+  Locked lock(const StopToken& stop, const Frontend::LentTables& tables = {});
   /// The same, for a change that outdates the session's queries.
   Locked lockToChange(const StopToken& stop);
 
   Engine& engine() const { return *engine_; }
+  Lookahead& lookahead() { return lookahead_; }
   const SessionOptions& options() const { return options_; }
   CallPtr begin(double timeoutSeconds = 0, const std::stop_token& stop = {}) {
     return engine_->calls().begin(this, timeoutSeconds, stop);
@@ -59,11 +60,25 @@ class Router {
   };
 
   QueryInput inputFor(const Locked& frontend, BoundQuery& bound, const StopToken& stop) const;
+  /// A query that has its columns, and needs the front end no more.
+  struct Loaded {
+    QueryInput input;
+    ReadyQuery ready;
+    double bindMs = 0;
+    uint64_t generation = 0;
+  };
+
+  Loaded load(BoundQuery& bound, QueryInput input, const Stopwatch& sinceBinding,
+              const StopToken& stop);
   /// Gives nothing for a write's query that is not worth running apart.
-  Prepared compile(const Locked& frontend, const Statement& query, bool willFallBack, bool isInner,
-                   const StopToken& stop);
+  std::optional<Loaded> bindAndLoad(const Locked& frontend, const Statement& query,
+                                    bool willFallBack, bool isInner, const StopToken& stop);
+  /// @param key  Under which to keep it, unless empty.
+  Prepared compile(Loaded loaded, const std::string& key, const StopToken& stop);
   Prepared prepare(const std::string& key, const Statement& query, bool willFallBack,
-                   const Frontend::LentTables& tables, const StopToken& stop);
+                   const Frontend::LentTables& tables, const StopToken& stop,
+                   FunctionRef<void()> onLoaded);
+  void prepareAhead(const std::string& sql, const StopToken& stop, FunctionRef<void()> onLoaded);
   Result run(const Prepared& prepared, bool onDevice, const StopToken& stop);
   Result write(const Locked& frontend, const Statement& statement, const StopToken& stop);
   Result runInDuckDb(const CallPtr& call, Statement statement, bool triesInnerQuery,
@@ -74,6 +89,8 @@ class Router {
   const SessionOptions options_;
   Frontend frontend_;
   PlanCache plans_;
+  std::atomic<int> waitingForLock_ = 0;
+  Lookahead lookahead_;
 };
 
 }  // namespace kiln

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "QueryEngine/Device/Device.h"
@@ -47,6 +48,14 @@ struct ColumnStatistics {
   bool ascii = false;
 };
 
+/// What is known about one segment of a column, so that a scan can skip it.
+struct Zone {
+  uint64_t firstRow = 0;
+  uint64_t rows = 0;
+  uint64_t nulls = 0;
+  Range range;  ///< Of its integers or codes, as in `ColumnStatistics`.
+};
+
 /// A column's arrays on one device.
 struct ColumnArrays {
   DeviceMemory values;
@@ -70,6 +79,17 @@ class Column {
 
   /// Decodes one row on the host.
   virtual Scalar at(uint64_t row) const = 0;
+  /// The same for many, which is far quicker for a column that is only on a GPU.
+  virtual std::vector<Scalar> valuesAt(std::span<const uint64_t> rows) const {
+    std::vector<Scalar> values;
+    for (const uint64_t row : rows) values.push_back(at(row));
+    return values;
+  }
+
+  /// Those of two columns need not start at the same rows.
+  virtual std::vector<Zone> zones() const {
+    return {{0, rows(), statistics().nulls, statistics().range}};
+  }
 
   /// Whether it is proved that no value but NULL repeats. Worked out when first asked.
   virtual bool isUnique() const = 0;
@@ -80,6 +100,8 @@ class Column {
   virtual std::optional<ColumnArrays> findOn(const ComputeDevice&) const { return std::nullopt; }
   /// The arrays on the host, from which a column that does not fit a device is read; if it has any.
   virtual ColumnArrays hostArrays() const { return {}; }
+  /// Forgets its copies on `device`, the dictionary's too.
+  virtual void evict(const ComputeDevice&) const {}
 
   /// Whether this is a sorted, unique Integer column of under 2^32 rows, not sequential, whose
   /// range spans at most 64 times its rows.
@@ -88,6 +110,15 @@ class Column {
   /// Finds a value's row without a search. With k = value - range.min, bit k % 32 of the 64-bit
   /// word k / 32 says whether it occurs, and the high half counts the rows of all earlier words.
   virtual DeviceMemory rankIndexOn(ComputeDevice& device, const StopToken& stop) const = 0;
+};
+
+/// The bytes of a column's arrays; nothing for one that it lacks.
+struct ColumnSizes {
+  explicit ColumnSizes(const Column& column);
+
+  std::optional<size_t> values;
+  std::optional<size_t> validity;
+  std::optional<size_t> bytes;
 };
 
 using ColumnPtr = std::shared_ptr<const Column>;

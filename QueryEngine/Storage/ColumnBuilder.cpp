@@ -8,19 +8,11 @@
 
 #include "QueryEngine/Storage/Distinct.h"
 #include "QueryEngine/Storage/MergedDictionary.h"
-#include "Shared/Forced.h"
 
 namespace kiln {
 namespace {
 
 using Kind = Encoding::Kind;
-
-/// Up to this many rows, strings always get a dictionary.
-constexpr uint64_t kSmallTableRows = uint64_t{1} << 17;
-constexpr uint64_t kMaxEntries = uint64_t{1} << 22;
-constexpr uint64_t kMinRowsPerEntry = 4;
-/// The largest bitmap that counts distinct values exactly while loading: it stays in cache.
-constexpr uint64_t kMaxExactBits = uint64_t{1} << 22;
 
 /// Works modulo the new width, which is all that the results need.
 template <typename Old, typename New>
@@ -205,7 +197,7 @@ class ColumnBuilder {
     statistics.sorted = count && comparable;
     statistics.sequential = statistics.sorted && whole_.rows > 0 && count == whole_.rows &&
                             statistics.range.span() == whole_.rows - 1;
-    if (!count) count = countIfDense(whole_, std::min(kMaxExactBits, 4096 * whole_.rows), workers_);
+    if (!count) count = countIfDense(whole_, bitsToCountWhileLoading(whole_.rows), workers_);
     distinctIsExact_ = count.has_value();
     statistics.distinct = count ? static_cast<double>(*count) : estimateWhole();
   }
@@ -254,10 +246,8 @@ class ColumnBuilder {
     const std::deque<Segment> trimmed = hideSpareEntries(segments_, sourceOf, sources, workers_);
     whole_.statistics.distinct = estimateDistinct(sources, workers_);
     const auto expected = static_cast<uint64_t>(whole_.statistics.distinct);
-    const bool pays = !isForced(Forced::PlainStrings) &&
-                      (whole_.rows <= kSmallTableRows ||
-                       expected <= std::min(kMaxEntries, whole_.rows / kMinRowsPerEntry));
-    if (const auto merged = pays ? mergeDictionary(sources, expected, workers_) : std::nullopt) {
+    if (const auto merged =
+            dictionaryPays(whole_) ? mergeDictionary(sources, expected, workers_) : std::nullopt) {
       buildCodes(*merged, sourceOf);
     } else {
       buildFlat();
@@ -326,13 +316,7 @@ class ColumnBuilder {
       orBits(static_cast<uint64_t*>(whole_.validity.get()), firstRows_[i], segment.validity.get(),
              segment.validityOffset, segment.rows);
     }
-    if (segment.validity) segment.validity = whole_.validity;
-    segment.validityOffset = firstRows_[i];
-    segment.encoding = whole_.encoding;
-    segment.values = {whole_.values, whole_.addressOf(firstRows_[i])};
-    segment.bytes = whole_.bytes;
-    segment.dictionary = whole_.dictionary;
-    segment.usesAllEntries = false;
+    segment.pointInto(whole_, firstRows_[i]);
   }
 
   const Type& type_;

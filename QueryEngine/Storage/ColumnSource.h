@@ -9,8 +9,16 @@
 #include "Shared/StopToken.h"
 #include "Shared/Type.h"
 #include "kiln/ArrowAbi.h"
+#include "kiln/device/Device.h"
 
 namespace kiln {
+
+/// All of a source's rows, which live as long as it.
+struct ArrowBatches {
+  const ArrowSchema* schema;
+  std::span<const Owned<ArrowArray>> batches;
+  std::optional<device::Device> device;  ///< If they lie in its memory, aligned and padded.
+};
 
 /// Where a table's rows come from. They are split into parts that can be read independently; the
 /// table is the parts in order, and every read of a part gives the same rows in the same order.
@@ -26,6 +34,10 @@ class ColumnSource {
   virtual bool concurrent() const = 0;
   /// Whether its batches stay in memory anyway, so that pointing into them costs nothing.
   virtual bool keepsBatches() const { return false; }
+  /// Those, if it has them all at hand.
+  virtual std::optional<ArrowBatches> batches() const { return std::nullopt; }
+  /// About how long one core would take to load the field, if a GPU can do that in its place.
+  virtual double coreMsThatAGpuSaves(size_t /*field*/) const { return 0; }
   /// Whether a read uses up its rows.
   virtual bool readsOnce() const { return false; }
   /// The first row after `row`, both counted within the part, that must begin a segment.

@@ -3,7 +3,6 @@
 #include <array>
 #include <atomic>
 #include <cmath>
-#include <limits>
 #include <numbers>
 #include <utility>
 #include <vector>
@@ -12,19 +11,6 @@
 
 namespace kiln {
 namespace {
-
-/// One-to-one, so that numbers of up to 64 bits never collide.
-uint64_t mix(uint64_t key) {
-  key = (key ^ (key >> 32)) * kGoldenRatio;
-  key = (key ^ (key >> 29)) * kGoldenRatio;
-  return (key ^ (key >> 32)) * kGoldenRatio;
-}
-
-uint64_t floatingKey(double value) {
-  // Adding zero turns -0.0 into 0.0.
-  return std::bit_cast<uint64_t>(std::isnan(value) ? std::numeric_limits<double>::quiet_NaN()
-                                                   : value + 0.0);
-}
 
 /// Equal values have equal keys. That of a narrow integer or a code is what is stored.
 void readKeys(const Segment& segment, uint64_t first, std::span<uint64_t> keys) {
@@ -41,7 +27,7 @@ void readKeys(const Segment& segment, uint64_t first, std::span<uint64_t> keys) 
   } else if (segment.encoding.width == 16) {
     const void* words = segment.values.get();
     fill([&](uint64_t row) {
-      return loadAt<uint64_t>(words, 2 * row) + mix(loadAt<uint64_t>(words, 2 * row + 1));
+      return loadAt<uint64_t>(words, 2 * row) + mixKey(loadAt<uint64_t>(words, 2 * row + 1));
     });
   } else {
     unpack(segment.addressOf(first), segment.encoding.width, 0, 1, keys);
@@ -73,35 +59,21 @@ class Sketch {
   void add(std::span<const uint64_t> keys) {
     vectorized([keys, ranks = ranks_.data()] {
       for (const uint64_t key : keys) {
-        const uint64_t hash = mix(key);
-        const auto rank = static_cast<uint8_t>(std::countl_zero(hash << kIndexBits | 1) + 1);
-        uint8_t& highest = ranks[hash >> (64 - kIndexBits)];
-        if (rank > highest) [[unlikely]]
-          highest = rank;
+        const auto [slot, rank] = SketchEntry(key);
+        if (rank > ranks[slot]) [[unlikely]]
+          ranks[slot] = rank;
       }
     });
   }
 
   void merge(const Sketch& other) {
-    for (size_t i = 0; i < kRegisters; ++i) ranks_[i] = std::max(ranks_[i], other.ranks_[i]);
+    for (size_t i = 0; i < ranks_.size(); ++i) ranks_[i] = std::max(ranks_[i], other.ranks_[i]);
   }
 
-  double estimate() const {
-    std::array<uint32_t, 65> counts{};
-    for (const uint8_t rank : ranks_) ++counts[rank];
-    double sum = 0;
-    for (size_t rank = counts.size(); rank-- > 0;) sum = sum / 2 + counts[rank];
-    constexpr double kSize = kRegisters;
-    const double harmonic = kSize * kSize / (2 * std::numbers::ln2 * sum);
-    // While many registers are empty, their number says more.
-    return harmonic < 3 * kSize && counts[0] > 0 ? kSize * std::log(kSize / counts[0]) : harmonic;
-  }
+  double estimate(uint64_t most) const { return estimateFromRanks(ranks_, most); }
 
  private:
-  static constexpr int kIndexBits = 14;
-  static constexpr size_t kRegisters = size_t{1} << kIndexBits;
-
-  std::array<uint8_t, kRegisters> ranks_{};
+  std::array<uint8_t, SketchEntry::kSlots> ranks_{};
 };
 
 struct Steps {
@@ -162,12 +134,26 @@ bool hasRepeat(const std::vector<Partitions>& tasks, size_t partition) {
 
 }  // namespace
 
+double estimateFromRanks(std::span<const uint8_t> ranks, uint64_t most) {
+  std::array<uint32_t, 65> counts{};
+  for (const uint8_t rank : ranks) ++counts[rank];
+  double sum = 0;
+  for (size_t rank = counts.size(); rank-- > 0;) sum = sum / 2 + counts[rank];
+  constexpr double kSize = SketchEntry::kSlots;
+  double estimate = kSize * kSize / (2 * std::numbers::ln2 * sum);
+  // While many slots are empty, their number says more.
+  if (estimate < 3 * kSize && counts[0] > 0) estimate = kSize * std::log(kSize / counts[0]);
+  return std::min(std::round(estimate), static_cast<double>(most));
+}
+
 double estimateDistinct(std::span<const Segment* const> segments, const LoadContext& workers) {
   std::vector<std::pair<const Segment*, uint64_t>> tasks;
   for (const Segment* segment : segments) {
     for (uint64_t row = 0; row < segment->rows; row += LoadContext::kTaskRows)
       tasks.emplace_back(segment, row);
   }
+  uint64_t values = 0;
+  for (const Segment* segment : segments) values += segment->validRows();
   Sketch total;
   std::mutex mutex;
   const auto addEach = [&](size_t first, size_t stride) {
@@ -182,7 +168,7 @@ double estimateDistinct(std::span<const Segment* const> segments, const LoadCont
       lock.lock();
       total.merge(sketch);
     });
-    return total.estimate();
+    return total.estimate(values);
   };
 
   // Of one long column, each round doubles the rows, until those bring next to no new value.
@@ -194,9 +180,7 @@ double estimateDistinct(std::span<const Segment* const> segments, const LoadCont
     const double before = std::exchange(known, addEach(stride / 2, stride));
     if (known < kLeastGrowth * before) break;
   }
-  uint64_t values = 0;
-  for (const Segment* segment : segments) values += segment->validRows();
-  return std::min(std::round(total.estimate()), static_cast<double>(values));
+  return total.estimate(values);
 }
 
 std::optional<uint64_t> countIfSorted(const Segment& segment, const LoadContext& workers) {
@@ -216,15 +200,20 @@ std::optional<uint64_t> countIfSorted(const Segment& segment, const LoadContext&
   return sorted ? std::optional(distinct.load()) : std::nullopt;
 }
 
-std::optional<uint64_t> countIfDense(const Segment& segment, uint64_t maxBits,
-                                     const LoadContext& workers) {
+std::optional<DenseKeys> denseKeysOf(const Segment& segment, uint64_t maxBits) {
   const Encoding& encoding = segment.encoding;
   const Range& range = segment.statistics.range;
   const auto step = static_cast<UInt128>(encoding.step);
   if (encoding.kind != Encoding::Kind::Integer || range.span() / step >= maxBits) return {};
-  const auto possible = static_cast<uint64_t>(range.span() / step) + 1;
-  const auto lowest = static_cast<uint64_t>(Range{encoding.base, range.min}.span() / step);
+  return DenseKeys{static_cast<uint64_t>(Range{encoding.base, range.min}.span() / step),
+                   static_cast<uint64_t>(range.span() / step) + 1};
+}
 
+std::optional<uint64_t> countIfDense(const Segment& segment, uint64_t maxBits,
+                                     const LoadContext& workers) {
+  const std::optional<DenseKeys> dense = denseKeysOf(segment, maxBits);
+  if (!dense) return std::nullopt;
+  const auto [lowest, possible] = *dense;
   std::vector<uint64_t> bitmap(wordsForBits(possible));
   std::atomic<uint64_t> distinct = 0;
   workers.forEachRange(segment.rows, [&](uint64_t begin, uint64_t end) {
@@ -246,6 +235,16 @@ std::optional<uint64_t> countIfDense(const Segment& segment, uint64_t maxBits,
   return distinct.load();
 }
 
+std::optional<bool> uniqueByCount(const Type& type, const Segment& whole, bool distinctIsExact) {
+  const auto values = static_cast<double>(whole.validRows());
+  if (values <= 1) return true;
+  if (type.id() == TypeId::Interval) return false;  // A month equals 30 days.
+  if (distinctIsExact) return whole.statistics.distinct == values;
+  // Far beyond the estimate's error, which for a handful of values is a few collisions.
+  if (whole.statistics.distinct + 4 < 0.94 * values) return false;
+  return std::nullopt;
+}
+
 bool hashesDiffer(const Segment& segment, const LoadContext& workers) {
   if (segment.rows == 0) return true;
   // Partitions small enough for a core's cache, but few enough to write to all at once.
@@ -259,7 +258,7 @@ bool hashesDiffer(const Segment& segment, const LoadContext& workers) {
     for (auto& hashes : tasks[task]) hashes.reserve((end - begin) / partitions * 5 / 4);
     forEachKeyBlock(segment, begin, end, [&](auto keys) {
       for (const uint64_t key : keys) {
-        const uint64_t hash = mix(key);
+        const uint64_t hash = mixKey(key);
         tasks[task][hash >> (64 - bits)].push_back(hash);
       }
     });

@@ -16,8 +16,11 @@ class EncodedColumn final : public Column {
  public:
   /// @param segments  Views of `whole`, in order.
   /// @param threads  How many `isUnique` may use.
+  /// @param dictionary  That of `whole`, if it is a column already.
   EncodedColumn(Type type, Segment whole, std::vector<Segment> segments, bool distinctIsExact,
-                unsigned threads);
+                unsigned threads, std::shared_ptr<const EncodedColumn> dictionary = nullptr);
+  /// Null if `whole` has none.
+  static std::shared_ptr<const EncodedColumn> dictionaryOf(const Type& type, const Segment& whole);
 
   const Type& type() const override { return type_; }
   uint64_t rows() const override { return whole_.rows; }
@@ -25,10 +28,12 @@ class EncodedColumn final : public Column {
   const ColumnStatistics& statistics() const override { return whole_.statistics; }
   std::shared_ptr<const Column> dictionary() const override { return dictionary_; }
   Scalar at(uint64_t row) const override;
+  std::vector<Zone> zones() const override;
   bool isUnique() const override;
   ColumnArrays arraysOn(ComputeDevice& device, const StopToken& stop) const override;
   std::optional<ColumnArrays> findOn(const ComputeDevice& device) const override;
   ColumnArrays hostArrays() const override;
+  void evict(const ComputeDevice& device) const override;
   bool hasRankIndex() const override;
   DeviceMemory rankIndexOn(ComputeDevice& device, const StopToken& stop) const override;
 
@@ -37,9 +42,6 @@ class EncodedColumn final : public Column {
 
   /// See `sliceOf`. It has the same dictionary.
   std::shared_ptr<const EncodedColumn> slice(uint64_t begin, uint64_t end) const;
-
-  /// Forgets the copies on `device`, the dictionary's too.
-  void evict(const ComputeDevice& device) const;
 
  private:
   bool proveUnique() const;
@@ -56,5 +58,7 @@ class EncodedColumn final : public Column {
   mutable DeviceCache arrays_;
   mutable DeviceCache rankIndexes_;
 };
+
+std::vector<Zone> zonesOf(std::span<const Segment> segments);
 
 }  // namespace kiln

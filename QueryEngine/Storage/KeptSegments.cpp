@@ -65,6 +65,12 @@ ColumnPtr assemble(const Type& type, std::vector<ColumnPart> parts, const LoadCo
 }
 
 void setAside(std::span<KeptSegments* const> parts, const Column& column, ThreadPool& pool) {
+  if (dynamic_cast<const DeviceColumn*>(&column) != nullptr) {
+    for (KeptSegments* part : parts) {
+      if (part->onDevice().column.get() == &column) part->setOnDevice({});
+    }
+    return;
+  }
   const std::shared_ptr<void> array = column.hostArrays().values.owner;
   std::vector<ColumnPart> views;
   std::vector<size_t> offsets{0};

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "QueryEngine/Storage/Segment.h"
+#include "QueryEngine/Storage/OnDevice/DeviceColumn.h"
 #include "QueryEngine/Storage/SegmentRoom.h"
 
 namespace kiln {
@@ -21,11 +21,27 @@ class KeptSegments {
   void set(std::vector<Segment> segments) {
     const std::scoped_lock lock(mutex_);
     segments_ = std::move(segments);
+    onDevice_ = {};
+  }
+
+  /// Where the part lies in the last column that a device built from it, if that came later.
+  struct DeviceRows {
+    std::shared_ptr<const DeviceColumn> column;
+    uint64_t first = 0;
+  };
+  DeviceRows onDevice() const {
+    const std::scoped_lock lock(mutex_);
+    return onDevice_;
+  }
+  void setOnDevice(DeviceRows rows) {
+    const std::scoped_lock lock(mutex_);
+    onDevice_ = std::move(rows);
   }
 
  private:
   mutable std::mutex mutex_;
   std::vector<Segment> segments_;
+  DeviceRows onDevice_;
 };
 
 struct ColumnPart {
@@ -38,7 +54,8 @@ ColumnPtr assemble(const Type& type, std::vector<ColumnPart> parts, const LoadCo
                    ColumnDraft& draft);
 
 /// Moves those of `parts` that are views of `column` to a temporary file, so that they do not keep
-/// all of it in memory. If no file can take them, they are forgotten.
+/// all of it in memory. If no file can take them, they are forgotten, as are those on a
+/// device, which reads them again as quickly.
 void setAside(std::span<KeptSegments* const> parts, const Column& column, ThreadPool& pool);
 
 }  // namespace kiln

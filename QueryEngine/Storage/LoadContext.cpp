@@ -1,11 +1,18 @@
 #include "QueryEngine/Storage/LoadContext.h"
 
 #include "QueryEngine/Device/HostArray.h"
+#include "Shared/Forced.h"
 
 namespace kiln {
 
 DeviceMemory LoadContext::allocate(size_t bytes) const {
   return budget != nullptr ? HostArray::allocate(bytes, budget) : allocateHost(bytes);
+}
+
+bool LoadContext::prefersDevice(uint64_t rows) const {
+  constexpr uint64_t kFewestRows = uint64_t{1} << 20;
+  if (device == nullptr || rows == 0) return false;
+  return isForced(Forced::DeviceLoads) || (!worksInHostMemory(*device) && rows >= kFewestRows);
 }
 
 bool LoadContext::hasRoomFor(size_t bytes) const {

@@ -20,6 +20,10 @@ struct LoadContext {
   ThreadPool& pool;
   const StopToken& stop;
   MemoryBudget* budget = nullptr;
+  ComputeDevice* device = nullptr;  ///< If columns may be built there.
+
+  /// Whether a column of so many rows from the host is built sooner on the device.
+  bool prefersDevice(uint64_t rows) const;
 
   /// A `HostArray` within `budget`, or plain host memory if there is none.
   DeviceMemory allocate(size_t bytes) const;

@@ -6,6 +6,7 @@
 
 #include "QueryEngine/Storage/StringDraft.h"
 #include "QueryEngine/Storage/StringKey.h"
+#include "Shared/Forced.h"
 
 namespace kiln {
 namespace {
@@ -109,6 +110,16 @@ Segment storeEntries(const std::vector<Entry>& entries, const LoadContext& worke
 }
 
 }  // namespace
+
+bool dictionaryPays(const Segment& whole) {
+  constexpr uint64_t kSmallTableRows = uint64_t{1} << 17;
+  constexpr uint64_t kMaxEntries = uint64_t{1} << 22;
+  constexpr uint64_t kMinRowsPerEntry = 4;
+  const auto expected = static_cast<uint64_t>(whole.statistics.distinct);
+  return !isForced(Forced::PlainStrings) &&
+         (whole.rows <= kSmallTableRows ||
+          expected <= std::min(kMaxEntries, whole.rows / kMinRowsPerEntry));
+}
 
 std::optional<MergedDictionary> mergeDictionary(std::span<const Segment* const> sources,
                                                 uint64_t expected, const LoadContext& workers) {

@@ -18,6 +18,9 @@ struct MergedDictionary {
   std::vector<std::vector<uint32_t>> codes;
 };
 
+/// Whether a column of strings with these rows and `distinct` ones is to have a dictionary.
+bool dictionaryPays(const Segment& whole);
+
 /// Sorts the distinct strings of flat `sources`. Gives up if there are far more than `expected`.
 std::optional<MergedDictionary> mergeDictionary(std::span<const Segment* const> sources,
                                                 uint64_t expected, const LoadContext& workers);

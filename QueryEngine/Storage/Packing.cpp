@@ -6,21 +6,6 @@
 namespace kiln {
 namespace {
 
-/// Divides multiples of a number, and recognises them, with one multiplication.
-struct ExactDivisor {
-  explicit ExactDivisor(uint64_t divisor)
-      : shift(std::countr_zero(divisor)), inverse(divisor >> shift), limit(UINT64_MAX / divisor) {
-    // Each of Newton's steps doubles the bits that are right, from three.
-    for (int i = 0; i < 5; ++i) inverse *= 2 - (divisor >> shift) * inverse;
-  }
-
-  bool divides(uint64_t value) const { return std::rotr(value * inverse, shift) <= limit; }
-
-  int shift;
-  uint64_t inverse;  ///< Of the odd part, modulo 2^64.
-  uint64_t limit;
-};
-
 template <typename Stored>
 void packAs(const uint64_t* __restrict values, size_t count, uint64_t base, uint64_t step,
             Stored* __restrict to) {
@@ -30,7 +15,7 @@ void packAs(const uint64_t* __restrict values, size_t count, uint64_t base, uint
   }
   const ExactDivisor divisor(step);
   for (size_t i = 0; i < count; ++i) {
-    to[i] = static_cast<Stored>(((values[i] - base) >> divisor.shift) * divisor.inverse);
+    to[i] = static_cast<Stored>(divisor.divide(values[i] - base));
   }
 }
 

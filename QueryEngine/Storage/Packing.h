@@ -7,6 +7,7 @@
 #include <cstring>
 #include <span>
 
+#include "QueryEngine/Storage/Facts.h"
 #include "Shared/Int128.h"
 
 // The inner loops of storage: narrow integers and bitmaps.
@@ -15,9 +16,6 @@ namespace kiln {
 
 /// Values that are worked on at a time, so that they stay in the first-level cache.
 inline constexpr size_t kBlockRows = 1024;
-
-/// 2^64 over the golden ratio: a product with it has well-mixed high bits.
-inline constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
 
 /// Element `index` of an array that need not be aligned.
 template <typename Value>

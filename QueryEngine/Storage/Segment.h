@@ -60,7 +60,27 @@ struct Segment {
     const uint64_t start = storedAt(row);
     return {static_cast<const char*>(bytes.get()) + start, storedAt(row + 1) - start};
   }
+  Scalar valueAt(uint64_t row) const {
+    if (!isValid(row)) return {};
+    if (encoding.kind == Encoding::Kind::Integer) return integerAt(row);
+    if (encoding.kind == Encoding::Kind::Floating) return floatingAt(row);
+    return std::string(dictionary ? dictionary->stringAt(storedAt(row)) : stringAt(row));
+  }
+
+  /// Makes it a view of its rows in a whole column.
+  void pointInto(const Segment& whole, uint64_t firstRow) {
+    validity = statistics.nulls > 0 ? whole.validity : nullptr;
+    validityOffset = firstRow;
+    encoding = whole.encoding;
+    values = {whole.values, whole.addressOf(firstRow)};
+    bytes = whole.bytes;
+    dictionary = whole.dictionary;
+    usesAllEntries = false;
+  }
 };
+
+/// Of the offsets of a flat column.
+inline int offsetWidthFor(uint64_t totalBytes) { return std::max(4, widthFor(totalBytes)); }
 
 /// The rows [begin, end) of a whole column, as a whole column. It shares what arrays it can, and
 /// its statistics may be mere bounds.

@@ -65,12 +65,6 @@ void encodeIntegers(const Type& type, StagedRows& staged, const SegmentRoom& roo
        encoding.width, segment.values.get());
 }
 
-/// Turns the bits of floating values into integers of the same order, and back.
-template <typename Bits>
-Bits orderBits(Bits bits) {
-  return bits < 0 ? bits ^ std::numeric_limits<Bits>::max() : bits;
-}
-
 /// Leaves `floatMin` above `floatMax` if no value is finite. Compares integers, since a compiler
 /// may not reorder, and so not vectorise, floating comparisons.
 template <typename Real, typename Bits>

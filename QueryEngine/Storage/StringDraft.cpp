@@ -5,11 +5,6 @@
 #include "QueryEngine/Device/HostArray.h"
 
 namespace kiln {
-namespace {
-
-int offsetWidthFor(uint64_t totalBytes) { return std::max(4, widthFor(totalBytes)); }
-
-}  // namespace
 
 void StringDraft::add(size_t part, std::span<Segment> segments) {
   std::vector<std::tuple<Segment*, uint64_t, uint64_t>> moves;

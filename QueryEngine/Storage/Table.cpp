@@ -10,6 +10,7 @@
 
 #include "QueryEngine/Storage/ColumnBuilder.h"
 #include "QueryEngine/Storage/HeadSource.h"
+#include "QueryEngine/Storage/OnDevice/ArrowColumns.h"
 #include "QueryEngine/Storage/SegmentSource.h"
 #include "QueryEngine/Storage/SourceScan.h"
 #include "Shared/Log.h"
@@ -29,7 +30,21 @@ struct Loaded {
   ColumnPtr column;
   size_t sources = 0;  ///< How many of the table's sources it holds the rows of.
 
-  const EncodedColumn* encoded() const { return dynamic_cast<const EncodedColumn*>(column.get()); }
+  const DeviceColumn* onDevice() const { return dynamic_cast<const DeviceColumn*>(column.get()); }
+  const EncodedColumn* encoded() const {
+    return onDevice() != nullptr ? &onDevice()->onHost()
+                                 : dynamic_cast<const EncodedColumn*>(column.get());
+  }
+
+  /// Whether its rows were only on another device than this, which has failed.
+  bool isLost(const ComputeDevice* device) const {
+    try {
+      if (onDevice() != nullptr && !onDevice()->wasBuiltOn(device)) encoded();
+      return false;
+    } catch (const DeviceError&) {
+      return true;
+    }
+  }
 };
 
 /// A table's rows are those of its sources, in order.
@@ -67,6 +82,7 @@ class Load {
  private:
   void loadAll() {
     for (const size_t field : fields_) {
+      if (contents_.columns[field].isLost(workers_.device)) contents_.columns[field] = {};
       const EncodedColumn* older = contents_.columns[field].encoded();
       if (older != nullptr) segments_[field] = older->segments();
     }
@@ -80,6 +96,8 @@ class Load {
       first.rows = direct->rows();
       return;
     }
+    if (contents_.sources.size() == 1)
+      takeFromDevice(loadArrowOnDevice(*first.source, fields_, workers_));
     for (size_t source = 0; source < contents_.sources.size(); ++source) {
       if (mustRead(source)) read(source);
     }
@@ -89,6 +107,17 @@ class Load {
           buildColumn(schema[field].type, std::move(segments_[field]), workers_),
           contents_.sources.size()};
     }
+  }
+
+  /// @param columns  For each of the fields, or null.
+  void takeFromDevice(const std::vector<ColumnPtr>& columns) {
+    for (size_t i = 0; i < columns.size(); ++i) {
+      if (!columns[i]) continue;
+      contents_.columns[fields_[i]] = {columns[i], 1};
+      contents_.sources[0].rows = columns[i]->rows();
+    }
+    std::erase_if(fields_, [&](size_t field) { return contents_.isLoaded(field); });
+    if (fields_.empty() && !columns.empty()) report(progress_.rowsTotal);
   }
 
   std::vector<size_t> fieldsLacking(size_t source) const {
@@ -200,7 +229,7 @@ const std::string& Table::name() const { return state_->name; }
 const std::vector<Field>& Table::schema() const { return state_->schema; }
 
 void Table::load(std::span<const size_t> fields, ThreadPool& pool, const StopToken& stop,
-                 const LoadObserver& observer, MemoryBudget* budget) {
+                 const LoadObserver& observer, MemoryBudget* budget, ComputeDevice* device) {
   for (const size_t field : fields) {
     KILN_CHECK(field < schema().size());
     if (schema()[field].type.id() != TypeId::Other) continue;
@@ -214,7 +243,8 @@ void Table::load(std::span<const size_t> fields, ThreadPool& pool, const StopTok
     contents = state_->snapshot();
     missing.clear();
     for (const size_t field : fields) {
-      if (!contents->isLoaded(field) && std::ranges::count(missing, field) == 0) {
+      const bool isLost = contents->sources[0].source && contents->columns[field].isLost(device);
+      if ((!contents->isLoaded(field) || isLost) && std::ranges::count(missing, field) == 0) {
         missing.push_back(field);
       }
     }
@@ -225,12 +255,17 @@ void Table::load(std::span<const size_t> fields, ThreadPool& pool, const StopTok
   if (isDone()) return;
 
   auto loaded = std::make_shared<const Contents>(
-      Load(name(), *contents, std::move(missing), {pool, stop, budget}, observer).run());
+      Load(name(), *contents, std::move(missing), {pool, stop, budget, device}, observer).run());
   const std::scoped_lock lock(state_->mutex);
   state_->contents = std::move(loaded);
 }
 
 bool Table::isLoaded(size_t field) const { return state_->snapshot()->isLoaded(field); }
+
+const ColumnSource* Table::source() const {
+  const auto contents = state_->snapshot();
+  return contents->sources.size() == 1 ? contents->sources[0].source.get() : nullptr;
+}
 
 std::optional<uint64_t> Table::knownRows() const {
   const auto contents = state_->snapshot();
@@ -269,27 +304,10 @@ uint64_t Table::rows() const {
 
 ColumnPtr Table::column(size_t field) const { return state_->loaded(field).column; }
 
-std::vector<Zone> Table::zones(size_t field) const {
-  const Loaded loaded = state_->loaded(field);
-  const EncodedColumn* column = loaded.encoded();
-  if (column == nullptr) {
-    const ColumnStatistics& whole = loaded.column->statistics();
-    return {{0, loaded.column->rows(), whole.nulls, whole.range}};
-  }
-  std::vector<Zone> zones;
-  uint64_t firstRow = 0;
-  for (const Segment& segment : column->segments()) {
-    const ColumnStatistics& statistics = segment.statistics;
-    zones.push_back({firstRow, segment.rows, statistics.nulls, statistics.range});
-    firstRow += segment.rows;
-  }
-  return zones;
-}
-
 void Table::evict(ComputeDevice& device) {
   const auto contents = state_->snapshot();
   for (const Loaded& loaded : contents->columns) {
-    if (const EncodedColumn* column = loaded.encoded()) column->evict(device);
+    if (loaded.column) loaded.column->evict(device);
   }
 }
 

@@ -23,14 +23,6 @@ struct LoadProgress {
 /// Called by one loading thread at a time; at last with `finished`, also after a failure.
 using LoadObserver = std::function<void(const LoadProgress&)>;
 
-/// What is known about one segment of a column, so that a scan can skip it.
-struct Zone {
-  uint64_t firstRow = 0;
-  uint64_t rows = 0;
-  uint64_t nulls = 0;
-  Range range;  ///< Of its integers or codes, as in `ColumnStatistics`.
-};
-
 /// An immutable table whose columns are loaded when first used. Thread-safe.
 class Table {
  public:
@@ -45,12 +37,16 @@ class Table {
   /// Loads those of `fields` that are not loaded yet, in one pass over the source, and makes the
   /// row count known. After a failure nothing of that pass is kept, and it can be tried again.
   /// @param budget  If given, what exceeds it is kept in temporary files.
+  /// @param device  If given, columns may be built on it, with no copy on the host.
   /// @throws UnsupportedError  A field has a type that Kiln lacks.
   void load(std::span<const size_t> fields, ThreadPool& pool, const StopToken& stop,
-            const LoadObserver& observer = {}, MemoryBudget* budget = nullptr);
+            const LoadObserver& observer = {}, MemoryBudget* budget = nullptr,
+            ComputeDevice* device = nullptr);
 
   /// Whether a `load` of the field would have nothing to do.
   bool isLoaded(size_t field) const;
+  /// Where a load reads, if that is one source.
+  const ColumnSource* source() const;
   /// Nothing if only a load can tell.
   std::optional<uint64_t> knownRows() const;
 
@@ -66,8 +62,6 @@ class Table {
   uint64_t rows() const;
   /// After a `load` of this field.
   ColumnPtr column(size_t field) const;
-  /// After a `load` of this field. The zones of two columns need not start at the same rows.
-  std::vector<Zone> zones(size_t field) const;
 
   /// Forgets the copies of its columns on `device`. Whoever holds one keeps it alive.
   void evict(ComputeDevice& device);

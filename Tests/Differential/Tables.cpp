@@ -162,6 +162,7 @@ class TableGenerator {
     for (const uint64_t count : sizes_) result.tables.push_back(table(result.tables.size(), count));
     const int chance = random_.pick({0, 0, 15, 40});
     for (const std::string_view name : kForcedNames) {
+      if (name == "strict_loads") continue;
       if (random_.percent(chance)) result.forced += concat(result.forced.empty() ? "" : " ", name);
     }
     return result;

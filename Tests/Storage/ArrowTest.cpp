@@ -374,7 +374,7 @@ TEST(TableTest, KeepsRowsInOrderHoweverTheyAreBatched) {
     EXPECT_TRUE(loadFirst(table)->statistics().sequential);
     EXPECT_EQ(table.rows(), kRows);
     uint64_t row = 0;
-    for (const Zone& zone : table.zones(0)) {
+    for (const Zone& zone : table.column(0)->zones()) {
       EXPECT_EQ(zone.firstRow, row);
       EXPECT_TRUE(zone.range == (Range{row, row + zone.rows - 1}));
       row += zone.rows;

@@ -55,6 +55,8 @@ ExitStatus runSql(Arguments arguments) {
   if (sql.input.isTerminal()) {
     runPrompt(session, sql.runner);
   } else {
+    // A timed statement has the machine to itself.
+    if (!sql.runner.timer) session.prepareAhead(sql.input.knownStatements());
     sql.input.forEachStatement([&](const std::string& next) { sql.runner.run(session, next); });
     sql.runner.finishScript(session);
   }

@@ -53,6 +53,10 @@ void SqlInput::open() {
 
 bool SqlInput::isTerminal() const { return script_.empty() && isatty(STDIN_FILENO) != 0; }
 
+std::vector<std::string> SqlInput::knownStatements() const {
+  return statementsOf(script_.empty() ? "" : script_.front());
+}
+
 void SqlInput::forEachStatement(const std::function<void(const std::string&)>& visit) const {
   const auto visitAll = [&](std::string_view script) {
     for (const std::string& statement : statementsOf(script)) {

@@ -24,6 +24,9 @@ class SqlInput {
   /// Whether a person is to type the SQL.
   bool isTerminal() const;
 
+  /// None if they come from standard input.
+  std::vector<std::string> knownStatements() const;
+
   /// From standard input, each statement is handed over as soon as its line is complete.
   void forEachStatement(const std::function<void(const std::string&)>& visit) const;
 

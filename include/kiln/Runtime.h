@@ -45,10 +45,12 @@ class ArrowInput {
   ArrowInput(Owned<ArrowSchema> schema, ArrowDeviceArray* batch);
 
   /// For Kiln's own use.
-  Owned<ArrowArrayStream> take() && { return std::move(stream_); }
+  Owned<ArrowArrayStream> takeFromHost() { return std::move(stream_); }
+  Owned<ArrowDeviceArrayStream> takeFromGpu() { return std::move(gpuStream_); }
 
  private:
   Owned<ArrowArrayStream> stream_;
+  Owned<ArrowDeviceArrayStream> gpuStream_;  ///< In its place.
 };
 
 struct RunOptions {

@@ -54,7 +54,7 @@ class SessionTable {
   /// Reads `rows`, a stream of struct arrays, to its end.
   /// @throws InputError  It fails or is malformed.
   explicit SessionTable(Owned<ArrowArrayStream> rows);
-  /// Rows in a GPU's memory are copied to the host, where columns are encoded.
+  /// Rows in a GPU's memory are copied within it, and encoded there.
   explicit SessionTable(Owned<ArrowDeviceArrayStream> rows);
   /// Likewise for one struct array, which stays the caller's.
   SessionTable(Owned<ArrowSchema> schema, const ArrowDeviceArray& rows);
@@ -162,6 +162,10 @@ class Session {
   /// @throws InputError, UnsupportedError, ExecutionError, InterruptedError, DeviceError
   ///         The session stays usable.
   Result execute(std::string_view statement, const QueryOptions& options = {});
+
+  /// Says which statements `execute` is given next, in order and with no parameters. While one
+  /// runs, the queries that follow it are loaded and compiled. Only their times change.
+  void prepareAhead(std::vector<std::string> statements);
 
   /// Describes how Kiln runs a query.
   /// @throws UnsupportedError  It would fall back; the message says why.

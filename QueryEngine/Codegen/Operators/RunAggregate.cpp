@@ -21,10 +21,10 @@ bool hasShortRuns(const Column& key) {
   const uint64_t rows = key.rows();
   if (static_cast<double>(rows) > kMaxAverageRun * key.statistics().distinct) return false;
   const uint64_t step = std::max<uint64_t>(512, rows >> 14);
-  for (uint64_t row = step; row < rows; row += step) {
-    if (key.at(row - step) == key.at(row)) return false;
-  }
-  return true;
+  std::vector<uint64_t> sampled;
+  for (uint64_t row = 0; row < rows; row += step) sampled.push_back(row);
+  const std::vector<Scalar> values = key.valuesAt(sampled);
+  return std::ranges::adjacent_find(values) == values.end();
 }
 
 /// Whether a function needs nothing but its accumulators, and so no other structure or pass.

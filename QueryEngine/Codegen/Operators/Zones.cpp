@@ -39,7 +39,7 @@ class ZoneBlocks {
     const Encoding::Kind kind = column->encoding().kind;
     const bool isOrdered = kind == Encoding::Kind::Dictionary ||
                            (kind == Encoding::Kind::Integer && column->type() != TypeId::Interval);
-    const std::vector<Zone> zones = table_.zones(field);
+    const std::vector<Zone> zones = column->zones();
     if (!isOrdered || zones.size() < 2) return ranges;
     const uint64_t size = blockRows();
     for (const Zone& zone : zones) {

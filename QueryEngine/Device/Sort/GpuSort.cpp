@@ -22,9 +22,6 @@ constexpr uint32_t kMinRadixRows = 1 << 20;
 constexpr uint32_t kMaxItemsForOneBlock = 32768;
 constexpr uint32_t kMinSelectShare = 8 * kMaxSelected;
 
-/// An older driver may not read the toolkit's machine code.
-constexpr int kFatbinDriverVersion = 13000;
-
 using Kernel = const device::DeviceKernel&;
 
 struct ItemMemory {
@@ -114,8 +111,7 @@ class GpuSorter {
   }
 
   Kernel load(const char* name, unsigned blockSize) const {
-    static const std::string_view image =
-        device::driverVersion() >= kFatbinDriverVersion ? sortKernelsFatbin() : sortKernelsPtx();
+    static const std::string_view image = imageForDriver(sortKernelsFatbin, sortKernelsPtx);
     return builtInKernel(job_.device, image, name, {.blockSize = blockSize, .parameterCount = 1});
   }
 

@@ -41,13 +41,9 @@ void readShortDecimals(const char* from, size_t length, std::span<uint64_t> to) 
   }
 }
 
-/// Each is the nanoseconds of a day, and then its Julian number. As in DuckDB, the sum wraps.
 void readInt96(const char* from, std::span<uint64_t> to) {
-  constexpr uint64_t kDayOfEpoch = 2'440'588;
-  constexpr uint64_t kMicrosInDay = 86'400'000'000;
   for (uint64_t& micros : to) {
-    micros = (loadAt<uint32_t>(from + 8) - kDayOfEpoch) * kMicrosInDay +
-             static_cast<uint64_t>(loadAt<int64_t>(from) / 1000);
+    micros = microsOfInt96(loadAt<int64_t>(from), loadAt<uint32_t>(from + 8));
     from += 12;
   }
 }
@@ -75,9 +71,9 @@ void stageNumbers(const Leaf& leaf, std::string_view& bytes, size_t first, size_
   }
   if (leaf.unit == Unit::Same) return;
   for (uint64_t& word : words) {
-    const std::optional<int64_t> micros = toMicros(static_cast<int64_t>(word), leaf.unit);
-    if (!micros) damaged("a timestamp is out of range");
-    word = static_cast<uint64_t>(*micros);
+    auto ticks = static_cast<int64_t>(word);
+    if (!toMicros(ticks, leaf.unit)) damaged("a timestamp is out of range");
+    word = static_cast<uint64_t>(ticks);
   }
 }
 
@@ -183,24 +179,24 @@ class Decoder {
   void startValues(const Page& page, size_t present) {
     values_ = page.values;
     if (present == 0) return;
-    const bool isCoded = page.encoding == PageEncoding::PlainDictionary ||
-                         page.encoding == PageEncoding::RunsDictionary;
-    if (isCoded != isCoded_) flush();
-    isCoded_ = isCoded;
-    const bool isBoolean = leaf_.physical == Physical::Boolean;
-    if (isCoded) {
+    if (!canEncode(page.encoding, leaf_.physical)) {
+      damaged("a page has an encoding that its column cannot have");
+    }
+    if (isCoded(page.encoding) != isCoded_) flush();
+    isCoded_ = isCoded(page.encoding);
+    if (isCoded_) {
       const auto bits = static_cast<uint8_t>(takeBytes(values_, 1)[0]);
       decodeRuns(values_, bits, codes_ = firstOf(scratch_.pageCodes, present));
       if (!entries_ || rangeOf<uint32_t>(codes_.data(), present).max >= entries_->rows) {
         damaged("a code lies outside its dictionary");
       }
-    } else if (isBoolean && page.encoding == PageEncoding::Runs) {
+    } else if (page.encoding == PageEncoding::Runs) {
       takeBytes(values_, 4);
       decodeRuns(values_, 1, codes_ = firstOf(scratch_.pageCodes, present));
     } else if (page.encoding != PageEncoding::Plain) {
       plain_ = toPlain(page, leaf_, present);
       values_ = bytesOf(plain_);
-    } else if (isBoolean) {
+    } else if (leaf_.physical == Physical::Boolean) {
       unpackBooleans(present);
     }
   }

@@ -331,14 +331,18 @@ File::~File() { close(descriptor_); }
 DeviceMemory File::read(uint64_t offset, uint64_t bytes) const {
   if (offset > size_ || bytes > size_ - offset) damaged("it is cut off");
   DeviceMemory memory = allocateHost(bytes);
+  read(offset, bytes, static_cast<char*>(memory.owner.get()));
+  return memory;
+}
+
+void File::read(uint64_t offset, uint64_t bytes, char* to) const {
   for (uint64_t done = 0; done < bytes;) {
-    const ssize_t got = pread(descriptor_, static_cast<char*>(memory.owner.get()) + done,
-                              bytes - done, static_cast<off_t>(offset + done));
+    const ssize_t got =
+        pread(descriptor_, to + done, bytes - done, static_cast<off_t>(offset + done));
     if (got < 0 && errno != EINTR) failSystemCall();
     if (got == 0) damaged("it is cut off");
     done += std::max<ssize_t>(got, 0);
   }
-  return memory;
 }
 
 uint64_t File::footerBytes() const {
@@ -402,9 +406,8 @@ Scalar boundOf(const Leaf& leaf, const std::optional<std::string>& bound) {
     if (leaf.type.isInteger() && leaf.type.range().min == 0) {
       return isShort ? Int128{loadAt<uint32_t>(bytes)} : Int128{loadAt<uint64_t>(bytes)};
     }
-    const auto value =
-        toMicros(isShort ? loadAt<int32_t>(bytes) : loadAt<int64_t>(bytes), leaf.unit);
-    return value ? Scalar(Int128{*value}) : Scalar();
+    int64_t value = isShort ? loadAt<int32_t>(bytes) : loadAt<int64_t>(bytes);
+    return toMicros(value, leaf.unit) ? Scalar(Int128{value}) : Scalar();
   }
   if (leaf.physical == Physical::FixedBytes && bound->size() == leaf.fixedBytes) {
     return bigEndianInteger(*bound);

@@ -5,31 +5,15 @@
 #include <string>
 #include <vector>
 
+#include "QueryEngine/Readers/Parquet/Format.h"
 #include "QueryEngine/Storage/Column.h"
 #include "Shared/Scalar.h"
 #include "Shared/Text.h"
 #include "kiln/Error.h"
 
-// What a Parquet file says about itself. The enumerations have the numbers that the format gives.
+// What a Parquet file says about itself.
 
 namespace kiln::parquet {
-
-enum class Physical : uint8_t { Boolean, Int32, Int64, Int96, Float, Double, Bytes, FixedBytes };
-enum class Codec : uint8_t { None = 0, Snappy = 1, Gzip = 2, Zstd = 6, Lz4 = 7 };
-enum class PageEncoding : uint8_t {
-  Plain = 0,
-  PlainDictionary = 2,
-  Runs = 3,
-  BitPacked = 4,
-  Deltas = 5,
-  DeltaLengths = 6,
-  DeltaStrings = 7,
-  RunsDictionary = 8,
-  SplitBytes = 9
-};
-
-/// Of the stored values, where the type counts microseconds and they do not.
-enum class Unit : uint8_t { Same, Millis, Nanos };
 
 /// A column at the top level of the schema, with one value in each row.
 struct Leaf {
@@ -94,8 +78,10 @@ class File {
   File& operator=(const File&) = delete;
   ~File();
 
+  void read(uint64_t offset, uint64_t bytes, char* to) const;
   /// Padded, as all host memory is.
   DeviceMemory read(uint64_t offset, uint64_t bytes) const;
+  uint64_t size() const { return size_; }
   uint64_t footerBytes() const;
   Footer footer() const;
 
@@ -120,13 +106,6 @@ inline std::string_view bytesOf(const DeviceMemory& memory) {
 
 /// A big-endian two's-complement number of 1 to 16 bytes, as decimals are stored.
 Int128 bigEndianInteger(std::string_view bytes);
-
-/// A stored time as DuckDB converts it, which keeps the order. Nothing if it overflows.
-inline std::optional<int64_t> toMicros(int64_t ticks, Unit unit) {
-  if (unit == Unit::Same || ticks == INT64_MAX || ticks == -INT64_MAX) return ticks;
-  if (unit == Unit::Nanos) return ticks / 1000;
-  return __builtin_mul_overflow(ticks, 1000, &ticks) ? std::nullopt : std::optional(ticks);
-}
 
 /// A chunk's bound as a value of the leaf's type; NULL where that tells nothing. Those of floats
 /// leave out NaN.

@@ -15,20 +15,8 @@
 namespace kiln::parquet {
 namespace {
 
-enum class PageKind : uint8_t { Data = 0, Index = 1, Dictionary = 2, DataV2 = 3 };
-
-struct PageHeader {
-  PageKind kind = PageKind::Index;
-  uint64_t plainBytes = 0;
-  uint64_t storedBytes = 0;
-  std::optional<uint32_t> checksum;
-  uint64_t count = 0;
-  PageEncoding encoding = PageEncoding::Plain;
-  PageEncoding levelEncoding = PageEncoding::Runs;
-  uint64_t levelBytes = 0;  ///< This and the next two only in version 2.
-  uint64_t repetitionBytes = 0;
-  bool compressed = true;
-};
+constexpr uint64_t kShortHeaderBytes = 512;
+constexpr uint64_t kLongHeaderBytes = 16384;
 
 template <typename Enum>
 Enum readEnum(Thrift& in) {
@@ -71,8 +59,7 @@ std::string_view takeBody(std::string_view& chunk, const PageHeader& header) {
 
 /// A writer gives a checksum to all pages or to none, so the first header tells.
 bool mayHaveChecksums(const File& file, const Chunk& chunk) {
-  constexpr uint64_t kUsualHeaderBytes = 16384;
-  const DeviceMemory start = file.read(chunk.offset, std::min(chunk.bytes, kUsualHeaderBytes));
+  const DeviceMemory start = file.read(chunk.offset, std::min(chunk.bytes, kLongHeaderBytes));
   try {
     std::string_view bytes = bytesOf(start);
     return takeHeader(bytes).checksum.has_value();
@@ -160,7 +147,7 @@ constexpr auto kUnpackers = []<unsigned... Bits>(std::integer_sequence<unsigned,
 Page takePage(std::string_view& chunk, Codec codec, bool nullable) {
   PageHeader header;
   Page page;
-  while (header.kind == PageKind::Index || header.kind > PageKind::DataV2) {
+  while (!header.holdsValues()) {
     header = takeHeader(chunk);
     page.values = takeBody(chunk, header);
   }
@@ -183,6 +170,35 @@ Page takePage(std::string_view& chunk, Codec codec, bool nullable) {
     page.levels = takeBytes(page.values, loadAt<uint32_t>(takeBytes(page.values, 4).data()));
   }
   return page;
+}
+
+std::vector<PagePlace> listPages(const File& file, const Chunk& chunk, uint64_t rows) {
+  if (chunk.offset > file.size() || chunk.bytes > file.size() - chunk.offset)
+    damaged("it is cut off");
+  std::vector<PagePlace> pages;
+  std::array<char, kLongHeaderBytes> buffer;
+  for (uint64_t next = 0; rows > 0;) {
+    const auto readHeader = [&](uint64_t most) {
+      std::string_view bytes(buffer.data(), std::min(most, chunk.bytes - next));
+      file.read(chunk.offset + next, bytes.size(), buffer.data());
+      const PageHeader header = takeHeader(bytes);
+      return PagePlace{header, next + (bytes.data() - buffer.data())};
+    };
+    PagePlace page;
+    try {
+      page = readHeader(kShortHeaderBytes);
+    } catch (const InputError&) {
+      page = readHeader(kLongHeaderBytes);
+    }
+    next = page.body + page.storedBytes;
+    if (next > chunk.bytes) damaged("a page is cut off");
+    if (!page.holdsValues()) continue;
+    pages.push_back(page);
+    if (page.kind == PageKind::Dictionary) continue;
+    if (page.count > rows) damaged("a column has more rows than its row group");
+    rows -= page.count;
+  }
+  return pages;
 }
 
 void checkChecksums(const File& file, const TopColumn& column, std::span<const RowGroup> groups,

@@ -12,6 +12,30 @@
 
 namespace kiln::parquet {
 
+enum class PageKind : uint8_t { Data = 0, Index = 1, Dictionary = 2, DataV2 = 3 };
+
+struct PageHeader {
+  PageKind kind = PageKind::Index;
+  uint64_t plainBytes = 0;
+  uint64_t storedBytes = 0;
+  std::optional<uint32_t> checksum;
+  uint64_t count = 0;
+  PageEncoding encoding = PageEncoding::Plain;
+  PageEncoding levelEncoding = PageEncoding::Runs;
+  uint64_t levelBytes = 0;  ///< This and the next two only in version 2.
+  uint64_t repetitionBytes = 0;
+  bool compressed = true;
+
+  bool holdsValues() const { return kind != PageKind::Index && kind <= PageKind::DataV2; }
+};
+
+struct PagePlace : PageHeader {
+  uint64_t body = 0;  ///< Within its chunk.
+};
+
+/// Reads only the headers of a chunk of so many rows.
+std::vector<PagePlace> listPages(const File& file, const Chunk& chunk, uint64_t rows);
+
 /// A page without its header, and decompressed.
 struct Page {
   bool isDictionary = false;

@@ -47,7 +47,7 @@ void ParquetCache::dropIf(const std::function<bool(const ParquetFiles&)>& isOutd
   std::erase_if(files_, [](const auto& entry) { return !entry.second->stamp.isCurrent(); });
 }
 
-TablePtr ParquetCache::tableFor(const FilesPtr& files, const ParquetNeeds& needs) {
+TablePtr ParquetCache::tableFor(const FilesPtr& files, const ParquetNeeds& needs, bool mayRetire) {
   Assembly* same = nullptr;
   TablePtr loaded;
   for (Assembly& known : assemblies_) {
@@ -60,7 +60,7 @@ TablePtr ParquetCache::tableFor(const FilesPtr& files, const ParquetNeeds& needs
   if (loaded) return loaded;
   if (same != nullptr && same->table) return same->table;
 
-  retireOverlapped(*files, needs);
+  retireOverlapped(*files, needs, mayRetire);
   TablePtr table = std::make_shared<Table>(displayName(files->table.files),
                                            openParquet(files, needs.groups, threads_, foreign_));
   if (same != nullptr) {
@@ -75,7 +75,8 @@ TablePtr ParquetCache::tableFor(const FilesPtr& files, const ParquetNeeds& needs
 /// A column is contiguous, so tables that overlap each hold a copy of the rows. One gives way if
 /// the new table has other rows and half of its values, or a sliding window would leave one at each
 /// step.
-void ParquetCache::retireOverlapped(const ParquetFiles& files, const ParquetNeeds& needs) {
+void ParquetCache::retireOverlapped(const ParquetFiles& files, const ParquetNeeds& needs,
+                                    bool mayRetire) {
   std::set<const parquet::RowGroup*> groups;
   for (size_t i = 0; i < needs.groups.size(); ++i) {
     if (needs.groups[i]) groups.insert(files.groups[i].rows);
@@ -104,6 +105,7 @@ void ParquetCache::retireOverlapped(const ParquetFiles& files, const ParquetNeed
     const size_t sharedChunks = shared.size() * std::ranges::count_if(fields, isShared);
     if (fields.empty() || 2 * sharedChunks < (shared.size() + own.size()) * fields.size()) continue;
 
+    if (!mayRetire) throw UnsupportedError("An earlier query may yet need these rows");
     // The new table takes over the shared groups. The others must not keep whole columns alive.
     ThreadPool pool(own.empty() ? 1 : threads_);
     for (const size_t field : fields) {
@@ -112,7 +114,8 @@ void ParquetCache::retireOverlapped(const ParquetFiles& files, const ParquetNeed
       for (const auto& group : own) left.push_back(known.files->segmentsOf(group, field));
       const ColumnPtr column = known.table->column(field);
       setAside(left, *column, pool);
-      retiredBytes += column->rows() * column->encoding().width + column->hostArrays().bytes.bytes;
+      const ColumnSizes sizes(*column);
+      retiredBytes += *sizes.values + sizes.bytes.value_or(0);
     }
     std::exchange(known.table, nullptr)->retire();
     hasRetired = true;

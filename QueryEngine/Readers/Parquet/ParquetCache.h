@@ -29,7 +29,8 @@ class ParquetCache {
   void dropIf(const std::function<bool(const ParquetFiles&)>& isOutdated);
 
   /// A table with at least the groups that are needed.
-  TablePtr tableFor(const FilesPtr& files, const ParquetNeeds& needs);
+  /// @throws UnsupportedError  Another would have to be retired, and may not be.
+  TablePtr tableFor(const FilesPtr& files, const ParquetNeeds& needs, bool mayRetire);
 
  private:
   struct Assembly {
@@ -39,7 +40,7 @@ class ParquetCache {
     /// It was asked for again after that, and so is not retired twice.
     bool isRecurring = false;
   };
-  void retireOverlapped(const ParquetFiles& files, const ParquetNeeds& needs);
+  void retireOverlapped(const ParquetFiles& files, const ParquetNeeds& needs, bool mayRetire);
 
   ForeignParquetReader foreign_;
   unsigned threads_;

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "QueryEngine/Readers/Parquet/ChunkDecoder.h"
+#include "QueryEngine/Readers/Parquet/OnDevice/LoadChunks.h"
 #include "QueryEngine/Readers/Parquet/Pages.h"
 #include "QueryEngine/Storage/SegmentSource.h"
 #include "QueryEngine/Storage/SourceScan.h"
@@ -27,8 +28,15 @@ struct ParquetPiece : parquet::GroupRows {
   uint64_t rows() const { return end - begin; }
   uint64_t beginInFile() const { return group->firstRow + begin; }
   uint64_t endInFile() const { return group->firstRow + end; }
+  const parquet::Chunk& chunk(size_t field) const {
+    return group->chunks[file->leaves[field]->chunk];
+  }
   bool isDecodable(size_t field) const {
-    return file->leaves[field] != nullptr && group->chunks[file->leaves[field]->chunk].decodable;
+    return file->leaves[field] != nullptr && chunk(field).decodable;
+  }
+  std::optional<Range> claimedRange(size_t field) const {
+    const parquet::Leaf* leaf = file->leaves[field];
+    return leaf != nullptr ? parquet::claimedRange(*leaf, chunk(field)) : std::nullopt;
   }
 };
 
@@ -88,6 +96,18 @@ class ParquetSource final : public SegmentSource {
   std::optional<uint64_t> rows() const override { return rows_; }
   bool concurrent() const override { return true; }
 
+  double coreMsThatAGpuSaves(size_t field) const override {
+    constexpr double kRowNs = 5;  // These two from TPC-H.
+    constexpr double kByteNs = 1;
+    double ns = 0;
+    for (const ParquetPiece& piece : pieces_) {
+      if (!piece.isDecodable(field) || piece.rows() < piece.group->rows) continue;
+      ns += kRowNs * static_cast<double>(piece.rows()) +
+            kByteNs * static_cast<double>(piece.chunk(field).plainBytes);
+    }
+    return ns / 1e6;
+  }
+
   uint64_t nextBoundary(size_t index, uint64_t row) const override {
     const std::span part = parts_[index];
     const uint64_t first = part.front().beginInFile();
@@ -121,15 +141,24 @@ class ParquetSource final : public SegmentSource {
     onRows(0);
     readForeign(table, loading);
 
+    std::vector<ColumnPtr> columns(fields.size());
+    if (workers.prefersDevice(rows_)) {
+      columns =
+          loadDeviceColumns(fields.size(), [&](size_t i) { return loadOnDevice(i, loading); });
+    }
+    std::vector<size_t> left;
+    for (size_t i = 0; i < fields.size(); ++i) {
+      if (!columns[i]) left.push_back(i);
+    }
+
     // The memory of one column's segments serves the next, which spares the system clearing more.
     // So only as many are decoded and built at once as it takes to keep the cores busy.
     const size_t atOnce = kPartsPerThread * threads_ / (pieces_.size() + 1) + 1;
-    std::vector<ColumnPtr> columns(fields.size());
-    for (size_t first = 0; first < fields.size(); first += atOnce) {
-      const size_t end = std::min(first + atOnce, fields.size());
-      decode(first, end, loading);
-      workers.forEach(end - first, [&](size_t task) {
-        const size_t i = first + task;
+    for (size_t first = 0; first < left.size(); first += atOnce) {
+      const auto some = std::span(left).subspan(first, std::min(atOnce, left.size() - first));
+      decode(some, loading);
+      workers.forEach(some.size(), [&](size_t task) {
+        const size_t i = some[task];
         columns[i] = assemble(schema()[fields[i]].type, std::move(loading.parts[i]), workers,
                               *loading.drafts[i]);
         loading.drafts[i].reset();
@@ -175,10 +204,8 @@ class ParquetSource final : public SegmentSource {
     ColumnDraft::Claims claims;
     for (const ParquetPiece& piece : pieces_) {
       if (!piece.isDecodable(field)) continue;
-      const parquet::Leaf& leaf = *piece.file->leaves[field];
-      const parquet::Chunk& chunk = piece.group->chunks[leaf.chunk];
-      claims.stringBytes += chunk.plainBytes;
-      if (const auto range = claimedRange(leaf, chunk)) {
+      claims.stringBytes += piece.chunk(field).plainBytes;
+      if (const auto range = piece.claimedRange(field)) {
         claims.range = claims.range.value_or(*range).unite(*range);
       }
     }
@@ -221,13 +248,58 @@ class ParquetSource final : public SegmentSource {
     }
   }
 
-  /// Decodes what the columns [first, end) still lack.
-  void decode(size_t first, size_t end, Loading& loading) const {
+  /// Null if the host must decode it.
+  ColumnPtr loadOnDevice(size_t column, Loading& loading) const {
+    const size_t field = loading.fields[column];
+    std::vector<ColumnPart>& parts = loading.parts[column];
+    SliceList known;
+    std::vector<parquet::ChunkToLoad> chunks;
+    std::set<const ParquetFiles::File*> files;
+    std::optional<Range> claimed;
+    bool allClaim = true;
+    for (size_t i = 0; i < pieces_.size(); ++i) {
+      const ParquetPiece& piece = pieces_[i];
+      const std::optional<Range> range = piece.claimedRange(field);
+      allClaim &= range.has_value();
+      if (range) claimed = claimed.value_or(*range).unite(*range);
+
+      const auto [built, first] =
+          parts[i].kept != nullptr ? parts[i].kept->onDevice() : KeptSegments::DeviceRows();
+      if (built && known.add(*built, first, piece.rows(), firstRows_[i], loading.workers)) continue;
+      uint64_t row = firstRows_[i];
+      for (const Segment& segment : parts[i].segments) {
+        if (!known.add(segment, std::exchange(row, row + segment.rows))) return nullptr;
+      }
+      if (!loading.lacks(column, i)) continue;
+      if (piece.rows() < piece.group->rows) return nullptr;
+      chunks.push_back({&piece.file->path, piece.file->leaves[field], piece.group, firstRows_[i]});
+      files.insert(piece.file);
+    }
+    const auto built = parquet::loadChunks(
+        {.type = schema()[field].type, .rows = rows_, .claimed = allClaim ? claimed : std::nullopt},
+        known, chunks, loading.workers);
+    if (!built) return nullptr;
+    requireUnchanged(files);
+    for (size_t i = 0; i < parts.size(); ++i) {
+      if (parts[i].kept == nullptr) continue;
+      // Only DuckDB could decode these again.
+      parts[i].kept->set(pieces_[i].isDecodable(field) ? std::vector<Segment>()
+                                                       : std::move(parts[i].segments));
+      parts[i].kept->setOnDevice({built, firstRows_[i]});
+    }
+    const std::scoped_lock lock(loading.mutex);
+    for (const parquet::ChunkToLoad& chunk : chunks) loading.valuesDone += chunk.group->rows;
+    loading.report(0);
+    return built;
+  }
+
+  /// Decodes what these columns still lack.
+  void decode(std::span<const size_t> columns, Loading& loading) const {
     std::vector<std::pair<size_t, size_t>> tasks;
     std::set<const ParquetFiles::File*> files;
-    std::deque<SegmentArena> arenas;
-    for (size_t column = first; column < end; ++column) {
-      arenas.emplace_back([&](size_t bytes) { return loading.workers.allocate(bytes); });
+    std::map<size_t, SegmentArena> arenas;
+    for (const size_t column : columns) {
+      arenas.try_emplace(column, [&](size_t bytes) { return loading.workers.allocate(bytes); });
       for (size_t i = 0; i < pieces_.size(); ++i) {
         if (!loading.lacks(column, i)) continue;
         tasks.emplace_back(column, i);
@@ -250,7 +322,7 @@ class ParquetSource final : public SegmentSource {
       loading.parts[column][i].segments = namingFile(piece.file->path, [&] {
         return decodeChunk(parquet::File(piece.file->path),
                            *piece.file->leaves[loading.fields[column]], piece, scratch,
-                           {arenas[column - first], &*loading.drafts[column], firstRows_[i]},
+                           {arenas.at(column), &*loading.drafts[column], firstRows_[i]},
                            loading.workers.stop);
       });
       if (isText(column)) loading.drafts[column]->strings.add(i, loading.parts[column][i].segments);
@@ -259,11 +331,15 @@ class ParquetSource final : public SegmentSource {
       loading.report(piece.rows());
     };
     // Strings can move to their draft only in order.
-    if (std::ranges::any_of(std::views::iota(first, end), isText)) {
+    if (std::ranges::any_of(columns, isText)) {
       loading.workers.forEach(tasks.size(), decodeTask);
     } else {
       loading.workers.forEachApart(tasks.size(), decodeTask);
     }
+    requireUnchanged(files);
+  }
+
+  void requireUnchanged(const std::set<const ParquetFiles::File*>& files) const {
     for (const ParquetFiles::File* file : files) {
       if (files_->stamps.only(file->path).unchanged()) continue;
       throw InputError(concat("Cannot read ", file->path, ": it changed meanwhile"));

@@ -115,21 +115,12 @@ uint64_t plainBytesOf(const Leaf& leaf) {
 }
 
 DeviceMemory toPlain(const Page& page, const Leaf& leaf, size_t count) {
-  using enum PageEncoding;
-  const Physical physical = leaf.physical;
-  const bool isBytes = physical == Physical::Bytes;
-  if (page.encoding == Deltas && physical == Physical::Int32) {
-    return integersOfDeltas<uint32_t>(page.values, count);
+  if (page.encoding == PageEncoding::Deltas) {
+    return leaf.physical == Physical::Int32 ? integersOfDeltas<uint32_t>(page.values, count)
+                                            : integersOfDeltas<uint64_t>(page.values, count);
   }
-  if (page.encoding == Deltas && physical == Physical::Int64) {
-    return integersOfDeltas<uint64_t>(page.values, count);
-  }
-  if ((page.encoding == DeltaLengths && isBytes) ||
-      (page.encoding == DeltaStrings && (isBytes || physical == Physical::FixedBytes))) {
-    return stringsOfDeltas(page.values, leaf, count, page.encoding == DeltaStrings);
-  }
-  if (page.encoding != SplitBytes || isBytes || physical == Physical::Boolean) {
-    damaged("a page has an encoding that its column cannot have");
+  if (page.encoding != PageEncoding::SplitBytes) {
+    return stringsOfDeltas(page.values, leaf, count, page.encoding == PageEncoding::DeltaStrings);
   }
   return joinStreams(page.values, plainBytesOf(leaf), count);
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "QueryEngine/Readers/Parquet/Format.h"
 #include "kiln/Error.h"
 
 // NOLINTBEGIN(misc-no-recursion): the depth is limited.
@@ -35,10 +36,7 @@ uint64_t takeVarint(std::string_view& bytes) {
   damaged("a number is too long");
 }
 
-int64_t takeZigzag(std::string_view& bytes) {
-  const uint64_t zigzag = takeVarint(bytes);
-  return static_cast<int64_t>((zigzag >> 1) ^ -(zigzag & 1));
-}
+int64_t takeZigzag(std::string_view& bytes) { return fromZigzag(takeVarint(bytes)); }
 
 Thrift::Wire Thrift::take(Wire first, Wire last) {
   if (next_ < first || next_ > last) damaged("a field has the wrong type");

@@ -1,0 +1,102 @@
+#include "QueryEngine/Readers/Parquet/OnDevice/LoadChunks.h"
+
+#include "QueryEngine/Readers/Parquet/OnDevice/PageRound.h"
+#include "QueryEngine/Readers/Parquet/PlainValues.h"
+#include "Shared/Forced.h"
+
+namespace kiln::parquet {
+namespace {
+
+/// A warp takes a page, so a round needs thousands to fill a GPU.
+constexpr uint64_t kPagesInRound = 4096;
+constexpr uint64_t kLeastRoundBytes = uint64_t{128} << 20;
+
+/// Whether the kernels can take the page on trust, as far as its header goes.
+bool suitsKernels(const PagePlace& page, const ChunkToLoad& chunk) {
+  const Leaf& leaf = *chunk.leaf;
+  const uint64_t levelBytes = page.repetitionBytes + page.levelBytes;
+  if ((levelBytes > 0 && page.kind != PageKind::DataV2) ||
+      std::max(page.repetitionBytes, page.levelBytes) > levelBytes ||
+      std::max(page.plainBytes, page.storedBytes) > kernels::kMostPageBytes ||
+      page.count > kernels::kMostPageRows ||
+      levelBytes > std::min(page.plainBytes, page.storedBytes)) {
+    return false;
+  }
+  if (page.kind != PageKind::Dictionary) {
+    return canEncode(page.encoding, leaf.physical) &&
+           (page.kind == PageKind::DataV2 || !leaf.nullable ||
+            page.levelEncoding == PageEncoding::Runs);
+  }
+  const uint64_t bits = leaf.physical == Physical::Boolean ? 1 : 8 * plainBytesOf(leaf);
+  return page.count * bits <= 8 * (isCompressed(page, chunk) ? page.plainBytes : page.storedBytes);
+}
+
+std::vector<ListedChunk> listChunks(std::span<const ChunkToLoad> chunks,
+                                    const LoadContext& workers) {
+  std::vector<ListedChunk> listed(chunks.size());
+  const size_t inTask = chunks.size() / (8 * workers.pool.threads()) + 1;
+  workers.forEach((chunks.size() + inTask - 1) / inTask, [&](size_t task) {
+    OpenFile file;
+    for (size_t i = task * inTask; i < std::min(chunks.size(), (task + 1) * inTask); ++i) {
+      listed[i] = {chunks[i],
+                   listPages(file.at(*chunks[i].path), chunks[i].chunk(), chunks[i].group->rows)};
+    }
+  });
+  return listed;
+}
+
+/// A warp is many times slower than a core, so a few long pages are the host's.
+bool hostIsQuicker(uint64_t longestPage, uint64_t plainBytes, uint64_t rows, unsigned threads) {
+  constexpr uint64_t kWarpNsOfByte = 12;
+  constexpr uint64_t kCoreNsOfByte = 1;
+  constexpr uint64_t kCoreNsOfRow = 8;
+  return !isForced(Forced::DeviceLoads) &&
+         longestPage * kWarpNsOfByte * threads > plainBytes * kCoreNsOfByte + rows * kCoreNsOfRow;
+}
+
+void stageChunks(std::span<const ListedChunk> chunks, uint32_t firstEntry, ColumnStage& stage) {
+  for (auto next = chunks.begin(); next != chunks.end();) {
+    PageRound round(firstEntry);
+    const auto isFull = [&] {
+      return round.bytes() >= (round.pages() < kPagesInRound
+                                   ? stage.roundBytes()
+                                   : std::min(stage.roundBytes(), kLeastRoundBytes));
+    };
+    do {
+      round.add(*next++);
+    } while (next != chunks.end() && !isFull());
+    if (!round.run(stage)) return;
+    firstEntry = round.nextEntry();
+  }
+}
+
+}  // namespace
+
+std::shared_ptr<const DeviceColumn> loadChunks(ColumnStage::Shape shape, const SliceList& known,
+                                               std::span<const ChunkToLoad> chunks,
+                                               const LoadContext& workers) try {
+  const std::vector<ListedChunk> listed = listChunks(chunks, workers);
+  known.describe(shape);
+  const uint64_t knownEntries = shape.entries;
+  uint64_t longestPage = 0;
+  uint64_t plainBytes = 0;
+  for (const ListedChunk& chunk : listed) {
+    shape.mayHaveNulls |= chunk.leaf->nullable;
+    for (const PagePlace& page : chunk.pages) {
+      if (!suitsKernels(page, chunk)) return nullptr;
+      shape.entries += entriesOf(page, *chunk.leaf);
+      plainBytes += page.plainBytes;
+      if (isCompressed(page, chunk)) longestPage = std::max(longestPage, page.plainBytes);
+    }
+  }
+  if (hostIsQuicker(longestPage, plainBytes, shape.rows, workers.pool.threads())) return nullptr;
+  if (shape.type.isString()) shape.stringBytes += plainBytes;
+  return ColumnStage::build(shape, workers, [&](ColumnStage& stage) {
+    known.stage(stage);
+    stageChunks(listed, static_cast<uint32_t>(knownEntries), stage);
+  });
+} catch (const InputError&) {
+  return nullptr;
+}
+
+}  // namespace kiln::parquet

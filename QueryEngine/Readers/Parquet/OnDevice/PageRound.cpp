@@ -1,0 +1,151 @@
+#include "QueryEngine/Readers/Parquet/OnDevice/PageRound.h"
+
+#include <numeric>
+
+#include "QueryEngine/Readers/Parquet/PlainValues.h"
+
+namespace kiln {
+
+std::string_view parquetKernelsFatbin();
+std::string_view parquetKernelsPtx();
+
+}  // namespace kiln
+
+namespace kiln::parquet {
+namespace {
+
+using kernels::PlainPage;
+
+/// Of a page that is decompressed. The levels of version 2 lie before that part.
+uint64_t roomOf(const PagePlace& page) {
+  return (page.plainBytes - page.repetitionBytes - page.levelBytes + 31) / 32 * 32;
+}
+
+template <typename Kernel>
+void runOnPages(const ColumnStage& stage, const Kernel& kernel, size_t pages) {
+  const LaneImage image = [] { return imageForDriver(parquetKernelsFatbin, parquetKernelsPtx); };
+  runLanes(stage.work().device, *stage.work().queue, image, kernel, pages);
+}
+
+template <typename Kernel>
+void runOnStored(ColumnStage& stage, const std::vector<kernels::StoredPage>& pages) {
+  if (pages.empty()) return;
+  runOnPages(stage, Kernel{{stage.upload(pages), stage.staging().failed}}, pages.size());
+}
+
+}  // namespace
+
+bool isCompressed(const PagePlace& page, const ChunkToLoad& chunk) {
+  return chunk.chunk().codec != Codec::None && page.compressed && roomOf(page) > 0;
+}
+
+uint64_t entriesOf(const PagePlace& page, const Leaf& leaf) {
+  const bool hasValues = page.kind == PageKind::Dictionary || !isCoded(page.encoding);
+  return leaf.physical == Physical::Bytes && hasValues ? page.count : 0;
+}
+
+void PageRound::add(const ListedChunk& chunk) {
+  if (chunk.pages.empty()) return;
+  pieces_.push_back(
+      {&chunk, storedBytes_, chunk.pages.back().body + chunk.pages.back().storedBytes});
+  storedBytes_ += pieces_.back().bytes;
+  pages_ += chunk.pages.size();
+  for (const PagePlace& page : chunk.pages)
+    plainBytes_ += isCompressed(page, chunk) ? roomOf(page) : 0;
+}
+
+// NOLINTNEXTLINE(readability-non-const-parameter): kernels write there.
+void PageRound::describe(const ListedChunk& chunk, const uint8_t* stored, uint8_t*& plain) {
+  const Leaf& leaf = *chunk.leaf;
+  uint64_t row = chunk.firstRow;
+  PlainPage dictionary;
+  for (const PagePlace& place : chunk.pages) {
+    const bool isDictionary = place.kind == PageKind::Dictionary;
+    PlainPage page{
+        .values = {stored + place.body, static_cast<uint32_t>(place.storedBytes)},
+        .firstRow = row,
+        .count = static_cast<uint32_t>(place.count),
+        .firstEntry = isDictionary || !isCoded(place.encoding) ? nextEntry_ : dictionary.firstEntry,
+        .dictionary = dictionary.values.at,
+        .dictionaryCount = dictionary.count,
+        .width = static_cast<uint8_t>(plainBytesOf(leaf)),
+        .physical = leaf.physical,
+        .unit = leaf.unit,
+        .isUnsigned = leaf.physical == Physical::Float || leaf.type == TypeId::UInt32 ||
+                      leaf.type == TypeId::UInt64,
+        .encoding = isDictionary ? PageEncoding::Plain : place.encoding,
+        .isDictionary = isDictionary};
+    nextEntry_ += static_cast<uint32_t>(entriesOf(place, leaf));
+    if (place.checksum) checked_.push_back({.stored = page.values, .checksum = *place.checksum});
+    page.values.take(place.repetitionBytes);
+    page.levels = page.values.take(place.levelBytes);
+    if (leaf.nullable && !isDictionary) {
+      page.where =
+          place.kind == PageKind::Data ? PlainPage::Levels::BeforeValues : PlainPage::Levels::Apart;
+    }
+    if (isCompressed(place, chunk)) {
+      const auto bytes =
+          static_cast<uint32_t>(place.plainBytes - place.repetitionBytes - place.levelBytes);
+      compressed_[chunk.chunk().codec].push_back({page.values, plain, bytes});
+      page.values = {std::exchange(plain, plain + roomOf(place)), bytes};
+    } else {
+      hasStringsAsStored_ |= entriesOf(place, leaf) > 0;
+    }
+    if (isDictionary) dictionary = page;
+    if (!isDictionary) row += place.count;
+    if (!isDictionary || leaf.physical == Physical::Bytes) decoded_.push_back(page);
+  }
+}
+
+bool PageRound::findRoomForPrefixed(const PlainPage* pages, ColumnStage& stage) {
+  Queue& queue = *stage.work().queue;
+  const DeviceMemory found = queue.allocate(decoded_.size() * sizeof(uint64_t));
+  runOnPages(stage, kernels::MeasurePages{pages, pointerTo<uint64_t>(found)}, decoded_.size());
+  const std::vector<uint64_t> sizes = downloadAll<uint64_t>(queue, found);
+  if (std::ranges::max(sizes) > kernels::kMostPageBytes) {
+    stage.fail();
+    return false;
+  }
+  uint8_t* room = stage.allocate(std::reduce(sizes.begin(), sizes.end()));
+  if (stage.staging().entries.lengths != nullptr) stage.keep(room);
+  for (size_t i = 0; i < sizes.size(); ++i) {
+    decoded_[i].room = std::exchange(room, room + sizes[i]);
+    decoded_[i].roomBytes = static_cast<uint32_t>(sizes[i]);
+  }
+  return true;
+}
+
+bool PageRound::run(ColumnStage& stage) {
+  const uint8_t* const stored = stage.send(storedBytes_, [&](char* to, size_t offset,
+                                                             size_t bytes) {
+    OpenFile file;
+    forEachOverlap(
+        pieces_, offset, bytes, [&](const Piece& piece, size_t skipped, size_t done, size_t count) {
+          file.at(*piece.chunk->path).read(piece.chunk->chunk().offset + skipped, count, to + done);
+        });
+  });
+  if (stored == nullptr) return false;
+  uint8_t* plain = stage.allocate(plainBytes_);
+  if (stage.staging().entries.lengths != nullptr) stage.keep(plain);
+  for (const Piece& piece : pieces_) describe(*piece.chunk, stored + piece.offset, plain);
+  if (hasStringsAsStored_) stage.keep(stored);
+
+  // A long list is uploaded only once the queue is idle, so it goes first.
+  const PlainPage* pages = stage.upload(decoded_);
+  runOnStored<kernels::CheckPages>(stage, checked_);
+  runOnStored<kernels::SnappyPages>(stage, compressed_[Codec::Snappy]);
+  runOnStored<kernels::ZstdPages>(stage, compressed_[Codec::Zstd]);
+  runOnStored<kernels::GzipPages>(stage, compressed_[Codec::Gzip]);
+  runOnStored<kernels::Lz4Pages>(stage, compressed_[Codec::Lz4]);
+  if (std::ranges::count(decoded_, PageEncoding::DeltaStrings, &PlainPage::encoding) > 0) {
+    if (!findRoomForPrefixed(pages, stage)) return false;
+    pages = stage.upload(decoded_);
+  }
+  const kernels::DecodePages decode{pages, stage.staging()};
+  runOnPages(stage, decode, decoded_.size());
+  if (std::ranges::any_of(decoded_, &PlainPage::hasDeltas))
+    runOnPages(stage, kernels::DecodeDeltaPages{decode}, decoded_.size());
+  return true;
+}
+
+}  // namespace kiln::parquet
