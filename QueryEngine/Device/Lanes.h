@@ -9,6 +9,13 @@
 // runs. One that has a type `Shared` gets one of those for each warp as well. A .cu file compiles
 // kernels with `KILN_LANE_KERNEL`, and `runLanes` runs them on either target.
 
+#ifdef __CUDA_ARCH__
+#define KILN_PRAGMA(text) _Pragma(#text)
+#define KILN_UNROLL(times) KILN_PRAGMA(unroll times)
+#else
+#define KILN_UNROLL(times)
+#endif
+
 namespace kiln::lanes {
 
 inline constexpr uint32_t kLanes = 32;
@@ -61,10 +68,14 @@ inline uint64_t wordAt(const uint8_t* bytes) {
   return words[0] >> 8 * skew | words[1] << 1 << (63 - 8 * skew);
 }
 
-inline uint32_t halfWordAt(const uint8_t* bytes) {
+inline uint32_t bitsAt(const uint8_t* bytes, uint32_t bit) {
   const auto skew = static_cast<uint32_t>(reinterpret_cast<uint64_t>(bytes) % 4);
-  const auto* words = reinterpret_cast<const uint32_t*>(bytes - skew);
-  return static_cast<uint32_t>((uint64_t{words[1]} << 32 | words[0]) >> 8 * skew);
+  const auto* words = reinterpret_cast<const uint32_t*>(bytes - skew) + (bit + 8 * skew) / 32;
+  return static_cast<uint32_t>((uint64_t{words[1]} << 32 | words[0]) >> (bit + 8 * skew) % 32);
+}
+
+inline void prefetch(const uint8_t* bytes) {
+  asm volatile("prefetch.global.L1 [%0];" ::"l"(bytes));
 }
 
 template <typename Word>
@@ -117,7 +128,12 @@ inline uint64_t wordAt(const uint8_t* bytes) {
   return word;
 }
 
-inline uint32_t halfWordAt(const uint8_t* bytes) { return static_cast<uint32_t>(wordAt(bytes)); }
+/// The 32 bits from `bit` on.
+inline uint32_t bitsAt(const uint8_t* bytes, uint32_t bit) {
+  return static_cast<uint32_t>(wordAt(bytes + bit / 8) >> bit % 8);
+}
+
+inline void prefetch(const uint8_t* /*bytes*/) {}
 
 /// Reads a word that other warps change, and may give an older value.
 template <typename Word>
@@ -126,6 +142,8 @@ Word peek(const Word* word) {
 }
 
 #endif
+
+inline uint32_t halfWordAt(const uint8_t* bytes) { return bitsAt(bytes, 0); }
 
 /// For work that writes memory, which all lanes then see.
 template <typename Work>
@@ -150,7 +168,7 @@ uint32_t oneLane(const Work& work) {
 /// Of the lanes up to and with each.
 template <typename Value>
 PerLane<Value> runningSums(PerLane<Value> values) {
-#pragma unroll
+  KILN_UNROLL()
   for (uint32_t step = 1; step < kLanes; step *= 2) {
     const auto before = shuffle(values, [&](uint32_t lane) { return lane - step; });
     values =
@@ -174,16 +192,25 @@ auto sumOfLanes(const Compute& compute) {
   return combineLanes(compute, [](auto a, auto b) { return a + b; });
 }
 
-/// For the positions from `first` on, one for each lane: the first lane whose end lies beyond it.
-inline PerLane<uint32_t> ownersOf(uint32_t first, const PerLane<uint32_t>& ends) {
+/// For each lane's position, the first lane whose end lies beyond it.
+template <typename Position>
+PerLane<uint32_t> ownersOf(const Position& positionOf, const PerLane<uint32_t>& ends) {
   PerLane<uint32_t> owners{};
-#pragma unroll
+  KILN_UNROLL()
   for (uint32_t step = kLanes / 2; step > 0; step /= 2) {
     const auto end = shuffle(ends, [&](uint32_t lane) { return owners[lane] + step - 1; });
     owners = perLane(
-        [&](uint32_t lane) { return owners[lane] + (end[lane] <= first + lane ? step : 0); });
+        [&](uint32_t lane) { return owners[lane] + (end[lane] <= positionOf(lane) ? step : 0); });
   }
   return owners;
+}
+
+/// Asks for 32 times `stride` bytes.
+inline void prefetchFrom(const uint8_t* bytes, uint32_t stride) {
+  perLane([&](uint32_t lane) {
+    prefetch(bytes + lane * stride);
+    return true;
+  });
 }
 
 template <typename Value>
@@ -233,6 +260,10 @@ void raiseTo(Word* word, Word value) {
 }
 // NOLINTEND(readability-non-const-parameter)
 
+inline void storeWord(uint8_t* aligned, uint64_t word) {
+  __builtin_memcpy(__builtin_assume_aligned(aligned, sizeof word), &word, sizeof word);
+}
+
 /// `from` may overlap `to` from above.
 inline void copyBytes(uint8_t* to, const uint8_t* from, uint32_t count) {
   const auto copyFew = [&](uint32_t first, uint32_t end) {
@@ -249,8 +280,7 @@ inline void copyBytes(uint8_t* to, const uint8_t* from, uint32_t count) {
     const auto words = perLane(
         [&](uint32_t lane) { return done + 8 * lane < tail ? wordAt(from + done + 8 * lane) : 0; });
     eachLane([&](uint32_t lane) {
-      if (done + 8 * lane >= tail) return;
-      __builtin_memcpy(__builtin_assume_aligned(to + done + 8 * lane, 8), &words[lane], 8);
+      if (done + 8 * lane < tail) storeWord(to + done + 8 * lane, words[lane]);
     });
   }
   copyFew(tail, count);

@@ -42,7 +42,14 @@ void DeferredGpu::startIfEarned() {
   start();
 }
 
-bool DeferredGpu::isReady() { return readyWithin(std::chrono::milliseconds(0)); }
+void DeferredGpu::demand() {
+  isDemanded_ = true;
+  start();
+}
+
+bool DeferredGpu::isDue() {
+  return pending_ && (isDemanded_ || readyWithin(std::chrono::milliseconds(0)));
+}
 
 bool DeferredGpu::readyWithin(std::chrono::milliseconds time) {
   std::unique_lock lock(mutex_);

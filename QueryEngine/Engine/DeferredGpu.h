@@ -34,8 +34,10 @@ class DeferredGpu {
   /// For the beginning of a statement: starts the GPU if the CPU has been busy for long enough. Not
   /// at the end of one, since a process that then exits would wait for nothing.
   void startIfEarned();
-  /// Whether `take` would not wait.
-  bool isReady();
+  /// Starts it for a query that would take the CPU longer, and so has all later ones wait for it.
+  void demand();
+  /// Whether a query should wait for it: it is ready, or in demand.
+  bool isDue();
 
   /// Starts the GPU if need be, waits for it, and tells whether there is one to take.
   bool await(const StopToken& stop);
@@ -48,6 +50,7 @@ class DeferredGpu {
 
   const Open open_;
   std::atomic<bool> pending_;
+  std::atomic<bool> isDemanded_ = false;
   std::mutex mutex_;
   double cpuMs_ = 0;
   std::shared_future<std::shared_ptr<DeviceGroup>> opened_;

@@ -132,7 +132,7 @@ void Engine::moveTo(std::shared_ptr<DeviceGroup> other, std::unique_lock<std::mu
 std::shared_ptr<DeviceGroup> Engine::beginCall(bool onDevice, const StopToken& stop) {
   if (!gpu_.isPending()) return devices();
   gpu_.startIfEarned();
-  return gpu_.isReady() || onDevice ? settledDevices(stop) : devices();
+  return gpu_.isDue() || onDevice ? settledDevices(stop) : devices();
 }
 
 bool Engine::leaveIfBroken(std::shared_ptr<DeviceGroup> used, const DeviceError& error) {
@@ -146,24 +146,28 @@ bool Engine::leaveIfBroken(std::shared_ptr<DeviceGroup> used, const DeviceError&
 }
 
 ReadyQuery Engine::prepare(QueryInput input, const StopToken& stop) {
-  ReadyQuery ready = load(input, stop);
+  ReadyQuery ready;
+  load(input, survey(input, stop), ready, stop);
   compile(std::move(input), ready, stop);
   return ready;
 }
 
-ReadyQuery Engine::load(QueryInput& input, const StopToken& stop) {
+void Engine::demandGpuIfWorthIt(const QueryInput& input, const UsedFields& used) {
+  if (!gpu_.isPending()) return;
+  const double cpuMs = (expectedLoadMs(used) + expectedCpuMs(input)) / threads_->threads();
+  if (cpuMs >= DeferredGpu::kStartMs) gpu_.demand();
+}
+
+UsedFields Engine::survey(QueryInput& input, const StopToken& stop) {
+  UsedFields used = findUsedFields(input, devices()->first(), stop);
+  demandGpuIfWorthIt(input, used);
+  return used;
+}
+
+void Engine::load(QueryInput& input, const UsedFields& used, ReadyQuery& ready,
+                  const StopToken& stop) {
   const Stopwatch watch;
-  ReadyQuery ready{.devices = devices()};
-  const UsedFields used = findUsedFields(input, ready.devices->first(), stop);
-  const auto moveIfWorthIt = [&] {
-    if (!gpu_.isPending()) return;
-    const double loadMs = expectedLoadMs(used);
-    if (gpu_.isReady() ||
-        (loadMs + expectedCpuMs(input)) / threads_->threads() >= DeferredGpu::kStartMs) {
-      ready.devices = settledDevices(stop);
-    }
-  };
-  moveIfWorthIt();
+  ready.devices = gpu_.isDue() ? settledDevices(stop) : devices();
   const LoadObserver observer = input.onLoad;
   Stopwatch table;
   input.onLoad = [&](const LoadProgress& progress) {
@@ -174,20 +178,20 @@ ReadyQuery Engine::load(QueryInput& input, const StopToken& stop) {
   input.loadsOnHost = ready.devices->toolchains.size() > 1;
   loadFields(used, input, ready.devices->first(), stop);
   input.onLoad = observer;
-  moveIfWorthIt();  // Some sources have told their rows only now.
-  ready.loadMs = watch.elapsedMs();
-  return ready;
+  demandGpuIfWorthIt(input, used);  // Some sources have told their rows only now.
+  ready.devices = gpu_.isDue() ? settledDevices(stop) : devices();
+  ready.loadMs += watch.elapsedMs();
 }
 
-void Engine::compile(QueryInput input, ReadyQuery& loaded, const StopToken& stop) {
+void Engine::compile(QueryInput input, ReadyQuery& ready, const StopToken& stop) {
   const auto kernels = [&] {
-    const Backend::CacheCounts counts = loaded.devices->toolchains[0]->backend->cacheCounts();
+    const Backend::CacheCounts counts = ready.devices->toolchains[0]->backend->cacheCounts();
     return counts.compiles + counts.quickCompiles;
   };
   const uint64_t known = kernels();
-  loaded.query = loaded.devices->prepare(std::move(input), stop);
+  ready.query = ready.devices->prepare(std::move(input), stop);
   if (kernels() > known) gpu_.noteCompiling();
-  loaded.loadMs += loaded.query->loadMs();
+  ready.loadMs += ready.query->loadMs();
 }
 
 ResultSet Engine::run(const ReadyQuery& ready, const StopToken& stop, const RunRequest& request) {

@@ -31,9 +31,11 @@ class Engine {
 
   /// Loads the columns that the plan uses, and compiles it for the devices that should run it.
   ReadyQuery prepare(QueryInput input, const StopToken& stop);
-  /// The same in two steps, of which only the first reads any source.
-  ReadyQuery load(QueryInput& input, const StopToken& stop);
-  void compile(QueryInput input, ReadyQuery& loaded, const StopToken& stop);
+  /// The same in steps. The first starts the GPU of "auto" if the query is worth it, and the last
+  /// reads no source.
+  UsedFields survey(QueryInput& input, const StopToken& stop);
+  void load(QueryInput& input, const UsedFields& used, ReadyQuery& ready, const StopToken& stop);
+  void compile(QueryInput input, ReadyQuery& ready, const StopToken& stop);
   ResultSet run(const ReadyQuery& ready, const StopToken& stop, const RunRequest& request);
 
   /// Calls `work`, which prepares and runs a query; and once more if that has lost "auto" its GPU.
@@ -53,6 +55,7 @@ class Engine {
 
  private:
   bool choosesDevice() const;
+  void demandGpuIfWorthIt(const QueryInput& input, const UsedFields& used);
   std::shared_ptr<DeviceGroup> open(const std::string& target) const;
   std::shared_ptr<DeviceGroup> beginCall(bool onDevice, const StopToken& stop);
   bool leaveIfBroken(std::shared_ptr<DeviceGroup> used, const DeviceError& error);

@@ -27,14 +27,14 @@ Lookahead::Entry* Lookahead::find(uint64_t number) {
 void Lookahead::advance() {
   constexpr ptrdiff_t kMostAhead = 32;  // Far fewer than the plans that a session keeps.
   const auto end = entries_.begin() + std::min(std::ssize(entries_), kMostAhead);
-  const auto next = std::find_if_not(entries_.begin(), end, std::mem_fn(&Entry::isLoaded));
+  const auto next = std::find_if_not(entries_.begin(), end, std::mem_fn(&Entry::isBound));
   // The first is its caller's to prepare, who can show its progress.
   if (next == end || next == entries_.begin() || next->isBegun || underWay_ >= width_) return;
   try {
     CallPtr call = beginCall_();
     const auto work = [this, call, sql = next->sql, number = next->number] {
       try {
-        prepare_(sql, call->stop, [&] { noteLoaded(number); });
+        prepare_(sql, call->stop, [&] { noteBound(number); });
       } catch (...) {  // NOLINT(bugprone-empty-catch): its own turn finds the same, and reports it.
       }
     };
@@ -52,9 +52,9 @@ void Lookahead::advance() {
   next->isBegun = true;
 }
 
-void Lookahead::noteLoaded(uint64_t number) {
+void Lookahead::noteBound(uint64_t number) {
   const std::scoped_lock lock(mutex_);
-  if (Entry* entry = find(number)) entry->isLoaded = true;
+  if (Entry* entry = find(number)) entry->isBound = true;
   advance();
 }
 
@@ -83,9 +83,9 @@ Lookahead::Turn::~Turn() {
   owner_.advance();
 }
 
-std::function<void()> Lookahead::Turn::onLoaded() const {
+std::function<void()> Lookahead::Turn::onBound() const {
   return [owner = &owner_, number = number_] {
-    if (number != 0) owner->noteLoaded(number);
+    if (number != 0) owner->noteBound(number);
   };
 }
 

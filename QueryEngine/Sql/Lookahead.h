@@ -12,15 +12,15 @@
 
 namespace kiln {
 
-/// Prepares a script's next queries in the background. They load in order, one at a time, and
-/// compile side by side. It never passes a statement that it cannot prepare until that one has run.
+/// Prepares a script's next queries in the background: binds them in order, and loads and compiles
+/// them side by side. It passes a statement that it cannot bind only once that has run.
 /// Thread-safe.
 class Lookahead {
  public:
-  /// Binds and loads a statement, calls `onLoaded`, and compiles it. It may throw, or leave out the
+  /// Binds a statement, calls `onBound`, and does the rest. It may throw, or leave out the
   /// call, if the statement is not to be prepared yet.
   using Prepare = std::function<void(const std::string& sql, const StopToken& stop,
-                                     FunctionRef<void()> onLoaded)>;
+                                     FunctionRef<void()> onBound)>;
 
   /// @param width  How many may be under way at once.
   Lookahead(Prepare prepare, std::function<CallPtr()> beginCall, size_t width)
@@ -41,8 +41,8 @@ class Lookahead {
     Turn& operator=(const Turn&) = delete;
     ~Turn();
 
-    /// For any thread, even after the turn: says that it is a query that has its columns.
-    std::function<void()> onLoaded() const;
+    /// For any thread, even after the turn: says that it is a query, and is bound.
+    std::function<void()> onBound() const;
 
    private:
     Lookahead& owner_;
@@ -54,14 +54,14 @@ class Lookahead {
     std::string sql;
     uint64_t number = 0;
     bool isBegun = false;
-    bool isLoaded = false;
+    bool isBound = false;
     CallPtr call;  ///< While it is being prepared.
   };
 
   // The callers of these two hold the mutex.
   Entry* find(uint64_t number);
   void advance();
-  void noteLoaded(uint64_t number);
+  void noteBound(uint64_t number);
 
   const Prepare prepare_;
   const std::function<CallPtr()> beginCall_;

@@ -108,79 +108,87 @@ QueryInput Router::inputFor(const Locked& frontend, BoundQuery& bound,
   return input;
 }
 
-Router::Loaded Router::load(BoundQuery& bound, QueryInput input, const Stopwatch& sinceBinding,
-                            const StopToken& stop) {
-  Loaded loaded{.input = std::move(input), .bindMs = sinceBinding.elapsedMs()};
-  loaded.ready = engine_->load(loaded.input, stop);
-  loaded.ready.timeZone = std::move(bound.timeZone);
-  loaded.ready.notice = std::move(bound.notice);
-  if (bound.reusable) loaded.ready.inputsAreCurrent = std::move(bound.isCurrent);
-  return loaded;
+Router::Bound Router::take(const Locked& frontend, BoundQuery& query, const Stopwatch& sinceBinding,
+                           bool showsProgress, const StopToken& stop) {
+  Bound bound{.input = inputFor(frontend, query, stop),
+              .ready = {.timeZone = std::move(query.timeZone), .notice = std::move(query.notice)},
+              .bindMs = sinceBinding.elapsedMs()};
+  if (!showsProgress) bound.input.onLoad = nullptr;
+  if (query.reusable) bound.ready.inputsAreCurrent = std::move(query.isCurrent);
+  bound.used = engine_->survey(bound.input, stop);
+  bound.ready.loadMs = sinceBinding.elapsedMs() - bound.bindMs;
+  if (frontend->inTransaction() ||
+      !std::ranges::all_of(query.references, &TableReference::isParquet)) {
+    load(bound, stop);
+  }
+  return bound;
 }
 
-std::optional<Router::Loaded> Router::bindAndLoad(const Locked& frontend, const Statement& query,
-                                                  bool willFallBack, bool isInner,
-                                                  const StopToken& stop) {
+void Router::load(Bound& bound, const StopToken& stop) {
+  if (!bound.ready.devices) engine_->load(bound.input, bound.used, bound.ready, stop);
+}
+
+std::optional<Router::Bound> Router::bind(const Locked& frontend, const Statement& query,
+                                          bool willFallBack, bool isInner, const StopToken& stop) {
   const Stopwatch watch;
-  std::optional<Loaded> loaded;
+  std::optional<Bound> taken;
   frontend->bindAndLoad(query, willFallBack, stop, [&](BoundQuery& bound) {
-    if (isInner && computesNothing(bound.plan)) return;
-    loaded = load(bound, inputFor(frontend, bound, stop), watch, stop);
+    if (!isInner || !computesNothing(bound.plan)) taken = take(frontend, bound, watch, true, stop);
   });
-  return loaded;
+  return taken;
 }
 
-Router::Prepared Router::compile(Loaded loaded, const std::string& key, const StopToken& stop) {
-  const auto ready = std::make_shared<ReadyQuery>(std::move(loaded.ready));
-  engine_->compile(std::move(loaded.input), *ready, stop);
-  if (ready->inputsAreCurrent && !key.empty()) plans_.insert(key, ready, loaded.generation);
-  return {ready, ready->loadMs, loaded.bindMs + ready->query->compileMs()};
+Router::Prepared Router::compile(Bound bound, const std::string& key, const StopToken& stop) {
+  load(bound, stop);
+  const auto ready = std::make_shared<ReadyQuery>(std::move(bound.ready));
+  engine_->compile(std::move(bound.input), *ready, stop);
+  if (ready->inputsAreCurrent && !key.empty()) plans_.insert(key, ready, bound.generation);
+  return {ready, ready->loadMs, bound.bindMs + ready->query->compileMs()};
 }
 
 Router::Prepared Router::prepare(const std::string& key, const Statement& query, bool willFallBack,
                                  const Frontend::LentTables& tables, const StopToken& stop,
-                                 FunctionRef<void()> onLoaded) {
-  Loaded loaded;
+                                 FunctionRef<void()> onBound) {
+  Bound bound;
   {
     const Locked frontend = lock(stop, tables);
     if (auto cached = tables.empty() ? plans_.find(key) : nullptr) return {std::move(cached)};
     const uint64_t generation = plans_.generation();
-    loaded = bindAndLoad(frontend, query, willFallBack, false, stop).value();
-    loaded.generation = generation;
+    bound = bind(frontend, query, willFallBack, false, stop).value();
+    bound.generation = generation;
   }
-  onLoaded();
-  return compile(std::move(loaded), tables.empty() ? key : "", stop);
+  onBound();
+  return compile(std::move(bound), tables.empty() ? key : "", stop);
 }
 
 void Router::prepareAhead(const std::string& sql, const StopToken& stop,
-                          FunctionRef<void()> onLoaded) {
+                          FunctionRef<void()> onBound) {
+  // More columns might push out those of the queries before it.
+  const auto lacksRoom = [this] {
+    const auto isHalfFull = [](const MemoryBudget& budget) {
+      return budget.use().current > budget.use().limit / 2;
+    };
+    return isHalfFull(budgetOf(engine_->devices()->first())) || isHalfFull(engine_->hostBudget());
+  };
   const Statement query(sql);
   const std::string key = cacheKey(sql, {});
-  // More columns might push out those of the queries before it.
-  const auto isHalfFull = [](const MemoryBudget& budget) {
-    return budget.use().current > budget.use().limit / 2;
-  };
-  if (!query.isQuery() || isHalfFull(budgetOf(engine_->devices()->first())) ||
-      isHalfFull(engine_->hostBudget())) {
-    return;
-  }
-  if (plans_.find(key)) return onLoaded();
+  if (!query.isQuery() || lacksRoom()) return;
+  if (plans_.find(key)) return onBound();
   while (waitingForLock_ > 0) {  // The lock is not fair.
     stop.check();
     std::this_thread::sleep_for(std::chrono::microseconds(100));
   }
-  Loaded loaded;
+  Bound bound;
   {
     const Locked frontend(frontend_, {}, stop);
     const uint64_t generation = plans_.generation();
-    BoundQuery bound = frontend->bindAhead(query, stop);
-    QueryInput input = inputFor(frontend, bound, stop);
-    input.onLoad = nullptr;
-    loaded = load(bound, std::move(input), Stopwatch(), stop);
-    loaded.generation = generation;
+    BoundQuery found = frontend->bindAhead(query, stop);
+    bound = take(frontend, found, Stopwatch(), false, stop);
+    bound.generation = generation;
   }
-  onLoaded();
-  compile(std::move(loaded), key, stop);
+  onBound();
+  if (const Admission::Turn turn(loadsAhead_, 1, stop); !lacksRoom()) load(bound, stop);
+  if (bound.ready.devices) compile(std::move(bound), key, stop);
 }
 
 Result Router::run(const Prepared& prepared, bool onDevice, const StopToken& stop) {
@@ -212,8 +220,8 @@ Result Router::write(const Locked& frontend, const Statement& statement, const S
   }
   Result rows;
   try {
-    auto loaded = query ? bindAndLoad(frontend, *query, true, true, stop) : std::nullopt;
-    if (loaded) rows = run(compile(std::move(*loaded), "", stop), false, stop);
+    auto bound = query ? bind(frontend, *query, true, true, stop) : std::nullopt;
+    if (bound) rows = run(compile(std::move(*bound), "", stop), false, stop);
   } catch (const UnsupportedError& error) {
     reason = firstLineOf(error);
   } catch (const OutOfMemoryError& error) {
@@ -265,9 +273,8 @@ Result Router::route(const CallPtr& call, std::string_view sql, const QueryOptio
   try {
     if (!prepared.ready) {
       prepared = runAside<Prepared>(
-          call, true,
-          [=, this, query = parsed(), onLoaded = turn.onLoaded()](const StopToken& stop) {
-            return prepare(key, query, fallsBack, tables, stop, onLoaded);
+          call, true, [=, this, query = parsed(), onBound = turn.onBound()](const StopToken& stop) {
+            return prepare(key, query, fallsBack, tables, stop, onBound);
           });
     }
     return run(prepared, how.onDevice, call->stop);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "QueryEngine/Device/Admission.h"
 #include "QueryEngine/Engine/Engine.h"
 #include "QueryEngine/Sql/Frontend.h"
 #include "QueryEngine/Sql/Lookahead.h"
@@ -60,25 +61,28 @@ class Router {
   };
 
   QueryInput inputFor(const Locked& frontend, BoundQuery& bound, const StopToken& stop) const;
-  /// A query that has its columns, and needs the front end no more.
-  struct Loaded {
+  /// A query that needs the front end no more.
+  struct Bound {
     QueryInput input;
-    ReadyQuery ready;
+    UsedFields used;
+    ReadyQuery ready;  ///< It has its devices once it is loaded.
     double bindMs = 0;
     uint64_t generation = 0;
   };
 
-  Loaded load(BoundQuery& bound, QueryInput input, const Stopwatch& sinceBinding,
-              const StopToken& stop);
+  /// Loads it too, unless that needs no lock.
+  Bound take(const Locked& frontend, BoundQuery& query, const Stopwatch& sinceBinding,
+             bool showsProgress, const StopToken& stop);
+  void load(Bound& bound, const StopToken& stop);
   /// Gives nothing for a write's query that is not worth running apart.
-  std::optional<Loaded> bindAndLoad(const Locked& frontend, const Statement& query,
-                                    bool willFallBack, bool isInner, const StopToken& stop);
+  std::optional<Bound> bind(const Locked& frontend, const Statement& query, bool willFallBack,
+                            bool isInner, const StopToken& stop);
   /// @param key  Under which to keep it, unless empty.
-  Prepared compile(Loaded loaded, const std::string& key, const StopToken& stop);
+  Prepared compile(Bound bound, const std::string& key, const StopToken& stop);
   Prepared prepare(const std::string& key, const Statement& query, bool willFallBack,
                    const Frontend::LentTables& tables, const StopToken& stop,
-                   FunctionRef<void()> onLoaded);
-  void prepareAhead(const std::string& sql, const StopToken& stop, FunctionRef<void()> onLoaded);
+                   FunctionRef<void()> onBound);
+  void prepareAhead(const std::string& sql, const StopToken& stop, FunctionRef<void()> onBound);
   Result run(const Prepared& prepared, bool onDevice, const StopToken& stop);
   Result write(const Locked& frontend, const Statement& statement, const StopToken& stop);
   Result runInDuckDb(const CallPtr& call, Statement statement, bool triesInnerQuery,
@@ -90,6 +94,7 @@ class Router {
   Frontend frontend_;
   PlanCache plans_;
   std::atomic<int> waitingForLock_ = 0;
+  Admission loadsAhead_{2};  ///< The second keeps the bus busy while the first finishes.
   Lookahead lookahead_;
 };
 

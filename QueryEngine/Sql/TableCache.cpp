@@ -62,14 +62,14 @@ void TableCache::dropChangedFiles() {
 }
 
 TablePtr TableCache::openParquet(const TableReference& reference, const Plan& pruned, size_t table,
-                                 FileWatch& files, bool mayRetire, const StopToken& stop) {
+                                 FileWatch& files, bool mayOverlap, const StopToken& stop) {
   std::shared_ptr<const ParquetFiles> known = parquet_.find(reference);
   if (!known || !known->stamps.isCurrent()) {
     parquet_.dropIf([&](const ParquetFiles& list) { return &list == known.get(); });
     known = parquet_.add(reference, watchRegularFiles(reference.files), stop);
   }
   files.add(known->stamps);
-  return parquet_.tableFor(known, findNeeds(pruned, table, *known), mayRetire);
+  return parquet_.tableFor(known, findNeeds(pruned, table, *known), mayOverlap);
 }
 
 TablePtr TableCache::openStored(const TableReference& reference, const Settings& settings,

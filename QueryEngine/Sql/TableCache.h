@@ -40,7 +40,7 @@ class TableCache {
   /// A table with every row that a pruned plan's scans of `Scan::table` can let through. Adds its
   /// files to `files`.
   TablePtr openParquet(const TableReference& reference, const Plan& pruned, size_t table,
-                       FileWatch& files, bool mayRetire, const StopToken& stop);
+                       FileWatch& files, bool mayOverlap, const StopToken& stop);
   TablePtr openStored(const TableReference& reference, const Settings& settings, bool inTransaction,
                       const StopToken& stop);
 

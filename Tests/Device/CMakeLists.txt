@@ -4,7 +4,7 @@ add_library(kiln_test_kernels OBJECT)
 kiln_cuda_image(kiln_test_kernels testKernels Kernels.cu)
 
 # The engine's adapters are linked as objects, which shows that none of this needs LLVM.
-kiln_test(DeviceTests kiln::device kiln_test_kernels kiln_compute_device kiln_sort_kernels
+kiln_test(DeviceTests kiln::device kiln_test_kernels kiln_compute_device
   kiln_arrow kiln_nanoarrow ${CMAKE_DL_LIBS})
 
 # Once more on the stand-in driver, but for the suites in which a GPU must run a kernel.

@@ -1,2 +1,2 @@
 kiln_test(DeviceFaultTests kiln::device kiln_stand_in_driver kiln_test_kernels kiln_compute_device
-  kiln_sort_kernels kiln_arrow kiln_nanoarrow ${CMAKE_DL_LIBS})
+  kiln_arrow kiln_nanoarrow ${CMAKE_DL_LIBS})

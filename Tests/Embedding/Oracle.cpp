@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "QueryEngine/Readers/ArrowSource.h"
+#include "QueryEngine/Readers/DeviceArrays.h"
 #include "QueryEngine/Storage/Table.h"
 #include "kiln/Session.h"
 
@@ -29,8 +29,7 @@ Session& duckDb() {
 }  // namespace
 
 RowTexts textOf(RunResult result) {
-  const auto source =
-      ArrowSource::fromStream(ArrowInput(std::move(result).toDeviceStream()).take());
+  const auto source = sourceOfDeviceStream(std::move(result).toDeviceStream());
   Table table("result", source);
   ThreadPool pool(1);
   RowTexts rows(*source->rows());

@@ -65,7 +65,7 @@ TEST_P(SharingTest, PlansFollowWhatASessionDoes) {
   Session session(runtime());
   Session other(runtime());
   const auto table = [](int value) {
-    return SessionTable(ArrowInput(someNumbers(value, 1)).take());
+    return SessionTable(ArrowInput(someNumbers(value, 1)).takeFromHost());
   };
   session.registerTable("t", table(1));
   EXPECT_EQ(sumByPlan(), 1);

@@ -47,7 +47,7 @@ void ParquetCache::dropIf(const std::function<bool(const ParquetFiles&)>& isOutd
   std::erase_if(files_, [](const auto& entry) { return !entry.second->stamp.isCurrent(); });
 }
 
-TablePtr ParquetCache::tableFor(const FilesPtr& files, const ParquetNeeds& needs, bool mayRetire) {
+TablePtr ParquetCache::tableFor(const FilesPtr& files, const ParquetNeeds& needs, bool mayOverlap) {
   Assembly* same = nullptr;
   TablePtr loaded;
   for (Assembly& known : assemblies_) {
@@ -60,7 +60,7 @@ TablePtr ParquetCache::tableFor(const FilesPtr& files, const ParquetNeeds& needs
   if (loaded) return loaded;
   if (same != nullptr && same->table) return same->table;
 
-  retireOverlapped(*files, needs, mayRetire);
+  retireOverlapped(*files, needs, mayOverlap);
   TablePtr table = std::make_shared<Table>(displayName(files->table.files),
                                            openParquet(files, needs.groups, threads_, foreign_));
   if (same != nullptr) {
@@ -76,7 +76,7 @@ TablePtr ParquetCache::tableFor(const FilesPtr& files, const ParquetNeeds& needs
 /// the new table has other rows and half of its values, or a sliding window would leave one at each
 /// step.
 void ParquetCache::retireOverlapped(const ParquetFiles& files, const ParquetNeeds& needs,
-                                    bool mayRetire) {
+                                    bool mayOverlap) {
   std::set<const parquet::RowGroup*> groups;
   for (size_t i = 0; i < needs.groups.size(); ++i) {
     if (needs.groups[i]) groups.insert(files.groups[i].rows);
@@ -94,6 +94,8 @@ void ParquetCache::retireOverlapped(const ParquetFiles& files, const ParquetNeed
       const ParquetFiles::Group& group = known.files->groups[i];
       if (known.groups[i]) (groups.contains(group.rows) ? shared : own).push_back(group);
     }
+    if (!mayOverlap && !shared.empty())
+      throw UnsupportedError("An earlier query may be loading these rows");
     if (shared.empty() || (known.files.get() == &files && shared.size() == groups.size())) continue;
 
     const std::vector<Field>& schema = known.table->schema();
@@ -105,7 +107,6 @@ void ParquetCache::retireOverlapped(const ParquetFiles& files, const ParquetNeed
     const size_t sharedChunks = shared.size() * std::ranges::count_if(fields, isShared);
     if (fields.empty() || 2 * sharedChunks < (shared.size() + own.size()) * fields.size()) continue;
 
-    if (!mayRetire) throw UnsupportedError("An earlier query may yet need these rows");
     // The new table takes over the shared groups. The others must not keep whole columns alive.
     ThreadPool pool(own.empty() ? 1 : threads_);
     for (const size_t field : fields) {

@@ -29,8 +29,8 @@ class ParquetCache {
   void dropIf(const std::function<bool(const ParquetFiles&)>& isOutdated);
 
   /// A table with at least the groups that are needed.
-  /// @throws UnsupportedError  Another would have to be retired, and may not be.
-  TablePtr tableFor(const FilesPtr& files, const ParquetNeeds& needs, bool mayRetire);
+  /// @throws UnsupportedError  It would overlap another, and may not.
+  TablePtr tableFor(const FilesPtr& files, const ParquetNeeds& needs, bool mayOverlap);
 
  private:
   struct Assembly {
@@ -40,7 +40,7 @@ class ParquetCache {
     /// It was asked for again after that, and so is not retired twice.
     bool isRecurring = false;
   };
-  void retireOverlapped(const ParquetFiles& files, const ParquetNeeds& needs, bool mayRetire);
+  void retireOverlapped(const ParquetFiles& files, const ParquetNeeds& needs, bool mayOverlap);
 
   ForeignParquetReader foreign_;
   unsigned threads_;

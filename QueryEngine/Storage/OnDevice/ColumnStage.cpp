@@ -86,6 +86,15 @@ uint8_t* ColumnStage::allocate(size_t bytes) {
   return pointerTo<uint8_t>(round_.emplace_back(work_.queue->allocate(bytes)));
 }
 
+const void* ColumnStage::upload(const void* from, size_t bytes) {
+  const DeviceMemory& sent = round_.emplace_back(copies_->allocate(bytes));
+  copies_->uploadMade(sent.address(), bytes, [from](char* to, size_t offset, size_t count) {
+    std::memcpy(to, static_cast<const char*>(from) + offset, count);
+  });
+  work_.queue->waitFor(*copies_);
+  return sent.owner.get();
+}
+
 void ColumnStage::keep(const void* start) {
   kept_.push_back(*std::ranges::find(round_, start, pointerTo<const void>));
 }

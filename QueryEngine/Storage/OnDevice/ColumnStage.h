@@ -36,7 +36,7 @@ class ColumnStage {
   uint8_t* allocate(size_t bytes);
   template <typename Job>
   const Job* upload(const std::vector<Job>& jobs) {
-    return pointerTo<Job>(round_.emplace_back(uploadAll(*work_.queue, jobs)));
+    return static_cast<const Job*>(upload(jobs.data(), jobs.size() * sizeof(Job)));
   }
   /// Keeps some memory of the round to the end, since staged strings lie in it.
   void keep(const void* start);
@@ -47,6 +47,7 @@ class ColumnStage {
  private:
   ColumnStage(const Shape& shape, const Encoding& staged, const LoadContext& workers);
 
+  const void* upload(const void* from, size_t bytes);
   std::shared_ptr<const DeviceColumn> finish();
 
   const Shape& shape_;

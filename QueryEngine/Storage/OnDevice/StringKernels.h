@@ -123,7 +123,7 @@ struct GroupEntries {
   }
 };
 
-/// Puts the strings side by side, with a lane for each byte.
+/// Puts the strings side by side, with a lane for each aligned word.
 struct PackStrings {
   static constexpr const char* kName = "PackStrings";
   StringRows strings;
@@ -149,16 +149,43 @@ struct PackStrings {
         return strings.entries.addresses[strings.entryOf(first + lane)] -
                (ends[lane] - lengths[lane]);
       });
-      const uint32_t total = ofLane(ends, kLanes - 1);
-      for (uint32_t byte = 0; byte < total; byte += kLanes) {
-        const auto owners = ownersOf(byte, ends);
-        const auto origin = shuffle(origins, [&](uint32_t lane) { return owners[lane]; });
-        eachLane([&](uint32_t lane) {
-          if (byte + lane < total)
-            bytes[start + byte + lane] = *asBytes(origin[lane] + byte + lane);
+      copyStrings(origins, ends, bytes + start);
+      start += ofLane(ends, kLanes - 1);
+    }
+  }
+
+  /// Byte i of `to` lies at its string's origin plus i.
+  static void copyStrings(const PerLane<uint64_t>& origins, const PerLane<uint32_t>& ends,
+                          uint8_t* to) {
+    const auto skew = static_cast<uint32_t>(reinterpret_cast<uint64_t>(to) % 8);
+    const uint32_t total = ofLane(ends, kLanes - 1);
+    for (uint32_t done = 0; done < total + skew; done += 8 * kLanes) {
+      const auto firstOf = [&](uint32_t lane) { return greater(done + 8 * lane, skew) - skew; };
+      const auto endOf = [&](uint32_t lane) { return lesser(done + 8 * lane + 8 - skew, total); };
+      auto next = perLane(firstOf);
+      const auto owners = ownersOf(firstOf, ends);
+      PerLane<uint64_t> words{};
+      for (uint32_t later = 0;
+           lanesWhere([&](uint32_t lane) { return next[lane] < endOf(lane); }) != 0; ++later) {
+        const auto owner = [&](uint32_t lane) { return owners[lane] + later; };
+        const auto origin = shuffle(origins, owner);
+        const auto end = shuffle(ends, owner);
+        const auto stopOf = [&](uint32_t lane) {
+          return greater(next[lane], lesser(end[lane], endOf(lane)));
+        };
+        words = perLane([&](uint32_t lane) {
+          const Text piece(asBytes(origin[lane] + next[lane]), stopOf(lane) - next[lane]);
+          return piece.length == 0
+                     ? words[lane]
+                     : words[lane] | piece.word(0) << 8 * (next[lane] - firstOf(lane));
         });
+        next = perLane(stopOf);
       }
-      start += total;
+      eachLane([&](uint32_t lane) {
+        if (firstOf(lane) + 8 == endOf(lane)) return storeWord(to + firstOf(lane), words[lane]);
+        for (uint32_t i = firstOf(lane); i < endOf(lane); ++i)
+          to[i] = static_cast<uint8_t>(words[lane] >> 8 * (i - firstOf(lane)));
+      });
     }
   }
 };

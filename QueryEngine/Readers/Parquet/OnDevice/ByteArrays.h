@@ -27,6 +27,7 @@ struct PlainTexts {
   Texts take(uint32_t count) {
     Texts texts;
     for (uint32_t i = 0; i < count; ++i) {
+      if (i % 8 == 0) prefetchFrom(in.at + 256, 32);
       const Input text = in.take(halfWordAt(in.take(4).at));
       texts.set(i, text.at, text.left);
     }

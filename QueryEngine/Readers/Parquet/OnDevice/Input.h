@@ -60,10 +60,7 @@ struct ForwardBits {
   Input bytes;
   uint32_t position = 0;
 
-  /// At least the next 32.
-  uint32_t peek() const {
-    return static_cast<uint32_t>(wordAt(bytes.at + position / 8) >> position % 8);
-  }
+  uint32_t peek() const { return bitsAt(bytes.at, position); }
   uint32_t take(uint32_t count) {
     const auto bits = static_cast<uint32_t>(peek() & lowBits(count));
     position += count;

@@ -25,9 +25,7 @@ class RunReader {
       values = perLane([&](uint32_t lane) -> uint32_t {
         if (lane - done >= taken) return values[lane];
         if (width_ == 0) return repeated_;
-        const uint32_t bit = first + (lane - done) * width_;
-        const uint8_t* const byte = packed_.at + bit / 8;
-        return (width_ <= 25 ? halfWordAt(byte) : wordAt(byte)) >> bit % 8 & lowBits(width_);
+        return bitsAt(packed_.at, first + (lane - done) * width_) & lowBits(width_);
       });
       left_ -= taken;
       done += taken;

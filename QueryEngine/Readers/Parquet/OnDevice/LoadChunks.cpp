@@ -9,7 +9,7 @@ namespace {
 
 /// A warp takes a page, so a round needs thousands to fill a GPU.
 constexpr uint64_t kPagesInRound = 4096;
-constexpr uint64_t kLeastRoundBytes = uint64_t{128} << 20;
+constexpr uint64_t kLeastRoundBytes = uint64_t{512} << 20;
 
 /// Whether the kernels can take the page on trust, as far as its header goes.
 bool suitsKernels(const PagePlace& page, const ChunkToLoad& chunk) {
@@ -47,10 +47,10 @@ std::vector<ListedChunk> listChunks(std::span<const ChunkToLoad> chunks,
 
 /// A warp is many times slower than a core, so a few long pages are the host's.
 bool hostIsQuicker(uint64_t longestPage, uint64_t plainBytes, uint64_t rows, unsigned threads) {
-  constexpr uint64_t kWarpNsOfByte = 12;
+  constexpr uint64_t kWarpNsOfByte = 6;  // Thrice that, but other columns load meanwhile.
   constexpr uint64_t kCoreNsOfByte = 1;
   constexpr uint64_t kCoreNsOfRow = 8;
-  return !isForced(Forced::DeviceLoads) &&
+  return !isForced(Forced::DeviceLoads) && !isForced(Forced::StrictLoads) &&
          longestPage * kWarpNsOfByte * threads > plainBytes * kCoreNsOfByte + rows * kCoreNsOfRow;
 }
 

@@ -16,6 +16,7 @@ inline bool unlz4(Input in, Output& out) {
   };
   Steps steps(out, in.at);
   for (;;) {
+    prefetch(in.at + 128);
     const uint32_t token = in.byte();
     if (!steps.literal(in.take(extended(token / 16)))) return false;
     if (in.left == 0) return steps.flush();

@@ -14,7 +14,9 @@ struct Output {
   uint32_t size;
   uint32_t written = 0;
 
-  /// Takes a step from each lane, with a lane for each byte of output. No length exceeds 2^26.
+  /// Takes a step from each lane. No length exceeds 2^26.
+  /// @tparam Groups  Of 32 bytes, whose loads are to wait together.
+  template <uint32_t Groups = 4>
   bool append(const PerLane<uint32_t>& lengths, const PerLane<uint32_t>& sources,
               const uint8_t* literals) {
     const auto ends = runningSums(lengths);
@@ -28,24 +30,32 @@ struct Output {
     const auto shifts = perLane([&](uint32_t lane) {
       return sources[lane] < kLiteral ? -sources[lane] : sources[lane] - startOf(lane);
     });
-    for (uint32_t done = 0; done < total; done += kLanes) {
+    for (uint32_t done = 0; done < total; done += Groups * kLanes) {
+      // A byte is `kLiteral` and its value, or else the position among these of one that it
+      // repeats.
+      PerLane<uint32_t> cells[Groups];
       const uint32_t first = written + done;
-      const auto owners = ownersOf(done, ends);
-      const auto shift = shuffle(shifts, [&](uint32_t lane) { return owners[lane]; });
-      auto from = perLane([&](uint32_t lane) {
-        return done + lane < total ? first + lane + shift[lane] : kLiteral;
-      });
-      // A byte that repeats one of these 32 takes over that one's source.
-      const auto isPending = [&](uint32_t lane) { return from[lane] - first < kLanes; };
-      while (lanesWhere(isPending) != 0) {
-        const auto theirs = shuffle(from, [&](uint32_t lane) { return from[lane] - first; });
-        from = perLane([&](uint32_t lane) { return isPending(lane) ? theirs[lane] : from[lane]; });
+      KILN_UNROLL()
+      for (uint32_t group = 0; group < Groups; ++group) {
+        const auto positionOf = [&](uint32_t lane) { return done + group * kLanes + lane; };
+        const auto owners = ownersOf(positionOf, ends);
+        const auto shift = shuffle(shifts, [&](uint32_t lane) { return owners[lane]; });
+        cells[group] = perLane([&](uint32_t lane) {
+          const uint32_t from = written + positionOf(lane) + shift[lane];
+          if (positionOf(lane) >= total) return kLiteral;
+          if (from - first < Groups * kLanes) return from - first;
+          return kLiteral | (from < kLiteral ? bytes : literals)[from & ~kLiteral];
+        });
       }
-      const auto values = perLane([&](uint32_t lane) {
-        return (from[lane] < kLiteral ? bytes : literals)[from[lane] & ~kLiteral];
-      });
+      KILN_UNROLL()
+      for (uint32_t group = 0; group < Groups; ++group) resolve(cells, group);
       eachLane([&](uint32_t lane) {
-        if (done + lane < total) bytes[first + lane] = values[lane];
+        KILN_UNROLL()
+        for (uint32_t group = 0; group < Groups; ++group) {
+          const uint32_t position = group * kLanes + lane;
+          if (done + position < total)
+            bytes[first + position] = static_cast<uint8_t>(cells[group][lane]);
+        }
       });
     }
     written += total;
@@ -58,6 +68,20 @@ struct Output {
     copyBytes(bytes + written, literal.at, literal.left);
     written += literal.left;
     return true;
+  }
+
+ private:
+  /// A byte that repeats another takes over its cell, until all have values.
+  static void resolve(PerLane<uint32_t>* cells, uint32_t group) {
+    PerLane<uint32_t>& own = cells[group];
+    const auto takeFrom = [&](uint32_t other) {
+      const auto theirs = shuffle(cells[other], [&](uint32_t lane) { return own[lane]; });
+      own = perLane(
+          [&](uint32_t lane) { return own[lane] / kLanes == other ? theirs[lane] : own[lane]; });
+    };
+    KILN_UNROLL()
+    for (uint32_t earlier = 0; earlier < group; ++earlier) takeFrom(earlier);
+    while (lanesWhere([&](uint32_t lane) { return own[lane] < kLiteral; }) != 0) takeFrom(group);
   }
 };
 

@@ -130,7 +130,6 @@ bool PageRound::run(ColumnStage& stage) {
   for (const Piece& piece : pieces_) describe(*piece.chunk, stored + piece.offset, plain);
   if (hasStringsAsStored_) stage.keep(stored);
 
-  // A long list is uploaded only once the queue is idle, so it goes first.
   const PlainPage* pages = stage.upload(decoded_);
   runOnStored<kernels::CheckPages>(stage, checked_);
   runOnStored<kernels::SnappyPages>(stage, compressed_[Codec::Snappy]);

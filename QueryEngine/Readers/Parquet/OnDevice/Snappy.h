@@ -18,6 +18,7 @@ inline bool takeRareTag(Input& in, Output& out) {
 /// to.
 inline bool takeTags(Input& in, Output& out) {
   constexpr uint32_t kStops = 128;
+  prefetchFrom(in.at + 128, 4);
   const auto words = perLane([&](uint32_t lane) { return halfWordAt(in.at + lane); });
   const auto tagOf = [&](uint32_t lane) { return words[lane] & 0xFF; };
   auto next = perLane([&](uint32_t lane) {
@@ -26,7 +27,7 @@ inline bool takeTags(Input& in, Output& out) {
     return lane + (tag % 4 == 0 ? tag / 4 + 2 : tag % 4 + 1);
   });
   auto reached = perLane([&](uint32_t lane) { return next[lane] < kStops ? 1U << lane : 0; });
-#pragma unroll
+  KILN_UNROLL()
   for (uint32_t tags = 1; tags < kLanes / 2; tags *= 2) {
     const auto follow = [&](uint32_t lane) { return next[lane] < kLanes ? next[lane] : lane; };
     const auto further = shuffle(reached, follow);
@@ -46,7 +47,7 @@ inline bool takeTags(Input& in, Output& out) {
     return tag % 4 == 1 ? tag >> 5 << 8 | (words[lane] >> 8 & 0xFF) : words[lane] >> 8 & 0xFFFF;
   });
   const Input taken = in.take(ofLane(next, 0) % kStops);
-  return !taken.failed && out.append(lengths, sources, taken.at);
+  return !taken.failed && out.append<2>(lengths, sources, taken.at);
 }
 
 inline bool unsnappy(Input in, Output& out) {

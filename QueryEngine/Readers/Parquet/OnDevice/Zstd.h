@@ -20,9 +20,75 @@ struct LengthCodes {
       least += 1U << bits;
     }
   }
+  uint32_t bitsOf(uint32_t code) const { return all[code] & 0xFF; }
   uint32_t take(uint32_t code, BackwardBits& in) const {
-    return (all[code] >> 8) + in.take(all[code] & 0xFF);
+    return (all[code] >> 8) + in.take(bitsOf(code));
   }
+};
+
+inline constexpr LengthCodes<36> kLiteralLengths(0, {1, 1, 1, 1,  2,  2,  3,  3,  4,  6,
+                                                     7, 8, 9, 10, 11, 12, 13, 14, 15, 16});
+inline constexpr LengthCodes<53> kMatchLengths(3, {1, 1, 1, 1,  2,  2,  3,  3,  4,  4, 5,
+                                                   7, 8, 9, 10, 11, 12, 13, 14, 15, 16});
+
+/// The three latest distances, which the offsets 1 to 3 stand for.
+class LatestDistances {
+ public:
+  /// Of the offsets of the first `count` lanes. Each lane writes its three in terms of those before
+  /// it, and those are filled in by doubling.
+  template <typename HasLiterals>
+  PerLane<uint32_t> take(const PerLane<uint32_t>& offsets, const HasLiterals& hasLiterals,
+                         uint32_t count) {
+    const auto ageOf = [&](uint32_t lane) {
+      return lane >= count       ? 0
+             : offsets[lane] > 3 ? 4
+                                 : offsets[lane] - (hasLiterals(lane) ? 1 : 0);
+    };
+    PerLane<uint32_t> own[]{
+        perLane([&](uint32_t lane) {
+          const uint32_t age = ageOf(lane);
+          return age < 3    ? earlier(age)
+                 : age == 3 ? earlier(0) - 1
+                            : lesser(offsets[lane] - 3, kMostPageBytes);
+        }),
+        perLane([&](uint32_t lane) { return earlier(ageOf(lane) == 0 ? 1 : 0); }),
+        perLane([&](uint32_t lane) { return earlier(ageOf(lane) <= 1 ? 2 : 1); })};
+    KILN_UNROLL()
+    for (uint32_t step = 1; step < kLanes; step *= 2) {
+      const auto back = [&](uint32_t lane) { return lane - step; };
+      const PerLane<uint32_t> before[]{shuffle(own[0], back), shuffle(own[1], back),
+                                       shuffle(own[2], back)};
+      for (PerLane<uint32_t>& each : own) {
+        each = perLane([&](uint32_t lane) {
+          return lane < step
+                     ? each[lane]
+                     : filledIn(each[lane], before[0][lane], before[1][lane], before[2][lane]);
+        });
+      }
+    }
+    for (PerLane<uint32_t>& each : own) {
+      each =
+          perLane([&](uint32_t lane) { return filledIn(each[lane], all_[0], all_[1], all_[2]); });
+    }
+    for (uint32_t age = 0; age < 3; ++age) all_[age] = ofLane(own[age], kLanes - 1);
+    return own[0];
+  }
+
+ private:
+  static constexpr uint32_t kAgeShift = 29;
+
+  /// Stands for that one, less what is subtracted from it.
+  static constexpr uint32_t earlier(uint32_t age) { return (age + 1) << kAgeShift | 0xFF; }
+  static uint32_t filledIn(uint32_t distance, uint32_t first, uint32_t second, uint32_t third) {
+    const uint32_t tag = distance >> kAgeShift;
+    return tag == 0 ? distance
+                    : (tag == 1   ? first
+                       : tag == 2 ? second
+                                  : third) -
+                          (~distance & 0xFF);
+  }
+
+  uint32_t all_[3]{1, 4, 8};
 };
 
 struct ZstdTables {
@@ -116,21 +182,27 @@ class ZstdFrame {
   }
 
   /// @param usual  The shares of the table that the format gives, with 2^`usualLog` states.
-  template <uint32_t MostLog, uint32_t Symbols, uint32_t Usual>
+  template <uint32_t MostLog, uint32_t Symbols, uint32_t Usual, typename ExtraBits>
   bool takeTable(Input& in, uint32_t mode, StateTable<MostLog, Symbols>& table,
-                 const int8_t (&usual)[Usual], uint32_t usualLog) const {
+                 const int8_t (&usual)[Usual], uint32_t usualLog,
+                 const ExtraBits& extraBitsOf) const {
     if (mode == 3) return hasStates_;
     const uint32_t only = mode == 1 ? in.byte() : 0;
     const uint32_t described = oneLane([&] {
       if (mode == 2) return table.read(in);
       table.log = mode == 0 ? usualLog : 0;
-      table.states[0] = {0, 0, static_cast<uint8_t>(only)};
+      table.states[0] = {0, 0, only, 0};
       for (uint32_t i = 0; i < Usual; ++i) table.shares[i] = usual[i];
       if (mode == 0) table.build(Usual);
       return 0U;
     });
     in.take(described);
-    return in.require(mode == 2 ? described > 0 : only < Symbols);
+    if (!in.require(mode == 2 ? described > 0 : only < Symbols)) return false;
+    eachLane([&](uint32_t lane) {
+      for (uint32_t i = lane; i < 1U << table.log; i += kLanes)
+        table.states[i].extraBits = extraBitsOf(table.states[i].symbol);
+    });
+    return true;
   }
 
   bool takeTables(Input& in) {
@@ -143,52 +215,87 @@ class ZstdFrame {
                                        1, 1, 1, 1, 1, 1, 1, 1, 1, 1, -1, -1, -1, -1, -1, -1, -1};
     const uint32_t modes = in.byte();
     hasStates_ = modes % 4 == 0 &&
-                 takeTable(in, modes >> 6, tables_.literalLengths, kLiterals, 6) &&
-                 takeTable(in, modes >> 4 & 3, tables_.offsets, kOffsets, 5) &&
-                 takeTable(in, modes >> 2 & 3, tables_.matchLengths, kMatches, 6);
+                 takeTable(in, modes >> 6, tables_.literalLengths, kLiterals, 6,
+                           [](uint32_t code) { return kLiteralLengths.bitsOf(code); }) &&
+                 takeTable(in, modes >> 4 & 3, tables_.offsets, kOffsets, 5,
+                           [](uint32_t code) { return code; }) &&
+                 takeTable(in, modes >> 2 & 3, tables_.matchLengths, kMatches, 6,
+                           [](uint32_t code) { return kMatchLengths.bitsOf(code); });
     return hasStates_;
   }
 
-  /// The values 1 to 3 stand for the latest distances.
-  uint32_t distanceOf(uint32_t offset, bool followsLiteral) {
-    const uint32_t age = offset > 3 ? 4 : offset - (followsLiteral ? 1 : 0);
-    if (age == 0) return latest_;
-    const uint32_t distance = age == 1   ? second_
-                              : age == 2 ? third_
-                              : age == 3 ? latest_ - 1
-                                         : offset - 3;
-    if (age > 1) third_ = second_;
-    second_ = latest_;
-    return latest_ = distance;
-  }
-
-  bool takeSequences(BackwardBits in, uint32_t count, Input& literals, Steps& steps) {
-    static constexpr LengthCodes<36> kLiterals(
-        0, {1, 1, 1, 1, 2, 2, 3, 3, 4, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16});
-    static constexpr LengthCodes<53> kMatches(
-        3, {1, 1, 1, 1, 2, 2, 3, 3, 4, 4, 5, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16});
+  /// Only the states follow one from another. Each lane then reads the values of one sequence.
+  bool takeSequences(BackwardBits in, uint32_t left, Input& literals) {
     in.refill();
     auto literal = tables_.literalLengths.first(in);
     auto offset = tables_.offsets.first(in);
     auto match = tables_.matchLengths.first(in);
-    while (count-- > 0) {
-      in.refill();
-      const int32_t before = in.left();
-      const uint32_t coded = (1U << offset.symbol) + in.take(offset.symbol);
-      const uint32_t matchLength = kMatches.take(match.symbol, in);
-      if (before - in.left() > 15) in.refill();  // What follows takes up to 42.
-      const uint32_t literalLength = kLiterals.take(literal.symbol, in);
-      if (count > 0) {
-        literal = tables_.literalLengths.after(literal, in);
-        match = tables_.matchLengths.after(match, in);
-        offset = tables_.offsets.after(offset, in);
+    for (int32_t end = 0; left > 0;) {
+      const uint32_t count = lesser(left, kLanes);
+      PerLane<int32_t> starts{};
+      PerLane<uint32_t> symbols{};
+      perLane([&](uint32_t lane) { return in.prefetchBefore(64 + 8 * lane), true; });
+      for (uint32_t i = 0; i < count; ++i) {
+        starts.set(i, in.left());
+        symbols.set(i, literal.symbol | match.symbol << 8 | offset.symbol << 16);
+        end = in.left() -
+              static_cast<int32_t>(literal.extraBits + match.extraBits + offset.extraBits);
+        const uint32_t bits = in.takeAt(end, literal.bits + match.bits + offset.bits);
+        const auto next = [&](auto state, uint32_t shift) {
+          return state.next + (bits >> shift & ~(~0U << state.bits));
+        };
+        literal = tables_.literalLengths.states[next(literal, match.bits + offset.bits)];
+        match = tables_.matchLengths.states[next(match, offset.bits)];
+        offset = tables_.offsets.states[next(offset, 0)];
       }
-      if (!steps.literal(literals.take(literalLength)) ||
-          !steps.repeat(matchLength, distanceOf(coded, literalLength > 0))) {
+      left -= count;
+      if ((left == 0 && end != 0) || !appendSequences(in, starts, symbols, count, literals))
         return false;
-      }
     }
-    return in.left() == 0;
+    return true;
+  }
+
+  bool appendSequences(const BackwardBits& in, const PerLane<int32_t>& starts,
+                       const PerLane<uint32_t>& symbols, uint32_t count, Input& literals) {
+    struct Sequence {
+      uint32_t offset = 0;
+      uint32_t match = 0;
+      uint32_t literals = 0;
+    };
+    const auto sequences = perLane([&](uint32_t lane) {
+      Sequence read;
+      if (lane >= count) return read;
+      BackwardBits own = in;
+      own.seek(starts[lane]);
+      own.refill();
+      read.offset = (1U << (symbols[lane] >> 16)) + own.take(symbols[lane] >> 16);
+      read.match = kMatchLengths.take(symbols[lane] >> 8 & 0xFF, own);
+      own.refill();
+      read.literals = kLiteralLengths.take(symbols[lane] & 0xFF, own);
+      return read;
+    });
+    const auto matches = perLane([&](uint32_t lane) { return sequences[lane].match; });
+    const auto lengths = perLane([&](uint32_t lane) { return sequences[lane].literals; });
+    const auto distances = latest_.take(
+        perLane([&](uint32_t lane) { return sequences[lane].offset; }),
+        [&](uint32_t lane) { return lengths[lane] > 0; }, count);
+    const auto ends = runningSums(lengths);
+    const Input taken = literals.take(ofLane(ends, kLanes - 1));
+    for (uint32_t first = 0; first < count && !taken.failed; first += kLanes / 2) {
+      const auto own = [&](uint32_t lane) { return first + lane / 2; };
+      const auto length = shuffle(lengths, own);
+      const auto end = shuffle(ends, own);
+      const auto match = shuffle(matches, own);
+      const auto distance = shuffle(distances, own);
+      const auto sources = perLane([&](uint32_t lane) {
+        return lane % 2 == 0 ? kLiteral | (end[lane] - length[lane])
+                             : lesser(distance[lane], kLiteral - 1);
+      });
+      const auto steps =
+          perLane([&](uint32_t lane) { return lane % 2 == 0 ? length[lane] : match[lane]; });
+      if (!out_.append(steps, sources, taken.at)) return false;
+    }
+    return !taken.failed;
   }
 
   bool takeBlock(Input in) {
@@ -197,20 +304,17 @@ class ZstdFrame {
     if (count >= 128)
       count = count == 255 ? in.number(2) + 0x7F00 : ((count - 128) << 8) + in.byte();
     if (literals.failed || in.failed) return false;
-    Steps steps(out_, literals.at);
-    const bool isWhole =
-        count == 0 ? in.left == 0
-                   : takeTables(in) && takeSequences(BackwardBits(in), count, literals, steps);
-    return isWhole && steps.literal(literals) && steps.flush();
+    const bool isWhole = count == 0
+                             ? in.left == 0
+                             : takeTables(in) && takeSequences(BackwardBits(in), count, literals);
+    return isWhole && out_.append(literals);
   }
 
   ZstdTables& tables_;
   Output& out_;
   bool hasHuffman_ = false;
   bool hasStates_ = false;
-  uint32_t latest_ = 1;
-  uint32_t second_ = 4;
-  uint32_t third_ = 8;
+  LatestDistances latest_;
 };
 
 }  // namespace kiln::parquet::kernels

@@ -18,8 +18,20 @@ class BackwardBits {
   /// Negative if too many were taken.
   int32_t left() const { return left_; }
 
+  /// Leaves only so many.
+  void seek(int32_t left) { left_ = left; }
+  void prefetchBefore(uint32_t bytes) const {
+    prefetch(first_ + greater(left_ / 8 - static_cast<int32_t>(bytes), 0));
+  }
+
   /// Readies the next 57.
   void refill() { window_ = wordAt(first_ + (greater(left_, 0) + 7) / 8 - 8) << (-left_ & 7); }
+  /// Seeks, and takes up to 31.
+  uint32_t takeAt(int32_t left, uint32_t count) {
+    left_ = left - static_cast<int32_t>(count);
+    const int32_t lowest = greater(left_, 0);
+    return bitsAt(first_, lowest) & ~(~0U << count);
+  }
   uint32_t peek(uint32_t count) const {
     return static_cast<uint32_t>(window_ >> 1 >> (63 - count));
   }
@@ -39,10 +51,11 @@ class BackwardBits {
 /// A table of finite-state entropy.
 template <uint32_t MostLog, uint32_t Symbols>
 struct StateTable {
-  struct alignas(4) State {
-    uint16_t next;  ///< Plus that many bits of the input.
-    uint8_t bits;
-    uint8_t symbol;
+  struct State {
+    uint32_t bits : 8;
+    uint32_t extraBits : 8;  ///< That follow the symbol, for its user to set.
+    uint32_t symbol : 6;
+    uint32_t next : 10;  ///< Plus `bits` of the input.
   };
   State states[1 << MostLog];
   uint32_t log;
@@ -126,7 +139,9 @@ struct HuffmanTable {
   bool decode(const Input& stream, uint8_t* to, uint32_t count) const {
     BackwardBits in(stream);
     const uint32_t width = log;
+    KILN_UNROLL(4)
     for (uint32_t i = 0; i < count; ++i) {
+      if (i % 32 == 0) in.prefetchBefore(96);
       if (i % 4 == 0) in.refill();
       const uint32_t entry = entries[in.peek(width)];
       in.take(entry >> 8);
