@@ -5,6 +5,7 @@ DuckDB is the library that Kiln uses, called from a Python whose own start and e
 """
 
 import argparse
+import collections
 import ctypes
 import json
 import math
@@ -90,30 +91,45 @@ def _check(printed: Rows, tables: list[Rows]) -> None:
         sys.exit("Kiln printed more rows than DuckDB")
 
 
+def _compare(data: Path, queries: list[str], targets: list[str], runs: int) -> dict[str, float]:
+    """The median seconds of DuckDB and of each target."""
+    times: dict[str, list[float]] = {name: [] for name in ["DuckDB", *targets]}
+    for _ in range(runs):
+        seconds, tables = _run_duckdb(data, queries)
+        times["DuckDB"].append(seconds)
+        for target in targets:
+            seconds, printed = _run_kiln(data, queries, target)
+            _check(printed, tables)
+            times[target].append(seconds)
+    return {name: statistics.median(each) for name, each in times.items()}
+
+
+def _report(label: str, seconds: dict[str, float]) -> None:
+    baseline = seconds["DuckDB"]
+    parts = [f"{name} {1000 * x:6.0f} ms ({x / baseline:.2f})" for name, x in seconds.items()]
+    print(f"{label:8}", "   ".join(parts), flush=True)
+
+
 def main() -> None:
     if sys.argv[1:2] == ["--be-duckdb"]:
         return _be_duckdb(sys.argv[2], sys.argv[3:])
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="a folder with a Parquet file for each table")
     parser.add_argument("queries", type=Path, nargs="+", help=".sql files, all run by one process")
+    parser.add_argument("--each", action="store_true", help="run each in a process of its own")
     parser.add_argument("--targets", default="auto", help="such as auto,cpu,gpu")
     parser.add_argument("--runs", type=int, default=5, help="the median counts")
     arguments = parser.parse_args()
-    queries = [file.read_text().strip().rstrip(";") for file in arguments.queries]
 
-    times: dict[str, list[float]] = {name: [] for name in ["DuckDB", *arguments.targets.split(",")]}
-    for _ in range(arguments.runs):
-        seconds, tables = _run_duckdb(arguments.data, queries)
-        times["DuckDB"].append(seconds)
-        for target in list(times)[1:]:
-            seconds, printed = _run_kiln(arguments.data, queries, target)
-            _check(printed, tables)
-            times[target].append(seconds)
-    baseline = statistics.median(times["DuckDB"])
-    for name, runs in times.items():
-        median = statistics.median(runs)
-        each = " ".join(f"{1000 * run:.0f}" for run in runs)
-        print(f"{name:8} {1000 * median:8.0f} ms {median / baseline:6.2f} x DuckDB   ({each})")
+    total: dict[str, float] = collections.defaultdict(float)
+    for files in [[file] for file in arguments.queries] if arguments.each else [arguments.queries]:
+        queries = [file.read_text().strip().rstrip(";") for file in files]
+        seconds = _compare(arguments.data, queries, arguments.targets.split(","), arguments.runs)
+        for name, each in seconds.items():
+            total[name] += each
+        if arguments.each:
+            _report(files[0].stem, seconds)
+    _report("total", total)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 #include "kiln/Session.h"
 
 #include <charconv>
+#include <filesystem>
 
 #include "QueryEngine/Api/States.h"
 #include "QueryEngine/Bench/QueryBenchmark.h"
@@ -93,6 +94,9 @@ uint64_t Session::peakMemoryBytes() const { return state_->engine().devices()->p
 
 void Session::registerFile(std::string_view table, std::string_view path) {
   const CallPtr call = state_->begin();
+  std::error_code error;
+  if (const uint64_t bytes = std::filesystem::file_size(path, error); !error)
+    state_->engine().expectFile(bytes);
   state_->lockToChange(call->stop)->registerFile(std::string(table), std::string(path), call->stop);
 }
 

@@ -16,6 +16,13 @@ void DeferredGpu::start() {
   if (pending_ && !opened_.valid()) opened_ = std::async(std::launch::async, open_);
 }
 
+void DeferredGpu::noteFile(uint64_t bytes) {
+  constexpr uint64_t kLargeBytes = uint64_t{8} << 30;
+  const std::scoped_lock lock(mutex_);
+  if (!pending_ || bytes < kLargeBytes || driver_.valid()) return;
+  driver_ = std::async(std::launch::async, [] { whyUnavailable(TargetKind::Cuda); });
+}
+
 void DeferredGpu::noteLoading(double elapsedMs, const LoadProgress& progress) {
   constexpr double kLeastSampleMs = 50;
   // Where the rows are not known, as much again is to come.

@@ -26,6 +26,9 @@ class DeferredGpu {
   /// Whether `take` has yet to give its answer.
   bool isPending() const { return pending_; }
 
+  /// Starts only the driver, which is half of the wait, if a file is so large that reading its
+  /// footer hides that.
+  void noteFile(uint64_t bytes);
   /// Starts the GPU if a load looks long enough to hide that.
   void noteLoading(double elapsedMs, const LoadProgress& progress);
   /// A GPU would have taken longer to compile a query, which counts against the CPU's time.
@@ -53,6 +56,7 @@ class DeferredGpu {
   std::atomic<bool> isDemanded_ = false;
   std::mutex mutex_;
   double cpuMs_ = 0;
+  std::future<void> driver_;
   std::shared_future<std::shared_ptr<DeviceGroup>> opened_;
 };
 

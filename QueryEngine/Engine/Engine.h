@@ -29,6 +29,9 @@ class Engine {
   /// The same, once "auto" has moved to a GPU if there is one.
   std::shared_ptr<DeviceGroup> settledDevices(const StopToken& stop);
 
+  /// Says that a file of this size may be read soon.
+  void expectFile(uint64_t bytes) { gpu_.noteFile(bytes); }
+
   /// Loads the columns that the plan uses, and compiles it for the devices that should run it.
   ReadyQuery prepare(QueryInput input, const StopToken& stop);
   /// The same in steps. The first starts the GPU of "auto" if the query is worth it, and the last

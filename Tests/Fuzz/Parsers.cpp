@@ -8,9 +8,7 @@
 #include "QueryEngine/Execution/Prepare.h"
 #include "QueryEngine/Plan/PlanJson.h"
 #include "QueryEngine/Readers/Csv/CsvTable.h"
-#include "QueryEngine/Readers/Parquet/ChunkDecoder.h"
 #include "QueryEngine/Sql/Frontend.h"
-#include "QueryEngine/Storage/ColumnBuilder.h"
 #include "QueryEngine/Target/Backend/DiskCache.h"
 #include "Shared/Log.h"
 #include "Shared/Text.h"
@@ -31,10 +29,6 @@ constexpr const char* kQueries[] = {
     "FROM t",
     "SELECT (SELECT max(n) FROM range(5) r(n) WHERE n < i), day + INTERVAL 1 DAY FROM t",
     "FROM (VALUES (1, 'a'), (2, NULL))"};
-
-void save(const std::string& path, const std::string& bytes) {
-  std::ofstream(path, std::ios::binary) << bytes;
-}
 
 /// Gives a plan its tables, unless it takes them to be others.
 bool findTables(const PlanDocument& document, const std::vector<TablePtr>& known,
@@ -142,50 +136,6 @@ Parser csvFiles(const ScratchFolder& folder) {
           }};
 }
 
-/// Whatever bounds a footer claims, a chunk that decodes has its group's rows and makes a column.
-void decodeChunks(const std::string& path) {
-  const parquet::File file(path);
-  const parquet::Footer footer = file.footer();
-  ThreadPool pool(1);
-  const StopToken never;
-  const LoadContext workers{pool, never};
-  for (const parquet::RowGroup& group : footer.groups) {
-    for (const parquet::Leaf& leaf : footer.leaves) {
-      const parquet::Chunk& chunk = group.chunks[leaf.chunk];
-      // Runs can truly make millions of rows from a few bytes, which only takes long.
-      if (!chunk.decodable || leaf.type.id() == TypeId::Other || group.rows > 100'000) continue;
-      parquet::DecoderScratch scratch;
-      SegmentArena arena;
-      ColumnDraft draft(1, group.rows, {claimedRange(leaf, chunk), chunk.plainBytes}, workers);
-      auto segments =
-          decodeChunk(file, leaf, {&group, 0, group.rows}, scratch, {arena, &draft, 0}, never);
-      if (leaf.type.isString()) draft.strings.add(0, segments);
-      KILN_CHECK(buildColumn(leaf.type, std::move(segments), workers, &draft)->rows() ==
-                 group.rows);
-    }
-  }
-}
-
-Parser parquetFiles(const ScratchFolder& folder) {
-  const std::string path = folder / "file.parquet";
-  Parser parser{"parquet", {}, [path](const std::string& bytes) {
-                  save(path, bytes);
-                  decodeChunks(path);
-                }};
-  Frontend writer("", 1);
-  for (const char* options :
-       {"uncompressed", "uncompressed, PARQUET_VERSION v2", "snappy", "lz4_raw"}) {
-    writer.run(
-        Statement(concat("COPY (SELECT nullif(i * i, 9) AS i, i % 3 * 100 AS few, i / 3 AS x, "
-                         "'é' || i AS s, 'a' || i % 2 AS kind, i % 5 = 0 AS b, "
-                         "i::DECIMAL(30, 2) AS d FROM range(40) r(i)) TO ",
-                         quoteString(path), " (COMPRESSION ", options, ')')),
-        StopToken());
-    parser.examples.push_back(tools::readFile(path));
-  }
-  return parser;
-}
-
 Parser scripts() {
   return {
       "sql",
@@ -205,14 +155,13 @@ Parser scripts() {
 
 }  // namespace
 
+void save(const std::string& path, const std::string& bytes) {
+  std::ofstream(path, std::ios::binary) << bytes;
+}
+
 std::vector<Parser> makeParsers(const ScratchFolder& folder) {
-  return {plans(),
-          ipcHandles(),
-          cacheEntries(folder),
-          benchmarkReports(folder),
-          csvFiles(folder),
-          parquetFiles(folder),
-          scripts()};
+  return {plans(),          ipcHandles(),         cacheEntries(folder),    benchmarkReports(folder),
+          csvFiles(folder), parquetFiles(folder), compressedPages(folder), scripts()};
 }
 
 }  // namespace kiln::fuzz

@@ -15,6 +15,11 @@ struct Parser {
   std::function<void(const std::string& bytes)> read;
 };
 
+void save(const std::string& path, const std::string& bytes);
+
+Parser parquetFiles(const ScratchFolder& folder);
+Parser compressedPages(const ScratchFolder& folder);
+
 /// @param folder  For those that read files. It must outlive the result.
 std::vector<Parser> makeParsers(const ScratchFolder& folder);
 

@@ -6,6 +6,7 @@
 #include <cstdlib>
 
 #include "Examples/ArrowColumns.h"
+#include "Shared/Forced.h"
 #include "Tests/Session/SessionFixture.h"
 #include "Tests/StandInDriver/StandIn.h"
 #include "kiln/Runtime.h"
@@ -27,6 +28,7 @@ class DriverFaultTest : public SessionFixture {
     Dl_info library{};
     ASSERT_NE(dladdr(reinterpret_cast<void*>(&standin::canAddress), &library), 0);
     setenv("KILN_CUDA_DRIVER", library.dli_fname, 1);
+    machine().driverVersion = 12080;  // Such a driver gets PTX, and no compressed fatbin.
     session = Session({.target = target, .threads = 1});
     run("CREATE TABLE t AS SELECT i, hash(i) AS h, 's' || i % 2 AS s FROM range(5000) r(i)");
   }
@@ -117,6 +119,18 @@ TEST_F(DriverFaultTest, AutoGoesOnWithTheCpuAfterAFatalError) {
   EXPECT_EQ(native(kQuery), "s0,2 | s1,1");
   EXPECT_THAT(session.deviceName(), HasSubstr("CPU"));
   EXPECT_THAT(Session().deviceName(), HasSubstr("CPU"));
+}
+
+TEST_F(DriverFaultTest, ColumnsThatOnlyTheLostGpuHadAreReadAgain) {
+  open("auto");
+  const std::string file = quoteString(std::string(folder / "t.parquet"));
+  run("COPY t TO " + file);
+  ASSERT_THAT(session.deviceName(), HasSubstr("GPU"));
+  force("device_loads strict_loads");
+  execute("SELECT sum(i) FROM " + file);
+  force("");
+  breakGpu();
+  EXPECT_EQ(native("SELECT sum(i) FROM " + file), "12497500");
 }
 
 TEST_F(DriverFaultTest, SoDoesARuntime) {

@@ -84,25 +84,6 @@ bool gunzip(std::string_view from, char* to, size_t bytes) {
   return status == Z_STREAM_END;
 }
 
-DeviceMemory decompress(std::string_view from, Codec codec, size_t bytes) {
-  DeviceMemory memory = allocateHost(bytes);
-  auto* to = static_cast<char*>(memory.owner.get());
-  bool isWhole = false;
-  if (codec == Codec::Snappy) {
-    isWhole = unsnappy(from, {to, bytes});
-  } else if (codec == Codec::Zstd) {
-    isWhole = ZSTD_decompress(to, bytes, from.data(), from.size()) == bytes;
-  } else if (codec == Codec::Lz4) {
-    isWhole = std::cmp_equal(LZ4_decompress_safe(from.data(), to, static_cast<int>(from.size()),
-                                                 static_cast<int>(bytes)),
-                             bytes);
-  } else {
-    isWhole = gunzip(from, to, bytes);
-  }
-  if (!isWhole) damaged("a page does not decompress");
-  return memory;
-}
-
 /// Eight values of up to 16 bits, each moved with its neighbouring bytes to a lane of its own.
 template <unsigned Bits, unsigned... Byte>
 void unpackInLanes(const char* from, uint32_t* to, std::integer_sequence<unsigned, Byte...>) {
@@ -143,6 +124,25 @@ constexpr auto kUnpackers = []<unsigned... Bits>(std::integer_sequence<unsigned,
 }(std::make_integer_sequence<unsigned, 33>());
 
 }  // namespace
+
+DeviceMemory decompress(std::string_view from, Codec codec, size_t bytes) {
+  DeviceMemory memory = allocateHost(bytes);
+  auto* to = static_cast<char*>(memory.owner.get());
+  bool isWhole = false;
+  if (codec == Codec::Snappy) {
+    isWhole = unsnappy(from, {to, bytes});
+  } else if (codec == Codec::Zstd) {
+    isWhole = ZSTD_decompress(to, bytes, from.data(), from.size()) == bytes;
+  } else if (codec == Codec::Lz4) {
+    isWhole = std::cmp_equal(LZ4_decompress_safe(from.data(), to, static_cast<int>(from.size()),
+                                                 static_cast<int>(bytes)),
+                             bytes);
+  } else {
+    isWhole = gunzip(from, to, bytes);
+  }
+  if (!isWhole) damaged("a page does not decompress");
+  return memory;
+}
 
 Page takePage(std::string_view& chunk, Codec codec, bool nullable) {
   PageHeader header;

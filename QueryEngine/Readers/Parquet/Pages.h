@@ -46,6 +46,9 @@ struct Page {
   DeviceMemory memory;  ///< Holds those two, unless the chunk does.
 };
 
+/// Gives exactly `bytes`.
+DeviceMemory decompress(std::string_view from, Codec codec, size_t bytes);
+
 /// Takes the next page from the front of a chunk's bytes.
 Page takePage(std::string_view& chunk, Codec codec, bool nullable);
 
