@@ -10,32 +10,33 @@
 namespace kiln {
 
 enum class Forced : uint8_t {
-  HashJoins,      ///< No join indexes an array by its key.
-  BuiltJoins,     ///< No join finds rows in the table itself.
-  BloomFilters,   ///< In place of bitmaps of keys.
-  HashGroups,     ///< No grouping or DISTINCT indexes an array by its key.
-  SharedGroups,   ///< No private accumulators.
-  Replicas,       ///< Of a table of groups, however few the rows.
-  LowEstimates,   ///< Every sink starts too small.
-  HighEstimates,  ///< Arrays seem worth their size.
-  PlainStrings,   ///< Columns get no dictionary.
-  QuickCode,      ///< The CPU's kernels begin quick however many the rows, but for the next two.
-  TunedCode,      ///< They begin tuned however few.
-  HugeCode,       ///< They are tuned as huge ones are.
-  Prefetching,    ///< Of an array of groups, however small.
-  RadixSorts,     ///< On a GPU, however few the rows.
-  FewBlocks,      ///< A GPU sorts with two blocks, so that each takes several tiles.
-  DeviceLoads,    ///< Kernels load columns however few the rows, and on the CPU too.
-  StrictLoads,    ///< A column that they then leave to the host is an error.
-  WideSums,       ///< Floats are summed in fixed point from the start.
+  HashJoins,       ///< No join indexes an array by its key.
+  BuiltJoins,      ///< No join finds rows in the table itself.
+  BloomFilters,    ///< In place of bitmaps of keys.
+  HashGroups,      ///< No grouping or DISTINCT indexes an array by its key.
+  SharedGroups,    ///< No private accumulators.
+  Replicas,        ///< Of a table of groups, however few the rows.
+  LowEstimates,    ///< Every sink starts too small.
+  HighEstimates,   ///< Arrays seem worth their size.
+  PlainStrings,    ///< Columns get no dictionary.
+  QuickCode,       ///< The CPU's kernels begin quick however many the rows, but for the next two.
+  TunedCode,       ///< They begin tuned however few.
+  HugeCode,        ///< They are tuned as huge ones are.
+  Prefetching,     ///< Of an array of groups, however small.
+  RadixSorts,      ///< On a GPU, however few the rows.
+  FewBlocks,       ///< A GPU sorts with two blocks, so that each takes several tiles.
+  JoinsAsWritten,  ///< DuckDB does not order them before Kiln does.
+  DeviceLoads,     ///< Kernels load columns however few the rows, and on the CPU too.
+  StrictLoads,     ///< A column that they then leave to the host is an error.
+  WideSums,        ///< Floats are summed in fixed point from the start.
 };
 
 /// In the order of `Forced`.
 inline constexpr std::string_view kForcedNames[]{
-    "hash_joins",   "built_joins",   "bloom_filters",  "hash_groups",   "shared_groups",
-    "replicas",     "low_estimates", "high_estimates", "plain_strings", "quick_code",
-    "tuned_code",   "huge_code",     "prefetching",    "radix_sorts",   "few_blocks",
-    "device_loads", "strict_loads",  "wide_sums"};
+    "hash_joins",       "built_joins",   "bloom_filters",  "hash_groups",   "shared_groups",
+    "replicas",         "low_estimates", "high_estimates", "plain_strings", "quick_code",
+    "tuned_code",       "huge_code",     "prefetching",    "radix_sorts",   "few_blocks",
+    "joins_as_written", "device_loads",  "strict_loads",   "wide_sums"};
 
 bool isForced(Forced choice);
 

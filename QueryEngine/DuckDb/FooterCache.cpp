@@ -14,13 +14,7 @@ namespace {
 constexpr uint64_t kLongFooterBytes = 32768;
 constexpr size_t kMostFilesRemembered = size_t{1} << 16;
 
-bool hasLongFooter(const std::string& path) {
-  try {
-    return !isPipe(path) && parquet::File(localPath(path)).footerBytes() >= kLongFooterBytes;
-  } catch (const InputError&) {
-    return false;
-  }
-}
+bool hasLongFooter(const std::string& path) { return footerBytesOf(path) >= kLongFooterBytes; }
 
 bool isAsFirstMet(const std::string& path) {
   static std::mutex mutex;
@@ -33,6 +27,14 @@ bool isAsFirstMet(const std::string& path) {
 }
 
 }  // namespace
+
+uint64_t footerBytesOf(const std::string& path) {
+  try {
+    return isPipe(path) ? 0 : parquet::File(localPath(path)).footerBytes();
+  } catch (const InputError&) {
+    return 0;
+  }
+}
 
 bool cacheFooters(std::span<const std::string> files, Connection& connection,
                   const StopToken& stop) {

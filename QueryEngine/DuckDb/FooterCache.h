@@ -7,6 +7,9 @@
 
 namespace kiln {
 
+/// 0 unless it is a local Parquet file.
+uint64_t footerBytesOf(const std::string& path);
+
 /// Lets a connection use DuckDB's cache of Parquet footers, where that pays and is safe. The cache
 /// misses a rewrite of the same size in the same second, so it serves only files that have stayed
 /// as they were when this process first met them.

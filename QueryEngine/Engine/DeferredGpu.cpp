@@ -20,7 +20,9 @@ void DeferredGpu::noteFile(uint64_t bytes) {
   constexpr uint64_t kLargeBytes = uint64_t{8} << 30;
   const std::scoped_lock lock(mutex_);
   if (!pending_ || bytes < kLargeBytes || driver_.valid()) return;
-  driver_ = std::async(std::launch::async, [] { whyUnavailable(TargetKind::Cuda); });
+  driver_ = std::async(std::launch::async, [] {
+    if (!device::whyNoGpu()) device::Device::gpu(0);
+  });
 }
 
 void DeferredGpu::noteLoading(double elapsedMs, const LoadProgress& progress) {

@@ -26,8 +26,8 @@ class DeferredGpu {
   /// Whether `take` has yet to give its answer.
   bool isPending() const { return pending_; }
 
-  /// Starts only the driver, which is half of the wait, if a file is so large that reading its
-  /// footer hides that.
+  /// Readies the driver, which is most of the wait, if a file is so large that reading its footer
+  /// hides that. Small queries stay on the CPU.
   void noteFile(uint64_t bytes);
   /// Starts the GPU if a load looks long enough to hide that.
   void noteLoading(double elapsedMs, const LoadProgress& progress);

@@ -10,6 +10,7 @@
 #include "QueryEngine/Sql/Parameters.h"
 #include "QueryEngine/Sql/SelectList.h"
 #include "QueryEngine/Sql/StandIns.h"
+#include "Shared/Forced.h"
 #include "Shared/Text.h"
 #include "Shared/Unsupported.h"
 #include "kiln/Error.h"
@@ -222,7 +223,7 @@ BoundQuery Frontend::translate(Reading& reading, const StopToken& stop) {
   StandIns standIns(*connection_, catalog_, tables_, stop);
   const std::string sql =
       overVariables(dependencies.callsTextReader ? standIns.rewrite(query) : query);
-  TranslatedPlan translated = translatePlan(serializePlan(sql, stop));
+  TranslatedPlan translated = plan(sql, stop);
 
   // Asking DuckDB for the names binds the query again, so not where its text and plan agree on
   // them.
@@ -272,14 +273,29 @@ BoundQuery Frontend::translate(Reading& reading, const StopToken& stop) {
   return bound;
 }
 
-std::string Frontend::serializePlan(const std::string& query, const StopToken& stop) {
+TranslatedPlan Frontend::plan(const std::string& query, const StopToken& stop) {
+  // Kiln orders joins anew. DuckDB's order only shows it more subplans to share, and without that
+  // step it cannot serialise a few.
+  if (parquetScans_.hasHugeFooters() || isForced(Forced::JoinsAsWritten)) {
+    try {
+      return translatePlan(serializePlan(query, false, stop));
+    } catch (const UnsupportedError&) {
+      stop.check();
+    }
+  }
+  return translatePlan(serializePlan(query, true, stop));
+}
+
+std::string Frontend::serializePlan(const std::string& query, bool ordersJoins,
+                                    const StopToken& stop) {
   const std::string& usersChoice = catalog_.settings(stop).disabledOptimizers;
   const auto disable = [](const std::string& optimizers) {
     return "SET disabled_optimizers = " + quoteString(optimizers);
   };
   const boost::scope::scope_exit restore(
       [&] { settingsConnection_.tryExecute(disable(usersChoice)); });
-  settingsConnection_.execute(disable(concat(kUnwantedOptimizers, ',', usersChoice)), stop);
+  settingsConnection_.execute(
+      disable(concat(kUnwantedOptimizers, ordersJoins ? "," : ",join_order,", usersChoice)), stop);
   // Without an alias, DuckDB names the column in time that grows with the square of the quotes.
   const std::string sql = concat("SELECT system.main.json_serialize_plan(", quoteString(query),
                                  ", optimize := true, skip_null := true) AS plan");

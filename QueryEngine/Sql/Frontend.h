@@ -27,6 +27,8 @@ struct BoundQuery {
   std::function<bool()> isCurrent;
 };
 
+struct TranslatedPlan;
+
 struct StatementResult : ArrowRows {
   std::string notice;
 };
@@ -102,7 +104,8 @@ class Frontend {
   std::pair<TablePtr, std::shared_ptr<ColumnSource>> lend(const std::string& key,
                                                           const StopToken& stop);
   BoundQuery translate(Reading& reading, const StopToken& stop);
-  std::string serializePlan(const std::string& query, const StopToken& stop);
+  TranslatedPlan plan(const std::string& query, const StopToken& stop);
+  std::string serializePlan(const std::string& query, bool ordersJoins, const StopToken& stop);
   StatementResult runOnce(const Statement& statement, const StopToken& stop);
   void endTransaction(const Statement& statement, const StopToken& stop);
   void settle(const Statement& statement, const StopToken& stop);

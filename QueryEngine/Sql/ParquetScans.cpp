@@ -336,7 +336,7 @@ class ParquetScans::Walk {
 
 void ParquetScans::forgetLastStatement(const StopToken& stop) {
   if (cachesFooters_) stopCachingFooters(connection_, stop);
-  cachesFooters_ = false;
+  cachesFooters_ = hasHugeFooters_ = false;
 }
 
 std::optional<Statement> ParquetScans::check(const Statement& statement, const StopToken& stop,
@@ -350,6 +350,10 @@ std::optional<Statement> ParquetScans::check(const Statement& statement, const S
   Walk walk(*this, use == Use::Run && !onlyBinds, stop);
   const std::string mended = walk.mend(statement, {});
   cachesFooters_ = walk.mayCacheFooters && cacheFooters(walk.files, connection_, stop);
+  constexpr uint64_t kHugeFooterBytes = 1 << 20;
+  hasHugeFooters_ = cachesFooters_ && std::ranges::any_of(walk.files, [](const std::string& file) {
+                      return footerBytesOf(file) >= kHugeFooterBytes;
+                    });
   return mended.empty() ? std::nullopt : std::optional(statement.withText(mended));
 }
 

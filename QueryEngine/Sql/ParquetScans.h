@@ -30,6 +30,10 @@ class ParquetScans {
   /// that it does not see.
   void forgetLastStatement(const StopToken& stop);
 
+  /// Whether DuckDB would take long to order the joins of the statement that was last checked. For
+  /// that it sums up every row group of every column of a scan of one file, at 10 ms for each MB.
+  bool hasHugeFooters() const { return hasHugeFooters_; }
+
  private:
   class Walk;
 
@@ -37,6 +41,7 @@ class ParquetScans {
   Catalog& catalog_;
   ParquetFaults faults_;
   bool cachesFooters_ = false;
+  bool hasHugeFooters_ = false;
 };
 
 }  // namespace kiln
