@@ -102,6 +102,7 @@ QueryInput Router::inputFor(const Locked& frontend, BoundQuery& bound,
                    .mayRunOnce = true};
   if (options_.onLoadProgress) {
     input.onLoad = [this](const LoadProgress& load) {
+      const std::scoped_lock oneAtATime(showingProgress_);
       options_.onLoadProgress(load.table, load.rowsDone, load.rowsTotal, load.finished);
     };
   }
@@ -109,19 +110,27 @@ QueryInput Router::inputFor(const Locked& frontend, BoundQuery& bound,
 }
 
 Router::Bound Router::take(const Locked& frontend, BoundQuery& query, const Stopwatch& sinceBinding,
-                           bool showsProgress, const StopToken& stop) {
+                           const StopToken& stop) {
   Bound bound{.input = inputFor(frontend, query, stop),
               .ready = {.timeZone = std::move(query.timeZone), .notice = std::move(query.notice)},
               .bindMs = sinceBinding.elapsedMs()};
-  if (!showsProgress) bound.input.onLoad = nullptr;
   if (query.reusable) bound.ready.inputsAreCurrent = std::move(query.isCurrent);
   bound.used = engine_->survey(bound.input, stop);
   bound.ready.loadMs = sinceBinding.elapsedMs() - bound.bindMs;
-  if (frontend->inTransaction() ||
-      !std::ranges::all_of(query.references, &TableReference::isParquet)) {
-    load(bound, stop);
-  }
+  bound.loadsUnderLock = frontend->inTransaction() ||
+                         !std::ranges::all_of(query.references, &TableReference::isParquet);
   return bound;
+}
+
+bool Router::crowdsOthers(const Bound& bound) const {
+  const auto isHalfFull = [](const MemoryBudget& budget) {
+    return budget.use().current > budget.use().limit / 2;
+  };
+  const auto isLoaded = [](const auto& used) {
+    return std::ranges::all_of(used.second, std::bind_front(&Table::isLoaded, used.first));
+  };
+  return (isHalfFull(budgetOf(engine_->devices()->first())) || isHalfFull(engine_->hostBudget())) &&
+         !std::ranges::all_of(bound.used, isLoaded);
 }
 
 void Router::load(Bound& bound, const StopToken& stop) {
@@ -133,7 +142,9 @@ std::optional<Router::Bound> Router::bind(const Locked& frontend, const Statemen
   const Stopwatch watch;
   std::optional<Bound> taken;
   frontend->bindAndLoad(query, willFallBack, stop, [&](BoundQuery& bound) {
-    if (!isInner || !computesNothing(bound.plan)) taken = take(frontend, bound, watch, true, stop);
+    if (isInner && computesNothing(bound.plan)) return;
+    taken = take(frontend, bound, watch, stop);
+    if (taken->loadsUnderLock) load(*taken, stop);
   });
   return taken;
 }
@@ -163,16 +174,9 @@ Router::Prepared Router::prepare(const std::string& key, const Statement& query,
 
 void Router::prepareAhead(const std::string& sql, const StopToken& stop,
                           FunctionRef<void()> onBound) {
-  // More columns might push out those of the queries before it.
-  const auto lacksRoom = [this] {
-    const auto isHalfFull = [](const MemoryBudget& budget) {
-      return budget.use().current > budget.use().limit / 2;
-    };
-    return isHalfFull(budgetOf(engine_->devices()->first())) || isHalfFull(engine_->hostBudget());
-  };
   const Statement query(sql);
   const std::string key = cacheKey(sql, {});
-  if (!query.isQuery() || lacksRoom()) return;
+  if (!query.isQuery()) return;
   if (plans_.find(key)) return onBound();
   while (waitingForLock_ > 0) {  // The lock is not fair.
     stop.check();
@@ -183,11 +187,14 @@ void Router::prepareAhead(const std::string& sql, const StopToken& stop,
     const Locked frontend(frontend_, {}, stop);
     const uint64_t generation = plans_.generation();
     BoundQuery found = frontend->bindAhead(query, stop);
-    bound = take(frontend, found, Stopwatch(), false, stop);
+    bound = take(frontend, found, Stopwatch(), stop);
     bound.generation = generation;
+    bound.input.onLoad = nullptr;
+    if (crowdsOthers(bound)) return;
+    if (bound.loadsUnderLock) load(bound, stop);
   }
   onBound();
-  if (const Admission::Turn turn(loadsAhead_, 1, stop); !lacksRoom()) load(bound, stop);
+  if (const Admission::Turn turn(loadsAhead_, 1, stop); !crowdsOthers(bound)) load(bound, stop);
   if (bound.ready.devices) compile(std::move(bound), key, stop);
 }
 

@@ -61,18 +61,20 @@ class Router {
   };
 
   QueryInput inputFor(const Locked& frontend, BoundQuery& bound, const StopToken& stop) const;
-  /// A query that needs the front end no more.
+  /// A query that needs the front end at most to load.
   struct Bound {
     QueryInput input;
     UsedFields used;
     ReadyQuery ready;  ///< It has its devices once it is loaded.
+    bool loadsUnderLock = true;
     double bindMs = 0;
     uint64_t generation = 0;
   };
 
-  /// Loads it too, unless that needs no lock.
   Bound take(const Locked& frontend, BoundQuery& query, const Stopwatch& sinceBinding,
-             bool showsProgress, const StopToken& stop);
+             const StopToken& stop);
+  /// Whether its columns might push out those of the queries before it.
+  bool crowdsOthers(const Bound& bound) const;
   void load(Bound& bound, const StopToken& stop);
   /// Gives nothing for a write's query that is not worth running apart.
   std::optional<Bound> bind(const Locked& frontend, const Statement& query, bool willFallBack,
@@ -94,7 +96,8 @@ class Router {
   Frontend frontend_;
   PlanCache plans_;
   std::atomic<int> waitingForLock_ = 0;
-  Admission loadsAhead_{2};  ///< The second keeps the bus busy while the first finishes.
+  Admission loadsAhead_{3};  ///< Some keep the bus busy while others begin or finish.
+  mutable std::mutex showingProgress_;
   Lookahead lookahead_;
 };
 

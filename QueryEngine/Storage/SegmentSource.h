@@ -9,7 +9,7 @@ namespace kiln {
 /// A source that decodes into segments itself, with no Arrow between, and knows its `rows`.
 class SegmentSource : public ColumnSource {
  public:
-  /// A column for each of `fields`.
+  /// A column for each of `fields`. Calls for different fields may overlap.
   /// @param table  Its name, for errors.
   /// @param onRows  Told of each further number of rows that is done, by one thread at a time.
   virtual std::vector<ColumnPtr> load(const std::string& table, std::span<const size_t> fields,

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <atomic>
+#include <deque>
 #include <iterator>
 #include <map>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <utility>
 
 #include "QueryEngine/Storage/ColumnBuilder.h"
@@ -186,6 +188,9 @@ struct Table::State {
   /// Shared by all versions of a table, since they share sources.
   std::shared_ptr<std::timed_mutex> loading = std::make_shared<std::timed_mutex>();
 
+  /// In its place, one for each field of a source that loads them apart.
+  std::deque<std::timed_mutex> loadingField;
+
   std::mutex mutex;
   std::shared_ptr<const Contents> contents;
   std::map<uint64_t, TablePtr> heads;
@@ -194,6 +199,23 @@ struct Table::State {
   std::shared_ptr<const Contents> snapshot() {
     const std::scoped_lock lock(mutex);
     return contents;
+  }
+
+  /// Gives the right to load some of these fields: those that nobody is loading, or else the first.
+  auto claim(const std::set<size_t>& fields, const StopToken& stop) {
+    std::pair<std::vector<std::unique_lock<std::timed_mutex>>, std::set<size_t>> claimed;
+    auto& [locks, mine] = claimed;
+    if (loadingField.empty() || fields.empty()) {
+      locks.push_back(lockOrStop(*loading, stop));
+      mine = fields;
+      return claimed;
+    }
+    for (const size_t field : fields) {
+      if (locks.emplace_back(loadingField[field], std::try_to_lock)) mine.insert(field);
+    }
+    if (mine.empty())
+      locks.push_back(lockOrStop(loadingField[*mine.insert(*fields.begin()).first], stop));
+    return claimed;
   }
 
   Loaded loaded(size_t field) {
@@ -207,6 +229,8 @@ Table::Table(std::string name, std::shared_ptr<ColumnSource> source)
     : state_(std::make_unique<State>()) {
   state_->name = std::move(name);
   state_->schema = source->schema();
+  if (dynamic_cast<SegmentSource*>(source.get()) != nullptr)
+    state_->loadingField.resize(schema().size());
   state_->contents = std::make_shared<const Contents>(
       Contents{{Source{std::move(source)}}, std::vector<Loaded>(state_->schema.size())});
 }
@@ -237,27 +261,30 @@ void Table::load(std::span<const size_t> fields, ThreadPool& pool, const StopTok
                                   "\" has the type ", schema()[field].type.name(),
                                   ", which Kiln lacks"));
   }
-  std::shared_ptr<const Contents> contents;
-  std::vector<size_t> missing;
-  const auto isDone = [&] {
-    contents = state_->snapshot();
-    missing.clear();
+  const auto lacking = [&](const Contents& contents) {
+    std::set<size_t> missing;
     for (const size_t field : fields) {
-      const bool isLost = contents->sources[0].source && contents->columns[field].isLost(device);
-      if ((!contents->isLoaded(field) || isLost) && std::ranges::count(missing, field) == 0) {
-        missing.push_back(field);
-      }
+      const bool isLost = contents.sources[0].source && contents.columns[field].isLost(device);
+      if (!contents.isLoaded(field) || isLost) missing.insert(field);
     }
-    return missing.empty() && contents->isCounted();
+    return missing;
   };
-  if (isDone()) return;
-  const auto loading = lockOrStop(*state_->loading, stop);
-  if (isDone()) return;
+  for (auto contents = state_->snapshot(); !contents->isCounted() || !lacking(*contents).empty();
+       contents = state_->snapshot()) {
+    const auto [locks, mine] = state_->claim(lacking(*contents), stop);
+    contents = state_->snapshot();
+    std::vector<size_t> missing;
+    std::ranges::set_intersection(lacking(*contents), mine, std::back_inserter(missing));
+    if (missing.empty() && contents->isCounted()) continue;
 
-  auto loaded = std::make_shared<const Contents>(
-      Load(name(), *contents, std::move(missing), {pool, stop, budget, device}, observer).run());
-  const std::scoped_lock lock(state_->mutex);
-  state_->contents = std::move(loaded);
+    Contents loaded =
+        Load(name(), *contents, missing, {pool, stop, budget, device}, observer).run();
+    const std::scoped_lock lock(state_->mutex);
+    std::vector<Loaded> columns = state_->contents->columns;
+    for (const size_t field : missing) columns[field] = loaded.columns[field];
+    state_->contents =
+        std::make_shared<const Contents>(std::move(loaded.sources), std::move(columns));
+  }
 }
 
 bool Table::isLoaded(size_t field) const { return state_->snapshot()->isLoaded(field); }
@@ -323,6 +350,7 @@ std::shared_ptr<Table> Table::appended(std::shared_ptr<ColumnSource> source) con
   contents.sources.push_back({std::move(source)});
   auto table = std::make_shared<Table>(name(), contents.sources.front().source);
   table->state_->loading = state_->loading;
+  table->state_->loadingField.clear();
   table->state_->contents = std::make_shared<const Contents>(std::move(contents));
   return table;
 }

@@ -57,8 +57,11 @@ bool hostIsQuicker(uint64_t longestPage, uint64_t plainBytes, uint64_t rows, uns
 void stageChunks(std::span<const ListedChunk> chunks, uint32_t firstEntry, ColumnStage& stage) {
   for (auto next = chunks.begin(); next != chunks.end();) {
     PageRound round(firstEntry);
+    const auto first = next;
     const auto isFull = [&] {
-      return round.bytes() >= (round.pages() < kPagesInRound
+      // A few chunks more cost less than a round of their own.
+      const bool isNearEnd = 4 * (chunks.end() - next) < next - first;
+      return round.bytes() >= (round.pages() < kPagesInRound || isNearEnd
                                    ? stage.roundBytes()
                                    : std::min(stage.roundBytes(), kLeastRoundBytes));
     };
