@@ -10,10 +10,9 @@
 // kernels with `KILN_LANE_KERNEL`, and `runLanes` runs them on either target.
 
 #ifdef __CUDA_ARCH__
-#define KILN_PRAGMA(text) _Pragma(#text)
-#define KILN_UNROLL(times) KILN_PRAGMA(unroll times)
+#define KILN_UNROLL() _Pragma("unroll")
 #else
-#define KILN_UNROLL(times)
+#define KILN_UNROLL()
 #endif
 
 namespace kiln::lanes {

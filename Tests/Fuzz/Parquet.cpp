@@ -84,7 +84,7 @@ void decompressPage(const std::string& input) {
   const std::string_view body = std::string_view(input).substr(3);
   std::vector<uint8_t> stored(body.begin(), body.end());
   stored.resize(body.size() + kPaddingBytes);
-  std::vector<uint8_t> plain(size + 1, 0xA5);
+  std::vector<uint8_t> plain(size + 8, 0xA5);
   const kernels::StoredPage page{{stored.data(), static_cast<uint32_t>(body.size())},
                                  plain.data(),
                                  static_cast<uint32_t>(size)};
@@ -96,7 +96,7 @@ void decompressPage(const std::string& input) {
       {Codec::Lz4, runOnPage<kernels::Lz4Pages>}};
   if (!all.contains(codec)) return;
   all.at(codec)({&page, &failed});
-  KILN_CHECK(plain[size] == 0xA5);
+  KILN_CHECK(loadAt<uint64_t>(&plain[size]) == 0xA5A5A5A5A5A5A5A5);
   if (failed != 0) return;
   const DeviceMemory expected =
       decompress({reinterpret_cast<const char*>(stored.data()), body.size()}, codec, size);

@@ -139,7 +139,6 @@ struct HuffmanTable {
   bool decode(const Input& stream, uint8_t* to, uint32_t count) const {
     BackwardBits in(stream);
     const uint32_t width = log;
-    KILN_UNROLL(4)
     for (uint32_t i = 0; i < count; ++i) {
       if (i % 32 == 0) in.prefetchBefore(96);
       if (i % 4 == 0) in.refill();
