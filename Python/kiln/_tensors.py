@@ -96,7 +96,8 @@ def table_on_gpu(data: Any) -> _native.Table | None:
         batch = pyarrow.RecordBatch.from_arrays(arrays, [str(name) for name in data])
     except (AttributeError, BufferError, KeyError, RuntimeError, TypeError, ValueError):
         return None
-    return _native.Table.from_gpu_batch(*batch.__arrow_c_array__(), gpu)
+    schema, array = batch.__arrow_c_array__()
+    return _native.Table.from_gpu_batch(schema, array, gpu)
 
 
 def _as_tensor_types(relation: str, columns: Sequence[tuple[str, str]]) -> str:

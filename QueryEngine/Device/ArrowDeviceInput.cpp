@@ -31,7 +31,7 @@ std::optional<device::Stream> streamAfter(const ArrowDeviceArray& array) {
       type != ARROW_DEVICE_CUDA_MANAGED) {
     throw InputError(concat("An Arrow array is on a device of type ", type, ", not CPU or CUDA"));
   }
-  const device::Stream stream(gpuOf(array));
+  device::Stream stream(gpuOf(array));
   if (array.sync_event != nullptr) stream.waitForNative(*static_cast<void**>(array.sync_event));
   return stream;
 }

@@ -184,7 +184,7 @@ class ZstdFrame {
   /// @param usual  The shares of the table that the format gives, with 2^`usualLog` states.
   template <uint32_t MostLog, uint32_t Symbols, uint32_t Usual, typename ExtraBits>
   bool takeTable(Input& in, uint32_t mode, StateTable<MostLog, Symbols>& table,
-                 const int8_t (&usual)[Usual], uint32_t usualLog,
+                 const int16_t (&usual)[Usual], uint32_t usualLog,
                  const ExtraBits& extraBitsOf) const {
     if (mode == 3) return hasStates_;
     const uint32_t only = mode == 1 ? in.byte() : 0;
@@ -206,13 +206,13 @@ class ZstdFrame {
   }
 
   bool takeTables(Input& in) {
-    static constexpr int8_t kLiterals[]{4, 3, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 1, 1,  1,  2,  2,
-                                        2, 2, 2, 2, 2, 2, 2, 3, 2, 1, 1, 1, 1, 1, -1, -1, -1, -1};
-    static constexpr int8_t kOffsets[]{1, 1, 1, 1, 1, 1, 2, 2, 2, 1,  1,  1,  1,  1, 1,
-                                       1, 1, 1, 1, 1, 1, 1, 1, 1, -1, -1, -1, -1, -1};
-    static constexpr int8_t kMatches[]{1, 4, 3, 2, 2, 2, 2, 2, 2, 1, 1,  1,  1,  1,  1,  1,  1, 1,
-                                       1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1,  1,  1,  1,  1,  1,  1, 1,
-                                       1, 1, 1, 1, 1, 1, 1, 1, 1, 1, -1, -1, -1, -1, -1, -1, -1};
+    static constexpr int16_t kLiterals[]{4, 3, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 1, 1,  1,  2,  2,
+                                         2, 2, 2, 2, 2, 2, 2, 3, 2, 1, 1, 1, 1, 1, -1, -1, -1, -1};
+    static constexpr int16_t kOffsets[]{1, 1, 1, 1, 1, 1, 2, 2, 2, 1,  1,  1,  1,  1, 1,
+                                        1, 1, 1, 1, 1, 1, 1, 1, 1, -1, -1, -1, -1, -1};
+    static constexpr int16_t kMatches[]{1, 4, 3, 2, 2, 2, 2, 2, 2, 1, 1,  1,  1,  1,  1,  1,  1, 1,
+                                        1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1,  1,  1,  1,  1,  1,  1, 1,
+                                        1, 1, 1, 1, 1, 1, 1, 1, 1, 1, -1, -1, -1, -1, -1, -1, -1};
     const uint32_t modes = in.byte();
     hasStates_ = modes % 4 == 0 &&
                  takeTable(in, modes >> 6, tables_.literalLengths, kLiterals, 6,
