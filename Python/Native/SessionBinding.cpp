@@ -15,8 +15,7 @@ using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
 
 /// A session waits for its threads when it ends, and they may need the GIL to release a buffer.
 struct HeldSession {
-  explicit HeldSession(SessionOptions options)
-      : session(std::make_unique<Session>(std::move(options))) {}
+  explicit HeldSession(Session held) : session(std::make_unique<Session>(std::move(held))) {}
   HeldSession(const HeldSession&) = delete;
   HeldSession& operator=(const HeldSession&) = delete;
   ~HeldSession() {
@@ -137,10 +136,16 @@ void bindSession(nb::module_& module) {
           "__init__",
           [](HeldSession* self, std::string database, std::string target, unsigned threads,
              uint64_t memoryLimitBytes) {
-            new (self) HeldSession({.target = std::move(target),
-                                    .threads = threads,
-                                    .memoryLimitBytes = memoryLimitBytes,
-                                    .database = std::move(database)});
+            new (self) HeldSession(Session({.target = std::move(target),
+                                            .threads = threads,
+                                            .memoryLimitBytes = memoryLimitBytes,
+                                            .database = std::move(database)}));
+          },
+          WithoutGil())
+      .def(
+          "__init__",
+          [](HeldSession* self, const HeldSession& first) {
+            new (self) HeldSession(first.session->connect());
           },
           WithoutGil())
       .def("execute", execute)

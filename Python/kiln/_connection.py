@@ -105,10 +105,12 @@ class Connection:
         if threads is not None and not 1 <= threads <= 4096:
             raise InputError(f"There must be from 1 to 4096 threads, not {threads}")
         database = "" if path in (None, ":memory:") else os.path.expanduser(str(path))
+        self._open(_native.Session(database, target, threads or 0, _bytes(memory_limit)))
+
+    def _open(self, session: _native.Session) -> None:
         self._calls: set[object] = set()
-        self._session: _native.Session | None = _native.Session(
-            database, target, threads or 0, _bytes(memory_limit)
-        )
+        self._cursors: weakref.WeakSet[Connection] = weakref.WeakSet()
+        self._session: _native.Session | None = session
         self._process = os.getpid()
         _connections.add(self)
 
@@ -133,6 +135,18 @@ class Connection:
         """Such as "GPU 0 (NVIDIA H100 80GB HBM3)" or "CPU (16 threads)"."""
         with self._call() as session:
             return session.device_name()
+
+    def cursor(self) -> Connection:
+        """Another connection to the same database, device and resident columns.
+
+        Its transaction, temporary tables, settings and registered files are its own. Closing this
+        connection closes it too.
+        """
+        cursor = Connection.__new__(Connection)
+        with self._call() as session:
+            cursor._open(_native.Session(session))
+            self._cursors.add(cursor)
+        return cursor
 
     def sql(
         self,
@@ -237,6 +251,8 @@ class Connection:
         while session is not None and self._calls and self._process == os.getpid():
             session.interrupt()
             time.sleep(0.001)
+        for cursor in list(self._cursors):
+            cursor.close()
 
     def __enter__(self) -> Connection:
         return self

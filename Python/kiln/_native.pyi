@@ -1,5 +1,6 @@
 import enum
 from collections.abc import Mapping, Sequence
+from typing import overload
 
 from ._tensors import Tensor
 
@@ -34,7 +35,10 @@ class Rows:
     def take_stream(self) -> object: ...
 
 class Session:
+    @overload
     def __init__(self, database: str, target: str, threads: int, memory_limit: int, /) -> None: ...
+    @overload
+    def __init__(self, first: Session, /) -> None: ...
     def execute(
         self,
         sql: str,

@@ -1,24 +1,13 @@
 #include "QueryEngine/Adbc/DriverConnection.h"
 
-#include <atomic>
 #include <charconv>
 #include <cmath>
-#include <shared_mutex>
 
 #include "QueryEngine/Sql/Statement.h"
 #include "Shared/ForkGuard.h"
 #include "Shared/Text.h"
 
 namespace kiln::adbc {
-
-/// A session has one transaction, so while a connection holds it no other may run a statement.
-struct SharedSession {
-  explicit SharedSession(SessionOptions options) : session(std::move(options)) {}
-
-  Session session;
-  std::shared_mutex statements;  ///< Shared by those that only read.
-  std::atomic<const DriverConnection*> inTransaction = nullptr;
-};
 
 namespace {
 
@@ -88,7 +77,7 @@ std::optional<std::string> textCell(const ArrowArray& column, int64_t row) {
 }
 
 void DriverDatabase::setOption(std::string_view key, std::string_view value) {
-  if (shared_) {
+  if (session_) {
     throw StatusError(ADBC_STATUS_INVALID_STATE,
                       concat("The option ", key, " must be set before the database is opened"));
   }
@@ -117,33 +106,33 @@ std::string DriverDatabase::option(std::string_view key) const {
 }
 
 void DriverDatabase::init() {
-  if (shared_) throw StatusError(ADBC_STATUS_INVALID_STATE, "The database is already open");
-  shared_ = std::make_shared<SharedSession>(options_);
+  if (session_) throw StatusError(ADBC_STATUS_INVALID_STATE, "The database is already open");
+  session_.emplace(options_);
 }
 
 DriverConnection::~DriverConnection() {
   try {
-    if (shared_ && shared_->inTransaction == this) ask("ROLLBACK");
+    if (inTransaction_) ask("ROLLBACK");
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): it is not committed either.
   }
 }
 
 void DriverConnection::init(const DriverDatabase& database) {
-  if (shared_) throw StatusError(ADBC_STATUS_INVALID_STATE, "The connection is already open");
-  if (!database.shared_) throw StatusError(ADBC_STATUS_INVALID_STATE, "The database is not open");
-  shared_ = database.shared_;
+  if (session_) throw StatusError(ADBC_STATUS_INVALID_STATE, "The connection is already open");
+  if (!database.session_) throw StatusError(ADBC_STATUS_INVALID_STATE, "The database is not open");
+  session_ = database.session_->connect();
 }
 
 Session& DriverConnection::session() {
   checkNotForked();
-  if (!shared_) throw StatusError(ADBC_STATUS_INVALID_STATE, "The connection is not open");
-  return shared_->session;
+  if (!session_) throw StatusError(ADBC_STATUS_INVALID_STATE, "The connection is not open");
+  return *session_;
 }
 
 void DriverConnection::setOption(std::string_view key, std::string_view value) {
   if (key == ADBC_CONNECTION_OPTION_AUTOCOMMIT) {
     const bool autocommit = parseFlag(key, value);
-    if (autocommit && !autocommit_ && shared_) endTransaction("COMMIT");
+    if (autocommit && !autocommit_ && session_) endTransaction("COMMIT");
     autocommit_ = autocommit;
   } else if (key == ADBC_CONNECTION_OPTION_CURRENT_CATALOG ||
              key == ADBC_CONNECTION_OPTION_CURRENT_DB_SCHEMA) {
@@ -179,34 +168,24 @@ std::string DriverConnection::option(std::string_view key) {
 }
 
 Result DriverConnection::execute(std::string_view sql, const QueryOptions& options) {
-  Session& shared = session();
+  Session& own = session();
   const Statement statement(sql);
-  const bool onlyReads = statement.empty() || statement.onlyReads();
-  std::shared_lock reading(shared_->statements, std::defer_lock);
-  std::unique_lock writing(shared_->statements, std::defer_lock);
-  onlyReads ? reading.lock() : writing.lock();
-
-  const DriverConnection* holder = shared_->inTransaction;
-  if (holder != nullptr && holder != this) {
-    throw StatusError(ADBC_STATUS_INVALID_STATE,
-                      "Another connection to this database is in a transaction; end that first");
-  }
-  if (onlyReads) return shared.execute(sql, options);
+  if (statement.empty() || statement.onlyReads()) return own.execute(sql, options);
 
   const Token& verb = statement.tokens().front();
   const bool begins = verb.isAnyOf({"begin", "start"});
-  if (!autocommit_ && holder == nullptr && !begins) {
-    shared.execute("BEGIN");
-    shared_->inTransaction = this;
+  if (!autocommit_ && !inTransaction_ && !begins) {
+    own.execute("BEGIN");
+    inTransaction_ = true;
   }
   const bool ends = verb.isAnyOf({"commit", "end", "rollback", "abort"});
   try {
-    Result result = shared.execute(sql, options);
-    if (begins || ends) shared_->inTransaction = begins ? this : nullptr;
+    Result result = own.execute(sql, options);
+    if (begins || ends) inTransaction_ = begins;
     return result;
   } catch (const Error&) {
     // A commit that DuckDB refuses has ended the transaction, but one that does not parse has not.
-    if (ends && !isInTransaction(shared)) shared_->inTransaction = nullptr;
+    if (ends && !isInTransaction(own)) inTransaction_ = false;
     throw;
   }
 }
@@ -219,7 +198,7 @@ Result DriverConnection::ask(std::string_view sql, std::vector<SqlParameter> par
 
 void DriverConnection::endTransaction(std::string_view verb) {
   session();
-  if (shared_->inTransaction == this) {
+  if (inTransaction_) {
     ask(verb);
   } else if (autocommit_) {
     throw StatusError(ADBC_STATUS_INVALID_STATE, "There is no transaction: autocommit is on");

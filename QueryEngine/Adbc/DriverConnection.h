@@ -2,8 +2,8 @@
 
 #include <arrow-adbc/adbc.h>
 
-#include <memory>
 #include <mutex>
+#include <optional>
 #include <stop_token>
 #include <string>
 #include <string_view>
@@ -29,9 +29,7 @@ std::string qualifiedName(std::string_view catalog, std::string_view schema, std
 /// The text in a column that `Session::toText` made; nothing for NULL.
 std::optional<std::string> textCell(const ArrowArray& column, int64_t row);
 
-struct SharedSession;
-
-/// An `AdbcDatabase`: one session, which its connections share and keep alive.
+/// An `AdbcDatabase`. Its connections may outlive it.
 class DriverDatabase {
  public:
   void setOption(std::string_view key, std::string_view value);
@@ -41,7 +39,7 @@ class DriverDatabase {
  private:
   friend class DriverConnection;
   SessionOptions options_;
-  std::shared_ptr<SharedSession> shared_;
+  std::optional<Session> session_;  ///< It runs nothing: each connection has one of its own.
 };
 
 /// An `AdbcConnection`. Only `cancel` may be called while another thread uses it.
@@ -71,7 +69,8 @@ class DriverConnection {
   void cancel();
 
  private:
-  std::shared_ptr<SharedSession> shared_;
+  std::optional<Session> session_;
+  bool inTransaction_ = false;
   bool autocommit_ = true;
   std::mutex stopMutex_;
   std::stop_source stop_;

@@ -79,6 +79,13 @@ Session::Session(const Runtime& runtime, SessionOptions options)
     : state_(std::make_unique<State>(std::shared_ptr<Engine>(runtime.state_, &runtime.state()),
                                      std::move(options))) {}
 
+Session::Session(std::unique_ptr<State> state) : state_(std::move(state)) {}
+
+Session Session::connect() const {
+  checkNotForked();
+  return Session(std::make_unique<State>(state_->sharedEngine(), state_->options(), state_.get()));
+}
+
 Session::Session(Session&&) noexcept = default;
 Session& Session::operator=(Session&&) noexcept = default;
 

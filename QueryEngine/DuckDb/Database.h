@@ -37,8 +37,10 @@ class Database {
   /// Moves on whenever a connection may change anything. It may outlive the database.
   const std::shared_ptr<std::atomic<uint64_t>>& version() const { return version_; }
 
-  // The callers of the next two hold the lock.
+  // The callers of the next three hold the lock.
 
+  /// Moves on whenever a connection may change the macros that others see.
+  uint64_t& macroVersion() { return macroVersion_; }
   /// Makes a new private folder in `parent`, or by default among the temporary files.
   /// @return  Empty if that fails, which to DuckDB means no spilling.
   std::string makeSpillFolder(std::string parent = "");
@@ -56,6 +58,7 @@ class Database {
   unsigned threads_;
   std::timed_mutex mutex_;
   std::shared_ptr<std::atomic<uint64_t>> version_ = std::make_shared<std::atomic<uint64_t>>();
+  uint64_t macroVersion_ = 0;
   std::atomic<bool> broken_ = false;  ///< After a fatal error of DuckDB's.
   std::list<PrivateFolder> spillFolders_;
   std::map<std::string, DatabaseFileLock> locks_;

@@ -41,9 +41,10 @@ std::string castAltersMessage(const std::string& column, const std::string& type
                 "union_by_name = true, or apart and with a cast");
 }
 
-ForeignParquetReader duckDbParquetReader(Scratch& scratch) {
-  return [&scratch](const ParquetFiles& files, const ParquetFiles::File& file, uint64_t begin,
-                    uint64_t end, std::span<const size_t> fields, const StopToken& stop) {
+ForeignParquetReader duckDbParquetReader(std::shared_ptr<Scratch> scratch) {
+  return [scratch = std::move(scratch)](const ParquetFiles& files, const ParquetFiles::File& file,
+                                        uint64_t begin, uint64_t end,
+                                        std::span<const size_t> fields, const StopToken& stop) {
     const TableReference& table = files.table;
     const auto isRowNumber = [](const auto& column) {
       return lowerCase(column.name) == "file_row_number";
@@ -55,7 +56,7 @@ ForeignParquetReader duckDbParquetReader(Scratch& scratch) {
             ? concat(" LIMIT ", end - begin, " OFFSET ", begin)
             : concat(" WHERE file_row_number >= ", begin, " AND file_row_number < ", end);
 
-    const auto connection = std::make_shared<Connection>(scratch.database());
+    const auto connection = std::make_shared<Connection>(scratch->database());
     cacheFooters({&file.path, 1}, *connection, stop);  // Each part would parse the footer anew.
     std::map<std::string, std::string> ownTypes;
     const std::string columns = join(fields, ", ", [&](size_t i) {
@@ -81,7 +82,7 @@ ForeignParquetReader duckDbParquetReader(Scratch& scratch) {
                     ") END AS ", quoteName(name));
     });
     const auto source = openQuery(
-        {file.path, table.schema, files.stamps.only(file.path), scratch.database(), connection},
+        {file.path, table.schema, files.stamps.only(file.path), scratch->database(), connection},
         concat("(SELECT ", columns, scan, range, ')'));
     return requireRows(source->read(0, fields, stop), fields.size(), end - begin, file.path);
   };

@@ -5,8 +5,8 @@
 
 namespace kiln {
 
-/// Has DuckDB read what Kiln cannot decode. `scratch` must outlive it.
-ForeignParquetReader duckDbParquetReader(Scratch& scratch);
+/// Has DuckDB read what Kiln cannot decode.
+ForeignParquetReader duckDbParquetReader(std::shared_ptr<Scratch> scratch);
 
 /// SQL that is true where a file's `column`, of its `own` type, holds a value that would be another
 /// as the table's `type`. DuckDB would cast it regardless.

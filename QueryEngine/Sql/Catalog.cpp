@@ -119,8 +119,8 @@ bool mayRetypeNumbers(const Tokens& definition) {
   });
 }
 
-Catalog::Catalog(std::shared_ptr<Connection> connection, bool isFile)
-    : connection_(std::move(connection)) {
+Catalog::Catalog(std::shared_ptr<Connection> connection, bool isFile, uint64_t& macroVersion)
+    : connection_(std::move(connection)), macroVersion_(macroVersion) {
   if (isFile) return;
   relations_.emplace();
   macros_.emplace();
@@ -150,6 +150,23 @@ void Catalog::outdate(const Statement& statement) {
                             verb == "attach" || verb == "import" || verb == "copy" ||
                             statement.mentions("import_database");
   if (mayAddMacros || (macros_ && !macros_->empty() && !statement.tablesChanged())) macros_.reset();
+  if (mayAddMacros || verb == "detach" || (verb == "drop" && !statement.tablesChanged())) {
+    ++macroVersion_;
+    changedMacros_ = true;
+  }
+}
+
+void Catalog::catchUp() {
+  settings_.reset();
+  relations_.reset();
+  if (std::exchange(knownMacroVersion_, macroVersion_) == macroVersion_) return;
+  macros_.reset();
+  othersChangedMacros_ = true;
+}
+
+void Catalog::endTransaction() {
+  if (std::exchange(changedMacros_, false)) ++macroVersion_;
+  if (std::exchange(othersChangedMacros_, false)) macros_.reset();
 }
 
 void Catalog::outdateView(const std::string& name) {

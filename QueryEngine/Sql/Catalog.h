@@ -54,13 +54,18 @@ struct Dependencies {
 /// What Kiln knows of the user's database. Each part is fetched when first needed.
 class Catalog {
  public:
-  Catalog(std::shared_ptr<Connection> connection, bool isFile);
+  /// @param macroVersion  That of the database.
+  Catalog(std::shared_ptr<Connection> connection, bool isFile, uint64_t& macroVersion);
 
   /// Forgets what `statement` may change. Call it whether or not the statement succeeds.
   void outdate(const Statement& statement);
   /// The same for a statement that only creates or drops a view of this name.
   void outdateView(const std::string& name);
   void outdateAll();
+  /// Forgets what other connections may have changed.
+  void catchUp();
+  /// Others now see this connection's macros, and it sees theirs.
+  void endTransaction();
 
   const Settings& settings(const StopToken& stop);
   Dependencies dependencies(const Tokens& tokens, const StopToken& stop);
@@ -95,6 +100,11 @@ class Catalog {
   std::optional<Settings> settings_;
   std::optional<Relations> relations_;
   std::optional<Macros> macros_;
+  uint64_t& macroVersion_;
+  uint64_t knownMacroVersion_ = 0;
+  // Both since the last transaction ended.
+  bool changedMacros_ = false;
+  bool othersChangedMacros_ = false;
   std::map<std::string, std::string> prepared_;
 };
 

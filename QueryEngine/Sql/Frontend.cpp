@@ -122,23 +122,33 @@ class Frontend::Reading {
 
 Frontend::Frontend(const std::string& database, unsigned threads, bool safeCsv,
                    std::shared_ptr<Registry> registry)
-    : database_(Database::open(database, threads)),
+    : Frontend(Database::open(database, threads), !database.empty(), safeCsv, registry,
+               TableCache::makeShared(threads, registry)) {}
+
+Frontend::Frontend(const Frontend& first, std::shared_ptr<Registry> registry)
+    : Frontend(first.database_, first.isFile_, first.safeCsv_, std::move(registry),
+               first.tables_.shared()) {}
+
+Frontend::Frontend(std::shared_ptr<Database> database, bool isFile, bool safeCsv,
+                   std::shared_ptr<Registry> registry,
+                   const std::shared_ptr<TableCache::Shared>& shared)
+    : database_(std::move(database)),
       connection_(std::make_shared<Connection>(
           database_, [this](const std::string& key,
                             const StopToken& stop) { return lend(key, stop).second; })),
       settingsConnection_(database_),
-      scratch_(threads),
-      catalog_(connection_, !database.empty()),
-      tables_(database_, connection_, scratch_, registry),
+      scratch_(std::make_shared<Scratch>(database_->threads())),
+      catalog_(connection_, isFile, database_->macroVersion()),
+      tables_(database_, connection_, scratch_, shared),
       csv_(database_),
       parquetScans_(*connection_, catalog_),
       registrations_(*connection_, catalog_, parquetScans_, std::move(registry)),
-      safeCsv_(safeCsv),
-      knownVersion_(*database_->version()) {
-  scratch_.openEarly();
+      isFile_(isFile),
+      safeCsv_(safeCsv) {
+  scratch_->openEarly();
   connection_->execute(csvMacro(), StopToken());
   // With DuckDB's 1 MB, the threads that read a file for Kiln mostly wait for the first of them.
-  connection_->tryExecute(concat("SET streaming_buffer_size = '", 4 * threads, "MB'"));
+  connection_->tryExecute(concat("SET streaming_buffer_size = '", 4 * database_->threads(), "MB'"));
 }
 
 std::pair<TablePtr, std::shared_ptr<ColumnSource>> Frontend::lend(const std::string& key,
@@ -157,15 +167,18 @@ void Frontend::catchUp() {
   if (isAborted())
     throw InputError("TransactionContext Error: Current transaction is aborted (please ROLLBACK)");
   if (std::exchange(knownVersion_, *database_->version()) != knownVersion_) {
-    catalog_.outdateAll();  // Another connection was at work.
-    tables_.outdateAll();
+    catalog_.catchUp();  // Another connection was at work.
+    tables_.outdateOwn();
   }
+  tables_.catchUp(knownVersion_);
   tables_.dropChangedFiles();
   registrations_.followEngine();
 }
 
 void Frontend::noteChange() {
-  if (knownVersion_ == (*database_->version())++) ++knownVersion_;
+  const uint64_t version = (*database_->version())++;
+  if (knownVersion_ == version) ++knownVersion_;
+  tables_.noteChange(version);
 }
 
 void Frontend::failTransaction() {
@@ -216,7 +229,7 @@ void Frontend::bindAndLoad(const Statement& query, bool willFallBack, const Stop
 BoundQuery Frontend::translate(Reading& reading, const StopToken& stop) {
   const Settings& settings = catalog_.settings(stop);
   if (!settings.whyNotNative.empty()) throw UnsupportedError(settings.whyNotNative);
-  scratch_.setCalendar(settings.timeZone, settings.calendar);
+  scratch_->setCalendar(settings.timeZone, settings.calendar);
 
   const Statement& query = reading.statement;
   Dependencies& dependencies = reading.dependencies;
@@ -260,7 +273,7 @@ BoundQuery Frontend::translate(Reading& reading, const StopToken& stop) {
       bound.tables.push_back(
           tables_.openCall(*reader, table.schema, pruned(), bound.tables.size(), settings));
     } else {
-      bound.tables.push_back(tables_.openStored(table, settings, inTransaction_, stop));
+      bound.tables.push_back(tables_.openStored(table, settings, stop));
     }
   }
   bound.references = std::move(translated.tables);
@@ -306,12 +319,13 @@ void Frontend::endTransaction(const Statement& statement, const StopToken& stop)
   stop.check();
   noteChange();
   catalog_.outdate(statement);
-  tables_.outdate(statement);
   const StopToken never;  // After an interrupt, nothing would tell how the transaction ended.
   connection_->check(statement.text(), never);
   const bool aborted = isAborted();
   const bool commits = (statement.verb() == "commit" || statement.verb() == "end") && !aborted;
   inTransaction_ = false;
+  catalog_.endTransaction();
+  tables_.endTransaction();
   try {
     connection_->execute(aborted ? "ROLLBACK" : statement.text(), never);
   } catch (const Error&) {
@@ -396,6 +410,7 @@ void Frontend::settle(const Statement& statement, const StopToken& stop) {
   if (verb == "begin" || verb == "start") {
     aborted_ = false;
     inTransaction_ = true;
+    tables_.beginTransaction();
     registrations_.beginTransaction();
   } else if (verb == "attach" || verb == "detach") {
     connection_->lockAttachedFiles();
@@ -461,8 +476,8 @@ bool Frontend::unregister(const std::string& table) {
 Scratch& Frontend::scratch(const StopToken& stop) {
   if (!isAborted()) catchUp();
   const Settings& settings = catalog_.settings(stop);
-  scratch_.setCalendar(settings.timeZone, settings.calendar);
-  return scratch_;
+  scratch_->setCalendar(settings.timeZone, settings.calendar);
+  return *scratch_;
 }
 
 }  // namespace kiln

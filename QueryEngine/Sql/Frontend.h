@@ -41,6 +41,8 @@ class Frontend {
   /// @param threads  At least 1.
   Frontend(const std::string& database, unsigned threads, bool safeCsv = false,
            std::shared_ptr<Registry> registry = std::make_shared<Registry>());
+  /// Another connection to the database of `first`, with which it shares resident columns.
+  Frontend(const Frontend& first, std::shared_ptr<Registry> registry);
 
   [[nodiscard]] auto lock(const StopToken& stop) { return database_->lock(stop); }
 
@@ -97,6 +99,9 @@ class Frontend {
  private:
   class Reading;
 
+  Frontend(std::shared_ptr<Database> database, bool isFile, bool safeCsv,
+           std::shared_ptr<Registry> registry, const std::shared_ptr<TableCache::Shared>& shared);
+
   bool isAborted() const { return inTransaction_ && aborted_; }
   /// Follows what other connections, other handles and changes to files have done.
   void catchUp();
@@ -113,14 +118,15 @@ class Frontend {
   std::shared_ptr<Database> database_;
   std::shared_ptr<Connection> connection_;
   Connection settingsConnection_;  ///< Works even when the user's transaction has failed.
-  Scratch scratch_;
+  std::shared_ptr<Scratch> scratch_;
   Catalog catalog_;
   TableCache tables_;
   CsvFiles csv_;
   ParquetScans parquetScans_;
   Registrations registrations_;
+  bool isFile_;
   bool safeCsv_;
-  uint64_t knownVersion_;                ///< Of the database, as of which the caches hold.
+  uint64_t knownVersion_ = 0;            ///< Of the database, as of which the caches hold.
   std::weak_ptr<const void> statement_;  ///< The identity of the one that is being bound.
   std::shared_ptr<ColumnSource> innerRows_;
   bool bindsAhead_ = false;

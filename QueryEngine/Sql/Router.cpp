@@ -67,11 +67,12 @@ std::shared_ptr<ColumnSource> takeRows(Result& result) {
                                        std::move(fields));
 }
 
-Router::Router(std::shared_ptr<Engine> engine, SessionOptions options)
+Router::Router(std::shared_ptr<Engine> engine, SessionOptions options, const Router* first)
     : engine_(std::move(engine)),
       options_(std::move(options)),
-      frontend_(options_.database, engine_->threads().threads(), options_.safeCsv,
-                {engine_, &engine_->registry()}),
+      frontend_(first != nullptr ? Frontend(first->frontend_, {engine_, &engine_->registry()})
+                                 : Frontend(options_.database, engine_->threads().threads(),
+                                            options_.safeCsv, {engine_, &engine_->registry()})),
       plans_(engine_->registry(), kCachedQueries),
       lookahead_(
           std::bind_front(&Router::prepareAhead, this), [this] { return begin(); },

@@ -16,7 +16,8 @@ std::shared_ptr<ColumnSource> takeRows(Result& result);
 /// Sends each statement of a session to Kiln's engine, to DuckDB, or in parts to both. Thread-safe.
 class Router {
  public:
-  Router(std::shared_ptr<Engine> engine, SessionOptions options);
+  /// @param first  Unless null, the router whose database this one connects to.
+  Router(std::shared_ptr<Engine> engine, SessionOptions options, const Router* first = nullptr);
   /// Waits for work that was abandoned.
   ~Router();
 
@@ -39,6 +40,7 @@ class Router {
   Locked lockToChange(const StopToken& stop);
 
   Engine& engine() const { return *engine_; }
+  const std::shared_ptr<Engine>& sharedEngine() const { return engine_; }
   Lookahead& lookahead() { return lookahead_; }
   const SessionOptions& options() const { return options_; }
   CallPtr begin(double timeoutSeconds = 0, const std::stop_token& stop = {}) {

@@ -26,57 +26,113 @@ FileWatch watchRegularFiles(const std::vector<std::string>& paths) {
 
 }  // namespace
 
+struct TableCache::Shared {
+  ParquetCache parquet;
+  /// Under whose settings the files that depend on them were read.
+  std::shared_ptr<Scratch> reader;
+  std::vector<Entry> committed;
+  uint64_t version = 0;  ///< Of the database, as of which those hold.
+};
+
+std::shared_ptr<TableCache::Shared> TableCache::makeShared(unsigned threads,
+                                                           std::shared_ptr<Registry> registry) {
+  return std::make_shared<Shared>(
+      ParquetCache(threads, [registry = std::move(registry)] { registry->dropOutdatedQueries(); }));
+}
+
 TableCache::TableCache(std::shared_ptr<Database> database, std::shared_ptr<Connection> connection,
-                       Scratch& scratch, std::shared_ptr<Registry> registry)
+                       std::shared_ptr<Scratch> scratch, std::shared_ptr<Shared> shared)
     : database_(std::move(database)),
       connection_(std::move(connection)),
-      parquet_(duckDbParquetReader(scratch), database_->threads(),
-               [registry = std::move(registry)] { registry->dropOutdatedQueries(); }) {}
+      scratch_(std::move(scratch)),
+      shared_(std::move(shared)) {}
+
+void TableCache::drop(const Names& changed) {
+  for (std::vector<Entry>* entries : {&own_, &shared_->committed}) {
+    // Any statement may lead to a checkpoint.
+    std::erase_if(*entries, [&](const Entry& entry) {
+      return entry.hasGaps || !changed || changed->contains(lowerCase(entry.reference.table));
+    });
+  }
+  if (!changed) changedInTransaction_.reset();
+  if (changed && changedInTransaction_)
+    changedInTransaction_->insert(changed->begin(), changed->end());
+}
 
 void TableCache::outdate(const Statement& statement) {
-  const auto changed = statement.tablesChanged();
-  // Any statement may lead to a checkpoint.
-  std::erase_if(entries_, [&](const Entry& entry) {
-    return entry.hasGaps || !changed || changed->contains(lowerCase(entry.reference.table));
-  });
+  const Names changed = statement.tablesChanged();
+  drop(changed);
   // What DuckDB reads for Kiln may depend on any setting or variable, and on a type by its name.
   const std::string& verb = statement.verb();
   const bool maySet = verb == "set" || verb == "reset" || verb == "pragma";
   if (maySet || !changed || statement.mentions("type")) calls_.clear();
   if (!maySet) return;
-  parquet_.dropIf(&ParquetFiles::dependsOnSettings);
-  if (statement.names("preserve_insertion_order")) entries_.clear();
+  shared_->parquet.dropIf(&ParquetFiles::dependsOnSettings);
+  if (statement.names("preserve_insertion_order")) drop(std::nullopt);
 }
 
 void TableCache::outdateAll() {
+  drop(std::nullopt);
+  outdateOwn();
+}
+
+void TableCache::outdateOwn() {
   calls_.clear();
-  entries_.clear();
-  parquet_.dropIf(&ParquetFiles::dependsOnSettings);
+  own_.clear();
+  shared_->parquet.dropIf(&ParquetFiles::dependsOnSettings);
+}
+
+void TableCache::catchUp(uint64_t version) {
+  if (std::exchange(shared_->version, version) != version) shared_->committed.clear();
+}
+
+void TableCache::noteChange(uint64_t version) {
+  if (shared_->version == version) ++shared_->version;
+}
+
+void TableCache::beginTransaction() {
+  inTransaction_ = true;
+  changedInTransaction_.emplace();
+  // They are its snapshot too, until any connection changes something.
+  own_.insert(own_.end(), shared_->committed.begin(), shared_->committed.end());
+}
+
+void TableCache::endTransaction() {
+  // Others may have loaded the old rows again since the transaction changed them.
+  drop(std::exchange(changedInTransaction_, std::nullopt));
+  std::erase_if(own_, [](const Entry& entry) { return entry.reference.catalog != "temp"; });
+  calls_.clear();
+  inTransaction_ = false;
 }
 
 void TableCache::dropChangedFiles() {
   sweeper_.sweepIfDue([this] {
-    parquet_.dropIf([](const ParquetFiles& files) { return !files.stamps.isCurrent(); });
+    shared_->parquet.dropIf([](const ParquetFiles& files) { return !files.stamps.isCurrent(); });
     std::erase_if(calls_, [](const auto& entry) { return !entry.second->files.isCurrent(); });
   });
 }
 
 TablePtr TableCache::openParquet(const TableReference& reference, const Plan& pruned, size_t table,
                                  FileWatch& files, bool mayOverlap, const StopToken& stop) {
-  std::shared_ptr<const ParquetFiles> known = parquet_.find(reference);
+  ParquetCache& parquet = shared_->parquet;
+  if (std::exchange(shared_->reader, scratch_) != scratch_)
+    parquet.dropIf(&ParquetFiles::dependsOnSettings);
+  std::shared_ptr<const ParquetFiles> known = parquet.find(reference);
   if (!known || !known->stamps.isCurrent()) {
-    parquet_.dropIf([&](const ParquetFiles& list) { return &list == known.get(); });
-    known = parquet_.add(reference, watchRegularFiles(reference.files), stop);
+    parquet.dropIf([&](const ParquetFiles& list) { return &list == known.get(); });
+    known = parquet.add(reference, watchRegularFiles(reference.files), stop);
   }
   files.add(known->stamps);
-  return parquet_.tableFor(known, findNeeds(pruned, table, *known), mayOverlap);
+  return parquet.tableFor(known, findNeeds(pruned, table, *known), mayOverlap,
+                          duckDbParquetReader(scratch_));
 }
 
 TablePtr TableCache::openStored(const TableReference& reference, const Settings& settings,
-                                bool inTransaction, const StopToken& stop) {
-  const auto known = std::ranges::find(entries_, reference, &Entry::reference);
-  if (known != entries_.end()) return known->table;
-  const bool isPrivate = inTransaction || reference.catalog == "temp";
+                                const StopToken& stop) {
+  const bool isPrivate = inTransaction_ || reference.catalog == "temp";
+  std::vector<Entry>& entries = isPrivate ? own_ : shared_->committed;
+  const auto known = std::ranges::find(entries, reference, &Entry::reference);
+  if (known != entries.end()) return known->table;
   const StoredSource stored = openStoredTable(
       {.name = concat(quoteName(reference.catalog), '.', quoteName(reference.schemaName), '.',
                       quoteName(reference.table)),
@@ -84,10 +140,10 @@ TablePtr TableCache::openStored(const TableReference& reference, const Settings&
        .database = database_,
        .onlyConnection = isPrivate ? connection_ : nullptr},
       settings.scansInOrder, stop);
-  entries_.push_back({.reference = reference,
-                      .table = std::make_shared<Table>(reference.table, stored.source),
-                      .hasGaps = stored.hasGaps});
-  return entries_.back().table;
+  entries.push_back({.reference = reference,
+                     .table = std::make_shared<Table>(reference.table, stored.source),
+                     .hasGaps = stored.hasGaps});
+  return entries.back().table;
 }
 
 std::shared_ptr<ReaderCall> TableCache::describeCall(const Statement& call,

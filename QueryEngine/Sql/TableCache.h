@@ -25,15 +25,31 @@ struct ReaderCall {
   TablePtr wholeTable;
 };
 
-/// A session's tables, which keep their columns from query to query until they are outdated.
+/// A connection's tables, which keep their columns from query to query until they are outdated.
+/// Its users hold the database's lock.
 class TableCache {
  public:
+  /// What connections have in common: committed tables, and Parquet files.
+  struct Shared;
+  static std::shared_ptr<Shared> makeShared(unsigned threads, std::shared_ptr<Registry> registry);
+
   TableCache(std::shared_ptr<Database> database, std::shared_ptr<Connection> connection,
-             Scratch& scratch, std::shared_ptr<Registry> registry);
+             std::shared_ptr<Scratch> scratch, std::shared_ptr<Shared> shared);
+  const std::shared_ptr<Shared>& shared() const { return shared_; }
 
   /// Drops what `statement` may change. Call it whether or not the statement succeeds.
   void outdate(const Statement& statement);
+  /// For a statement that may change any table.
   void outdateAll();
+  /// For when other connections were at work. They have seen to what is shared.
+  void outdateOwn();
+  /// Drops the shared tables if the database has a version that no `noteChange` told of.
+  void catchUp(uint64_t version);
+  /// This connection has moved the database on from `version`.
+  void noteChange(uint64_t version);
+
+  void beginTransaction();
+  void endTransaction();
   /// Only frees memory: a table is checked when it is opened.
   void dropChangedFiles();
 
@@ -41,7 +57,7 @@ class TableCache {
   /// files to `files`.
   TablePtr openParquet(const TableReference& reference, const Plan& pruned, size_t table,
                        FileWatch& files, bool mayOverlap, const StopToken& stop);
-  TablePtr openStored(const TableReference& reference, const Settings& settings, bool inTransaction,
+  TablePtr openStored(const TableReference& reference, const Settings& settings,
                       const StopToken& stop);
 
   /// Reads no more of the files than it takes to find their columns.
@@ -59,11 +75,19 @@ class TableCache {
     bool hasGaps = false;
   };
 
+  /// In lower case. With none, any table is meant.
+  using Names = std::optional<std::set<std::string>>;
+
+  void drop(const Names& changed);
+
   std::shared_ptr<Database> database_;
   std::shared_ptr<Connection> connection_;
-  ParquetCache parquet_;
+  std::shared_ptr<Scratch> scratch_;
+  std::shared_ptr<Shared> shared_;
   Sweeper sweeper_;
-  std::vector<Entry> entries_;  ///< Of stored tables.
+  std::vector<Entry> own_;  ///< Temporary tables, and all that a transaction sees.
+  bool inTransaction_ = false;
+  Names changedInTransaction_;
   std::map<std::pair<std::string, std::vector<std::string>>, std::shared_ptr<ReaderCall>>
       calls_;  ///< By call.
 };

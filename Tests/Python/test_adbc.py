@@ -112,12 +112,22 @@ class AdbcTest(ConnectionTest):
         with other.cursor() as cursor:
             for end, total in ((other.rollback, 6), (other.commit, 12)):
                 cursor.adbc_ingest("t", ROWS, mode="append")
-                self.assert_status("INVALID_STATE", "transaction", self.rows, "FROM t")
+                self.assertEqual(self.rows("SELECT sum(v) FROM t"), [(6,)])
                 end()
                 self.assertEqual(self.rows("SELECT sum(v) FROM t"), [(total,)])
             cursor.execute("DELETE FROM t")
         other.close()
         self.assertEqual(self.rows("SELECT count(*) FROM t"), [(6,)])
+
+    def test_connections_have_their_own_schema_and_temporary_tables(self) -> None:
+        other = self.closed_later(self.connection.adbc_clone())
+        other.adbc_connection.set_autocommit(True)
+        with other.cursor() as cursor:
+            cursor.execute("CREATE SCHEMA s; USE s; CREATE TABLE t AS SELECT 7 AS v")
+            cursor.execute("CREATE TEMP TABLE own AS SELECT 1")
+        self.assertEqual(self.rows("SELECT sum(v) FROM t"), [(6,)])
+        self.assertEqual(self.rows("SELECT sum(v) FROM s.t"), [(7,)])
+        self.assert_status("NOT_FOUND", "own", self.rows, "FROM own")
 
     def test_options_that_ask_for_what_it_does_are_accepted(self) -> None:
         connection = self.connection.adbc_connection

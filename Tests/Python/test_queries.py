@@ -1,4 +1,4 @@
-"""Parameters, results and errors."""
+"""Cursors, parameters, results and errors."""
 
 import datetime
 import uuid
@@ -7,6 +7,24 @@ from decimal import Decimal
 import kiln
 import pyarrow
 from harness import ENDLESS, ConnectionTest, needs
+
+
+class CursorTest(ConnectionTest):
+    def test_it_shares_tables_but_no_transaction(self) -> None:
+        self.db.register("frame", {"v": [5]})
+        self.db.sql("CREATE TABLE t (v INT); BEGIN; INSERT INTO t VALUES (1)")
+        cursor = self.db.cursor()
+        cursor.sql("INSERT INTO t FROM frame")
+        self.db.sql("ROLLBACK")
+        self.assertEqual(list(self.db.sql("FROM t")), [(5,)])
+
+    def test_it_closes_with_its_connection_and_not_the_reverse(self) -> None:
+        first, second = self.db.cursor(), self.db.cursor()
+        first.close()
+        self.assertEqual(list(second.sql("SELECT 1")), [(1,)])
+        self.db.close()
+        for call in (lambda: second.sql("SELECT 1"), self.db.cursor):
+            self.assertRaisesRegex(kiln.InputError, "closed", call)
 
 
 class ParametersTest(ConnectionTest):

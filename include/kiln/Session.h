@@ -140,6 +140,11 @@ class Session {
   Session& operator=(Session&&) noexcept;
   ~Session();
 
+  /// Another session with the same database, device and resident columns, and the tables registered
+  /// from memory. Its transaction, temporary tables, settings and registered files are its own.
+  /// Either may outlive the other.
+  Session connect() const;
+
   /// Such as "GPU 0 (NVIDIA H100 80GB HBM3)" or "CPU (16 threads)". The target "auto" begins on the
   /// CPU and moves to a GPU once there is enough work; this call, like `explain`, moves it now.
   std::string deviceName() const;
@@ -190,6 +195,8 @@ class Session {
 
  private:
   struct State;
+  explicit Session(std::unique_ptr<State> state);
+
   std::unique_ptr<State> state_;
 };
 

@@ -60,9 +60,9 @@ struct ClusterTable::State {
 struct ClusterWorker::State {
   State(const SessionOptions& options, uint64_t hostLimit)
       : engine({options.target, options.threads, options.memoryLimitBytes}, hostLimit),
-        evaluator(pool().threads()) {
+        evaluator(std::make_shared<Scratch>(pool().threads())) {
     engine.settledDevices(StopToken());
-    evaluator.setCalendar("UTC", "gregorian");
+    evaluator->setCalendar("UTC", "gregorian");
   }
   ThreadPool& pool() const { return engine.threads(); }
 
@@ -90,7 +90,7 @@ struct ClusterWorker::State {
   }
 
   Engine engine;
-  Scratch evaluator;
+  std::shared_ptr<Scratch> evaluator;
 };
 
 struct ClusterProgram::State {
@@ -147,7 +147,7 @@ void ClusterWorker::read(ClusterTable& table, const std::set<std::string>& colum
 ClusterProgram ClusterWorker::prepare(std::string_view planJson, std::vector<Input> inputs,
                                       const std::stop_token& stop) {
   PlanDocument document = planFromJson(planJson);
-  QueryInput query{.plan = std::move(document.plan), .evaluator = &state_->evaluator};
+  QueryInput query{.plan = std::move(document.plan), .evaluator = state_->evaluator.get()};
   for (size_t i = 0; i < document.tables.size(); ++i) {
     const TableSchema& schema = document.tables[i];
     auto* stream = std::get_if<Owned<ArrowArrayStream>>(&inputs.at(i));

@@ -47,7 +47,8 @@ void ParquetCache::dropIf(const std::function<bool(const ParquetFiles&)>& isOutd
   std::erase_if(files_, [](const auto& entry) { return !entry.second->stamp.isCurrent(); });
 }
 
-TablePtr ParquetCache::tableFor(const FilesPtr& files, const ParquetNeeds& needs, bool mayOverlap) {
+TablePtr ParquetCache::tableFor(const FilesPtr& files, const ParquetNeeds& needs, bool mayOverlap,
+                                const ForeignParquetReader& foreign) {
   Assembly* same = nullptr;
   TablePtr loaded;
   for (Assembly& known : assemblies_) {
@@ -62,7 +63,7 @@ TablePtr ParquetCache::tableFor(const FilesPtr& files, const ParquetNeeds& needs
 
   retireOverlapped(*files, needs, mayOverlap);
   TablePtr table = std::make_shared<Table>(displayName(files->table.files),
-                                           openParquet(files, needs.groups, threads_, foreign_));
+                                           openParquet(files, needs.groups, threads_, foreign));
   if (same != nullptr) {
     *same = {files, needs.groups, table, true};
   } else {

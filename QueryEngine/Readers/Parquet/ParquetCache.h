@@ -11,15 +11,15 @@
 
 namespace kiln {
 
-/// What a session keeps of Parquet files: each file's segments, whichever lists of files and
+/// What is kept of Parquet files: each file's segments, whichever lists of files and
 /// filters ask for them, and the tables that were assembled from those.
 class ParquetCache {
  public:
   using FilesPtr = std::shared_ptr<const ParquetFiles>;
 
   /// @param onRetired  Called when tables have been retired.
-  ParquetCache(ForeignParquetReader foreign, unsigned threads, std::function<void()> onRetired)
-      : foreign_(std::move(foreign)), threads_(threads), onRetired_(std::move(onRetired)) {}
+  ParquetCache(unsigned threads, std::function<void()> onRetired)
+      : threads_(threads), onRetired_(std::move(onRetired)) {}
 
   /// Null until it is added.
   FilesPtr find(const TableReference& reference) const;
@@ -30,7 +30,8 @@ class ParquetCache {
 
   /// A table with at least the groups that are needed.
   /// @throws UnsupportedError  It would overlap another, and may not.
-  TablePtr tableFor(const FilesPtr& files, const ParquetNeeds& needs, bool mayOverlap);
+  TablePtr tableFor(const FilesPtr& files, const ParquetNeeds& needs, bool mayOverlap,
+                    const ForeignParquetReader& foreign);
 
  private:
   struct Assembly {
@@ -42,7 +43,6 @@ class ParquetCache {
   };
   void retireOverlapped(const ParquetFiles& files, const ParquetNeeds& needs, bool mayOverlap);
 
-  ForeignParquetReader foreign_;
   unsigned threads_;
   std::function<void()> onRetired_;
   std::map<std::string, std::shared_ptr<ParquetFile>> files_;  ///< By canonical path.
