@@ -100,7 +100,8 @@ std::shared_ptr<ColumnSource> openQuery(QueriedRows rows, BoundSql from) {
   return std::make_shared<DuckDbSource>(Layout{std::move(rows), {{std::move(from)}}});
 }
 
-StoredSource openStoredTable(const QueriedRows& table, bool scansInOrder, const StopToken& stop) {
+StoredSource openStoredTable(const QueriedRows& table, bool scansInOrder, uint64_t firstRow,
+                             const StopToken& stop) {
   const auto connection =
       table.onlyConnection ? table.onlyConnection : std::make_shared<Connection>(table.database);
   const bool hasRowIds = !hasColumn(table.schema, "rowid");
@@ -109,25 +110,27 @@ StoredSource openStoredTable(const QueriedRows& table, bool scansInOrder, const 
   }
   const bool split = hasRowIds && !table.onlyConnection;
   const TextRows sizes = connection->queryText(
-      concat("SELECT count(*)::VARCHAR, ", split ? "coalesce(max(rowid) + 1, 0)" : "count(*)",
-             "::VARCHAR FROM ", table.name),
+      concat("SELECT count(*)::VARCHAR, ",
+             split ? concat("coalesce(max(rowid) + 1, ", firstRow, ')') : "count(*)",
+             "::VARCHAR FROM ", table.name,
+             firstRow > 0 ? concat(" WHERE rowid >= ", firstRow) : ""),
       stop);
-  const uint64_t rowIds = std::stoull(sizes.at(0).at(1));
+  const uint64_t endRow = std::stoull(sizes.at(0).at(1));
   Layout layout{table, {}, std::stoull(sizes[0][0])};
-  const bool hasGaps = rowIds != layout.rows;
+  const bool hasGaps = endRow - firstRow != layout.rows;
 
   const std::string order = scansInOrder ? "" : " ORDER BY rowid";
-  const uint64_t partRows = split ? rowsPerPart(rowIds, layout.database->threads()) : 0;
-  if (!split || rowIds <= partRows) {
-    layout.parts.push_back({table.name + order, layout.rows});
-  } else {
-    for (uint64_t begin = 0; begin < rowIds; begin += partRows) {
-      const uint64_t end = std::min(begin + partRows, rowIds);
+  if (split) {
+    const uint64_t partRows = rowsPerPart(endRow - firstRow, layout.database->threads());
+    for (uint64_t begin = firstRow; begin < endRow || layout.parts.empty(); begin += partRows) {
+      const uint64_t end = std::min(begin + partRows, endRow);
       layout.parts.push_back({rangeOf(table.name, "rowid", begin, end) + order,
                               hasGaps ? std::nullopt : std::optional(end - begin)});
     }
+  } else {
+    layout.parts.push_back({table.name + order, layout.rows});
   }
-  return {std::make_shared<DuckDbSource>(std::move(layout)), hasGaps};
+  return {std::make_shared<DuckDbSource>(std::move(layout)), hasGaps, split};
 }
 
 }  // namespace kiln

@@ -28,10 +28,14 @@ struct StoredSource {
   std::shared_ptr<ColumnSource> source;
   /// Rows were deleted, so a checkpoint may renumber the others, which spoils the parts.
   bool hasGaps = false;
+  /// Its rows are chosen by their numbers, so it stays as it is when the table gains others.
+  bool isNumbered = false;
 };
 
 /// @param table  Its name is SQL.
 /// @param scansInOrder  DuckDB's `preserve_insertion_order`.
-StoredSource openStoredTable(const QueriedRows& table, bool scansInOrder, const StopToken& stop);
+/// @param firstRow  Not 0 only for the rows that follow a numbered source with no gaps.
+StoredSource openStoredTable(const QueriedRows& table, bool scansInOrder, uint64_t firstRow,
+                             const StopToken& stop);
 
 }  // namespace kiln

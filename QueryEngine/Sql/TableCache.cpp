@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "QueryEngine/DuckDb/ParquetRows.h"
-#include "QueryEngine/DuckDb/Sources.h"
 #include "QueryEngine/Plan/PlanDocument.h"
 #include "QueryEngine/Sql/Parameters.h"
 #include "Shared/Text.h"
@@ -12,6 +11,9 @@
 
 namespace kiln {
 namespace {
+
+/// A column that is first used later takes a query for each.
+constexpr int kMostAppends = 256;
 
 FileWatch watchRegularFiles(const std::vector<std::string>& paths) {
   FileWatch files;
@@ -59,9 +61,21 @@ void TableCache::drop(const Names& changed) {
     changedInTransaction_->insert(changed->begin(), changed->end());
 }
 
+void TableCache::noteAppends(const std::set<std::string>& names) {
+  const auto isNamed = [&](const Entry& entry) {
+    return names.contains(lowerCase(entry.reference.table));
+  };
+  std::erase_if(own_, isNamed);
+  for (Entry& entry : shared_->committed) entry.mayHaveGrown |= isNamed(entry);
+  if (inTransaction_) grownInTransaction_.insert(names.begin(), names.end());
+}
+
 void TableCache::outdate(const Statement& statement) {
   const Names changed = statement.tablesChanged();
-  drop(changed);
+  const bool onlyAppends = changed && statement.verb() == "insert" &&
+                           !statement.mentions("conflict") && !statement.mentions("replace");
+  if (onlyAppends) noteAppends(*changed);
+  drop(onlyAppends ? Names(std::in_place) : changed);
   // What DuckDB reads for Kiln may depend on any setting or variable, and on a type by its name.
   const std::string& verb = statement.verb();
   const bool maySet = verb == "set" || verb == "reset" || verb == "pragma";
@@ -94,7 +108,7 @@ void TableCache::beginTransaction() {
   inTransaction_ = true;
   changedInTransaction_.emplace();
   // They are its snapshot too, until any connection changes something.
-  own_.insert(own_.end(), shared_->committed.begin(), shared_->committed.end());
+  std::ranges::remove_copy_if(shared_->committed, std::back_inserter(own_), &Entry::mayHaveGrown);
 }
 
 void TableCache::endTransaction() {
@@ -103,6 +117,7 @@ void TableCache::endTransaction() {
   std::erase_if(own_, [](const Entry& entry) { return entry.reference.catalog != "temp"; });
   calls_.clear();
   inTransaction_ = false;
+  noteAppends(std::exchange(grownInTransaction_, {}));
 }
 
 void TableCache::dropChangedFiles() {
@@ -127,22 +142,44 @@ TablePtr TableCache::openParquet(const TableReference& reference, const Plan& pr
                           duckDbParquetReader(scratch_));
 }
 
+bool TableCache::takeAppends(Entry& entry, const QueriedRows& rows, bool scansInOrder,
+                             const StopToken& stop) {
+  if (!entry.mayHaveGrown) return true;
+  if (entry.roomForAppends == 0) return false;
+  const StoredSource added =
+      openStoredTable(rows, scansInOrder, entry.table->knownRows().value(), stop);
+  const uint64_t count = added.source->rows().value();
+  if (added.hasGaps || count > entry.roomForRows) return false;
+  if (count > 0) {
+    entry.table = entry.table->appended(added.source);
+    entry.roomForRows -= count;
+    --entry.roomForAppends;
+  }
+  entry.mayHaveGrown = false;
+  return true;
+}
+
 TablePtr TableCache::openStored(const TableReference& reference, const Settings& settings,
                                 const StopToken& stop) {
   const bool isPrivate = inTransaction_ || reference.catalog == "temp";
   std::vector<Entry>& entries = isPrivate ? own_ : shared_->committed;
-  const auto known = std::ranges::find(entries, reference, &Entry::reference);
-  if (known != entries.end()) return known->table;
-  const StoredSource stored = openStoredTable(
-      {.name = concat(quoteName(reference.catalog), '.', quoteName(reference.schemaName), '.',
-                      quoteName(reference.table)),
-       .schema = reference.schema,
-       .database = database_,
-       .onlyConnection = isPrivate ? connection_ : nullptr},
-      settings.scansInOrder, stop);
+  const QueriedRows rows{
+      .name = concat(quoteName(reference.catalog), '.', quoteName(reference.schemaName), '.',
+                     quoteName(reference.table)),
+      .schema = reference.schema,
+      .database = database_,
+      .onlyConnection = isPrivate ? connection_ : nullptr};
+  if (const auto known = std::ranges::find(entries, reference, &Entry::reference);
+      known != entries.end()) {
+    if (takeAppends(*known, rows, settings.scansInOrder, stop)) return known->table;
+    entries.erase(known);
+  }
+  const StoredSource stored = openStoredTable(rows, settings.scansInOrder, 0, stop);
   entries.push_back({.reference = reference,
                      .table = std::make_shared<Table>(reference.table, stored.source),
-                     .hasGaps = stored.hasGaps});
+                     .hasGaps = stored.hasGaps,
+                     .roomForRows = stored.source->rows().value(),
+                     .roomForAppends = stored.isNumbered ? kMostAppends : 0});
   return entries.back().table;
 }
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "QueryEngine/DuckDb/Scratch.h"
+#include "QueryEngine/DuckDb/Sources.h"
 #include "QueryEngine/Engine/Registry.h"
 #include "QueryEngine/Readers/Parquet/ParquetCache.h"
 #include "QueryEngine/Readers/TableReference.h"
@@ -73,12 +74,21 @@ class TableCache {
     TableReference reference;
     TablePtr table;
     bool hasGaps = false;
+    /// How many more rows may be appended before it is read anew, and in how many steps.
+    uint64_t roomForRows = 0;
+    int roomForAppends = 0;
+    bool mayHaveGrown = false;
   };
 
   /// In lower case. With none, any table is meant.
   using Names = std::optional<std::set<std::string>>;
 
   void drop(const Names& changed);
+  /// For tables that may only have gained rows.
+  void noteAppends(const std::set<std::string>& names);
+  /// Says whether the entry is current again.
+  static bool takeAppends(Entry& entry, const QueriedRows& rows, bool scansInOrder,
+                          const StopToken& stop);
 
   std::shared_ptr<Database> database_;
   std::shared_ptr<Connection> connection_;
@@ -88,6 +98,7 @@ class TableCache {
   std::vector<Entry> own_;  ///< Temporary tables, and all that a transaction sees.
   bool inTransaction_ = false;
   Names changedInTransaction_;
+  std::set<std::string> grownInTransaction_;
   std::map<std::pair<std::string, std::vector<std::string>>, std::shared_ptr<ReaderCall>>
       calls_;  ///< By call.
 };

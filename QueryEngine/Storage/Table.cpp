@@ -308,7 +308,8 @@ std::optional<uint64_t> Table::knownRows() const {
 std::shared_ptr<Table> Table::head(uint64_t rows) {
   const std::scoped_lock lock(state_->mutex);
   const std::vector<Source>& sources = state_->contents->sources;
-  if (sources.size() > 1 || !sources[0].source || sources[0].source->readsOnce()) return nullptr;
+  if (!sources[0].source || sources[0].source->readsOnce()) return nullptr;
+  if (sources.size() > 1 && sources[0].source->rows().value_or(0) < rows) return nullptr;
   TablePtr& head = state_->heads[rows];
   if (!head) {
     head = std::make_shared<Table>(name(), headOf(sources[0].source, rows));

@@ -141,6 +141,8 @@ TEST_F(ConnectTest, EachSeesWhatDuckDbShowsItAfterAnyStatements) {
                               "CHECKPOINT",
                               "INSERT INTO t SELECT max(v) + 1, max(w) + 2 FROM t",
                               "INSERT INTO u SELECT count(*), 1 FROM t",
+                              "INSERT INTO u VALUES (3, 4), (5, NULL)",
+                              "DELETE FROM t WHERE v = (SELECT max(v) FROM t)",
                               "UPDATE t SET w = w + 1 WHERE v % 2 = 0",
                               "DELETE FROM u WHERE v % 3 = 0",
                               "CREATE OR REPLACE TABLE main.u AS FROM t",
