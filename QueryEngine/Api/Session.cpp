@@ -83,7 +83,7 @@ Session::Session(std::unique_ptr<State> state) : state_(std::move(state)) {}
 
 Session Session::connect() const {
   checkNotForked();
-  return Session(std::make_unique<State>(state_->sharedEngine(), state_->options(), state_.get()));
+  return Session(std::make_unique<State>(state_.get()));
 }
 
 Session::Session(Session&&) noexcept = default;

@@ -16,8 +16,10 @@ std::shared_ptr<ColumnSource> takeRows(Result& result);
 /// Sends each statement of a session to Kiln's engine, to DuckDB, or in parts to both. Thread-safe.
 class Router {
  public:
-  /// @param first  Unless null, the router whose database this one connects to.
-  Router(std::shared_ptr<Engine> engine, SessionOptions options, const Router* first = nullptr);
+  Router(std::shared_ptr<Engine> engine, SessionOptions options)
+      : Router(std::move(engine), std::move(options), nullptr) {}
+  /// Another connection to the database and engine of `first`.
+  explicit Router(const Router* first) : Router(first->engine_, first->options_, first) {}
   /// Waits for work that was abandoned.
   ~Router();
 
@@ -40,7 +42,6 @@ class Router {
   Locked lockToChange(const StopToken& stop);
 
   Engine& engine() const { return *engine_; }
-  const std::shared_ptr<Engine>& sharedEngine() const { return engine_; }
   Lookahead& lookahead() { return lookahead_; }
   const SessionOptions& options() const { return options_; }
   CallPtr begin(double timeoutSeconds = 0, const std::stop_token& stop = {}) {
@@ -56,6 +57,8 @@ class Router {
                        std::function<std::string(QueryInput, const StopToken&)> use);
 
  private:
+  Router(std::shared_ptr<Engine> engine, SessionOptions options, const Router* first);
+
   struct Prepared {
     ReadyQueryPtr ready;
     double loadMs = 0;

@@ -17,9 +17,11 @@ namespace {
 using kernels::PlainPage;
 
 /// Of a page that is decompressed. The levels of version 2 lie before that part.
-uint64_t roomOf(const PagePlace& page) {
-  return (page.plainBytes - page.repetitionBytes - page.levelBytes + 31) / 32 * 32;
+uint64_t decompressedBytes(const PagePlace& page) {
+  return page.plainBytes - page.repetitionBytes - page.levelBytes;
 }
+
+uint64_t roomOf(const PagePlace& page) { return (decompressedBytes(page) + 31) / 32 * 32; }
 
 template <typename Kernel>
 void runOnPages(const ColumnStage& stage, const Kernel& kernel, size_t pages) {
@@ -84,8 +86,7 @@ void PageRound::describe(const ListedChunk& chunk, const uint8_t* stored, uint8_
           place.kind == PageKind::Data ? PlainPage::Levels::BeforeValues : PlainPage::Levels::Apart;
     }
     if (isCompressed(place, chunk)) {
-      const auto bytes =
-          static_cast<uint32_t>(place.plainBytes - place.repetitionBytes - place.levelBytes);
+      const auto bytes = static_cast<uint32_t>(decompressedBytes(place));
       compressed_[chunk.chunk().codec].push_back({page.values, plain, bytes});
       page.values = {std::exchange(plain, plain + roomOf(place)), bytes};
     } else {
