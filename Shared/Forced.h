@@ -10,7 +10,7 @@
 namespace kiln {
 
 enum class Forced : uint8_t {
-  HashJoins,       ///< No join indexes an array by its key.
+  HashJoins,       ///< No join indexes an array by its key, or tries a few rows for a range.
   BuiltJoins,      ///< No join finds rows in the table itself.
   BloomFilters,    ///< In place of bitmaps of keys.
   HashGroups,      ///< No grouping or DISTINCT indexes an array by its key.
@@ -29,6 +29,7 @@ enum class Forced : uint8_t {
   DeviceLoads,     ///< Kernels load columns however few the rows, and on the CPU too.
   StrictLoads,     ///< A column that they then leave to the host is an error.
   WideSums,        ///< Floats are summed in fixed point from the start.
+  ShortRanges,     ///< Every query streams, in the shortest ranges and waves.
 };
 
 /// In the order of `Forced`.
@@ -36,7 +37,7 @@ inline constexpr std::string_view kForcedNames[]{
     "hash_joins",       "built_joins",   "bloom_filters",  "hash_groups",   "shared_groups",
     "replicas",         "low_estimates", "high_estimates", "plain_strings", "quick_code",
     "tuned_code",       "huge_code",     "prefetching",    "radix_sorts",   "few_blocks",
-    "joins_as_written", "device_loads",  "strict_loads",   "wide_sums"};
+    "joins_as_written", "device_loads",  "strict_loads",   "wide_sums",     "short_ranges"};
 
 bool isForced(Forced choice);
 

@@ -58,6 +58,12 @@ SessionTable tableFromStream(nb::handle capsule) {
   return SessionTable(std::move(stream));
 }
 
+SessionTable spooledTable(nb::handle capsule) {
+  Owned<ArrowArrayStream> stream = fromCapsule<ArrowArrayStream>(capsule);
+  const nb::gil_scoped_release unlocked;
+  return SessionTable::spool(std::move(stream));
+}
+
 SessionTable tableFromDeviceArray(nb::handle schemaCapsule, nb::handle arrayCapsule) {
   auto* rows = static_cast<ArrowDeviceArray*>(
       PyCapsule_GetPointer(arrayCapsule.ptr(), "arrow_device_array"));
@@ -86,6 +92,7 @@ void bindInputs(nb::module_& module) {
            nb::arg(), nb::arg());
   nb::class_<SessionTable>(module, "Table")
       .def_static("from_stream", tableFromStream<ArrowArrayStream>)
+      .def_static("spool", spooledTable)
       .def_static("from_device_stream", tableFromStream<ArrowDeviceArrayStream>)
       .def_static("from_device_array", tableFromDeviceArray)
       .def_static("from_gpu_batch", tableFromGpuBatch);

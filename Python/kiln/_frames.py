@@ -1,7 +1,7 @@
 """Data frames, dicts, tensors and Arrow's streams as Arrow tables."""
 
 import pickle
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import pyarrow
@@ -88,6 +88,34 @@ def _read(data: Any, snapshot: bool) -> Any:
         return pyarrow.Table.from_batches(batches, reader.schema)
     except (*FAILURES, OSError) as error:
         raise InputError(f"The Arrow data cannot be read as a table: {error}") from error
+
+
+def from_stream(data: Any, spool: Callable[[object], Any]) -> Any:
+    """What `spool` makes of a stream, or its reader if its types depend on all of its values."""
+    failures: list[BaseException] = []
+
+    def copies(reader: Any) -> Iterator[Any]:
+        try:
+            yield from map(_copy_batch, reader)  # A producer may fill the same buffers again.
+        except BaseException as error:
+            failures.append(error)
+            raise
+
+    try:
+        reader = (
+            pyarrow.RecordBatchReader.from_stream(data)
+            if not isinstance(data, pyarrow.RecordBatchReader)
+            else data
+        )
+        if any(types.is_dictionary(field.type) and field.type.ordered for field in reader.schema):
+            return reader
+        stream = pyarrow.RecordBatchReader.from_batches(reader.schema, copies(reader))
+        return spool(stream.__arrow_c_stream__())
+    except (*FAILURES, OSError, InputError) as error:
+        cause = failures[0] if failures else error
+        if not isinstance(cause, Exception):  # Such as Ctrl-C.
+            raise cause from None
+        raise InputError(f"The Arrow data cannot be read as a table: {cause}") from cause
 
 
 def to_arrow_table(data: Any, snapshot: bool) -> Any:

@@ -43,6 +43,12 @@ def to_arrow(data: Any, *, snapshot: bool = False) -> Any:
 def to_table(data: Any, *, snapshot: bool = False) -> _native.Table:
     if (table := table_on_gpu(data)) is not None:
         return table
+    if _has(data, "__arrow_c_stream__") and not _has(data, "__len__", *_DEVICE_PROTOCOLS):
+        from ._frames import from_stream
+
+        data = from_stream(data, _native.Table.spool)
+        if isinstance(data, _native.Table):
+            return data
     data = to_arrow(data, snapshot=snapshot)
     if _has(data, "__arrow_c_device_stream__"):
         return _native.Table.from_device_stream(data.__arrow_c_device_stream__())

@@ -18,5 +18,9 @@ def connect(
     """An `adbc_driver_manager.dbapi.Connection` to a new database in memory, or to a file."""
     from adbc_driver_manager import dbapi
 
+    from ._dbapi import Connection
+
     options = {"path": os.fspath(path or ""), "kiln.target": target}
-    return dbapi.connect(driver=driver_path(), db_kwargs=options, autocommit=autocommit)
+    connection = dbapi.connect(driver=driver_path(), db_kwargs=options, autocommit=autocommit)
+    connection.__class__ = Connection
+    return connection

@@ -5,6 +5,7 @@
 
 #include "QueryEngine/Adbc/DriverStatement.h"
 #include "QueryEngine/Adbc/Metadata.h"
+#include "QueryEngine/Arrow/ArrowStream.h"
 #include "QueryEngine/DuckDb/DuckDb.h"
 #include "QueryEngine/Readers/ArrowSource.h"
 #include "Shared/FunctionRef.h"
@@ -192,8 +193,14 @@ void addStatementFunctions(AdbcDriver& driver) {
     required(out) = object(self)->resultSchema().release();
   });
   serve(driver.StatementExecuteQuery, [](auto* self, ArrowArrayStream* out, int64_t* count, auto) {
-    DriverStatement::Outcome outcome = object(self)->execute();
-    if (out != nullptr) *out = outcome.rows.release();
+    DriverStatement::Outcome outcome = object(self)->execute(count != nullptr);
+    if (out != nullptr) {
+      *out = outcome.rows.release();
+    } else {  // The query is still to run to its end.
+      const auto columns = static_cast<size_t>(schemaOf(*outcome.rows.get())->n_children);
+      while (nextBatch(*outcome.rows.get(), columns)) {
+      }
+    }
     if (count != nullptr) *count = outcome.count;
   });
   serveSetters(driver.StatementSetOption, driver.StatementSetOptionInt,

@@ -167,10 +167,12 @@ std::string DriverConnection::option(std::string_view key) {
   noSuchOption(key);
 }
 
-Result DriverConnection::execute(std::string_view sql, const QueryOptions& options) {
+Result DriverConnection::execute(std::string_view sql, const QueryOptions& options, bool streams) {
   Session& own = session();
   const Statement statement(sql);
-  if (statement.empty() || statement.onlyReads()) return own.execute(sql, options);
+  if (statement.empty() || statement.onlyReads()) {
+    return streams ? own.stream(sql, options) : own.execute(sql, options);
+  }
 
   const Token& verb = statement.tokens().front();
   const bool begins = verb.isAnyOf({"begin", "start"});

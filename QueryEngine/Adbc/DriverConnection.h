@@ -56,7 +56,8 @@ class DriverConnection {
   std::string option(std::string_view key);
 
   /// Runs one statement. Without autocommit, the first that writes begins a transaction.
-  Result execute(std::string_view sql, const QueryOptions& options);
+  /// @param streams  See `Session::stream`.
+  Result execute(std::string_view sql, const QueryOptions& options, bool streams = false);
   /// Runs one of the driver's own statements in DuckDB.
   Result ask(std::string_view sql, std::vector<SqlParameter> parameters = {});
   Session& session();

@@ -4,8 +4,10 @@
 #include <array>
 
 #include "QueryEngine/Arrow/ArrowExport.h"
+#include "QueryEngine/Arrow/ArrowImport.h"
 #include "QueryEngine/Arrow/ArrowStream.h"
 #include "QueryEngine/Readers/ArrowSource.h"
+#include "QueryEngine/Readers/OnePassSource.h"
 #include "QueryEngine/Sql/Parameters.h"
 #include "Shared/Text.h"
 
@@ -67,6 +69,8 @@ void DriverStatement::setOption(std::string_view key, std::string_view value) {
     if (parseFlag(key, value)) unknownOption(key);
   } else if (key == "kiln.executor") {
     executor_ = static_cast<Executor>(choose(key, value, kExecutors));
+  } else if (key == "kiln.count_at_once") {
+    countsAtOnce_ = parseFlag(key, value);
   } else if (key == "kiln.timeout_seconds") {
     timeoutSeconds_ = parseNumber(key, value);
   } else {
@@ -79,6 +83,8 @@ std::string DriverStatement::option(std::string_view key) const {
   if (key == ADBC_INGEST_OPTION_MODE) return target_.mode;
   if (key == "kiln.executor") return std::string(kExecutors.at(static_cast<size_t>(executor_)));
   if (key == "kiln.timeout_seconds") return formatFixed(timeoutSeconds_, 6);
+  if (key == "kiln.count_at_once") return countsAtOnce_ ? "true" : "false";
+  if (key == "kiln.row_count") return more_ ? concat(more_->totalRows()) : concat(count_);
   if (key == "kiln.native") return wasNative_ ? "true" : "false";
   if (key == "kiln.fallback_reason") return fallbackReason_;
   noSuchOption(key);
@@ -90,6 +96,7 @@ void DriverStatement::setSql(std::string_view sql) {
   if (!script.rest.empty() || statements_.empty()) statements_.push_back(std::move(script.rest));
   target_.table.clear();
   bound_.reset();
+  more_ = nullptr;
 }
 
 void DriverStatement::prepare() const {
@@ -155,11 +162,13 @@ std::vector<std::vector<SqlParameter>> DriverStatement::takeParameters() {
   return rows;
 }
 
-DriverStatement::Outcome DriverStatement::execute() {
+DriverStatement::Outcome DriverStatement::execute(bool counts) {
   QueryOptions options{
       .executor = executor_, .timeoutSeconds = timeoutSeconds_, .stop = connection_->stopToken()};
   wasNative_ = false;
   fallbackReason_.clear();
+  more_ = nullptr;
+  count_ = -1;
   if (!target_.table.empty()) return ingest(std::move(options));
 
   prepare();
@@ -168,11 +177,21 @@ DriverStatement::Outcome DriverStatement::execute() {
   std::vector<Result> results;
   for (std::vector<SqlParameter>& parameters : rows) {
     options.parameters = std::move(parameters);
-    const Result& result = results.emplace_back(connection_->execute(statements_.back(), options));
+    const Result& result =
+        results.emplace_back(connection_->execute(statements_.back(), options, rows.size() == 1));
     wasNative_ = result.native;
     fallbackReason_ = result.fallbackReason;
   }
-  return combine(std::move(results));
+  if (results.size() == 1 && results[0].more) {
+    const std::shared_ptr<MoreRows> more = results[0].more;
+    const bool countsNow = counts && countsAtOnce_;
+    if (countsNow) count_ = static_cast<int64_t>(more->totalRows());
+    if (!countsAtOnce_) more_ = more;
+    return {toArrowStream(std::move(results[0])), count_};
+  }
+  Outcome outcome = combine(std::move(results));
+  count_ = outcome.count;
+  return outcome;
 }
 
 DriverStatement::Outcome DriverStatement::ingest(QueryOptions options) {
@@ -187,7 +206,10 @@ DriverStatement::Outcome DriverStatement::ingest(QueryOptions options) {
   const std::string kind = target_.temporary ? "TEMP TABLE " : "TABLE ";
   const std::string rows = " FROM temp.main.kiln_ingested";
   options.executor = Executor::DuckDb;
-  options.tables.emplace("kiln_ingested", SessionTable(std::move(bound_)));
+  options.tables.emplace("kiln_ingested", typesDependOnValues(*schemaOf(*bound_.get()))
+                                              ? SessionTable::spool(std::move(bound_))
+                                              : SessionTable(std::make_shared<OnePassSource>(
+                                                    table, std::move(bound_))));
 
   std::string sql = concat("INSERT INTO ", table, " BY NAME", rows);
   if (target_.mode == ADBC_INGEST_OPTION_MODE_CREATE) {

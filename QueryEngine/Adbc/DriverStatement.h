@@ -29,7 +29,8 @@ class DriverStatement {
     int64_t count = -1;  ///< Of the rows that were returned or changed, if known.
   };
   /// Runs the SQL once for each bound row, or ingests them all. They are then no longer bound.
-  Outcome execute();
+  /// @param counts  Finds the count even where that takes computing all rows first.
+  Outcome execute(bool counts);
 
   void cancel() { connection_->cancel(); }
 
@@ -45,6 +46,9 @@ class DriverStatement {
   double timeoutSeconds_ = 0;
   bool wasNative_ = false;
   std::string fallbackReason_;
+  bool countsAtOnce_ = true;
+  int64_t count_ = -1;              ///< Of the last run, if known.
+  std::shared_ptr<MoreRows> more_;  ///< Which else can tell.
 
   struct {
     std::string table;

@@ -5,9 +5,13 @@
 
 #include "QueryEngine/Api/States.h"
 #include "QueryEngine/Bench/QueryBenchmark.h"
+#include "QueryEngine/DuckDb/OrderedRows.h"
+#include "QueryEngine/Readers/ArrowSource.h"
 #include "QueryEngine/Readers/DeviceArrays.h"
+#include "QueryEngine/Readers/SpooledSource.h"
 #include "QueryEngine/Sql/Output/WriteFiles.h"
 #include "QueryEngine/Sql/Router.h"
+#include "QueryEngine/Sql/StreamedRows.h"
 #include "Shared/ForkGuard.h"
 #include "Shared/Text.h"
 #include "kiln/bench/Floor.h"
@@ -49,6 +53,11 @@ SessionTable::SessionTable(Owned<ArrowDeviceArrayStream> rows)
 SessionTable::SessionTable(Owned<ArrowSchema> schema, const ArrowDeviceArray& rows)
     : source_(sourceOfDeviceArray(std::move(schema), rows)) {}
 
+SessionTable SessionTable::spool(Owned<ArrowArrayStream> rows) {
+  if (!rows) throw InputError("The Arrow stream is already released");
+  return SessionTable(spoolStream(std::move(rows)));
+}
+
 struct Session::State : Router {
   using Router::Router;
 
@@ -65,32 +74,30 @@ struct Session::State : Router {
     });
     return *ready;
   }
-
-  Scratch& scratch(const StopToken& stop) { return lock(stop)->scratch(stop); }
 };
 
 Session::Session(SessionOptions options) {
   auto engine = std::make_shared<Engine>(
       RuntimeOptions{options.target, options.threads, options.memoryLimitBytes});
-  state_ = std::make_unique<State>(std::move(engine), std::move(options));
+  state_ = std::make_shared<State>(std::move(engine), std::move(options));
 }
 
 Session::Session(const Runtime& runtime, SessionOptions options)
-    : state_(std::make_unique<State>(std::shared_ptr<Engine>(runtime.state_, &runtime.state()),
+    : state_(std::make_shared<State>(std::shared_ptr<Engine>(runtime.state_, &runtime.state()),
                                      std::move(options))) {}
 
-Session::Session(std::unique_ptr<State> state) : state_(std::move(state)) {}
+Session::Session(std::shared_ptr<State> state) : state_(std::move(state)) {}
 
 Session Session::connect() const {
   checkNotForked();
-  return Session(std::make_unique<State>(state_.get()));
+  return Session(std::make_shared<State>(state_.get()));
 }
 
 Session::Session(Session&&) noexcept = default;
 Session& Session::operator=(Session&&) noexcept = default;
 
 Session::~Session() {
-  if (isForkedChild()) std::ignore = state_.release();
+  if (isForkedChild()) std::ignore = new std::shared_ptr(std::move(state_));
 }
 
 std::string Session::deviceName() const {
@@ -119,7 +126,11 @@ void Session::unregister(std::string_view table) {
 }
 
 Result Session::execute(std::string_view statement, const QueryOptions& options) {
-  return state_->execute(statement, options);
+  return state_->execute(statement, options, Taker::Whole);
+}
+
+Result Session::stream(std::string_view statement, const QueryOptions& options) {
+  return state_->execute(statement, options, Taker::Reader);
 }
 
 void Session::prepareAhead(std::vector<std::string> statements) {
@@ -172,6 +183,7 @@ void Session::interrupt() {
 Result Session::toText(Result result) {
   if (!result.schema) return result;
   const CallPtr call = state_->begin();
+  result.more = nullptr;
   ArrowRows text = state_->scratch(call->stop).toText(takeRows(result), call->stop);
   result.schema = std::move(text.schema);
   result.batches = std::move(text.batches);
@@ -182,12 +194,23 @@ void Session::write(Result result, std::string_view path) {
   if (!result.schema) throw InputError(concat("There are no rows to write to ", path));
   const CallPtr call = state_->begin();
   const StopToken& stop = call->stop;
+  const bool hasRows = result.more || std::ranges::any_of(result.batches, [](const auto& batch) {
+                         return batch->length > 0;
+                       });
   const std::shared_ptr<ColumnSource> rows = takeRows(result);
-  const auto connection = state_->scratch(stop).lending(rows);
-  writeQuery(selectLent("", rows->schema()), std::string(path),
-             {[&](const std::string& sql) { return connection->query(sql, stop); },
-              [&](const std::string& sql) { return connection->queryText(sql, stop); },
-              state_->options().safeCsv});
+  Scratch& scratch = state_->scratch(stop);
+  const auto connection = scratch.lending(rows);
+  const auto ordered = result.native ? OrderedRows::lend(scratch.database(), rows, stop) : nullptr;
+  try {
+    writeQuery(ordered ? ordered->select() : selectLent("", rows->schema()), hasRows,
+               std::string(path),
+               {[&](const std::string& sql) { return connection->query(sql, stop); },
+                [&](const std::string& sql) { return connection->queryText(sql, stop); },
+                state_->options().safeCsv});
+  } catch (const Error&) {
+    if (ordered) ordered->rethrowFailure();
+    throw;
+  }
 }
 
 }  // namespace kiln

@@ -108,7 +108,23 @@ class ArrayCopy {
   ArrayParts parts_;
 };
 
+uint64_t bytesIn(const ArrowArrayView& view) {
+  uint64_t bytes = view.dictionary != nullptr ? bytesIn(*view.dictionary) : 0;
+  for (const ArrowBufferView& buffer : view.buffer_views) {
+    bytes += std::max<int64_t>(buffer.size_bytes, 0);
+  }
+  for (int32_t i = 0; i < view.n_variadic_buffers; ++i) bytes += view.variadic_buffer_sizes[i];
+  for (const ArrowArrayView* child : std::span(view.children, view.n_children)) {
+    bytes += bytesIn(*child);
+  }
+  return bytes;
+}
+
 }  // namespace
+
+uint64_t bytesOf(const ArrowSchema& schema, const ArrowArray& batch) {
+  return bytesIn(*ArrowView(schema, &batch));
+}
 
 Owned<ArrowArray> copyBatch(const ArrowSchema& schema, const ArrowArray& batch, ReadBuffer read,
                             std::optional<ReadBuffer> copyAway) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <string>
@@ -19,6 +20,10 @@ using ReadBuffer = FunctionRef<std::shared_ptr<void>(const void* from, size_t by
 /// @throws InputError  It is malformed; the message names the column.
 Owned<ArrowArray> copyBatch(const ArrowSchema& schema, const ArrowArray& batch, ReadBuffer read,
                             std::optional<ReadBuffer> copyAway = {});
+
+/// Of all buffers that the batch uses, in host memory.
+/// @throws InputError  It is malformed.
+uint64_t bytesOf(const ArrowSchema& schema, const ArrowArray& batch);
 
 /// Replaces an array of strings, none of them NULL, by what `change` makes of each.
 void mapStrings(const ArrowSchema& field, ArrowArray& strings,

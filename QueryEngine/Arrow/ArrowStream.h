@@ -9,6 +9,11 @@
 
 namespace kiln {
 
+using Batches = std::vector<Owned<ArrowArray>>;
+/// Computes the next batches of a result; none at its end. It is not called again after that, or
+/// after a failure.
+using MoreBatches = std::function<Batches()>;
+
 /// Copies the structs of a schema or an array, but not the buffers, which `owner` keeps alive.
 /// With `chosen`, only those children.
 template <typename Struct>

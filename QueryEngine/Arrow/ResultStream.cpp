@@ -1,3 +1,4 @@
+#include <array>
 #include <cstring>
 #include <span>
 
@@ -82,7 +83,19 @@ Owned<ArrowArrayStream> toArrowStream(Result result) {
   batches.reserve(result.batches.size());
   for (Owned<ArrowArray>& batch : result.batches) batches.push_back(batch.get());
   dropExtensions(*schema.get(), batches, nullptr);
-  return batchStream(std::move(schema), std::move(result.batches));
+  const auto first = std::make_shared<Owned<ArrowArrayStream>>(
+      batchStream(std::move(schema), std::move(result.batches)));
+  if (!result.more) return std::move(*first);
+
+  const auto original = std::make_shared<Owned<ArrowSchema>>(std::move(result.schema));
+  const auto next = [first, original, more = std::move(result.more)] {
+    Owned<ArrowArray> batch = nextBatch(*first->get(), (*original)->n_children);
+    if (batch) return batch;
+    batch = more->next();
+    if (batch) dropExtensions(*copyOf(**original).get(), std::array{batch.get()}, nullptr);
+    return batch;
+  };
+  return functionStream([first] { return schemaOf(*first->get()); }, next);
 }
 
 }  // namespace kiln

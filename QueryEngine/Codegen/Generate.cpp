@@ -70,12 +70,18 @@ Program generateProgram(const Plan& plan, std::span<const TablePtr> tables,
     collectResult(query, kernel, row);
   };
   const Node& root = *plan.root;
-  if (orderOf(query, root) == Order::None || keepsEveryPosition(root)) {
-    produce(query, root, RowCost::Heavy, collect);
-  } else {
-    scanRowSet(query.builder(), materialize(query, root, outputs, {.keepOrder = true}), collect);
-  }
-  return std::move(query.builder().program());
+  Program& program = query.builder().program();
+  PendingSort restoreOrder;
+  produce(query, root, RowCost::Heavy, [&](PipelineBuilder& kernel, const Row& row) {
+    program.keepsEveryRow = row.flow.complete;
+    if (row.flow.complete || orderOf(query, root) == Order::None) return collect(kernel, row);
+    restoreOrder = collectForSort(kernel, row, outputs, {{row.flow.position->read(kernel)}},
+                                  root.estimatedRows);
+  });
+  program.firstRangedStep = program.steps.size() - 1;
+  program.estimatedRows = root.estimatedRows;
+  if (restoreOrder) scanRowSet(query.builder(), restoreOrder(std::nullopt), collect);
+  return std::move(program);
 }
 
 }  // namespace kiln

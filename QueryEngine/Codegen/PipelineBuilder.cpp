@@ -199,7 +199,8 @@ void PipelineBuilder::addHeap() {
     constexpr uint64_t kMostAtFirst = uint64_t{1} << 28;
     const uint64_t affordable = frame.device().memoryUse().limit / 16 + 1;
     uint64_t& capacity = frame[heap.capacity];
-    if (capacity == 0) capacity = std::min({kLeast + frame[rows] * 256, kMostAtFirst, affordable});
+    if (capacity == 0)
+      capacity = std::min({kLeast + frame.rowsTaken(rows) * 256, kMostAtFirst, affordable});
     frame.allocate(heap.address, capacity);
   });
   pipeline_.finish.emplace_back([heap, counter = heapCounter_](Frame& frame, Counters counters) {
@@ -270,6 +271,7 @@ void PipelineBuilder::stopIf(const Bool& condition, Failure failure) {
     std::vector<Failure>& failures = builder_.program().failures;
     stopWith(ControlBlock::kFirstError + static_cast<uint32_t>(failures.size()));
     failures.push_back(std::move(failure));
+    pipeline_.mayRestart = true;
     abandonRow();
   });
 }
@@ -351,6 +353,12 @@ SqlValue PipelineBuilder::evaluateExternally(const Expr& expr, const SqlValue& c
     throw UnsupportedError(concat("Only DuckDB can work out ", text));
   }
   const Column& entries = *coded.facts.dictionary;
+  constexpr double kEntriesThatCostLittle = 1024;
+  if (options.mayFallBack &&
+      static_cast<double>(entries.rows()) > kEntriesThatCostLittle + 16 * expectedRows) {
+    throw UnsupportedError(
+        concat("only a few rows need ", text, ", of ", entries.rows(), " values"));
+  }
   const ColumnPtr values = options.evaluator->evaluate(expr, entries, options.stop);
   describe(concat("look up ", text, ", worked out by DuckDB for each of ", entries.rows(),
                   " dictionary entries"));

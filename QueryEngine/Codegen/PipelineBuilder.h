@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <limits>
 #include <map>
 #include <set>
 
@@ -49,6 +50,9 @@ class PipelineBuilder final : public ValueContext {
   void abandonRow() { emit_.jump(rowEnd_); }
   /// Emits `body`, whose polls leave only it and not the row. So it can also run after the loop.
   void cutShortIfStopped(FunctionRef<void()> body);
+
+  /// About how many rows reach the code that is emitted next.
+  double expectedRows = std::numeric_limits<double>::infinity();
 
   /// Adds a stage to the pipeline's description.
   void describe(std::string stage) { description_.push_back(std::move(stage)); }

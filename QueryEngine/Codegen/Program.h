@@ -35,6 +35,20 @@ class Frame {
   Queue& queue() const { return queue_; }
   const StopToken& stop() const { return stop_; }
 
+  /// Set while a pipeline takes only some rows of its source, for a result that streams.
+  struct Range {
+    uint64_t begin;
+    uint64_t end;
+    uint64_t mostRows;     ///< That its sink should take.
+    uint64_t tooMany = 0;  ///< How many came, if they were more.
+  };
+  std::optional<Range> range;
+  /// How many of the rows of `source` the running pipeline takes.
+  uint64_t rowsTaken(Slot source) const {
+    return range ? range->end - range->begin : slots_[source.index];
+  }
+
+  std::vector<uint64_t>& slots() { return slots_; }
   uint64_t& operator[](Slot slot) { return slots_[slot.index]; }
   const DeviceMemory& memory(Slot slot) const { return memory_[slot.index]; }
 
@@ -91,6 +105,8 @@ struct Pipeline {
   std::vector<Slot> scanned;
   /// Each row also reads those after it, so that a pass in order visits a line many times.
   bool readsAhead = false;
+  /// It may end the run with a `Failure` after which the query starts again in another way.
+  bool mayRestart = false;
 
   /// Set up the sinks, before each attempt.
   std::vector<std::function<void(Frame&)>> start;
@@ -99,6 +115,9 @@ struct Pipeline {
   std::vector<std::function<bool(Frame&, Counters)>> finish;
   /// If set, rows are taken in growing ranges until this says that the rest is not needed.
   std::function<bool(Counters)> satisfied;
+  /// While this slot is not 0, an attempt takes only samples of at least so many rows each, from
+  /// the end of the source back to its start.
+  std::optional<Slot> samples;
 
   /// Bytes read from each row of the source, and from each row that reaches the sink.
   size_t streamedBytes = 0;
@@ -183,6 +202,11 @@ struct Program {
   std::vector<Heap> heaps;  ///< They live to the end of the run.
   std::vector<Step> steps;
 
+  /// The steps from this pipeline on can run again for each range of its source's rows, and so give
+  /// the result in pieces, in its order.
+  size_t firstRangedStep = 0;
+  bool keepsEveryRow = false;  ///< The result has one for each row of that source.
+  double estimatedRows = 0;
   Slot resultRows;
   std::vector<ResultColumn> result;  ///< All in one allocation.
   std::optional<Heap> resultHeap;

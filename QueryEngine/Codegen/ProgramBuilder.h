@@ -19,6 +19,8 @@ struct CodegenOptions {
   UserFunctions functions;
   uint64_t memoryLimitBytes = UINT64_MAX;
   bool wideSums = false;  ///< See Structures/RoundedSum.h.
+  /// Lets it refuse a query that DuckDB would run far sooner.
+  bool mayFallBack = false;
 };
 
 /// What the kernels of one query share while they are generated.

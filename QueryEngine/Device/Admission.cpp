@@ -5,8 +5,9 @@
 namespace kiln {
 
 Admission::Turn::Turn(Admission& admission, uint64_t bytes, const StopToken& stop)
-    : admission_(admission), bytes_(std::min(std::max<uint64_t>(bytes, 1), admission.limit_)) {
-  const auto fits = [&] { return bytes_ <= admission.limit_ - admission.promised_; };
+    : admission_(admission),
+      bytes_(std::min(std::max<uint64_t>(bytes, 1), admission.limit_.load())) {
+  const auto fits = [&] { return admission.fits(bytes_); };
   {
     const std::scoped_lock lock(admission.mutex_);
     if (admission.line_.empty() && fits()) {
@@ -32,6 +33,12 @@ Admission::Turn::~Turn() {
   const std::scoped_lock lock(admission_.mutex_);
   admission_.promised_ -= bytes_;
   admission_.changed_.notify_all();
+}
+
+void Admission::setLimit(uint64_t bytes) {
+  const std::scoped_lock lock(mutex_);
+  limit_ = bytes;
+  changed_.notify_all();
 }
 
 size_t Admission::waiting() const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <cstdint>
 #include <list>
@@ -30,11 +31,15 @@ class Admission {
     uint64_t bytes_;
   };
 
+  void setLimit(uint64_t bytes);
+
   /// How many are waiting for their turn.
   size_t waiting() const;
 
  private:
-  const uint64_t limit_;
+  bool fits(uint64_t bytes) const { return promised_ == 0 || promised_ + bytes <= limit_; }
+
+  std::atomic<uint64_t> limit_;
   mutable std::mutex mutex_;
   std::condition_variable changed_;
   uint64_t promised_ = 0;

@@ -45,8 +45,8 @@ class EngineDevice final : public ComputeDevice {
   EngineDevice(const device::Device& device, std::shared_ptr<ThreadPool> threads,
                uint64_t limitBytes, HostResources host)
       : device_(device),
-        queues_(
-            std::make_shared<QueuePool>(device, std::move(threads), limitBytes, std::move(host))) {}
+        queues_(std::make_shared<QueuePool>(device, std::move(threads), limitBytes,
+                                            withHostBudget(std::move(host)))) {}
 
   ~EngineDevice() override {
     queues_.reset();
@@ -60,6 +60,7 @@ class EngineDevice final : public ComputeDevice {
 
   const device::Device& device() const { return device_; }
   MemoryBudget& budget() const { return *queues_->budget; }
+  const HostResources& lent() const { return queues_->host; }
 
   TargetKind kind() const override {
     return device::isGpu(device_) ? TargetKind::Cuda : TargetKind::Cpu;
@@ -128,6 +129,11 @@ class EngineDevice final : public ComputeDevice {
   }
 
  private:
+  HostResources withHostBudget(HostResources host) const {
+    if (!host.hostBudget && device::isGpu(device_)) host.hostBudget = makeHostBudget();
+    return host;
+  }
+
   device::Stream streamForCopy() const {
     if (!device::isGpu(device_)) return device::makeImmediateStream(device_);
     const HostResources& lent = queues_->host;
@@ -196,10 +202,13 @@ MemoryBudget& budgetOf(const ComputeDevice& device) {
 
 MemoryBudget& hostBudgetOf(const ComputeDevice& device) {
   if (worksInHostMemory(device)) return budgetOf(device);
+  return *static_cast<const EngineDevice&>(device).lent().hostBudget;
+}
+
+std::shared_ptr<MemoryBudget> makeHostBudget(uint64_t limitBytes) {
   // The rest is for reading files, for results and for the host program.
-  static const auto kShared =
-      std::make_shared<MemoryBudget>("the host", device::queryHostMemory().totalBytes / 4 * 3);
-  return *kShared;
+  if (limitBytes == 0) limitBytes = device::queryHostMemory().totalBytes / 4 * 3;
+  return std::make_shared<MemoryBudget>("the host", limitBytes);
 }
 
 const device::DeviceKernel& kernelOf(const PipelineKernel& kernel) {

@@ -71,7 +71,7 @@ class SpillFile {
 /// What the host's pool caches counts against a limit too.
 void trimPoolFor(const MemoryBudget& budget) {
   const ComputeDevice::MemoryUse use = budget.use();
-  device::HostPool::instance().trimTo(use.limit - use.current);
+  device::HostPool::instance().trimTo(use.limit - std::min(use.current, use.limit));
 }
 
 /// Every array that is in a file.

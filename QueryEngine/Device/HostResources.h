@@ -9,10 +9,17 @@
 
 namespace kiln {
 
+class MemoryBudget;
+
+/// @param limitBytes  0 for most of the machine's memory.
+std::shared_ptr<MemoryBudget> makeHostBudget(uint64_t limitBytes = 0);
+
 /// What a host program lends to a device, in place of Kiln's own.
 struct HostResources {
   std::optional<device::Stream> stream;  ///< Every queue's.
   std::shared_ptr<Allocator> allocator;
+  /// For what a GPU keeps on the host. By default `makeHostBudget()`.
+  std::shared_ptr<MemoryBudget> hostBudget;
 
   /// Padded memory, allocated and freed in the order of `stream`.
   /// @throws OutOfMemoryError

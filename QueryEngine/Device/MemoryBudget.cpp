@@ -39,8 +39,17 @@ class MemoryBudget::Charge {
 
 MemoryBudget::MemoryBudget(std::string deviceName, uint64_t limitBytes)
     : deviceName_(std::move(deviceName)),
-      limit_(std::min<uint64_t>(limitBytes, device::kLargestBytes)),
-      admission_(limit_) {}
+      firstLimit_(std::min<uint64_t>(limitBytes, device::kLargestBytes)),
+      limit_(firstLimit_),
+      admission_(firstLimit_) {}
+
+void MemoryBudget::lowerLimit(uint64_t bytes) {
+  const std::scoped_lock lock(evicting_);
+  limit_ = std::min(bytes, firstLimit_);
+  admission_.setLimit(limit_);
+  while (current_ > limit_ && evictOldest()) {
+  }
+}
 
 DeviceMemory MemoryBudget::charge(size_t bytes, FunctionRef<std::shared_ptr<void>()> allocate,
                                   const std::shared_ptr<WorkingMemory>& account) {
@@ -49,7 +58,7 @@ DeviceMemory MemoryBudget::charge(size_t bytes, FunctionRef<std::shared_ptr<void
   while (!tryTake(padded)) {
     // One thread at a time, so that none gives up while another is about to free enough.
     const std::scoped_lock lock(evicting_);
-    if (padded <= limit_ - current_ || (padded <= limit_ && evictOldest())) continue;
+    if (current_ + padded <= limit_ || (padded <= limit_ && evictOldest())) continue;
     throw OutOfMemoryError(concat("Out of memory on ", deviceName_, ": ", formatBytes(bytes),
                                   " more needed, with ", formatBytes(current_),
                                   " in use and a memory limit of ", formatBytes(limit_)));
@@ -72,7 +81,7 @@ DeviceMemory MemoryBudget::charge(size_t bytes, FunctionRef<std::shared_ptr<void
 }
 
 bool MemoryBudget::tryTake(uint64_t bytes) {
-  for (uint64_t current = current_; bytes <= limit_ - current;) {
+  for (uint64_t current = current_; current + bytes <= limit_;) {
     if (current_.compare_exchange_weak(current, current + bytes)) return true;
   }
   return false;

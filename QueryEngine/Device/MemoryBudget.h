@@ -49,6 +49,10 @@ class MemoryBudget : public std::enable_shared_from_this<MemoryBudget> {
   /// Offers something for eviction, for as long as it lives.
   void track(const std::shared_ptr<Evictable>& evictable);
 
+  /// Sets the limit to these bytes, or to its first value if that is less, and evicts what it can
+  /// of the excess.
+  void lowerLimit(uint64_t bytes);
+
   ComputeDevice::MemoryUse use() const { return {limit_, current_, peak_}; }
   Admission& admission() { return admission_; }
 
@@ -59,7 +63,8 @@ class MemoryBudget : public std::enable_shared_from_this<MemoryBudget> {
   bool evictOldest();
 
   const std::string deviceName_;
-  const uint64_t limit_;
+  const uint64_t firstLimit_;
+  std::atomic<uint64_t> limit_;
   std::atomic<uint64_t> current_{0};
   std::atomic<uint64_t> peak_{0};
   Admission admission_;
@@ -73,8 +78,8 @@ class MemoryBudget : public std::enable_shared_from_this<MemoryBudget> {
 constexpr uint64_t chargeFor(uint64_t bytes) { return bytes + DeviceMemory::kPaddingBytes; }
 
 MemoryBudget& budgetOf(const ComputeDevice& device);
-/// The budget for the columns that a device keeps on the host: the CPU's own, or one of most of
-/// the machine's memory that all GPUs share.
+/// The budget for the columns that a device keeps on the host: the CPU's own, or a GPU's
+/// `HostResources::hostBudget`.
 MemoryBudget& hostBudgetOf(const ComputeDevice& device);
 inline bool worksInHostMemory(const ComputeDevice& device) {
   return device.kind() == TargetKind::Cpu;

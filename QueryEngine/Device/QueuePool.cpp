@@ -63,7 +63,7 @@ class StreamQueue final : public Queue {
     DeviceMemory memory = pool_->budget->charge(bytes, obtain, workingMemory_);
     if (!device::isGpu(pool_->device)) {  // What the host's pool caches counts against the limit.
       const ComputeDevice::MemoryUse use = pool_->budget->use();
-      device::HostPool::instance().trimTo(use.limit - use.current);
+      device::HostPool::instance().trimTo(use.limit - std::min(use.current, use.limit));
     }
     return memory;
   }

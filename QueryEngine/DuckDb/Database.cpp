@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <filesystem>
 #include <list>
+#include <thread>
 
 #include "QueryEngine/DuckDb/CApi.h"
 #include "QueryEngine/DuckDb/DuckDb.h"
@@ -120,13 +121,15 @@ Database::~Database() = default;
 
 void Database::Closer::operator()(duckdb_database handle) const { DUCK(close)(&handle); }
 
-std::unique_lock<std::timed_mutex> Database::lock(const StopToken& stop) {
-  std::unique_lock lock(mutex_, std::defer_lock);
-  // The system clock, since ThreadSanitizer does not know the lock that waits by the steady one.
-  while (!lock.try_lock_until(std::chrono::system_clock::now() + std::chrono::milliseconds(2))) {
-    stop.check();
+std::unique_lock<std::timed_mutex> Database::lock(const StopToken& stop, bool changesRows) {
+  constexpr std::chrono::milliseconds kPause(2);
+  for (std::unique_lock lock(mutex_, std::defer_lock);; stop.check()) {
+    // The system clock, since ThreadSanitizer does not know the lock that waits by the steady one.
+    if (!lock.try_lock_until(std::chrono::system_clock::now() + kPause)) continue;
+    if (!changesRows || keepers_.use_count() == 1) return lock;
+    lock.unlock();
+    std::this_thread::sleep_for(kPause);
   }
-  return lock;
 }
 
 std::string Database::makeSpillFolder(std::string parent) {

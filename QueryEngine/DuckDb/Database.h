@@ -30,9 +30,13 @@ class Database {
 
   unsigned threads() const { return threads_; }
 
-  /// Held while a query is planned, which changes a global setting, and its columns load, which
-  /// takes many statements that must see the same rows; and so also while any statement runs.
-  [[nodiscard]] std::unique_lock<std::timed_mutex> lock(const StopToken& stop);
+  /// Held while a query is planned, which changes a global setting, and while a statement that may
+  /// change anything runs.
+  /// @param changesRows  Also waits until nobody has `keepRows`.
+  [[nodiscard]] std::unique_lock<std::timed_mutex> lock(const StopToken& stop, bool changesRows);
+  /// While the result lives no rows change, so that the many statements of a load see the same.
+  /// The caller holds the lock.
+  [[nodiscard]] std::shared_ptr<const void> keepRows() const { return keepers_; }
 
   /// Moves on whenever a connection may change anything. It may outlive the database.
   const std::shared_ptr<std::atomic<uint64_t>>& version() const { return version_; }
@@ -57,6 +61,7 @@ class Database {
 
   unsigned threads_;
   std::timed_mutex mutex_;
+  std::shared_ptr<const void> keepers_ = std::make_shared<char>();
   std::shared_ptr<std::atomic<uint64_t>> version_ = std::make_shared<std::atomic<uint64_t>>();
   uint64_t macroVersion_ = 0;
   std::atomic<bool> broken_ = false;  ///< After a fatal error of DuckDB's.

@@ -5,6 +5,7 @@
 #include <atomic>
 #include <thread>
 
+#include "QueryEngine/Arrow/ArrowCopy.h"
 #include "QueryEngine/DuckDb/CApi.h"
 #include "QueryEngine/DuckDb/LentRows.h"
 #include "QueryEngine/DuckDb/ResultArrow.h"
@@ -80,13 +81,7 @@ class Connection::Call {
     if (DUCK(prepare)(handle_, sql.text.c_str(), &prepared_) != DuckDBSuccess) {
       fail(DUCKDB_ERROR_CATALOG, DUCK(prepare_error)(prepared_));  // The C API gives no type here.
     }
-    idx_t number = 0;
-    for (const std::string& value : sql.values) {
-      if (DUCK(bind_varchar_length)(prepared_, ++number, value.data(), value.size()) !=
-          DuckDBSuccess) {
-        throw InputError("A parameter is not UTF-8 text");
-      }
-    }
+    bindValues(sql);
   }
 
   /// Without values it binds only once, which matters to a pipe.
@@ -99,6 +94,24 @@ class Connection::Call {
   void stream(const BoundSql& sql) {
     prepare(sql);
     requireSuccess(DUCK(execute_prepared_streaming)(prepared_, &result_));
+  }
+
+  /// If planning fails, a plain run gives the error with its type.
+  void runOncePlanned(const BoundSql& sql, bool streams, const std::function<void()>& onPlanned) {
+    if (isOneStatement(sql.text) &&
+        DUCK(prepare)(handle_, sql.text.c_str(), &prepared_) == DuckDBSuccess) {
+      bindValues(sql);
+      duckdb_pending_result pending = nullptr;
+      const auto plan = streams ? DUCK(pending_prepared_streaming) : DUCK(pending_prepared);
+      const duckdb_state state = plan(prepared_, &pending);
+      const auto owned = duck::own(pending, DUCK(destroy_pending));
+      if (state == DuckDBSuccess) {
+        onPlanned();
+        return requireSuccess(DUCK(execute_pending)(pending, &result_));
+      }
+    }
+    DUCK(destroy_prepare)(&prepared_);
+    run(sql);
   }
 
   bool isOneStatement(const std::string& sql) {
@@ -117,6 +130,21 @@ class Connection::Call {
     return chunk;
   }
 
+  ArrowRows take(uint64_t mostBytes, bool& atEnd) {
+    ArrowRows rows{.schema = arrow().schema()};
+    rows.typeNames = arrow().typeNames(*rows.schema);
+    const bool takesAll =
+        mostBytes == UINT64_MAX || std::ranges::count(rows.typeNames, "INTERVAL") > 0;
+    for (uint64_t bytes = 0; bytes < mostBytes && !atEnd;) {
+      const auto chunk = fetch();
+      atEnd = !chunk;
+      if (chunk) rows.batches.push_back(arrow().batch(chunk.get()));
+      if (chunk && !takesAll) bytes += bytesOf(*rows.schema, *rows.batches.back());
+    }
+    arrow().standardizeIntervals(rows);
+    return rows;
+  }
+
   duckdb_result& result() { return result_; }
 
   const ResultArrow& arrow() {
@@ -125,6 +153,16 @@ class Connection::Call {
   }
 
  private:
+  void bindValues(const BoundSql& sql) {
+    idx_t number = 0;
+    for (const std::string& value : sql.values) {
+      if (DUCK(bind_varchar_length)(prepared_, ++number, value.data(), value.size()) !=
+          DuckDBSuccess) {
+        throw InputError("A parameter is not UTF-8 text");
+      }
+    }
+  }
+
   void requireSuccess(duckdb_state state) {
     if (state != DuckDBSuccess)
       fail(DUCK(result_error_type)(&result_), DUCK(result_error)(&result_));
@@ -191,14 +229,20 @@ bool Connection::tryExecute(const std::string& sql) noexcept {
   }
 }
 
+bool Connection::tryCreateView(const char* name, ArrowArrayStream& rows) {
+  return DUCK(arrow_scan)(state_->handle.get(), name,
+                          reinterpret_cast<duckdb_arrow_stream>(&rows)) == DuckDBSuccess;
+}
+
 void Connection::check(const std::string& sql, const StopToken& stop) {
   // A PIVOT becomes several statements, of which the last binds only once the others have run.
   if (Call call(*this, stop); call.isOneStatement(sql)) call.prepare(sql);
 }
 
-ArrowRows Connection::query(const BoundSql& sql, const StopToken& stop) {
+ArrowRows Connection::query(const BoundSql& sql, const StopToken& stop,
+                            const std::function<void()>& onPlanned) {
   Call call(*this, stop);
-  call.run(sql);
+  onPlanned ? call.runOncePlanned(sql, false, onPlanned) : call.run(sql);
   if (DUCK(result_return_type)(call.result()) != DUCKDB_RESULT_TYPE_QUERY_RESULT) {
     // duckdb_rows_changed leaves out CREATE TABLE AS.
     const auto count = call.fetch();
@@ -207,11 +251,8 @@ ArrowRows Connection::query(const BoundSql& sql, const StopToken& stop) {
                 DUCK(vector_get_data)(DUCK(data_chunk_get_vector)(count.get(), 0)))};
   }
 
-  ArrowRows rows{.schema = call.arrow().schema()};
-  rows.typeNames = call.arrow().typeNames(*rows.schema);
-  while (const auto chunk = call.fetch()) rows.batches.push_back(call.arrow().batch(chunk.get()));
-  call.arrow().standardizeIntervals(rows);
-  return rows;
+  bool atEnd = false;
+  return call.take(UINT64_MAX, atEnd);
 }
 
 TextRows Connection::queryText(const BoundSql& sql, const StopToken& stop) {
@@ -249,12 +290,15 @@ void Connection::lockAttachedFiles() {
   state_->database->lockFiles(files);
 }
 
-Cursor::Cursor(Connection& connection, const BoundSql& sql, const StopToken& stop)
+Cursor::Cursor(Connection& connection, const BoundSql& sql, const StopToken& stop,
+               const std::function<void()>& onPlanned)
     : call_(std::make_unique<Connection::Call>(connection, stop)) {
-  call_->stream(sql);
+  onPlanned ? call_->runOncePlanned(sql, true, onPlanned) : call_->stream(sql);
 }
 
 Cursor::~Cursor() = default;
+
+ArrowRows Cursor::take(uint64_t bytes) { return call_->take(bytes, atEnd_); }
 
 Owned<ArrowSchema> Cursor::schema() { return call_->arrow().schema(); }
 

@@ -54,10 +54,15 @@ class Connection {
   void execute(const BoundSql& sql, const StopToken& stop);
   /// For cleaning up: it cannot be stopped, and says whether it succeeded.
   bool tryExecute(const std::string& sql) noexcept;
+  /// Stores a view of `rows`, which must outlive it, and says whether it could.
+  bool tryCreateView(const char* name, ArrowArrayStream& rows);
   /// Parses and binds, for the sake of the error.
   void check(const std::string& sql, const StopToken& stop);
 
-  ArrowRows query(const BoundSql& sql, const StopToken& stop);
+  /// @param onPlanned  If given, it is called before a statement runs that could be planned apart,
+  ///        which binds some twice.
+  ArrowRows query(const BoundSql& sql, const StopToken& stop,
+                  const std::function<void()>& onPlanned = {});
   /// Every column must be a VARCHAR. A NULL gives the empty string.
   TextRows queryText(const BoundSql& sql, const StopToken& stop);
 
@@ -78,8 +83,15 @@ class Connection {
 /// A query's rows, computed as they are fetched. `connection` and `stop` must outlive it.
 class Cursor {
  public:
-  Cursor(Connection& connection, const BoundSql& sql, const StopToken& stop);
+  /// @param onPlanned  See `Connection::query`.
+  Cursor(Connection& connection, const BoundSql& sql, const StopToken& stop,
+         const std::function<void()>& onPlanned = {});
   ~Cursor();
+
+  /// Rows of at least these bytes, unless they end sooner. With a column of intervals, whose type
+  /// depends on its values, all of them.
+  ArrowRows take(uint64_t bytes);
+  bool atEnd() const { return atEnd_; }
 
   Owned<ArrowSchema> schema();
   /// Empty at the end.
@@ -87,6 +99,7 @@ class Cursor {
 
  private:
   std::unique_ptr<Connection::Call> call_;
+  bool atEnd_ = false;
 };
 
 /// A query for the rows that the connection's lender gives for `key`, which have `fields`. Their

@@ -8,6 +8,7 @@
 #include "QueryEngine/Arrow/ArrowStream.h"
 #include "QueryEngine/DuckDb/FillVector.h"
 #include "QueryEngine/Readers/ArrowSource.h"
+#include "QueryEngine/Readers/OnePassSource.h"
 #include "QueryEngine/Readers/TableReference.h"
 #include "Shared/Text.h"
 #include "kiln/Error.h"
@@ -75,6 +76,8 @@ void guarded(Borrower& borrower, Info info, void (*setError)(Info, const char*),
 Owned<ArrowSchema> arrowSchemaOf(ColumnSource& source, const StopToken& stop) {
   if (const auto* arrow = dynamic_cast<ArrowSource*>(&source))
     return schemaOf(*arrow->readAll().get());
+  if (const auto* stream = dynamic_cast<OnePassSource*>(&source))
+    return borrow(stream->arrowSchema(), nullptr);
   const auto isLacking = [](const Field& field) { return field.type.id() == TypeId::Other; };
   if (std::ranges::none_of(source.schema(), isLacking)) return arrowSchema(source.schema());
   std::vector<size_t> all(source.schema().size());

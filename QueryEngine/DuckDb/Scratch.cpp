@@ -52,9 +52,9 @@ std::shared_ptr<Database> Scratch::database() {
     Connection(database).execute("SET GLOBAL arrow_output_version = '1.5'", StopToken());
     database_ = database;
   }
-  if (appliedCalendar_ != wantedCalendar_) {
-    Connection(database_).execute(wantedCalendar_, StopToken());
-    appliedCalendar_ = wantedCalendar_;
+  if (const std::string wanted = wantedLimit_ + wantedCalendar_; applied_ != wanted) {
+    Connection(database_).execute(wanted, StopToken());
+    applied_ = wanted;
   }
   return database_;
 }
@@ -63,6 +63,12 @@ void Scratch::setCalendar(const std::string& timeZone, const std::string& calend
   const std::scoped_lock lock(mutex_);
   wantedCalendar_ = concat("SET GLOBAL TimeZone = ", quoteString(timeZone),
                            "; SET GLOBAL Calendar = ", quoteString(calendar));
+}
+
+void Scratch::limitMemory(const std::string& size) {
+  const std::scoped_lock lock(mutex_);
+  wantedLimit_ =
+      size.empty() ? "RESET memory_limit;" : concat("SET memory_limit = ", quoteString(size), ';');
 }
 
 std::shared_ptr<Connection> Scratch::lending(std::shared_ptr<ColumnSource> rows) {

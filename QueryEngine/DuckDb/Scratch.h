@@ -22,6 +22,9 @@ class Scratch final : public DictionaryEvaluator {
   std::shared_ptr<Database> database();
   void setCalendar(const std::string& timeZone, const std::string& calendar);
 
+  /// @param size  As DuckDB spells one; empty for its default.
+  void limitMemory(const std::string& size);
+
   ColumnPtr evaluate(const Expr& expr, const Column& entries, const StopToken& stop) override;
 
   /// Casts each column to VARCHAR.
@@ -35,7 +38,8 @@ class Scratch final : public DictionaryEvaluator {
   std::mutex mutex_;
   std::shared_ptr<Database> database_;
   std::string wantedCalendar_;  ///< As a list of SET statements.
-  std::string appliedCalendar_;
+  std::string wantedLimit_;
+  std::string applied_;
   std::future<void> opening_;  ///< Last, since its destructor waits. A failure recurs at first use.
 };
 

@@ -9,28 +9,15 @@
 namespace kiln {
 namespace {
 
-constexpr uint64_t kRowGroupRows = 122'880;  // Of DuckDB's own tables.
-
-/// Each part costs DuckDB a look at every row group, so there are only enough to keep cores busy.
-uint64_t rowsPerPart(uint64_t rows, unsigned threads) {
-  constexpr uint64_t kPartsPerThread = 3;
-  return (rows / (kPartsPerThread * threads) / kRowGroupRows + 1) * kRowGroupRows;
-}
-
-struct Part {
-  BoundSql from;  ///< What follows FROM.
-  std::optional<uint64_t> rows;
-};
-
 struct Layout : QueriedRows {
-  std::vector<Part> parts;
+  std::vector<QueriedPart> parts;
   std::optional<uint64_t> rows;
 };
 
 class PartReader {
  public:
-  PartReader(std::shared_ptr<const Layout> layout, const Part& part, const std::string& columns,
-             const StopToken& stop)
+  PartReader(std::shared_ptr<const Layout> layout, const QueriedPart& part,
+             const std::string& columns, const StopToken& stop)
       : layout_(std::move(layout)),
         expectedRows_(part.rows),
         connection_(layout_->onlyConnection ? layout_->onlyConnection
@@ -68,6 +55,12 @@ class DuckDbSource final : public ColumnSource {
   std::optional<uint64_t> rows() const override { return layout_->rows; }
   bool concurrent() const override { return !layout_->onlyConnection; }
 
+  uint64_t nextBoundary(size_t part, uint64_t row) const override {
+    const std::vector<uint64_t>& boundaries = layout_->parts[part].boundaries;
+    const auto next = std::ranges::upper_bound(boundaries, row);
+    return next != boundaries.end() ? *next : UINT64_MAX;
+  }
+
   Owned<ArrowArrayStream> read(size_t part, std::span<const size_t> fields,
                                const StopToken& stop) override {
     // A later file may hold a column in another type than the first, whose types the table has.
@@ -84,53 +77,14 @@ class DuckDbSource final : public ColumnSource {
   std::shared_ptr<const Layout> layout_;
 };
 
-bool hasColumn(const std::vector<Field>& schema, std::string_view name) {
-  return std::ranges::any_of(schema,
-                             [name](const Field& field) { return lowerCase(field.name) == name; });
-}
-
-std::string rangeOf(const std::string& relation, std::string_view rowNumber, uint64_t begin,
-                    uint64_t end) {
-  return concat(relation, " WHERE ", rowNumber, " >= ", begin, " AND ", rowNumber, " < ", end);
-}
-
 }  // namespace
 
-std::shared_ptr<ColumnSource> openQuery(QueriedRows rows, BoundSql from) {
-  return std::make_shared<DuckDbSource>(Layout{std::move(rows), {{std::move(from)}}});
-}
-
-StoredSource openStoredTable(const QueriedRows& table, bool scansInOrder, uint64_t firstRow,
-                             const StopToken& stop) {
-  const auto connection =
-      table.onlyConnection ? table.onlyConnection : std::make_shared<Connection>(table.database);
-  const bool hasRowIds = !hasColumn(table.schema, "rowid");
-  if (!hasRowIds && !scansInOrder) {
-    throw UnsupportedError("Kiln needs preserve_insertion_order to read a column named rowid");
+std::shared_ptr<ColumnSource> openQuery(QueriedRows rows, std::vector<QueriedPart> parts) {
+  std::optional<uint64_t> total = 0;
+  for (const QueriedPart& part : parts) {
+    total = total && part.rows ? std::optional(*total + *part.rows) : std::nullopt;
   }
-  const bool split = hasRowIds && !table.onlyConnection;
-  const TextRows sizes = connection->queryText(
-      concat("SELECT count(*)::VARCHAR, ",
-             split ? concat("coalesce(max(rowid) + 1, ", firstRow, ')') : "count(*)",
-             "::VARCHAR FROM ", table.name,
-             firstRow > 0 ? concat(" WHERE rowid >= ", firstRow) : ""),
-      stop);
-  const uint64_t endRow = std::stoull(sizes.at(0).at(1));
-  Layout layout{table, {}, std::stoull(sizes[0][0])};
-  const bool hasGaps = endRow - firstRow != layout.rows;
-
-  const std::string order = scansInOrder ? "" : " ORDER BY rowid";
-  if (split) {
-    const uint64_t partRows = rowsPerPart(endRow - firstRow, layout.database->threads());
-    for (uint64_t begin = firstRow; begin < endRow || layout.parts.empty(); begin += partRows) {
-      const uint64_t end = std::min(begin + partRows, endRow);
-      layout.parts.push_back({rangeOf(table.name, "rowid", begin, end) + order,
-                              hasGaps ? std::nullopt : std::optional(end - begin)});
-    }
-  } else {
-    layout.parts.push_back({table.name + order, layout.rows});
-  }
-  return {std::make_shared<DuckDbSource>(std::move(layout)), hasGaps, split};
+  return std::make_shared<DuckDbSource>(Layout{std::move(rows), std::move(parts), total});
 }
 
 }  // namespace kiln

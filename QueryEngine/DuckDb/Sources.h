@@ -21,21 +21,15 @@ struct QueriedRows {
   std::shared_ptr<Connection> onlyConnection;
 };
 
-/// What follows FROM, as one part. It must give its rows in one order.
-std::shared_ptr<ColumnSource> openQuery(QueriedRows rows, BoundSql from);
-
-struct StoredSource {
-  std::shared_ptr<ColumnSource> source;
-  /// Rows were deleted, so a checkpoint may renumber the others, which spoils the parts.
-  bool hasGaps = false;
-  /// Its rows are chosen by their numbers, so it stays as it is when the table gains others.
-  bool isNumbered = false;
+struct QueriedPart {
+  BoundSql from;  ///< What follows FROM. It must give its rows in one order.
+  std::optional<uint64_t> rows;
+  std::vector<uint64_t> boundaries;  ///< Ascending; see `ColumnSource::nextBoundary`.
 };
 
-/// @param table  Its name is SQL.
-/// @param scansInOrder  DuckDB's `preserve_insertion_order`.
-/// @param firstRow  Not 0 only for the rows that follow a numbered source with no gaps.
-StoredSource openStoredTable(const QueriedRows& table, bool scansInOrder, uint64_t firstRow,
-                             const StopToken& stop);
+std::shared_ptr<ColumnSource> openQuery(QueriedRows rows, std::vector<QueriedPart> parts);
+inline std::shared_ptr<ColumnSource> openQuery(QueriedRows rows, BoundSql from) {
+  return openQuery(std::move(rows), std::vector{QueriedPart{std::move(from)}});
+}
 
 }  // namespace kiln

@@ -18,8 +18,6 @@
 namespace kiln {
 namespace {
 
-using Batches = std::vector<Owned<ArrowArray>>;
-
 std::atomic<bool> splitsAtRandom = false;
 
 /// Calls `work` for each of the first `count` devices at once. A failure stops the others.

@@ -59,9 +59,7 @@ Engine::Engine(RuntimeOptions options, uint64_t hostLimitBytes)
     : options_((noteFirstUse(), std::move(options))),
       hostLimitBytes_(hostLimitBytes),
       threads_(std::make_shared<ThreadPool>(options_.threads)),
-      limitedHost_(hostLimitBytes != 0
-                       ? std::make_shared<MemoryBudget>("the worker", hostLimitBytes)
-                       : nullptr),
+      hostBudget_(makeHostBudget(hostLimitBytes)),
       devices_(open(choosesDevice() ? "cpu" : options_.target)),
       gpu_(!choosesDevice() ? DeferredGpu::Open() : [this]() -> std::shared_ptr<DeviceGroup> {
         try {
@@ -92,7 +90,7 @@ std::shared_ptr<DeviceGroup> Engine::open(const std::string& target) const {
     const device::Device device = options_.cudaContext != nullptr
                                       ? device::Device::borrowContext(options_.cudaContext)
                                       : findTarget(one, threads_);
-    HostResources lent{.allocator = options_.allocator};
+    HostResources lent{.allocator = options_.allocator, .hostBudget = hostBudget_};
     if (options_.cudaStream != nullptr)
       lent.stream = device::Stream::borrow(device, options_.cudaStream);
     uint64_t limit = options_.memoryLimitBytes;
@@ -104,9 +102,20 @@ std::shared_ptr<DeviceGroup> Engine::open(const std::string& target) const {
   return std::make_shared<DeviceGroup>(opened);
 }
 
-MemoryBudget& Engine::hostBudget() const {
-  ComputeDevice& device = devices()->first();
-  return limitedHost_ && !worksInHostMemory(device) ? *limitedHost_ : hostBudgetOf(device);
+MemoryBudget& Engine::hostBudget() const { return hostBudgetOf(devices()->first()); }
+
+void Engine::limitHost(uint64_t bytes) {
+  loweredHostBytes_ = bytes;
+  hostBudget_->lowerLimit(bytes);
+  const std::shared_ptr<DeviceGroup> group = devices();
+  for (const auto& toolchain : group->toolchains)
+    hostBudgetOf(*toolchain->device).lowerLimit(bytes);
+  const ComputeDevice::MemoryUse use = hostBudgetOf(group->first()).use();
+  device::HostPool::instance().trimTo(use.limit - std::min(use.limit, use.current));
+}
+
+uint64_t Engine::optionalHostLimit() const {
+  return worksInHostMemory(devices()->first()) ? options_.memoryLimitBytes : 0;
 }
 
 std::shared_ptr<DeviceGroup> Engine::devices() const {
@@ -123,6 +132,7 @@ std::shared_ptr<DeviceGroup> Engine::settledDevices(const StopToken& stop) {
 }
 
 void Engine::moveTo(std::shared_ptr<DeviceGroup> other, std::unique_lock<std::mutex> lock) {
+  hostBudgetOf(other->first()).lowerLimit(loweredHostBytes_);
   std::swap(devices_, other);
   other->isRetired = true;
   lock.unlock();
@@ -158,9 +168,14 @@ void Engine::demandGpuIfWorthIt(const QueryInput& input, const UsedFields& used)
   if (cpuMs >= DeferredGpu::kStartMs) gpu_.demand();
 }
 
-UsedFields Engine::survey(QueryInput& input, const StopToken& stop) {
-  UsedFields used = findUsedFields(input, devices()->first(), stop);
-  demandGpuIfWorthIt(input, used);
+UsedFields Engine::survey(QueryInput& input, const StopToken& stop, std::optional<Taker> taker) {
+  const std::shared_ptr<DeviceGroup> group = devices();
+  UsedFields used = findUsedFields(input, group->first(), stop);
+  if (taker && group->toolchains.size() == 1) {
+    input.wavedTable = chooseWavedTable(input, used, *taker, group->first());
+  }
+  // DuckDB writes rows more slowly than the CPU makes them.
+  if (!input.wavedTable || taker != Taker::Writer) demandGpuIfWorthIt(input, used);
   return used;
 }
 
@@ -178,7 +193,8 @@ void Engine::load(QueryInput& input, const UsedFields& used, ReadyQuery& ready,
   input.loadsOnHost = ready.devices->toolchains.size() > 1;
   loadFields(used, input, ready.devices->first(), stop);
   input.onLoad = observer;
-  demandGpuIfWorthIt(input, used);  // Some sources have told their rows only now.
+  if (!input.wavedTable)
+    demandGpuIfWorthIt(input, used);  // Some sources have told their rows only now.
   ready.devices = gpu_.isDue() ? settledDevices(stop) : devices();
   ready.loadMs += watch.elapsedMs();
 }

@@ -3,6 +3,7 @@
 #include "QueryEngine/Engine/DeferredGpu.h"
 #include "QueryEngine/Engine/PlanCache.h"
 #include "QueryEngine/Engine/RunningCalls.h"
+#include "QueryEngine/Execution/Parts/Waves.h"
 #include "kiln/Error.h"
 #include "kiln/Runtime.h"
 
@@ -24,6 +25,10 @@ class Engine {
   RunningCalls& calls() { return calls_; }
   /// What columns may take of the host's memory.
   MemoryBudget& hostBudget() const;
+  /// Bounds that, and on the CPU working memory too, below what the options allow.
+  void limitHost(uint64_t bytes);
+  /// What the options allow of the host's memory; 0 if they set no limit on it.
+  uint64_t optionalHostLimit() const;
 
   std::shared_ptr<DeviceGroup> devices() const;
   /// The same, once "auto" has moved to a GPU if there is one.
@@ -36,7 +41,8 @@ class Engine {
   ReadyQuery prepare(QueryInput input, const StopToken& stop);
   /// The same in steps. The first starts the GPU of "auto" if the query is worth it, and the last
   /// reads no source.
-  UsedFields survey(QueryInput& input, const StopToken& stop);
+  /// @param taker  If given, a table may be left to `runInWaves`; see `QueryInput::wavedTable`.
+  UsedFields survey(QueryInput& input, const StopToken& stop, std::optional<Taker> taker = {});
   void load(QueryInput& input, const UsedFields& used, ReadyQuery& ready, const StopToken& stop);
   void compile(QueryInput input, ReadyQuery& ready, const StopToken& stop);
   ResultSet run(const ReadyQuery& ready, const StopToken& stop, const RunRequest& request);
@@ -71,7 +77,8 @@ class Engine {
   const RuntimeOptions options_;
   const uint64_t hostLimitBytes_;
   const std::shared_ptr<ThreadPool> threads_;
-  const std::shared_ptr<MemoryBudget> limitedHost_;
+  const std::shared_ptr<MemoryBudget> hostBudget_;  ///< Of GPUs.
+  std::atomic<uint64_t> loweredHostBytes_ = UINT64_MAX;
   mutable std::mutex mutex_;
   std::shared_ptr<DeviceGroup> devices_;
   DeferredGpu gpu_;

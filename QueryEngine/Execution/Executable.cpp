@@ -70,7 +70,8 @@ Program generateFor(const QueryInput& query, const Target& target, const Compute
                                      .stop = stop,
                                      .functions = query.functions,
                                      .memoryLimitBytes = device.memoryUse().limit,
-                                     .wideSums = query.wideSums || isForced(Forced::WideSums)});
+                                     .wideSums = query.wideSums || isForced(Forced::WideSums),
+                                     .mayFallBack = query.mayFallBack});
   if (query.traffic) countTraffic(program, query.traffic);
   return program;
 }

@@ -52,6 +52,7 @@ void loadFields(const UsedFields& fields, const QueryInput& input, ComputeDevice
                 const StopToken& stop) {
   MemoryBudget& budget = hostBudgetOf(device);
   for (const auto& [table, used] : fields) {
+    if (input.wavedTable && table == input.tables[*input.wavedTable].get()) continue;
     // Segments cannot be evicted, so a query that needs all of that memory must not run meanwhile.
     const Admission::Turn turn(budget.admission(), 0, stop);
     table->load(std::vector(used.begin(), used.end()), device.threadPool(), stop, input.onLoad,
@@ -75,8 +76,8 @@ Toolchain::~Toolchain() = default;
 std::shared_ptr<Toolchain> Toolchain::lastResort() {
   const std::scoped_lock lock(mutex_);
   if (!cpu_ && !worksInHostMemory(*device)) {
-    cpu_ = std::make_shared<Toolchain>(
-        openDevice(TargetKind::Cpu, 0, {device, &device->threadPool()}));
+    cpu_ = std::make_shared<Toolchain>(openDevice(
+        TargetKind::Cpu, 0, {device, &device->threadPool()}, hostBudgetOf(*device).use().limit));
   }
   return cpu_;
 }

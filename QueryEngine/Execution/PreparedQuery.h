@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "QueryEngine/Arrow/ArrowStream.h"
 #include "QueryEngine/Device/Device.h"
 #include "QueryEngine/Plan/HostValues.h"
 #include "QueryEngine/Plan/Plan.h"
@@ -27,6 +28,9 @@ struct ResultSet {
   std::vector<Owned<ArrowArray>> batches;
   int gpu = -1;        ///< Where their buffers are; -1 for host memory.
   std::string notice;  ///< Why it ran on the CPU, if it was too large for the GPU.
+  /// Set if `batches` are only the first. The query and the run's `StopToken` must outlive it.
+  MoreBatches more;
+  std::optional<uint64_t> totalRows;  ///< With `more`, if that is known already.
 };
 
 /// How far a run has come, for other threads to read.
@@ -56,6 +60,8 @@ struct RunRequest {
   bool onDevice = false;
   /// Keeps a large result in temporary files, as is done anyway when the host runs short.
   bool inFiles = false;
+  /// Lets the run return with its first rows; see `ResultSet::more`. No query starts again then.
+  bool streams = false;
   RunProgress* progress = nullptr;
   /// If given, gets an entry for each step that has a description, which slows the run a little.
   std::vector<Profile::Step>* steps = nullptr;
@@ -90,8 +96,10 @@ struct QueryInput {
   UserFunctions functions;
   /// Nobody has said that it will run again, so over few rows it is worth only a quick compile.
   bool mayRunOnce = false;
-  bool loadsOnHost = false;  ///< Its columns are to be cut up for several devices.
-  bool wideSums = false;     ///< See `CodegenOptions`.
+  bool mayFallBack = false;          ///< See `CodegenOptions`.
+  bool loadsOnHost = false;          ///< Its columns are to be cut up for several devices.
+  std::optional<size_t> wavedTable;  ///< It is not loaded, but read by `runInWaves`.
+  bool wideSums = false;             ///< See `CodegenOptions`.
   /// If given, the kernels count what they ask of memory, and each run leaves the outcome here.
   std::shared_ptr<bench::QueryTraffic> traffic;
 };

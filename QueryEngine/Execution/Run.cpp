@@ -55,199 +55,207 @@ class Pace {
   std::optional<Stopwatch> quickWatch_;
 };
 
-class Run {
- public:
-  Run(const Executable& executable, const BoundInputs& inputs, const StopToken& stop,
-      const RunRequest& request, bool profiling)
-      : executable_(executable),
-        program_(executable.program()),
-        inputs_(inputs),
-        queue_(executable.device().makeQueue(stop)),
-        frame_(executable.device(), *queue_, stop, inputs.slots),
-        request_(request),
-        profiling_(profiling) {
-    setParameters(program_, request.parameters, frame_);
-    if (request.progress != nullptr) request.progress->steps += program_.steps.size() + 1;
+/// Takes nothing if the samples would be much of the rows [first, end).
+void forEachSample(uint64_t first, uint64_t end, uint64_t leastRows,
+                   FunctionRef<void(uint64_t begin, uint64_t count)> take) {
+  constexpr uint64_t kMostSamples = 32;
+  const uint64_t length = std::max(leastRows, Grain::kAlignment);
+  const uint64_t count = std::min(kMostSamples, (std::max(end, first) - first) / length / 8);
+  for (uint64_t i = 0; i < count; ++i) {
+    const uint64_t last = end - (end - first) / count * i;
+    const uint64_t begin = (last - length) / Grain::kAlignment * Grain::kAlignment;
+    take(begin, last - begin);
   }
+}
 
-  StepProfile runStep(size_t index) {
-    frame_.stop().check();
-    const Step& step = program_.steps[index];
-    // Names the step in NVIDIA's profilers, for a few nanoseconds when none is attached.
-    const boost::scope::scope_exit range([] { nvtxRangePop(); }, !step.description.empty());
-    if (range.active()) nvtxRangePushA(step.description.front().c_str());
-    StepProfile profile;
+}  // namespace
+
+Run::Run(const Executable& executable, BoundInputs inputs, const StopToken& stop,
+         RunRequest request, bool profiling)
+    : executable_(executable),
+      program_(executable.program()),
+      inputs_(std::move(inputs)),
+      queue_(executable.device().makeQueue(stop)),
+      frame_(executable.device(), *queue_, stop, inputs_.slots),
+      request_(std::move(request)),
+      profiling_(profiling) {
+  executable.noteRun(stop);
+  setParameters(program_, request_.parameters, frame_);
+  if (request_.progress != nullptr) request_.progress->steps += program_.steps.size() + 1;
+}
+
+StepProfile Run::runStep(size_t index) {
+  frame_.stop().check();
+  const Step& step = program_.steps[index];
+  // Names the step in NVIDIA's profilers, for a few nanoseconds when none is attached.
+  const boost::scope::scope_exit range([] { nvtxRangePop(); }, !step.description.empty());
+  if (range.active()) nvtxRangePushA(step.description.front().c_str());
+  StepProfile profile;
+  sayingWhatIsShort(index, [&] {
     if (const auto* pipeline = std::get_if<Pipeline>(&step.work)) {
       TieredKernel& kernel = executable_.tiers(index);
       if (profiling_) kernel.tune(frame_.stop());  // Its times are to be a hot run's.
-      while (!attempt(*pipeline, kernel, profile)) frame_.stop().check();
+      while (!attempt(*pipeline, kernel, profile) && !(frame_.range && frame_.range->tooMany > 0)) {
+        frame_.stop().check();
+      }
     } else {
       const auto& work = std::get<HostWork>(step.work);
       if (work.readsDevice) settle();
       profile.kernelMs = timedKernels([&] { work.run(frame_); });
     }
-    for (const Slot slot : executable_.expiring(index)) frame_.release(slot);
-    if (request_.progress != nullptr) ++request_.progress->stepsDone;
-    return profile;
-  }
+  });
+  if (request_.progress != nullptr) ++request_.progress->stepsDone;
+  return profile;
+}
 
-  ResultSet finish() {
-    settle();
-    // Until here steps may only have been queued, so this wait counts as one more.
-    if (request_.progress != nullptr) ++request_.progress->stepsDone;
-    ResultSet result;
-    if (request_.onDevice) {
-      sayingWhatIsShort(program_.steps.size() - 1, [&] { result = leaveResult(program_, frame_); });
-    } else {
-      result = fetchResult(program_, frame_, request_.inFiles);
-    }
-    executable_.setWorkingBytes(workingMemoryOf(*queue_).peak);
-    return result;
-  }
+void Run::releaseAfter(size_t index) {
+  for (const Slot slot : executable_.expiring(index)) frame_.release(slot);
+}
 
-  void sayingWhatIsShort(size_t step, FunctionRef<void()> work) {
-    try {
-      work();
-    } catch (const OutOfMemoryError& error) {
-      throw shortageAt(step, error, program_, frame_);
-    }
+ResultSet Run::finish() {
+  settle();
+  // Until here steps may only have been queued, so this wait counts as one more.
+  if (request_.progress != nullptr) ++request_.progress->stepsDone;
+  ResultSet result;
+  if (request_.onDevice) {
+    sayingWhatIsShort(program_.steps.size() - 1, [&] { result = leaveResult(program_, frame_); });
+  } else {
+    result = fetchResult(program_, frame_, request_.inFiles);
   }
+  executable_.setWorkingBytes(workingMemoryOf(*queue_).peak);
+  return result;
+}
 
- private:
-  double timed(FunctionRef<void()> work) {
-    if (profiling_) queue_->startClock();
+void Run::sayingWhatIsShort(size_t step, FunctionRef<void()> work) {
+  try {
     work();
-    return profiling_ ? queue_->stopClockMs() : 0;
+  } catch (const OutOfMemoryError& error) {
+    throw shortageAt(step, error, program_, frame_);
   }
+}
 
-  double timedKernels(FunctionRef<void()> work) {
-    return request_.timer ? request_.timer(*queue_, work) : timed(work);
+double Run::timed(FunctionRef<void()> work) {
+  if (profiling_) queue_->startClock();
+  work();
+  return profiling_ ? queue_->stopClockMs() : 0;
+}
+
+double Run::timedKernels(FunctionRef<void()> work) {
+  return request_.timer ? request_.timer(*queue_, work) : timed(work);
+}
+
+bool Run::attempt(const Pipeline& pipeline, TieredKernel& kernel, StepProfile& profile) {
+  ++profile.attempts;
+  profile.setUpMs += timed([&] {
+    for (const auto& start : pipeline.start) start(frame_);
+  });
+  const size_t firstCounter = takeCounters(pipeline.counters);
+  const Counters counters = std::span(control_.counters).subspan(firstCounter, pipeline.counters);
+  profile.kernelMs += timedKernels([&] { launchAll(pipeline, kernel, firstCounter, profile); });
+  if (pipeline.finish.empty() && !profiling_) return true;
+
+  settle();
+  profile.rowsOut = counters[0];
+  bool complete = true;
+  for (const auto& finish : pipeline.finish) complete = finish(frame_, counters) && complete;
+  if (control_.status != ControlBlock::kRunning) {
+    queue_->fill(queue_->controlAddress() + offsetof(ControlBlock, status), 0, sizeof(uint32_t));
+    control_.status = ControlBlock::kRunning;
   }
+  return complete;
+}
 
-  /// Runs a pipeline once. False if a sink was too small, and has been given more room.
-  bool attempt(const Pipeline& pipeline, TieredKernel& kernel, StepProfile& profile) {
-    ++profile.attempts;
-    profile.setUpMs += timed([&] {
-      for (const auto& start : pipeline.start) start(frame_);
-    });
-    const size_t firstCounter = takeCounters(pipeline.counters);
-    const Counters counters = std::span(control_.counters).subspan(firstCounter, pipeline.counters);
-    profile.kernelMs += timedKernels([&] { launchAll(pipeline, kernel, firstCounter, profile); });
-    if (pipeline.finish.empty() && !profiling_) return true;
-
-    settle();
-    profile.rowsOut = counters[0];
-    bool complete = true;
-    for (const auto& finish : pipeline.finish) complete = finish(frame_, counters) && complete;
-    if (control_.status != ControlBlock::kRunning) {
-      queue_->fill(queue_->controlAddress() + offsetof(ControlBlock, status), 0, sizeof(uint32_t));
-      control_.status = ControlBlock::kRunning;
-    }
-    return complete;
+void Run::launchAll(const Pipeline& pipeline, TieredKernel& kernel, size_t firstCounter,
+                    StepProfile& profile) {
+  const uint64_t maxGroups = kernel.code().resources().maxGroups;
+  const uint64_t maxRows =
+      std::min(Grain::kMaxLaunchRows, maxGroups * pipeline.grain.maxRowsPerGroup);
+  const Counters counters = std::span(control_.counters).subspan(firstCounter, pipeline.counters);
+  const auto chunks = ChunkStream::open(pipeline, inputs_, frame_, maxRows);
+  const auto launch = [&](uint64_t begin, uint64_t count) {
+    const auto groups = static_cast<unsigned>(
+        std::min(maxGroups, (count - 1) / pipeline.grain.minRowsPerGroup + 1));
+    arguments_[kBeginWord] = begin;
+    arguments_[kEndWord] = begin + count;
+    queue_->launch(kernel.code(), groups, arguments_);
+    pending_ = true;
+    if (request_.progress != nullptr) request_.progress->rows += count;
+    profile.groups = std::max(profile.groups, groups);
+  };
+  Pace pace(pipeline, kernel, maxRows);
+  if (chunks) profile.streamedBytes += chunks->fetch(0);
+  // Chunks that are streamed to the device follow one another from row 0.
+  const Frame::Range range = frame_.range.value_or(Frame::Range{0, frame_[pipeline.rows]});
+  const uint64_t first = std::max(range.begin, chunks ? 0 : pipeline.firstRow);
+  const uint64_t rows = std::min(range.end, chunks ? UINT64_MAX : pipeline.endRow);
+  if (const uint64_t least = pipeline.samples ? frame_[*pipeline.samples] : 0; least > 0) {
+    if (chunks) return;  // They come only in order.
+    setArguments(pipeline, firstCounter);
+    return forEachSample(first, rows, std::min(least, maxRows / 2), launch);
   }
-
-  void launchAll(const Pipeline& pipeline, TieredKernel& kernel, size_t firstCounter,
-                 StepProfile& profile) {
-    const uint64_t maxGroups = kernel.code().resources().maxGroups;
-    const uint64_t maxRows =
-        std::min(Grain::kMaxLaunchRows, maxGroups * pipeline.grain.maxRowsPerGroup);
-    const Counters counters = std::span(control_.counters).subspan(firstCounter, pipeline.counters);
-    const auto chunks = ChunkStream::open(pipeline, inputs_, frame_, maxRows);
-    Pace pace(pipeline, kernel, maxRows);
-    if (chunks) profile.streamedBytes += chunks->fetch(0);
-    // Chunks that are streamed to the device follow one another from row 0.
-    const uint64_t first = chunks ? 0 : pipeline.firstRow;
-    const uint64_t rows = std::min(frame_[pipeline.rows], chunks ? UINT64_MAX : pipeline.endRow);
-    profile.rowsIn = 0;
-    for (uint64_t begin = first; begin < rows; begin = first + profile.rowsIn) {
-      frame_.stop().check();
-      if (chunks) chunks->expose();
-      if (chunks || begin == first) setArguments(pipeline, firstCounter);
-      const uint64_t count = std::min(rows - begin, chunks ? chunks->chunkRows() : pace.rows());
-      const auto groups = static_cast<unsigned>(
-          std::min(maxGroups, (count - 1) / pipeline.grain.minRowsPerGroup + 1));
-      arguments_[kBeginWord] = begin;
-      arguments_[kEndWord] = begin + count;
-      queue_->launch(kernel.code(), groups, arguments_);
-      pending_ = true;
-      if (request_.progress != nullptr) request_.progress->rows += count;
-      profile.groups = std::max(profile.groups, groups);
-      profile.rowsIn += count;
-      pace.advance(profile.rowsIn, rows - begin - count);
-
-      if (chunks && profile.rowsIn < rows) profile.streamedBytes += chunks->fetch(profile.rowsIn);
-      if (!chunks && !pipeline.satisfied && rows - begin <= 4 * maxRows) continue;
-      settle();
-      if (control_.status != ControlBlock::kRunning) return;
-      if (pipeline.satisfied && pipeline.satisfied(counters)) return;
-    }
-  }
-
-  /// The position of `count` counters that are zero.
-  size_t takeCounters(size_t count) {
-    if (nextCounter_ + count > ControlBlock::kCounters) {
-      queue_->fill(queue_->controlAddress() + offsetof(ControlBlock, counters), 0,
-                   sizeof(control_.counters));
-      std::fill(std::begin(control_.counters), std::end(control_.counters), 0);
-      nextCounter_ = 0;
-    }
-    return std::exchange(nextCounter_, nextCounter_ + count);
-  }
-
-  void setArguments(const Pipeline& pipeline, size_t firstCounter) {
-    arguments_.assign(kFirstSlotWord, 0);
-    arguments_[kControlWord] = queue_->controlAddress();
-    arguments_[kCountersWord] = queue_->controlAddress() + offsetof(ControlBlock, counters) +
-                                firstCounter * sizeof(uint64_t);
-    arguments_[kProfilingWord] = profiling_ ? 1 : 0;
-    for (const Slot slot : pipeline.arguments) arguments_.push_back(frame_[slot]);
-    if (arguments_.size() <= kMaxArgumentWords) return;
-
-    const size_t bytes = (arguments_.size() - kMaxArgumentWords) * sizeof(uint64_t);
-    spilled_ = queue_->allocate(bytes);
-    queue_->upload(spilled_.address(), &arguments_[kMaxArgumentWords], bytes);
-    arguments_[kSpillWord] = spilled_.address();
-    arguments_.resize(kMaxArgumentWords);
-  }
-
-  /// Waits for the kernels so far, and throws if one failed.
-  void settle() {
-    if (!std::exchange(pending_, false)) return;
-    control_ = queue_->readControl();
+  profile.rowsIn = 0;
+  for (uint64_t begin = first; begin < rows; begin = first + profile.rowsIn) {
     frame_.stop().check();
-    KILN_CHECK(control_.status != ControlBlock::kStopped);
-    if (control_.status >= ControlBlock::kFirstError) {
-      const Failure& failure = program_.failures.at(control_.status - ControlBlock::kFirstError);
-      if (failure.kind == Failure::Kind::SumInDoubt) throw SumInDoubtError();
-      if (failure.kind == Failure::Kind::Unsupported) throw notSupported(failure.message);
-      throw ExecutionError(describeFailure(failure, control_, *queue_));
-    }
+    if (chunks) chunks->expose();
+    if (chunks || begin == first) setArguments(pipeline, firstCounter);
+    const uint64_t count = std::min(rows - begin, chunks ? chunks->chunkRows() : pace.rows());
+    launch(begin, count);
+    profile.rowsIn += count;
+    pace.advance(profile.rowsIn, rows - begin - count);
+
+    if (chunks && profile.rowsIn < rows) profile.streamedBytes += chunks->fetch(profile.rowsIn);
+    if (!chunks && !pipeline.satisfied && rows - begin <= 4 * maxRows) continue;
+    settle();
+    if (control_.status != ControlBlock::kRunning) return;
+    if (pipeline.satisfied && pipeline.satisfied(counters)) return;
   }
+}
 
-  const Executable& executable_;
-  const Program& program_;
-  const BoundInputs& inputs_;
-  std::unique_ptr<Queue> queue_;
-  Frame frame_;
-  const RunRequest& request_;
-  bool profiling_;
+size_t Run::takeCounters(size_t count) {
+  if (nextCounter_ + count > ControlBlock::kCounters) {
+    queue_->fill(queue_->controlAddress() + offsetof(ControlBlock, counters), 0,
+                 sizeof(control_.counters));
+    std::fill(std::begin(control_.counters), std::end(control_.counters), 0);
+    nextCounter_ = 0;
+  }
+  return std::exchange(nextCounter_, nextCounter_ + count);
+}
 
-  ControlBlock control_{};  ///< As last read.
-  bool pending_ = false;    ///< Whether kernels were queued since.
-  size_t nextCounter_ = 0;
-  std::vector<uint64_t> arguments_;
-  DeviceMemory spilled_;
-};
+void Run::setArguments(const Pipeline& pipeline, size_t firstCounter) {
+  arguments_.assign(kFirstSlotWord, 0);
+  arguments_[kControlWord] = queue_->controlAddress();
+  arguments_[kCountersWord] =
+      queue_->controlAddress() + offsetof(ControlBlock, counters) + firstCounter * sizeof(uint64_t);
+  arguments_[kProfilingWord] = profiling_ ? 1 : 0;
+  for (const Slot slot : pipeline.arguments) arguments_.push_back(frame_[slot]);
+  if (arguments_.size() <= kMaxArgumentWords) return;
 
-}  // namespace
+  const size_t bytes = (arguments_.size() - kMaxArgumentWords) * sizeof(uint64_t);
+  spilled_ = queue_->allocate(bytes);
+  queue_->upload(spilled_.address(), &arguments_[kMaxArgumentWords], bytes);
+  arguments_[kSpillWord] = spilled_.address();
+  arguments_.resize(kMaxArgumentWords);
+}
 
-ResultSet runProgram(const Executable& executable, const BoundInputs& inputs, const StopToken& stop,
+void Run::settle() {
+  if (!std::exchange(pending_, false)) return;
+  control_ = queue_->readControl();
+  frame_.stop().check();
+  KILN_CHECK(control_.status != ControlBlock::kStopped);
+  if (control_.status >= ControlBlock::kFirstError) {
+    const Failure& failure = program_.failures.at(control_.status - ControlBlock::kFirstError);
+    if (failure.kind == Failure::Kind::SumInDoubt) throw SumInDoubtError();
+    if (failure.kind == Failure::Kind::Unsupported) throw notSupported(failure.message);
+    throw ExecutionError(describeFailure(failure, control_, *queue_));
+  }
+}
+
+ResultSet runProgram(const Executable& executable, BoundInputs inputs, const StopToken& stop,
                      const RunRequest& request, std::vector<StepProfile>* profile) {
-  executable.noteRun(stop);
-  Run run(executable, inputs, stop, request, profile != nullptr);
+  Run run(executable, std::move(inputs), stop, request, profile != nullptr);
   for (size_t step = 0; step < executable.program().steps.size(); ++step) {
-    StepProfile outcome;
-    run.sayingWhatIsShort(step, [&] { outcome = run.runStep(step); });
+    const StepProfile outcome = run.runStep(step);
+    run.releaseAfter(step);
     if (profile != nullptr) profile->push_back(outcome);
   }
   return run.finish();

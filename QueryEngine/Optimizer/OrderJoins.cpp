@@ -66,13 +66,22 @@ class TreeBuilder {
         join.keys.push_back(key);
       }
     }
+    std::vector<const Predicate*> failing;
     for (const Predicate* due : predicatesBetween(probe, built)) {
       const std::optional<Join::Key> key = keyOf(*due, probe.relations, built.relations);
       if (key && !isLookup) {
         join.keys.push_back(*key);
+      } else if (due->canFail && !isLookup) {
+        failing.push_back(due);
       } else {
-        (due->canFail || isLookup ? after : join.conditions).push_back(due->condition);
+        (isLookup ? after : join.conditions).push_back(due->condition);
       }
+    }
+    // As in DuckDB, each side of a range is worked out for all its rows.
+    for (const Predicate* due : failing) {
+      const bool isRange =
+          join.keys.empty() && after.empty() && callsAny(*due->condition, {"<", "<=", ">", ">="});
+      (isRange ? join.conditions : after).push_back(due->condition);
     }
     return filtered(std::move(node), after);
   }

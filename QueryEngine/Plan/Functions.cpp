@@ -370,6 +370,20 @@ bool isComparison(const Expr& expr) {
   return hasFact(expr.function, Fact::Compares) && hasFact(expr.function, Fact::PassesNull);
 }
 
+bool mayRefuseValues(const Expr& call) {
+  using enum Fact;
+  if (hasFact(call, Compares | TestsCodes)) return false;
+  std::vector<Type> types = typesOf(call.args);
+  types.push_back(call.type);
+  const auto isNumber = [](const Type& type) {
+    return type.isNumeric() || type == TypeId::Boolean;
+  };
+  if (std::ranges::all_of(types, isNumber)) return false;
+  const auto isZoned = [](const Type& type) { return type == TypeId::TimestampTz; };
+  return !hasFact(call, NeverFails | AddsNoNull) || call.isCall("try_cast") ||
+         std::ranges::any_of(types, isZoned);
+}
+
 bool isVolatileFunction(std::string_view name) {
   return table::kVolatile.find(concat(' ', name, ' ')) != std::string_view::npos;
 }

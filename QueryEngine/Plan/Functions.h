@@ -89,6 +89,8 @@ bool hasFact(std::string_view name, Fact anyOf);
 /// One of = <> < <= > >=.
 bool isComparison(const Expr& expr);
 bool isVolatileFunction(std::string_view name);
+/// False only if the call's code takes every value, so that no row can make a query fall back.
+bool mayRefuseValues(const Expr& call);
 
 /// The type that the code of a call gives: `declared`, unless the table says otherwise.
 Type naturalType(std::string_view name, std::span<const ExprPtr> args, const Type& declared);

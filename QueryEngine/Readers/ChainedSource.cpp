@@ -14,7 +14,7 @@ struct ChainedSource final : ColumnSource {
   }
 
   std::vector<std::pair<std::shared_ptr<ColumnSource>, size_t>> all;
-  uint64_t count = 0;
+  std::optional<uint64_t> count;
 };
 
 }  // namespace
@@ -30,6 +30,13 @@ std::shared_ptr<ColumnSource> chained(std::shared_ptr<ColumnSource> first,
   for (size_t part = 0; part < second->parts(); ++part) both->all.emplace_back(second, part);
   both->count = first->rows().value() + second->rows().value();
   return both;
+}
+
+std::shared_ptr<ColumnSource> partsOf(const std::shared_ptr<ColumnSource>& source, size_t begin,
+                                      size_t end) {
+  auto some = std::make_shared<ChainedSource>();
+  for (size_t part = begin; part < end; ++part) some->all.emplace_back(source, part);
+  return some;
 }
 
 }  // namespace kiln

@@ -11,4 +11,8 @@ namespace kiln {
 std::shared_ptr<ColumnSource> chained(std::shared_ptr<ColumnSource> first,
                                       std::shared_ptr<ColumnSource> second);
 
+/// The parts [begin, end) of a source that may be read by several threads.
+std::shared_ptr<ColumnSource> partsOf(const std::shared_ptr<ColumnSource>& source, size_t begin,
+                                      size_t end);
+
 }  // namespace kiln

@@ -7,11 +7,12 @@
 
 namespace kiln {
 
-OnePassSource::OnePassSource(std::string name, Owned<ArrowArrayStream> stream)
+OnePassSource::OnePassSource(std::string name, Owned<ArrowArrayStream> stream,
+                             std::vector<Field> fields)
     : name_(std::move(name)),
       stream_(std::move(stream)),
       schema_(std::make_shared<const Owned<ArrowSchema>>(schemaOf(*stream_.get()))),
-      fields_(arrowFields(**schema_)) {}
+      fields_(fields.empty() ? arrowFields(**schema_) : std::move(fields)) {}
 
 Owned<ArrowArrayStream> OnePassSource::read(size_t /*part*/, std::span<const size_t> fields,
                                             const StopToken& /*stop*/) {

@@ -7,8 +7,11 @@ namespace kiln {
 /// A stream that can be read once. No batch is held for longer than it takes to encode it.
 class OnePassSource final : public ColumnSource {
  public:
+  /// @param fields  By default those of `arrowFields`.
   /// @throws InputError  The stream or its schema is malformed.
-  OnePassSource(std::string name, Owned<ArrowArrayStream> stream);
+  OnePassSource(std::string name, Owned<ArrowArrayStream> stream, std::vector<Field> fields = {});
+
+  const ArrowSchema& arrowSchema() const { return **schema_; }
 
   const std::vector<Field>& schema() const override { return fields_; }
   size_t parts() const override { return 1; }

@@ -133,6 +133,7 @@ void Catalog::outdate(const Statement& statement) {
   }
   if (statement.changesRows()) return;
   if (verb == "copy" && !statement.mentions("database")) return;
+  if (verb != "set" && verb != "begin") indexes_.clear();
   // Listing takes as long as there are tables, and most statements ask only for definitions. A
   // table has none, unless AS generates a column.
   const bool keepsDefinitions = statement.createsTable()
@@ -159,6 +160,7 @@ void Catalog::outdate(const Statement& statement) {
 void Catalog::catchUp() {
   settings_.reset();
   relations_.reset();
+  indexes_.clear();
   if (std::exchange(knownMacroVersion_, macroVersion_) == macroVersion_) return;
   macros_.reset();
   othersChangedMacros_ = true;
@@ -176,6 +178,7 @@ void Catalog::outdateView(const std::string& name) {
 void Catalog::outdateAll() {
   settings_.reset();
   relations_.reset();
+  indexes_.clear();
   macros_.reset();
 }
 
@@ -262,6 +265,30 @@ std::vector<std::string> Catalog::definitionsOf(const std::string& name, const S
   }
   if (prepared_.contains(name)) found.push_back(prepared_.at(name));
   return found;
+}
+
+bool Catalog::hasIndexFor(const Statement::Lookup& lookup, const StopToken& stop) {
+  if (relations(lookup.table, stop).views.contains(lookup.table)) return false;
+  if (!indexes_.contains(lookup.table)) {
+    const std::string ofTable = " WHERE lower(table_name) = " + quoteString(lookup.table);
+    std::multimap<std::string, bool> columns;
+    for (const auto& row : connection_->queryText(
+             concat(
+                 "SELECT constraint_column_names[1], (len(constraint_column_names) = 1)::VARCHAR "
+                 "FROM system.main.duckdb_constraints()",
+                 ofTable,
+                 " AND constraint_type IN ('PRIMARY KEY', 'UNIQUE') UNION ALL "
+                 "SELECT trim(expressions::VARCHAR, '[]\"'''), is_unique::VARCHAR "
+                 "FROM system.main.duckdb_indexes()",
+                 ofTable),
+             stop)) {
+      columns.emplace(lowerCase(row[0]), row[1] == "true");
+    }
+    indexes_[lookup.table] = std::move(columns);
+  }
+  return std::ranges::any_of(indexes_[lookup.table], [&](const auto& index) {
+    return lookup.columns.contains(index.first) && (index.second || !lookup.callsFunctions);
+  });
 }
 
 bool Catalog::hasRelation(const std::string& name, const StopToken& stop) {

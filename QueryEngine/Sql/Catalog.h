@@ -74,6 +74,9 @@ class Catalog {
   /// is in lower case.
   std::vector<std::string> definitionsOf(const std::string& name, const StopToken& stop);
 
+  /// Whether an index leads DuckDB to the few rows that the query asks for.
+  bool hasIndexFor(const Statement::Lookup& lookup, const StopToken& stop);
+
   /// Whether a table or view, in any schema, has this name.
   bool hasRelation(const std::string& name, const StopToken& stop);
   /// The view that a name, in its parts, stands for, where that is certain.
@@ -100,6 +103,8 @@ class Catalog {
   std::optional<Settings> settings_;
   std::optional<Relations> relations_;
   std::optional<Macros> macros_;
+  /// By table: the first column of each index, and whether that alone is unique.
+  std::map<std::string, std::multimap<std::string, bool>> indexes_;
   uint64_t& macroVersion_;
   uint64_t knownMacroVersion_ = 0;
   // Both since the last transaction ended.

@@ -3,9 +3,12 @@
 #include <algorithm>
 #include <boost/scope/scope_exit.hpp>
 
+#include "QueryEngine/DuckDb/OrderedRows.h"
 #include "QueryEngine/Import/DuckDbPlan/PlanTranslator.h"
 #include "QueryEngine/Optimizer/Optimizer.h"
+#include "QueryEngine/Plan/Functions.h"
 #include "QueryEngine/Plan/PlanDocument.h"
+#include "QueryEngine/Sql/OpenQuery.h"
 #include "QueryEngine/Sql/Output/WriteFiles.h"
 #include "QueryEngine/Sql/Parameters.h"
 #include "QueryEngine/Sql/SelectList.h"
@@ -74,6 +77,12 @@ bool writesToPipe(const Statement& statement) {
            return token.kind == Token::Kind::String &&
                   (token.text.starts_with("/dev/") || isPipe(token.text));
          });
+}
+
+bool mayChangeRows(const Statement& statement) {
+  const auto changed = statement.tablesChanged();
+  return !statement.copiesOut() &&
+         (!changed || !changed->empty() || statement.verb() == "checkpoint");
 }
 
 }  // namespace
@@ -151,6 +160,33 @@ Frontend::Frontend(std::shared_ptr<Database> database, bool isFile, bool safeCsv
   connection_->tryExecute(concat("SET streaming_buffer_size = '", 4 * database_->threads(), "MB'"));
 }
 
+Frontend::Turn::Turn(Frontend& frontend, const Statement* statement, const StopToken& stop)
+    : frontend_(frontend), lock_(lockOrStop(frontend.turn_, stop)) {
+  if (frontend.openQuery_) frontend.openQuery_->setAside(stop);
+  frontend.openQuery_ = nullptr;
+  frontend.databaseLock_ =
+      frontend.database_->lock(stop, statement != nullptr && mayChangeRows(*statement));
+}
+
+Frontend::Turn::~Turn() {
+  frontend_.databaseLock_ = {};
+  frontend_.keptRows_ = nullptr;
+}
+
+void Frontend::letOthersRun(std::span<const TableReference> reading) {
+  const auto isShared = [](const TableReference& table) {
+    return !table.catalog.empty() && table.catalog != "temp";
+  };
+  if (!databaseLock_) return;
+  if (std::ranges::any_of(reading, isShared)) keptRows_ = database_->keepRows();
+  databaseLock_.unlock();
+}
+
+void Frontend::holdDatabase(const StopToken& stop) {
+  const bool wasGivenUp = databaseLock_.mutex() != nullptr && !databaseLock_;
+  if (wasGivenUp) databaseLock_ = database_->lock(stop, false);
+}
+
 std::pair<TablePtr, std::shared_ptr<ColumnSource>> Frontend::lend(const std::string& key,
                                                                   const StopToken& stop) {
   if (key == kInnerRowsKey && innerRows_) return {nullptr, innerRows_};
@@ -188,6 +224,7 @@ void Frontend::failTransaction() {
 }
 
 BoundQuery Frontend::bind(const Statement& query, const StopToken& stop, bool willFallBack) {
+  holdDatabase(stop);
   catchUp();
   Reading reading(*this, query, ParquetScans::Use::Plan, stop);
   if (reading.dependencies.mayReadPipe)
@@ -209,6 +246,13 @@ BoundQuery Frontend::bindAhead(const Statement& query, const StopToken& stop) {
   bindsAhead_ = true;
   const boost::scope::scope_exit restore([this] { bindsAhead_ = false; });
   return bind(query, stop, true);
+}
+
+bool Frontend::isIndexLookup(const Statement& query, const StopToken& stop) {
+  const std::optional<Statement::Lookup> lookup = query.asLookup();
+  if (!lookup) return false;
+  catchUp();
+  return catalog_.hasIndexFor(*lookup, stop);
 }
 
 void Frontend::bindAndLoad(const Statement& query, bool willFallBack, const StopToken& stop,
@@ -325,18 +369,21 @@ void Frontend::endTransaction(const Statement& statement, const StopToken& stop)
   const bool commits = (statement.verb() == "commit" || statement.verb() == "end") && !aborted;
   inTransaction_ = false;
   catalog_.endTransaction();
-  tables_.endTransaction();
   try {
     connection_->execute(aborted ? "ROLLBACK" : statement.text(), never);
-  } catch (const Error&) {
+  } catch (...) {
+    tables_.endTransaction(false);
+    tables_.outdateAll();  // A commit may fail after its changes are made.
     registrations_.endTransaction(false);
     throw;
   }
+  tables_.endTransaction(commits);
   registrations_.endTransaction(commits);
   if (!commits) settingsConnection_.lockAttachedFiles();
 }
 
-StatementResult Frontend::run(const Statement& statement, const StopToken& stop) {
+StatementResult Frontend::run(const Statement& statement, const StopToken& stop, HowToRun how) {
+  holdDatabase(stop);
   const std::string& verb = statement.verb();
   if (verb == "commit" || verb == "end" || verb == "rollback" || verb == "abort") {
     endTransaction(statement, stop);
@@ -356,7 +403,9 @@ StatementResult Frontend::run(const Statement& statement, const StopToken& stop)
   while (true) {
     try {
       connection_->hasFailed = false;
-      StatementResult result = runOnce(statement, stop);
+      holdDatabase(stop);
+      StatementResult result = runOnce(statement, stop, how);
+      if (result.more && csv_.haveWidened(true, stop)) continue;
       if (!statement.onlyReads()) registrations_.afterRunning(statement);
       settle(statement, stop);
       return result;
@@ -372,7 +421,7 @@ StatementResult Frontend::run(const Statement& statement, const StopToken& stop)
   }
 }
 
-StatementResult Frontend::runOnce(const Statement& original, const StopToken& stop) {
+StatementResult Frontend::runOnce(const Statement& original, const StopToken& stop, HowToRun how) {
   const Reading reading(*this, original, ParquetScans::Use::Run, stop);
   const Statement& statement = reading.statement;
   if (reading.dependencies.writesOtherTables) {
@@ -380,14 +429,29 @@ StatementResult Frontend::runOnce(const Statement& original, const StopToken& st
     catalog_.outdateAll();
     tables_.outdateAll();
   }
-  if (!statement.onlyReads()) {
-    catalog_.outdate(statement);
-    tables_.outdate(statement);
+  const Dependencies& dependencies = reading.dependencies;
+  const bool overlaps = how.letsOthersRun && !dependencies.writesOtherTables &&
+                        (statement.onlyReads() || statement.copiesOut());
+  std::function<void()> onPlanned;
+  if (overlaps) onPlanned = [this] { letOthersRun(); };
+  if (overlaps && dependencies.mayReadPipe) std::exchange(onPlanned, nullptr)();  // It binds once.
+  if (how.streams && onPlanned && statement.isQuery() && !dependencies.needsHiddenReader) {
+    scratch(stop);
+    return open(statement, stop);
   }
 
+  const std::optional<Statement::Edit> edit = statement.asEdit();
+  std::optional<TableEdit> located;
+  if (edit && tables_.gainsByEdit(edit->table))
+    located = locate(statement, *edit, dependencies, stop);
+  if (!statement.onlyReads()) catalog_.outdate(statement);
+  boost::scope::scope_exit outdate([&] { tables_.outdate(statement); }, located.has_value());
+  if (!located && !statement.onlyReads() && !statement.copiesOut()) tables_.outdate(statement);
+
   // Bound values cost least, but DuckDB then binds twice, and takes none in PIVOT or RETURNING.
-  const bool binds = statement.changesRows() && !reading.dependencies.mayReadPipe &&
-                     !statement.mentions("pivot") && !statement.mentions("returning");
+  const bool binds = (statement.changesRows() || how.bindsValues) &&
+                     !reading.dependencies.mayReadPipe && !statement.mentions("pivot") &&
+                     !statement.mentions("returning");
   std::optional<ParameterVariables> variables;
   if (!binds) variables.emplace(statement, *connection_, stop);
   const auto withValues = [&](const std::string& sql) -> BoundSql {
@@ -396,12 +460,53 @@ StatementResult Frontend::runOnce(const Statement& original, const StopToken& st
   };
   StatementResult result{runWritingFiles(
       statement,
-      {[&](const std::string& sql) { return connection_->query(withValues(sql), stop); },
+      {[&](const std::string& sql) { return connection_->query(withValues(sql), stop, onPlanned); },
        [&](const std::string& sql) { return connection_->queryText(withValues(sql), stop); },
        safeCsv_, reading.dependencies.mayReadPipe})};
+  if (located) {
+    int64_t found = 0;
+    for (const auto& [block, rows] : located->rowsByBlock.value_or(std::map<uint64_t, uint64_t>()))
+      found += static_cast<int64_t>(rows);
+    if (found != result.rowsChanged) located->rowsByBlock.reset();
+    tables_.noteEdit(edit->table, *located);
+    outdate.set_active(false);
+  }
   if (!statement.isQuery() && isOnlySuccess(result)) return {};
   result.notice = csv_.notice();
   return result;
+}
+
+StatementResult Frontend::open(const Statement& query, const StopToken& stop) {
+  openQuery_ = std::make_shared<OpenQuery>(
+      connection_, query, stop, [this] { letOthersRun(); }, isStreaming_);
+  MoreBatches more = OpenQuery::reader(openQuery_);
+  StatementResult result{openQuery_->firstRows(), csv_.notice()};
+  if (isStreaming_) result.more = std::move(more);
+  return result;
+}
+
+/// Asks which rows an UPDATE or a DELETE is about to change, if the answer is sure to hold.
+TableEdit Frontend::locate(const Statement& statement, const Statement::Edit& edit,
+                           const Dependencies& dependencies, const StopToken& stop) {
+  TableEdit located{.deletes = statement.verb() == "delete", .columns = edit.columns};
+  if (edit.rows.empty() || !dependencies.reusable ||
+      std::ranges::any_of(dependencies.names, isVolatileFunction)) {
+    return located;
+  }
+  const Statement counts = statement.withText(
+      concat("SELECT (rowid // ", StoredRows::kBlockIds, ")::VARCHAR, count(*)::VARCHAR FROM ",
+             edit.rows, "\nGROUP BY rowid // ", StoredRows::kBlockIds));
+  try {
+    std::map<uint64_t, uint64_t> rowsByBlock;
+    for (const auto& row : connection_->queryText(boundSql(counts), stop)) {
+      rowsByBlock[std::strtoull(row[0].c_str(), nullptr, 10)] = std::stoull(row[1]);
+    }
+    located.rowsByBlock = std::move(rowsByBlock);
+  } catch (const Error&) {  // The statement itself says what is wrong.
+    stop.check();
+    connection_->hasFailed = false;
+  }
+  return located;
 }
 
 /// Follows up what a statement has done to the connection or the database.
@@ -428,12 +533,20 @@ StatementResult Frontend::runWithRows(const Statement& statement,
                                       std::shared_ptr<ColumnSource> rows, const StopToken& stop) {
   const Statement::Span query = statement.innerQuery().value();
   const std::string& text = statement.text();
-  const Statement overRows = statement.withText(concat(text.substr(0, query.begin), ' ',
-                                                       selectLent(kInnerRowsKey, rows->schema()),
-                                                       ' ', text.substr(query.end)));
+  const auto ordered =
+      statement.storesInnerQuery() ? OrderedRows::lend(database_, rows, stop) : nullptr;
+  const Statement overRows = statement.withText(
+      concat(text.substr(0, query.begin), ' ',
+             ordered ? ordered->select() : selectLent(kInnerRowsKey, rows->schema()), ' ',
+             text.substr(query.end)));
   innerRows_ = std::move(rows);
   const boost::scope::scope_exit forget([this] { innerRows_.reset(); });
-  return run(overRows, stop);
+  try {
+    return run(overRows, stop, {.letsOthersRun = true});
+  } catch (const Error&) {
+    if (ordered) ordered->rethrowFailure();
+    throw;
+  }
 }
 
 void Frontend::registerFile(const std::string& table, const std::string& path,

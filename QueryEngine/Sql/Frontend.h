@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "QueryEngine/Arrow/ArrowStream.h"
 #include "QueryEngine/DuckDb/Scratch.h"
 #include "QueryEngine/Plan/Plan.h"
 #include "QueryEngine/Sql/CsvFiles.h"
@@ -27,14 +28,23 @@ struct BoundQuery {
   std::function<bool()> isCurrent;
 };
 
+class OpenQuery;
 struct TranslatedPlan;
 
 struct StatementResult : ArrowRows {
   std::string notice;
+  MoreBatches more;
+};
+
+struct HowToRun {
+  bool streams = false;  ///< A query may return with its first rows.
+  /// One that changes nothing lets other connections go on once it is planned.
+  bool letsOthersRun = false;
+  bool bindsValues = false;  ///< Which is quicker for a short query.
 };
 
 /// One connection to the user's database, and Kiln's view of it. Whoever uses it, or loads a table
-/// that it gave out, holds the `lock` if other threads or connections may too.
+/// that it gave out, has a `Turn` if other threads or connections may too.
 class Frontend {
  public:
   /// @param database  A file, or empty for a database in memory.
@@ -44,7 +54,22 @@ class Frontend {
   /// Another connection to the database of `first`, with which it shares resident columns.
   Frontend(const Frontend& first, std::shared_ptr<Registry> registry);
 
-  [[nodiscard]] auto lock(const StopToken& stop) { return database_->lock(stop); }
+  /// The connection for one thread and, but for `letOthersRun`, the database too.
+  class Turn {
+   public:
+    /// @param statement  What is to run, if that may change something.
+    Turn(Frontend& frontend, const Statement* statement, const StopToken& stop);
+    Turn(const Turn&) = delete;
+    Turn& operator=(const Turn&) = delete;
+    ~Turn();
+
+   private:
+    Frontend& frontend_;
+    std::unique_lock<std::timed_mutex> lock_;
+  };
+  /// Gives up the database until the next `bind` or `run`.
+  /// @param reading  The rows of these tables stay as they are until the turn ends.
+  void letOthersRun(std::span<const TableReference> reading = {});
 
   /// @param willFallBack  Lets a wrong query count as unsupported, since DuckDB then says so.
   /// @throws InputError  The query is wrong.
@@ -59,8 +84,11 @@ class Frontend {
   void bindAndLoad(const Statement& query, bool willFallBack, const StopToken& stop,
                    FunctionRef<void(BoundQuery&)> load);
 
+  /// Whether DuckDB would find the query's rows through an index.
+  bool isIndexLookup(const Statement& query, const StopToken& stop);
+
   /// Runs a statement in DuckDB.
-  StatementResult run(const Statement& statement, const StopToken& stop);
+  StatementResult run(const Statement& statement, const StopToken& stop, HowToRun how = {});
   /// The same with `rows` in place of its inner query.
   StatementResult runWithRows(const Statement& statement, std::shared_ptr<ColumnSource> rows,
                               const StopToken& stop);
@@ -87,7 +115,13 @@ class Frontend {
     std::vector<std::string> names_;
   };
 
-  // The next two need no lock.
+  // The next few need no turn.
+
+  const std::shared_ptr<Database>& database() const { return database_; }
+  /// Whether a turn would first have to compute the rest of a query that streams.
+  bool isStreaming() const { return isStreaming_; }
+  /// As the last statement that streams, or `scratch`, has set it.
+  Scratch& scratchAsItIs() const { return *scratch_; }
 
   bool inTransaction() const { return inTransaction_; }
   /// For a query that failed in Kiln: aborts the transaction, if any, as DuckDB would have.
@@ -111,7 +145,11 @@ class Frontend {
   BoundQuery translate(Reading& reading, const StopToken& stop);
   TranslatedPlan plan(const std::string& query, const StopToken& stop);
   std::string serializePlan(const std::string& query, bool ordersJoins, const StopToken& stop);
-  StatementResult runOnce(const Statement& statement, const StopToken& stop);
+  void holdDatabase(const StopToken& stop);
+  StatementResult runOnce(const Statement& statement, const StopToken& stop, HowToRun how);
+  StatementResult open(const Statement& query, const StopToken& stop);
+  TableEdit locate(const Statement& statement, const Statement::Edit& edit,
+                   const Dependencies& dependencies, const StopToken& stop);
   void endTransaction(const Statement& statement, const StopToken& stop);
   void settle(const Statement& statement, const StopToken& stop);
 
@@ -130,6 +168,11 @@ class Frontend {
   std::weak_ptr<const void> statement_;  ///< The identity of the one that is being bound.
   std::shared_ptr<ColumnSource> innerRows_;
   bool bindsAhead_ = false;
+  std::timed_mutex turn_;
+  std::unique_lock<std::timed_mutex> databaseLock_;
+  std::shared_ptr<const void> keptRows_;
+  std::atomic<bool> isStreaming_ = false;
+  std::shared_ptr<OpenQuery> openQuery_;
   std::atomic<bool> inTransaction_ = false;
   std::atomic<bool> aborted_ = false;
 };

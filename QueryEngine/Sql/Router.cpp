@@ -4,10 +4,9 @@
 #include <thread>
 
 #include "QueryEngine/Arrow/ArrowExport.h"
-#include "QueryEngine/Arrow/ArrowImport.h"
 #include "QueryEngine/Device/MemoryBudget.h"
-#include "QueryEngine/Plan/TypeNames.h"
-#include "QueryEngine/Readers/ArrowSource.h"
+#include "QueryEngine/Sql/StreamedRows.h"
+#include "Shared/Forced.h"
 #include "Shared/Text.h"
 
 namespace kiln {
@@ -46,6 +45,13 @@ std::string cacheKey(std::string_view sql, std::span<const SqlParameter> paramet
   return key;
 }
 
+bool setsMemoryLimit(const Statement& statement) {
+  const std::string& verb = statement.verb();
+  return (verb == "set" || verb == "reset" || verb == "pragma") &&
+         !statement.mentions("variable") &&
+         (statement.names("memory_limit") || statement.names("max_memory"));
+}
+
 std::string firstLineOf(const Error& error) {
   const std::string_view text = error.what();
   return std::string(text.substr(0, text.find('\n')));
@@ -53,26 +59,15 @@ std::string firstLineOf(const Error& error) {
 
 }  // namespace
 
-std::shared_ptr<ColumnSource> takeRows(Result& result) {
-  if (result.gpu >= 0) throw InputError("The rows are on a GPU; run the query without onDevice");
-  std::vector<Field> fields = arrowFields(*result.schema);
-  for (size_t i = 0; i < std::min(fields.size(), result.typeNames.size()); ++i) {
-    // Arrow's schema does not tell these.
-    const std::string& name = result.typeNames[i];
-    if (name == "TIME_NS") fields[i].type = Type::other(name);
-    if (name.starts_with("ENUM(") && name.ends_with(')'))
-      fields[i].type = findType(name).value_or(fields[i].type);
-  }
-  return std::make_shared<ArrowSource>(std::move(result.schema), std::move(result.batches),
-                                       std::move(fields));
-}
-
 Router::Router(std::shared_ptr<Engine> engine, SessionOptions options, const Router* first)
     : engine_(std::move(engine)),
       options_(std::move(options)),
       frontend_(first != nullptr ? Frontend(first->frontend_, {engine_, &engine_->registry()})
                                  : Frontend(options_.database, engine_->threads().threads(),
                                             options_.safeCsv, {engine_, &engine_->registry()})),
+      memory_(first != nullptr ? first->memory_
+                               : std::make_shared<MemoryShare>(engine_, frontend_.database(),
+                                                               frontend_.scratchAsItIs())),
       plans_(engine_->registry(), kCachedQueries),
       lookahead_(
           std::bind_front(&Router::prepareAhead, this), [this] { return begin(); },
@@ -83,15 +78,20 @@ Router::~Router() {
   engine_->calls().awaitAll(this);
 }
 
-Router::Locked Router::lock(const StopToken& stop, const Frontend::LentTables& tables) {
+Router::Locked Router::lock(const StopToken& stop, const Frontend::LentTables& tables,
+                            const Statement* toRun) {
   ++waitingForLock_;
   const boost::scope::scope_exit served([this] { --waitingForLock_; });
-  return {frontend_, tables, stop};
+  return {frontend_, tables, stop, toRun};
 }
 
 Router::Locked Router::lockToChange(const StopToken& stop) {
   plans_.clear();
   return lock(stop);
+}
+
+Scratch& Router::scratch(const StopToken& stop) {
+  return frontend_.isStreaming() ? frontend_.scratchAsItIs() : lock(stop)->scratch(stop);
 }
 
 QueryInput Router::inputFor(const Locked& frontend, BoundQuery& bound,
@@ -111,12 +111,14 @@ QueryInput Router::inputFor(const Locked& frontend, BoundQuery& bound,
 }
 
 Router::Bound Router::take(const Locked& frontend, BoundQuery& query, const Stopwatch& sinceBinding,
-                           const StopToken& stop) {
+                           Taker taker, bool letsOthersRun, const StopToken& stop) {
   Bound bound{.input = inputFor(frontend, query, stop),
               .ready = {.timeZone = std::move(query.timeZone), .notice = std::move(query.notice)},
+              .taker = taker,
               .bindMs = sinceBinding.elapsedMs()};
   if (query.reusable) bound.ready.inputsAreCurrent = std::move(query.isCurrent);
-  bound.used = engine_->survey(bound.input, stop);
+  if (letsOthersRun) frontend->letOthersRun(query.references);
+  bound.used = engine_->survey(bound.input, stop, taker);
   bound.ready.loadMs = sinceBinding.elapsedMs() - bound.bindMs;
   bound.loadsUnderLock = frontend->inTransaction() ||
                          !std::ranges::all_of(query.references, &TableReference::isParquet);
@@ -135,16 +137,23 @@ bool Router::crowdsOthers(const Bound& bound) const {
 }
 
 void Router::load(Bound& bound, const StopToken& stop) {
-  if (!bound.ready.devices) engine_->load(bound.input, bound.used, bound.ready, stop);
+  if (bound.ready.devices) return;
+  engine_->load(bound.input, bound.used, bound.ready, stop);
+  if (!bound.input.wavedTable) return;
+  bound.rows = runInWaves(bound.input, bound.taker, bound.ready.devices->toolchains[0], stop);
+  bound.input.wavedTable.reset();
+  if (!bound.rows) engine_->load(bound.input, bound.used, bound.ready, stop);
 }
 
 std::optional<Router::Bound> Router::bind(const Locked& frontend, const Statement& query,
-                                          bool willFallBack, bool isInner, const StopToken& stop) {
+                                          bool willFallBack, Taker taker, const Statement* write,
+                                          const StopToken& stop) {
   const Stopwatch watch;
   std::optional<Bound> taken;
   frontend->bindAndLoad(query, willFallBack, stop, [&](BoundQuery& bound) {
-    if (isInner && computesNothing(bound.plan)) return;
-    taken = take(frontend, bound, watch, stop);
+    if (write != nullptr && computesNothing(bound.plan)) return;
+    taken = take(frontend, bound, watch, taker, write == nullptr || write->copiesOut(), stop);
+    taken->input.mayFallBack = willFallBack && write == nullptr;
     if (taken->loadsUnderLock) load(*taken, stop);
   });
   return taken;
@@ -153,20 +162,24 @@ std::optional<Router::Bound> Router::bind(const Locked& frontend, const Statemen
 Router::Prepared Router::compile(Bound bound, const std::string& key, const StopToken& stop) {
   load(bound, stop);
   const auto ready = std::make_shared<ReadyQuery>(std::move(bound.ready));
+  if (bound.rows) return {ready, ready->loadMs, bound.bindMs, std::move(bound.rows)};
   engine_->compile(std::move(bound.input), *ready, stop);
   if (ready->inputsAreCurrent && !key.empty()) plans_.insert(key, ready, bound.generation);
   return {ready, ready->loadMs, bound.bindMs + ready->query->compileMs()};
 }
 
 Router::Prepared Router::prepare(const std::string& key, const Statement& query, bool willFallBack,
-                                 const Frontend::LentTables& tables, const StopToken& stop,
-                                 FunctionRef<void()> onBound) {
+                                 Taker taker, const Frontend::LentTables& tables,
+                                 const StopToken& stop, FunctionRef<void()> onBound) {
   Bound bound;
   {
     const Locked frontend = lock(stop, tables);
     if (auto cached = tables.empty() ? plans_.find(key) : nullptr) return {std::move(cached)};
+    if (willFallBack && taker != Taker::Device && frontend->isIndexLookup(query, stop)) {
+      return {.lookedUp = toResult(frontend->run(query, stop, {.bindsValues = true}))};
+    }
     const uint64_t generation = plans_.generation();
-    bound = bind(frontend, query, willFallBack, false, stop).value();
+    bound = bind(frontend, query, willFallBack, taker, nullptr, stop).value();
     bound.generation = generation;
   }
   onBound();
@@ -183,15 +196,18 @@ void Router::prepareAhead(const std::string& sql, const StopToken& stop,
     stop.check();
     std::this_thread::sleep_for(std::chrono::microseconds(100));
   }
+  if (frontend_.isStreaming()) return;
   Bound bound;
   {
     const Locked frontend(frontend_, {}, stop);
+    if (frontend->isIndexLookup(query, stop)) return;
     const uint64_t generation = plans_.generation();
     BoundQuery found = frontend->bindAhead(query, stop);
-    bound = take(frontend, found, Stopwatch(), stop);
+    bound = take(frontend, found, Stopwatch(), Taker::Reader, true, stop);
     bound.generation = generation;
     bound.input.onLoad = nullptr;
-    if (crowdsOthers(bound)) return;
+    bound.input.mayFallBack = true;
+    if (bound.input.wavedTable || crowdsOthers(bound)) return;
     if (bound.loadsUnderLock) load(bound, stop);
   }
   onBound();
@@ -199,9 +215,10 @@ void Router::prepareAhead(const std::string& sql, const StopToken& stop,
   if (bound.ready.devices) compile(std::move(bound), key, stop);
 }
 
-Result Router::run(const Prepared& prepared, bool onDevice, const StopToken& stop) {
+Result Router::run(const CallPtr& call, Prepared prepared, const RunRequest& request) {
   const ReadyQuery& ready = *prepared.ready;
-  ResultSet rows = engine_->run(ready, stop, {.onDevice = onDevice});
+  ResultSet rows =
+      prepared.rows ? std::move(*prepared.rows) : engine_->run(ready, call->stop, request);
   Result result{.schema = arrowSchema(rows.fields, ready.timeZone),
                 .batches = std::move(rows.batches),
                 .gpu = rows.gpu,
@@ -216,11 +233,16 @@ Result Router::run(const Prepared& prepared, bool onDevice, const StopToken& sto
     result.notice += concat(result.notice.empty() ? "" : " ", rows.notice);
     result.device = ready.devices->toolchains[0]->lastResort()->device->name();
   }
+  if (rows.more) {
+    streamRest(result, std::move(rows.more), rows.totalRows, call,
+               {prepared.ready, shared_from_this()});
+  }
   return result;
 }
 
 /// Kiln runs the query inside it if it can, and DuckDB the rest.
-Result Router::write(const Locked& frontend, const Statement& statement, const StopToken& stop) {
+Result Router::write(const CallPtr& call, const Locked& frontend, const Statement& statement) {
+  const StopToken& stop = call->stop;
   const std::optional<Statement> query = statement.asInnerQuery();
   std::string reason;
   if (!query && statement.changesRows() && statement.mentions("select")) {
@@ -228,15 +250,20 @@ Result Router::write(const Locked& frontend, const Statement& statement, const S
   }
   Result rows;
   try {
-    auto bound = query ? bind(frontend, *query, true, true, stop) : std::nullopt;
-    if (bound) rows = run(compile(std::move(*bound), "", stop), false, stop);
+    const bool streams = query && statement.storesInnerQuery();
+    const Taker taker = streams ? Taker::Writer : Taker::Whole;
+    auto bound = query ? bind(frontend, *query, true, taker, &statement, stop) : std::nullopt;
+    if (bound) rows = run(call, compile(std::move(*bound), "", stop), {.streams = streams});
   } catch (const UnsupportedError& error) {
     reason = firstLineOf(error);
   } catch (const OutOfMemoryError& error) {
     reason = firstLineOf(error);
+  } catch (const ExecutionError& error) {
+    if (statement.storesInnerQuery()) throw;
+    reason = firstLineOf(error);  // The statement may never ask for the row that fails.
   }
   if (!rows.native) {
-    Result result = toResult(frontend->run(statement, stop));
+    Result result = toResult(frontend->run(statement, stop, {.letsOthersRun = true}));
     result.fallbackReason = std::move(reason);
     return result;
   }
@@ -248,21 +275,36 @@ Result Router::write(const Locked& frontend, const Statement& statement, const S
   return rows;
 }
 
-Result Router::runInDuckDb(const CallPtr& call, Statement statement, bool triesInnerQuery,
+Result Router::runInDuckDb(const CallPtr& call, Statement statement, bool triesKiln, bool streams,
                            Frontend::LentTables tables) {
   // A change might still be made after its call had been abandoned.
   const bool onlyReads = statement.onlyReads();
-  return runAside<Result>(call, onlyReads,
-                          [=, this, statement = std::move(statement),
-                           tables = std::move(tables)](const StopToken& stop) {
-                            const Locked frontend = lock(stop, tables);
-                            if (!onlyReads) plans_.clear();
-                            return triesInnerQuery ? write(frontend, statement, stop)
-                                                   : toResult(frontend->run(statement, stop));
-                          });
+  auto [result, more] = runAside<std::pair<Result, MoreBatches>>(
+      call, onlyReads,
+      [=, this, statement = std::move(statement),
+       tables = std::move(tables)](const StopToken& stop) -> std::pair<Result, MoreBatches> {
+        const Locked frontend = lock(stop, tables, &statement);
+        const std::jthread watch = memory_->watch();
+        if (!onlyReads) plans_.clear();
+        const bool setsLimit = setsMemoryLimit(statement);
+        if (triesKiln && !onlyReads && !setsLimit && !statement.isQuery())
+          return {write(call, frontend, statement), nullptr};
+        // A baseline is not to pay for binding twice, unless another connection may be waiting.
+        const bool letsOthersRun = triesKiln || streams || memory_.use_count() > 1;
+        StatementResult rows =
+            frontend->run(statement, stop, {streams && tables.empty(), letsOthersRun});
+        if (setsLimit)
+          memory_->followSetting(statement.verb() == "reset", frontend_.scratchAsItIs());
+        MoreBatches rest = std::move(rows.more);
+        return {toResult(std::move(rows)), std::move(rest)};
+      });
+  if (more) streamRest(result, std::move(more), std::nullopt, call, {shared_from_this()});
+  return std::move(result);
 }
 
-Result Router::route(const CallPtr& call, std::string_view sql, const QueryOptions& how) {
+Result Router::route(const CallPtr& call, std::string_view sql, const QueryOptions& how,
+                     Taker taker) {
+  const bool streams = taker == Taker::Reader;
   const Lookahead::Turn turn(lookahead_, sql, call->stop);
   const Frontend::LentTables tables = sourcesOf(how.tables);
   const std::string key = cacheKey(sql, how.parameters);
@@ -276,29 +318,40 @@ Result Router::route(const CallPtr& call, std::string_view sql, const QueryOptio
   };
   if (!prepared.ready && parsed().empty()) return {};
   if (!prepared.ready && (!triesKiln || !parsed().isQuery())) {
-    return runInDuckDb(call, parsed(), triesKiln, tables);
+    return runInDuckDb(call, parsed(), triesKiln, streams, tables);
   }
   try {
     if (!prepared.ready) {
       prepared = runAside<Prepared>(
           call, true, [=, this, query = parsed(), onBound = turn.onBound()](const StopToken& stop) {
-            return prepare(key, query, fallsBack, tables, stop, onBound);
+            return prepare(key, query, fallsBack, taker, tables, stop, onBound);
           });
     }
-    return run(prepared, how.onDevice, call->stop);
+    if (prepared.lookedUp) return std::move(*prepared.lookedUp);
+    return run(call, std::move(prepared), {.onDevice = how.onDevice, .streams = streams});
   } catch (const UnsupportedError& reason) {
     if (!fallsBack) throw;
-    Result result = runInDuckDb(call, parsed(), false, tables);
+    Result result = runInDuckDb(call, parsed(), true, streams, tables);
     result.fallbackReason = firstLineOf(reason);
     return result;
   }
 }
 
-Result Router::execute(std::string_view sql, const QueryOptions& how) {
+Result Router::execute(std::string_view sql, const QueryOptions& how, Taker taker) {
+  const bool drains = taker == Taker::Whole;
+  if (isForced(Forced::ShortRanges)) taker = Taker::Reader;
+  if (how.onDevice) taker = Taker::Device;
   const CallPtr call = begin(how.timeoutSeconds, how.stop);
   const bool wasInTransaction = frontend_.inTransaction();
   try {
-    return engine_->onAnyDevice(how.onDevice, call->stop, [&] { return route(call, sql, how); });
+    return engine_->onAnyDevice(how.onDevice, call->stop, [&] {
+      Result result = route(call, sql, how, taker);
+      if (result.more && how.timeoutSeconds > 0) result.more->computeAll();
+      if (!result.more || !drains) return result;
+      while (auto batch = result.more->next()) result.batches.push_back(std::move(batch));
+      result.more = nullptr;
+      return result;
+    });
   } catch (const InputError&) {
     throw;  // As in DuckDB, a query that is wrong leaves its transaction, and one that fails aborts
             // it.

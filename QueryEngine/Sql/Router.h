@@ -4,17 +4,14 @@
 #include "QueryEngine/Engine/Engine.h"
 #include "QueryEngine/Sql/Frontend.h"
 #include "QueryEngine/Sql/Lookahead.h"
+#include "QueryEngine/Sql/MemoryShare.h"
 #include "Shared/Stopwatch.h"
 #include "kiln/Session.h"
 
 namespace kiln {
 
-/// Takes the rows out of a result, to lend them to DuckDB.
-/// @throws InputError  They are on a GPU.
-std::shared_ptr<ColumnSource> takeRows(Result& result);
-
 /// Sends each statement of a session to Kiln's engine, to DuckDB, or in parts to both. Thread-safe.
-class Router {
+class Router : public std::enable_shared_from_this<Router> {
  public:
   Router(std::shared_ptr<Engine> engine, SessionOptions options)
       : Router(std::move(engine), std::move(options), nullptr) {}
@@ -30,16 +27,21 @@ class Router {
 
    private:
     friend class Router;
-    Locked(Frontend& frontend, const Frontend::LentTables& tables, const StopToken& stop)
-        : frontend_(frontend), lock_(frontend.lock(stop)), tables_(frontend, tables, stop) {}
+    Locked(Frontend& frontend, const Frontend::LentTables& tables, const StopToken& stop,
+           const Statement* toRun = nullptr)
+        : frontend_(frontend), turn_(frontend, toRun, stop), tables_(frontend, tables, stop) {}
 
     Frontend& frontend_;
-    std::unique_lock<std::timed_mutex> lock_;
+    Frontend::Turn turn_;
     Frontend::StatementTables tables_;
   };
-  Locked lock(const StopToken& stop, const Frontend::LentTables& tables = {});
+  Locked lock(const StopToken& stop, const Frontend::LentTables& tables = {},
+              const Statement* toRun = nullptr);
   /// The same, for a change that outdates the session's queries.
   Locked lockToChange(const StopToken& stop);
+
+  /// Set to the user's time zone.
+  Scratch& scratch(const StopToken& stop);
 
   Engine& engine() const { return *engine_; }
   Lookahead& lookahead() { return lookahead_; }
@@ -48,7 +50,8 @@ class Router {
     return engine_->calls().begin(this, timeoutSeconds, stop);
   }
 
-  Result execute(std::string_view sql, const QueryOptions& how);
+  /// @param taker  `Whole`, or `Reader` if a query may return with its first rows.
+  Result execute(std::string_view sql, const QueryOptions& how, Taker taker);
 
   /// Binds a query on a side thread, and there hands its plan and tables to `use`.
   /// @throws UnsupportedError  It would fall back.
@@ -63,6 +66,8 @@ class Router {
     ReadyQueryPtr ready;
     double loadMs = 0;
     double compileMs = 0;
+    std::optional<ResultSet> rows;   ///< If it has begun to run, in waves.
+    std::optional<Result> lookedUp;  ///< If DuckDB has run it, through an index.
   };
 
   QueryInput inputFor(const Locked& frontend, BoundQuery& bound, const StopToken& stop) const;
@@ -71,34 +76,38 @@ class Router {
     QueryInput input;
     UsedFields used;
     ReadyQuery ready;  ///< It has its devices once it is loaded.
+    Taker taker = Taker::Whole;
+    std::optional<ResultSet> rows;  ///< In place of a load, if it reads a table in waves.
     bool loadsUnderLock = true;
     double bindMs = 0;
     uint64_t generation = 0;
   };
 
-  Bound take(const Locked& frontend, BoundQuery& query, const Stopwatch& sinceBinding,
-             const StopToken& stop);
+  Bound take(const Locked& frontend, BoundQuery& query, const Stopwatch& sinceBinding, Taker taker,
+             bool letsOthersRun, const StopToken& stop);
   /// Whether its columns might push out those of the queries before it.
   bool crowdsOthers(const Bound& bound) const;
   void load(Bound& bound, const StopToken& stop);
   /// Gives nothing for a write's query that is not worth running apart.
+  /// @param write  The statement that holds the query, if any.
   std::optional<Bound> bind(const Locked& frontend, const Statement& query, bool willFallBack,
-                            bool isInner, const StopToken& stop);
+                            Taker taker, const Statement* write, const StopToken& stop);
   /// @param key  Under which to keep it, unless empty.
   Prepared compile(Bound bound, const std::string& key, const StopToken& stop);
-  Prepared prepare(const std::string& key, const Statement& query, bool willFallBack,
+  Prepared prepare(const std::string& key, const Statement& query, bool willFallBack, Taker taker,
                    const Frontend::LentTables& tables, const StopToken& stop,
                    FunctionRef<void()> onBound);
   void prepareAhead(const std::string& sql, const StopToken& stop, FunctionRef<void()> onBound);
-  Result run(const Prepared& prepared, bool onDevice, const StopToken& stop);
-  Result write(const Locked& frontend, const Statement& statement, const StopToken& stop);
-  Result runInDuckDb(const CallPtr& call, Statement statement, bool triesInnerQuery,
+  Result run(const CallPtr& call, Prepared prepared, const RunRequest& request);
+  Result write(const CallPtr& call, const Locked& frontend, const Statement& statement);
+  Result runInDuckDb(const CallPtr& call, Statement statement, bool triesKiln, bool streams,
                      Frontend::LentTables tables);
-  Result route(const CallPtr& call, std::string_view sql, const QueryOptions& how);
+  Result route(const CallPtr& call, std::string_view sql, const QueryOptions& how, Taker taker);
 
   const std::shared_ptr<Engine> engine_;
   const SessionOptions options_;
   Frontend frontend_;
+  const std::shared_ptr<MemoryShare> memory_;
   PlanCache plans_;
   std::atomic<int> waitingForLock_ = 0;
   Admission loadsAhead_{3};  ///< Some keep the bus busy while others begin or finish.

@@ -125,6 +125,13 @@ bool Statement::createsTable() const {
   return verb_ == "create" && object != tokens_.end() && object->is("table");
 }
 
+bool Statement::copiesOut() const {
+  if (verb_ != "copy") return false;
+  const size_t direction =
+      findOutermost(tokens_, 1, [&](size_t i) { return tokens_[i].isAnyOf({"to", "from"}); });
+  return direction < tokens_.size() && tokens_[direction].is("to");
+}
+
 bool Statement::mayReadTables() const {
   return onlyReads() || isOneOf(verb_, {"execute", "call", "copy", "explain"}) ||
          std::ranges::any_of(tokens_, [previous = &tokens_[0]](const Token& token) mutable {
@@ -187,20 +194,113 @@ std::optional<Statement::Span> Statement::innerQuery() const {
     return tokens_.back().is("data") ? std::nullopt : span(as + 1, count);
   }
 
-  if (tokens_[0].is("insert")) {
-    // A parenthesis here may open a list of columns, and VALUES may be followed by DEFAULT.
-    const size_t first = findOutermost(tokens_, 3, [&](size_t i) {
-      return tokens_[i].isAnyOf({"select", "from", "with", "values"}) ||
-             (tokens_[i].is("(") && i + 1 < count && tokens_[i + 1].isAnyOf({"select", "from"}));
+  if (!changesRows()) return std::nullopt;
+
+  if (tokens_[0].is("with")) {
+    const size_t open = findOutermost(tokens_, 2, [&](size_t i) {
+      return tokens_[i].is("(") && tokens_[i - 1].isAnyOf({"as", "materialized"});
     });
-    if (first == count || tokens_[first].is("values")) return std::nullopt;
-    const size_t end = findOutermost(tokens_, first, [&](size_t i) {
-      return tokens_[i].is("returning") ||
-             (tokens_[i].is("on") && i + 1 < count && tokens_[i + 1].is("conflict"));
-    });
-    return span(first, end);
+    const size_t close = open < count ? closingParenthesis(tokens_, open) : count;
+    const bool isOnly = close + 1 < count && tokens_[close + 1].is(verb_);
+    return isOnly && !tokens_[1].is("recursive") ? span(open + 1, close) : std::nullopt;
   }
-  return std::nullopt;
+
+  if (verb_ != "insert") {
+    const size_t open = 1 + findOutermost(tokens_, 2, [&](size_t i) {
+                          return tokens_[i].is(verb_ == "update" ? "from" : "using") &&
+                                 !tokens_[i - 1].is("distinct");
+                        });
+    // Another parenthesis may open a join, and VALUES are not worth a query.
+    const bool isQuery = open + 1 < count && tokens_[open].is("(") &&
+                         tokens_[open + 1].isAnyOf({"select", "from", "with"});
+    return isQuery ? span(open + 1, closingParenthesis(tokens_, open)) : std::nullopt;
+  }
+
+  // A parenthesis here may open a list of columns, and VALUES may be followed by DEFAULT.
+  const size_t first = findOutermost(tokens_, 3, [&](size_t i) {
+    return tokens_[i].isAnyOf({"select", "from", "with", "values"}) ||
+           (tokens_[i].is("(") && i + 1 < count && tokens_[i + 1].isAnyOf({"select", "from"}));
+  });
+  if (first == count || tokens_[first].is("values")) return std::nullopt;
+  const size_t end = findOutermost(tokens_, first, [&](size_t i) {
+    return tokens_[i].is("returning") ||
+           (tokens_[i].is("on") && i + 1 < count && tokens_[i + 1].is("conflict"));
+  });
+  return span(first, end);
+}
+
+bool Statement::storesInnerQuery() const {
+  return verb_ == "copy" || verb_ == "create" ||
+         (tokens_[0].is("insert") && !mentions("conflict") && !tokens_[1].is("or"));
+}
+
+std::optional<Statement::Lookup> Statement::asLookup() const {
+  const size_t count = tokens_.size();
+  const auto find = [&](std::string_view word) {
+    return findOutermost(tokens_, 0, [&](size_t i) { return tokens_[i].is(word); });
+  };
+  const size_t from = find("from");
+  const size_t where = find("where");
+  if (!isQuery() || from >= where || where == count || tokens_[0].is("with")) return std::nullopt;
+  size_t name = from + 1;
+  while (name + 2 < where && tokens_[name + 1].is(".")) name += 2;
+  const auto widens = [](const Token& token) {
+    return token.isAnyOf({"select", "from", "or", "not", "group", "union", "over"});
+  };
+  const auto rest = std::span(tokens_).subspan(from + 1);
+  const auto list = std::span(tokens_).first(from).subspan(from > 0 ? 1 : 0);
+  const bool hasAlias = where == name + 2 || (where == name + 3 && tokens_[name + 1].is("as"));
+  if ((where != name + 1 && !hasAlias) || std::ranges::any_of(rest, widens) ||
+      std::ranges::any_of(list, widens)) {
+    return std::nullopt;
+  }
+  Lookup lookup{lowerCase(tokens_[name].text)};
+  lookup.callsFunctions =
+      std::ranges::any_of(list, [](const Token& token) { return token.is("("); });
+  for (size_t i = where + 1; i + 2 < count; ++i) {
+    const Token& value = tokens_[i + 2];
+    const bool isValue = value.kind == Token::Kind::String || value.kind == Token::Kind::Number ||
+                         value.isAnyOf({"-", "(", "cast", "date", "timestamp", "uuid"});
+    if (tokens_[i - 1].isAnyOf({"where", "and", "."}) && tokens_[i + 1].isAnyOf({"=", "in"}) &&
+        isValue) {
+      lookup.columns.insert(lowerCase(tokens_[i].text));
+    }
+  }
+  return lookup.columns.empty() ? std::nullopt : std::optional(std::move(lookup));
+}
+
+std::optional<Statement::Edit> Statement::asEdit() const {
+  const size_t count = tokens_.size();
+  const bool updates = verb_ == "update";
+  const size_t first = updates ? 1 : 2;
+  // With RETURNING, DuckDB moves each updated row to the end.
+  if ((!updates && verb_ != "delete") || count <= first || !tokens_[0].is(verb_) ||
+      mentions("returning")) {
+    return std::nullopt;
+  }
+  size_t name = first;
+  while (name + 2 < count && tokens_[name + 1].is(".")) name += 2;
+  const auto find = [&](std::string_view word) {
+    return findOutermost(tokens_, name + 1, [&](size_t i) { return tokens_[i].is(word); });
+  };
+  const size_t where = find("where");
+  const size_t targetEnd = updates ? find("set") : where;
+  Edit edit{lowerCase(tokens_[name].text)};
+  bool isTarget = false;
+  for (size_t i = targetEnd; i < where; ++i) {
+    if (isTarget && tokens_[i].canBeName()) edit.columns.insert(lowerCase(tokens_[i].text));
+    if (!isTarget && tokens_[i].is("(")) i = closingParenthesis(tokens_, i);
+    if (i < where) isTarget = tokens_[i].isAnyOf({"set", ","}) || (isTarget && !tokens_[i].is("="));
+  }
+  const bool joins = std::ranges::any_of(std::span(tokens_).subspan(first), [](const Token& token) {
+    return token.isAnyOf({"select", "from", "using", "table"});
+  });
+  if (!joins && where < count && targetEnd <= where) {
+    edit.rows =
+        concat(text_.substr(tokens_[first].begin, tokens_[targetEnd].begin - tokens_[first].begin),
+               ' ', text_.substr(tokens_[where].begin));
+  }
+  return edit;
 }
 
 }  // namespace kiln

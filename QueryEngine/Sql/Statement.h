@@ -42,6 +42,8 @@ class Statement {
   /// INSERT, UPDATE, DELETE or MERGE.
   bool changesRows() const;
   bool createsTable() const;
+  /// COPY ... TO.
+  bool copiesOut() const;
   /// False if its words show that it holds no query.
   bool mayReadTables() const;
   /// Whether the name stands in it, in any case, quoted or not.
@@ -56,9 +58,28 @@ class Statement {
     size_t begin;
     size_t end;
   };
-  /// Where the query of a CREATE TABLE AS, an INSERT or a COPY TO lies in `text()`.
+  /// Where in `text()` lies the query of a CREATE TABLE AS, an INSERT or a COPY TO; the one from
+  /// which an UPDATE, a DELETE or a MERGE takes rows; or the only one of a write's WITH.
   std::optional<Span> innerQuery() const;
   std::optional<Statement> asInnerQuery() const;
+  /// Whether the statement reads that query once, with all its rows and columns.
+  bool storesInnerQuery() const;
+
+  /// A query of one table, whose rows must have given values in some columns.
+  struct Lookup {
+    std::string table;  ///< In lower case like the next, and without its schema.
+    std::set<std::string> columns;
+    bool callsFunctions = false;  ///< In its select list, and so perhaps aggregates.
+  };
+  std::optional<Lookup> asLookup() const;
+
+  /// The parts of an UPDATE or a DELETE.
+  struct Edit {
+    std::string table;              ///< In lower case, and without its schema.
+    std::set<std::string> columns;  ///< In lower case: names that include all that it sets.
+    std::string rows;  ///< What follows FROM to find the rows; empty if that takes another table.
+  };
+  std::optional<Edit> asEdit() const;
 
  private:
   std::string text_;

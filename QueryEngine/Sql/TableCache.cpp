@@ -12,8 +12,8 @@
 namespace kiln {
 namespace {
 
-/// A column that is first used later takes a query for each.
-constexpr int kMostAppends = 256;
+/// Between two queries. Finding where each lies takes about as long as making it.
+constexpr size_t kMostEdits = 16;
 
 FileWatch watchRegularFiles(const std::vector<std::string>& paths) {
   FileWatch files;
@@ -51,30 +51,63 @@ TableCache::TableCache(std::shared_ptr<Database> database, std::shared_ptr<Conne
 
 void TableCache::drop(const Names& changed) {
   for (std::vector<Entry>* entries : {&own_, &shared_->committed}) {
-    // Any statement may lead to a checkpoint.
     std::erase_if(*entries, [&](const Entry& entry) {
-      return entry.hasGaps || !changed || changed->contains(lowerCase(entry.reference.table));
+      return !changed || changed->contains(lowerCase(entry.reference.table));
     });
+    // Any statement may lead to a checkpoint.
+    for (Entry& entry : *entries) entry.mayHaveChanged |= entry.rows && entry.rows->hasGaps();
   }
   if (!changed) changedInTransaction_.reset();
   if (changed && changedInTransaction_)
     changedInTransaction_->insert(changed->begin(), changed->end());
 }
 
-void TableCache::noteAppends(const std::set<std::string>& names) {
-  const auto isNamed = [&](const Entry& entry) {
-    return names.contains(lowerCase(entry.reference.table));
+void TableCache::follow(std::vector<Entry>& entries, const std::string& table,
+                        const TableEdit* edit) {
+  const auto isNested = [&](const Field& field) {  // DuckDB moves a row to set such a column.
+    return field.type.id() == TypeId::Other && edit->columns.contains(lowerCase(field.name));
   };
-  std::erase_if(own_, isNamed);
-  for (Entry& entry : shared_->committed) entry.mayHaveGrown |= isNamed(entry);
-  if (inTransaction_) grownInTransaction_.insert(names.begin(), names.end());
+  for (Entry& entry : entries) {
+    if (lowerCase(entry.reference.table) != table) continue;
+    entry.mayHaveChanged = true;
+    if (edit == nullptr) continue;
+    entry.edits.push_back(*edit);
+    if (entry.edits.size() > kMostEdits || (edit->deletes && !edit->rowsByBlock) ||
+        std::ranges::any_of(entry.reference.schema, isNested)) {
+      entry.rows = nullptr;
+    }
+  }
+  std::erase_if(entries, [](const Entry& entry) { return entry.mayHaveChanged && !entry.rows; });
+}
+
+void TableCache::follow(const std::string& table, const TableEdit* edit) {
+  follow(own_, table, edit);
+  if (!inTransaction_) return follow(shared_->committed, table, edit);
+  std::vector<TableEdit>& edits = editedInTransaction_[table];
+  if (edit != nullptr && edits.size() <= kMostEdits) edits.push_back(*edit);
+}
+
+void TableCache::noteEdit(const std::string& table, const TableEdit& edit) {
+  follow(table, &edit);
+  drop(Names(std::in_place));
+}
+
+bool TableCache::gainsByEdit(const std::string& table) const {
+  const auto gains = [&](const Entry& entry) {
+    return lowerCase(entry.reference.table) == table && entry.rows && entry.rows->holdsManyRows();
+  };
+  const auto edited = editedInTransaction_.find(table);
+  return (edited == editedInTransaction_.end() || edited->second.size() <= kMostEdits) &&
+         (std::ranges::any_of(own_, gains) || std::ranges::any_of(shared_->committed, gains));
 }
 
 void TableCache::outdate(const Statement& statement) {
   const Names changed = statement.tablesChanged();
   const bool onlyAppends = changed && statement.verb() == "insert" &&
                            !statement.mentions("conflict") && !statement.mentions("replace");
-  if (onlyAppends) noteAppends(*changed);
+  for (const std::string& name : onlyAppends ? *changed : std::set<std::string>()) {
+    follow(name, nullptr);
+  }
   drop(onlyAppends ? Names(std::in_place) : changed);
   // What DuckDB reads for Kiln may depend on any setting or variable, and on a type by its name.
   const std::string& verb = statement.verb();
@@ -108,16 +141,23 @@ void TableCache::beginTransaction() {
   inTransaction_ = true;
   changedInTransaction_.emplace();
   // They are its snapshot too, until any connection changes something.
-  std::ranges::remove_copy_if(shared_->committed, std::back_inserter(own_), &Entry::mayHaveGrown);
+  std::ranges::remove_copy_if(shared_->committed, std::back_inserter(own_), &Entry::mayHaveChanged);
 }
 
-void TableCache::endTransaction() {
+void TableCache::endTransaction(bool committed) {
   // Others may have loaded the old rows again since the transaction changed them.
   drop(std::exchange(changedInTransaction_, std::nullopt));
-  std::erase_if(own_, [](const Entry& entry) { return entry.reference.catalog != "temp"; });
+  const auto edited = std::exchange(editedInTransaction_, {});
+  std::erase_if(own_, [&](const Entry& entry) {
+    return entry.reference.catalog != "temp" || edited.contains(lowerCase(entry.reference.table));
+  });
   calls_.clear();
   inTransaction_ = false;
-  noteAppends(std::exchange(grownInTransaction_, {}));
+  if (!committed) return;
+  for (const auto& [table, edits] : edited) {
+    follow(table, nullptr);
+    for (const TableEdit& edit : edits) follow(table, &edit);
+  }
 }
 
 void TableCache::dropChangedFiles() {
@@ -142,23 +182,6 @@ TablePtr TableCache::openParquet(const TableReference& reference, const Plan& pr
                           duckDbParquetReader(scratch_));
 }
 
-bool TableCache::takeAppends(Entry& entry, const QueriedRows& rows, bool scansInOrder,
-                             const StopToken& stop) {
-  if (!entry.mayHaveGrown) return true;
-  if (entry.roomForAppends == 0) return false;
-  const StoredSource added =
-      openStoredTable(rows, scansInOrder, entry.table->knownRows().value(), stop);
-  const uint64_t count = added.source->rows().value();
-  if (added.hasGaps || count > entry.roomForRows) return false;
-  if (count > 0) {
-    entry.table = entry.table->appended(added.source);
-    entry.roomForRows -= count;
-    --entry.roomForAppends;
-  }
-  entry.mayHaveGrown = false;
-  return true;
-}
-
 TablePtr TableCache::openStored(const TableReference& reference, const Settings& settings,
                                 const StopToken& stop) {
   const bool isPrivate = inTransaction_ || reference.catalog == "temp";
@@ -171,16 +194,19 @@ TablePtr TableCache::openStored(const TableReference& reference, const Settings&
       .onlyConnection = isPrivate ? connection_ : nullptr};
   if (const auto known = std::ranges::find(entries, reference, &Entry::reference);
       known != entries.end()) {
-    if (takeAppends(*known, rows, settings.scansInOrder, stop)) return known->table;
-    entries.erase(known);
+    if (known->mayHaveChanged) {
+      if (const auto next = known->rows->next(rows, known->edits, stop)) {
+        *known = {reference, std::make_shared<Table>(reference.table, next), next};
+      }
+      known->mayHaveChanged = false;
+    }
+    return known->table;
   }
-  const StoredSource stored = openStoredTable(rows, settings.scansInOrder, 0, stop);
-  entries.push_back({.reference = reference,
-                     .table = std::make_shared<Table>(reference.table, stored.source),
-                     .hasGaps = stored.hasGaps,
-                     .roomForRows = stored.source->rows().value(),
-                     .roomForAppends = stored.isNumbered ? kMostAppends : 0});
-  return entries.back().table;
+  const auto source = StoredRows::open(rows, settings.scansInOrder, stop);
+  return entries
+      .emplace_back(reference, std::make_shared<Table>(reference.table, source),
+                    std::dynamic_pointer_cast<StoredRows>(source))
+      .table;
 }
 
 std::shared_ptr<ReaderCall> TableCache::describeCall(const Statement& call,

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "QueryEngine/DuckDb/Scratch.h"
-#include "QueryEngine/DuckDb/Sources.h"
+#include "QueryEngine/DuckDb/StoredRows.h"
 #include "QueryEngine/Engine/Registry.h"
 #include "QueryEngine/Readers/Parquet/ParquetCache.h"
 #include "QueryEngine/Readers/TableReference.h"
@@ -40,6 +40,10 @@ class TableCache {
 
   /// Drops what `statement` may change. Call it whether or not the statement succeeds.
   void outdate(const Statement& statement);
+  /// In its place, after an UPDATE or a DELETE of the tables of this name has succeeded.
+  void noteEdit(const std::string& table, const TableEdit& edit);
+  /// Whether that would spare a long load.
+  bool gainsByEdit(const std::string& table) const;
   /// For a statement that may change any table.
   void outdateAll();
   /// For when other connections were at work. They have seen to what is shared.
@@ -50,7 +54,7 @@ class TableCache {
   void noteChange(uint64_t version);
 
   void beginTransaction();
-  void endTransaction();
+  void endTransaction(bool committed);
   /// Only frees memory: a table is checked when it is opened.
   void dropChangedFiles();
 
@@ -73,22 +77,18 @@ class TableCache {
   struct Entry {
     TableReference reference;
     TablePtr table;
-    bool hasGaps = false;
-    /// How many more rows may be appended before it is read anew, and in how many steps.
-    uint64_t roomForRows = 0;
-    int roomForAppends = 0;
-    bool mayHaveGrown = false;
+    std::shared_ptr<StoredRows> rows;  ///< Its source, unless any change drops it.
+    std::vector<TableEdit> edits;
+    bool mayHaveChanged = false;  ///< By those, by appends, or by a checkpoint.
   };
 
   /// In lower case. With none, any table is meant.
   using Names = std::optional<std::set<std::string>>;
 
   void drop(const Names& changed);
-  /// For tables that may only have gained rows.
-  void noteAppends(const std::set<std::string>& names);
-  /// Says whether the entry is current again.
-  static bool takeAppends(Entry& entry, const QueriedRows& rows, bool scansInOrder,
-                          const StopToken& stop);
+  /// @param edit  Null for a table that may only have gained rows.
+  static void follow(std::vector<Entry>& entries, const std::string& table, const TableEdit* edit);
+  void follow(const std::string& table, const TableEdit* edit);
 
   std::shared_ptr<Database> database_;
   std::shared_ptr<Connection> connection_;
@@ -98,7 +98,8 @@ class TableCache {
   std::vector<Entry> own_;  ///< Temporary tables, and all that a transaction sees.
   bool inTransaction_ = false;
   Names changedInTransaction_;
-  std::set<std::string> grownInTransaction_;
+  /// By table. One that has only grown has none.
+  std::map<std::string, std::vector<TableEdit>> editedInTransaction_;
   std::map<std::pair<std::string, std::vector<std::string>>, std::shared_ptr<ReaderCall>>
       calls_;  ///< By call.
 };

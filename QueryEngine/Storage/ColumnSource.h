@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -42,6 +43,24 @@ class ColumnSource {
   virtual bool readsOnce() const { return false; }
   /// The first row after `row`, both counted within the part, that must begin a segment.
   virtual uint64_t nextBoundary(size_t /*part*/, uint64_t /*row*/) const { return UINT64_MAX; }
+
+  /// When its rows can be read in waves, each of which is loaded, used and dropped.
+  enum class Waves : uint8_t {
+    Never,
+    Always,
+    WhileLocked,  ///< Until the next statement, which may change them.
+    MayWiden,     ///< A later wave may show that the types were wrong.
+  };
+  virtual Waves waves() const { return Waves::Never; }
+  /// Its next rows, whose `fields` have about `bytes`; null at the end.
+  /// @param position  0 at first. The call moves it on.
+  virtual std::shared_ptr<ColumnSource> wave(uint64_t& /*position*/,
+                                             std::span<const size_t> /*fields*/,
+                                             uint64_t /*bytes*/) {
+    return nullptr;
+  }
+  /// Whether it has put its rows in temporary files to spare memory.
+  virtual bool hasSpilled() const { return false; }
 
   /// Opens a stream of struct arrays that hold `fields` (at least one) of one part, in that order.
   /// @throws InputError  The data is missing or damaged. The stream may report the same later.

@@ -51,7 +51,8 @@ class HeadSource final : public ColumnSource {
 }  // namespace
 
 std::shared_ptr<ColumnSource> headOf(std::shared_ptr<ColumnSource> source, uint64_t rows) {
-  if (const auto* own = dynamic_cast<const SegmentSource*>(source.get())) return own->head(rows);
+  const auto* own = dynamic_cast<const SegmentSource*>(source.get());
+  if (auto head = own != nullptr ? own->head(rows) : nullptr) return head;
   return std::make_shared<HeadSource>(std::move(source), rows);
 }
 

@@ -16,8 +16,8 @@ class SegmentSource : public ColumnSource {
                                       const LoadContext& workers,
                                       FunctionRef<void(uint64_t)> onRows) = 0;
 
-  /// Its first `rows` rows, or all if it has fewer.
-  virtual std::shared_ptr<SegmentSource> head(uint64_t rows) const = 0;
+  /// Its first `rows` rows, or all if it has fewer. Null if they are best cut from a `read`.
+  virtual std::shared_ptr<SegmentSource> head(uint64_t /*rows*/) const { return nullptr; }
 };
 
 }  // namespace kiln

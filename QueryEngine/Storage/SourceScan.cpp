@@ -73,12 +73,13 @@ class ChunkReader {
 class SourceScan {
  public:
   SourceScan(const std::string& table, ColumnSource& source, std::span<const size_t> fields,
-             const LoadContext& workers, FunctionRef<void(uint64_t)> onRows)
+             const LoadContext& workers, FunctionRef<void(uint64_t)> onRows, SegmentArena* arena)
       : table_(table),
         source_(source),
         fields_(fields),
         workers_(workers),
         onRows_(onRows),
+        sharedArena_(arena),
         parts_(source.parts()) {
     for (size_t i = 0; i < fields.size(); ++i) {
       arenas_.emplace_back([&workers](size_t bytes) { return workers.allocate(bytes); });
@@ -170,7 +171,8 @@ class SourceScan {
           return;
         }
         readers[i].read(slices, staged);
-        segments.push_back(encodeSegment(readers[i].type(), staged, {arenas_[i]}));
+        segments.push_back(encodeSegment(readers[i].type(), staged,
+                                         {sharedArena_ != nullptr ? *sharedArena_ : arenas_[i]}));
       });
     }
     const std::scoped_lock lock(mutex_);
@@ -209,6 +211,7 @@ class SourceScan {
   std::span<const size_t> fields_;
   const LoadContext& workers_;
   FunctionRef<void(uint64_t)> onRows_;
+  SegmentArena* sharedArena_;
   std::deque<SegmentArena> arenas_;
   /// By part, chunk and field. A deque keeps a chunk's place while more are added.
   std::vector<std::deque<std::vector<Segment>>> parts_;
@@ -223,13 +226,13 @@ class SourceScan {
 
 ScannedColumns scanSource(const std::string& table, ColumnSource& source,
                           std::span<const size_t> fields, const LoadContext& workers,
-                          FunctionRef<void(uint64_t)> onRows) {
+                          FunctionRef<void(uint64_t)> onRows, SegmentArena* arena) {
   if (fields.empty()) {
     const std::optional<uint64_t> rows = source.rows();
     if (rows || source.schema().empty()) return {.rows = rows.value_or(0)};
   }
   try {
-    return SourceScan(table, source, fields, workers, onRows).run();
+    return SourceScan(table, source, fields, workers, onRows, arena).run();
   } catch (const InputError&) {
     workers.stop.check();  // A stream can report a stop only as a failure.
     throw;

@@ -8,6 +8,7 @@
 #include "QueryEngine/Storage/ColumnSource.h"
 #include "QueryEngine/Storage/LoadContext.h"
 #include "QueryEngine/Storage/Segment.h"
+#include "QueryEngine/Storage/SegmentRoom.h"
 
 namespace kiln {
 
@@ -19,8 +20,9 @@ struct ScannedColumns {
 /// Encodes `fields` in one pass over a source, on all cores. With no field it only counts rows.
 /// @param table  Its name, for errors.
 /// @param onRows  Told of each further number of rows that is done, by one thread at a time.
+/// @param arena  If given, it holds the segments of all fields.
 ScannedColumns scanSource(const std::string& table, ColumnSource& source,
                           std::span<const size_t> fields, const LoadContext& workers,
-                          FunctionRef<void(uint64_t)> onRows);
+                          FunctionRef<void(uint64_t)> onRows, SegmentArena* arena = nullptr);
 
 }  // namespace kiln

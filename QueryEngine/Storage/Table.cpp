@@ -195,6 +195,7 @@ struct Table::State {
   std::shared_ptr<const Contents> contents;
   std::map<uint64_t, TablePtr> heads;
   std::atomic<bool> isRetired = false;
+  std::atomic<bool> isWorthKeeping = false;
 
   std::shared_ptr<const Contents> snapshot() {
     const std::scoped_lock lock(mutex);
@@ -289,7 +290,7 @@ void Table::load(std::span<const size_t> fields, ThreadPool& pool, const StopTok
 
 bool Table::isLoaded(size_t field) const { return state_->snapshot()->isLoaded(field); }
 
-const ColumnSource* Table::source() const {
+ColumnSource* Table::source() const {
   const auto contents = state_->snapshot();
   return contents->sources.size() == 1 ? contents->sources[0].source.get() : nullptr;
 }
@@ -321,6 +322,10 @@ std::shared_ptr<Table> Table::head(uint64_t rows) {
 void Table::retire() { state_->isRetired = true; }
 
 bool Table::isRetired() const { return state_->isRetired; }
+
+void Table::noteWorthKeeping() { state_->isWorthKeeping = true; }
+
+bool Table::isWorthKeeping() const { return state_->isWorthKeeping; }
 
 uint64_t Table::rows() const {
   const auto contents = state_->snapshot();

@@ -46,7 +46,7 @@ class Table {
   /// Whether a `load` of the field would have nothing to do.
   bool isLoaded(size_t field) const;
   /// Where a load reads, if that is one source.
-  const ColumnSource* source() const;
+  ColumnSource* source() const;
   /// Nothing if only a load can tell.
   std::optional<uint64_t> knownRows() const;
 
@@ -57,6 +57,10 @@ class Table {
   /// Tells those who cache queries that its owner wants the memory back. It stays usable.
   void retire();
   bool isRetired() const;
+
+  /// Says that reading it took most of a query's time, so that the next should keep its columns.
+  void noteWorthKeeping();
+  bool isWorthKeeping() const;
 
   /// After any `load`.
   uint64_t rows() const;

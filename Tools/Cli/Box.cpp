@@ -5,8 +5,10 @@
 #include <algorithm>
 #include <cinttypes>
 #include <cwchar>
+#include <deque>
 #include <limits>
 #include <numeric>
+#include <utility>
 
 #include "Tools/Cli/Console.h"
 #include "Tools/Results/Strings.h"
@@ -65,17 +67,29 @@ Printable printable(std::string_view text, size_t limit = std::numeric_limits<si
   return {start.text + "…", start.width + 1};
 }
 
-/// Drops the batches that hold none of the first and last rows, to save spelling them out.
-void keepEnds(Result& result) {
-  const uint64_t total = countRows(result);
+/// Reads the result to its end, and returns its rows.
+/// @param onlyEnds  Drops the batches that hold none of the first and last rows.
+uint64_t gather(Result& result, bool onlyEnds) {
   std::vector<Owned<ArrowArray>> kept;
-  uint64_t begin = 0;
-  for (auto& batch : result.batches) {
-    const uint64_t end = begin + batch->length;
-    if (begin < kRowsAtEachEnd || end + kRowsAtEachEnd > total) kept.push_back(std::move(batch));
-    begin = end;
+  std::deque<Owned<ArrowArray>> last;
+  uint64_t total = 0;
+  uint64_t lastRows = 0;
+  const auto add = [&](Owned<ArrowArray> batch) {
+    const bool isEarly = !onlyEnds || total < kRowsAtEachEnd;
+    total += batch->length;
+    if (isEarly) return kept.push_back(std::move(batch));
+    lastRows += last.emplace_back(std::move(batch))->length;
+    for (; lastRows - last.front()->length >= kRowsAtEachEnd; last.pop_front()) {
+      lastRows -= last.front()->length;
+    }
+  };
+  for (Owned<ArrowArray>& batch : result.batches) add(std::move(batch));
+  if (const auto more = std::exchange(result.more, nullptr)) {
+    while (Owned<ArrowArray> batch = more->next()) add(std::move(batch));
   }
+  std::ranges::move(last, std::back_inserter(kept));
   result.batches = std::move(kept);
+  return total;
 }
 
 class Box {
@@ -134,9 +148,8 @@ class Box {
 }  // namespace
 
 void printBox(Session& session, Result result, const PrintOptions& options) {
-  const uint64_t total = countRows(result);
+  const uint64_t total = gather(result, options.shorten);
   const bool isShortened = options.shorten && total > 2 * kRowsAtEachEnd;
-  if (isShortened) keepEnds(result);
   const uint64_t kept = countRows(result);
   const TextResult text(session, std::move(result));
 

@@ -49,19 +49,23 @@ bool startsFormula(std::string_view text) {
 /// Spells out some rows at a time, at least once, and drops each batch once it is done.
 void forEachPiece(Session& session, Result result,
                   const std::function<void(const TextResult&, bool isFirst)>& visit) {
-  constexpr int64_t kPieceValues = int64_t{1} << 21;
-  size_t next = 0;
-  do {
+  constexpr int64_t kPieceValues = int64_t{1} << 18;
+  size_t position = 0;
+  const auto next = [&] {
+    if (position < result.batches.size()) return std::move(result.batches[position++]);
+    return result.more ? result.more->next() : Owned<ArrowArray>();
+  };
+  Owned<ArrowArray> batch = next();
+  for (bool isFirst = true; isFirst || batch; isFirst = false) {
     ArrowSchema lent = *result.schema;
     lent.release = [](ArrowSchema* self) { self->release = nullptr; };
     Result piece{.schema = Owned<ArrowSchema>(&lent), .typeNames = result.typeNames};
-    const bool isFirst = next == 0;
-    for (int64_t values = 0; next < result.batches.size() && values < kPieceValues; ++next) {
-      values += result.batches[next]->length * result.schema->n_children;
-      piece.batches.push_back(std::move(result.batches[next]));
+    for (int64_t values = 0; batch && values < kPieceValues; batch = next()) {
+      values += batch->length * result.schema->n_children;
+      piece.batches.push_back(std::move(batch));
     }
     visit(TextResult(session, std::move(piece)), isFirst);
-  } while (next < result.batches.size());
+  }
 }
 
 /// Leaves in `out` what is not yet worth printing.

@@ -54,8 +54,10 @@ void StatementRunner::addTo(Options& options) {
 }
 
 void StatementRunner::run(Session& session, const std::string& statement) {
+  if (kept_.more) kept_.more->computeAll();  // A script stops at the first statement that fails.
   const Stopwatch stopwatch;
-  Result result = session.execute(statement, query);
+  Result result = session.stream(statement, query);
+  if (timer && result.more) result.more->computeAll();
   const std::string time = describeTime(result, stopwatch.elapsedMs());
   if (!result.fallbackReason.empty()) {
     std::ranges::replace(result.fallbackReason, '\n', ' ');

@@ -59,7 +59,13 @@ class SessionTable {
   /// Likewise for one struct array, which stays the caller's.
   SessionTable(Owned<ArrowSchema> schema, const ArrowDeviceArray& rows);
 
-  /// For Kiln's own use.
+  /// For a stream that makes its batches as it goes, which need not fit in memory. Each is encoded
+  /// or copied as it comes, and all but the first 64 MiB go to temporary files.
+  /// @throws InputError, OutOfMemoryError
+  static SessionTable spool(Owned<ArrowArrayStream> rows);
+
+  /// These two are for Kiln's own use.
+  explicit SessionTable(std::shared_ptr<ColumnSource> source) : source_(std::move(source)) {}
   const std::shared_ptr<ColumnSource>& source() const { return source_; }
 
  private:
@@ -102,6 +108,20 @@ struct ExplainOptions {
   std::map<std::string, SessionTable> tables;
 };
 
+/// The rows that `Session::stream` has yet to give. They keep its database open. Thread-safe.
+class MoreRows {
+ public:
+  virtual ~MoreRows() = default;
+
+  /// The next batch; empty at the end.
+  /// @throws Error  As `Session::execute` would have. Every later call throws it again.
+  virtual Owned<ArrowArray> next() = 0;
+  /// Computes all that is left now, and keeps it in temporary files if it is large.
+  virtual void computeAll() = 0;
+  /// The rows of the whole result. Unless the plan tells, that takes `computeAll`.
+  virtual uint64_t totalRows() = 0;
+};
+
 /// A statement's outcome. It owns its memory and may outlive its session.
 struct Result {
   Owned<ArrowSchema> schema;               ///< A struct; empty if the statement returns no rows.
@@ -116,6 +136,8 @@ struct Result {
   std::string notice;          ///< Says so if a query too large for the GPU ran on the CPU.
   double loadMs = 0;           ///< Spent reading columns and copying them to the device.
   double compileMs = 0;        ///< Spent planning and compiling; 0 when the plan was cached.
+
+  std::shared_ptr<MoreRows> more;  ///< The rows after `batches`, if any; see `Session::stream`.
 };
 
 /// The rows in the types that every Arrow library reads, where a `Result` may hold DuckDB's
@@ -168,6 +190,11 @@ class Session {
   ///         The session stays usable.
   Result execute(std::string_view statement, const QueryOptions& options = {});
 
+  /// The same, but a query with many rows returns with the first, and `Result::more` computes the
+  /// others as they are read. They are those of the tables as they are now. `options.stop` and
+  /// `interrupt` reach them too. With a timeout, all are computed before this returns.
+  Result stream(std::string_view statement, const QueryOptions& options = {});
+
   /// Says which statements `execute` is given next, in order and with no parameters. While one
   /// runs, the queries that follow it are loaded and compiled. Only their times change.
   void prepareAhead(std::vector<std::string> statements);
@@ -187,7 +214,7 @@ class Session {
   /// Makes every call that is running now throw `InterruptedError`. Not for a signal handler.
   void interrupt();
 
-  /// The same rows with every column as utf8, spelled as `CAST(x AS VARCHAR)` spells it.
+  /// The same `batches` with every column as utf8, spelled as `CAST(x AS VARCHAR)` spells it.
   Result toText(Result result);
 
   /// Writes a .parquet, .csv or .json file. On failure an older file of that name is kept.
@@ -195,9 +222,9 @@ class Session {
 
  private:
   struct State;
-  explicit Session(std::unique_ptr<State> state);
+  explicit Session(std::shared_ptr<State> state);
 
-  std::unique_ptr<State> state_;
+  std::shared_ptr<State> state_;
 };
 
 struct Script {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "QueryEngine/Codegen/Operators/Operators.h"
+#include "Shared/Forced.h"
 #include "Shared/Text.h"
 
 namespace kiln {
@@ -44,6 +45,11 @@ BuiltJoin::BuiltJoin(Query& query, const Node& node, const Join& join) : join_(j
 
   if (!tryPositional(query, build)) {
     produce(query, build, RowCost::Heavy, [&](PipelineBuilder& kernel, const Row& row) {
+      constexpr uint64_t kRowsToTryInTurn = 16;
+      const bool areFew = row.flow.maxRows <= kRowsToTryInTurn && !isForced(Forced::HashJoins);
+      if (join_.keys.empty() && !join_.uniqueBuild && !areFew) {
+        bounds_ = findRangeBounds(join_.conditions, build.output);
+      }
       insert(query, kernel, row, build.estimatedRows);
     });
     table_->finish(query.builder());
@@ -133,11 +139,13 @@ void BuiltJoin::insert(Query& query, PipelineBuilder& kernel, const Row& input,
       build.key.push_back(std::move(part));
       if (join_.keys.size() == 1) build.keyColumn = source;
     }
-    table_ = tryBuildDirectTable(kernel, build);
+    if (bounds_.empty()) table_ = tryBuildDirectTable(kernel, build);
     if (!table_) {
-      std::unique_ptr<MarkableJoinTable> chained = buildChainedTable(kernel, build);
-      markable_ = chained.get();
-      table_ = std::move(chained);
+      std::unique_ptr<MarkableJoinTable> built = bounds_.empty()
+                                                     ? buildChainedTable(kernel, build)
+                                                     : buildRangeTable(kernel, build, bounds_);
+      markable_ = built.get();
+      table_ = std::move(built);
     }
   });
   kernel.describe(concat("build join ", join_.id, " (", table_->kind(), ')'));
@@ -154,6 +162,12 @@ void BuiltJoin::forEachMatch(PipelineBuilder& kernel, const Row& probe,
       const SqlValue part = keyPart(probe.evaluate(kernel, *each.probe));
       if (!each.nullSafe) emit.jumpIf(part.isNull, none);
       key.push_back(each.nullSafe ? part : part.assumeNotNull());
+    }
+    for (const RangeBound& bound : bounds_) {
+      emit.jumpIf(kernel.argument(markable_->entryCount()) == 0, none);  // A limit may fail.
+      const SqlValue limit = probe.evaluate(kernel, *bound.limit);
+      emit.jumpIf(limit.isNull, none);
+      key.push_back(limit.assumeNotNull());
     }
     const auto tryEntry = [&](const Value& entry) {
       Row joined = probe;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "QueryEngine/Codegen/Operators/Query.h"
+#include "QueryEngine/Codegen/Operators/RangeJoin.h"
 
 namespace kiln {
 
@@ -36,6 +37,7 @@ class BuiltJoin {
   Join join_;
   std::vector<ColumnId> buildOutput_;
   std::vector<ColumnId> buildTested_;
+  std::vector<RangeBound> bounds_;  ///< If the table is searched by them.
   bool markIsKey_ = false;
   Bitmap markFacts_;
   std::shared_ptr<JoinTable> table_;

@@ -41,11 +41,19 @@ void produceCompute(Query& query, const Node& node, const Compute& compute, RowC
   produce(query, *node.inputs[0], addCost(cost, values),
           [&](PipelineBuilder& kernel, const Row& input) {
             Row row = input;
+            kernel.expectedRows = node.estimatedRows;
             for (const auto& [column, value] : compute.definitions) {
               row.bind(column, row.evaluateLazily(kernel, *value));
             }
+            kernel.expectedRows = std::numeric_limits<double>::infinity();
             consume(kernel, row);
           });
+}
+
+/// Whether the pipeline of `node` gets the rows of a row set one for one, and so in order.
+bool keepsEveryPosition(const Node& node) {
+  if (node.as<Compute>() != nullptr) return keepsEveryPosition(*node.inputs[0]);
+  return isRowSet(node) && keyFiltersOf(node).empty();
 }
 
 }  // namespace
@@ -137,11 +145,6 @@ Order orderOf(const Query& query, const Node& node) {
   }
   if (node.inputs.size() == 1) return orderOf(query, *node.inputs[0]);
   return Order::Source;
-}
-
-bool keepsEveryPosition(const Node& node) {
-  if (node.as<Compute>() != nullptr) return keepsEveryPosition(*node.inputs[0]);
-  return isRowSet(node) && keyFiltersOf(node).empty();
 }
 
 RowSet materialize(Query& query, const Node& node, const KeptColumns& kept,

@@ -44,9 +44,6 @@ struct Materialization {
 RowSet materialize(Query& query, const Node& node, const KeptColumns& kept,
                    const Materialization& how);
 
-/// Whether the pipeline of `node` gets the rows of a row set one for one, and so in order.
-bool keepsEveryPosition(const Node& node);
-
 /// Scans `node`, a row set, for the rows that pass `conditions`.
 void produceScan(Query& query, const Node& node, std::span<const ExprPtr> conditions,
                  double estimatedRows, RowCost cost, Consumer consume);

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "QueryEngine/Codegen/Operators/Operators.h"
+#include "QueryEngine/Codegen/Structures/BestRows.h"
 #include "Shared/Text.h"
 
 namespace kiln {
@@ -52,7 +53,14 @@ RowSet sortRowsOf(Query& query, const Node& node, const KeptColumns& kept,
                   std::optional<uint64_t> limit, std::optional<RowBuffer::Quota> quota) {
   PendingSort sort;
   produce(query, node, RowCost::Heavy, [&](PipelineBuilder& kernel, const Row& row) {
-    sort = collectForSort(kernel, row, kept, keysOf(kernel, row), node.estimatedRows, quota);
+    const std::vector<SortKey> keys = keysOf(kernel, row);
+    if (!limit || quota || !gainsByCollectingBest(row.flow, *limit)) {
+      sort = collectForSort(kernel, row, kept, keys, node.estimatedRows, quota);
+      return;
+    }
+    sort = [&query, best = collectBest(kernel, row, kept, keys, *limit)](auto wanted) {
+      return addSort(query.builder(), best.rows, best.keys, wanted);
+    };
   });
   return sort(limit);
 }

@@ -28,8 +28,7 @@ class ChainedTable final : public MarkableJoinTable {
         buffer_(kernel, build.row, build.payload),
         shift_(kernel.builder().addSlot()),
         heads_(kernel.builder().addSlot()),
-        links_(kernel.builder().addSlot()),
-        marks_(kernel.builder().addSlot()) {
+        links_(kernel.builder().addSlot()) {
     const uint64_t domain = keys_.domain().value_or(UINT64_MAX);
     if (static_cast<double>(domain) <= std::max(4096.0, 6 * build.estimatedRows)) buckets_ = domain;
     if (isForced(Forced::HashJoins) && !keyless_) buckets_.reset();
@@ -56,13 +55,10 @@ class ChainedTable final : public MarkableJoinTable {
   bool unique() const override { return unique_; }
   uint64_t maxEntries() const override { return buffer_.maxRows(); }
 
+  Slot entryCount() const override { return buffer_.rows(); }
+
   void finish(ProgramBuilder& builder) override {
-    if (markable_) {
-      const auto clear = [marks = marks_, rows = buffer_.rows()](Frame& frame) {
-        frame.allocateZeroed(marks, frame[rows] + 1);
-      };
-      builder.program().steps.push_back({.work = HostWork{.run = clear}});
-    }
+    if (markable_) addMarks(builder, buffer_.rowSet(""));
     if (keyless_) return;
     scanRowSet(builder, buffer_.rowSet("the build side"),
                [&](PipelineBuilder& kernel, const Row& row) {
@@ -105,26 +101,6 @@ class ChainedTable final : public MarkableJoinTable {
   }
 
   Row rowAt(const Lazy& entry) const override { return buffer_.columns().rowAt(entry); }
-
-  Bool mark(PipelineBuilder& kernel, const Value& entry) const override {
-    Emitter& emit = kernel.emitter();
-    const Value address = kernel.writablePointer(marks_) + entry;
-    const Bool marked = emit.load(kI8, address) != 0;
-    emit.ifThen(!marked, [&] { emit.store(address, emit.constant(kI8, 1)); });
-    return marked;
-  }
-
-  RowSet rowsMarked(bool marked) const override {
-    RowSet rows = buffer_.rowSet(marked ? "matched build rows" : "unmatched build rows");
-    rows.present = [marks = Array{marks_, kI8, 1}, marked](PipelineBuilder& kernel) {
-      return RowTest{.inputs = {marks.testInput(kernel)},
-                     .lanewise = true,
-                     .passes = [marked](std::span<const Value> stored, const Bool&) {
-                       return marked ? stored[0] != 0 : stored[0] == 0;
-                     }};
-    };
-    return rows;
-  }
 
  private:
   static Value loadLink(PipelineBuilder& kernel, Slot array, const Value& index) {
@@ -197,7 +173,6 @@ class ChainedTable final : public MarkableJoinTable {
   Slot shift_;
   Slot heads_;
   Slot links_;
-  Slot marks_;
 };
 
 }  // namespace

@@ -61,9 +61,20 @@ class JoinTable {
 /// A table that can also be marked and scanned.
 class MarkableJoinTable : public JoinTable {
  public:
+  /// After `finish`.
+  virtual Slot entryCount() const = 0;
   /// Marks an entry, and tells whether it probably was marked before. True is certain.
-  virtual Bool mark(PipelineBuilder& kernel, const Value& entry) const = 0;
-  virtual RowSet rowsMarked(bool marked) const = 0;
+  Bool mark(PipelineBuilder& kernel, const Value& entry) const;
+  RowSet rowsMarked(bool marked) const;
+
+ protected:
+  /// In `finish`, if probes are to mark.
+  /// @param entries  Has a position for each.
+  void addMarks(ProgramBuilder& builder, RowSet entries);
+
+ private:
+  RowSet entries_;
+  Slot marks_;
 };
 
 /// Whether a table column's values lead to their rows without a build.

@@ -37,15 +37,19 @@ void RowBuffer::append(PipelineBuilder& kernel, double estimatedRows,
 
 void RowBuffer::storeInPlace(PipelineBuilder& kernel, const std::vector<Cell>& cells,
                              uint64_t wanted) {
-  storeCells(kernel, cells, flow_.position->read(kernel).bits);
+  const Slot first = kernel.builder().addSlot();
+  const Value position = flow_.position->read(kernel).bits;
+  storeCells(kernel, cells, position - kernel.argument(first, position.type()));
   const Slot source = kernel.pipeline().rows;
   if (wanted != UINT64_MAX) kernel.pipeline().rows = rows_;
   // First of all, since others size themselves by the pipeline's rows.
   auto& start = kernel.pipeline().start;
-  start.emplace(start.begin(), [layout = layout_, rows = rows_, source, wanted](Frame& frame) {
-    frame[rows] = std::min(frame[source], wanted);
-    layout->allocate(frame, frame[rows]);
-  });
+  start.emplace(start.begin(),
+                [layout = layout_, rows = rows_, source, first, wanted](Frame& frame) {
+                  frame[first] = frame.range ? frame.range->begin : 0;
+                  frame[rows] = std::min(frame.rowsTaken(source), wanted);
+                  layout->allocate(frame, frame[rows]);
+                });
 }
 
 void RowBuffer::storeAtEnd(PipelineBuilder& kernel, const std::vector<Cell>& cells,
@@ -73,7 +77,8 @@ void RowBuffer::storeAtEnd(PipelineBuilder& kernel, const std::vector<Cell>& cel
                                maxRows = flow_.maxRows](Frame& frame) {
     if (frame[capacity] == 0) {
       frame[capacity] = std::min({firstCapacity(frame, estimatedRows, layout->rowBytes()), enough,
-                                  expands ? maxRows : frame[source]});
+                                  expands ? maxRows : frame.rowsTaken(source),
+                                  frame.range ? frame.range->mostRows : UINT64_MAX});
     }
     layout->allocate(frame, frame[capacity]);
   });
@@ -81,6 +86,7 @@ void RowBuffer::storeAtEnd(PipelineBuilder& kernel, const std::vector<Cell>& cel
       [rows = rows_, capacity, counter, enough](Frame& frame, Counters counters) {
         frame[rows] = std::min(counters[counter], enough);
         if (frame[rows] <= frame[capacity]) return true;
+        if (frame.range && frame[rows] > frame.range->mostRows) frame.range->tooMany = frame[rows];
         frame[capacity] = frame[rows];
         return false;
       });

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "QueryEngine/Codegen/SqlValues/Evaluate.h"
-#include "QueryEngine/Device/Sort.h"
 
 namespace kiln {
 
@@ -78,6 +77,18 @@ Bool sameSortKeys(PipelineBuilder& kernel, const SortWords::Columns& all,
   return same;
 }
 
+std::vector<SortColumn> sortColumnsIn(Frame& frame, const SortWords::Columns& columns) {
+  std::vector<SortColumn> keys;
+  keys.reserve(columns.size());
+  for (const SortWords::Column& column : columns) {
+    keys.push_back({.values = frame[column.values->address],
+                    .bits = column.bits,
+                    .lengths = column.lengths ? frame[column.lengths->address] : 0,
+                    .descending = column.descending});
+  }
+  return keys;
+}
+
 HostWork sortWork(SortWords::Columns columns, Slot rows, uint64_t limit, Slot order, Slot count) {
   HostWork work{.readsDevice = true};
   for (const SortWords::Column& column : columns) {
@@ -85,17 +96,9 @@ HostWork sortWork(SortWords::Columns columns, Slot rows, uint64_t limit, Slot or
     if (column.lengths) work.uses.push_back(column.lengths->address);
   }
   work.run = [columns = std::move(columns), rows, limit, order, count](Frame& frame) {
-    std::vector<SortColumn> keys;
-    keys.reserve(columns.size());
-    for (const SortWords::Column& column : columns) {
-      keys.push_back({.values = frame[column.values->address],
-                      .bits = column.bits,
-                      .lengths = column.lengths ? frame[column.lengths->address] : 0,
-                      .descending = column.descending});
-    }
     frame[count] = std::min(frame[rows], limit);
-    frame.hold(order,
-               sortRows(frame.device(), frame.queue(), keys, frame[rows], limit, frame.stop()));
+    frame.hold(order, sortRows(frame.device(), frame.queue(), sortColumnsIn(frame, columns),
+                               frame[rows], limit, frame.stop()));
   };
   return work;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "QueryEngine/Codegen/Tuples/Layout.h"
+#include "QueryEngine/Device/Sort.h"
 
 namespace kiln {
 
@@ -46,6 +47,8 @@ class SortWords {
 /// those were added.
 Bool sameSortKeys(PipelineBuilder& kernel, const SortWords::Columns& all,
                   const SortWords::Columns& leading, const Value& a, const Value& b);
+
+std::vector<SortColumn> sortColumnsIn(Frame& frame, const SortWords::Columns& columns);
 
 /// The step that fills `order` with the numbers of the first `count` rows.
 HostWork sortWork(SortWords::Columns columns, Slot rows, uint64_t limit, Slot order, Slot count);

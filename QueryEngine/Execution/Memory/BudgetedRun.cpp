@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "QueryEngine/Execution/Memory/Shortage.h"
+#include "QueryEngine/Execution/Results/Ranges.h"
 
 namespace kiln {
 namespace {
@@ -26,7 +27,11 @@ ResultSet runWithinBudget(const Executable& executable, const StopToken& stop,
     const Residency residency(executable, working);
     const Admission::Turn turn(budget.admission(), alone ? limit : residency.bytes(), stop);
     try {
-      return runProgram(executable, bindInputs(residency, stop), stop, request, profile);
+      BoundInputs inputs = bindInputs(residency, stop);
+      if (request.streams && inputs.streamed.empty()) {
+        return runInRanges(executable, std::move(inputs), stop, request);
+      }
+      return runProgram(executable, std::move(inputs), stop, request, profile);
     } catch (const ShortageError& shortage) {
       const bool leastColumns = residency.holdsNone() || working >= limit;
       if (shortage.workingBytes > limit || (alone && leastColumns)) throw;

@@ -41,14 +41,6 @@ ExprPtr distinctArgument(const Node& node) {
   return common;
 }
 
-/// Turns the Aggregate at `place` into two, and returns where the partial one is.
-PlanPlace splitAt(Plan& plan, const PlanPlace& place, bool distinctValuesAreApart) {
-  Node& partial = **splitAggregate(plan, place.in(plan), distinctValuesAreApart);
-  partial.output = availableColumns(partial);
-  std::ranges::sort(partial.output);
-  return PlanPlace::of(plan, partial);
-}
-
 /// Long ranges of rows begin where a table is sliced without a copy.
 uint64_t lengthOfShare(uint64_t size, uint64_t shares) {
   const uint64_t length = (size + shares - 1) / shares;
@@ -172,6 +164,7 @@ class PartRunner {
     RunRequest request = request_;
     request.onDevice = to.onDevice;
     request.inFiles = to.inFiles;
+    request.streams = false;
     ResultSet rows;
     try {
       rows = runWithinBudget(executable, stop_, request, nullptr);

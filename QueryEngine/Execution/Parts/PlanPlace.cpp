@@ -107,6 +107,13 @@ void narrowTo(QueryInput& query, const PlanPlace& place) {
   plan.root = std::move(node);
 }
 
+PlanPlace splitAt(Plan& plan, const PlanPlace& place, bool distinctValuesAreApart) {
+  Node& partial = **splitAggregate(plan, place.in(plan), distinctValuesAreApart);
+  partial.output = availableColumns(partial);
+  std::ranges::sort(partial.output);
+  return PlanPlace::of(plan, partial);
+}
+
 void replaceWithTable(QueryInput& query, NodePtr& node, TablePtr table) {
   Scan scan{.table = query.tables.size()};
   for (size_t i = 0; i < node->output.size(); ++i) scan.columns.push_back({i, node->output[i]});

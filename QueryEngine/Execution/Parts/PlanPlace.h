@@ -36,6 +36,9 @@ std::vector<const Node*> allNodes(const Plan& plan);
 /// Makes `query` one for the `output` of the node at `place`, and of nothing else.
 void narrowTo(QueryInput& query, const PlanPlace& place);
 
+/// Turns the Aggregate at `place` into two, and returns where the partial one is.
+PlanPlace splitAt(Plan& plan, const PlanPlace& place, bool distinctValuesAreApart);
+
 /// Puts a scan of `table`, which has the node's `output`, in its place.
 void replaceWithTable(QueryInput& query, NodePtr& node, TablePtr table);
 

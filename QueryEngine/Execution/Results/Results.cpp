@@ -15,20 +15,6 @@ constexpr uint64_t kBatchRows = uint64_t{1} << 16;
 /// Fewer values than this are widened sooner than other threads wake.
 constexpr uint64_t kParallelValues = uint64_t{1} << 15;
 
-uint64_t estimateArrowBytes(const Program& program, Frame& frame) {
-  const uint64_t rows = frame[program.resultRows];
-  uint64_t bytes = program.resultHeap ? frame[program.resultHeap->used] : 0;
-  for (const ResultColumn& column : program.result) {
-    const Facts& facts = column.facts;
-    const bool plain = facts.type.isString() || facts.type == TypeId::Boolean;
-    bytes += rows * (plain ? sizeof(int32_t) : arrowWidth(facts.type));
-    if (facts.isCoded()) {
-      bytes += rows * (facts.dictionary->statistics().totalBytes / facts.dictionary->rows());
-    }
-  }
-  return bytes;
-}
-
 Scalar culpritValue(const Facts& facts, const ControlBlock& control, Queue& queue) {
   constexpr uint64_t kLongestQuote = 200;
   if (facts.type.isFloating()) return std::bit_cast<double>(control.detail[0]);
@@ -44,6 +30,20 @@ Scalar culpritValue(const Facts& facts, const ControlBlock& control, Queue& queu
 }
 
 }  // namespace
+
+uint64_t estimateArrowBytes(const Program& program, Frame& frame) {
+  const uint64_t rows = frame[program.resultRows];
+  uint64_t bytes = program.resultHeap ? frame[program.resultHeap->used] : 0;
+  for (const ResultColumn& column : program.result) {
+    const Facts& facts = column.facts;
+    const bool plain = facts.type.isString() || facts.type == TypeId::Boolean;
+    bytes += rows * (plain ? sizeof(int32_t) : arrowWidth(facts.type));
+    if (facts.isCoded()) {
+      bytes += rows * (facts.dictionary->statistics().totalBytes / facts.dictionary->rows());
+    }
+  }
+  return bytes;
+}
 
 Owned<ArrowArray> fetchColumn(const Program& program, const ResultColumn& column, Frame& frame) {
   return NarrowResult(program, {&column, 1}, frame)

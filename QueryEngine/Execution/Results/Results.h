@@ -9,6 +9,9 @@ namespace kiln {
 /// @param inFiles  Puts its buffers in temporary files even if the host has room for them.
 ResultSet fetchResult(const Program& program, Frame& frame, bool inFiles);
 
+/// About how large that makes it.
+uint64_t estimateArrowBytes(const Program& program, Frame& frame);
+
 /// Widens it where it is instead, to exactly one batch.
 ResultSet leaveResult(const Program& program, Frame& frame);
 

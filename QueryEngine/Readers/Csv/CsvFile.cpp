@@ -6,7 +6,7 @@
 
 namespace kiln {
 
-constexpr size_t kCsvPartBytes = size_t{8} << 20, kCsvWindowBytes = size_t{1} << 16;
+constexpr size_t kCsvWindowBytes = size_t{1} << 16;
 
 CsvFile::CsvFile(std::string path, const StopToken& stop)
     : text(std::move(path), stop), layout(text) {

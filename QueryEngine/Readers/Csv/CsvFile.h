@@ -6,6 +6,8 @@
 
 namespace kiln {
 
+inline constexpr size_t kCsvPartBytes = size_t{8} << 20;
+
 /// One file of a table, in parts that can be read at once.
 class CsvFile {
  public:

@@ -8,6 +8,7 @@
 
 #include "QueryEngine/Arrow/ArrowExport.h"
 #include "QueryEngine/Arrow/ArrowStream.h"
+#include "QueryEngine/Readers/ChainedSource.h"
 #include "QueryEngine/Readers/Csv/CsvFile.h"
 #include "Shared/Text.h"
 #include "Shared/ThreadPool.h"
@@ -214,6 +215,17 @@ class CsvTable::Source : public ColumnSource, public std::enable_shared_from_thi
   size_t parts() const override { return state_->parts.size(); }
   std::optional<uint64_t> rows() const override { return std::nullopt; }
   bool concurrent() const override { return true; }
+  Waves waves() const override { return Waves::MayWiden; }
+
+  std::shared_ptr<ColumnSource> wave(uint64_t& part, std::span<const size_t> /*fields*/,
+                                     uint64_t bytes) override {
+    const size_t first = part;
+    for (uint64_t taken = 0; taken < bytes && part < parts(); ++part) {
+      const uint64_t fileBytes = state_->parts[part].first->text.seekableBytes();
+      taken += fileBytes == 0 ? kCsvPartBytes : std::min<uint64_t>(fileBytes, kCsvPartBytes);
+    }
+    return part > first ? partsOf(shared_from_this(), first, part) : nullptr;
+  }
 
   Owned<ArrowArrayStream> read(size_t part, std::span<const size_t> fields,
                                const StopToken& stop) override {

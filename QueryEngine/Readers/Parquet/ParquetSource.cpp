@@ -130,6 +130,33 @@ class ParquetSource final : public SegmentSource {
                                            foreign_);
   }
 
+  Waves waves() const override {
+    return files_->dependsOnSettings() ? Waves::WhileLocked : Waves::Always;
+  }
+
+  std::shared_ptr<ColumnSource> wave(uint64_t& row, std::span<const size_t> fields,
+                                     uint64_t bytes) override {
+    ParquetPieces pieces;
+    for (uint64_t taken = 0; taken < bytes && row < rows_; row += pieces.back().rows()) {
+      const size_t i = std::ranges::upper_bound(firstRows_, row) - firstRows_.begin() - 1;
+      ParquetPiece& piece = pieces.emplace_back(pieces_[i]);
+      piece.begin += row - firstRows_[i];
+      uint64_t rowBytes = 1;
+      for (const size_t field : fields) {
+        const uint64_t stored = piece.isDecodable(field) ? piece.chunk(field).plainBytes : 0;
+        rowBytes += std::max<uint64_t>(stored / piece.group->rows, 8);
+      }
+      // Only a very large group is cut, since each cut decodes some pages twice.
+      const uint64_t mostRows = std::max(4 * bytes, uint64_t{64} << 20) / rowBytes + 1;
+      piece.end = std::min(piece.end, piece.begin + mostRows);
+      taken += piece.rows() * rowBytes;
+    }
+    if (pieces.empty()) return nullptr;
+    auto part = std::make_shared<ParquetSource>(files_, std::move(pieces), threads_, foreign_);
+    part->keepsSegments_ = false;
+    return part;
+  }
+
   std::vector<ColumnPtr> load(const std::string& table, std::span<const size_t> fields,
                               const LoadContext& workers,
                               FunctionRef<void(uint64_t)> onRows) override {
@@ -193,7 +220,7 @@ class ParquetSource final : public SegmentSource {
     std::vector<ColumnPart> parts;
     for (const ParquetPiece& piece : pieces_) {
       ColumnPart& part = parts.emplace_back();
-      if (piece.rows() < piece.group->rows) continue;
+      if (!keepsSegments_ || piece.rows() < piece.group->rows) continue;
       part.kept = files_->segmentsOf({piece.file, piece.group}, field);
       if (part.kept != nullptr) part.segments = part.kept->get();
     }
@@ -366,6 +393,7 @@ class ParquetSource final : public SegmentSource {
   ForeignParquetReader foreign_;
   std::vector<uint64_t> firstRows_;
   uint64_t rows_ = 0;
+  bool keepsSegments_ = true;
   std::vector<std::span<const ParquetPiece>> parts_;
 };
 

@@ -170,7 +170,8 @@ ArrowRows runWritingFiles(const Statement& statement, const WriteContext& contex
   return writeTo(*write, path, context);
 }
 
-void writeQuery(const std::string& query, const std::string& path, const WriteContext& context) {
+void writeQuery(const std::string& query, bool hasRows, const std::string& path,
+                const WriteContext& context) {
   const std::string extension = lowerCase(fs::path(path).extension().string());
   if (extension != ".parquet" && extension != ".csv" && extension != ".json") {
     throw InputError(
@@ -180,7 +181,7 @@ void writeQuery(const std::string& query, const std::string& path, const WriteCo
   const std::vector<std::string> names = guardCopiedValues(copy, extension.substr(1), context);
   if (context.safeCsv && extension == ".csv") {
     // Every name gets quotes, as when printed. DuckDB quotes a name only along with its values.
-    if (evaluateText("SELECT EXISTS (" + query + ')', context) == "true") {
+    if (hasRows) {
       copy.options.insert({{"header", "false"},
                            {"prefix", quoteString(join(names, ",", quoteName) + '\n')},
                            {"suffix", quoteString("\n")}});

@@ -21,6 +21,7 @@ struct WriteContext {
 ArrowRows runWritingFiles(const Statement& statement, const WriteContext& context);
 
 /// Writes the format that the extension names, replacing an older file only on success.
-void writeQuery(const std::string& query, const std::string& path, const WriteContext& context);
+void writeQuery(const std::string& query, bool hasRows, const std::string& path,
+                const WriteContext& context);
 
 }  // namespace kiln

@@ -1,0 +1,86 @@
+#include "QueryEngine/DuckDb/OrderedRows.h"
+
+#include <atomic>
+#include <numeric>
+
+#include "QueryEngine/Arrow/ArrowExport.h"
+#include "QueryEngine/Arrow/ArrowStream.h"
+#include "Shared/Forced.h"
+#include "Shared/Text.h"
+
+namespace kiln {
+namespace {
+
+std::string newDatabaseName() {
+  static std::atomic<uint64_t> count = 0;
+  return concat("kiln_result_", ++count);
+}
+
+Owned<ArrowSchema> withNumberedNames(std::vector<Field> fields) {
+  for (size_t i = 0; i < fields.size(); ++i) fields[i].name = concat('c', i + 1);
+  return arrowSchema(fields);
+}
+
+}  // namespace
+
+OrderedRows::OrderedRows(std::shared_ptr<Database> database, std::shared_ptr<ColumnSource> rows,
+                         const StopToken& stop)
+    : connection_(std::move(database)),
+      rows_(std::move(rows)),
+      stop_(stop),
+      name_(newDatabaseName()),
+      schema_(withNumberedNames(rows_->schema())) {
+  const auto schema = [this] {
+    ArrowSchema unowned = *schema_;  // DuckDB never releases it.
+    unowned.release = [](ArrowSchema* self) { self->release = nullptr; };
+    return Owned<ArrowSchema>(&unowned);
+  };
+  lent_ = functionStream(schema, [this] { return next(); });
+}
+
+std::unique_ptr<OrderedRows> OrderedRows::lend(std::shared_ptr<Database> database,
+                                               std::shared_ptr<ColumnSource> rows,
+                                               const StopToken& stop) {
+  constexpr uint64_t kRowsForOneThread = 1 << 18;
+  const bool areFew =
+      rows->rows().value_or(UINT64_MAX) <= kRowsForOneThread || database->threads() == 1;
+  if (areFew && !isForced(Forced::ShortRanges)) return nullptr;
+  std::unique_ptr<OrderedRows> self(new OrderedRows(std::move(database), std::move(rows), stop));
+  const bool isLent = self->connection_.tryExecute(
+                          concat("ATTACH ':memory:' AS ", self->name_, "; USE ", self->name_)) &&
+                      self->connection_.tryCreateView("result", *self->lent_.get());
+  return isLent ? std::move(self) : nullptr;
+}
+
+OrderedRows::~OrderedRows() { connection_.tryExecute("RESET search_path; DETACH " + name_); }
+
+/// DuckDB's threads take turns.
+Owned<ArrowArray> OrderedRows::next() try {
+  rethrowFailure();
+  std::vector<size_t> fields(rows_->schema().size());
+  std::iota(fields.begin(), fields.end(), 0);
+  for (; part_ || nextPart_ < rows_->parts(); part_.reset()) {
+    if (!part_) part_ = rows_->read(nextPart_++, fields, stop_);
+    if (Owned<ArrowArray> batch = nextBatch(*part_.get(), fields.size())) return batch;
+  }
+  return {};
+} catch (...) {
+  failure_ = std::current_exception();
+  throw;
+}
+
+std::string OrderedRows::select() const {
+  size_t position = 0;
+  const auto select = [&position](const Field& field) {
+    ++position;
+    return concat("CAST(#", position, " AS ", field.type.name(), ") AS ",
+                  quoteName(field.name.empty() ? concat('v', position - 1) : field.name));
+  };
+  return concat("SELECT ", join(rows_->schema(), ", ", select), " FROM ", name_, ".main.result");
+}
+
+void OrderedRows::rethrowFailure() const {
+  if (failure_) std::rethrow_exception(failure_);
+}
+
+}  // namespace kiln

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "QueryEngine/Execution/Run.h"
+
+namespace kiln {
+
+/// How much of a result, or of a table that is read in waves, to hold at a time.
+uint64_t bytesAtATime(const ComputeDevice& device);
+
+/// Runs the steps that block, and the others for a first range of rows; `ResultSet::more` runs them
+/// for the next. If one of those may make the query start again, all ranges run now.
+/// @param inputs  Are all on the device.
+/// @throws ShortageError
+ResultSet runInRanges(const Executable& executable, BoundInputs inputs, const StopToken& stop,
+                      const RunRequest& request);
+
+}  // namespace kiln
