@@ -3,7 +3,8 @@
 
 Each task of Cliffs/tasks.sql runs once in a new process, with no kernels on disk: in each engine,
 through each interface, and at two sizes. Its time and peak memory are counted beyond those of a
-process that runs a trivial query. The status is 0 if no task misses a bound.
+process that runs a trivial query. Kiln keeps the columns that it reads, and so may also take
+the uncompressed bytes of those that a task names. The status is 0 if no task misses a bound.
 """
 
 import argparse
@@ -122,10 +123,24 @@ def measure(engine: str, interface: str, statements: list[str], args: argparse.N
     return Cost(1000 * (time.perf_counter() - start), usage.ru_maxrss * 1024 / 1e6)
 
 
-def misses_of(kiln: Cost, duckdb: Cost, smaller: Cost | None) -> list[str]:
+def column_mb(table: str) -> dict[str, float]:
+    columns = programs.query(
+        "SELECT path_in_schema, sum(total_uncompressed_size) / 1e6"
+        f" FROM parquet_metadata('{table}.parquet') GROUP BY ALL"
+    )
+    return {name: float(size) for name, size in columns}
+
+
+def resident_mb(task: list[str], sizes: list[dict[str, float]]) -> float:
+    words = set(re.findall(r"\w+", " ".join(task)))
+    takes_all = any(sql.startswith(("FROM", "SELECT *")) or "COLUMNS" in sql for sql in task)
+    return sum(mb for table in sizes for name, mb in table.items() if takes_all or name in words)
+
+
+def misses_of(kiln: Cost, duckdb: Cost, resident: float, smaller: Cost | None) -> list[str]:
     checks = {
         "slow": kiln.ms <= TIME_RATIO * duckdb.ms + SLACK_MS,
-        "large": kiln.mb <= MEMORY_RATIO * duckdb.mb + SLACK_MB,
+        "large": kiln.mb <= MEMORY_RATIO * duckdb.mb + resident + SLACK_MB,
         "time grows": not smaller or kiln.ms <= MOST_GROWTH * smaller.ms + 10 * SLACK_MS,
         "memory grows": not smaller or kiln.mb <= MOST_GROWTH * smaller.mb + 10 * SLACK_MB,
     }
@@ -137,6 +152,7 @@ def run_size(rows: int, smaller: dict[str, Cost], args: argparse.Namespace) -> i
     tables = sections("tables.sql", rows)
     copies = [f"COPY ({query[0]}\n) TO '{name}.parquet'" for name, query in tables.items()]
     measure("duckdb", "python", copies, args)
+    sizes = {table: column_mb(table) for table in tables}
     missed = 0
     for interface in args.interface or INTERFACES:
         idle = {
@@ -153,7 +169,8 @@ def run_size(rows: int, smaller: dict[str, Cost], args: argparse.Namespace) -> i
                 cost = measure(engine, interface, script, args)
                 costs.append(Cost(max(cost.ms - base.ms, 0), max(cost.mb - base.mb, 0)))
             kiln, duckdb = costs
-            misses = misses_of(kiln, duckdb, smaller.get(name + interface))
+            resident = resident_mb(task, [sizes[table] for table in used])
+            misses = misses_of(kiln, duckdb, resident, smaller.get(name + interface))
             smaller[name + interface] = kiln
             missed += bool(misses)
             print(

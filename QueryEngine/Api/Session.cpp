@@ -200,7 +200,10 @@ void Session::write(Result result, std::string_view path) {
   const std::shared_ptr<ColumnSource> rows = takeRows(result);
   Scratch& scratch = state_->scratch(stop);
   const auto connection = scratch.lending(rows);
-  const auto ordered = result.native ? OrderedRows::lend(scratch.database(), rows, stop) : nullptr;
+  const auto ordered = result.native
+                           ? OrderedRows::lend(scratch.database(), rows,
+                                               !lowerCase(path).ends_with(".parquet"), stop)
+                           : nullptr;
   try {
     writeQuery(ordered ? ordered->select() : selectLent("", rows->schema()), hasRows,
                std::string(path),

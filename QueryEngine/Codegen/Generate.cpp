@@ -27,7 +27,8 @@ void collectResult(Query& query, PipelineBuilder& kernel, const Row& input) {
   KeptColumns kept;
   for (const Plan::Output& output : plan.outputs) {
     kept.copied.push_back(output.column);
-    if (row[output.column]->facts().isPlainString() && row[output.column] == input[output.column]) {
+    if (!query.builder().traits().sharesHostMemory && row[output.column]->facts().isPlainString() &&
+        row[output.column] == input[output.column]) {
       row.bind(output.column, LazyValue::of(copyToHeap(kernel, row[output.column]->read(kernel))));
     }
   }
@@ -37,7 +38,7 @@ void collectResult(Query& query, PipelineBuilder& kernel, const Row& input) {
 
   Program& program = query.builder().program();
   program.resultRows = buffer.rows();
-  program.resultHeap = kernel.heap();
+  if (!query.builder().traits().sharesHostMemory) program.resultHeap = kernel.heap();
   for (const Plan::Output& output : plan.outputs) {
     const StoredColumn& stored = *buffer.columns().copyOf(output.column);
     const auto slotOf = [](const ArrayPtr& array) {

@@ -190,8 +190,6 @@ void PipelineBuilder::addHeap() {
   const Heap heap{builder_.addSlot(), builder_.addSlot(), builder_.addSlot()};
   heap_ = heap;
   heapCounter_ = addCounter();
-  heapNext_ = workerVariable(kI64);
-  heapEnd_ = workerVariable(kI64);
   builder_.program().heaps.push_back(heap);
 
   pipeline_.start.emplace_back([heap, rows = pipeline_.rows](Frame& frame) {
@@ -213,23 +211,40 @@ void PipelineBuilder::addHeap() {
   });
 }
 
+const PipelineBuilder::HeapChunk& PipelineBuilder::heapChunk() {
+  if (!heapChunk_) heapChunk_ = {workerVariable(kI64), workerVariable(kI64), workerVariable(kI64)};
+  return *heapChunk_;
+}
+
+void PipelineBuilder::withPassingStrings(FunctionRef<void()> body) {
+  const HeapChunk& own = heapChunk();
+  const Value before = own.next.get();
+  const bool outer = std::exchange(stringsPass_, true);
+  body();
+  stringsPass_ = outer;
+  own.next.set(maximum(before, own.start.get()));  // A later chunk lies higher.
+}
+
 Value PipelineBuilder::allocateBytes(const Value& length) {
+  const HeapChunk& own = heapChunk();
   if (!heap_) addHeap();
   const Heap heap = heap_.value_or(Heap{});
   const Value bytes = length.toUnsigned(kI64);
-  emit_.ifThen(heapNext_.get() + bytes > heapEnd_.get(), [&] {
-    const Value chunk = maximum(bytes, builder_.traits().heapChunkBytes);
+  emit_.ifThen(own.next.get() + bytes > own.end.get(), [&] {
+    // With room to spare, the next row's may fit where these were.
+    const Value chunk = maximum(stringsPass_ ? bytes * 4 : bytes, builder_.traits().heapChunkBytes);
     const Value start =
         atomicUpdate(AtomicOp::Add, counterAddress(heapCounter_), chunk, atomicScope());
     emit_.ifRarely(start + chunk > argument(heap.capacity), [&] {
       stopWith(ControlBlock::kHeapFull);
       abandonRow();
     });
-    heapNext_.set(start);
-    heapEnd_.set(start + chunk);
+    own.start.set(start);
+    own.next.set(start);
+    own.end.set(start + chunk);
   });
-  const Value offset = heapNext_.get();
-  heapNext_.set(offset + bytes);
+  const Value offset = own.next.get();
+  own.next.set(offset + bytes);
   return writablePointer(heap.address) + offset;
 }
 

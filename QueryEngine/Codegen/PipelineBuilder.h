@@ -63,6 +63,8 @@ class PipelineBuilder final : public ValueContext {
   /// Notes for the profile that a source's array is read.
   void countRead(Slot array, size_t bytes, bool everyRow);
 
+  /// Emits `body`, after which the strings that it has made are not used, and their room is.
+  void withPassingStrings(FunctionRef<void()> body);
   /// The heap, once `allocateBytes` has been used.
   const std::optional<Heap>& heap() const { return heap_; }
 
@@ -120,8 +122,14 @@ class PipelineBuilder final : public ValueContext {
 
   std::optional<Heap> heap_;
   size_t heapCounter_ = 0;
-  Variable heapNext_;
-  Variable heapEnd_;
+  struct HeapChunk {
+    Variable start;
+    Variable next;
+    Variable end;
+  };
+  const HeapChunk& heapChunk();
+  std::optional<HeapChunk> heapChunk_;  ///< The worker's own.
+  bool stringsPass_ = false;
 };
 
 }  // namespace kiln

@@ -178,7 +178,7 @@ struct ParameterUse {
 struct ResultColumn {
   std::string name;
   Facts facts;
-  Slot values;  ///< Unsigned offsets from `base`, floats, or addresses in the result's heap.
+  Slot values;  ///< Unsigned offsets from `base`, floats, or addresses of strings.
   int width;
   Int128 base;
   std::optional<Slot> lengths;  ///< uint32_t, of a plain string.
@@ -209,7 +209,8 @@ struct Program {
   double estimatedRows = 0;
   Slot resultRows;
   std::vector<ResultColumn> result;  ///< All in one allocation.
-  std::optional<Heap> resultHeap;
+  std::optional<Heap>
+      resultHeap;  ///< With all its plain strings, unless the host reads them in place.
 };
 
 }  // namespace kiln

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <chrono>
 #include <cstdlib>
 #include <set>
 #include <system_error>
@@ -93,6 +94,7 @@ struct FiledArrays {
 
   std::mutex mutex;
   std::set<const HostArray*> arrays;
+  std::atomic<std::chrono::steady_clock::time_point> nextDrop;
 };
 
 }  // namespace
@@ -235,6 +237,18 @@ void HostArray::dropPages(const void* first, size_t bytes) const {
   if (!inFile_) return;
   const size_t lead = device::toAddress(first) % device::pageBytes();
   madvise(device::toPointer(device::toAddress(first) - lead), lead + bytes, MADV_DONTNEED);
+}
+
+void HostArray::dropPagesIfDue() {
+  using Clock = std::chrono::steady_clock;
+  std::atomic<Clock::time_point>& next = FiledArrays::all().nextDrop;
+  const Clock::time_point start = Clock::now();
+  Clock::time_point due = next;
+  if (start < due || !next.compare_exchange_strong(due, Clock::time_point::max())) return;
+  dropAllPages();
+  // Pages that are still in use come back, which takes a few times as long.
+  next =
+      start + std::max<Clock::duration>(20 * (Clock::now() - start), std::chrono::milliseconds(5));
 }
 
 void HostArray::dropAllPages() {

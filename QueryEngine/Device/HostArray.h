@@ -50,6 +50,8 @@ class HostArray final : public Evictable {
   void dropPages(const void* first, size_t bytes) const;
   /// The same for all of every such array, for a host that is judged by its resident set.
   static void dropAllPages();
+  /// The same, for long loops to call often: it does nothing if that has lately taken much time.
+  static void dropPagesIfDue();
 
  private:
   struct Owner;

@@ -6,6 +6,7 @@
 
 #include "QueryEngine/Arrow/ArrowExport.h"
 #include "QueryEngine/Arrow/ArrowStream.h"
+#include "QueryEngine/Device/HostArray.h"
 #include "QueryEngine/DuckDb/FillVector.h"
 #include "QueryEngine/Readers/ArrowSource.h"
 #include "QueryEngine/Readers/OnePassSource.h"
@@ -43,6 +44,7 @@ struct LentReader {
         part = rows.source->read(next, scan.fields, rows.borrower.stop());
         schema = schemaOf(*part.get());
       }
+      HostArray::dropPagesIfDue();
       columns.clear();
       rowsDone = 0;
       batch = nextBatch(*part.get(), scan.fields.size());

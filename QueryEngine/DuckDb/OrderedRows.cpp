@@ -5,6 +5,7 @@
 
 #include "QueryEngine/Arrow/ArrowExport.h"
 #include "QueryEngine/Arrow/ArrowStream.h"
+#include "QueryEngine/Device/HostArray.h"
 #include "Shared/Forced.h"
 #include "Shared/Text.h"
 
@@ -39,12 +40,14 @@ OrderedRows::OrderedRows(std::shared_ptr<Database> database, std::shared_ptr<Col
 }
 
 std::unique_ptr<OrderedRows> OrderedRows::lend(std::shared_ptr<Database> database,
-                                               std::shared_ptr<ColumnSource> rows,
+                                               std::shared_ptr<ColumnSource> rows, bool asText,
                                                const StopToken& stop) {
   constexpr uint64_t kRowsForOneThread = 1 << 18;
-  const bool areFew =
-      rows->rows().value_or(UINT64_MAX) <= kRowsForOneThread || database->threads() == 1;
-  if (areFew && !isForced(Forced::ShortRanges)) return nullptr;
+  // Several threads that write text pile up a quarter of DuckDB's memory limit. With two cores,
+  // one of which computes the rows, that would gain nothing.
+  const bool gains = rows->rows().value_or(UINT64_MAX) > kRowsForOneThread &&
+                     database->threads() > (asText ? 2 : 1);
+  if (!gains && !isForced(Forced::ShortRanges)) return nullptr;
   std::unique_ptr<OrderedRows> self(new OrderedRows(std::move(database), std::move(rows), stop));
   const bool isLent = self->connection_.tryExecute(
                           concat("ATTACH ':memory:' AS ", self->name_, "; USE ", self->name_)) &&
@@ -54,9 +57,7 @@ std::unique_ptr<OrderedRows> OrderedRows::lend(std::shared_ptr<Database> databas
 
 OrderedRows::~OrderedRows() { connection_.tryExecute("RESET search_path; DETACH " + name_); }
 
-/// DuckDB's threads take turns.
-Owned<ArrowArray> OrderedRows::next() try {
-  rethrowFailure();
+Owned<ArrowArray> OrderedRows::nextWhole() {
   std::vector<size_t> fields(rows_->schema().size());
   std::iota(fields.begin(), fields.end(), 0);
   for (; part_ || nextPart_ < rows_->parts(); part_.reset()) {
@@ -64,6 +65,28 @@ Owned<ArrowArray> OrderedRows::next() try {
     if (Owned<ArrowArray> batch = nextBatch(*part_.get(), fields.size())) return batch;
   }
   return {};
+}
+
+/// DuckDB's threads take turns.
+Owned<ArrowArray> OrderedRows::next() try {
+  // After each batch DuckDB does one task of writing, and a row group of Parquet makes two.
+  constexpr int64_t kMostRows = 32768;
+  rethrowFailure();
+  HostArray::dropPagesIfDue();
+  if (!batch_ || (*batch_ && rowsGiven_ == (*batch_)->length)) {
+    batch_ = std::make_shared<Owned<ArrowArray>>(nextWhole());
+    rowsGiven_ = 0;
+  }
+  if (!*batch_) return {};
+  Owned<ArrowArray> piece = borrow(**batch_, batch_);
+  piece->length = std::min(piece->length - rowsGiven_, kMostRows);
+  for (ArrowArray* column : std::span(piece->children, piece->n_children)) {
+    column->offset += rowsGiven_;
+    column->length = piece->length;
+    if (column->null_count != 0) column->null_count = -1;
+  }
+  rowsGiven_ += piece->length;
+  return piece;
 } catch (...) {
   failure_ = std::current_exception();
   throw;

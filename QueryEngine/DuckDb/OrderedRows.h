@@ -13,8 +13,9 @@ class OrderedRows {
  public:
   /// Null if they are too few to gain by it, or no database can be attached.
   /// @param rows  Of types that Kiln has. They are read once, and with all their columns.
+  /// @param asText  They go to a CSV or JSON file.
   static std::unique_ptr<OrderedRows> lend(std::shared_ptr<Database> database,
-                                           std::shared_ptr<ColumnSource> rows,
+                                           std::shared_ptr<ColumnSource> rows, bool asText,
                                            const StopToken& stop);
   OrderedRows(const OrderedRows&) = delete;
   OrderedRows& operator=(const OrderedRows&) = delete;
@@ -30,6 +31,7 @@ class OrderedRows {
               const StopToken& stop);
 
   Owned<ArrowArray> next();
+  Owned<ArrowArray> nextWhole();
 
   Connection connection_;
   const std::shared_ptr<ColumnSource> rows_;
@@ -39,6 +41,8 @@ class OrderedRows {
   Owned<ArrowArrayStream> lent_;
   Owned<ArrowArrayStream> part_;
   size_t nextPart_ = 0;
+  std::shared_ptr<Owned<ArrowArray>> batch_;
+  int64_t rowsGiven_ = 0;  ///< Of that.
   std::exception_ptr failure_;
 };
 

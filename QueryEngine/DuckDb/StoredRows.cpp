@@ -16,6 +16,11 @@ constexpr uint64_t kBlockIds = StoredRows::kBlockIds;
 /// Each append adds one. With more, the block is read again.
 constexpr size_t kMostSegmentsInBlock = 64;
 
+/// No id below this is that of a row which a transaction has added and not yet committed.
+constexpr uint64_t kUncommittedIds = uint64_t{1} << 54;
+
+Ids fullBlock(uint64_t block) { return {block * kBlockIds, (block + 1) * kBlockIds, kBlockIds}; }
+
 TextRows ask(const QueriedRows& table, const std::string& sql, const StopToken& stop) {
   return table.onlyConnection ? table.onlyConnection->queryText(sql, stop)
                               : Connection(table.database).queryText(sql, stop);
@@ -132,11 +137,14 @@ std::shared_ptr<ColumnSource> StoredRows::wave(uint64_t& block, std::span<const 
 // leaves a gap, since it renumbers no table that has an index.
 std::shared_ptr<StoredRows> StoredRows::next(QueriedRows table, std::span<const TableEdit> edits,
                                              const StopToken& stop) const {
-  const bool onlyEndMoves = !hasGaps() && std::ranges::none_of(edits, &TableEdit::deletes);
-  const size_t settled = onlyEndMoves && !blocks_.empty() ? blocks_.size() - 1 : 0;
+  size_t settled = 0;
+  const bool deletes = std::ranges::any_of(edits, &TableEdit::deletes);
+  while (!deletes && settled + 1 < blocks_.size() && blocks_[settled] == fullBlock(settled))
+    ++settled;
   std::vector<Ids> blocks(blocks_.begin(), blocks_.begin() + static_cast<ptrdiff_t>(settled));
   std::ranges::copy(countBlocks(table, settled * kBlockIds, stop), std::back_inserter(blocks));
-  if (edits.empty() && blocks == blocks_) return nullptr;
+  if (edits.empty() && blocks == blocks_ && table.onlyConnection == table_.onlyConnection)
+    return nullptr;
   if (settled > 0 && !edits.empty() && blocks != blocks_) blocks = countBlocks(table, 0, stop);
 
   const auto after = std::make_shared<StoredRows>(std::move(table), scansInOrder_, blocks);
@@ -150,7 +158,8 @@ std::shared_ptr<StoredRows> StoredRows::next(QueriedRows table, std::span<const 
     const BlockEdits edited(old.block(), edits);
     const auto found = std::ranges::lower_bound(blocks, old.begin, {}, &Ids::begin);
     const Ids now = found != blocks.end() && found->begin == old.begin ? *found : Ids();
-    if (i + 1 < blocks_.size() && now.rows + edited.deleted != old.rows) {
+    const bool isLast = i + 1 == blocks_.size() || blocks_[i + 1].begin >= kUncommittedIds;
+    if (!isLast && now.rows + edited.deleted != old.rows) {
       after->known_.clear();
       break;
     }

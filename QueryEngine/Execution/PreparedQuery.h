@@ -60,7 +60,10 @@ struct RunRequest {
   bool onDevice = false;
   /// Keeps a large result in temporary files, as is done anyway when the host runs short.
   bool inFiles = false;
-  /// Lets the run return with its first rows; see `ResultSet::more`. No query starts again then.
+  /// Computes the result a range of rows at a time, so that it is never whole on the device too.
+  bool byRanges = false;
+  /// That, and lets the run return with its first rows; see `ResultSet::more`. No query starts
+  /// again then.
   bool streams = false;
   RunProgress* progress = nullptr;
   /// If given, gets an entry for each step that has a description, which slows the run a little.

@@ -6,6 +6,7 @@
 #include <boost/scope/scope_exit.hpp>
 #include <cstddef>
 
+#include "QueryEngine/Device/HostArray.h"
 #include "QueryEngine/Execution/Memory/ChunkStream.h"
 #include "QueryEngine/Execution/Memory/Shortage.h"
 #include "QueryEngine/Execution/Parameters.h"
@@ -204,6 +205,7 @@ void Run::launchAll(const Pipeline& pipeline, TieredKernel& kernel, size_t first
     pace.advance(profile.rowsIn, rows - begin - count);
 
     if (chunks && profile.rowsIn < rows) profile.streamedBytes += chunks->fetch(profile.rowsIn);
+    if (!inputs_.inPlace.empty()) HostArray::dropPagesIfDue();
     if (!chunks && !pipeline.satisfied && rows - begin <= 4 * maxRows) continue;
     settle();
     if (control_.status != ControlBlock::kRunning) return;

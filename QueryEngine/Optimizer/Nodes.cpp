@@ -7,6 +7,15 @@
 namespace kiln::optimizer {
 namespace {
 
+bool isCheap(const Expr& expr) {
+  if (expr.kind != Expr::Kind::Call) return true;
+  return hasFact(expr, Fact::Cheap) &&
+         std::ranges::all_of(expr.args, [](const ExprPtr& arg) { return isCheap(*arg); });
+}
+
+}  // namespace
+namespace {
+
 void rewriteTree(NodePtr& slot, FunctionRef<void(NodePtr&)> visit) {
   for (NodePtr& input : slot->inputs) rewriteTree(input, visit);
   visit(slot);
@@ -91,6 +100,28 @@ bool looksUnique(const Column& column) {
 bool isIndexed(const Column& column) {
   return column.encoding().kind == Encoding::Kind::Integer && looksUnique(column) &&
          (column.statistics().sequential || column.hasRankIndex());
+}
+
+bool isCheapToRepeat(const Node& node) {
+  if (node.as<Scan>() || node.as<Series>()) return true;
+  if (!node.as<Filter>() && !node.as<Compute>()) return false;
+  bool cheap = true;
+  forEachExpr(node, [&](const ExprPtr& expr) { cheap = cheap && isCheap(*expr); });
+  return cheap && isCheapToRepeat(*node.inputs[0]);
+}
+
+NodePtr copyWithNewColumns(Plan& plan, const Node& node, Renames& renames) {
+  NodePtr copy = makeNode(node.op);
+  for (const NodePtr& input : node.inputs) {
+    copy->inputs.push_back(copyWithNewColumns(plan, *input, renames));
+  }
+  forEachDefinition(*copy, [&](ColumnId& column) {
+    const ColumnId fresh = plan.addColumn(plan.columns[column].name, plan.columns[column].type);
+    renames[column] = fresh;
+    column = fresh;
+  });
+  substituteIn(*copy, [&](ColumnId column) { return plan.ref(renames.at(column)); });
+  return copy;
 }
 
 }  // namespace kiln::optimizer

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <span>
+#include <unordered_map>
 
 #include "QueryEngine/Optimizer/Expressions.h"
 #include "QueryEngine/Storage/Table.h"
@@ -25,6 +26,13 @@ NodePtr computed(NodePtr input, std::vector<Compute::Definition> definitions);
 
 /// Replaces column references in the expressions of the node itself.
 void substituteIn(Node& node, FunctionRef<ExprPtr(ColumnId)> replacement);
+
+/// Whether running the node again costs less than storing its rows and reading them back.
+bool isCheapToRepeat(const Node& node);
+
+using Renames = std::unordered_map<ColumnId, ColumnId>;
+/// A copy of a tree with no SharedScan and no key filter, which defines other columns.
+NodePtr copyWithNewColumns(Plan& plan, const Node& node, Renames& renames);
 
 /// The kind that gives the same rows with the sides exchanged, if there is one.
 std::optional<JoinKind> mirrored(JoinKind kind);

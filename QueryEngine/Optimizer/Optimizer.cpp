@@ -80,6 +80,7 @@ void runPasses(Plan& plan, Tables tables) {
 
   Estimator estimator(plan, tables);
   orderJoins(plan, tables, estimator);
+  splitWideAggregates(plan, estimator);
   finishJoins(plan, tables);
   placeKeyFilters(plan, tables, estimator);
   pruneColumns(plan);

@@ -56,6 +56,10 @@ class Estimator;
 /// Chooses the order and the sides of joins.
 void orderJoins(Plan& plan, Tables tables, Estimator& estimator);
 
+/// Cuts an Aggregate of very many functions over a table into several, whose few rows are joined.
+/// The time to compile a kernel grows faster than its size, and these mostly share their kernels.
+void splitWideAggregates(Plan& plan, Estimator& estimator);
+
 /// Numbers the joins, proves their builds unique, and keeps only a unique key as the key.
 void finishJoins(Plan& plan, Tables tables);
 

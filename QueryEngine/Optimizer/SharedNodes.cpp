@@ -1,12 +1,9 @@
-#include <unordered_map>
 #include <utility>
 
 #include "QueryEngine/Optimizer/Passes.h"
 
 namespace kiln::optimizer {
 namespace {
-
-using Renames = std::unordered_map<ColumnId, ColumnId>;
 
 /// `node`, with the column names that `scan` gave it.
 NodePtr readAs(const Plan& plan, const SharedScan& scan, NodePtr node, const Renames& renames) {
@@ -16,35 +13,6 @@ NodePtr readAs(const Plan& plan, const SharedScan& scan, NodePtr node, const Ren
     definitions.push_back({column, plan.ref(renamed == renames.end() ? source : renamed->second)});
   }
   return computed(std::move(node), std::move(definitions));
-}
-
-bool isCheap(const Expr& expr) {
-  if (expr.kind != Expr::Kind::Call) return true;
-  return hasFact(expr, Fact::Cheap) &&
-         std::ranges::all_of(expr.args, [](const ExprPtr& arg) { return isCheap(*arg); });
-}
-
-/// Whether running the node again costs less than storing its rows and reading them back.
-bool isCheap(const Node& node) {
-  if (node.as<Scan>() || node.as<Series>()) return true;
-  if (!node.as<Filter>() && !node.as<Compute>()) return false;
-  bool cheap = true;
-  forEachExpr(node, [&](const ExprPtr& expr) { cheap = cheap && isCheap(*expr); });
-  return cheap && isCheap(*node.inputs[0]);
-}
-
-NodePtr copyCheapNode(Plan& plan, const Node& node, Renames& renames) {
-  NodePtr copy = makeNode(node.op);
-  for (const NodePtr& input : node.inputs) {
-    copy->inputs.push_back(copyCheapNode(plan, *input, renames));
-  }
-  forEachDefinition(*copy, [&](ColumnId& column) {
-    const ColumnId fresh = plan.addColumn(plan.columns[column].name, plan.columns[column].type);
-    renames[column] = fresh;
-    column = fresh;
-  });
-  substituteIn(*copy, [&](ColumnId column) { return plan.ref(renames.at(column)); });
-  return copy;
 }
 
 }  // namespace
@@ -66,9 +34,9 @@ void inlineSharedNodes(Plan& plan) {
 void duplicateCheapSharedNodes(Plan& plan) {
   rewriteBottomUp(plan, [&](NodePtr& node) {
     const auto* scan = node->as<SharedScan>();
-    if (scan == nullptr || !isCheap(*plan.shared[scan->index])) return;
+    if (scan == nullptr || !isCheapToRepeat(*plan.shared[scan->index])) return;
     Renames renames;
-    NodePtr copy = copyCheapNode(plan, *plan.shared[scan->index], renames);
+    NodePtr copy = copyWithNewColumns(plan, *plan.shared[scan->index], renames);
     node = readAs(plan, *scan, std::move(copy), renames);
   });
 }

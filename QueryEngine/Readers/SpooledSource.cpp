@@ -71,17 +71,6 @@ Owned<ArrowArray> decodeSegment(const Type& type, const Segment& segment) {
                      static_cast<int64_t>(segment.statistics.nulls), std::move(parts));
 }
 
-/// Hands back the pages that reading the segment has brought in from a file.
-void dropPagesOf(const Segment& segment) {
-  if (const HostArray* array = HostArray::of(segment.values)) {
-    array->dropPages(segment.values.get(), segment.rows * segment.encoding.width);
-  }
-  if (const HostArray* array = HostArray::of(segment.bytes)) {
-    array->dropPages(segment.bytes.get(), segment.statistics.totalBytes);
-  }
-  if (segment.dictionary) dropPagesOf(*segment.dictionary);  // NOLINT(misc-no-recursion)
-}
-
 /// Each part has a segment for each field.
 class EncodedSource final : public SegmentSource {
  public:
@@ -108,7 +97,7 @@ class EncodedSource final : public SegmentSource {
       some->add(parts_[part]);
       for (const size_t field : fields) {
         const Segment& segment = parts_[part][field];
-        taken += segment.rows * segment.encoding.width + segment.statistics.totalBytes;
+        taken += 8 * segment.rows + segment.statistics.totalBytes;
       }
     }
     return some;
@@ -121,7 +110,6 @@ class EncodedSource final : public SegmentSource {
     for (const size_t field : fields) {
       columns.push_back(
           decodeSegment(chosen.emplace_back(fields_[field]).type, parts_[part][field]));
-      dropPagesOf(parts_[part][field]);
     }
     Batches batches;
     batches.push_back(arrowBatch(static_cast<int64_t>(parts_[part][0].rows), std::move(columns)));
@@ -135,8 +123,7 @@ class EncodedSource final : public SegmentSource {
     for (const size_t field : fields) {
       std::vector<Segment> segments;
       for (const std::vector<Segment>& part : parts_) segments.push_back(part[field]);
-      columns.push_back(buildColumn(fields_[field].type, segments, workers));
-      std::ranges::for_each(segments, dropPagesOf);
+      columns.push_back(buildColumn(fields_[field].type, std::move(segments), workers));
     }
     onRows(rows_);
     return columns;

@@ -96,6 +96,18 @@ void noteFiles(const Tokens& tokens, size_t position, size_t& readerEnd, Depende
   }
 }
 
+/// In lower case.
+std::optional<std::string> createdView(const Statement& statement) {
+  const Tokens& tokens = statement.tokens();
+  const auto object = std::ranges::find_if_not(tokens, [](const Token& token) {
+    return token.isAnyOf({"create", "or", "replace", "temp", "temporary"});
+  });
+  const auto end = std::find_if(object, tokens.end(),
+                                [](const Token& token) { return token.isAnyOf({"as", "("}); });
+  if (statement.verb() != "create" || end == tokens.end() || !object->is("view")) return {};
+  return lowerCase(std::prev(end)->text);
+}
+
 }  // namespace
 
 bool Settings::timeZoneIsUtc() const {
@@ -141,10 +153,14 @@ void Catalog::outdate(const Statement& statement) {
                                     : verb == "drop" && statement.mentions("table");
   if (auto names = statement.tablesChanged(); names && keepsDefinitions && relations_) {
     relations_->outdatedTables.merge(*names);
-  } else {
+  } else if (const auto view = createdView(statement); view && relations_) {
+    relations_->outdated.insert(*view);
+  } else if (verb != "set" && verb != "reset" && verb != "begin") {
     relations_.reset();
   }
-  if (verb != "create" && verb != "drop" && verb != "alter") settings_.reset();
+  const bool setsVariable =
+      verb == "set" && statement.tokens().size() > 2 && statement.tokens()[1].is("variable");
+  if (verb != "create" && verb != "drop" && verb != "alter" && !setsVariable) settings_.reset();
 
   // Listing macros takes DuckDB tens of milliseconds.
   const bool mayAddMacros = statement.mentions("macro") || statement.mentions("function") ||

@@ -361,6 +361,7 @@ std::string Frontend::serializePlan(const std::string& query, bool ordersJoins,
 
 void Frontend::endTransaction(const Statement& statement, const StopToken& stop) {
   stop.check();
+  if (knownVersion_ != *database_->version()) tables_.outdateOwn();
   noteChange();
   catalog_.outdate(statement);
   const StopToken never;  // After an interrupt, nothing would tell how the transaction ended.
@@ -533,8 +534,12 @@ StatementResult Frontend::runWithRows(const Statement& statement,
                                       std::shared_ptr<ColumnSource> rows, const StopToken& stop) {
   const Statement::Span query = statement.innerQuery().value();
   const std::string& text = statement.text();
+  const bool asText =
+      statement.copiesOut() && std::ranges::none_of(statement.tokens(), [&](const Token& token) {
+        return token.begin >= query.end && lowerCase(token.text).ends_with("parquet");
+      });
   const auto ordered =
-      statement.storesInnerQuery() ? OrderedRows::lend(database_, rows, stop) : nullptr;
+      statement.storesInnerQuery() ? OrderedRows::lend(database_, rows, asText, stop) : nullptr;
   const Statement overRows = statement.withText(
       concat(text.substr(0, query.begin), ' ',
              ordered ? ordered->select() : selectLent(kInnerRowsKey, rows->schema()), ' ',

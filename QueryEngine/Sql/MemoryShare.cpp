@@ -10,7 +10,7 @@ namespace kiln {
 namespace {
 
 /// What DuckDB needs to read or write a file at all, and so is not counted.
-uint64_t uncountedBytes(unsigned threads) { return (uint64_t{32} << 20) * (threads + 2); }
+uint64_t uncountedBytes(unsigned threads) { return (uint64_t{32} << 20) * (threads + 1); }
 
 uint64_t askBytes(Connection& connection, std::string_view expression) {
   const std::string sql = concat("SELECT coalesce((", expression, "), 0)::VARCHAR");
@@ -55,7 +55,7 @@ void MemoryShare::rebalance(Connection& connection) {
   if (limit == 0) return engine_->limitHost(UINT64_MAX);
   const uint64_t used =
       askBytes(connection, "SELECT sum(memory_usage_bytes) FROM system.main.duckdb_memory()");
-  const uint64_t counted = used - std::min(used, uncountedBytes(0));
+  const uint64_t counted = used - std::min(used, uncountedBytes(1));
   engine_->limitHost(limit - std::min(counted, limit / 4 * 3));
 }
 

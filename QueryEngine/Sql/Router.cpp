@@ -215,8 +215,11 @@ void Router::prepareAhead(const std::string& sql, const StopToken& stop,
   if (bound.ready.devices) compile(std::move(bound), key, stop);
 }
 
-Result Router::run(const CallPtr& call, Prepared prepared, const RunRequest& request) {
+Result Router::run(const CallPtr& call, Prepared prepared, Taker taker) {
   const ReadyQuery& ready = *prepared.ready;
+  const RunRequest request{.onDevice = taker == Taker::Device,
+                           .byRanges = taker == Taker::Whole,
+                           .streams = taker == Taker::Reader || taker == Taker::Writer};
   ResultSet rows =
       prepared.rows ? std::move(*prepared.rows) : engine_->run(ready, call->stop, request);
   Result result{.schema = arrowSchema(rows.fields, ready.timeZone),
@@ -234,8 +237,8 @@ Result Router::run(const CallPtr& call, Prepared prepared, const RunRequest& req
     result.device = ready.devices->toolchains[0]->lastResort()->device->name();
   }
   if (rows.more) {
-    streamRest(result, std::move(rows.more), rows.totalRows, call,
-               {prepared.ready, shared_from_this()});
+    streamRest(result, std::move(rows.more), rows.totalRows,
+               {call, taker == Taker::Reader, {prepared.ready, shared_from_this()}});
   }
   return result;
 }
@@ -250,10 +253,9 @@ Result Router::write(const CallPtr& call, const Locked& frontend, const Statemen
   }
   Result rows;
   try {
-    const bool streams = query && statement.storesInnerQuery();
-    const Taker taker = streams ? Taker::Writer : Taker::Whole;
+    const Taker taker = query && statement.storesInnerQuery() ? Taker::Writer : Taker::Whole;
     auto bound = query ? bind(frontend, *query, true, taker, &statement, stop) : std::nullopt;
-    if (bound) rows = run(call, compile(std::move(*bound), "", stop), {.streams = streams});
+    if (bound) rows = run(call, compile(std::move(*bound), "", stop), taker);
   } catch (const UnsupportedError& error) {
     reason = firstLineOf(error);
   } catch (const OutOfMemoryError& error) {
@@ -298,7 +300,7 @@ Result Router::runInDuckDb(const CallPtr& call, Statement statement, bool triesK
         MoreBatches rest = std::move(rows.more);
         return {toResult(std::move(rows)), std::move(rest)};
       });
-  if (more) streamRest(result, std::move(more), std::nullopt, call, {shared_from_this()});
+  if (more) streamRest(result, std::move(more), std::nullopt, {call, true, {shared_from_this()}});
   return std::move(result);
 }
 
@@ -328,7 +330,7 @@ Result Router::route(const CallPtr& call, std::string_view sql, const QueryOptio
           });
     }
     if (prepared.lookedUp) return std::move(*prepared.lookedUp);
-    return run(call, std::move(prepared), {.onDevice = how.onDevice, .streams = streams});
+    return run(call, std::move(prepared), taker);
   } catch (const UnsupportedError& reason) {
     if (!fallsBack) throw;
     Result result = runInDuckDb(call, parsed(), true, streams, tables);

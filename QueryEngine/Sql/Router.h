@@ -98,7 +98,7 @@ class Router : public std::enable_shared_from_this<Router> {
                    const Frontend::LentTables& tables, const StopToken& stop,
                    FunctionRef<void()> onBound);
   void prepareAhead(const std::string& sql, const StopToken& stop, FunctionRef<void()> onBound);
-  Result run(const CallPtr& call, Prepared prepared, const RunRequest& request);
+  Result run(const CallPtr& call, Prepared prepared, Taker taker);
   Result write(const CallPtr& call, const Locked& frontend, const Statement& statement);
   Result runInDuckDb(const CallPtr& call, Statement statement, bool triesKiln, bool streams,
                      Frontend::LentTables tables);

@@ -59,8 +59,12 @@ std::string StandIns::replaceCall(const TableMention& table, const Statement& qu
   const size_t begin = tokens[table.open].begin;
   const std::string_view name =
       function == "read_csv_auto" ? "read_csv" : std::string_view(function);
-  const std::string arguments = query.text().substr(begin, tokens[table.lastToken].end - begin);
-  return replaceReader(query.withText(concat("system.main.", name, arguments)), *paths);
+  const std::string arguments = query.text().substr(begin, tokens[table.lastToken].begin - begin);
+  // By default each of DuckDB's threads takes 32 MB. The longest line stays as by default.
+  const bool setsBuffers = name == "read_csv" && !query.names("buffer_size") &&
+                           !query.names("max_line_size") && !query.names("maximum_line_size");
+  const char* end = setsBuffers ? "\n, buffer_size = 8000000, max_line_size = 2000000)" : ")";
+  return replaceReader(query.withText(concat("system.main.", name, arguments, end)), *paths);
 }
 
 std::string StandIns::replaceReader(const Statement& call, const std::vector<std::string>& paths) {

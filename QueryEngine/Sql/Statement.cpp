@@ -202,7 +202,8 @@ std::optional<Statement::Span> Statement::innerQuery() const {
     });
     const size_t close = open < count ? closingParenthesis(tokens_, open) : count;
     const bool isOnly = close + 1 < count && tokens_[close + 1].is(verb_);
-    return isOnly && !tokens_[1].is("recursive") ? span(open + 1, close) : std::nullopt;
+    return isOnly && verb_ != "insert" && !tokens_[1].is("recursive") ? span(open + 1, close)
+                                                                      : std::nullopt;
   }
 
   if (verb_ != "insert") {

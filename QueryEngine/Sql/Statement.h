@@ -59,7 +59,7 @@ class Statement {
     size_t end;
   };
   /// Where in `text()` lies the query of a CREATE TABLE AS, an INSERT or a COPY TO; the one from
-  /// which an UPDATE, a DELETE or a MERGE takes rows; or the only one of a write's WITH.
+  /// which an UPDATE, a DELETE or a MERGE takes rows, or the only one of its WITH.
   std::optional<Span> innerQuery() const;
   std::optional<Statement> asInnerQuery() const;
   /// Whether the statement reads that query once, with all its rows and columns.

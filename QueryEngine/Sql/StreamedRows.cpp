@@ -1,8 +1,10 @@
 #include "QueryEngine/Sql/StreamedRows.h"
 
 #include <deque>
+#include <future>
 
 #include "QueryEngine/Arrow/ArrowImport.h"
+#include "QueryEngine/Engine/SideThreads.h"
 #include "QueryEngine/Plan/TypeNames.h"
 #include "QueryEngine/Readers/ArrowSource.h"
 #include "QueryEngine/Readers/OnePassSource.h"
@@ -14,21 +16,51 @@ namespace {
 
 class StreamedRows final : public MoreRows {
  public:
-  /// What computes the rows. It goes as soon as they have ended.
-  struct Work {
-    Work(MoreBatches more, CallPtr call, std::vector<std::shared_ptr<const void>> owners)
-        : more(std::move(more)), call(std::move(call)), owners(std::move(owners)) {}
+  /// What computes the rows, one step ahead of their reader. It goes as soon as they have ended.
+  class Work {
+   public:
+    Work(MoreBatches more, StreamContext context)
+        : more_(std::move(more)), context_(std::move(context)) {}
     Work(const Work&) = delete;
     Work& operator=(const Work&) = delete;
     ~Work() {
-      more = nullptr;
-      call = nullptr;
-      for (auto& owner : owners) owner = nullptr;
+      if (ahead_.valid() && context_.endsWithRows) context_.call->stop.request();
+      if (ahead_.valid()) ahead_.wait();
+      more_ = nullptr;
+      context_.call = nullptr;
+      for (auto& owner : context_.owners) owner = nullptr;
     }
 
-    MoreBatches more;
-    CallPtr call;
-    std::vector<std::shared_ptr<const void>> owners;
+    Batches next() {
+      context_.call->stop.check();
+      if (!ahead_.valid()) start();
+      ahead_.get();
+      if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
+      Batches batches = std::exchange(batches_, {});
+      if (!batches.empty()) start();
+      return batches;
+    }
+
+   private:
+    void start() {
+      const auto done = std::make_shared<std::promise<void>>();
+      std::future<void> future = done->get_future();
+      const auto compute = [this] {
+        try {
+          batches_ = more_();
+        } catch (...) {
+          failure_ = std::current_exception();
+        }
+      };
+      runOnSideThread(compute, [done] { done->set_value(); });
+      ahead_ = std::move(future);
+    }
+
+    MoreBatches more_;
+    StreamContext context_;
+    std::future<void> ahead_;
+    Batches batches_;
+    std::exception_ptr failure_;
   };
 
   StreamedRows(std::shared_ptr<const Owned<ArrowSchema>> schema, std::unique_ptr<Work> work,
@@ -66,9 +98,7 @@ class StreamedRows final : public MoreRows {
     if (!work_) return;
     checkNotForked();
     try {
-      work_->call->stop.check();
-      Batches batches;
-      runAside(work_->call, false, [&] { batches = work_->more(); });
+      Batches batches = work_->next();
       if (batches.empty()) work_ = nullptr;
       for (Owned<ArrowArray>& batch : batches) {
         rows_ += batch->length;
@@ -96,11 +126,10 @@ class StreamedRows final : public MoreRows {
 
 }  // namespace
 
-void streamRest(Result& result, MoreBatches more, std::optional<uint64_t> totalRows, CallPtr call,
-                std::vector<std::shared_ptr<const void>> owners) {
+void streamRest(Result& result, MoreBatches more, std::optional<uint64_t> totalRows,
+                StreamContext context) {
   if (!more) return;
-  auto work =
-      std::make_unique<StreamedRows::Work>(std::move(more), std::move(call), std::move(owners));
+  auto work = std::make_unique<StreamedRows::Work>(std::move(more), std::move(context));
   const auto schema = std::make_shared<const Owned<ArrowSchema>>(std::move(result.schema));
   result.schema = borrow(**schema, schema);
   uint64_t rows = 0;

@@ -126,6 +126,7 @@ void TableCache::outdateAll() {
 void TableCache::outdateOwn() {
   calls_.clear();
   own_.clear();
+  wasAlone_ = false;
   shared_->parquet.dropIf(&ParquetFiles::dependsOnSettings);
 }
 
@@ -141,13 +142,15 @@ void TableCache::beginTransaction() {
   inTransaction_ = true;
   changedInTransaction_.emplace();
   // They are its snapshot too, until any connection changes something.
-  std::ranges::remove_copy_if(shared_->committed, std::back_inserter(own_), &Entry::mayHaveChanged);
+  own_.insert(own_.end(), shared_->committed.begin(), shared_->committed.end());
+  wasAlone_ = true;
 }
 
 void TableCache::endTransaction(bool committed) {
   // Others may have loaded the old rows again since the transaction changed them.
   drop(std::exchange(changedInTransaction_, std::nullopt));
   const auto edited = std::exchange(editedInTransaction_, {});
+  const std::vector<Entry> seen = committed && wasAlone_ ? own_ : std::vector<Entry>();
   std::erase_if(own_, [&](const Entry& entry) {
     return entry.reference.catalog != "temp" || edited.contains(lowerCase(entry.reference.table));
   });
@@ -157,6 +160,12 @@ void TableCache::endTransaction(bool committed) {
   for (const auto& [table, edits] : edited) {
     follow(table, nullptr);
     for (const TableEdit& edit : edits) follow(table, &edit);
+  }
+  for (const Entry& entry : seen) {  // What it saw last is now what everybody sees.
+    if (entry.reference.catalog == "temp" || !entry.rows || !entry.rows->holdsManyRows()) continue;
+    std::erase_if(shared_->committed,
+                  [&](const Entry& old) { return old.reference == entry.reference; });
+    shared_->committed.emplace_back(entry).mayHaveChanged = true;
   }
 }
 

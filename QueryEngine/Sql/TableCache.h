@@ -97,6 +97,7 @@ class TableCache {
   Sweeper sweeper_;
   std::vector<Entry> own_;  ///< Temporary tables, and all that a transaction sees.
   bool inTransaction_ = false;
+  bool wasAlone_ = false;  ///< No other connection has changed anything since it began.
   Names changedInTransaction_;
   /// By table. One that has only grown has none.
   std::map<std::string, std::vector<TableEdit>> editedInTransaction_;

@@ -197,7 +197,8 @@ class ColumnBuilder {
     statistics.sorted = count && comparable;
     statistics.sequential = statistics.sorted && whole_.rows > 0 && count == whole_.rows &&
                             statistics.range.span() == whole_.rows - 1;
-    if (!count) count = countIfDense(whole_, bitsToCountWhileLoading(whole_.rows), workers_);
+    if (!count && !workers_.isBrief)
+      count = countIfDense(whole_, bitsToCountWhileLoading(whole_.rows), workers_);
     distinctIsExact_ = count.has_value();
     statistics.distinct = count ? static_cast<double>(*count) : estimateWhole();
   }
@@ -231,9 +232,22 @@ class ColumnBuilder {
     total.distinct = estimateWhole();
   }
 
-  double estimateWhole() const { return estimateDistinct(std::array{&whole_}, workers_); }
+  double estimateWhole() const {
+    if (workers_.isBrief) {
+      const UInt128 span = type_.isIntegral() ? whole_.statistics.range.span() : UINT64_MAX;
+      return std::min(static_cast<double>(span) + 1, static_cast<double>(whole_.validRows()));
+    }
+    return estimateDistinct(std::array{&whole_}, workers_);
+  }
 
   void buildStrings() {
+    const auto isFlat = [](const Segment& segment) {
+      return segment.validRows() > 0 && !segment.dictionary;
+    };
+    if (workers_.isBrief && std::ranges::any_of(segments_, isFlat)) {
+      whole_.statistics.distinct = estimateWhole();
+      return buildFlat();
+    }
     // Segments that share a dictionary, as those of an earlier column do, are mostly neighbours.
     std::vector<const Segment*> sources;
     std::vector<size_t> sourceOf(segments_.size());
@@ -246,8 +260,9 @@ class ColumnBuilder {
     const std::deque<Segment> trimmed = hideSpareEntries(segments_, sourceOf, sources, workers_);
     whole_.statistics.distinct = estimateDistinct(sources, workers_);
     const auto expected = static_cast<uint64_t>(whole_.statistics.distinct);
-    if (const auto merged =
-            dictionaryPays(whole_) ? mergeDictionary(sources, expected, workers_) : std::nullopt) {
+    if (const auto merged = dictionaryPays(whole_, workers_)
+                                ? mergeDictionary(sources, expected, workers_)
+                                : std::nullopt) {
       buildCodes(*merged, sourceOf);
     } else {
       buildFlat();

@@ -20,6 +20,14 @@ bool LoadContext::hasRoomFor(size_t bytes) const {
          (budget == nullptr || budget->use().current + chargeFor(bytes) <= budget->use().limit);
 }
 
+void LoadContext::forEach(size_t count, FunctionRef<void(size_t)> task) const {
+  pool.parallelFor(count, [&](size_t i) {
+    stop.check();
+    HostArray::dropPagesIfDue();
+    task(i);
+  });
+}
+
 void LoadContext::forEachApart(size_t count, FunctionRef<void(size_t)> task) const {
   const size_t stripes = std::min<size_t>(pool.threads(), count);
   if (stripes == 0) return;

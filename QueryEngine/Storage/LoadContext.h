@@ -21,6 +21,8 @@ struct LoadContext {
   const StopToken& stop;
   MemoryBudget* budget = nullptr;
   ComputeDevice* device = nullptr;  ///< If columns may be built there.
+  /// The columns serve one pass, which would not repay a dictionary or an estimate of their values.
+  bool isBrief = false;
 
   /// Whether a column of so many rows from the host is built sooner on the device.
   bool prefersDevice(uint64_t rows) const;
@@ -30,12 +32,7 @@ struct LoadContext {
   /// Whether that would need no eviction and no file.
   bool hasRoomFor(size_t bytes) const;
 
-  void forEach(size_t count, FunctionRef<void(size_t)> task) const {
-    pool.parallelFor(count, [&](size_t i) {
-      stop.check();
-      task(i);
-    });
-  }
+  void forEach(size_t count, FunctionRef<void(size_t)> task) const;
 
   /// The same, for tasks that write new memory side by side. Those that run at once lie far apart,
   /// since threads that first touch one huge page together each clear a copy of it.

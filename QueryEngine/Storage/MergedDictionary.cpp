@@ -111,13 +111,15 @@ Segment storeEntries(const std::vector<Entry>& entries, const LoadContext& worke
 
 }  // namespace
 
-bool dictionaryPays(const Segment& whole) {
+bool dictionaryPays(const Segment& whole, const LoadContext& workers) {
   constexpr uint64_t kSmallTableRows = uint64_t{1} << 17;
   constexpr uint64_t kMaxEntries = uint64_t{1} << 22;
   constexpr uint64_t kMinRowsPerEntry = 4;
+  constexpr uint64_t kSmallTableBytes = uint64_t{32} << 20;
   const auto expected = static_cast<uint64_t>(whole.statistics.distinct);
   return !isForced(Forced::PlainStrings) &&
-         (whole.rows <= kSmallTableRows ||
+         ((!workers.isBrief && whole.rows <= kSmallTableRows &&
+           whole.statistics.totalBytes <= kSmallTableBytes) ||
           expected <= std::min(kMaxEntries, whole.rows / kMinRowsPerEntry));
 }
 

@@ -19,7 +19,7 @@ struct MergedDictionary {
 };
 
 /// Whether a column of strings with these rows and `distinct` ones is to have a dictionary.
-bool dictionaryPays(const Segment& whole);
+bool dictionaryPays(const Segment& whole, const LoadContext& workers);
 
 /// Sorts the distinct strings of flat `sources`. Gives up if there are far more than `expected`.
 std::optional<MergedDictionary> mergeDictionary(std::span<const Segment* const> sources,

@@ -78,6 +78,7 @@ struct SegmentRoom {
   SegmentArena& arena;
   ColumnDraft* draft = nullptr;
   std::optional<uint64_t> firstRow;  ///< In the draft; none for the entries of a dictionary.
+  std::optional<size_t> part;        ///< In the draft's `strings`.
 
   /// For integers that span at most 64 bits.
   Encoding encodingFor(const Range& range, uint64_t divisor) const;

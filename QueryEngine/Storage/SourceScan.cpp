@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "QueryEngine/Arrow/ArrowStream.h"
+#include "QueryEngine/Device/HostArray.h"
 #include "QueryEngine/Storage/SegmentEncoder.h"
 #include "Shared/Text.h"
 #include "kiln/Error.h"
@@ -155,6 +156,7 @@ class SourceScan {
 
   std::vector<Segment> encode(const Chunk& chunk, const ArrowSchema& schema,
                               const std::vector<ArrowReader>& readers) {
+    HostArray::dropPagesIfDue();
     StagedRows staged = takeScratch();
     std::vector<Segment> segments;
     for (size_t i = 0; i < readers.size(); ++i) {

@@ -1,25 +1,38 @@
 #include "QueryEngine/Storage/StringDraft.h"
 
-#include <tuple>
-
 #include "QueryEngine/Device/HostArray.h"
 
 namespace kiln {
 
 void StringDraft::add(size_t part, std::span<Segment> segments) {
-  std::vector<std::tuple<Segment*, uint64_t, uint64_t>> moves;
+  Moves moves;
   std::unique_lock lock(mutex_);
   parts_[part] = segments;
-  for (; next_ < parts_.size() && !parts_[next_].empty(); ++next_) {
-    const bool fits = std::ranges::all_of(parts_[next_], [&](Segment& segment) {
-      if (!hasRoomFor(segment)) return false;
-      moves.emplace_back(&segment, row_, byte_);
-      row_ += segment.rows;
-      byte_ += segment.statistics.totalBytes;
-      return true;
-    });
-    if (!fits) next_ = parts_.size() - 1;
+  for (; next_ < parts_.size() && !parts_[next_].empty(); ++next_, placed_ = 0) {
+    if (!place(parts_[next_], moves)) next_ = parts_.size() - 1;
   }
+  move(moves, std::move(lock));
+}
+
+void StringDraft::addEarly(size_t part, std::span<Segment> segments) {
+  Moves moves;
+  std::unique_lock lock(mutex_);
+  if (part == next_ && !place(segments, moves)) next_ = parts_.size();
+  move(moves, std::move(lock));
+}
+
+bool StringDraft::place(std::span<Segment> segments, Moves& moves) {
+  for (; placed_ < segments.size(); ++placed_) {
+    Segment& segment = segments[placed_];
+    if (!hasRoomFor(segment)) return false;
+    moves.emplace_back(&segment, row_, byte_);
+    row_ += segment.rows;
+    byte_ += segment.statistics.totalBytes;
+  }
+  return true;
+}
+
+void StringDraft::move(const Moves& moves, std::unique_lock<std::mutex> lock) {
   // A segment ends where the next one starts, but that one may never come.
   if (!moves.empty()) pack({&byte_, 1}, 0, 1, flat_.encoding.width, flat_.addressOf(row_));
   lock.unlock();

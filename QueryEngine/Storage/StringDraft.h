@@ -3,6 +3,7 @@
 #include <mutex>
 #include <optional>
 #include <span>
+#include <tuple>
 #include <vector>
 
 #include "QueryEngine/Storage/LoadContext.h"
@@ -23,12 +24,19 @@ class StringDraft {
   /// This call or a later one may make the segments views of the arrays. Not every part need be
   /// added.
   void add(size_t part, std::span<Segment> segments);
+  /// For the first segments of a part that is yet to be added. They move now, if it is the next.
+  void addEarly(size_t part, std::span<Segment> segments);
 
   /// Once every `add` has returned: the arrays, if they have all rows, as `allocateFlat` would
   /// have made them.
   std::optional<Segment> whole() const;
 
  private:
+  using Moves = std::vector<std::tuple<Segment*, uint64_t, uint64_t>>;
+
+  /// For those segments of the next part that have no place yet.
+  bool place(std::span<Segment> segments, Moves& moves);
+  void move(const Moves& moves, std::unique_lock<std::mutex> lock);
   /// Finds room for the next segment, behind `row_` and `byte_`.
   bool hasRoomFor(const Segment& segment);
 
@@ -38,6 +46,7 @@ class StringDraft {
   std::mutex mutex_;
   std::vector<std::span<Segment>> parts_;  ///< Empty until added.
   size_t next_ = 0;
+  size_t placed_ = 0;  ///< Of the segments of that part.
   uint64_t row_ = 0;
   uint64_t byte_ = 0;
   Segment flat_;

@@ -185,6 +185,7 @@ class Load {
 struct Table::State {
   std::string name;
   std::vector<Field> schema;
+  bool isBrief = false;
   /// Shared by all versions of a table, since they share sources.
   std::shared_ptr<std::timed_mutex> loading = std::make_shared<std::timed_mutex>();
 
@@ -226,8 +227,9 @@ struct Table::State {
   }
 };
 
-Table::Table(std::string name, std::shared_ptr<ColumnSource> source)
+Table::Table(std::string name, std::shared_ptr<ColumnSource> source, bool isBrief)
     : state_(std::make_unique<State>()) {
+  state_->isBrief = isBrief;
   state_->name = std::move(name);
   state_->schema = source->schema();
   if (dynamic_cast<SegmentSource*>(source.get()) != nullptr)
@@ -279,7 +281,8 @@ void Table::load(std::span<const size_t> fields, ThreadPool& pool, const StopTok
     if (missing.empty() && contents->isCounted()) continue;
 
     Contents loaded =
-        Load(name(), *contents, missing, {pool, stop, budget, device}, observer).run();
+        Load(name(), *contents, missing, {pool, stop, budget, device, state_->isBrief}, observer)
+            .run();
     const std::scoped_lock lock(state_->mutex);
     std::vector<Loaded> columns = state_->contents->columns;
     for (const size_t field : missing) columns[field] = loaded.columns[field];

@@ -26,7 +26,8 @@ using LoadObserver = std::function<void(const LoadProgress&)>;
 /// An immutable table whose columns are loaded when first used. Thread-safe.
 class Table {
  public:
-  Table(std::string name, std::shared_ptr<ColumnSource> source);
+  /// @param isBrief  See `LoadContext`.
+  Table(std::string name, std::shared_ptr<ColumnSource> source, bool isBrief = false);
   /// A table of ready columns, one for each field; null for a field that is never to be loaded.
   Table(std::string name, std::vector<Field> schema, uint64_t rows, std::vector<ColumnPtr> columns);
   ~Table();

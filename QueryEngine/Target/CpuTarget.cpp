@@ -258,7 +258,8 @@ class CpuTarget final : public Target {
                 .privateBytes = 0,
                 .maxRowsPerWorker = Grain::kMaxLaunchRows,
                 .heapChunkBytes = 8192,
-                .prefetchRows = 32} {}
+                .prefetchRows = 32,
+                .sharesHostMemory = true} {}
 
   const Traits& traits() const override { return traits_; }
   std::unique_ptr<Worker> startKernel(Emitter& emit) const override {

@@ -140,6 +140,8 @@ class Target {
     /// How many rows ahead a worker should prefetch to hide a miss of the caches: a power of two,
     /// or 0 if other workers hide it.
     unsigned prefetchRows = 0;
+    /// The host can follow the addresses that kernels store.
+    bool sharesHostMemory = false;
   };
 
   virtual ~Target() = default;

@@ -37,6 +37,33 @@ class AdbcTest(ConnectionTest):
             action(*args, **options)
         self.assertEqual(caught.exception.status_code.name, status)
 
+    def test_rows_stream_and_are_counted_on_request(self) -> None:
+        from adbc_driver_manager import dbapi
+
+        self.cursor.execute("SELECT i FROM range(1_000_000_000_000) r(i) WHERE i % 2 = 1")
+        self.assertEqual(self.cursor.fetchmany(2), [(1,), (3,)])
+        query = "SELECT i, i::HUGEINT AS h FROM range(3_000_000) r(i) WHERE i % 3 > 0"
+        options = {"kiln.target": self.target}
+        plain = self.closed_later(dbapi.connect(kiln.adbc.driver_path(), db_kwargs=options))
+        for cursor in (self.cursor, self.closed_later(plain.cursor())):
+            for counts_first in (True, False):
+                cursor.execute(query)
+                if counts_first:
+                    self.assertEqual(cursor.rowcount, 2_000_000)
+                rows = cursor.fetch_arrow_table()
+                self.assertEqual((len(rows), cursor.rowcount), (2_000_000, 2_000_000))
+                self.assertEqual(rows["h"][-1].as_py(), 2_999_999)
+
+    def test_cancelling_reaches_a_stream(self) -> None:
+        self.cursor.execute("SELECT i + 1 FROM range(1_000_000_000_000) r(i)")
+        reader = self.cursor.fetch_record_batch()
+        reader.read_next_batch()
+        self.cursor.adbc_cancel()
+        with self.assertRaisesRegex(Exception, "(?i)interrupted"):
+            for _ in reader:
+                pass
+        self.assertEqual(self.rows("SELECT count(*) FROM t"), [(3,)])
+
     def test_queries_are_native_or_say_why_not(self) -> None:
         option = self.cursor.adbc_statement.get_option
         rows = self.rows("SELECT k, sum(v), k = 'a' FROM t WHERE v >= ? GROUP BY k ORDER BY k", [1])

@@ -5,6 +5,8 @@
 #include "QueryEngine/Device/HostResources.h"
 #include "QueryEngine/Execution/Prepare.h"
 #include "QueryEngine/Sql/Frontend.h"
+#include "QueryEngine/Storage/BatchSpool.h"
+#include "Shared/Forced.h"
 #include "Tests/Session/SessionFixture.h"
 
 namespace kiln {
@@ -30,11 +32,14 @@ struct FaultyAllocator final : Allocator {
 };
 
 constexpr const char* kTable =
-    "CREATE TABLE t AS SELECT i, hash(i) AS h, 's' || i % 50 AS s FROM range(3000) r(i)";
+    "CREATE TABLE t AS SELECT i, hash(i) AS h, 's' || i % 50 AS s FROM range(8000) r(i)";
 
 class AllocationFaultTest : public SessionFixture, public testing::WithParamInterface<const char*> {
  protected:
+  ~AllocationFaultTest() override { force(""); }
+
   std::string textOf(ResultSet rows) {
+    spoolRest(*arrowSchema(rows.fields), rows.more, rows.batches);
     Result result{.schema = arrowSchema(rows.fields), .batches = std::move(rows.batches)};
     result.typeNames.resize(rows.fields.size());
     return text(std::move(result));
@@ -42,6 +47,7 @@ class AllocationFaultTest : public SessionFixture, public testing::WithParamInte
 };
 
 TEST_P(AllocationFaultTest, EachGivesATypedErrorOrTheRightRowsAndLeavesNothing) {
+  force("short_ranges low_estimates");
   run(kTable);
   const std::string expected = duckDb(GetParam());
   const StopToken never;
@@ -55,7 +61,7 @@ TEST_P(AllocationFaultTest, EachGivesATypedErrorOrTheRightRowsAndLeavesNothing) 
   const auto query =
       prepareQuery({std::move(bound.plan), std::move(bound.tables)}, toolchain, never);
 
-  ASSERT_EQ(textOf(query->run(never)), expected);
+  ASSERT_EQ(textOf(query->run(never, {.streams = true})), expected);
   const uint64_t idleBytes = allocator->liveBytes;
   const uint64_t calls = allocator->calls;
   uint64_t errors = 0;
@@ -66,23 +72,28 @@ TEST_P(AllocationFaultTest, EachGivesATypedErrorOrTheRightRowsAndLeavesNothing) 
       allocator->failFrom = failing;
       allocator->failTo = last;
       try {
-        ASSERT_EQ(textOf(query->run(never)), expected);
+        ASSERT_EQ(textOf(query->run(never, {.streams = true})), expected);
       } catch (const OutOfMemoryError&) {
         ++errors;
       }
       ASSERT_EQ(allocator->liveBytes, idleBytes);
       allocator->failTo = 0;
-      ASSERT_EQ(textOf(query->run(never)), expected);
+      ASSERT_EQ(textOf(query->run(never, {.streams = true})), expected);
     }
   }
   EXPECT_GT(errors, 0U);
 }
 
-INSTANTIATE_TEST_SUITE_P(Queries, AllocationFaultTest,
-                         testing::Values("SELECT a.s || 'x', count(DISTINCT b.h) FROM t a JOIN t b "
-                                         "ON a.h = b.h GROUP BY 1 ORDER BY 1",
-                                         "SELECT max(r), median(i) FROM (SELECT i, sum(i) OVER "
-                                         "(PARTITION BY s ORDER BY h) AS r FROM t)"));
+INSTANTIATE_TEST_SUITE_P(
+    Queries, AllocationFaultTest,
+    testing::Values(
+        "SELECT a.s || 'x', count(DISTINCT b.h) FROM t a JOIN t b "
+        "ON a.h = b.h GROUP BY 1 ORDER BY 1",
+        "SELECT max(r), median(i) FROM (SELECT i, sum(i) OVER "
+        "(PARTITION BY s ORDER BY h) AS r FROM t)",
+        "SELECT i, s || h FROM t WHERE h % 3 = 0",
+        "SELECT s || i AS v FROM t ORDER BY v DESC LIMIT 3",
+        "SELECT count(*), sum(b.i) FROM t a JOIN t b ON a.i BETWEEN b.i AND b.i + b.i % 3"));
 
 }  // namespace
 }  // namespace kiln

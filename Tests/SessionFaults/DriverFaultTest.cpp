@@ -75,6 +75,36 @@ TEST_F(DriverFaultTest, EachFailingCallIsATypedErrorAndTheNextQueryWorks) {
   EXPECT_THAT(record().misuses, testing::IsEmpty());
 }
 
+TEST_F(DriverFaultTest, SoIsEachOfAStream) {
+  open("gpu");
+  force("short_ranges");
+  const auto drain = [&] { return session.stream("SELECT i + 1 FROM t").more; };
+  const auto readAll = [&] {
+    if (const auto more = drain()) more->computeAll();
+  };
+  ASSERT_EQ(drain()->totalRows(), 5000);
+  readAll();
+  const uint64_t idleBytes = device::Device::gpu(0).memoryUse().deviceBytes;
+  const uint64_t before = record().calls;
+  readAll();
+  uint64_t errors = 0;
+  for (uint64_t failing = record().calls - before; failing > 0; --failing) {
+    const uint64_t number = record().calls + failing;
+    machine() = {.failFrom = number, .failTo = number, .failure = CUDA_ERROR_UNKNOWN};
+    try {
+      readAll();
+    } catch (const DeviceError&) {
+      ++errors;
+    }
+    machine() = {};
+    readAll();
+    ASSERT_LE(device::Device::gpu(0).memoryUse().deviceBytes, idleBytes);
+  }
+  force("");
+  EXPECT_GT(errors, 2U);
+  EXPECT_THAT(record().misuses, testing::IsEmpty());
+}
+
 TEST_F(DriverFaultTest, AFatalErrorIsReportedOnAChosenGpu) {
   open("gpu");
   execute(kQuery);

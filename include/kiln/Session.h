@@ -60,7 +60,7 @@ class SessionTable {
   SessionTable(Owned<ArrowSchema> schema, const ArrowDeviceArray& rows);
 
   /// For a stream that makes its batches as it goes, which need not fit in memory. Each is encoded
-  /// or copied as it comes, and all but the first 64 MiB go to temporary files.
+  /// or copied as it comes, and all but the first 32 MiB go to temporary files.
   /// @throws InputError, OutOfMemoryError
   static SessionTable spool(Owned<ArrowArrayStream> rows);
 

@@ -9,12 +9,23 @@
 // how the work is shared.
 
 namespace kiln {
+namespace {
+
+bool sameButForFrame(const Window::Function* a, const Window::Function* b) {
+  const auto same = [](const ExprPtr& x, const ExprPtr& y) {
+    return x && y ? sameExpr(*x, *y) : x == y;
+  };
+  return a->call.name == b->call.name && same(a->call.filter, b->call.filter) &&
+         std::ranges::equal(a->call.args, b->call.args, same);
+}
+
+}  // namespace
 
 RowSet translate(Query& query, const Node& node, const Window& /*window*/) {
   const auto rows = std::make_shared<WindowRows>(query, node);
 
   std::vector<WindowEmitter> emitters;
-  std::vector<std::vector<const Window::Function*>> byFrame;
+  std::vector<FunctionsOfFrame> byFrame;
   for (const Window::Function& function : rows->window().functions) {
     if (!function.isAggregate()) {
       emitters.push_back(prepareWindowFunction(*rows, function));
@@ -24,8 +35,12 @@ RowSet translate(Query& query, const Node& node, const Window& /*window*/) {
         byFrame, [&](const auto& others) { return sameExtent(others[0]->frame, function.frame); });
     (same != byFrame.end() ? *same : byFrame.emplace_back()).push_back(&function);
   }
-  for (const auto& functions : byFrame) {
-    emitters.push_back(prepareWindowAggregates(*rows, query.plan(), functions));
+  for (auto first = byFrame.begin(); first != byFrame.end();) {
+    const auto end = std::stable_partition(first + 1, byFrame.end(), [&](const auto& others) {
+      return std::ranges::equal(*first, others, sameButForFrame);
+    });
+    emitters.push_back(prepareWindowAggregates(*rows, query.plan(), {first, end}));
+    first = end;
   }
 
   RowSet result = rows->sorted();

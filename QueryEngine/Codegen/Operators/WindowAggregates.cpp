@@ -77,18 +77,22 @@ class FrameRanking {
 
 class FrameAggregates {
  public:
-  FrameAggregates(WindowRows& rows, const Plan& plan,
-                  const std::vector<const Window::Function*>& functions)
-      : frame_(rows, functions[0]->frame) {
+  FrameAggregates(WindowRows& rows, const Plan& plan, std::span<const FunctionsOfFrame> byFrame) {
     ProgramBuilder& builder = rows.builder();
+    for (const FunctionsOfFrame& functions : byFrame) {
+      frames_.push_back({WindowFrame(rows, functions[0]->frame)});
+    }
     scanRowSet(builder, rows.sorted(), [&](PipelineBuilder& kernel, const Row& row) {
       GroupedRow grouped{.row = row};
       AggregateFunctions aggregates(kernel, grouped);
       aggregates.rankInFrames = [&](const AggregateInput& input) { return lookupOf(input, rows); };
-      for (const Window::Function* function : functions) {
-        const Aggregate::Function& call = function->call;
-        if (call.distinct) throw notSupported(call.name, "(DISTINCT) over a frame");
-        finalizers_.emplace_back(call.column, aggregates.add(call, plan.columns[call.column].type));
+      for (size_t i = 0; i < byFrame.size(); ++i) {
+        for (const Window::Function* function : byFrame[i]) {
+          const Aggregate::Function& call = function->call;
+          if (call.distinct) throw notSupported(call.name, "(DISTINCT) over a frame");
+          frames_[i].finalizers.emplace_back(call.column,
+                                             aggregates.add(call, plan.columns[call.column].type));
+        }
       }
       storeContributions(kernel, grouped);
     });
@@ -98,26 +102,41 @@ class FrameAggregates {
                             rows.partitions());
     }
     if (!moving_.inputs.empty()) {
-      moving_.tree.emplace(builder, rows.sorted(), moving_.inputs, FoldTree::Spans::Any);
+      moving_.tree.emplace(
+          builder, rows.sorted(), moving_.inputs,
+          allFrames(&WindowFrame::isShort) ? FoldTree::Spans::Short : FoldTree::Spans::Any);
     }
   }
 
   void emit(const WindowCursor& at, Row& result) const {
+    for (const Framed& each : frames_) emit(at, each, result);
+  }
+
+ private:
+  struct Framed {
+    WindowFrame frame;
+    std::vector<std::pair<ColumnId, Finalizer>> finalizers;
+  };
+
+  bool allFrames(bool (WindowFrame::*holds)() const) const {
+    return std::ranges::all_of(frames_, holds, &Framed::frame);
+  }
+
+  void emit(const WindowCursor& at, const Framed& framed, Row& result) const {
     States states(std::vector<Value>{});
-    states.frame = frame_.spansAt(at);
+    states.frame = framed.frame.spansAt(at);
     for (const RowSpan& span : states.frame) {
-      std::vector<Value> part = statesOf(at, span);
+      std::vector<Value> part = statesOf(at, framed.frame, span);
       for (size_t i = 0; i < states.values.size(); ++i) {
         part[i] = accumulators_[i].combine(at.kernel, states[i], part[i]);
       }
       states.values = std::move(part);
     }
-    for (const auto& [column, finalize] : finalizers_) {
+    for (const auto& [column, finalize] : framed.finalizers) {
       result.bind(column, LazyValue::of(finalize(at.kernel, states)));
     }
   }
 
- private:
   RankLookup lookupOf(const AggregateInput& input, const WindowRows& rows) {
     if (std::ranges::count(rankings_, &input, &RankingOfInput::first) == 0) {
       rankings_.emplace_back(&input, std::make_shared<FrameRanking>(input, rows));
@@ -142,14 +161,16 @@ class FrameAggregates {
       cells.push_back(
           {buffer.layout().addArray(type), accumulator.convert(grouped.contributions[i], type)});
       FoldedAccumulators& folded =
-          frame_.isPrefix() || accumulator.kind == Accumulator::Kind::Sum ? running_ : moving_;
+          allFrames(&WindowFrame::isPrefix) || accumulator.kind == Accumulator::Kind::Sum ? running_
+                                                                                          : moving_;
       folded.positions.push_back(i);
       folded.inputs.push_back({accumulator, cells.back().array});
     }
     buffer.append(kernel, 0, [&] { return cells; });
   }
 
-  std::vector<Value> statesOf(const WindowCursor& at, const RowSpan& span) const {
+  std::vector<Value> statesOf(const WindowCursor& at, const WindowFrame& frame,
+                              const RowSpan& span) const {
     std::vector<Value> states(accumulators_.size());
     for (size_t i = 0; i < states.size(); ++i) {
       if (countsEveryRow(accumulators_[i])) {
@@ -161,8 +182,7 @@ class FrameAggregates {
         return running_.tree->fold(at.kernel, {at.partition.begin, end});
       };
       const std::vector<Value> totals = upTo(span.end);
-      const std::vector<Value> earlier =
-          frame_.isPrefix() ? std::vector<Value>() : upTo(span.begin);
+      const std::vector<Value> earlier = frame.isPrefix() ? std::vector<Value>() : upTo(span.begin);
       for (size_t i = 0; i < totals.size(); ++i) {
         states[running_.positions[i]] = earlier.empty() ? totals[i] : totals[i] - earlier[i];
       }
@@ -176,10 +196,9 @@ class FrameAggregates {
 
   using RankingOfInput = std::pair<const AggregateInput*, std::shared_ptr<FrameRanking>>;
 
-  WindowFrame frame_;
+  std::vector<Framed> frames_;
   std::vector<RankingOfInput> rankings_;
   std::vector<Accumulator> accumulators_;
-  std::vector<std::pair<ColumnId, Finalizer>> finalizers_;
   FoldedAccumulators running_;
   FoldedAccumulators moving_;
 };
@@ -187,8 +206,8 @@ class FrameAggregates {
 }  // namespace
 
 WindowEmitter prepareWindowAggregates(WindowRows& rows, const Plan& plan,
-                                      const std::vector<const Window::Function*>& functions) {
-  return [aggregates = std::make_shared<const FrameAggregates>(rows, plan, functions)](
+                                      std::span<const FunctionsOfFrame> byFrame) {
+  return [aggregates = std::make_shared<const FrameAggregates>(rows, plan, byFrame)](
              const WindowCursor& at, Row& result) { aggregates->emit(at, result); };
 }
 

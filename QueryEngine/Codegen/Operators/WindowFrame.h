@@ -13,6 +13,9 @@ class WindowFrame {
   /// Whether each frame is one span that begins with its partition.
   bool isPrefix() const;
 
+  /// Whether each has so few rows that a tree would not fold them sooner.
+  bool isShort() const;
+
   /// In order. There are several if the frame excludes rows. None ends before it begins.
   std::vector<RowSpan> spansAt(const WindowCursor& cursor) const;
 

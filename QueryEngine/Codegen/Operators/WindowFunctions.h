@@ -12,8 +12,9 @@ using WindowEmitter = std::function<void(const WindowCursor&, Row& result)>;
 /// For a function that is no aggregate.
 WindowEmitter prepareWindowFunction(WindowRows& rows, const Window::Function& function);
 
-/// For aggregates that have the same frame.
+using FunctionsOfFrame = std::vector<const Window::Function*>;
+/// For aggregates that are the same but for their frames, and so share what they fold.
 WindowEmitter prepareWindowAggregates(WindowRows& rows, const Plan& plan,
-                                      const std::vector<const Window::Function*>& functions);
+                                      std::span<const FunctionsOfFrame> byFrame);
 
 }  // namespace kiln

@@ -66,6 +66,7 @@ FoldTree::FoldTree(ProgramBuilder& builder, const RowSet& rows, std::vector<Inpu
   }
   leaves.seal();
   upper.seal();
+  if (spans == Spans::Short) return;
 
   std::vector<Place> places{{builder.addSlot(), rows_}};
   uint64_t maxSize = std::min<uint64_t>(rows.maxRows, UINT32_MAX);
@@ -133,6 +134,11 @@ Value FoldTree::blocksOf(const Value& size) const {
 std::vector<Value> FoldTree::fold(PipelineBuilder& kernel, const RowSpan& span) const {
   const State state(kernel, accumulators_, upper_.values);
   kernel.emitter().ifThen(span.begin < span.end, [&] {
+    if (spans_ == Spans::Short) {
+      return kernel.emitter().forRange(
+          span.begin, span.end, 1, [&](const Value& row) { state.add(leaves_.values, row); },
+          Unroll::Never);
+    }
     spans_ == Spans::Any ? foldAny(kernel, span, state) : foldPrefix(kernel, span, state);
   });
   return state.values();

@@ -29,6 +29,7 @@ class FoldTree {
   enum class Spans : uint8_t {
     Prefixes,  ///< Each begins at row 0 or at a restart, and holds no later one.
     Any,
+    Short,  ///< Each is folded row by row, so nothing is built.
   };
 
   /// Adds the kernels that build it, over the positions of `rows`.

@@ -5,6 +5,24 @@
 #include "QueryEngine/Codegen/SqlValues/Evaluate.h"
 
 namespace kiln {
+namespace {
+
+// NOLINTNEXTLINE(misc-no-recursion): expressions have a limited depth.
+bool makesText(const Expr& expr) {
+  return (expr.kind == Expr::Kind::Call && expr.type.isString()) ||
+         std::ranges::any_of(expr.args, [](const ExprPtr& arg) { return makesText(*arg); });
+}
+
+/// What `emit` gives, which is the value of `expr`.
+template <typename Emit>
+auto droppingText(PipelineBuilder& kernel, const Expr& expr, const Emit& emit) {
+  if (expr.type.isString() || !makesText(expr)) return emit();
+  std::optional<decltype(emit())> value;
+  kernel.withPassingStrings([&] { value = emit(); });
+  return value.value();
+}
+
+}  // namespace
 
 Lazy LazyValue::of(SqlValue value) {
   auto lazy = std::make_shared<LazyValue>();
@@ -52,7 +70,8 @@ void Row::extend(const Row& other) {
 }
 
 SqlValue Row::evaluate(PipelineBuilder& kernel, const Expr& expr) const {
-  return kiln::evaluate(kernel, expr, [&](ColumnId id) { return (*this)[id]->read(kernel); });
+  const auto read = [&](ColumnId id) { return (*this)[id]->read(kernel); };
+  return droppingText(kernel, expr, [&] { return kiln::evaluate(kernel, expr, read); });
 }
 
 Lazy Row::evaluateLazily(PipelineBuilder& kernel, const Expr& expr) const {
@@ -63,7 +82,8 @@ void Row::require(PipelineBuilder& kernel, std::span<const ExprPtr> conditions,
                   Label otherwise) const {
   const auto read = [&](ColumnId id) { return (*this)[id]->read(kernel); };
   for (const ExprPtr& condition : conditions) {
-    kernel.emitter().jumpIf(!evaluateCondition(kernel, *condition, read), otherwise);
+    const auto holds = [&] { return evaluateCondition(kernel, *condition, read); };
+    kernel.emitter().jumpIf(!droppingText(kernel, *condition, holds), otherwise);
   }
 }
 

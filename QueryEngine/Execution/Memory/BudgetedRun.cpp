@@ -28,7 +28,7 @@ ResultSet runWithinBudget(const Executable& executable, const StopToken& stop,
     const Admission::Turn turn(budget.admission(), alone ? limit : residency.bytes(), stop);
     try {
       BoundInputs inputs = bindInputs(residency, stop);
-      if (request.streams && inputs.streamed.empty()) {
+      if ((request.streams || request.byRanges) && inputs.streamed.empty()) {
         return runInRanges(executable, std::move(inputs), stop, request);
       }
       return runProgram(executable, std::move(inputs), stop, request, profile);

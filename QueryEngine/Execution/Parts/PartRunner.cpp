@@ -164,7 +164,7 @@ class PartRunner {
     RunRequest request = request_;
     request.onDevice = to.onDevice;
     request.inFiles = to.inFiles;
-    request.streams = false;
+    request.streams = request.byRanges = false;
     ResultSet rows;
     try {
       rows = runWithinBudget(executable, stop_, request, nullptr);

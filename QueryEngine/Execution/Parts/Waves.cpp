@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "CudaMgr/Host/HostPool.h"
 #include "QueryEngine/Arrow/ArrowExport.h"
 #include "QueryEngine/Execution/Parts/PlanPlace.h"
 #include "QueryEngine/Execution/Results/Ranges.h"
@@ -101,8 +102,7 @@ class WaveRunner final : public DictionaryEvaluator {
       if (!wave) break;
       if (!wave->batches.empty()) return std::move(wave->batches);
     }
-    constexpr uint64_t kSelective = 8;
-    if (rowsOut_ < rowsIn_ / kSelective) query_.tables[table_]->noteWorthKeeping();
+    if (isSelective()) query_.tables[table_]->noteWorthKeeping();
     return {};
   }
 
@@ -112,14 +112,16 @@ class WaveRunner final : public DictionaryEvaluator {
   }
 
  private:
+  bool isSelective() const { return rowsOut_ < rowsIn_ / 8; }
+
   std::optional<ResultSet> runWave() {
     rest_ = nullptr;
     wave_ = nullptr;
     Table& whole = *query_.tables[table_];
     auto source = whole.source()->wave(position_, fields_, bytes_);
     if (!source) return std::nullopt;
-    bytes_ = std::min(4 * bytes_, mostBytes_);
-    const auto rows = std::make_shared<Table>(whole.name(), std::move(source));
+    bytes_ = std::min(4 * bytes_, isSelective() ? 3 * mostBytes_ : mostBytes_);
+    const auto rows = std::make_shared<Table>(whole.name(), std::move(source), true);
     QueryInput query = copyOf(query_);
     query.tables[table_] = rows;
     if (query.evaluator != nullptr) query.evaluator = this;
@@ -230,6 +232,7 @@ std::optional<ResultSet> runInWaves(const QueryInput& input, Taker taker,
   result->more = [waves] { return waves->more(); };
   if (mayRefuse(input.plan) || table.source()->waves() == ColumnSource::Waves::MayWiden) {
     spoolRest(*arrowSchema(result->fields), result->more, result->batches);
+    device::HostPool::instance().trimTo(0);  // What takes the rows cannot use the waves' memory.
     return result;
   }
   const Node* source = input.plan.root.get();

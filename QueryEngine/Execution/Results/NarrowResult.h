@@ -17,7 +17,7 @@ struct NarrowColumn {
   const std::byte* lengths = nullptr;
   const std::byte* nulls = nullptr;
   const std::byte* heap = nullptr;
-  uint64_t heapAddress = 0;  ///< On the device, where `values` point.
+  uint64_t heapAddress = 0;  ///< On the device, where `values` point. Both are 0 on the CPU.
 
   /// Some of its rows in Arrow's layout.
   /// @param arena  If given, it supplies the large buffers.

@@ -1,6 +1,7 @@
 #include "QueryEngine/Execution/Results/Ranges.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "QueryEngine/Arrow/ArrowExport.h"
 #include "QueryEngine/Execution/Memory/Shortage.h"
@@ -51,6 +52,7 @@ class ResultRanges {
       run_.releaseAfter(step);
     }
     slots_ = frame_.slots();
+    if (!request.streams) wantedBytes_ = INFINITY;
     rows_ = frame_[std::get<Pipeline>(program_.steps[program_.firstRangedStep].work).rows];
     if (!program_.keepsEveryRow) yield_ = program_.estimatedRows / static_cast<double>(rows_ + 1);
   }
@@ -99,6 +101,7 @@ class ResultRanges {
     } catch (const ShortageError&) {
       if (length <= kLeast) throw;
       longest_ = length / 4;
+      wasShort_ = true;
       return std::nullopt;
     }
 
@@ -107,6 +110,7 @@ class ResultRanges {
     if (rows > 0) rowBytes_ = static_cast<double>(estimateArrowBytes(program_, frame_)) / rows + 1;
     yield_ = std::max(rows, 1.0) / static_cast<double>(length + 1);
     wantedBytes_ = std::min(4 * wantedBytes_, mostBytes);
+    if (!wasShort_) longest_ = std::min(8 * longest_, Grain::kMaxLaunchRows);
     done_ += length;
     return result;
   }
@@ -118,7 +122,8 @@ class ResultRanges {
   std::vector<uint64_t> slots_;  ///< As the steps that block have left them.
   uint64_t rows_ = 0;
   uint64_t done_ = 0;
-  uint64_t longest_ = INT64_MAX;
+  uint64_t longest_ = uint64_t{1} << 24;  ///< A range that gives too many rows is run in vain.
+  bool wasShort_ = false;                 ///< Of memory.
   double wantedBytes_ = 4 << 20;
   double rowBytes_;
   double yield_ = 1;  ///< Rows of the result for each of the source.
@@ -138,9 +143,12 @@ ResultSet runInRanges(const Executable& executable, BoundInputs inputs, const St
   const auto ranges = std::make_shared<ResultRanges>(executable, std::move(inputs), stop, request);
   ResultSet result = ranges->next();
   if (ranges->atEnd()) return result;
-  if (mayRestart(executable.program())) {
+  if (!request.streams || mayRestart(executable.program())) {
+    const ComputeDevice::MemoryUse host = hostBudgetOf(executable.device()).use();
+    const uint64_t room = host.limit - std::min(host.current, host.limit);
     MoreBatches rest = [&] { return ranges->atEnd() ? Batches() : ranges->next().batches; };
-    spoolRest(*arrowSchema(result.fields), rest, result.batches);
+    spoolRest(*arrowSchema(result.fields), rest, result.batches,
+              request.streams ? std::min(room, BatchSpool::kBytesInMemory) : room);
     return result;
   }
   if (executable.program().keepsEveryRow) result.totalRows = ranges->sourceRows();

@@ -8,7 +8,8 @@ namespace kiln {
 uint64_t bytesAtATime(const ComputeDevice& device);
 
 /// Runs the steps that block, and the others for a first range of rows; `ResultSet::more` runs them
-/// for the next. If one of those may make the query start again, all ranges run now.
+/// for the next. All ranges run now unless the request streams, or if one may make the query start
+/// again.
 /// @param inputs  Are all on the device.
 /// @throws ShortageError
 ResultSet runInRanges(const Executable& executable, BoundInputs inputs, const StopToken& stop,

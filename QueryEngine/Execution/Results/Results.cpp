@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <numeric>
 
 #include "QueryEngine/Arrow/ArrowExport.h"
 #include "QueryEngine/Device/HostArray.h"
@@ -38,6 +39,10 @@ uint64_t estimateArrowBytes(const Program& program, Frame& frame) {
     const Facts& facts = column.facts;
     const bool plain = facts.type.isString() || facts.type == TypeId::Boolean;
     bytes += rows * (plain ? sizeof(int32_t) : arrowWidth(facts.type));
+    if (column.lengths && worksInHostMemory(frame.device())) {
+      const auto* const lengths = reinterpret_cast<const uint32_t*>(frame[*column.lengths]);
+      bytes = std::accumulate(lengths, lengths + rows, bytes);
+    }
     if (facts.isCoded()) {
       bytes += rows * (facts.dictionary->statistics().totalBytes / facts.dictionary->rows());
     }
@@ -60,13 +65,15 @@ ResultSet fetchResult(const Program& program, Frame& frame, bool inFiles) {
   };
 
   std::optional<SegmentArena> files;
-  if (inFiles || hostLacks(estimateArrowBytes(program, frame))) {
+  const uint64_t bytes = estimateArrowBytes(program, frame);
+  if (inFiles || bytes > hostBudgetOf(frame.device()).use().limit / 4 || hostLacks(bytes)) {
     files.emplace([](size_t bytes) { return HostArray::allocate(bytes, nullptr); });
   }
   std::vector<std::vector<Owned<ArrowArray>>> arrays((rows + kBatchRows - 1) / kBatchRows);
   for (auto& batch : arrays) batch.resize(columns);
   const auto widen = [&](size_t task) {
     frame.stop().check();
+    HostArray::dropPagesIfDue();
     const size_t batch = task / columns;
     arrays[batch][task % columns] = narrow.columns()[task % columns].widen(
         batch * kBatchRows, rowsOf(batch), files ? &*files : nullptr);

@@ -116,7 +116,8 @@ class ArrayBuilder {
     addStrings([this](uint64_t row) {
       const auto length = loadAt<uint32_t>(column_.lengths, first_ + row);
       if (length == 0) return std::string_view();
-      const std::byte* text = column_.heap + (loadAt<uint64_t>(values_, row) - column_.heapAddress);
+      const uint64_t text = reinterpret_cast<uint64_t>(column_.heap) +
+                            loadAt<uint64_t>(values_, row) - column_.heapAddress;
       return std::string_view(reinterpret_cast<const char*>(text), length);
     });
   }

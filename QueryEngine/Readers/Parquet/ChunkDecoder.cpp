@@ -86,12 +86,18 @@ void stageStrings(std::string_view& bytes, size_t first, size_t count, StagedRow
   uint64_t* const offsets = firstOf(staged.words, first + count + 1).data() + first;
   if (first == 0) offsets[0] = 0;
   uint64_t end = offsets[0];
-  char* const to = firstOf(staged.bytes, end + bytes.size() + kShort).data();
+  char* to = firstOf(staged.bytes, end + kShort).data();
+  uint64_t room = staged.bytes.size() - kShort;
   const char* from = bytes.data();
   uint64_t left = bytes.size();
   for (size_t i = 1; i <= count; ++i) {
     const uint64_t length = loadAt<uint32_t>(from);
     if (length + 4 > left) damaged("a string is cut off");
+    if (end + length > room) [[unlikely]] {
+      const uint64_t expected = std::min(left, (count - i + 1) * length * 5 / 4);
+      to = firstOf(staged.bytes, end + std::max(length, expected) + kShort).data();
+      room = staged.bytes.size() - kShort;
+    }
     std::memcpy(to + end, from + 4, kShort);
     if (length > kShort) std::memcpy(to + end, from + 4, length);
     offsets[i] = end += length;
@@ -163,15 +169,21 @@ class Decoder {
       decodeRuns(page.levels, 1, levels);
     }
     startValues(page, page.count - std::ranges::count(levels, 0U));
+    // Long strings make short segments, which are staged within the caches.
+    constexpr uint64_t kMostTextBytes = uint64_t{4} << 20;
+    const bool isPlainText = leaf_.type.isString() && !isCoded_;
+    const uint64_t rowsAtOnce =
+        isPlainText ? kMostTextBytes / (values_.size() / page.count + 1) + 1 : kSegmentRows;
     for (uint64_t row = 0; row < page.count && done_ < wanted_.end;) {
       const bool isSkipped = done_ < wanted_.begin;
-      const uint64_t count = std::min({page.count - row, kSegmentRows - staged_.rows,
+      const uint64_t count = std::min({page.count - row, rowsAtOnce, kSegmentRows - staged_.rows,
                                        (isSkipped ? wanted_.begin : wanted_.end) - done_});
       stageRows(count, levels.empty() ? levels : levels.subspan(row, count));
       row += count;
       done_ += count;
       if (isSkipped) clear();
-      if (staged_.rows == kSegmentRows) flush();
+      const bool hasMuchText = isPlainText && staged_.words[staged_.rows] >= kMostTextBytes / 8 * 7;
+      if (staged_.rows == kSegmentRows || hasMuchText) flush();
     }
   }
 
@@ -266,6 +278,7 @@ class Decoder {
       return encodeCodes(entries_, firstOf(scratch_.stagedCodes, staged_.rows), staged_, room_);
     }));
     if (room_.firstRow) *room_.firstRow += staged_.rows;
+    if (room_.part && leaf_.type.isString()) room_.draft->strings.addEarly(*room_.part, segments_);
     clear();
   }
 

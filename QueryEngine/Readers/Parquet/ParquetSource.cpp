@@ -349,7 +349,7 @@ class ParquetSource final : public SegmentSource {
       loading.parts[column][i].segments = namingFile(piece.file->path, [&] {
         return decodeChunk(parquet::File(piece.file->path),
                            *piece.file->leaves[loading.fields[column]], piece, scratch,
-                           {arenas.at(column), &*loading.drafts[column], firstRows_[i]},
+                           {arenas.at(column), &*loading.drafts[column], firstRows_[i], i},
                            loading.workers.stop);
       });
       if (isText(column)) loading.drafts[column]->strings.add(i, loading.parts[column][i].segments);

@@ -206,7 +206,8 @@ std::optional<Facts> encodeStagedStrings(const staging::Staging& staged, uint64_
   if (charset == staging::Charset::Neither) return std::nullopt;
   total.ascii = charset == staging::Charset::Ascii;
   for (Segment& segment : facts.segments) segment.statistics.ascii = total.ascii;
-  if (dictionaryPays(whole) && encodeAsCodes(used, facts, arrays, work, workers)) return facts;
+  if (dictionaryPays(whole, workers) && encodeAsCodes(used, facts, arrays, work, workers))
+    return facts;
 
   const ColumnArrays flat = work.pack(strings, tiles);
   arrays = {flat.values, total.nulls > 0 ? arrays.validity : DeviceMemory(), flat.bytes};
