@@ -77,8 +77,8 @@ class EngineDevice final : public ComputeDevice {
     const bool gpu = device::isGpu(device_);
     const HostArray* array = HostArray::of(host.owner);
     const bool counted = array != nullptr && array->belongsTo(budget);
-    // A part must not keep the whole of its array from being evicted.
-    if (!gpu && (!counted || host.bytes == array->bytes())) {
+    // A small part must not keep the whole of its array from being evicted.
+    if (!gpu && (!counted || host.bytes >= array->bytes() / 4 * 3)) {
       if (std::shared_ptr<void> shared = HostArray::hold(host.owner)) {
         if (counted) return {std::move(shared), host.bytes};
         return budget.charge(host.bytes, [&] { return shared; });

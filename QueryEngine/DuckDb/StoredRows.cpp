@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "QueryEngine/Storage/ColumnBuilder.h"
+#include "QueryEngine/Storage/ColumnExtension.h"
 #include "QueryEngine/Storage/SourceScan.h"
 #include "Shared/Text.h"
 #include "kiln/Error.h"
@@ -150,8 +151,7 @@ std::shared_ptr<StoredRows> StoredRows::next(QueriedRows table, std::span<const 
   const auto after = std::make_shared<StoredRows>(std::move(table), scansInOrder_, blocks);
   const std::scoped_lock lock(mutex_);
   for (const auto& [field, known] : known_) {
-    after->known_[field] = {std::vector<std::vector<Segment>>(blocks.size()),
-                            blocks == blocks_ ? known.column : nullptr};
+    after->known_[field] = {std::vector<std::vector<Segment>>(blocks.size()), known.column};
   }
   for (size_t i = 0; i < blocks_.size(); ++i) {
     const Ids& old = blocks_[i];
@@ -169,7 +169,9 @@ std::shared_ptr<StoredRows> StoredRows::next(QueriedRows table, std::span<const 
                                   : now == old && edited.deleted == 0 &&
                                         !edited.columns.contains(lowerCase(schema()[field].name));
       if (holds) after->known_[field].segments[found - blocks.begin()] = known.segments[i];
-      if (!holds) after->known_[field].column = nullptr;
+      const bool hasGrownWithin = hasGrown && i + 1 < blocks_.size();
+      if (!holds || hasGrownWithin || found - blocks.begin() != static_cast<ptrdiff_t>(i))
+        after->known_[field].column = nullptr;
     }
   }
   return after;
@@ -194,7 +196,8 @@ std::vector<ColumnPtr> StoredRows::load(const std::string& table, std::span<cons
     const std::scoped_lock lock(mutex_);
     Known& known = loading[field] = known_.contains(field) ? known_.at(field) : Known();
     known.segments.resize(blocks_.size());
-    if (!known.column) fieldsByRanges[lacking(known)].push_back(field);
+    if (!known.column || known.column->rows() != rows())
+      fieldsByRanges[lacking(known)].push_back(field);
   }
   for (const auto& [ranges, some] : fieldsByRanges) {
     ScannedColumns scanned = scanSource(table, *sourceOf(ranges), some, workers, onRows);
@@ -209,7 +212,10 @@ std::vector<ColumnPtr> StoredRows::load(const std::string& table, std::span<cons
         counts.push_back(segments.size());
         std::ranges::move(segments, std::back_inserter(all));
       }
-      const auto column = buildColumn(schema()[some[i]].type, std::move(all), workers);
+      if (known.column) all.erase(all.begin(), all.begin() + std::ssize(known.column->segments()));
+      const auto column = known.column
+                              ? extendColumn(known.column, *known.column, std::move(all), workers)
+                              : buildColumn(schema()[some[i]].type, std::move(all), workers);
       auto view = column->segments().begin();
       for (size_t block = 0; block < blocks_.size();
            view += static_cast<ptrdiff_t>(counts[block++])) {

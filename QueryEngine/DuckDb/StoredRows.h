@@ -5,7 +5,7 @@
 #include <set>
 
 #include "QueryEngine/DuckDb/Sources.h"
-#include "QueryEngine/Storage/Segment.h"
+#include "QueryEngine/Storage/EncodedColumn.h"
 #include "QueryEngine/Storage/SegmentSource.h"
 
 namespace kiln {
@@ -72,7 +72,8 @@ class StoredRows final : public SegmentSource {
   struct Known {
     /// By block: all of its rows, or the first ones of a dense block, or none.
     std::vector<std::vector<Segment>> segments;
-    ColumnPtr column;  ///< If they are all of that.
+    /// If they are just its segments; the table may have more rows since.
+    std::shared_ptr<const EncodedColumn> column;
   };
 
   std::shared_ptr<ColumnSource> sourceOf(std::span<const Ids> ranges) const;

@@ -38,15 +38,18 @@ std::string findVerb(const Tokens& tokens) {
   return startsQuery(tokens[0]) ? "select" : tokens[0].text;
 }
 
-void checkNesting(const Tokens& tokens) {
+Tokens tokenizeWithinLimit(std::string_view sql) {
+  Tokens tokens;
   size_t depth = 0;
-  for (const Token& token : tokens) {
+  forEachToken(sql, [&](Token&& token) {
     if (token.isAnyOf({")", "]", "}"}) && depth > 0) --depth;
     if (token.isAnyOf({"(", "[", "{"}) && ++depth > kMaxBracketDepth) {
       throw InputError(concat("The statement nests brackets more than ", kMaxBracketDepth,
                               " deep, which is the limit"));
     }
-  }
+    tokens.push_back(std::move(token));
+  });
+  return tokens;
 }
 
 bool isOneOf(std::string_view word, std::initializer_list<std::string_view> choices) {
@@ -63,7 +66,7 @@ Statement::Statement(std::string_view sql) {
   if (sql.find('\0') != std::string_view::npos) {
     throw InputError("The statement holds a NUL byte; SQL must be UTF-8 text");
   }
-  tokens_ = tokenize(sql);
+  tokens_ = tokenizeWithinLimit(sql);
   const auto isSemicolon = [](const Token& token) { return token.is(";"); };
   while (!tokens_.empty() && isSemicolon(tokens_.back())) tokens_.pop_back();
   tokens_.erase(tokens_.begin(), std::ranges::find_if_not(tokens_, isSemicolon));
@@ -71,7 +74,6 @@ Statement::Statement(std::string_view sql) {
   if (std::ranges::any_of(tokens_, isSemicolon)) {
     throw InputError("Expected one statement but found several; split them with splitScript");
   }
-  checkNesting(tokens_);
 
   const size_t begin = tokens_.front().begin;
   text_ = sql.substr(begin, tokens_.back().end - begin);

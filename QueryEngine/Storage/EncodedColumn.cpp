@@ -6,6 +6,7 @@
 #include "QueryEngine/Storage/Distinct.h"
 #include "QueryEngine/Storage/RankIndex.h"
 #include "Shared/Log.h"
+#include "kiln/Error.h"
 
 namespace kiln {
 
@@ -79,12 +80,43 @@ bool EncodedColumn::proveUnique() const {
 
 ColumnArrays EncodedColumn::arraysOn(ComputeDevice& device, const StopToken& stop) const {
   return arrays_.get(device, stop, [&] {
+    if (std::optional<ColumnArrays> extended = extendOn(device, stop)) return *extended;
     ColumnArrays arrays = hostArrays();
     for (DeviceMemory* array : {&arrays.values, &arrays.validity, &arrays.bytes}) {
       if (array->owner) *array = device.makeResident(*array, stop);
     }
     return arrays;
   });
+}
+
+std::optional<ColumnArrays> EncodedColumn::extendOn(ComputeDevice& device,
+                                                    const StopToken& stop) const {
+  std::unique_lock lock(earlierMutex_);
+  const ColumnPtr earlier = std::exchange(earlier_, nullptr);
+  lock.unlock();
+  const auto old = earlier && !worksInHostMemory(device) ? earlier->findOn(device) : std::nullopt;
+  if (!old) return std::nullopt;
+  const ColumnSizes sizes(*earlier);
+  ColumnArrays arrays = hostArrays();
+  try {
+    const std::unique_ptr<Queue> queue = device.makeQueue(stop);
+    const auto extend = [&](DeviceMemory& array, const DeviceMemory& first, size_t firstBytes) {
+      if (!array.owner) return;
+      const DeviceMemory host = std::exchange(array, queue->allocate(array.bytes));
+      if (firstBytes > 0) queue->copy(array.address(), first.address(), firstBytes);
+      if (firstBytes == host.bytes) return;
+      queue->upload(array.address() + firstBytes, static_cast<char*>(host.owner.get()) + firstBytes,
+                    host.bytes - firstBytes);
+    };
+    extend(arrays.values, old->values, sizes.values.value());
+    extend(arrays.validity, old->validity, sizes.validity ? earlier->rows() / 8 : 0);
+    extend(arrays.bytes, old->bytes, sizes.bytes.value_or(0));
+    queue->readControl();
+    stop.check();
+  } catch (const OutOfMemoryError&) {
+    return std::nullopt;  // Both versions do not fit at once.
+  }
+  return arrays;
 }
 
 std::optional<ColumnArrays> EncodedColumn::findOn(const ComputeDevice& device) const {

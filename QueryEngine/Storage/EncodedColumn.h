@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -44,7 +45,19 @@ class EncodedColumn final : public Column {
   std::shared_ptr<const EncodedColumn> slice(uint64_t begin, uint64_t end) const;
 
  private:
+  friend class ColumnExtension;
+
+  /// How far the arrays that the versions of a growing column share are filled, and how far they
+  /// go.
+  struct Room {
+    std::atomic<uint64_t> rowsUsed;
+    uint64_t rows;
+    uint64_t bytes;
+  };
+
   bool proveUnique() const;
+  /// Copies only those rows to the device that an earlier version there lacks.
+  std::optional<ColumnArrays> extendOn(ComputeDevice& device, const StopToken& stop) const;
 
   Type type_;
   Segment whole_;
@@ -52,6 +65,10 @@ class EncodedColumn final : public Column {
   std::shared_ptr<const EncodedColumn> dictionary_;
   bool distinctIsExact_;
   unsigned threads_;
+
+  std::shared_ptr<Room> room_;
+  mutable std::mutex earlierMutex_;
+  mutable ColumnPtr earlier_;  ///< It has the first rows, until these have been on a device.
 
   mutable std::mutex uniqueMutex_;
   mutable std::optional<bool> unique_;

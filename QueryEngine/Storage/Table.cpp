@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "QueryEngine/Storage/ColumnBuilder.h"
+#include "QueryEngine/Storage/ColumnExtension.h"
 #include "QueryEngine/Storage/HeadSource.h"
 #include "QueryEngine/Storage/OnDevice/ArrowColumns.h"
 #include "QueryEngine/Storage/SegmentSource.h"
@@ -85,8 +86,6 @@ class Load {
   void loadAll() {
     for (const size_t field : fields_) {
       if (contents_.columns[field].isLost(workers_.device)) contents_.columns[field] = {};
-      const EncodedColumn* older = contents_.columns[field].encoded();
-      if (older != nullptr) segments_[field] = older->segments();
     }
     progress_.rowsTotal = rowsToRead();
     Source& first = contents_.sources.front();
@@ -105,9 +104,12 @@ class Load {
     }
     const std::vector<Field>& schema = contents_.sources.front().source->schema();
     for (const size_t field : fields_) {
-      contents_.columns[field] = {
-          buildColumn(schema[field].type, std::move(segments_[field]), workers_),
-          contents_.sources.size()};
+      Loaded& loaded = contents_.columns[field];
+      std::vector<Segment> read = std::move(segments_[field]);
+      const EncodedColumn* older = loaded.encoded();
+      loaded = {older != nullptr ? extendColumn(loaded.column, *older, std::move(read), workers_)
+                                 : buildColumn(schema[field].type, std::move(read), workers_),
+                contents_.sources.size()};
     }
   }
 

@@ -42,6 +42,25 @@ TEST_F(WriteTest, OnlyNewRowsAreRead) {
   EXPECT_EQ(rowsReadAfter("", "SELECT sum(k * x) FROM t"), 300'005);
 }
 
+TEST_F(WriteTest, AppendedValuesOfAnyKindAreRight) {
+  run("CREATE TABLE w AS SELECT k AS id, k * 10 AS step, (k % 200)::INT AS small, s, 'v' || k AS "
+      "flat, x FROM t");
+  const std::string query =
+      "SELECT count(COLUMNS(*)), min(COLUMNS(*)), max(COLUMNS(*)), count(DISTINCT id), sum(step), "
+      "sum(small), count(*) FILTER (s = 's3'), sum(length(upper(flat))), sum(x) FROM w";
+  rowsReadAfter("", query);
+  for (const char* row : {"300000, 10, 1, 's3', 'a', 1", "300001, 3000000, 255, 's6', 'é', -5",
+                          "NULL, NULL, NULL, NULL, NULL, NULL", "5, 20, 7, 's0', '', 1e9",
+                          "-1, 15, 256, 'new', 'b', 'nan'", "6, 25, -3, 's3', NULL, 2"}) {
+    // The version that a transaction extends is then extended in another way.
+    EXPECT_EQ(rowsReadAfter("BEGIN; INSERT INTO w VALUES (9, 90, 9, 's1', 'undone', 9)", query), 1);
+    EXPECT_EQ(rowsReadAfter(concat("ROLLBACK; INSERT INTO w VALUES (", row, ')'), query), 1);
+    rowsReadAfter(
+        "", "SELECT count(*), sum(b.step) FROM range(299990, 300010) r(i) JOIN w b ON id = i");
+    rowsReadAfter("", "FROM w WHERE step < 30 OR step IS NULL");
+  }
+}
+
 TEST_F(WriteTest, ALimitStillReadsLittle) {
   EXPECT_LT(rowsReadAfter("INSERT INTO t VALUES (-1, 'a', 1)", "SELECT x + 1 FROM t LIMIT 3"),
             100'000);
