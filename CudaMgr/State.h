@@ -107,6 +107,15 @@ struct TransferHelp {
 /// Writes the `bytes` from `offset` on of what is to be uploaded. Several threads call it at once.
 using MakeBytes = FunctionRef<void(char* to, size_t offset, size_t bytes)>;
 
+/// Bytes of a device that the host is to read.
+struct Extent {
+  static constexpr size_t kMostBytes = size_t{2} << 20;  ///< Of all that are viewed together.
+
+  uint64_t address = 0;
+  size_t bytes = 0;
+  const std::byte* host = nullptr;  ///< Where they are while they are viewed.
+};
+
 /// `Stream`'s operations. Those on bare addresses check nothing and keep nothing alive.
 class StreamState {
  public:
@@ -124,6 +133,12 @@ class StreamState {
     make(static_cast<char*>(toPointer(to)), 0, bytes);
   }
   virtual void download(void* to, uint64_t from, size_t bytes, TransferHelp help) = 0;
+  /// Saves the copy from pinned memory. No kernel may be queued before it. Several threads may
+  /// call it at once, and one reads while the bytes of the others arrive.
+  virtual void view(std::span<Extent> extents, FunctionRef<void()> read) {
+    for (Extent& extent : extents) extent.host = static_cast<std::byte*>(toPointer(extent.address));
+    read();
+  }
 
   virtual void copyBuffer(const Buffer& to, const Buffer& from) = 0;
   virtual void fillBuffer(const Buffer& to, uint8_t byte) = 0;

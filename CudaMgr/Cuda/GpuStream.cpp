@@ -114,6 +114,10 @@ class GpuStream : public StreamState {
     gpu_.staging().upload(slot_.handle, to, bytes, make, help);
   }
 
+  void view(std::span<Extent> extents, FunctionRef<void()> read) override {
+    gpu_.staging().view(slot_.handle, extents, read);
+  }
+
   void download(void* to, uint64_t from, size_t bytes, TransferHelp help) override {
     const ContextScope scope(gpu_.context());
     if (bytes > kScratchBytes) {

@@ -6,11 +6,12 @@
 #include "CudaMgr/Cuda/Gpu.h"
 #include "CudaMgr/Host/Cpu.h"
 #include "CudaMgr/Sizes.h"
+#include "Shared/Log.h"
 
 namespace kiln::device {
 namespace {
 
-constexpr size_t kSlotBytes = 2 * kMiB;
+constexpr size_t kSlotBytes = Extent::kMostBytes;
 constexpr size_t kMostSlots = 32;
 
 }  // namespace
@@ -34,7 +35,11 @@ class StagingRing::Lease {
 
 void StagingRing::upload(CUstream stream, uint64_t to, size_t bytes, MakeBytes make,
                          TransferHelp help) {
-  forEachPiece(bytes, help, [&](const Slot& slot, size_t offset, size_t length) {
+  forEachPiece(bytes, help, [&](size_t offset, size_t length) {
+    const ContextScope scope(context_);
+    const Lease lease(*this);
+    const Slot& slot = lease.slot;
+    driver().eventSynchronize(slot.drained).check(label_);
     make(static_cast<char*>(slot.memory), offset, length);
     driver().memcpyAsync(to + offset, toAddress(slot.memory), length, stream).check(label_);
     driver().eventRecord(slot.drained, stream).check(label_);
@@ -43,25 +48,43 @@ void StagingRing::upload(CUstream stream, uint64_t to, size_t bytes, MakeBytes m
 
 void StagingRing::download(CUstream stream, void* to, uint64_t from, size_t bytes,
                            TransferHelp help) {
-  forEachPiece(bytes, help, [&](const Slot& slot, size_t offset, size_t length) {
-    driver().memcpyAsync(toAddress(slot.memory), from + offset, length, stream).check(label_);
-    driver().eventRecord(slot.drained, stream).check(label_);
-    driver().eventSynchronize(slot.drained).check(label_);
-    std::memcpy(static_cast<char*>(to) + offset, slot.memory, length);
+  forEachPiece(bytes, help, [&](size_t offset, size_t length) {
+    Extent piece{from + offset, length};
+    view(stream, {&piece, 1},
+         [&] { std::memcpy(static_cast<char*>(to) + offset, piece.host, length); });
   });
 }
 
+void StagingRing::view(CUstream stream, std::span<Extent> extents, FunctionRef<void()> read) {
+  const ContextScope scope(context_);
+  const Lease lease(*this);
+  const Slot& slot = lease.slot;
+  driver().eventSynchronize(slot.drained).check(label_);
+  size_t used = 0;
+  Status status;
+  for (Extent& extent : extents) {
+    KILN_CHECK(extent.bytes <= kSlotBytes - used);
+    extent.host = static_cast<std::byte*>(slot.memory) + used;
+    if (extent.bytes != 0 && status.ok()) {
+      status = driver().memcpyAsync(toAddress(extent.host), extent.address, extent.bytes, stream);
+    }
+    used += extent.bytes;
+  }
+  // Also after a failure, so that the slot's next user waits for the copies that began.
+  driver().eventRecord(slot.drained, stream).check(label_);
+  status.check(label_);
+  driver().eventSynchronize(slot.drained).check(label_);
+  read();
+}
+
 void StagingRing::forEachPiece(size_t bytes, TransferHelp help,
-                               FunctionRef<void(const Slot&, size_t, size_t)> move) {
+                               FunctionRef<void(size_t, size_t)> move) {
   ThreadPool& threads = help.threads != nullptr ? *help.threads : threadsOf(Device::cpu());
   const size_t share = roundUp(bytes / threads.threads(), 4 * kKiB);
   const size_t piece = std::clamp(share, 256 * kKiB, kSlotBytes);
   threads.parallelFor(divideUp(bytes, piece), [&](size_t i) {
     if (help.stop != nullptr) help.stop->check();
-    const ContextScope scope(context_);
-    const Lease lease(*this);
-    driver().eventSynchronize(lease.slot.drained).check(label_);
-    move(lease.slot, i * piece, std::min(piece, bytes - i * piece));
+    move(i * piece, std::min(piece, bytes - i * piece));
   });
 }
 

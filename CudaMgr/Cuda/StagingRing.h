@@ -20,6 +20,7 @@ class StagingRing {
   /// return, but is done with `make`.
   void upload(CUstream stream, uint64_t to, size_t bytes, MakeBytes make, TransferHelp help);
   void download(CUstream stream, void* to, uint64_t from, size_t bytes, TransferHelp help);
+  void view(CUstream stream, std::span<Extent> extents, FunctionRef<void()> read);
 
   /// Frees the slots, while the context is current and no transfer runs.
   void release() noexcept;
@@ -31,8 +32,8 @@ class StagingRing {
   };
   class Lease;
 
-  void forEachPiece(size_t bytes, TransferHelp help,
-                    FunctionRef<void(const Slot&, size_t offset, size_t length)> move);
+  static void forEachPiece(size_t bytes, TransferHelp help,
+                           FunctionRef<void(size_t offset, size_t length)> move);
   Slot take();
   Slot create() const;
 

@@ -59,6 +59,10 @@ class ColumnSource {
                                              uint64_t /*bytes*/) {
     return nullptr;
   }
+  /// Those `rows`, which ascend, and as few between them as is cheap; null if it cannot skip rows.
+  virtual std::shared_ptr<ColumnSource> around(std::span<const uint64_t> /*rows*/) const {
+    return nullptr;
+  }
   /// Whether it has put its rows in temporary files to spare memory.
   virtual bool hasSpilled() const { return false; }
 
@@ -67,5 +71,12 @@ class ColumnSource {
   virtual Owned<ArrowArrayStream> read(size_t part, std::span<const size_t> fields,
                                        const StopToken& stop) = 0;
 };
+
+/// Whether a source that can be read in waves has more than about `bytes` in those fields.
+inline bool isLarge(ColumnSource& source, std::span<const size_t> fields, uint64_t bytes) {
+  uint64_t position = 0;
+  source.wave(position, fields, bytes);
+  return source.wave(position, fields, 1) != nullptr;
+}
 
 }  // namespace kiln

@@ -53,8 +53,8 @@ TEST_F(StreamTest, TheFirstRowsOfAnEndlessQueryCome) {
 
 TEST_F(StreamTest, RangesAndWavesGiveTheSameRowsInOrder) {
   for (const std::string& table : {std::string("t"), file}) {
-    for (const char* rest :
-         {"", " WHERE i % 3 = 0", " WHERE i % 9000 = 8999 OR s = 's3'", " ORDER BY x DESC"}) {
+    for (const char* rest : {"", " WHERE i % 3 = 0", " WHERE i % 9000 = 8999 OR s = 's3'",
+                             " WHERE i % 9000 IN (5, 8000, 8001)", " ORDER BY x DESC"}) {
       const std::string query = concat("SELECT *, s || 'x' FROM ", table, rest);
       Result result = session.stream(query, {.executor = Executor::Native});
       EXPECT_TRUE(result.more) << query;
@@ -153,6 +153,24 @@ TEST_F(StreamTest, StoppingReachesReadersAndWriters) {
                TimeoutError);
   EXPECT_FALSE(std::filesystem::exists(out));
   EXPECT_EQ(native("SELECT count(*) FROM t"), "30000");
+}
+
+TEST_F(StreamTest, ALimitLoadsOnlyTheColumnsThatChooseItsRows) {
+  int copies = 0;
+  for (const char* rest :
+       {"ORDER BY x DESC LIMIT 10", "WHERE b ORDER BY i % 9000, i LIMIT 2 OFFSET 1",
+        "WHERE i % 3 = 0 LIMIT 2000 OFFSET 6000", "LIMIT 3 OFFSET 16383",
+        "WHERE i % 3 = 0 LIMIT 5 OFFSET 9998", "WHERE i % 3 = 0 LIMIT 5 OFFSET 10000"}) {
+    const std::filesystem::path copy = folder / concat(++copies, ".parquet");
+    std::filesystem::copy_file(folder / "t.parquet", copy);
+    const std::string query =
+        concat("SELECT *, k + 1 FROM ", quoteString(copy.string()), ' ', rest);
+    const std::string expected = duckDb(query);
+    EXPECT_EQ(native(query), expected) << query;
+    rowsLoaded = 0;
+    EXPECT_EQ(native(query), expected) << query;
+    EXPECT_EQ(rowsLoaded, 30000) << "The second run loads the others: " << query;
+  }
 }
 
 TEST_F(StreamTest, ASpooledStreamServesBothEnginesAgainAndAgain) {

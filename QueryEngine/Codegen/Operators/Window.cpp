@@ -19,9 +19,30 @@ bool sameButForFrame(const Window::Function* a, const Window::Function* b) {
          std::ranges::equal(a->call.args, b->call.args, same);
 }
 
+/// `row_number() OVER ()` of a table needs no copy of its rows.
+std::optional<RowSet> tryNumberInPlace(Query& query, const Node& input, const Window& window) {
+  if (input.as<Scan>() == nullptr || !keyFiltersOf(input).empty() || !window.partition.empty() ||
+      !window.order.empty() || window.functions.size() != 1 ||
+      window.functions[0].call.name != "row_number") {
+    return std::nullopt;
+  }
+  const RowSet table = rowSetOf(query, input);
+  const ColumnId number = window.functions[0].call.column;
+  RowSet numbered = table;
+  numbered.stored = [=](ColumnId id) { return id == number ? nullptr : table.stored(id); };
+  numbered.rowAt = [=](PipelineBuilder& kernel, const Lazy& position) {
+    Row row = table.rowAt(kernel, position);
+    const Value index = position->read(kernel).bits.toUnsigned(kI64);
+    row.bind(number, LazyValue::rowNumber(index + 1, table.maxRows + 1));
+    return row;
+  };
+  return numbered;
+}
+
 }  // namespace
 
-RowSet translate(Query& query, const Node& node, const Window& /*window*/) {
+RowSet translate(Query& query, const Node& node, const Window& window) {
+  if (auto numbered = tryNumberInPlace(query, *node.inputs[0], window)) return std::move(*numbered);
   const auto rows = std::make_shared<WindowRows>(query, node);
 
   std::vector<WindowEmitter> emitters;

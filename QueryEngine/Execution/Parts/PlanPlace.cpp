@@ -74,6 +74,17 @@ PlanPlace PlanPlace::source(const Plan& plan) const {
   return distributesOver(*in(plan), 0) ? input(0).source(plan) : *this;
 }
 
+std::optional<PlanPlace> onlyScanOf(const QueryInput& query, const Table& table) {
+  std::vector<const Node*> scans;
+  forEachNode(query.plan, [&](const Node& node) {
+    const auto* scan = node.as<Scan>();
+    if (scan != nullptr && query.tables[scan->table].get() == &table) scans.push_back(&node);
+  });
+  if (scans.size() != 1) return std::nullopt;
+  PlanPlace place = PlanPlace::of(query.plan, *scans[0]);
+  return place.shared ? std::nullopt : std::optional(std::move(place));
+}
+
 QueryInput copyOf(const QueryInput& query) {
   return {.plan = clonePlan(query.plan),
           .tables = query.tables,

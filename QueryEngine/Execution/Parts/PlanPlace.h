@@ -28,6 +28,9 @@ struct PlanPlace {
   PlanPlace source(const Plan& plan) const;
 };
 
+/// Nothing if the plan scans the table more than once, or in a shared node.
+std::optional<PlanPlace> onlyScanOf(const QueryInput& query, const Table& table);
+
 QueryInput copyOf(const QueryInput& query);
 
 /// In an order that is the same for a copy.

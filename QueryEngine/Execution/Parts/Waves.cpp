@@ -4,6 +4,7 @@
 
 #include "CudaMgr/Host/HostPool.h"
 #include "QueryEngine/Arrow/ArrowExport.h"
+#include "QueryEngine/Execution/Parts/LateColumns.h"
 #include "QueryEngine/Execution/Parts/PlanPlace.h"
 #include "QueryEngine/Execution/Results/Ranges.h"
 #include "QueryEngine/Optimizer/Partial.h"
@@ -19,14 +20,9 @@ namespace {
 /// aggregate that merges exactly, and all that they meet is the same for each wave.
 std::optional<PlanPlace> topOfWaves(const QueryInput& input, const Table& table) {
   const Plan& plan = input.plan;
-  std::vector<const Node*> scans;
-  forEachNode(plan, [&](const Node& node) {
-    const auto* scan = node.as<Scan>();
-    if (scan != nullptr && input.tables[scan->table].get() == &table) scans.push_back(&node);
-  });
-  if (scans.size() != 1) return std::nullopt;
-  PlanPlace top = PlanPlace::of(plan, *scans[0]);
-  if (top.shared) return std::nullopt;
+  const std::optional<PlanPlace> scan = onlyScanOf(input, table);
+  if (!scan) return std::nullopt;
+  PlanPlace top = *scan;
   while (!top.isTop() && distributesOver(*top.parent().in(plan), top.inputs.back())) {
     top = top.parent();
   }
@@ -112,6 +108,9 @@ class WaveRunner final : public DictionaryEvaluator {
   }
 
  private:
+  /// With under one row in so many, much of a wave has none.
+  static constexpr uint64_t kRareRows = 4096;
+
   bool isSelective() const { return rowsOut_ < rowsIn_ / 8; }
 
   std::optional<ResultSet> runWave() {
@@ -125,7 +124,9 @@ class WaveRunner final : public DictionaryEvaluator {
     QueryInput query = copyOf(query_);
     query.tables[table_] = rows;
     if (query.evaluator != nullptr) query.evaluator = this;
-    wave_ = prepareQuery(std::move(query), toolchain_, stop_);
+    wave_ = rowsOut_ < rowsIn_ / kRareRows ? prepareOverChosenRows(query, table_, toolchain_, stop_)
+                                           : nullptr;
+    if (!wave_) wave_ = prepareQuery(std::move(query), toolchain_, stop_);
     ResultSet result = wave_->run(stop_, {.streams = true});
     rest_ = std::exchange(result.more, nullptr);
     result.totalRows.reset();
@@ -154,6 +155,16 @@ class WaveRunner final : public DictionaryEvaluator {
   MoreBatches rest_;  ///< Of that wave.
 };
 
+ResultSet runOnce(const std::shared_ptr<const PreparedQuery>& query, Taker taker,
+                  const StopToken& stop) {
+  ResultSet result = query->run(stop, {.byRanges = true, .streams = taker != Taker::Whole});
+  if (!result.more) return result;
+  const auto held = std::make_shared<std::pair<std::shared_ptr<const PreparedQuery>, MoreBatches>>(
+      query, std::move(result.more));
+  result.more = [held] { return held->second(); };
+  return result;
+}
+
 std::optional<ResultSet> foldWaves(QueryInput query, size_t table, const PlanPlace& aggregate,
                                    Taker taker, const std::shared_ptr<Toolchain>& toolchain,
                                    const StopToken& stop) {
@@ -171,13 +182,7 @@ std::optional<ResultSet> foldWaves(QueryInput query, size_t table, const PlanPla
   replaceWithTable(query, partial.in(query.plan), partials.finish("partial aggregates"));
   query.tables[table] = query.tables.back();
   query.mayRunOnce = true;
-  const auto rest = prepareQuery(std::move(query), toolchain, stop);
-  ResultSet result = rest->run(stop, {.streams = taker != Taker::Whole});
-  if (!result.more) return result;
-  const auto held =
-      std::make_shared<std::pair<decltype(rest), MoreBatches>>(rest, std::move(result.more));
-  result.more = [held] { return held->second(); };
-  return result;
+  return runOnce(prepareQuery(std::move(query), toolchain, stop), taker, stop);
 }
 
 }  // namespace
@@ -199,29 +204,27 @@ std::optional<size_t> chooseWavedTable(const QueryInput& input, const UsedFields
     if (!top) continue;
     const bool folds = top->in(input.plan)->as<Aggregate>() != nullptr;
     if (folds ? !source->hasSpilled() : taker == Taker::Whole) continue;
-    const std::vector wanted(fields.begin(), fields.end());
-    uint64_t position = 0;
-    source->wave(position, wanted, 4 * bytesAtATime(device));
-    if (!source->wave(position, wanted, 1)) continue;  // So few are worth keeping.
+    // Fewer are worth keeping.
+    if (!isLarge(*source, std::vector(fields.begin(), fields.end()), 4 * bytesAtATime(device)))
+      continue;
     const auto rowsOf = [](const Table* one) { return one->knownRows().value_or(UINT64_MAX); };
     if (largest == nullptr || rowsOf(table) > rowsOf(largest)) largest = table;
   }
-  if (largest == nullptr) return std::nullopt;
-  std::optional<size_t> position;
-  forEachNode(input.plan, [&](const Node& node) {
-    const auto* scan = node.as<Scan>();
-    if (scan != nullptr && input.tables[scan->table].get() == largest) position = scan->table;
-  });
-  return position;
+  if (largest == nullptr) return chooseTableWithLateColumns(input, device);
+  return onlyScanOf(input, *largest)->in(input.plan)->as<Scan>()->table;
 }
 
 std::optional<ResultSet> runInWaves(const QueryInput& input, Taker taker,
                                     std::shared_ptr<Toolchain> toolchain, const StopToken& stop) {
   const size_t position = input.wavedTable.value();
   const Table& table = *input.tables[position];
-  const PlanPlace top = topOfWaves(input, table).value();
-  if (top.in(input.plan)->as<Aggregate>() != nullptr) {
-    return foldWaves(copyOf(input), position, top, taker, toolchain, stop);
+  const std::optional<PlanPlace> top = topOfWaves(input, table);
+  if (!top) {
+    const auto few = prepareOverChosenRows(input, position, toolchain, stop);
+    return few ? std::optional(runOnce(few, taker, stop)) : std::nullopt;
+  }
+  if (top->in(input.plan)->as<Aggregate>() != nullptr) {
+    return foldWaves(copyOf(input), position, *top, taker, toolchain, stop);
   }
   const auto waves =
       std::make_shared<WaveRunner>(copyOf(input), position, std::move(toolchain), stop);

@@ -1,16 +1,21 @@
 #include "QueryEngine/Execution/Results/NarrowResult.h"
 
 #include <algorithm>
+#include <array>
 
+#include "CudaMgr/State.h"
 #include "QueryEngine/Device/CudaQueue.h"
 #include "QueryEngine/Device/HostArray.h"
 #include "QueryEngine/Device/ReadBack.h"
+#include "Shared/Forced.h"
 
 namespace kiln {
 namespace {
 
 /// Copying this much in vain is quicker than starting another copy.
 constexpr size_t kLongestGap = size_t{32} << 10;
+/// From here on it pays to widen some values while others arrive.
+constexpr uint64_t kLeastValuesInPieces = uint64_t{1} << 20;
 
 struct WantedArray {
   uint64_t allocation;
@@ -65,11 +70,18 @@ DeviceMemory download(const std::vector<Transfer>& transfers, Queue& queue) {
 }  // namespace
 
 NarrowResult::NarrowResult(const Program& program, std::span<const ResultColumn> columns,
-                           Frame& frame) {
+                           Frame& frame, bool byPieces) {
   const uint64_t rows = frame[program.resultRows];
+  const bool isLarge = rows * columns.size() >= kLeastValuesInPieces;
+  if (byPieces && !worksInHostMemory(frame.device()) &&
+      (isLarge || isForced(Forced::ShortRanges))) {
+    streamOf(frame.queue()).synchronize();
+    piecesFrom_ = &frame.queue();
+  }
   std::vector<WantedArray> arrays;
-  const auto want = [&](Slot slot, size_t bytes, const std::byte*& host) {
+  const auto want = [&](Slot slot, size_t bytes, const std::byte*& host, bool whole = false) {
     host = reinterpret_cast<const std::byte*>(frame[slot]);  // Final on the CPU.
+    if (piecesFrom_ != nullptr && !whole) return;
     if (bytes != 0) arrays.push_back({frame.memory(slot).address(), frame[slot], bytes, &host});
   };
   columns_.reserve(columns.size());
@@ -80,7 +92,7 @@ NarrowResult::NarrowResult(const Program& program, std::span<const ResultColumn>
     if (!source.lengths) continue;
     want(*source.lengths, rows * sizeof(uint32_t), column.lengths);
     if (const std::optional<Heap>& heap = program.resultHeap) {
-      want(heap->address, frame[heap->used], column.heap);
+      want(heap->address, frame[heap->used], column.heap, true);
       column.heapAddress = frame[heap->address];
     }
   }
@@ -90,6 +102,33 @@ NarrowResult::NarrowResult(const Program& program, std::span<const ResultColumn>
   for (const WantedArray& array : arrays) {
     *array.host = static_cast<const std::byte*>(copy_.owner.get()) + array.position;
   }
+}
+
+uint64_t NarrowResult::rowsAtOnce(size_t column) const {
+  if (piecesFrom_ == nullptr) return 0;
+  const ResultColumn& source = *columns_[column].source;
+  return device::Extent::kMostBytes /
+         (source.width + (source.nulls ? 1 : 0) + (source.lengths ? sizeof(uint32_t) : 0));
+}
+
+void NarrowResult::view(size_t column, uint64_t first, uint64_t rows,
+                        FunctionRef<void(const NarrowColumn&)> read) const {
+  NarrowColumn piece = columns_[column];
+  const auto extentOf = [&](const std::byte* array, size_t width) {
+    const uint64_t address = array != nullptr ? device::toAddress(array) + first * width : 0;
+    return device::Extent{address, address != 0 ? rows * width : 0,
+                          static_cast<std::byte*>(device::toPointer(address))};
+  };
+  std::array extents{extentOf(piece.values, piece.source->width),
+                     extentOf(piece.lengths, sizeof(uint32_t)), extentOf(piece.nulls, 1)};
+  const auto readPiece = [&] {
+    piece.values = extents[0].host;
+    piece.lengths = extents[1].host;
+    piece.nulls = extents[2].host;
+    read(piece);
+  };
+  if (piecesFrom_ == nullptr) return readPiece();
+  streamOf(*piecesFrom_).state().view(extents, readPiece);
 }
 
 }  // namespace kiln

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "QueryEngine/Codegen/Program.h"
+#include "Shared/FunctionRef.h"
 #include "kiln/ArrowAbi.h"
 
 namespace kiln {
@@ -30,13 +31,21 @@ struct NarrowColumn {
 /// They last until this is dropped, or another is made for the frame.
 class NarrowResult {
  public:
-  NarrowResult(const Program& program, std::span<const ResultColumn> columns, Frame& frame);
+  /// @param byPieces  A large result's arrays stay on the GPU, until `view` asks for a piece.
+  NarrowResult(const Program& program, std::span<const ResultColumn> columns, Frame& frame,
+               bool byPieces = false);
 
-  const std::vector<NarrowColumn>& columns() const { return columns_; }
+  /// The most rows that one `view` of the column may take; 0 if they are on the host already.
+  uint64_t rowsAtOnce(size_t column) const;
+
+  /// Calls `read` with a column that starts at row `first`. Thread-safe.
+  void view(size_t column, uint64_t first, uint64_t rows,
+            FunctionRef<void(const NarrowColumn&)> read) const;
 
  private:
   std::vector<NarrowColumn> columns_;
   DeviceMemory copy_;
+  Queue* piecesFrom_ = nullptr;  ///< If set, only the heap is on the host.
 };
 
 }  // namespace kiln

@@ -46,6 +46,7 @@ class ResultRanges {
         program_(executable.program()),
         run_(executable, std::move(inputs), stop, request, false),
         frame_(run_.frame()),
+        streams_(request.streams),
         rowBytes_(guessRowBytes(program_)) {
     for (size_t step = 0; step < program_.firstRangedStep; ++step) {
       run_.runStep(step);
@@ -77,10 +78,16 @@ class ResultRanges {
   }
 
  private:
+  /// A GPU's link idles between ranges, and a whole result is all kept anyway.
+  uint64_t rangeBytes() const {
+    const ComputeDevice& device = executable_.device();
+    return bytesAtATime(device, worksInHostMemory(device) ? 1 : streams_ ? 2 : 8);
+  }
+
   /// Nothing if it was too long.
   std::optional<ResultSet> tryRange() {
     constexpr uint64_t kLeast = Grain::kAlignment;
-    const auto mostBytes = static_cast<double>(bytesAtATime(executable_.device()));
+    const auto mostBytes = static_cast<double>(rangeBytes());
     const double wanted = std::min(wantedBytes_, mostBytes) / rowBytes_;
     const double guess = std::min(wanted / std::max(yield_, 1e-9), static_cast<double>(longest_));
     const uint64_t length = std::min(
@@ -119,6 +126,7 @@ class ResultRanges {
   const Program& program_;
   Run run_;
   Frame& frame_;
+  const bool streams_;
   std::vector<uint64_t> slots_;  ///< As the steps that block have left them.
   uint64_t rows_ = 0;
   uint64_t done_ = 0;
@@ -131,10 +139,11 @@ class ResultRanges {
 
 }  // namespace
 
-uint64_t bytesAtATime(const ComputeDevice& device) {
+uint64_t bytesAtATime(const ComputeDevice& device, unsigned times) {
   if (isForced(Forced::ShortRanges)) return 1;
   const uint64_t enough = std::clamp(device.threadPool().threads(), 2U, 8U) * (uint64_t{8} << 20);
-  return std::min({enough, device.memoryUse().limit / 16, hostBudgetOf(device).use().limit / 16}) +
+  return std::min({times * enough, device.memoryUse().limit / 16,
+                   hostBudgetOf(device).use().limit / 16}) +
          1;
 }
 

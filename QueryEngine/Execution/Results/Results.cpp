@@ -30,6 +30,27 @@ Scalar culpritValue(const Facts& facts, const ControlBlock& control, Queue& queu
   return text + "...";
 }
 
+/// Whole batches of one column, which one thread fetches and widens.
+struct Piece {
+  size_t column;
+  uint64_t first;
+  uint64_t rows;
+};
+
+std::vector<Piece> cutIntoPieces(const NarrowResult& narrow, size_t columns, uint64_t rows) {
+  constexpr uint64_t kMostBatches = 4;
+  std::vector<Piece> pieces;
+  for (size_t column = 0; column < columns; ++column) {
+    const uint64_t most =
+        std::clamp<uint64_t>(narrow.rowsAtOnce(column) / kBatchRows, 1, kMostBatches) * kBatchRows;
+    for (uint64_t first = 0; first < rows; first += most) {
+      pieces.push_back({column, first, std::min(most, rows - first)});
+    }
+  }
+  std::ranges::stable_sort(pieces, {}, &Piece::first);
+  return pieces;
+}
+
 }  // namespace
 
 uint64_t estimateArrowBytes(const Program& program, Frame& frame) {
@@ -51,14 +72,17 @@ uint64_t estimateArrowBytes(const Program& program, Frame& frame) {
 }
 
 Owned<ArrowArray> fetchColumn(const Program& program, const ResultColumn& column, Frame& frame) {
-  return NarrowResult(program, {&column, 1}, frame)
-      .columns()[0]
-      .widen(0, frame[program.resultRows]);
+  const uint64_t rows = frame[program.resultRows];
+  Owned<ArrowArray> array;
+  NarrowResult(program, {&column, 1}, frame).view(0, 0, rows, [&](const NarrowColumn& narrow) {
+    array = narrow.widen(0, rows);
+  });
+  return array;
 }
 
 ResultSet fetchResult(const Program& program, Frame& frame, bool inFiles) {
   const uint64_t rows = frame[program.resultRows];
-  const NarrowResult narrow(program, program.result, frame);
+  const NarrowResult narrow(program, program.result, frame, true);
   const size_t columns = program.result.size();
   const auto rowsOf = [rows](size_t batch) {
     return std::min(kBatchRows, rows - batch * kBatchRows);
@@ -71,17 +95,22 @@ ResultSet fetchResult(const Program& program, Frame& frame, bool inFiles) {
   }
   std::vector<std::vector<Owned<ArrowArray>>> arrays((rows + kBatchRows - 1) / kBatchRows);
   for (auto& batch : arrays) batch.resize(columns);
+  const std::vector<Piece> pieces = cutIntoPieces(narrow, columns, rows);
   const auto widen = [&](size_t task) {
     frame.stop().check();
     HostArray::dropPagesIfDue();
-    const size_t batch = task / columns;
-    arrays[batch][task % columns] = narrow.columns()[task % columns].widen(
-        batch * kBatchRows, rowsOf(batch), files ? &*files : nullptr);
+    const Piece& piece = pieces[task];
+    narrow.view(piece.column, piece.first, piece.rows, [&](const NarrowColumn& column) {
+      for (uint64_t row = 0; row < piece.rows; row += kBatchRows) {
+        const size_t batch = (piece.first + row) / kBatchRows;
+        arrays[batch][piece.column] = column.widen(row, rowsOf(batch), files ? &*files : nullptr);
+      }
+    });
   };
   if (rows * columns >= kParallelValues) {
-    frame.device().threadPool().parallelFor(arrays.size() * columns, widen);
+    frame.device().threadPool().parallelFor(pieces.size(), widen);
   } else {
-    for (size_t task = 0; task < arrays.size() * columns; ++task) widen(task);
+    for (size_t task = 0; task < pieces.size(); ++task) widen(task);
   }
 
   ResultSet result;

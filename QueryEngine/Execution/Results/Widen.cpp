@@ -89,8 +89,8 @@ class ArrayBuilder {
     if (type.isString()) {
       const Segment& entries =
           dynamic_cast<const EncodedColumn&>(*source_.facts.dictionary).whole();
-      addStrings(
-          [&](uint64_t row) { return entries.stringAt(static_cast<uint64_t>(integer(row))); });
+      visitWidth(entries.encoding.width,
+                 [&]<typename Offset>(Offset) { addCodedStrings<Offset>(entries, integer); });
     } else if (type == TypeId::Boolean) {
       addBits([&](uint64_t row) { return integer(row) != 0; });
     } else if (type == TypeId::Interval) {
@@ -112,6 +112,18 @@ class ArrayBuilder {
       items[row] = static_cast<Item>(value(row));
   }
 
+  template <typename Offset, typename Code>
+  void addCodedStrings(const Segment& entries, Code code) {
+    const void* const starts = entries.values.get();
+    const char* const text = static_cast<const char*>(entries.bytes.get());
+    const auto entryOf = [=](uint64_t row) {
+      const auto entry = static_cast<uint64_t>(code(row));
+      const Offset start = loadAt<Offset>(starts, entry);
+      return std::string_view(text + start, loadAt<Offset>(starts, entry + 1) - start);
+    };
+    addStrings(entryOf, entries.rows == 0 ? nullptr : text + entries.storedAt(entries.rows));
+  }
+
   void addPlainStrings() {
     addStrings([this](uint64_t row) {
       const auto length = loadAt<uint32_t>(column_.lengths, first_ + row);
@@ -122,8 +134,10 @@ class ArrayBuilder {
     });
   }
 
+  /// @param readable  If given, all from any text up to here may be read.
   template <typename Text>
-  void addStrings(Text text) {
+  void addStrings(Text text, const char* readable = nullptr) {
+    constexpr int32_t kShort = 16;
     auto* offsets = add<int32_t>(rows_ + 1);
     uint64_t end = 0;
     offsets[0] = 0;
@@ -135,10 +149,16 @@ class ArrayBuilder {
       throw ExecutionError(
           concat("The column \"", source_.name, "\" has over 2 GiB of text in ", rows_, " rows"));
     }
-    char* bytes = add<char>(end);
-    for (uint64_t row = 0; row < rows_; ++row) {
+    char* bytes = add<char>(end + kShort);
+    for (uint64_t row = 0, rows = rows_; row < rows; ++row) {
       const int32_t length = offsets[row + 1] - offsets[row];
-      if (length != 0) std::memcpy(bytes + offsets[row], text(row).data(), length);
+      if (length == 0) continue;
+      const char* const from = text(row).data();
+      if (length <= kShort && readable != nullptr && readable - from >= kShort) {
+        std::memcpy(bytes + offsets[row], from, kShort);  // One instruction, and no call.
+      } else {
+        std::memcpy(bytes + offsets[row], from, length);
+      }
     }
   }
 

@@ -138,7 +138,7 @@ class ParquetSource final : public SegmentSource {
                                      uint64_t bytes) override {
     ParquetPieces pieces;
     for (uint64_t taken = 0; taken < bytes && row < rows_; row += pieces.back().rows()) {
-      const size_t i = std::ranges::upper_bound(firstRows_, row) - firstRows_.begin() - 1;
+      const size_t i = pieceOf(row);
       ParquetPiece& piece = pieces.emplace_back(pieces_[i]);
       piece.begin += row - firstRows_[i];
       uint64_t rowBytes = 1;
@@ -151,10 +151,19 @@ class ParquetSource final : public SegmentSource {
       piece.end = std::min(piece.end, piece.begin + mostRows);
       taken += piece.rows() * rowBytes;
     }
-    if (pieces.empty()) return nullptr;
-    auto part = std::make_shared<ParquetSource>(files_, std::move(pieces), threads_, foreign_);
-    part->keepsSegments_ = false;
-    return part;
+    return pieces.empty() ? nullptr : briefly(std::move(pieces));
+  }
+
+  std::shared_ptr<ColumnSource> around(std::span<const uint64_t> rows) const override {
+    ParquetPieces pieces;
+    size_t last = SIZE_MAX;
+    for (const uint64_t row : rows) {
+      const size_t i = pieceOf(row);
+      const uint64_t inGroup = pieces_[i].begin + (row - firstRows_[i]);
+      if (std::exchange(last, i) != i) pieces.emplace_back(pieces_[i]).begin = inGroup;
+      pieces.back().end = inGroup + 1;
+    }
+    return briefly(std::move(pieces));
   }
 
   std::vector<ColumnPtr> load(const std::string& table, std::span<const size_t> fields,
@@ -196,6 +205,16 @@ class ParquetSource final : public SegmentSource {
   }
 
  private:
+  size_t pieceOf(uint64_t row) const {
+    return std::ranges::upper_bound(firstRows_, row) - firstRows_.begin() - 1;
+  }
+
+  std::shared_ptr<ColumnSource> briefly(ParquetPieces pieces) const {
+    auto part = std::make_shared<ParquetSource>(files_, std::move(pieces), threads_, foreign_);
+    part->keepsSegments_ = false;
+    return part;
+  }
+
   struct Loading {
     std::span<const size_t> fields;
     const LoadContext& workers;
