@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <numeric>
+#include <thread>
 
 #include "QueryEngine/Arrow/ArrowExport.h"
 #include "QueryEngine/Arrow/ArrowStream.h"
@@ -26,7 +27,8 @@ Owned<ArrowSchema> withNumberedNames(std::vector<Field> fields) {
 
 OrderedRows::OrderedRows(std::shared_ptr<Database> database, std::shared_ptr<ColumnSource> rows,
                          const StopToken& stop)
-    : connection_(std::move(database)),
+    : threads_(database->threads()),
+      connection_(std::move(database)),
       rows_(std::move(rows)),
       stop_(stop),
       name_(newDatabaseName()),
@@ -67,6 +69,16 @@ Owned<ArrowArray> OrderedRows::nextWhole() {
   return {};
 }
 
+/// While the thread with the oldest piece writes, the others pile up rows that must wait for it.
+/// They cannot wait here until it is done, as it gives up that piece only in its next turn.
+void OrderedRows::slowDownIfAhead() {
+  const size_t piecesPerThread = std::max<size_t>(3, 48 / rows_->schema().size());
+  while (!given_.empty() && given_.front().expired()) given_.pop_front();
+  if (given_.size() > piecesPerThread * threads_) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
+}
+
 /// DuckDB's threads take turns.
 Owned<ArrowArray> OrderedRows::next() try {
   // After each batch DuckDB does one task of writing, and a row group of Parquet makes two.
@@ -78,7 +90,10 @@ Owned<ArrowArray> OrderedRows::next() try {
     rowsGiven_ = 0;
   }
   if (!*batch_) return {};
-  Owned<ArrowArray> piece = borrow(**batch_, batch_);
+  slowDownIfAhead();
+  const auto owner = std::make_shared<decltype(batch_)>(batch_);
+  given_.emplace_back(owner);
+  Owned<ArrowArray> piece = borrow(**batch_, owner);
   piece->length = std::min(piece->length - rowsGiven_, kMostRows);
   for (ArrowArray* column : std::span(piece->children, piece->n_children)) {
     column->offset += rowsGiven_;

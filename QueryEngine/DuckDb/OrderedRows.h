@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <exception>
 
 #include "QueryEngine/DuckDb/DuckDb.h"
@@ -32,7 +33,9 @@ class OrderedRows {
 
   Owned<ArrowArray> next();
   Owned<ArrowArray> nextWhole();
+  void slowDownIfAhead();
 
+  const size_t threads_;
   Connection connection_;
   const std::shared_ptr<ColumnSource> rows_;
   const StopToken& stop_;
@@ -42,7 +45,8 @@ class OrderedRows {
   Owned<ArrowArrayStream> part_;
   size_t nextPart_ = 0;
   std::shared_ptr<Owned<ArrowArray>> batch_;
-  int64_t rowsGiven_ = 0;  ///< Of that.
+  int64_t rowsGiven_ = 0;                  ///< Of that.
+  std::deque<std::weak_ptr<void>> given_;  ///< The pieces from the oldest that DuckDB still holds.
   std::exception_ptr failure_;
 };
 

@@ -1,5 +1,7 @@
 #include "QueryEngine/Execution/Parts/Waves.h"
 
+#include <malloc.h>
+
 #include <algorithm>
 
 #include "CudaMgr/Host/HostPool.h"
@@ -236,6 +238,7 @@ std::optional<ResultSet> runInWaves(const QueryInput& input, Taker taker,
   if (mayRefuse(input.plan) || table.source()->waves() == ColumnSource::Waves::MayWiden) {
     spoolRest(*arrowSchema(result->fields), result->more, result->batches);
     device::HostPool::instance().trimTo(0);  // What takes the rows cannot use the waves' memory.
+    malloc_trim(0);
     return result;
   }
   const Node* source = input.plan.root.get();
