@@ -30,6 +30,7 @@ enum class Forced : uint8_t {
   StrictLoads,     ///< A column that they then leave to the host is an error.
   WideSums,        ///< Floats are summed in fixed point from the start.
   ShortRanges,     ///< Every query streams, in the shortest ranges and waves.
+  Delegation,      ///< Where any expression may go to DuckDB, every third call does.
 };
 
 /// In the order of `Forced`.
@@ -37,7 +38,8 @@ inline constexpr std::string_view kForcedNames[]{
     "hash_joins",       "built_joins",   "bloom_filters",  "hash_groups",   "shared_groups",
     "replicas",         "low_estimates", "high_estimates", "plain_strings", "quick_code",
     "tuned_code",       "huge_code",     "prefetching",    "radix_sorts",   "few_blocks",
-    "joins_as_written", "device_loads",  "strict_loads",   "wide_sums",     "short_ranges"};
+    "joins_as_written", "device_loads",  "strict_loads",   "wide_sums",     "short_ranges",
+    "delegation"};
 
 bool isForced(Forced choice);
 

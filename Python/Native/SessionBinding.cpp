@@ -86,7 +86,8 @@ void bindInputs(nb::module_& module) {
   nb::enum_<Executor>(module, "Executor")
       .value("AUTO", Executor::Auto)
       .value("NATIVE", Executor::Native)
-      .value("DUCKDB", Executor::DuckDb);
+      .value("DUCKDB", Executor::DuckDb)
+      .value("STRICT", Executor::Strict);
   nb::class_<SqlParameter>(module, "Parameter")
       .def(nb::init<std::optional<std::string>, std::string, std::string>(), nb::arg().none(),
            nb::arg(), nb::arg());
@@ -127,6 +128,7 @@ void bindResult(nb::module_& module) {
       .def_ro("rows_changed", &Result::rowsChanged)
       .def_ro("native", &Result::native)
       .def_ro("fallback_reason", &Result::fallbackReason)
+      .def_ro("delegated", &Result::delegated)
       .def_ro("notice", &Result::notice)
       .def_ro("load_ms", &Result::loadMs)
       .def_ro("compile_ms", &Result::compileMs)

@@ -21,7 +21,7 @@ from ._tables import can_be_table, to_table
 from ._tensors import Tensor, query_tensors
 from .errors import Error, InputError
 
-ExecutorName = Literal["auto", "native", "duckdb"]
+ExecutorName = Literal["auto", "native", "strict", "duckdb"]
 _Outcome = TypeVar("_Outcome")
 _Tables = dict[str, _native.Table]
 
@@ -164,7 +164,8 @@ class Connection:
         Args:
             params: For the last statement: a list for `?` and `$1`, or a dict for `$name`.
             executor: With "native", a query that Kiln cannot run raises `UnsupportedError` and
-                does not fall back to DuckDB. With "duckdb", DuckDB runs every query.
+                does not fall back to DuckDB. So does one that would delegate, with "strict". With
+                "duckdb", DuckDB runs every query.
             timeout: In seconds, for each statement.
         """
         return self._sql(query, params, executor, timeout, sys._getframe(1))
@@ -178,7 +179,7 @@ class Connection:
         caller: FrameType,
     ) -> Result:
         if executor not in _EXECUTORS:
-            raise InputError(f"Unknown executor {executor!r}: use 'auto', 'native' or 'duckdb'")
+            raise InputError(f"Unknown executor {executor!r}: use one of {', '.join(_EXECUTORS)}")
         how, seconds = _EXECUTORS[executor], _seconds(timeout)
 
         def execute(statement: str, parameters: list[_native.Parameter]) -> _native.Rows:

@@ -10,6 +10,7 @@ class Executor(enum.Enum):
     AUTO = 0
     NATIVE = 1
     DUCKDB = 2
+    STRICT = 3
 
 class Parameter:
     def __init__(self, text: str | None, sql_type: str, name: str, /) -> None: ...
@@ -31,6 +32,7 @@ class Rows:
     rows_changed: int
     native: bool
     fallback_reason: str
+    delegated: list[str]
     notice: str
     load_ms: float
     compile_ms: float

@@ -60,6 +60,11 @@ class Result:
         return self._rows.fallback_reason or None
 
     @property
+    def delegated(self) -> list[str]:
+        """The expressions of a native query that DuckDB worked out."""
+        return self._rows.delegated
+
+    @property
     def notice(self) -> str | None:
         """Says so if a query that was too large for the GPU ran on the CPU."""
         return self._rows.notice or None

@@ -14,7 +14,7 @@
 namespace kiln::adbc {
 namespace {
 
-constexpr std::array<std::string_view, 3> kExecutors{"auto", "native", "duckdb"};
+constexpr std::array<std::string_view, 4> kExecutors{"auto", "native", "duckdb", "strict"};
 constexpr std::array<std::string_view, 4> kIngestModes{
     ADBC_INGEST_OPTION_MODE_CREATE, ADBC_INGEST_OPTION_MODE_APPEND, ADBC_INGEST_OPTION_MODE_REPLACE,
     ADBC_INGEST_OPTION_MODE_CREATE_APPEND};
@@ -87,6 +87,7 @@ std::string DriverStatement::option(std::string_view key) const {
   if (key == "kiln.row_count") return more_ ? concat(more_->totalRows()) : concat(count_);
   if (key == "kiln.native") return wasNative_ ? "true" : "false";
   if (key == "kiln.fallback_reason") return fallbackReason_;
+  if (key == "kiln.delegated") return delegated_;
   noSuchOption(key);
 }
 
@@ -167,6 +168,7 @@ DriverStatement::Outcome DriverStatement::execute(bool counts) {
       .executor = executor_, .timeoutSeconds = timeoutSeconds_, .stop = connection_->stopToken()};
   wasNative_ = false;
   fallbackReason_.clear();
+  delegated_.clear();
   more_ = nullptr;
   count_ = -1;
   if (!target_.table.empty()) return ingest(std::move(options));
@@ -181,6 +183,7 @@ DriverStatement::Outcome DriverStatement::execute(bool counts) {
         results.emplace_back(connection_->execute(statements_.back(), options, rows.size() == 1));
     wasNative_ = result.native;
     fallbackReason_ = result.fallbackReason;
+    delegated_ = join(result.delegated, "\n", std::identity());
   }
   if (results.size() == 1 && results[0].more) {
     const std::shared_ptr<MoreRows> more = results[0].more;

@@ -46,6 +46,7 @@ class DriverStatement {
   double timeoutSeconds_ = 0;
   bool wasNative_ = false;
   std::string fallbackReason_;
+  std::string delegated_;
   bool countsAtOnce_ = true;
   int64_t count_ = -1;              ///< Of the last run, if known.
   std::shared_ptr<MoreRows> more_;  ///< Which else can tell.

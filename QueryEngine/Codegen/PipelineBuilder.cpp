@@ -361,10 +361,11 @@ SqlValue PipelineBuilder::perEntry(const SqlValue& coded,
   return result->load(*this, coded.bits);
 }
 
-SqlValue PipelineBuilder::evaluateExternally(const Expr& expr, const SqlValue& coded) {
+SqlValue PipelineBuilder::evaluateExternally(const Expr& expr, const SqlValue& coded,
+                                             const Expr* written) {
   const CodegenOptions& options = builder_.options();
   const std::string text = toString(expr, [](ColumnId) { return "entry"; });
-  if (options.evaluator == nullptr) {
+  if (options.evaluator == nullptr || (written != nullptr && !mayDelegate())) {
     throw UnsupportedError(concat("Only DuckDB can work out ", text));
   }
   const Column& entries = *coded.facts.dictionary;
@@ -375,6 +376,8 @@ SqlValue PipelineBuilder::evaluateExternally(const Expr& expr, const SqlValue& c
         concat("only a few rows need ", text, ", of ", entries.rows(), " values"));
   }
   const ColumnPtr values = options.evaluator->evaluate(expr, entries, options.stop);
+  if (written != nullptr)
+    builder_.program().delegated.push_back({std::make_shared<Expr>(*written), true});
   describe(concat("look up ", text, ", worked out by DuckDB for each of ", entries.rows(),
                   " dictionary entries"));
   return load(values,

@@ -85,7 +85,9 @@ class PipelineBuilder final : public ValueContext {
   SqlValue load(const ColumnPtr& column, const Value& row) override;
   SqlValue perEntry(const SqlValue& coded,
                     FunctionRef<SqlValue(ValueContext&, const SqlValue&)> function) override;
-  SqlValue evaluateExternally(const Expr& expr, const SqlValue& coded) override;
+  SqlValue evaluateExternally(const Expr& expr, const SqlValue& coded,
+                              const Expr* written) override;
+  bool mayDelegate() const override { return builder_.options().delegation != Delegation::Nothing; }
   uint64_t knownRows() override { return builder_.program().slots[pipeline_.rows.index]; }
   bool timeZoneIsUtc() const override { return builder_.options().timeZoneIsUtc; }
 

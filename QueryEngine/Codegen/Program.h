@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "QueryEngine/Codegen/SqlValues/SqlValue.h"
+#include "QueryEngine/Plan/Expr.h"
 #include "QueryEngine/Target/Target.h"
 
 // What code generation makes of a plan: steps that run in order over a frame of 64-bit slots.
@@ -192,6 +193,21 @@ struct Heap {
   Slot used;
 };
 
+/// Columns in one allocation that the host can read or write.
+struct HostRows {
+  Slot rows;
+  std::vector<ResultColumn> columns;
+  std::optional<Heap> heap;  ///< With all their plain strings, unless the host reads them in place.
+};
+
+/// Expressions that are worked out outside the kernels. A column's id is its position in
+/// `arguments`.
+struct DelegatedRows {
+  std::vector<ExprPtr> exprs;
+  HostRows arguments;
+  HostRows results;
+};
+
 struct Program {
   std::vector<uint64_t> slots;  ///< Their values at the start of a run.
   std::vector<ColumnUse> columns;
@@ -207,10 +223,13 @@ struct Program {
   size_t firstRangedStep = 0;
   bool keepsEveryRow = false;  ///< The result has one for each row of that source.
   double estimatedRows = 0;
-  Slot resultRows;
-  std::vector<ResultColumn> result;  ///< All in one allocation.
-  std::optional<Heap>
-      resultHeap;  ///< With all its plain strings, unless the host reads them in place.
+  HostRows result;
+
+  struct Delegated {
+    ExprPtr expr;
+    bool isLookup = false;  ///< It was worked out for each value, while generating.
+  };
+  std::vector<Delegated> delegated;
 };
 
 }  // namespace kiln

@@ -4,7 +4,7 @@
 
 #include "QueryEngine/Codegen/Program.h"
 #include "QueryEngine/Plan/HostValues.h"
-#include "QueryEngine/Storage/DictionaryEvaluator.h"
+#include "QueryEngine/Storage/ForeignEvaluator.h"
 
 namespace kiln {
 
@@ -13,7 +13,7 @@ using StoredPtr = std::shared_ptr<const StoredColumn>;
 
 struct CodegenOptions {
   const Target& target;
-  DictionaryEvaluator* evaluator;  ///< May be null.
+  ForeignEvaluator* evaluator;  ///< May be null.
   bool timeZoneIsUtc;
   const StopToken& stop;
   UserFunctions functions;
@@ -21,6 +21,9 @@ struct CodegenOptions {
   bool wideSums = false;  ///< See Structures/RoundedSum.h.
   /// Lets it refuse a query that DuckDB would run far sooner.
   bool mayFallBack = false;
+  Delegation delegation = Delegation::Lookups;
+  /// Fills the arrays of the results, which are allocated.
+  std::function<void(const DelegatedRows&, Frame&)> evaluateRows;
 };
 
 /// What the kernels of one query share while they are generated.

@@ -48,8 +48,8 @@ std::string callToSql(const std::string& function, const std::vector<std::string
 
 }  // namespace
 
-std::string toSql(const Expr& expr, std::string_view column) {
-  if (expr.isColumn()) return std::string(column);
+std::string toSql(const Expr& expr, FunctionRef<std::string(const Expr&)> column) {
+  if (expr.isColumn()) return column(expr);
   if (expr.isLiteral()) {
     return cast("CAST", isNull(expr.value) ? "NULL" : quoteString(toString(expr.value, expr.type)),
                 expr.type);

@@ -1,7 +1,5 @@
 #include "QueryEngine/DuckDb/Scratch.h"
 
-#include <array>
-
 #include "QueryEngine/Arrow/ArrowExport.h"
 #include "QueryEngine/DuckDb/ExprToSql.h"
 #include "QueryEngine/DuckDb/Sources.h"
@@ -77,27 +75,48 @@ std::shared_ptr<Connection> Scratch::lending(std::shared_ptr<ColumnSource> rows)
 }
 
 ColumnPtr Scratch::evaluate(const Expr& expr, const Column& entries, const StopToken& stop) {
-  const std::string value = toSql(expr, concat("CAST(entry AS ", entries.type().name(), ')'));
-  const std::array entry{Field{"entry", TypeId::Varchar}};
+  const ExprPtr entry = call("cast", entries.type(), {columnRef(0, TypeId::Varchar)});
+  const ExprPtr value = substitute(std::make_shared<Expr>(expr), [&](ColumnId) { return entry; });
+  const Field field{"entry", TypeId::Varchar};
   std::vector<Owned<ArrowArray>> batches;
   for (uint64_t next = 0; next <= entries.rows();) batches.push_back(entryBatch(entries, next));
+  return evaluate({&value, 1}, {&field, 1}, std::move(batches), stop)[0];
+}
 
+std::vector<ColumnPtr> Scratch::evaluate(std::span<const ExprPtr> exprs,
+                                         std::span<const Field> fields,
+                                         std::vector<Owned<ArrowArray>> rows,
+                                         const StopToken& stop) {
+  const auto argument = [](const Expr& column) {
+    return concat("CAST(#", column.column + 1, " AS ", column.type.name(), ')');
+  };
+  std::vector<Field> schema;
+  std::vector<size_t> all;
+  const std::string values = join(exprs, ", ", [&](const ExprPtr& expr) {
+    all.push_back(schema.size());
+    schema.push_back({concat("value", schema.size()), expr->type});
+    return concat(toSql(*expr, argument), " AS ", schema.back().name);
+  });
+  std::vector<Field> numbered;
+  for (const Field& field : fields) numbered.push_back({concat('c', numbered.size()), field.type});
   try {
-    Table table("dictionary", openQuery({.name = "a dictionary",
-                                         .schema = {{"result", expr.type}},
-                                         .onlyConnection = lending(std::make_shared<ArrowSource>(
-                                             arrowSchema(entry), std::move(batches)))},
-                                        concat("(SELECT ", value, " AS result FROM (",
-                                               selectLent("", entry), "))")));
+    const auto lent = std::make_shared<ArrowSource>(arrowSchema(numbered), std::move(rows));
+    Table table(
+        "delegated values",
+        openQuery({.name = "delegated values", .schema = schema, .onlyConnection = lending(lent)},
+                  concat("(SELECT ", values, " FROM (", selectLent("", numbered), "))")));
     ThreadPool caller(1);
-    const size_t field = 0;
-    table.load({&field, 1}, caller, stop);
-    return table.column(field);
+    table.load(all, caller, stop);
+    std::vector<ColumnPtr> columns;
+    columns.reserve(all.size());
+    for (const size_t field : all) columns.push_back(table.column(field));
+    return columns;
   } catch (const Error& error) {
     stop.check();
     const std::string_view message = error.what();
     throw UnsupportedError(
-        concat("DuckDB cannot work out ", expr.function,
+        concat("DuckDB cannot work out ",
+               join(exprs, ", ", [](const ExprPtr& expr) { return expr->function; }),
                " for every value of the column: ", message.substr(0, message.find('\n'))));
   }
 }

@@ -7,13 +7,13 @@
 #include <vector>
 
 #include "QueryEngine/DuckDb/DuckDb.h"
-#include "QueryEngine/Storage/DictionaryEvaluator.h"
+#include "QueryEngine/Storage/ForeignEvaluator.h"
 
 namespace kiln {
 
 /// A database of Kiln's own, in memory, out of reach of the user's names, settings and
 /// transactions. It reads files and converts values. It is opened when first used. Thread-safe.
-class Scratch final : public DictionaryEvaluator {
+class Scratch final : public ForeignEvaluator {
  public:
   explicit Scratch(unsigned threads) : threads_(threads) {}
 
@@ -26,6 +26,9 @@ class Scratch final : public DictionaryEvaluator {
   void limitMemory(const std::string& size);
 
   ColumnPtr evaluate(const Expr& expr, const Column& entries, const StopToken& stop) override;
+  std::vector<ColumnPtr> evaluate(std::span<const ExprPtr> exprs, std::span<const Field> fields,
+                                  std::vector<Owned<ArrowArray>> rows,
+                                  const StopToken& stop) override;
 
   /// Casts each column to VARCHAR.
   ArrowRows toText(std::shared_ptr<ColumnSource> rows, const StopToken& stop);

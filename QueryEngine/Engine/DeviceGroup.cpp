@@ -116,6 +116,7 @@ class StagedQuery final : public PreparedQuery {
                                                const StopToken& stop) const {
     QueryInput input{.plan = clonePlan(stage.plan),
                      .evaluator = input_.evaluator,
+                     .delegation = std::min(input_.delegation, Delegation::Lookups),
                      .timeZoneIsUtc = input_.timeZoneIsUtc,
                      .functions = input_.functions};
     for (const auto& [kind, index] : stage.inputs) {

@@ -1,5 +1,7 @@
 #include "QueryEngine/Execution/CompiledQuery.h"
 
+#include <algorithm>
+
 #include "QueryEngine/Execution/Memory/BudgetedRun.h"
 #include "QueryEngine/Execution/Parts/PartRunner.h"
 #include "QueryEngine/Execution/Parts/PlanPlace.h"
@@ -10,12 +12,24 @@
 namespace kiln {
 namespace {
 
+std::vector<std::string> describeDelegated(const Executable& executable) {
+  const std::vector<Field>& columns = executable.query().plan.columns;
+  const auto name = [&](ColumnId id) { return id < columns.size() ? columns[id].name : "value"; };
+  std::vector<std::string> texts;
+  for (const auto& [expr, isLookup] : executable.program().delegated) {
+    std::string text = toString(*expr, name) + (isLookup ? ", once for each value" : "");
+    if (std::ranges::count(texts, text) == 0) texts.push_back(std::move(text));
+  }
+  return texts;
+}
+
 class CompiledQuery final : public PreparedQuery {
  public:
   CompiledQuery(QueryInput query, std::shared_ptr<Toolchain> toolchain, const Stopwatch& sinceStart,
                 double readMs, const StopToken& stop)
       : toolchain_(std::move(toolchain)),
         executable_(std::move(query), *toolchain_, stop),
+        delegated_(describeDelegated(executable_)),
         loadMs_(readMs + executable_.uploadMs()),
         compileMs_(sinceStart.elapsedMs() - loadMs_) {}
 
@@ -28,6 +42,7 @@ class CompiledQuery final : public PreparedQuery {
     } catch (const SumInDoubtError&) {
       return withWideSums(stop)->run(stop, request);
     }
+    result.delegated = delegated_;
     if (request.pipelines != nullptr) {
       *request.pipelines = pipelineProfiles(executable_, report.steps);
     }
@@ -63,6 +78,9 @@ class CompiledQuery final : public PreparedQuery {
         return runWithinBudget(executable_, stop, request, profiling ? &report.steps : nullptr);
       }
     } catch (const ShortageError& error) {
+      if (!std::ranges::all_of(executable_.program().delegated, &Program::Delegated::isLookup)) {
+        throw UnsupportedError(concat("The rows for DuckDB do not fit in memory: ", error.what()));
+      }
       shortage = error;
       report.steps.clear();
       remember(error, request);
@@ -109,6 +127,7 @@ class CompiledQuery final : public PreparedQuery {
 
   std::shared_ptr<Toolchain> toolchain_;
   Executable executable_;
+  const std::vector<std::string> delegated_;
   double loadMs_;
   double compileMs_;
   mutable std::mutex mutex_;

@@ -5,8 +5,11 @@
 #include <set>
 
 #include "QueryEngine/Codegen/Generate.h"
+#include "QueryEngine/Codegen/SqlValues/Evaluate.h"
 #include "QueryEngine/Execution/Memory/Residency.h"
 #include "QueryEngine/Execution/Profile/Traffic.h"
+#include "QueryEngine/Execution/Results/DelegatedRows.h"
+#include "QueryEngine/Optimizer/Delegate.h"
 #include "QueryEngine/Plan/PlanDocument.h"
 #include "Shared/Forced.h"
 #include "Shared/Stopwatch.h"
@@ -61,19 +64,39 @@ Backend::Tier firstTier(const QueryInput& query, unsigned threads) {
 
 }  // namespace
 
-Program generateFor(const QueryInput& query, const Target& target, const ComputeDevice& device,
+Program generateFor(QueryInput& query, const Target& target, const ComputeDevice& device,
                     const StopToken& stop) {
-  Program program = generateProgram(query.plan, query.tables,
-                                    {.target = target,
-                                     .evaluator = query.evaluator,
-                                     .timeZoneIsUtc = query.timeZoneIsUtc,
-                                     .stop = stop,
-                                     .functions = query.functions,
-                                     .memoryLimitBytes = device.memoryUse().limit,
-                                     .wideSums = query.wideSums || isForced(Forced::WideSums),
-                                     .mayFallBack = query.mayFallBack});
-  if (query.traffic) countTraffic(program, query.traffic);
-  return program;
+  constexpr int kMostDelegated = 64;  // Each takes another try.
+  const CodegenOptions options{
+      .target = target,
+      .evaluator = query.evaluator,
+      .timeZoneIsUtc = query.timeZoneIsUtc,
+      .stop = stop,
+      .functions = query.functions,
+      .memoryLimitBytes = device.memoryUse().limit,
+      .wideSums = query.wideSums || isForced(Forced::WideSums),
+      .mayFallBack = query.mayFallBack,
+      .delegation = query.delegation,
+      .evaluateRows = [evaluator = query.evaluator](const DelegatedRows& work, Frame& frame) {
+        evaluateRows(work, *evaluator, frame);
+      }};
+  if (isForced(Forced::Delegation) && query.delegation == Delegation::Anything)
+    delegateSome(query.plan);
+  for (int tries = 0;; ++tries) {
+    stop.check();
+    try {
+      Program program = generateProgram(query.plan, query.tables, options);
+      if (query.traffic) countTraffic(program, query.traffic);
+      return program;
+    } catch (const LackingCall& lacking) {
+      if (query.delegation < Delegation::IfCheaper || tries == kMostDelegated ||
+          !delegate(query.plan, *lacking.call) ||
+          (query.delegation == Delegation::IfCheaper &&
+           !paysToDelegate(query.plan, query.tables, options.memoryLimitBytes))) {
+        throw;
+      }
+    }
+  }
 }
 
 Executable::Executable(QueryInput query, const Toolchain& toolchain, const StopToken& stop)

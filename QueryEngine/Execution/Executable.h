@@ -10,7 +10,8 @@
 namespace kiln {
 
 /// @param query  Its plan is optimised, and must outlive the result.
-Program generateFor(const QueryInput& query, const Target& target, const ComputeDevice& device,
+/// It changes the plan if that must delegate.
+Program generateFor(QueryInput& query, const Target& target, const ComputeDevice& device,
                     const StopToken& stop);
 
 /// An optimised plan with its kernels compiled. It holds no memory of the device. Thread-safe.

@@ -11,7 +11,7 @@
 #include "QueryEngine/Device/Device.h"
 #include "QueryEngine/Plan/HostValues.h"
 #include "QueryEngine/Plan/Plan.h"
-#include "QueryEngine/Storage/DictionaryEvaluator.h"
+#include "QueryEngine/Storage/ForeignEvaluator.h"
 #include "QueryEngine/Storage/Table.h"
 #include "kiln/ArrowAbi.h"
 #include "kiln/Profile.h"
@@ -26,8 +26,9 @@ struct QueryTraffic;
 struct ResultSet {
   std::vector<Field> fields;
   std::vector<Owned<ArrowArray>> batches;
-  int gpu = -1;        ///< Where their buffers are; -1 for host memory.
-  std::string notice;  ///< Why it ran on the CPU, if it was too large for the GPU.
+  int gpu = -1;                        ///< Where their buffers are; -1 for host memory.
+  std::string notice;                  ///< Why it ran on the CPU, if it was too large for the GPU.
+  std::vector<std::string> delegated;  ///< See `Result`.
   /// Set if `batches` are only the first. The query and the run's `StopToken` must outlive it.
   MoreBatches more;
   std::optional<uint64_t> totalRows;  ///< With `more`, if that is known already.
@@ -91,8 +92,9 @@ class PreparedQuery {
 
 struct QueryInput {
   Plan plan;
-  std::vector<TablePtr> tables;              ///< By `Scan::table`.
-  DictionaryEvaluator* evaluator = nullptr;  ///< Optional; must outlive the prepared query.
+  std::vector<TablePtr> tables;           ///< By `Scan::table`.
+  ForeignEvaluator* evaluator = nullptr;  ///< Optional; must outlive the prepared query.
+  Delegation delegation = Delegation::Lookups;
   LoadObserver onLoad;
   /// Whether the calendar of TIMESTAMPTZ values is UTC's. Only then are their parts native.
   bool timeZoneIsUtc = true;

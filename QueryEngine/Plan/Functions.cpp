@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "QueryEngine/Plan/HostValues.h"
 #include "QueryEngine/Plan/TypeNames.h"
 #include "Shared/Text.h"
 #include "kiln/Functions.h"
@@ -382,6 +383,25 @@ bool mayRefuseValues(const Expr& call) {
   const auto isZoned = [](const Type& type) { return type == TypeId::TimestampTz; };
   return !hasFact(call, NeverFails | AddsNoNull) || call.isCall("try_cast") ||
          std::ranges::any_of(types, isZoned);
+}
+
+bool isSplitField(const Expr& expr) {
+  return expr.isCall("array_extract") && !expr.args.empty() && expr.args[0]->isCall("string_split");
+}
+
+bool isForeignCall(const Expr& call) {
+  if (call.isCall("string_split") || isSplitField(call) || parameterIndex(call) ||
+      call.function.starts_with(UserFunction::kPrefix)) {
+    return false;
+  }
+  const std::string_view name = call.isCall("try_cast") ? std::string_view("cast") : call.function;
+  return findOverload(FunctionKind::Scalar, name, typesOf(call.args), call.type) == nullptr;
+}
+
+bool isDelegating(const Node& node) {
+  const auto* compute = node.as<Compute>();
+  return compute != nullptr && !compute->definitions.empty() &&
+         compute->definitions[0].value->isCall(kDelegatedFunction);
 }
 
 bool isVolatileFunction(std::string_view name) {

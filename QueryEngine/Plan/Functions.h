@@ -88,6 +88,10 @@ bool hasFact(std::string_view name, Fact anyOf);
 
 /// One of = <> < <= > >=.
 bool isComparison(const Expr& expr);
+/// What `split_part` expands to. Taken as one function, it needs no list.
+bool isSplitField(const Expr& expr);
+/// Whether Kiln has no code for the call itself.
+bool isForeignCall(const Expr& call);
 bool isVolatileFunction(std::string_view name);
 /// False only if the call's code takes every value, so that no row can make a query fall back.
 bool mayRefuseValues(const Expr& call);
@@ -96,6 +100,11 @@ bool mayRefuseValues(const Expr& call);
 Type naturalType(std::string_view name, std::span<const ExprPtr> args, const Type& declared);
 Type typeOfSum(const Type& summand);
 std::vector<Type> typesOf(std::span<const ExprPtr> args);
+
+/// A call of this marks its argument as one that DuckDB works out. It is only ever a whole
+/// definition of a Compute, whose others are such calls too and refer only to its input.
+inline constexpr std::string_view kDelegatedFunction = "delegated";
+bool isDelegating(const Node& node);
 
 /// The name of `count(*)`.
 inline constexpr const char* kCountRows = "count_star";

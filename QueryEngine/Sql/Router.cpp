@@ -99,6 +99,7 @@ QueryInput Router::inputFor(const Locked& frontend, BoundQuery& bound,
   QueryInput input{.plan = std::move(bound.plan),
                    .tables = std::move(bound.tables),
                    .evaluator = &frontend->scratch(stop),
+                   .delegation = Delegation::Anything,
                    .timeZoneIsUtc = bound.timeZoneIsUtc,
                    .mayRunOnce = true};
   if (options_.onLoadProgress) {
@@ -146,14 +147,17 @@ void Router::load(Bound& bound, const StopToken& stop) {
 }
 
 std::optional<Router::Bound> Router::bind(const Locked& frontend, const Statement& query,
-                                          bool willFallBack, Taker taker, const Statement* write,
+                                          Executor executor, Taker taker, const Statement* write,
                                           const StopToken& stop) {
+  const bool willFallBack = executor == Executor::Auto || write != nullptr;
   const Stopwatch watch;
   std::optional<Bound> taken;
   frontend->bindAndLoad(query, willFallBack, stop, [&](BoundQuery& bound) {
     if (write != nullptr && computesNothing(bound.plan)) return;
     taken = take(frontend, bound, watch, taker, write == nullptr || write->copiesOut(), stop);
     taken->input.mayFallBack = willFallBack && write == nullptr;
+    if (willFallBack) taken->input.delegation = Delegation::IfCheaper;
+    if (executor == Executor::Strict) taken->input.delegation = Delegation::Nothing;
     if (taken->loadsUnderLock) load(*taken, stop);
   });
   return taken;
@@ -168,18 +172,19 @@ Router::Prepared Router::compile(Bound bound, const std::string& key, const Stop
   return {ready, ready->loadMs, bound.bindMs + ready->query->compileMs()};
 }
 
-Router::Prepared Router::prepare(const std::string& key, const Statement& query, bool willFallBack,
+Router::Prepared Router::prepare(const std::string& key, const Statement& query, Executor executor,
                                  Taker taker, const Frontend::LentTables& tables,
                                  const StopToken& stop, FunctionRef<void()> onBound) {
   Bound bound;
   {
     const Locked frontend = lock(stop, tables);
     if (auto cached = tables.empty() ? plans_.find(key) : nullptr) return {std::move(cached)};
-    if (willFallBack && taker != Taker::Device && frontend->isIndexLookup(query, stop)) {
+    if (executor == Executor::Auto && taker != Taker::Device &&
+        frontend->isIndexLookup(query, stop)) {
       return {.lookedUp = toResult(frontend->run(query, stop, {.bindsValues = true}))};
     }
     const uint64_t generation = plans_.generation();
-    bound = bind(frontend, query, willFallBack, taker, nullptr, stop).value();
+    bound = bind(frontend, query, executor, taker, nullptr, stop).value();
     bound.generation = generation;
   }
   onBound();
@@ -207,6 +212,7 @@ void Router::prepareAhead(const std::string& sql, const StopToken& stop,
     bound.generation = generation;
     bound.input.onLoad = nullptr;
     bound.input.mayFallBack = true;
+    bound.input.delegation = Delegation::IfCheaper;
     if (bound.input.wavedTable || crowdsOthers(bound)) return;
     if (bound.loadsUnderLock) load(bound, stop);
   }
@@ -229,7 +235,8 @@ Result Router::run(const CallPtr& call, Prepared prepared, Taker taker) {
                 .device = ready.devices->name,
                 .notice = ready.notice,
                 .loadMs = prepared.loadMs,
-                .compileMs = prepared.compileMs};
+                .compileMs = prepared.compileMs,
+                .delegated = std::move(rows.delegated)};
   result.typeNames.reserve(rows.fields.size());
   for (const Field& field : rows.fields) result.typeNames.push_back(field.type.name());
   if (!rows.notice.empty()) {
@@ -244,7 +251,8 @@ Result Router::run(const CallPtr& call, Prepared prepared, Taker taker) {
 }
 
 /// Kiln runs the query inside it if it can, and DuckDB the rest.
-Result Router::write(const CallPtr& call, const Locked& frontend, const Statement& statement) {
+Result Router::write(const CallPtr& call, const Locked& frontend, const Statement& statement,
+                     Executor executor) {
   const StopToken& stop = call->stop;
   const std::optional<Statement> query = statement.asInnerQuery();
   std::string reason;
@@ -254,7 +262,7 @@ Result Router::write(const CallPtr& call, const Locked& frontend, const Statemen
   Result rows;
   try {
     const Taker taker = query && statement.storesInnerQuery() ? Taker::Writer : Taker::Whole;
-    auto bound = query ? bind(frontend, *query, true, taker, &statement, stop) : std::nullopt;
+    auto bound = query ? bind(frontend, *query, executor, taker, &statement, stop) : std::nullopt;
     if (bound) rows = run(call, compile(std::move(*bound), "", stop), taker);
   } catch (const UnsupportedError& error) {
     reason = firstLineOf(error);
@@ -277,8 +285,9 @@ Result Router::write(const CallPtr& call, const Locked& frontend, const Statemen
   return rows;
 }
 
-Result Router::runInDuckDb(const CallPtr& call, Statement statement, bool triesKiln, bool streams,
-                           Frontend::LentTables tables) {
+Result Router::runInDuckDb(const CallPtr& call, Statement statement, Executor executor,
+                           bool streams, Frontend::LentTables tables) {
+  const bool triesKiln = executor != Executor::DuckDb;
   // A change might still be made after its call had been abandoned.
   const bool onlyReads = statement.onlyReads();
   auto [result, more] = runAside<std::pair<Result, MoreBatches>>(
@@ -290,7 +299,7 @@ Result Router::runInDuckDb(const CallPtr& call, Statement statement, bool triesK
         if (!onlyReads) plans_.clear();
         const bool setsLimit = setsMemoryLimit(statement);
         if (triesKiln && !onlyReads && !setsLimit && !statement.isQuery())
-          return {write(call, frontend, statement), nullptr};
+          return {write(call, frontend, statement, executor), nullptr};
         // A baseline is not to pay for binding twice, unless another connection may be waiting.
         const bool letsOthersRun = triesKiln || streams || memory_.use_count() > 1;
         StatementResult rows =
@@ -309,9 +318,9 @@ Result Router::route(const CallPtr& call, std::string_view sql, const QueryOptio
   const bool streams = taker == Taker::Reader;
   const Lookahead::Turn turn(lookahead_, sql, call->stop);
   const Frontend::LentTables tables = sourcesOf(how.tables);
-  const std::string key = cacheKey(sql, how.parameters);
+  const std::string key =
+      cacheKey(sql, how.parameters) + (how.executor == Executor::Strict ? " strict" : "");
   const bool triesKiln = how.executor != Executor::DuckDb;
-  const bool fallsBack = how.executor == Executor::Auto;
   Prepared prepared{triesKiln && tables.empty() ? plans_.find(key) : nullptr};
   std::optional<Statement> statement;
   const auto parsed = [&]() -> const Statement& {
@@ -320,20 +329,22 @@ Result Router::route(const CallPtr& call, std::string_view sql, const QueryOptio
   };
   if (!prepared.ready && parsed().empty()) return {};
   if (!prepared.ready && (!triesKiln || !parsed().isQuery())) {
-    return runInDuckDb(call, parsed(), triesKiln, streams, tables);
+    return runInDuckDb(call, parsed(), how.executor, streams, tables);
   }
   try {
     if (!prepared.ready) {
-      prepared = runAside<Prepared>(
-          call, true, [=, this, query = parsed(), onBound = turn.onBound()](const StopToken& stop) {
-            return prepare(key, query, fallsBack, taker, tables, stop, onBound);
-          });
+      prepared =
+          runAside<Prepared>(call, true,
+                             [=, this, executor = how.executor, query = parsed(),
+                              onBound = turn.onBound()](const StopToken& stop) {
+                               return prepare(key, query, executor, taker, tables, stop, onBound);
+                             });
     }
     if (prepared.lookedUp) return std::move(*prepared.lookedUp);
     return run(call, std::move(prepared), taker);
   } catch (const UnsupportedError& reason) {
-    if (!fallsBack) throw;
-    Result result = runInDuckDb(call, parsed(), true, streams, tables);
+    if (how.executor != Executor::Auto) throw;
+    Result result = runInDuckDb(call, parsed(), how.executor, streams, tables);
     result.fallbackReason = firstLineOf(reason);
     return result;
   }

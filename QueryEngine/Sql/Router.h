@@ -90,17 +90,18 @@ class Router : public std::enable_shared_from_this<Router> {
   void load(Bound& bound, const StopToken& stop);
   /// Gives nothing for a write's query that is not worth running apart.
   /// @param write  The statement that holds the query, if any.
-  std::optional<Bound> bind(const Locked& frontend, const Statement& query, bool willFallBack,
+  std::optional<Bound> bind(const Locked& frontend, const Statement& query, Executor executor,
                             Taker taker, const Statement* write, const StopToken& stop);
   /// @param key  Under which to keep it, unless empty.
   Prepared compile(Bound bound, const std::string& key, const StopToken& stop);
-  Prepared prepare(const std::string& key, const Statement& query, bool willFallBack, Taker taker,
+  Prepared prepare(const std::string& key, const Statement& query, Executor executor, Taker taker,
                    const Frontend::LentTables& tables, const StopToken& stop,
                    FunctionRef<void()> onBound);
   void prepareAhead(const std::string& sql, const StopToken& stop, FunctionRef<void()> onBound);
   Result run(const CallPtr& call, Prepared prepared, Taker taker);
-  Result write(const CallPtr& call, const Locked& frontend, const Statement& statement);
-  Result runInDuckDb(const CallPtr& call, Statement statement, bool triesKiln, bool streams,
+  Result write(const CallPtr& call, const Locked& frontend, const Statement& statement,
+               Executor executor);
+  Result runInDuckDb(const CallPtr& call, Statement statement, Executor executor, bool streams,
                      Frontend::LentTables tables);
   Result route(const CallPtr& call, std::string_view sql, const QueryOptions& how, Taker taker);
 

@@ -93,6 +93,13 @@ class InputTest(KilnTest):
         self.assertRegex(result.stderr, r"\Akiln: fallback to DuckDB: .+\nTime: .+\n\Z")
         self.assertEqual(self.kiln("sql", "--no-fallback", query, status=1).stdout, "")
 
+    def test_delegation_is_reported_or_refused(self) -> None:
+        query = "SELECT hex(i * 1000000) AS h FROM range(1, 3) r(i) ORDER BY h"
+        result = self.kiln("sql", "--format", "csv", query)
+        self.assertEqual(result.stdout.split(), ["h", '"1E8480"', "F4240"])
+        self.assertIn("kiln: delegated to DuckDB: hex(i * 1000000)", result.stderr)
+        self.assertIn("hex", self.kiln("sql", "--no-delegation", query, status=1).stderr)
+
 
 class FailureTest(KilnTest):
     def test_wrong_usage(self) -> None:

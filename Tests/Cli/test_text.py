@@ -39,7 +39,8 @@ class TextTest(KilnTest):
                 SELECT {it}, reverse(reverse({it} || {value})) AS twice FROM {it}
                 WHERE {it} = {value} OR contains({it}, {value});"""
             expected += [[text, "twice"], [text, text + text]]
-        self.assertEqual(list(csv.reader(io.StringIO(self.csv(script)))), expected)
+        result = self.kiln("sql", "--format", "csv", "--no-fallback", script)
+        self.assertEqual(list(csv.reader(io.StringIO(result.stdout))), expected)
 
     def test_json_holds_any_text(self) -> None:
         query = "SELECT " + ", ".join(f"{literal(text)} AS {name(text)}" for text in AWKWARD)

@@ -69,6 +69,8 @@ class AdbcTest(ConnectionTest):
         rows = self.rows("SELECT k, sum(v), k = 'a' FROM t WHERE v >= ? GROUP BY k ORDER BY k", [1])
         self.assertEqual(rows, [("a", 4, True), ("b", 2, False)])
         self.assertEqual(option("kiln.native"), "true")
+        self.rows("SELECT levenshtein(k, v::TEXT), count(*) FROM t GROUP BY 1")
+        self.assertIn("levenshtein(k, ", option("kiln.delegated"))
         self.assertEqual(self.rows("SELECT random() < 2"), [(True,)])
         self.assertIn("random", option("kiln.fallback_reason"))
         self.cursor.adbc_statement.set_options(**{"kiln.executor": "native"})

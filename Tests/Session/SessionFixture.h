@@ -34,7 +34,7 @@ class SessionFixture : public testing::Test {
     return join(tools::TextResult(session, std::move(result)).rows(), " | ", rowText);
   }
 
-  Result execute(const std::string& sql, Executor executor = Executor::Native) {
+  Result execute(const std::string& sql, Executor executor = Executor::Strict) {
     return session.execute(sql, {.executor = executor});
   }
   std::string native(const std::string& query) { return text(execute(query)); }

@@ -1,5 +1,7 @@
 #include "Tests/SqlLogic/Check.h"
 
+#include <algorithm>
+
 #include "Tools/Results/Strings.h"
 
 namespace kiln::sqllogic {
@@ -105,8 +107,15 @@ Difference checkFallback(const Result& result, const std::string& reason) {
 }
 
 Difference checkLast(Session& session, const Record& record, const std::string& sql) {
-  Outcome outcome =
-      attempt(session, sql, record.fallbackReason ? Executor::Auto : Executor::Native);
+  const Executor native = record.delegated ? Executor::Native : Executor::Strict;
+  Outcome outcome = attempt(session, sql, record.fallbackReason ? Executor::Auto : native);
+  const auto isExpected = [&](const std::string& part) {
+    return mentions(part, *record.delegated);
+  };
+  if (record.delegated && !outcome.error &&
+      std::ranges::none_of(outcome.result.delegated, isExpected)) {
+    return "It was expected to delegate '" + *record.delegated + "', and did not";
+  }
   if (record.fallbackReason && !outcome.error) {
     if (auto difference = checkFallback(outcome.result, *record.fallbackReason)) return difference;
   }
@@ -140,7 +149,7 @@ Difference check(Session& session, const Record& record) {
     }
     return checkLast(session, record, statements.back());
   } catch (const UnsupportedError& error) {
-    return std::string("It would fall back: ") + error.what();
+    return std::string("It would fall back or delegate: ") + error.what();
   } catch (const std::exception& error) {
     return error.what();
   }

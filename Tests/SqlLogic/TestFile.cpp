@@ -69,6 +69,9 @@ class Parser {
       } else if (words[0] == "fallback") {
         if (!continues(lines)) fail(head, "a record must follow `fallback` at once");
         fallbackReason_ = after(head, 1);
+      } else if (words[0] == "delegates") {
+        if (!continues(lines)) fail(head, "a record must follow `delegates` at once");
+        delegated_ = after(head, 1);
       } else if (words[0] == "force") {
         forced_ = after(head, 1);
       } else {
@@ -144,6 +147,7 @@ class Parser {
     record.line = head.number;
     record.forced = forced_;
     record.fallbackReason = std::exchange(fallbackReason_, std::nullopt);
+    record.delegated = std::exchange(delegated_, std::nullopt);
     while (continues(lines) && trimmed(lines[0].text) != "----")
       record.sql += take(lines).text + '\n';
     if (record.sql.empty()) fail(head, "this record has no SQL");
@@ -163,6 +167,7 @@ class Parser {
   std::string path_;
   std::vector<Record> records_;
   std::optional<std::string> fallbackReason_;
+  std::optional<std::string> delegated_;
   std::string forced_;
 };
 

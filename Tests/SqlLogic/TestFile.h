@@ -20,6 +20,7 @@ struct Record {
   std::vector<std::string> expectedLines;     ///< Of `GivesRows`.
   std::string expectedError;                  ///< Of `Fails`: part of the message.
   std::optional<std::string> fallbackReason;  ///< Part of it, if the query must fall back.
+  std::optional<std::string> delegated;       ///< Part of one, if it must delegate an expression.
   std::string forced;                         ///< Names from Shared/Forced.h.
 };
 

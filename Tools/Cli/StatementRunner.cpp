@@ -39,7 +39,11 @@ void StatementRunner::addTo(Options& options) {
     return name.ends_with(".parquet") || name.ends_with(".csv") || name.ends_with(".json");
   };
   const auto forbidFallback = [this](const std::string&) {
-    query.executor = Executor::Native;
+    if (query.executor != Executor::Strict) query.executor = Executor::Native;
+    return true;
+  };
+  const auto forbidDelegation = [this](const std::string&) {
+    query.executor = Executor::Strict;
     return true;
   };
   options.choice("format", "box|csv|json", printing.format, "How to print results; box by default");
@@ -51,6 +55,8 @@ void StatementRunner::addTo(Options& options) {
                "In CSV, keep spreadsheets from running text as formulas");
   options.flag("timer", timer, "Report each statement's time");
   options.custom("no-fallback", nullptr, forbidFallback, "Fail rather than run a query in DuckDB");
+  options.custom("no-delegation", nullptr, forbidDelegation,
+                 "Fail rather than leave any part of a query to DuckDB");
 }
 
 void StatementRunner::run(Session& session, const std::string& statement) {
@@ -62,6 +68,10 @@ void StatementRunner::run(Session& session, const std::string& statement) {
   if (!result.fallbackReason.empty()) {
     std::ranges::replace(result.fallbackReason, '\n', ' ');
     printNote("kiln: fallback to DuckDB: " + result.fallbackReason);
+  }
+  for (std::string& part : result.delegated) {
+    std::ranges::replace(part, '\n', ' ');
+    printNote("kiln: delegated to DuckDB: " + part);
   }
   if (!result.notice.empty()) printNote("kiln: " + result.notice);
   mayBeInTransaction_ |= !result.schema;

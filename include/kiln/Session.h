@@ -83,8 +83,9 @@ struct SqlParameter {
 /// COPY is Kiln's whenever Kiln can run it, unless the executor is `DuckDb`.
 enum class Executor : uint8_t {
   Auto,    ///< Kiln if it can, and otherwise DuckDB; see `Result::fallbackReason`.
-  Native,  ///< Kiln, or an `UnsupportedError`.
+  Native,  ///< Kiln, which may delegate, or an `UnsupportedError`.
   DuckDb,  ///< DuckDB, with its full optimizer: a baseline.
+  Strict,  ///< As `Native`, but it delegates nothing.
 };
 
 struct QueryOptions {
@@ -136,6 +137,9 @@ struct Result {
   std::string notice;          ///< Says so if a query too large for the GPU ran on the CPU.
   double loadMs = 0;           ///< Spent reading columns and copying them to the device.
   double compileMs = 0;        ///< Spent planning and compiling; 0 when the plan was cached.
+
+  /// The expressions of a native query that DuckDB worked out.
+  std::vector<std::string> delegated;
 
   std::shared_ptr<MoreRows> more;  ///< The rows after `batches`, if any; see `Session::stream`.
 };

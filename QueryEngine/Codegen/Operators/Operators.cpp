@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "QueryEngine/Plan/Functions.h"
 #include "Shared/Log.h"
 #include "Shared/Text.h"
 
@@ -52,7 +53,7 @@ void produceCompute(Query& query, const Node& node, const Compute& compute, RowC
 
 /// Whether the pipeline of `node` gets the rows of a row set one for one, and so in order.
 bool keepsEveryPosition(const Node& node) {
-  if (node.as<Compute>() != nullptr) return keepsEveryPosition(*node.inputs[0]);
+  if (node.as<Compute>() != nullptr && !isRowSet(node)) return keepsEveryPosition(*node.inputs[0]);
   return isRowSet(node) && keyFiltersOf(node).empty();
 }
 
@@ -86,7 +87,7 @@ void consumeIf(Query& query, PipelineBuilder& kernel, const Row& row,
 void produce(Query& query, const Node& node, RowCost cost, Consumer consume) {
   if (const auto* filter = node.as<Filter>()) {
     produceFilter(query, node, *filter, cost, consume);
-  } else if (const auto* compute = node.as<Compute>()) {
+  } else if (const auto* compute = node.as<Compute>(); compute != nullptr && !isRowSet(node)) {
     produceCompute(query, node, *compute, cost, consume);
   } else if (const auto* asof = node.as<AsofJoin>()) {
     produceAsofJoin(query, node, *asof, consume);
@@ -98,6 +99,7 @@ void produce(Query& query, const Node& node, RowCost cost, Consumer consume) {
 }
 
 bool isRowSet(const Node& node) {
+  if (isDelegating(node)) return true;
   if (const auto* join = node.as<Join>()) {
     return join->kind == JoinKind::Right || join->kind == JoinKind::Full ||
            join->kind == JoinKind::RightSemi || join->kind == JoinKind::RightAnti;

@@ -54,6 +54,8 @@ RowSet translate(Query& query, const Node& node, const Scan& scan);
 RowSet translate(Query& query, const Node& node, const SharedScan& scan);
 RowSet translate(Query& query, const Node& node, const Values& values);
 RowSet translate(Query& query, const Node& node, const Series& series);
+/// For one of delegated expressions.
+RowSet translate(Query& query, const Node& node, const Compute& compute);
 RowSet translate(Query& query, const Node& node, const Aggregate& aggregate);
 RowSet translate(Query& query, const Node& node, const Sort& sort);
 RowSet translate(Query& query, const Node& node, const Limit& limit);

@@ -34,7 +34,7 @@ bool foldsAlone(const Aggregate::Function& function) {
 
 const Node& belowRowOperators(const Node& node) {
   const bool passesRows = node.as<Filter>() != nullptr || node.as<Compute>() != nullptr;
-  return passesRows ? belowRowOperators(*node.inputs[0]) : node;
+  return passesRows && !isDelegating(node) ? belowRowOperators(*node.inputs[0]) : node;
 }
 
 /// The scanned column that alone tells groups apart, if all keys are scanned columns.

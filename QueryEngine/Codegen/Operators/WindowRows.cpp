@@ -38,6 +38,7 @@ bool mayUsePeers(const Window::Function& function) {
 
 /// Whether the pipeline of `input` starts from a window whose sort serves this one too.
 bool followsLikeWindow(const Node& input, const Window& window) {
+  if (isDelegating(input)) return false;
   if (input.as<Compute>() || input.as<Filter>()) return followsLikeWindow(*input.inputs[0], window);
   return input.as<Window>() != nullptr && servesOrder(*input.as<Window>(), window);
 }

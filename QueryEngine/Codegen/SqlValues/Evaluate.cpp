@@ -57,21 +57,6 @@ bool changesCase(const Expr& expr) {
          std::ranges::any_of(expr.args, [](const ExprPtr& arg) { return changesCase(*arg); });
 }
 
-/// What `split_part` expands to. Taken as one function, it needs no list.
-bool isSplitField(const Expr& expr) {
-  return expr.isCall("array_extract") && !expr.args.empty() && expr.args[0]->isCall("string_split");
-}
-
-/// Whether Kiln has no code for the call itself.
-bool isForeignCall(const Expr& call) {
-  if (call.isCall("string_split") || isSplitField(call) || parameterIndex(call) ||
-      call.function.starts_with(UserFunction::kPrefix)) {
-    return false;
-  }
-  const std::string_view name = call.isCall("try_cast") ? std::string_view("cast") : call.function;
-  return findOverload(FunctionKind::Scalar, name, typesOf(call.args), call.type) == nullptr;
-}
-
 bool allLiteralsButFirst(const Expr& call) {
   return !call.args.empty() && std::all_of(call.args.begin() + 1, call.args.end(),
                                            [](const ExprPtr& arg) { return arg->isLiteral(); });
@@ -117,6 +102,16 @@ class Evaluator {
     if (expr.isColumn()) return read_(expr.column);
     if (expr.isLiteral()) return literalValue(context_, expr.value, expr.type);
     if (const auto index = parameterIndex(expr)) return context_.parameter(*index, expr.type);
+    try {
+      return valueOfCall(expr, live);
+    } catch (const LackingCall&) {
+      throw;
+    } catch (const UnsupportedError& error) {
+      throw LackingCall(error, expr);
+    }
+  }
+
+  SqlValue valueOfCall(const Expr& expr, const Bool& live) {
     if (const Expr* column = codedColumnOf(expr)) {
       return computeIf(live, [&] { return byDictionary(expr, read_(column->column)); });
     }
@@ -167,8 +162,9 @@ class Evaluator {
     Expr ofColumn = expr;
     ofColumn.args[position] = columnRef(0, arg.type());
     try {
-      return computeIf(
-          call.live, [&] { return context_.evaluateExternally(ofColumn, asCode(context_, arg)); });
+      return computeIf(call.live, [&] {
+        return context_.evaluateExternally(ofColumn, asCode(context_, arg), &expr);
+      });
     } catch (const UnsupportedError& error) {
       call.unsupported(concat("here: ", error.what()));
     }
@@ -268,8 +264,8 @@ class Evaluator {
       return Evaluator(context, [&](ColumnId) { return column; }, true).value(expr);
     };
     // Beyond ASCII, DuckDB would have to supply a table that is larger than most dictionaries.
-    if (only.facts.isCoded() && !only.facts.ascii && changesCase(expr)) {
-      return context_.evaluateExternally(expr, coded);
+    if (only.facts.isCoded() && !only.facts.ascii && changesCase(expr) && context_.mayDelegate()) {
+      return context_.evaluateExternally(expr, coded, &expr);
     }
     MergedValue merged(context_);
     std::string lacking;
@@ -289,7 +285,7 @@ class Evaluator {
     });
     if (lacking.empty()) return merged.result();
     try {
-      return context_.evaluateExternally(expr, coded);
+      return context_.evaluateExternally(expr, coded, &expr);
     } catch (const UnsupportedError& error) {
       throw UnsupportedError(concat(lacking, " here: ", error.what()));
     }

@@ -3,8 +3,16 @@
 #include <vector>
 
 #include "QueryEngine/Codegen/SqlValues/ValueContext.h"
+#include "kiln/Error.h"
 
 namespace kiln {
+
+/// Says which call it is that Kiln has no code for.
+struct LackingCall : UnsupportedError {
+  LackingCall(const UnsupportedError& error, const Expr& call)
+      : UnsupportedError(error), call(std::make_shared<Expr>(call)) {}
+  ExprPtr call;
+};
 
 /// Emits code, at the current position, that yields a column's value.
 using ColumnReader = FunctionRef<SqlValue(ColumnId)>;

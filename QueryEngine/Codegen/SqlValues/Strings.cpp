@@ -107,8 +107,8 @@ Value changeCaseOf(const FunctionCall& call, const Value& point) {
   const ExprPtr changed = kiln::call(std::string(call.name), TypeId::Varchar, {character});
   SqlValue code = minimum(Bounded(point, {0, INT32_MAX}), kCasedPoints - 1).typed(TypeId::Int32);
   code.facts.dictionary = kPoints;
-  const SqlValue result =
-      call.context.evaluateExternally(*kiln::call("unicode", TypeId::Int32, {changed}), code);
+  const SqlValue result = call.context.evaluateExternally(
+      *kiln::call("unicode", TypeId::Int32, {changed}), code, nullptr);
   return select(point < kCasedPoints, result.bits, point);
 }
 

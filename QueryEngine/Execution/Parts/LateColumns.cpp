@@ -126,6 +126,7 @@ std::shared_ptr<const PreparedQuery> prepareOverChosenRows(
   auto* const limit = choice.top.in(query.plan)->as<Limit>();
   if (limit != nullptr && !choice.isSorted) limit->offset = 0;
   query.mayRunOnce = true;
+  if (input.delegation >= Delegation::IfCheaper) query.delegation = Delegation::Anything;
   table.noteWorthKeeping();
   return prepareQuery(std::move(query), toolchain, stop);
 } catch (const UnsupportedError&) {

@@ -89,6 +89,7 @@ QueryInput copyOf(const QueryInput& query) {
   return {.plan = clonePlan(query.plan),
           .tables = query.tables,
           .evaluator = query.evaluator,
+          .delegation = std::min(query.delegation, Delegation::Lookups),
           .timeZoneIsUtc = query.timeZoneIsUtc,
           .functions = query.functions,
           .wideSums = query.wideSums};

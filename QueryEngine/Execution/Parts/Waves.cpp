@@ -62,7 +62,7 @@ bool mayRefuse(const Plan& plan) {
   return refuses;
 }
 
-class WaveRunner final : public DictionaryEvaluator {
+class WaveRunner final : public ForeignEvaluator {
  public:
   WaveRunner(QueryInput query, size_t table, std::shared_ptr<Toolchain> toolchain,
              const StopToken& stop)
@@ -84,11 +84,13 @@ class WaveRunner final : public DictionaryEvaluator {
   }
 
   /// Runs the first wave. Nothing if a later one, with other dictionaries, might not compile.
-  std::optional<ResultSet> begin() {
+  /// @param fallsBack  Rather than load the table only to find that DuckDB must run the query.
+  std::optional<ResultSet> begin(bool fallsBack = false) {
     try {
       std::optional<ResultSet> first = runWave();
       return usedEvaluator_ ? std::nullopt : std::move(first);
     } catch (const UnsupportedError&) {
+      if (fallsBack) throw;
       return std::nullopt;
     }
   }
@@ -107,6 +109,12 @@ class WaveRunner final : public DictionaryEvaluator {
   ColumnPtr evaluate(const Expr& expr, const Column& entries, const StopToken& stop) override {
     usedEvaluator_ = true;
     return query_.evaluator->evaluate(expr, entries, stop);
+  }
+
+  std::vector<ColumnPtr> evaluate(std::span<const ExprPtr> exprs, std::span<const Field> fields,
+                                  std::vector<Owned<ArrowArray>> rows,
+                                  const StopToken& stop) override {
+    return query_.evaluator->evaluate(exprs, fields, std::move(rows), stop);
   }
 
  private:
@@ -230,7 +238,10 @@ std::optional<ResultSet> runInWaves(const QueryInput& input, Taker taker,
   }
   const auto waves =
       std::make_shared<WaveRunner>(copyOf(input), position, std::move(toolchain), stop);
-  std::optional<ResultSet> result = waves->begin();
+  const bool usesJoin = std::ranges::any_of(
+      allNodes(input.plan), [](const Node* node) { return node->as<Join>() != nullptr; });
+  std::optional<ResultSet> result =
+      waves->begin(input.delegation == Delegation::IfCheaper && !usesJoin);
   if (!result) return std::nullopt;
   if (result->batches.empty()) result->batches = waves->more();
   if (result->batches.empty()) return result;

@@ -12,7 +12,7 @@ namespace {
 class GpuArrayBuilder {
  public:
   GpuArrayBuilder(const Program& program, const ResultColumn& column, Frame& frame)
-      : program_(program), column_(column), frame_(frame), rows_(frame[program.resultRows]) {}
+      : program_(program), column_(column), frame_(frame), rows_(frame[program.result.rows]) {}
 
   Owned<ArrowArray> build() {
     const Type& type = column_.facts.type;
@@ -96,7 +96,7 @@ class GpuArrayBuilder {
 ResultSet leaveResult(const Program& program, Frame& frame) {
   ResultSet result{.gpu = deviceOf(frame.device()).info().index};
   std::vector<Owned<ArrowArray>> arrays;
-  for (const ResultColumn& column : program.result) {
+  for (const ResultColumn& column : program.result.columns) {
     frame.stop().check();
     result.fields.push_back({column.name, column.facts.type});
     arrays.push_back(result.gpu < 0 ? fetchColumn(program, column, frame)
@@ -104,7 +104,7 @@ ResultSet leaveResult(const Program& program, Frame& frame) {
   }
   streamOf(frame.queue()).synchronize();
   result.batches.push_back(
-      arrowBatch(static_cast<int64_t>(frame[program.resultRows]), std::move(arrays)));
+      arrowBatch(static_cast<int64_t>(frame[program.result.rows]), std::move(arrays)));
   return result;
 }
 

@@ -69,9 +69,9 @@ DeviceMemory download(const std::vector<Transfer>& transfers, Queue& queue) {
 
 }  // namespace
 
-NarrowResult::NarrowResult(const Program& program, std::span<const ResultColumn> columns,
-                           Frame& frame, bool byPieces) {
-  const uint64_t rows = frame[program.resultRows];
+NarrowResult::NarrowResult(const HostRows& from, Frame& frame, bool byPieces) {
+  const std::vector<ResultColumn>& columns = from.columns;
+  const uint64_t rows = frame[from.rows];
   const bool isLarge = rows * columns.size() >= kLeastValuesInPieces;
   if (byPieces && !worksInHostMemory(frame.device()) &&
       (isLarge || isForced(Forced::ShortRanges))) {
@@ -91,7 +91,7 @@ NarrowResult::NarrowResult(const Program& program, std::span<const ResultColumn>
     if (source.nulls) want(*source.nulls, rows, column.nulls);
     if (!source.lengths) continue;
     want(*source.lengths, rows * sizeof(uint32_t), column.lengths);
-    if (const std::optional<Heap>& heap = program.resultHeap) {
+    if (const std::optional<Heap>& heap = from.heap) {
       want(heap->address, frame[heap->used], column.heap, true);
       column.heapAddress = frame[heap->address];
     }

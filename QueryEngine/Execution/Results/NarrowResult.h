@@ -1,6 +1,5 @@
 #pragma once
 
-#include <span>
 #include <vector>
 
 #include "QueryEngine/Codegen/Program.h"
@@ -28,12 +27,11 @@ struct NarrowColumn {
 };
 
 /// Brings columns of a finished run within the host's reach, waiting once unless they are large.
-/// They last until this is dropped, or another is made for the frame.
+/// They last until this is dropped, or another is made for the frame. `from` must outlive this.
 class NarrowResult {
  public:
   /// @param byPieces  A large result's arrays stay on the GPU, until `view` asks for a piece.
-  NarrowResult(const Program& program, std::span<const ResultColumn> columns, Frame& frame,
-               bool byPieces = false);
+  NarrowResult(const HostRows& from, Frame& frame, bool byPieces = false);
 
   /// The most rows that one `view` of the column may take; 0 if they are on the host already.
   uint64_t rowsAtOnce(size_t column) const;

@@ -15,7 +15,7 @@ namespace {
 double guessRowBytes(const Program& program) {
   constexpr double kComputedTextBytes = 64;
   double bytes = 1;
-  for (const ResultColumn& column : program.result) {
+  for (const ResultColumn& column : program.result.columns) {
     const Facts& facts = column.facts;
     const Int128 longest =
         facts.isCoded() ? facts.dictionary->statistics().maxBytes : facts.range.max;
@@ -34,7 +34,7 @@ bool mayRestart(const Program& program) {
   // Arrow cannot hold the longest intervals.
   const auto isInterval = [](const auto& column) { return column.facts.type == TypeId::Interval; };
   return std::ranges::any_of(std::span(program.steps).subspan(program.firstRangedStep), restarts) ||
-         std::ranges::any_of(program.result, isInterval);
+         std::ranges::any_of(program.result.columns, isInterval);
 }
 
 /// Each range is sized by what the one before gave. The first is short, so that it comes soon.
@@ -113,7 +113,7 @@ class ResultRanges {
     }
 
     ResultSet result = run_.finish();
-    const auto rows = static_cast<double>(frame_[program_.resultRows]);
+    const auto rows = static_cast<double>(frame_[program_.result.rows]);
     if (rows > 0) rowBytes_ = static_cast<double>(estimateArrowBytes(program_, frame_)) / rows + 1;
     yield_ = std::max(rows, 1.0) / static_cast<double>(length + 1);
     wantedBytes_ = std::min(4 * wantedBytes_, mostBytes);

@@ -54,9 +54,9 @@ std::vector<Piece> cutIntoPieces(const NarrowResult& narrow, size_t columns, uin
 }  // namespace
 
 uint64_t estimateArrowBytes(const Program& program, Frame& frame) {
-  const uint64_t rows = frame[program.resultRows];
-  uint64_t bytes = program.resultHeap ? frame[program.resultHeap->used] : 0;
-  for (const ResultColumn& column : program.result) {
+  const uint64_t rows = frame[program.result.rows];
+  uint64_t bytes = program.result.heap ? frame[program.result.heap->used] : 0;
+  for (const ResultColumn& column : program.result.columns) {
     const Facts& facts = column.facts;
     const bool plain = facts.type.isString() || facts.type == TypeId::Boolean;
     bytes += rows * (plain ? sizeof(int32_t) : arrowWidth(facts.type));
@@ -72,18 +72,19 @@ uint64_t estimateArrowBytes(const Program& program, Frame& frame) {
 }
 
 Owned<ArrowArray> fetchColumn(const Program& program, const ResultColumn& column, Frame& frame) {
-  const uint64_t rows = frame[program.resultRows];
+  const uint64_t rows = frame[program.result.rows];
   Owned<ArrowArray> array;
-  NarrowResult(program, {&column, 1}, frame).view(0, 0, rows, [&](const NarrowColumn& narrow) {
+  const HostRows one{program.result.rows, {column}, program.result.heap};
+  NarrowResult(one, frame).view(0, 0, rows, [&](const NarrowColumn& narrow) {
     array = narrow.widen(0, rows);
   });
   return array;
 }
 
 ResultSet fetchResult(const Program& program, Frame& frame, bool inFiles) {
-  const uint64_t rows = frame[program.resultRows];
-  const NarrowResult narrow(program, program.result, frame, true);
-  const size_t columns = program.result.size();
+  const uint64_t rows = frame[program.result.rows];
+  const NarrowResult narrow(program.result, frame, true);
+  const size_t columns = program.result.columns.size();
   const auto rowsOf = [rows](size_t batch) {
     return std::min(kBatchRows, rows - batch * kBatchRows);
   };
@@ -114,7 +115,7 @@ ResultSet fetchResult(const Program& program, Frame& frame, bool inFiles) {
   }
 
   ResultSet result;
-  for (const ResultColumn& column : program.result) {
+  for (const ResultColumn& column : program.result.columns) {
     result.fields.push_back({column.name, column.facts.type});
   }
   for (size_t batch = 0; batch < arrays.size(); ++batch) {

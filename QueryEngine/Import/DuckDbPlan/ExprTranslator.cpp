@@ -125,7 +125,7 @@ class ExprTranslator {
   ExprPtr dispatch(const Json& expr) {
     const std::string_view kind = textAt(expr, "expression_class");
     if (kind == "BOUND_REF") return reference(expr);
-    if (kind == "BOUND_CONSTANT") return translateConstant(member(expr, "value"));
+    if (kind == "BOUND_CONSTANT") return constant(member(expr, "value"));
     if (kind == "BOUND_FUNCTION") return function(expr);
     if (kind == "BOUND_CAST") return cast(expr);
     if (kind == "BOUND_COMPARISON") return comparison(expr);
@@ -137,6 +137,17 @@ class ExprTranslator {
   }
 
   static Type resultType(const Json& expr) { return translateType(member(expr, "return_type")); }
+
+  /// A list can only be an argument of a call that is delegated.
+  static ExprPtr constant(const Json& value) {
+    const Type type = translateType(member(value, "type"));
+    if (type.name() != "LIST" || flagAt(value, "is_null")) return translateConstant(value);
+    std::vector<ExprPtr> elements;
+    for (const Json& element : listAt(member(value, "value"), "children")) {
+      elements.push_back(translateConstant(element));
+    }
+    return call("list_value", type, std::move(elements));
+  }
 
   ExprPtr reference(const Json& expr) {
     allowOnly(expr, "a column", kExprKeys, {"index"});

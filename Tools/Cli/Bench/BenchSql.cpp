@@ -120,6 +120,8 @@ class SqlBenchmark {
       QueryReport& report = report_.queries.emplace_back(QueryReport{.name = queries_[i].name});
       noteFailure(report, "FAILED", [&] { measure(session, i); });
       print(timesLine(report));
+      for (const std::string& part : report.delegated)
+        print("  delegated to DuckDB: " + part + '\n');
       if (report.hotMs && !options_.analyzeFile.empty()) analyze(session, i);
       report_.peakMemoryBytes = peakMemory(session);
       save();
@@ -201,6 +203,7 @@ class SqlBenchmark {
       throw UnsupportedError("it ran on the CPU. " + first.result.notice);
     }
     report.native = true;
+    report.delegated = first.result.delegated;
     report.firstMs = first.ms;
     report.loadMs = first.result.loadMs;
     report.compileMs = first.result.compileMs;

@@ -28,6 +28,7 @@ JsonObject toJson(const QueryReport& query, unsigned runs) {
       .add("baseline_ms", query.baselineMs)
       .add("rows", query.rows)
       .add("native", query.native)
+      .add("delegated", query.delegated.empty() ? std::nullopt : std::optional(query.delegated))
       .add("matches", query.matches)
       .add("error", unlessEmpty(query.error));
 }

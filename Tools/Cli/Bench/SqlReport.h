@@ -10,6 +10,7 @@ namespace kiln::tools {
 struct QueryReport {
   std::string name;
   bool native = false;
+  std::vector<std::string> delegated;
   std::string error;  ///< Why Kiln or the baseline gave no answer, or how the answers differ.
   uint64_t rows = 0;
   std::optional<double> hotMs;

@@ -1,0 +1,60 @@
+#include "QueryEngine/Codegen/Operators/ResultColumns.h"
+
+#include "QueryEngine/Codegen/SqlValues/StringPasses.h"
+
+namespace kiln {
+namespace {
+
+/// A copy of a plain string in the kernel's heap, so that the host fetches all strings at once.
+SqlValue copyToHeap(PipelineBuilder& kernel, const SqlValue& text) {
+  Emitter& emit = kernel.emitter();
+  const Variable bytes = emit.variable(emit.constant(kPtr, 0));
+  emit.ifThen(!text.isNull, [&] {
+    bytes.set(kernel.allocateBytes(text.length));
+    copyString(kernel, bytes.get(), text.assumeNotNull());
+  });
+  SqlValue copy = text;
+  copy.bits = bytes.get();
+  return copy;
+}
+
+}  // namespace
+
+ResultColumn asResultColumn(const StoredColumn& stored, const Field& field) {
+  const auto slotOf = [](const ArrayPtr& array) {
+    return array ? std::optional(array->address) : std::nullopt;
+  };
+  ResultColumn column{.name = field.name,
+                      .facts = stored.facts,
+                      .values = stored.values->address,
+                      .width = stored.values->stride,
+                      .base = stored.base,
+                      .lengths = slotOf(stored.lengths),
+                      .nulls = slotOf(stored.nulls)};
+  column.facts.type = field.type;
+  return column;
+}
+
+HostRows collectForHost(PipelineBuilder& kernel, const Row& input, const Plan& plan,
+                        std::span<const Plan::Output> columns, double estimatedRows) {
+  const bool readsInPlace = kernel.builder().traits().sharesHostMemory;
+  Row row = input;
+  KeptColumns kept;
+  for (const auto& [name, id] : columns) {
+    kept.copied.push_back(id);
+    if (!readsInPlace && row[id]->facts().isPlainString() && row[id] == input[id]) {
+      row.bind(id, LazyValue::of(copyToHeap(kernel, row[id]->read(kernel))));
+    }
+  }
+  RowBuffer buffer(kernel, row, kept);
+  buffer.append(kernel, estimatedRows, [] { return std::vector<Cell>(); });
+
+  HostRows rows{.rows = buffer.rows(), .heap = readsInPlace ? std::nullopt : kernel.heap()};
+  for (const auto& [name, id] : columns) {
+    rows.columns.push_back(
+        asResultColumn(*buffer.columns().copyOf(id), {name, plan.columns[id].type}));
+  }
+  return rows;
+}
+
+}  // namespace kiln

@@ -1,0 +1,222 @@
+#include "QueryEngine/Optimizer/Delegate.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "QueryEngine/Optimizer/Optimizer.h"
+#include "QueryEngine/Plan/PlanDocument.h"
+
+// NOLINTBEGIN(misc-no-recursion): expressions have a limited depth.
+
+namespace kiln {
+namespace {
+
+bool contains(const Expr& expr, FunctionRef<bool(const Expr&)> test) {
+  return test(expr) ||
+         std::ranges::any_of(expr.args, [&](const ExprPtr& arg) { return contains(*arg, test); });
+}
+
+/// Whether the call evaluates that argument only for some rows, or catches its errors.
+bool guards(const Expr& call, size_t position) {
+  return call.isCall("try") || (position > 0 && (call.isCall("case") || call.isCall("coalesce") ||
+                                                 call.isCall("and") || call.isCall("or")));
+}
+
+class Delegator {
+ public:
+  Delegator(Plan& plan, const Expr& call) : plan_(plan), call_(call) {}
+
+  bool run() {
+    optimizer::rewriteBottomUp(plan_, [this](NodePtr& node) {
+      if (!isDelegating(*node)) rewrite(node);
+    });
+    return moved_ && !stuck_;
+  }
+
+ private:
+  bool holdsCall(const ExprPtr& expr) const {
+    return contains(*expr, [this](const Expr& part) { return sameExpr(part, call_); });
+  }
+
+  /// Whether DuckDB is to have all of `expr`, which holds the call.
+  bool goesWhole(const Expr& expr) const {
+    if (expr.isCall(kSortKeyFunction)) return false;
+    if (sameExpr(expr, call_) || isForeignCall(expr)) return true;
+    for (size_t i = 0; i < expr.args.size(); ++i) {
+      const ExprPtr& arg = expr.args[i];
+      if ((guards(expr, i) || arg->type == TypeId::Other) && holdsCall(arg)) return true;
+    }
+    return false;
+  }
+
+  /// `expr` with columns in place of its delegated parts, which the first of `inputs` that has
+  /// their columns now defines.
+  ExprPtr hoist(const ExprPtr& expr, std::span<NodePtr> inputs) {
+    if (!holdsCall(expr)) return expr;
+    if (!goesWhole(*expr)) {
+      std::vector<ExprPtr> args;
+      args.reserve(expr->args.size());
+      for (const ExprPtr& arg : expr->args) args.push_back(hoist(arg, inputs));
+      return call(expr->function, expr->type, std::move(args));
+    }
+    const auto input =
+        std::ranges::find_if(inputs, [&](const NodePtr& one) { return hasColumnsOf(*one, *expr); });
+    const auto isOpaque = [](const Expr& part) {
+      return part.isColumn() && part.type == TypeId::Other;
+    };
+    if (input == inputs.end() || expr->type == TypeId::Other || contains(*expr, isOpaque)) {
+      stuck_ = true;
+      return expr;
+    }
+    moved_ = true;
+    return plan_.ref(define(*input, expr));
+  }
+
+  static bool hasColumnsOf(const Node& node, const Expr& expr) {
+    const std::vector<ColumnId> available = availableColumns(node);
+    return contains(expr, [](const Expr& part) { return part.isColumn(); }) &&
+           !contains(expr, [&](const Expr& part) {
+             return part.isColumn() && std::ranges::count(available, part.column) == 0;
+           });
+  }
+
+  /// Expressions over the same rows share one trip.
+  ColumnId define(NodePtr& input, const ExprPtr& expr) {
+    if (!isDelegating(*input) || !hasColumnsOf(*input->inputs[0], *expr)) {
+      insertAbove(input, Compute{});
+    }
+    const ExprPtr value = call(std::string(kDelegatedFunction), expr->type, {expr});
+    auto& definitions = input->as<Compute>()->definitions;
+    for (const Compute::Definition& known : definitions) {
+      if (sameExpr(*known.value, *value)) return known.column;
+    }
+    const std::string name = toString(*expr, [&](ColumnId id) { return plan_.columns[id].name; });
+    return definitions.emplace_back(plan_.addColumn(name, expr->type), value).column;
+  }
+
+  static void insertAbove(NodePtr& node, Node::Operator op) {
+    const double rows = node->estimatedRows;
+    node = makeNode(std::move(op), std::move(node));
+    node->estimatedRows = rows;
+  }
+
+  /// Its definitions may refer to those before them, so it is built again from one to the next.
+  void rewriteCompute(NodePtr& node) {
+    NodePtr rows = std::move(node->inputs[0]);
+    std::vector<Compute::Definition> later;
+    const auto usesLater = [&](const Expr& part) {
+      return part.isColumn() &&
+             std::ranges::count(later, part.column, &Compute::Definition::column) > 0;
+    };
+    for (const auto& [column, value] : node->as<Compute>()->definitions) {
+      if (holdsCall(value) && contains(*value, usesLater)) {
+        insertAbove(rows, Compute{std::exchange(later, {})});
+      }
+      later.push_back({column, hoist(value, {&rows, 1})});
+    }
+    node->inputs[0] = std::move(rows);
+    node->op = Compute{std::move(later)};
+  }
+
+  /// The conditions before the call's, and those that cannot fail, spare it rows.
+  void splitFilter(Node& node) {
+    const auto mayFail = [](const Expr& part) {
+      return part.kind == Expr::Kind::Call && !hasFact(part, Fact::NeverFails);
+    };
+    optimizer::Conditions first;
+    optimizer::Conditions rest;
+    for (const ExprPtr& condition : node.as<Filter>()->conditions) {
+      const bool waits = holdsCall(condition) || (!rest.empty() && contains(*condition, mayFail));
+      (waits ? rest : first).push_back(condition);
+    }
+    node.op = Filter{std::move(rest)};
+    if (first.empty()) return;
+    NodePtr& input = node.inputs[0];
+    // As if all conditions dropped the same share.
+    const double share = node.estimatedRows / std::max(input->estimatedRows, 1.0);
+    const auto part = static_cast<double>(first.size()) /
+                      static_cast<double>(first.size() + node.as<Filter>()->conditions.size());
+    insertAbove(input, Filter{std::move(first)});
+    input->estimatedRows *= std::pow(share, part);
+  }
+
+  /// Of an inner join with keys, conditions from the call's on become a Filter above.
+  void splitJoin(NodePtr& node) {
+    Join& join = *node->as<Join>();
+    const auto first = std::ranges::find_if(
+        join.conditions, [this](const ExprPtr& condition) { return holdsCall(condition); });
+    if (join.kind != JoinKind::Inner || join.keys.empty() || first == join.conditions.end()) return;
+    Filter rest{{first, join.conditions.end()}};
+    join.conditions.erase(first, join.conditions.end());
+    rewrite(node);
+    insertAbove(node, std::move(rest));
+  }
+
+  void rewrite(NodePtr& node) {
+    bool holds = false;
+    forEachExpr(std::as_const(*node), [&](const ExprPtr& expr) { holds |= holdsCall(expr); });
+    if (!holds) return;
+    if (node->as<Compute>() != nullptr) return rewriteCompute(node);
+    if (node->as<Join>() != nullptr) splitJoin(node);
+    if (node->as<Filter>() != nullptr) splitFilter(*node);
+    forEachExpr(*node, [&](ExprPtr& expr) { expr = hoist(expr, node->inputs); });
+  }
+
+  Plan& plan_;
+  const Expr& call_;
+  bool moved_ = false;
+  bool stuck_ = false;
+};
+
+}  // namespace
+
+bool delegate(Plan& plan, const Expr& call) {
+  if (!Delegator(plan, call).run()) return false;
+  pruneColumns(plan);
+  return true;
+}
+
+void delegateSome(Plan& plan) {
+  std::vector<ExprPtr> calls;
+  forEachNode(std::as_const(plan), [&](const Node& node) {
+    if (isDelegating(node)) return;
+    forEachExpr(node, [&](const ExprPtr& expr) {
+      contains(*expr, [&](const Expr& part) {
+        if (part.kind == Expr::Kind::Call) calls.push_back(std::make_shared<Expr>(part));
+        return false;
+      });
+    });
+  });
+  for (size_t i = calls.size() % 3; i < calls.size(); i += 3) {
+    Plan changed = clonePlan(plan);
+    if (!calls[i]->isCall(kSortKeyFunction) && delegate(changed, *calls[i]))
+      plan = std::move(changed);
+  }
+}
+
+bool paysToDelegate(const Plan& plan, optimizer::Tables tables, uint64_t memoryBytes) {
+  // In units of the time that DuckDB takes to scan a row.
+  constexpr double kHashOrSort = 3;
+  constexpr double kTrip = 8;
+  constexpr double kOperatorStart = 50'000;
+  constexpr double kRowBytes = 64;
+  double work = 0;
+  double delegated = 0;
+  forEachNode(plan, [&](const Node& node) {
+    const auto* aggregate = node.as<Aggregate>();
+    if (const auto* scan = node.as<Scan>()) {
+      work += static_cast<double>(tables[scan->table]->rows());
+    } else if (isDelegating(node)) {
+      delegated += node.estimatedRows;
+    } else if (node.as<Join>() || node.as<AsofJoin>() || node.as<Sort>() || node.as<Window>() ||
+               (aggregate != nullptr && !aggregate->keys.empty())) {
+      work += kOperatorStart;
+      for (const NodePtr& input : node.inputs) work += kHashOrSort * input->estimatedRows;
+    }
+  });
+  return kTrip * delegated <= work && kRowBytes * delegated <= static_cast<double>(memoryBytes) / 8;
+}
+
+}  // namespace kiln
+
+// NOLINTEND(misc-no-recursion)

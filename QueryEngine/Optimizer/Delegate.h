@@ -1,0 +1,19 @@
+#pragma once
+
+#include "QueryEngine/Optimizer/Nodes.h"
+
+namespace kiln {
+
+/// Moves each occurrence of `call` in an optimised plan into a Compute of delegated expressions
+/// (see `isDelegating`), beneath the node that uses it. With it goes all that guards it, since only
+/// a row that reaches an expression may fail, and all that takes a value of a type that Kiln lacks.
+/// @return  False if there is one that cannot be moved, or none. The plan is then of no use.
+bool delegate(Plan& plan, const Expr& call);
+
+/// For `Forced::Delegation`.
+void delegateSome(Plan& plan);
+
+/// Whether Kiln's part of the work outweighs taking the delegated rows to DuckDB and back.
+bool paysToDelegate(const Plan& plan, optimizer::Tables tables, uint64_t memoryBytes);
+
+}  // namespace kiln
