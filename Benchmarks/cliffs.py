@@ -151,7 +151,9 @@ def run_size(rows: int, smaller: dict[str, Cost], args: argparse.Namespace) -> i
     """Prints a line for each task and interface, and returns how many miss a bound."""
     tables = sections("tables.sql", rows)
     copies = [f"COPY ({query[0]}\n) TO '{name}.parquet'" for name, query in tables.items()]
-    measure("duckdb", "python", copies, args)
+    # In another process, since a child's peak memory starts at its parent's.
+    making = json.dumps(["duckdb", "python", "cpu", copies])
+    subprocess.run([sys.executable, args.script, "--be", making], check=True)
     sizes = {table: column_mb(table) for table in tables}
     missed = 0
     for interface in args.interface or INTERFACES:

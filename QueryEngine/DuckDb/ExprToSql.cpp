@@ -60,6 +60,11 @@ std::string toSql(const Expr& expr, FunctionRef<std::string(const Expr&)> column
   if (expr.isCall("cast") || expr.isCall("try_cast")) {
     return cast(expr.function, args.at(0), expr.type);
   }
+  if (expr.isCall("array_slice") && args.size() == 3) {
+    // An empty list stands for a bound that is left out, and only the parser can make that.
+    const auto bound = [&](size_t i) { return expr.args[i]->isCall("list_value") ? "" : args[i]; };
+    return concat("((", args[0], ")[", bound(1), " : ", bound(2), "])");
+  }
   // Bound again over arguments that are already cast, decimal arithmetic may gain a digit.
   const std::string sql = callToSql(expr.function, args);
   return expr.type.id() == TypeId::Decimal ? cast("CAST", sql, expr.type) : sql;
