@@ -18,7 +18,7 @@ Program generateProgram(const Plan& plan, std::span<const TablePtr> tables,
   const auto collect = [&](PipelineBuilder& kernel, const Row& row) {
     kernel.describe("collect the result");
     query.builder().program().result =
-        collectForHost(kernel, row, plan, plan.outputs, plan.root->estimatedRows);
+        collectForHost(kernel, row, plan.columns, plan.outputs, plan.root->estimatedRows);
   };
   const Node& root = *plan.root;
   Program& program = query.builder().program();

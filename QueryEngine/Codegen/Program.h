@@ -206,6 +206,9 @@ struct DelegatedRows {
   std::vector<ExprPtr> exprs;
   HostRows arguments;
   HostRows results;
+  bool groups = false;  ///< See `ForeignEvaluator::evaluate`.
+  /// Of the results, once their number is known.
+  std::function<void(Frame&)> allocate;
 };
 
 struct Program {

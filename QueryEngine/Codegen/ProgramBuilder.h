@@ -22,7 +22,7 @@ struct CodegenOptions {
   /// Lets it refuse a query that DuckDB would run far sooner.
   bool mayFallBack = false;
   Delegation delegation = Delegation::Lookups;
-  /// Fills the arrays of the results, which are allocated.
+  /// Counts, allocates and fills the results.
   std::function<void(const DelegatedRows&, Frame&)> evaluateRows;
 };
 

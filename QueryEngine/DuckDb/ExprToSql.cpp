@@ -54,6 +54,15 @@ std::string toSql(const Expr& expr, FunctionRef<std::string(const Expr&)> column
     return cast("CAST", isNull(expr.value) ? "NULL" : quoteString(toString(expr.value, expr.type)),
                 expr.type);
   }
+  if (expr.isCall("aggregate_all") || expr.isCall("aggregate_distinct")) {
+    const Expr& function = *expr.args.at(0);
+    // Only DuckDB's optimizer may call that one.
+    const std::string name = function.isCall("sum_no_overflow") ? "sum" : function.function;
+    return concat(
+        quoteName(name), expr.isCall("aggregate_distinct") ? "(DISTINCT " : "(",
+        join(function.args, ", ", [&](const ExprPtr& arg) { return toSql(*arg, column); }), ')',
+        expr.args.at(1)->isLiteral() ? "" : concat(" FILTER (", toSql(*expr.args[1], column), ')'));
+  }
   std::vector<std::string> args;
   args.reserve(expr.args.size());
   for (const ExprPtr& arg : expr.args) args.push_back(toSql(*arg, column));

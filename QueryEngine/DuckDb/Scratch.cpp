@@ -80,15 +80,15 @@ ColumnPtr Scratch::evaluate(const Expr& expr, const Column& entries, const StopT
   const Field field{"entry", TypeId::Varchar};
   std::vector<Owned<ArrowArray>> batches;
   for (uint64_t next = 0; next <= entries.rows();) batches.push_back(entryBatch(entries, next));
-  return evaluate({&value, 1}, {&field, 1}, std::move(batches), stop)[0];
+  return evaluate({&value, 1}, {&field, 1}, std::move(batches), false, stop)[0];
 }
 
 std::vector<ColumnPtr> Scratch::evaluate(std::span<const ExprPtr> exprs,
                                          std::span<const Field> fields,
-                                         std::vector<Owned<ArrowArray>> rows,
+                                         std::vector<Owned<ArrowArray>> rows, bool groups,
                                          const StopToken& stop) {
   const auto argument = [](const Expr& column) {
-    return concat("CAST(#", column.column + 1, " AS ", column.type.name(), ')');
+    return concat("CAST(c", column.column, " AS ", column.type.name(), ')');
   };
   std::vector<Field> schema;
   std::vector<size_t> all;
@@ -104,7 +104,8 @@ std::vector<ColumnPtr> Scratch::evaluate(std::span<const ExprPtr> exprs,
     Table table(
         "delegated values",
         openQuery({.name = "delegated values", .schema = schema, .onlyConnection = lending(lent)},
-                  concat("(SELECT ", values, " FROM (", selectLent("", numbered), "))")));
+                  concat("(SELECT ", values, " FROM (", selectLent("", numbered),
+                         groups ? ") GROUP BY ALL)" : "))")));
     ThreadPool caller(1);
     table.load(all, caller, stop);
     std::vector<ColumnPtr> columns;
@@ -115,8 +116,7 @@ std::vector<ColumnPtr> Scratch::evaluate(std::span<const ExprPtr> exprs,
     stop.check();
     const std::string_view message = error.what();
     throw UnsupportedError(
-        concat("DuckDB cannot work out ",
-               join(exprs, ", ", [](const ExprPtr& expr) { return expr->function; }),
+        concat("DuckDB cannot work out ", groups ? "an aggregate" : exprs[0]->function,
                " for every value of the column: ", message.substr(0, message.find('\n'))));
   }
 }

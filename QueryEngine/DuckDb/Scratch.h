@@ -27,7 +27,7 @@ class Scratch final : public ForeignEvaluator {
 
   ColumnPtr evaluate(const Expr& expr, const Column& entries, const StopToken& stop) override;
   std::vector<ColumnPtr> evaluate(std::span<const ExprPtr> exprs, std::span<const Field> fields,
-                                  std::vector<Owned<ArrowArray>> rows,
+                                  std::vector<Owned<ArrowArray>> rows, bool groups,
                                   const StopToken& stop) override;
 
   /// Casts each column to VARCHAR.

@@ -27,8 +27,16 @@ TextRows ask(const QueriedRows& table, const std::string& sql, const StopToken& 
                               : Connection(table.database).queryText(sql, stop);
 }
 
+uint64_t rowsIn(const auto& pieces) {
+  uint64_t rows = 0;
+  for (const auto& piece : pieces) rows += piece.rows;
+  return rows;
+}
+
 /// The blocks from the one that begins at `firstId`.
-std::vector<Ids> countBlocks(const QueriedRows& table, uint64_t firstId, const StopToken& stop) {
+/// @param expected  They are these, if the number of rows and the last id are theirs.
+std::vector<Ids> countBlocks(const QueriedRows& table, uint64_t firstId, const StopToken& stop,
+                             const std::vector<Ids>& expected = {}) {
   const std::string counts =
       concat("SELECT count(*)::VARCHAR, coalesce(max(rowid) + 1, ", firstId, ")::VARCHAR FROM ",
              table.name, firstId > 0 ? concat(" WHERE rowid >= ", firstId) : "");
@@ -42,18 +50,16 @@ std::vector<Ids> countBlocks(const QueriedRows& table, uint64_t firstId, const S
     }
     return blocks;
   }
+  if (!expected.empty() && expected.back().end == end &&
+      rowsIn(expected) == std::stoull(total[0])) {
+    return expected;
+  }
   for (const auto& row : ask(table, concat(counts, " GROUP BY rowid // ", kBlockIds), stop)) {
     const uint64_t last = std::stoull(row[1]) - 1;
     blocks.push_back({last / kBlockIds * kBlockIds, last + 1, std::stoull(row[0])});
   }
   std::ranges::sort(blocks);
   return blocks;
-}
-
-uint64_t rowsIn(const auto& pieces) {
-  uint64_t rows = 0;
-  for (const auto& piece : pieces) rows += piece.rows;
-  return rows;
 }
 
 /// What the edits did to one block.
@@ -71,6 +77,19 @@ struct BlockEdits {
   uint64_t deleted = 0;
   std::set<std::string> columns;
 };
+
+/// What is left if the edits, all of them deletes, were all that happened; otherwise nothing. An
+/// append would add to the rows, and renumbering would lower the last id.
+std::vector<Ids> afterDeletes(std::vector<Ids> blocks, std::span<const TableEdit> edits) {
+  if (edits.empty() || !std::ranges::all_of(edits, &TableEdit::deletes)) return {};
+  for (Ids& ids : blocks) {
+    const uint64_t deleted = BlockEdits(ids.block(), edits).deleted;
+    if (deleted > ids.rows || ids.begin >= kUncommittedIds) return {};
+    ids.rows -= deleted;
+  }
+  std::erase_if(blocks, [](const Ids& ids) { return ids.rows == 0; });
+  return blocks;
+}
 
 }  // namespace
 
@@ -143,7 +162,8 @@ std::shared_ptr<StoredRows> StoredRows::next(QueriedRows table, std::span<const 
   while (!deletes && settled + 1 < blocks_.size() && blocks_[settled] == fullBlock(settled))
     ++settled;
   std::vector<Ids> blocks(blocks_.begin(), blocks_.begin() + static_cast<ptrdiff_t>(settled));
-  std::ranges::copy(countBlocks(table, settled * kBlockIds, stop), std::back_inserter(blocks));
+  std::ranges::copy(countBlocks(table, settled * kBlockIds, stop, afterDeletes(blocks_, edits)),
+                    std::back_inserter(blocks));
   if (edits.empty() && blocks == blocks_ && table.onlyConnection == table_.onlyConnection)
     return nullptr;
   if (settled > 0 && !edits.empty() && blocks != blocks_) blocks = countBlocks(table, 0, stop);

@@ -62,6 +62,17 @@ Backend::Tier firstTier(const QueryInput& query, unsigned threads) {
   return rows <= kMostQuickRowsOfThread * threads ? QuickOnce : Tuned;
 }
 
+/// If not, the generator refuses them by name.
+void delegateAggregatesIfWorthIt(QueryInput& query, uint64_t memoryBytes) {
+  if (!delegateAggregates(query.plan) || query.delegation == Delegation::Anything ||
+      paysToDelegate(query.plan, query.tables, memoryBytes)) {
+    return;
+  }
+  forEachNode(query.plan, [](Node& node) {
+    if (auto* aggregate = node.as<Aggregate>()) aggregate->delegated = false;
+  });
+}
+
 }  // namespace
 
 Program generateFor(QueryInput& query, const Target& target, const ComputeDevice& device,
@@ -82,6 +93,8 @@ Program generateFor(QueryInput& query, const Target& target, const ComputeDevice
       }};
   if (isForced(Forced::Delegation) && query.delegation == Delegation::Anything)
     delegateSome(query.plan);
+  if (query.delegation >= Delegation::IfCheaper)
+    delegateAggregatesIfWorthIt(query, options.memoryLimitBytes);
   for (int tries = 0;; ++tries) {
     stop.check();
     try {

@@ -5,6 +5,7 @@
 
 #include "QueryEngine/Optimizer/Optimizer.h"
 #include "QueryEngine/Plan/PlanDocument.h"
+#include "Shared/Forced.h"
 
 // NOLINTBEGIN(misc-no-recursion): expressions have a limited depth.
 
@@ -176,6 +177,31 @@ bool delegate(Plan& plan, const Expr& call) {
   return true;
 }
 
+bool delegateAggregates(Plan& plan) {
+  const auto isLacking = [&](const Aggregate::Function& function) {
+    return isForced(Forced::Delegation) ||
+           findOverload(FunctionKind::Aggregate, function.name,
+                        typesOf(withoutOrder(function.args)),
+                        plan.columns[function.column].type) == nullptr;
+  };
+  const auto cannotGo = [&](const Aggregate::Function& function) {
+    const auto isOpaque = [](const ExprPtr& arg) { return arg->type == TypeId::Other; };
+    return hasFact(function, Fact::UsesOrder) || function.name == "only_value" ||
+           plan.columns[function.column].type == TypeId::Other ||
+           std::ranges::any_of(function.args, isOpaque);
+  };
+  bool any = false;
+  forEachNode(plan, [&](Node& node) {
+    auto* aggregate = node.as<Aggregate>();
+    if (aggregate == nullptr || std::ranges::none_of(aggregate->functions, isLacking) ||
+        std::ranges::any_of(aggregate->functions, cannotGo)) {
+      return;
+    }
+    any = aggregate->delegated = true;
+  });
+  return any;
+}
+
 void delegateSome(Plan& plan) {
   std::vector<ExprPtr> calls;
   forEachNode(std::as_const(plan), [&](const Node& node) {
@@ -208,6 +234,8 @@ bool paysToDelegate(const Plan& plan, optimizer::Tables tables, uint64_t memoryB
       work += static_cast<double>(tables[scan->table]->rows());
     } else if (isDelegating(node)) {
       delegated += node.estimatedRows;
+    } else if (aggregate != nullptr && aggregate->delegated) {
+      delegated += node.inputs[0]->estimatedRows;
     } else if (node.as<Join>() || node.as<AsofJoin>() || node.as<Sort>() || node.as<Window>() ||
                (aggregate != nullptr && !aggregate->keys.empty())) {
       work += kOperatorStart;

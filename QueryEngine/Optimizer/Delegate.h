@@ -10,6 +10,10 @@ namespace kiln {
 /// @return  False if there is one that cannot be moved, or none. The plan is then of no use.
 bool delegate(Plan& plan, const Expr& call);
 
+/// Marks each Aggregate that has a function which Kiln lacks, unless one of them depends on the
+/// order of its rows or gives a type that Kiln lacks. Says whether there was one.
+bool delegateAggregates(Plan& plan);
+
 /// For `Forced::Delegation`.
 void delegateSome(Plan& plan);
 

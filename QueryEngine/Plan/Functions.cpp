@@ -277,7 +277,9 @@ constexpr Row kWindowFunctions[] = {
 /// for none. DuckDB counts error() too, only so that it is not folded.
 constexpr std::string_view kVolatile =
     " current_connection_id current_query current_query_id current_transaction_id currval"
-    " gen_random_uuid nextval random setseed sleep_ms stats uuid uuidv4 uuidv7 write_log ";
+    " gen_random_uuid nextval random setseed sleep_ms stats uuid uuidv4 uuidv7 write_log"
+    // These ask the user's catalog, which the database that works out delegated calls lacks.
+    " current_schemas in_search_path json_serialize_plan ";
 
 struct Index {
   Index() {

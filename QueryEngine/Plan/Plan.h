@@ -92,6 +92,7 @@ struct Aggregate {
   };
   std::vector<Key> keys;
   std::vector<Function> functions;
+  bool delegated = false;  ///< Optimizer: DuckDB groups the rows, as Kiln lacks a function.
 };
 
 /// Which rows a join yields. Its first input is the probe side, which streams; its second is the

@@ -26,9 +26,11 @@ class ForeignEvaluator {
 
   /// A column for each of `exprs`, in which a column's id is its position among `fields`.
   /// @param rows  Of `arrowSchema(fields)`.
+  /// @param groups  The result has a row for each group. `exprs` are then its keys, and calls of
+  ///        `aggregate_all` or `aggregate_distinct` with an aggregate's call and its filter.
   virtual std::vector<ColumnPtr> evaluate(std::span<const ExprPtr> exprs,
                                           std::span<const Field> fields,
-                                          std::vector<Owned<ArrowArray>> rows,
+                                          std::vector<Owned<ArrowArray>> rows, bool groups,
                                           const StopToken& stop) = 0;
 };
 

@@ -40,21 +40,21 @@ class DelegationTest(ConnectionTest):
             self.db.sql(query, executor="strict")
         self.assertEqual(self.db.sql("SELECT max(word) FROM t", executor="strict").delegated, [])
 
-    def test_every_scalar_function_of_native_types_gives_duckdbs_answer(self) -> None:
+    def test_every_function_of_native_types_gives_duckdbs_answer(self) -> None:
         self.db.sql("SET TimeZone = 'America/New_York'")
         overloads = self.db.sql(
-            """SELECT DISTINCT function_name, parameter_types FROM duckdb_functions()
-               WHERE function_type = 'scalar' AND stability = 'CONSISTENT' AND parameters <> []
+            """SELECT DISTINCT function_name, parameter_types, function_type FROM duckdb_functions()
+               WHERE function_type IN ('scalar', 'aggregate') AND stability = 'CONSISTENT' AND parameters <> []
                ORDER BY ALL"""
         ).fetchall()
         delegated, wrong, fell_back = 0, [], set()
-        for name, types in overloads:
+        for name, types, kind in overloads:
             if not all(type_name in ARGUMENTS for type_name in types):
                 continue
             value = f'"{name}"({", ".join(ARGUMENTS[type_name] for type_name in types)})'
-            query = f"""SELECT i, max(replace({value}::VARCHAR, '-nan', 'nan'))
-                        FROM t JOIN u USING (g)
-                        GROUP BY i ORDER BY i"""
+            text = f"replace({value}::VARCHAR, '-nan', 'nan')"
+            query = f"""SELECT i, {f"max({text})" if kind == "scalar" else text}
+                        FROM t JOIN u USING (g) GROUP BY i ORDER BY i"""
             try:
                 expected = self.db.sql(query, executor="duckdb").fetchall()
             except kiln.Error:
@@ -67,8 +67,8 @@ class DelegationTest(ConnectionTest):
                 wrong.append(value)
         self.assertEqual(wrong, [])
         self.assertGreater(delegated, 150)
-        # These keep a state from their binding, which a plan does not show.
-        self.assertEqual(fell_back, {"icu_collate", "equi_width_bins"})
+        # These keep a state from their binding, which a plan does not show, or ask the catalog.
+        self.assertEqual(fell_back, {"icu_collate", "equi_width_bins", "json_serialize_plan"})
 
 
 class DelegationOnGpuTest(DelegationTest):

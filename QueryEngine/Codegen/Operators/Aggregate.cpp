@@ -50,6 +50,7 @@ std::vector<std::optional<ColumnId>> splitKeys(PipelineBuilder& kernel, const Ag
 }  // namespace
 
 RowSet translate(Query& query, const Node& node, const Aggregate& aggregate) {
+  if (aggregate.delegated) return delegateAggregate(query, node, aggregate);
   if (std::optional<RowSet> runs = tryAggregateRuns(query, node)) return std::move(*runs);
   const Node& input = *node.inputs[0];
   GroupTablePtr table;

@@ -60,6 +60,7 @@ RowSet translate(Query& query, const Node& node, const Aggregate& aggregate);
 RowSet translate(Query& query, const Node& node, const Sort& sort);
 RowSet translate(Query& query, const Node& node, const Limit& limit);
 RowSet translate(Query& query, const Node& node, const UnionAll& all);
+RowSet delegateAggregate(Query& query, const Node& node, const Aggregate& aggregate);
 /// For an aggregate over a table that is sorted by its key, in short runs.
 std::optional<RowSet> tryAggregateRuns(Query& query, const Node& node);
 RowSet translate(Query& query, const Node& node, const Window& window);

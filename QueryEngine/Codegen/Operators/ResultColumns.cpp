@@ -35,7 +35,7 @@ ResultColumn asResultColumn(const StoredColumn& stored, const Field& field) {
   return column;
 }
 
-HostRows collectForHost(PipelineBuilder& kernel, const Row& input, const Plan& plan,
+HostRows collectForHost(PipelineBuilder& kernel, const Row& input, std::span<const Field> fields,
                         std::span<const Plan::Output> columns, double estimatedRows) {
   const bool readsInPlace = kernel.builder().traits().sharesHostMemory;
   Row row = input;
@@ -51,8 +51,7 @@ HostRows collectForHost(PipelineBuilder& kernel, const Row& input, const Plan& p
 
   HostRows rows{.rows = buffer.rows(), .heap = readsInPlace ? std::nullopt : kernel.heap()};
   for (const auto& [name, id] : columns) {
-    rows.columns.push_back(
-        asResultColumn(*buffer.columns().copyOf(id), {name, plan.columns[id].type}));
+    rows.columns.push_back(asResultColumn(*buffer.columns().copyOf(id), {name, fields[id].type}));
   }
   return rows;
 }

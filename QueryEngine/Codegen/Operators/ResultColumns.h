@@ -8,7 +8,8 @@ namespace kiln {
 ResultColumn asResultColumn(const StoredColumn& stored, const Field& field);
 
 /// Emits the collection of `columns` of a row in a form that the host can read.
-HostRows collectForHost(PipelineBuilder& kernel, const Row& input, const Plan& plan,
+/// @param fields  By `ColumnId`.
+HostRows collectForHost(PipelineBuilder& kernel, const Row& input, std::span<const Field> fields,
                         std::span<const Plan::Output> columns, double estimatedRows);
 
 }  // namespace kiln

@@ -112,9 +112,9 @@ class WaveRunner final : public ForeignEvaluator {
   }
 
   std::vector<ColumnPtr> evaluate(std::span<const ExprPtr> exprs, std::span<const Field> fields,
-                                  std::vector<Owned<ArrowArray>> rows,
+                                  std::vector<Owned<ArrowArray>> rows, bool groups,
                                   const StopToken& stop) override {
-    return query_.evaluator->evaluate(exprs, fields, std::move(rows), stop);
+    return query_.evaluator->evaluate(exprs, fields, std::move(rows), groups, stop);
   }
 
  private:

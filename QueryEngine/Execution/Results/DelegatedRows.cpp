@@ -70,45 +70,84 @@ class ResultWriter {
       std::make_shared<std::vector<DeviceMemory>>();
 };
 
-}  // namespace
-
-void evaluateRows(const DelegatedRows& work, ForeignEvaluator& evaluator, Frame& frame) {
-  // Each share is a query, which takes about a millisecond to begin.
-  constexpr uint64_t kFewestRows = 1 << 12;
-  constexpr uint64_t kMostRows = 1 << 18;
-  constexpr uint64_t kBatchRows = 1 << 14;
-  const uint64_t rows = frame[work.arguments.rows];
-  ThreadPool& threads = frame.device().threadPool();
-  const uint64_t share = std::clamp(rows / threads.threads() + 1, kFewestRows, kMostRows);
-  const NarrowResult arguments(work.arguments, frame);
-  std::vector<Field> fields;
-  for (const ResultColumn& column : work.arguments.columns) {
-    fields.push_back({column.name, column.facts.type});
+/// To the evaluator and back.
+class Trip {
+ public:
+  Trip(const DelegatedRows& work, ForeignEvaluator& evaluator, Frame& frame)
+      : work_(work),
+        evaluator_(evaluator),
+        frame_(frame),
+        arguments_(work.arguments, frame),
+        writer_(frame) {
+    for (const ResultColumn& column : work.arguments.columns) {
+      fields_.push_back({column.name, column.facts.type});
+    }
   }
 
-  ResultWriter writer(frame);
-  threads.parallelFor((rows + share - 1) / share, [&](size_t index) {
-    frame.stop().check();
-    const uint64_t end = std::min(rows, (index + 1) * share);
-    std::vector<Owned<ArrowArray>> batches;
-    for (uint64_t first = index * share; first < end; first += kBatchRows) {
+  void run() {
+    // Each share is a query, which takes about a millisecond to begin.
+    constexpr uint64_t kFewestRows = 1 << 12;
+    constexpr uint64_t kMostRows = 1 << 18;
+    const uint64_t rows = frame_[work_.arguments.rows];
+    if (work_.groups) {
+      const std::vector<ColumnPtr> values = evaluate(0, rows);
+      allocate(values[0]->rows());
+      write(values, 0);
+    } else {
+      allocate(rows);
+      ThreadPool& threads = frame_.device().threadPool();
+      const uint64_t share = std::clamp(rows / threads.threads() + 1, kFewestRows, kMostRows);
+      threads.parallelFor((rows + share - 1) / share, [&](size_t i) {
+        write(evaluate(i * share, std::min(rows, (i + 1) * share)), i * share);
+      });
+    }
+    frame_.hold(work_.results.heap.value().address, writer_.text());
+  }
+
+ private:
+  void allocate(uint64_t rows) {
+    frame_[work_.results.rows] = rows;
+    work_.allocate(frame_);
+  }
+
+  std::vector<ColumnPtr> evaluate(uint64_t begin, uint64_t end) const {
+    constexpr uint64_t kBatchRows = 1 << 14;
+    std::vector<Owned<ArrowArray>> batches((end - begin + kBatchRows - 1) / kBatchRows);
+    frame_.device().threadPool().parallelFor(batches.size(), [&](size_t batch) {
+      frame_.stop().check();
+      const uint64_t first = begin + batch * kBatchRows;
       const uint64_t count = std::min(kBatchRows, end - first);
       std::vector<Owned<ArrowArray>> columns;
-      for (size_t i = 0; i < fields.size(); ++i) {
-        arguments.view(i, first, count, [&](const NarrowColumn& column) {
+      for (size_t i = 0; i < fields_.size(); ++i) {
+        arguments_.view(i, first, count, [&](const NarrowColumn& column) {
           columns.push_back(column.widen(0, count));
         });
       }
-      batches.push_back(arrowBatch(static_cast<int64_t>(count), std::move(columns)));
+      batches[batch] = arrowBatch(static_cast<int64_t>(count), std::move(columns));
+    });
+    return evaluator_.evaluate(work_.exprs, fields_, std::move(batches), work_.groups,
+                               frame_.stop());
+  }
+
+  void write(const std::vector<ColumnPtr>& values, uint64_t first) {
+    for (size_t i = 0; i < values.size() && values[i]->rows() > 0; ++i) {
+      writer_.write(dynamic_cast<const EncodedColumn&>(*values[i]).whole(),
+                    work_.results.columns[i], first);
     }
-    const std::vector<ColumnPtr> values =
-        evaluator.evaluate(work.exprs, fields, std::move(batches), frame.stop());
-    for (size_t i = 0; i < values.size(); ++i) {
-      writer.write(dynamic_cast<const EncodedColumn&>(*values[i]).whole(), work.results.columns[i],
-                   index * share);
-    }
-  });
-  frame.hold(work.results.heap.value().address, writer.text());
+  }
+
+  const DelegatedRows& work_;
+  ForeignEvaluator& evaluator_;
+  Frame& frame_;
+  const NarrowResult arguments_;
+  std::vector<Field> fields_;
+  ResultWriter writer_;
+};
+
+}  // namespace
+
+void evaluateRows(const DelegatedRows& work, ForeignEvaluator& evaluator, Frame& frame) {
+  Trip(work, evaluator, frame).run();
 }
 
 }  // namespace kiln
