@@ -5,7 +5,7 @@ from typing import Any
 from adbc_driver_manager import dbapi
 
 
-class Cursor(dbapi.Cursor):
+class Cursor(dbapi.Cursor):  # type: ignore[misc]
     @property
     def rowcount(self) -> int:
         """If rows are still to come, they may have to be computed now."""
@@ -13,7 +13,7 @@ class Cursor(dbapi.Cursor):
         return count if count >= 0 else int(self.adbc_statement.get_option("kiln.row_count"))
 
 
-class Connection(dbapi.Connection):
+class Connection(dbapi.Connection):  # type: ignore[misc]
     def cursor(self, *, adbc_stmt_kwargs: Any = None) -> dbapi.Cursor:
         options = {"kiln.count_at_once": "false", **(adbc_stmt_kwargs or {})}
         cursor = super().cursor(adbc_stmt_kwargs=options)

@@ -97,7 +97,7 @@ Session::Session(Session&&) noexcept = default;
 Session& Session::operator=(Session&&) noexcept = default;
 
 Session::~Session() {
-  if (isForkedChild()) std::ignore = new std::shared_ptr(std::move(state_));
+  if (isForkedChild()) std::ignore = new (std::nothrow) std::shared_ptr(std::move(state_));
 }
 
 std::string Session::deviceName() const {

@@ -75,7 +75,7 @@ std::shared_ptr<Connection> Scratch::lending(std::shared_ptr<ColumnSource> rows)
 }
 
 ColumnPtr Scratch::evaluate(const Expr& expr, const Column& entries, const StopToken& stop) {
-  const ExprPtr entry = call("cast", entries.type(), {columnRef(0, TypeId::Varchar)});
+  ExprPtr entry = call("cast", entries.type(), {columnRef(0, TypeId::Varchar)});
   const ExprPtr value = substitute(std::make_shared<Expr>(expr), [&](ColumnId) { return entry; });
   const Field field{"entry", TypeId::Varchar};
   std::vector<Owned<ArrowArray>> batches;

@@ -84,7 +84,7 @@ class InstallTest(unittest.TestCase):
         path = f"{work}/tools:{os.defpath}:{os.environ['PATH']}"
         env = {"PATH": path, "PREFIX": str(self.prefix)}
 
-        (work / "main.cpp").write_text(snippets("docs/sql.md", "cpp")[0])
+        (work / "main.cpp").write_text(snippets("docs/sql.md", "cpp")[-1])
         (work / "CMakeLists.txt").write_text(snippets("docs/install.md", "cmake")[0])
         for script, program in zip(
             snippets("docs/install.md", "sh"), ("build/app", "app"), strict=True

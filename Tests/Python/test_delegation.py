@@ -44,8 +44,8 @@ class DelegationTest(ConnectionTest):
         self.db.sql("SET TimeZone = 'America/New_York'")
         overloads = self.db.sql(
             """SELECT DISTINCT function_name, parameter_types, function_type FROM duckdb_functions()
-               WHERE function_type IN ('scalar', 'aggregate') AND stability = 'CONSISTENT' AND parameters <> []
-               ORDER BY ALL"""
+               WHERE function_type IN ('scalar', 'aggregate') AND stability = 'CONSISTENT'
+               AND parameters <> [] ORDER BY ALL"""
         ).fetchall()
         delegated, wrong, fell_back = 0, [], set()
         for name, types, kind in overloads:

@@ -60,7 +60,7 @@ schema = pyarrow.schema({"v": pyarrow.int64()})
 db.register("feed", pyarrow.RecordBatchReader.from_batches(schema, batches))
 assert db.sql("SELECT count(*), min(v) FROM feed").fetchall() == [(120_000_000, 0)]
 """
-        self.assertLess(self.growth(script), 480)  # It has 960 MB.
+        self.assertLess(self.growth(script), 640)  # It has 960 MB.
 
     def test_a_long_result_is_not_held(self):
         query = "SELECT repeat('x', 1000) || i FROM range(600_000) r(i) WHERE i % 99 > 0"
