@@ -42,4 +42,9 @@ struct Range {
   bool operator==(const Range&) const = default;
 };
 
+constexpr UInt128 reverseBytes(UInt128 value) {
+  return UInt128{__builtin_bswap64(static_cast<uint64_t>(value))} << 64 |
+         __builtin_bswap64(static_cast<uint64_t>(value >> 64));
+}
+
 }  // namespace kiln

@@ -17,4 +17,6 @@ inline constexpr size_t kMaxJoins = 256;
 /// Each set has kernels of its own.
 inline constexpr size_t kMaxGroupingSets = 128;
 
+inline constexpr size_t kMaxTypeDepth = 64;
+
 }  // namespace kiln

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "Shared/Packed.h"
 #include "Shared/Text.h"
 
 namespace kiln {
@@ -112,6 +113,32 @@ std::string intervalText(Int128 packed) {
   return join(parts, " ", [](const std::string& part) { return part; });
 }
 
+void appendHex(std::string& text, unsigned byte, std::string_view digits) {
+  text += {digits[byte >> 4 & 15], digits[byte & 15]};
+}
+
+std::string uuidText(Int128 value) {
+  const auto bits = static_cast<UInt128>(value ^ kInt128Min);
+  std::string text;
+  for (int i = 0; i < 16; ++i) {
+    if (i >= 4 && i <= 10 && i % 2 == 0) text += '-';
+    appendHex(text, static_cast<uint8_t>(bits >> (120 - 8 * i)), "0123456789abcdef");
+  }
+  return text;
+}
+
+std::string blobText(std::string_view bytes) {
+  std::string text;
+  for (const unsigned char byte : bytes) {
+    if (byte >= ' ' && byte <= '~' && byte != '\\' && byte != '\'' && byte != '"') {
+      text += static_cast<char>(byte);
+    } else {
+      appendHex(text += "\\x", byte, "0123456789ABCDEF");
+    }
+  }
+  return text;
+}
+
 std::string integralText(Int128 value, const Type& type) {
   constexpr Int128 kInfiniteDate = std::numeric_limits<int32_t>::max();
   switch (type.id()) {
@@ -136,6 +163,8 @@ std::string integralText(Int128 value, const Type& type) {
       return timestampText(value, 6, "+00");
     case TypeId::Interval:
       return intervalText(value);
+    case TypeId::Uuid:
+      return uuidText(value);
     case TypeId::Enum:
       return type.labels().at(static_cast<size_t>(value));
     default:
@@ -145,13 +174,23 @@ std::string integralText(Int128 value, const Type& type) {
 
 }  // namespace
 
+// NOLINTNEXTLINE(misc-no-recursion): types nest.
 std::string toString(const Scalar& value, const Type& type) {
   if (const auto* integer = std::get_if<Int128>(&value)) return integralText(*integer, type);
   if (const auto* real = std::get_if<double>(&value)) {
     return type.id() == TypeId::Float ? floatingText(static_cast<float>(*real))
                                       : floatingText(*real);
   }
-  return isNull(value) ? "NULL" : std::get<std::string>(value);
+  if (isNull(value)) return "NULL";
+  const auto& bytes = std::get<std::string>(value);
+  if (!type.isNested()) return type.isText() ? bytes : blobText(bytes);
+  std::string text;
+  size_t position = 0;
+  for (const Scalar& item : unpackScalars(bytes, type)) {
+    text += concat(position == 0 ? "" : ", ", toString(item, type.itemType(position)));
+    ++position;
+  }
+  return type.id() == TypeId::Struct ? concat('(', text, ')') : concat('[', text, ']');
 }
 
 }  // namespace kiln

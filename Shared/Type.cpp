@@ -46,6 +46,57 @@ Type Type::other(std::string sqlName) {
   return type;
 }
 
+// NOLINTBEGIN(misc-no-recursion): types nest.
+
+Type Type::nested(TypeId id, std::vector<Field> members, uint32_t size) {
+  const bool isLacking = std::ranges::any_of(
+      members, [](const Field& member) { return member.type.id() == TypeId::Other; });
+  Type type(id);
+  type.size_ = size;
+  type.members_ = std::make_shared<const std::vector<Field>>(std::move(members));
+  return isLacking || type.members().empty() ? other(type.name()) : type;
+}
+
+Type Type::list(const Type& element) { return nested(TypeId::List, {{"", element}}); }
+
+Type Type::array(const Type& element, uint32_t size) {
+  return nested(TypeId::Array, {{"", element}}, size);
+}
+
+Type Type::structure(std::vector<Field> members) {
+  return nested(TypeId::Struct, std::move(members));
+}
+
+Type Type::map(const Type& key, const Type& value) {
+  const Type entry = structure({{"key", key}, {"value", value}});
+  if (entry.id() == TypeId::Other)
+    return other(concat("MAP(", key.name(), ", ", value.name(), ')'));
+  return nested(TypeId::Map, {{"", entry}});
+}
+
+Type Type::opaque(std::string sqlName) {
+  const bool isCarried = sqlName == "UHUGEINT" || sqlName == "TIME WITH TIME ZONE" ||
+                         sqlName == "BIT" || sqlName == "BIGNUM";
+  Type type = other(std::move(sqlName));
+  if (isCarried) type.id_ = TypeId::Opaque;
+  return type;
+}
+
+const Type& Type::itemType(size_t position) const {
+  return members()[id_ == TypeId::Struct ? position : 0].type;
+}
+
+bool Type::contains(FunctionRef<bool(const Type&)> test) const {
+  const auto inMember = [&](const Field& member) { return member.type.contains(test); };
+  return test(*this) || (members_ && std::ranges::any_of(members(), inMember));
+}
+
+bool Type::equalMeansSame() const {
+  return !contains([](const Type& part) {
+    return part.isFloating() || part.id() == TypeId::Interval || part.id() == TypeId::Opaque;
+  });
+}
+
 Range Type::range() const {
   switch (id_) {
     case TypeId::Boolean:
@@ -83,15 +134,31 @@ std::string Type::name() const {
       "HUGEINT",     "UTINYINT",     "USMALLINT", "UINTEGER",     "UBIGINT",
       "FLOAT",       "DOUBLE",       "DECIMAL",   "DATE",         "TIME",
       "TIMESTAMP_S", "TIMESTAMP_MS", "TIMESTAMP", "TIMESTAMP_NS", "TIMESTAMP WITH TIME ZONE",
-      "INTERVAL",    "ENUM",         "VARCHAR",   "UNKNOWN"};
+      "INTERVAL",    "ENUM",         "UUID",      "VARCHAR",      "JSON",
+      "BLOB",        "LIST",         "ARRAY",     "STRUCT",       "MAP",
+      "OPAQUE",      "UNKNOWN"};
   if (id_ == TypeId::Decimal) return concat("DECIMAL(", precision(), ',', scale(), ')');
   if (id_ == TypeId::Enum) return concat("ENUM(", join(labels(), ", ", quoteLabel), ')');
+  if (members_) {
+    const auto member = [](const Field& each) {
+      return concat(quoteName(each.name), ' ', each.type.name());
+    };
+    if (id_ == TypeId::Struct) return concat("STRUCT(", join(members(), ", ", member), ')');
+    if (id_ != TypeId::Map)
+      return concat(element().name(), '[', size_ != 0 ? std::to_string(size_) : "", ']');
+    return concat("MAP(", element().itemType(0).name(), ", ", element().itemType(1).name(), ')');
+  }
   return names_ ? names_->front() : kNames.at(static_cast<size_t>(id_));
 }
 
 bool Type::operator==(const Type& other) const {
   return id_ == other.id_ && precision_ == other.precision_ && scale_ == other.scale_ &&
-         (names_ == other.names_ || (names_ && other.names_ && *names_ == *other.names_));
+         (names_ == other.names_ || (names_ && other.names_ && *names_ == *other.names_)) &&
+         size_ == other.size_ &&
+         (members_ == other.members_ ||
+          (members_ && other.members_ && members() == other.members()));
 }
+
+// NOLINTEND(misc-no-recursion)
 
 }  // namespace kiln

@@ -49,7 +49,7 @@ void checkAppendable(const Table& table, const std::shared_ptr<ArrowSource>& row
 Type passableType(const BitcodeFunction& function, const std::string& name, bool isResult) {
   Type type = parseType(name);
   const bool isWord = type.isIntegral() && type.range().span() <= UINT64_MAX;
-  if (isWord || type.isFloating() || (type.isString() && !isResult)) return type;
+  if (isWord || type.isFloating() || (type == TypeId::Varchar && !isResult)) return type;
   throw UnsupportedError(concat("The function ", function.name, " cannot ",
                                 isResult ? "return" : "take", " a ", type.name()));
 }

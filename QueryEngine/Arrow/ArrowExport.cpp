@@ -15,8 +15,9 @@ namespace {
 std::string formatOf(const Type& type, std::string_view timeZone) {
   // In the order of TypeId.
   static constexpr std::array kFormats{
-      "b", "c",   "s",   "i",    "l",    "w:16", "C",    "S", "I",   "L", "f", "g",
-      "",  "tdD", "ttu", "tss:", "tsm:", "tsu:", "tsn:", "",  "tin", "",  "u"};
+      "b",   "c", "s",    "i",   "l",   "w:16", "C",    "S",    "I",    "L",
+      "f",   "g", "",     "tdD", "ttu", "tss:", "tsm:", "tsu:", "tsn:", "",
+      "tin", "",  "w:16", "u",   "u",   "z",    "+l",   "",     "+s",   "+m"};
   switch (type.id()) {
     case TypeId::Decimal:
       return concat("d:", type.precision(), ',', type.scale());
@@ -24,6 +25,10 @@ std::string formatOf(const Type& type, std::string_view timeZone) {
       return concat("tsu:", timeZone);
     case TypeId::Enum:
       return arrowWidth(type) == 1 ? "C" : (arrowWidth(type) == 2 ? "S" : "I");
+    case TypeId::Array:
+      return concat("+w:", type.arraySize());
+    case TypeId::Opaque:
+      return arrowWidth(type) == 0 ? "z" : concat("w:", arrowWidth(type));
     case TypeId::Other:
       throw UnsupportedError(concat("Kiln cannot return the type ", type.name()));
     default:
@@ -31,9 +36,27 @@ std::string formatOf(const Type& type, std::string_view timeZone) {
   }
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): types nest.
 void describeField(ArrowSchema& column, const Field& field, std::string_view timeZone) {
-  setFormat(column, formatOf(field.type, timeZone),
-            field.type == TypeId::Int128 ? "hugeint" : nullptr);
+  const Type& type = field.type;
+  std::string own =
+      type == TypeId::Int128 || type.id() == TypeId::Opaque ? lowerCase(type.name()) : "";
+  if (own.starts_with("time")) own = "time_tz";
+  setFormat(column, formatOf(type, timeZone), own.empty() ? nullptr : own.c_str());
+  if (type == TypeId::Uuid || type == TypeId::Json)
+    setExtension(column, "arrow." + lowerCase(type.name()));
+  if (type.isNested()) {
+    checkArrow(ArrowSchemaAllocateChildren(&column, std::ssize(type.members())));
+    for (size_t i = 0; i < type.members().size(); ++i) {
+      Field member = type.members()[i];
+      if (type.id() == TypeId::List) member.name = "l";
+      if (type.id() == TypeId::Map) member.name = "entries";
+      ArrowSchemaInit(column.children[i]);
+      describeField(*column.children[i], member, timeZone);
+    }
+    if (type.id() == TypeId::Map)
+      column.children[0]->flags = column.children[0]->children[0]->flags = 0;
+  }
   checkArrow(ArrowSchemaSetName(&column, field.name.c_str()));
   if (field.type.id() == TypeId::Enum) {
     column.flags |= ARROW_FLAG_DICTIONARY_ORDERED;
@@ -88,11 +111,14 @@ int arrowWidth(const Type& type) {
     case TypeId::Int128:
     case TypeId::Decimal:
     case TypeId::Interval:
+    case TypeId::Uuid:
       return 16;
+    case TypeId::Opaque:
+      return type.name() == "UHUGEINT" ? 16 : (type.name().starts_with("TIME") ? 8 : 0);
     case TypeId::Enum:
       return type.labels().size() <= UINT8_MAX ? 1 : (type.labels().size() <= UINT16_MAX ? 2 : 4);
     default:
-      return 8;
+      return type.isString() ? 0 : 8;
   }
 }
 

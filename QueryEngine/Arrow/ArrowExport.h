@@ -28,7 +28,12 @@ inline bool toArrowInterval(UInt128& value) {
   return true;
 }
 
-/// Bytes for each value of a type other than BOOLEAN and VARCHAR, in that schema.
+/// Arrow has a UUID's bytes in the order of its text.
+inline UInt128 toArrowUuid(UInt128 value) { return reverseBytes(value) ^ 0x80; }
+inline UInt128 fromArrowUuid(UInt128 bytes) { return reverseBytes(bytes ^ 0x80); }
+
+/// Bytes for each value of a type other than BOOLEAN, in that schema; 0 if it has offsets or is
+/// nested.
 int arrowWidth(const Type& type);
 
 /// What an array points to. A consumer may move a child out and release it later, so each array

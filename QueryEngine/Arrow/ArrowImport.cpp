@@ -7,7 +7,9 @@
 #include <unordered_set>
 #include <utility>
 
+#include "QueryEngine/Arrow/ArrowExport.h"
 #include "QueryEngine/Arrow/ArrowView.h"
+#include "Shared/Limits.h"
 #include "Shared/Text.h"
 #include "kiln/Error.h"
 
@@ -18,7 +20,6 @@ namespace {
 
 using Layout = ArrowFormat::Layout;
 
-constexpr int kMaxDepth = 64;
 /// By ArrowTimeUnit.
 constexpr std::array<int64_t, 4> kUnitNanos{1'000'000'000, 1'000'000, 1'000, 1};
 constexpr std::array kTimestamps{TypeId::TimestampS, TypeId::TimestampMs, TypeId::Timestamp,
@@ -47,6 +48,10 @@ constexpr auto kPlainFormats = std::to_array<PlainFormat>({
     {NANOARROW_TYPE_STRING, TypeId::Varchar, Layout::Offsets},
     {NANOARROW_TYPE_LARGE_STRING, TypeId::Varchar, Layout::Offsets},
     {NANOARROW_TYPE_STRING_VIEW, TypeId::Varchar, Layout::Views},
+    {NANOARROW_TYPE_BINARY, TypeId::Blob, Layout::Offsets},
+    {NANOARROW_TYPE_LARGE_BINARY, TypeId::Blob, Layout::Offsets},
+    {NANOARROW_TYPE_BINARY_VIEW, TypeId::Blob, Layout::Views},
+    {NANOARROW_TYPE_FIXED_SIZE_BINARY, TypeId::Blob, Layout::FixedBytes},
     {NANOARROW_TYPE_DATE32, TypeId::Date, Layout::Signed, 86'400 * kUnitNanos[0]},
     {NANOARROW_TYPE_DATE64, TypeId::Date, Layout::Signed, kUnitNanos[1]},
     {NANOARROW_TYPE_INTERVAL_MONTHS, TypeId::Interval, Layout::Months},
@@ -63,13 +68,23 @@ std::string nameOf(const ArrowSchema* schema) {
 }
 
 /// An extension that is not known here is read as the type that stores it, as Arrow prescribes.
-std::optional<ArrowFormat> parseExtension(const ArrowSchemaView& view) {
+std::optional<ArrowFormat> parseExtension(const ArrowSchemaView& view, const ArrowFormat& storage) {
+  const auto stored = [&](const Type& type, bool fits) {
+    return fits ? ArrowFormat{type, storage.layout, storage.width} : other(type.name());
+  };
+  const auto opaque = [&](const char* name) {
+    const Type type = Type::opaque(name);
+    return stored(type, storage.type == TypeId::Blob && arrowWidth(type) == view.fixed_size);
+  };
   const std::string_view name = textOf(view.extension_name);
   if (name == "arrow.bool8" && view.type == NANOARROW_TYPE_INT8) {
     return ArrowFormat{TypeId::Boolean, Layout::Signed, 1};
   }
-  if (name == "arrow.uuid") return other("UUID");
-  if (name == "arrow.json") return other("JSON");
+  if (name == "arrow.uuid")
+    return view.fixed_size == 16 && storage.type == TypeId::Blob
+               ? ArrowFormat{TypeId::Uuid, Layout::Uuid, 16}
+               : other("UUID");
+  if (name == "arrow.json") return stored(TypeId::Json, storage.type.isText());
   if (name == "geoarrow.wkb") return other("GEOMETRY");
   // A period is stored as a count that means nothing without its unit.
   if (name == "pandas.period" || name == "kiln.refused") return other("UNKNOWN");
@@ -82,10 +97,10 @@ std::optional<ArrowFormat> parseExtension(const ArrowSchemaView& view) {
     if (mentions("hugeint")) return ArrowFormat{TypeId::Int128, Layout::Signed, 16};
     if (mentions("interval")) return ArrowFormat{TypeId::Interval, Layout::MonthDayMicros, 16};
   }
-  if (mentions("uhugeint")) return other("UHUGEINT");
-  if (mentions("time_tz")) return other("TIME WITH TIME ZONE");
-  if (mentions("bignum")) return other("BIGNUM");
-  if (mentions("bit")) return other("BIT");
+  if (mentions("uhugeint")) return opaque("UHUGEINT");
+  if (mentions("time_tz")) return opaque("TIME WITH TIME ZONE");
+  if (mentions("bignum")) return opaque("BIGNUM");
+  if (mentions("bit")) return opaque("BIT");
   return std::nullopt;
 }
 
@@ -99,34 +114,47 @@ ArrowFormat parseDecimal(const ArrowSchemaView& view) {
   return {Type::decimal(precision, scale), Layout::Signed, view.decimal_bitwidth / 8};
 }
 
-std::string nameOfLackingType(const ArrowSchemaView& view, int depth) {
-  const std::span children(view.schema->children, view.schema->n_children);
-  const auto typeOf = [&](const ArrowSchema* child) { return parse(child, depth + 1).type.name(); };
-  const auto member = [&](const ArrowSchema* child) {
-    return concat(quoteName(nameOf(child)), ' ', typeOf(child));
-  };
+ArrowFormat parseNested(const ArrowSchemaView& view, int width, int depth) {
+  ArrowFormat format{.layout = Layout::List, .width = width};
+  std::vector<Field> members;
+  UniqueNames names;
+  for (const ArrowSchema* child : std::span(view.schema->children, view.schema->n_children)) {
+    format.children.push_back(parse(child, depth + 1));
+    members.push_back({names.add(nameOf(child)), format.children.back().type});
+  }
   switch (view.type) {
-    case NANOARROW_TYPE_HALF_FLOAT:
-      return "FLOAT";
-    case NANOARROW_TYPE_LIST:
-    case NANOARROW_TYPE_LARGE_LIST:
     case NANOARROW_TYPE_LIST_VIEW:
     case NANOARROW_TYPE_LARGE_LIST_VIEW:
-      return typeOf(children[0]) + "[]";
+      format.layout = Layout::ListView;
+      [[fallthrough]];
+    case NANOARROW_TYPE_LIST:
+    case NANOARROW_TYPE_LARGE_LIST:
+      format.type = Type::list(members[0].type);
+      break;
     case NANOARROW_TYPE_FIXED_SIZE_LIST:
-      return concat(typeOf(children[0]), '[', view.fixed_size, ']');
+      format.layout = Layout::FixedList;
+      format.width = view.fixed_size;
+      format.type = isArraySize(view.fixed_size) ? Type::array(members[0].type, view.fixed_size)
+                                                 : Type::list(members[0].type);
+      break;
     case NANOARROW_TYPE_STRUCT:
-      return concat("STRUCT(", join(children, ", ", member), ')');
-    case NANOARROW_TYPE_SPARSE_UNION:
-    case NANOARROW_TYPE_DENSE_UNION:
-      return concat("UNION(", join(children, ", ", member), ')');
+      format.layout = Layout::Struct;
+      format.type = Type::structure(std::move(members));
+      break;
     case NANOARROW_TYPE_MAP:
-      return concat("MAP(", join(std::span(children[0]->children, 2), ", ", typeOf), ')');
+      format.type =
+          Type::map(format.children[0].children.at(0).type, format.children[0].children.at(1).type);
+      break;
     case NANOARROW_TYPE_RUN_END_ENCODED:
-      return typeOf(children[1]);
+      return other(members[1].type.name());
     default:
-      return "BLOB";
+      return other(
+          view.type == NANOARROW_TYPE_HALF_FLOAT
+              ? "FLOAT"
+              : "UNION" + Type::structure(std::move(members)).name().substr(sizeof "STRUCT" - 1));
   }
+  if (format.type.id() == TypeId::Other) format.layout = Layout::Other;
+  return format;
 }
 
 ArrowFormat parseStorage(const ArrowSchemaView& view, int depth) {
@@ -142,22 +170,23 @@ ArrowFormat parseStorage(const ArrowSchemaView& view, int depth) {
     return timed(*view.timezone != '\0' ? TypeId::TimestampTz : kTimestamps.at(view.time_unit));
   }
   const auto* plain = std::ranges::find(kPlainFormats, type, &PlainFormat::arrow);
-  if (plain == kPlainFormats.end()) return other(nameOfLackingType(view, depth));
+  if (plain == kPlainFormats.end()) return parseNested(view, width, depth);
   return {plain->type, plain->layout, width, plain->unitNanos};
 }
 
 ArrowFormat parse(const ArrowSchema* schema, int depth) {
-  if (depth > kMaxDepth) throw InputError("its schema is nested too deeply");
+  if (std::cmp_greater(depth, kMaxTypeDepth)) throw InputError("its schema is nested too deeply");
   // A format of a library's own, as Polars has, leaves the other columns readable.
   if (schema != nullptr && schema->format != nullptr && *schema->format == '_') {
     return other("UNKNOWN");
   }
   const ArrowSchemaView view = viewOf(schema);
   ArrowFormat result = parseStorage(view, depth);
-  if (auto extension = parseExtension(view)) return *std::move(extension);
+  if (auto extension = parseExtension(view, result)) return *std::move(extension);
   if (schema->dictionary != nullptr) {
     result.entries = std::make_shared<ArrowFormat>(parse(schema->dictionary, depth + 1));
-    if (result.entries->entries) return other(result.entries->type.name());
+    if (result.entries->entries || result.entries->type.isNested())
+      return other(result.entries->type.name());
     result.type = result.entries->type;
   }
   return result;
@@ -224,6 +253,15 @@ bool hasNanoseconds(const ArrowSchema& column, const ArrowArray* array) {
 
 }  // namespace
 
+std::string UniqueNames::add(const std::string& name) {
+  const std::string stem = name.empty() ? concat('v', taken_.size()) : name;
+  std::string unique = stem;
+  for (int repeat = 1; !taken_.insert(lowerCase(unique)).second; ++repeat) {
+    unique = concat(stem, '_', repeat);
+  }
+  return unique;
+}
+
 int64_t unitNanosOf(const Type& type) {
   switch (type.id()) {
     case TypeId::Date:
@@ -251,7 +289,7 @@ Type arrowType(const ArrowSchema& column) { return arrowFormat(column).type; }
 namespace {
 
 bool mayBeEnum(const ArrowSchema& column, const ArrowFormat& format) {
-  return format.type.isString() && (column.flags & ARROW_FLAG_DICTIONARY_ORDERED) != 0;
+  return format.type.isText() && (column.flags & ARROW_FLAG_DICTIONARY_ORDERED) != 0;
 }
 
 /// Polars counts every time of day in nanoseconds, and kernels read those that have none.

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <set>
 #include <span>
 #include <vector>
 
@@ -9,6 +10,15 @@
 #include "kiln/ArrowAbi.h"
 
 namespace kiln {
+
+/// Makes names that are neither empty nor repeated, as DuckDB does.
+class UniqueNames {
+ public:
+  std::string add(const std::string& name);
+
+ private:
+  std::set<std::string> taken_;
+};
 
 /// What an Arrow schema says about one column: its SQL type, and how its values lie in memory.
 struct ArrowFormat {
@@ -24,7 +34,13 @@ struct ArrowFormat {
     DayMillis,       ///< An interval of 32-bit days and milliseconds.
     MonthDayNanos,   ///< An interval of 32-bit months and days, and 64-bit nanoseconds.
     MonthDayMicros,  ///< Likewise with microseconds: DuckDB's own interval, and Kiln's.
-    Other,           ///< One that Kiln cannot read.
+    FixedBytes,      ///< Strings of `width` bytes.
+    Uuid,
+    List,       ///< With offsets of `width` bytes. A map is one too.
+    ListView,   ///< With offsets and sizes of `width` bytes.
+    FixedList,  ///< Of `width` elements.
+    Struct,
+    Other,  ///< One that Kiln cannot read.
   };
 
   /// The type that DuckDB reads it as; `Type::other`, with DuckDB's name, if Kiln lacks that. A
@@ -36,7 +52,11 @@ struct ArrowFormat {
   int64_t unitNanos = 0;
   /// Of a dictionary array: its entries. `layout` and `width` then describe the indices.
   std::shared_ptr<const ArrowFormat> entries;
+  std::vector<ArrowFormat> children;
 };
+
+/// DuckDB reads a list of a fixed size as an ARRAY, within its limits for one.
+inline bool isArraySize(int64_t size) { return size > 0 && size < 100'000; }
 
 /// The same as `ArrowFormat::unitNanos`, for the values of a SQL type.
 int64_t unitNanosOf(const Type& type);

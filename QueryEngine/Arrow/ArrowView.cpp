@@ -58,19 +58,23 @@ Owned<ArrowSchema> copyOf(const ArrowSchema& schema) {
   return copy;
 }
 
-void setFormat(ArrowSchema& field, const std::string& format, const char* duckDbType) {
+void setExtension(ArrowSchema& field, const std::string& name, const std::string& metadata) {
   nanoarrow::UniqueBuffer pairs;
   const auto add = [&](const char* key, const std::string& value) {
     checkArrow(
         ArrowMetadataBuilderAppend(pairs.get(), ArrowCharView(key), ArrowCharView(value.c_str())));
   };
-  if (duckDbType != nullptr) {
-    add("ARROW:extension:name", "arrow.opaque");
-    add("ARROW:extension:metadata",
-        concat(R"({"type_name":")", duckDbType, R"(","vendor_name":"DuckDB"})"));
-  }
-  checkArrow(ArrowSchemaSetFormat(&field, format.c_str()));
+  add("ARROW:extension:name", name);
+  add("ARROW:extension:metadata", metadata);
   checkArrow(ArrowSchemaSetMetadata(&field, reinterpret_cast<const char*>(pairs->data)));
+}
+
+void setFormat(ArrowSchema& field, const std::string& format, const char* duckDbType) {
+  checkArrow(ArrowSchemaSetFormat(&field, format.c_str()));
+  checkArrow(ArrowSchemaSetMetadata(&field, nullptr));
+  if (duckDbType == nullptr) return;
+  setExtension(field, "arrow.opaque",
+               concat(R"({"type_name":")", duckDbType, R"(","vendor_name":"DuckDB"})"));
 }
 
 ArrowView::ArrowView(const ArrowSchema& schema, const ArrowArray* array,

@@ -27,6 +27,8 @@ Owned<ArrowSchema> copyOf(const ArrowSchema& schema);
 /// opaque one that it gets.
 void setFormat(ArrowSchema& field, const std::string& format, const char* duckDbType = nullptr);
 
+void setExtension(ArrowSchema& field, const std::string& name, const std::string& metadata = "");
+
 /// An array and all beneath it, checked against its schema. It borrows the array.
 class ArrowView {
  public:

@@ -10,7 +10,7 @@ Program generateProgram(const Plan& plan, std::span<const TablePtr> tables,
   KeptColumns outputs;
   for (const Plan::Output& output : plan.outputs) {
     const Type& type = plan.columns[output.column].type;
-    if (type == TypeId::Other) throw notSupported("a result of type ", type.name());
+    if (type.id() == TypeId::Other) throw notSupported("a result of type ", type.name());
     outputs.deferred.push_back(output.column);
   }
 

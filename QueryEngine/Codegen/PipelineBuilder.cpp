@@ -55,7 +55,9 @@ void PipelineBuilder::emitRow(const RowCursor& cursor,
     emit_.block([&](Label failed) {
       onError_ = failed;
       onStop_ = rowEnd;
+      rowStart_ = emit_.anchor();
       consume(cursor);
+      reuseRoomOfRow();
       onStop_.reset();
       emit_.jump(rowEnd);
     });
@@ -123,6 +125,12 @@ Value PipelineBuilder::writablePointer(Slot slot) {
 Variable PipelineBuilder::workerVariable(IrType type, Int128 initial) {
   const Variable variable = emit_.variable(type);
   emit_.at(emit_.entry(), [&] { variable.set(initial); });
+  return variable;
+}
+
+Variable PipelineBuilder::rowVariable(IrType type) {
+  const Variable variable = emit_.variable(type);
+  emit_.at(rowStart_, [&] { variable.set(0); });
   return variable;
 }
 
@@ -212,17 +220,31 @@ void PipelineBuilder::addHeap() {
 }
 
 const PipelineBuilder::HeapChunk& PipelineBuilder::heapChunk() {
-  if (!heapChunk_) heapChunk_ = {workerVariable(kI64), workerVariable(kI64), workerVariable(kI64)};
+  if (!heapChunk_)
+    heapChunk_ = {workerVariable(kI64), workerVariable(kI64), workerVariable(kI64),
+                  rowVariable(kI64)};
   return *heapChunk_;
 }
 
 void PipelineBuilder::withPassingStrings(FunctionRef<void()> body) {
   const HeapChunk& own = heapChunk();
   const Value before = own.next.get();
-  const bool outer = std::exchange(stringsPass_, true);
   body();
-  stringsPass_ = outer;
   own.next.set(maximum(before, own.start.get()));  // A later chunk lies higher.
+}
+
+void PipelineBuilder::keepStrings() {
+  if (!keepsStrings_) keepsStrings_ = rowVariable(kI1);
+  keepsStrings_->set(emit_.boolean(true));
+}
+
+void PipelineBuilder::reuseRoomOfRow() {
+  if (!heap_) return;
+  const HeapChunk& own = heapChunk();
+  const Variable before = emit_.variable(kI64);
+  emit_.at(rowStart_, [&] { before.set(own.next.get()); });
+  const Bool isKept = keepsStrings_ ? keepsStrings_->test() : emit_.boolean(false);
+  own.next.set(select(isKept, own.next.get(), maximum(before.get(), own.start.get())));
 }
 
 Value PipelineBuilder::allocateBytes(const Value& length) {
@@ -230,9 +252,12 @@ Value PipelineBuilder::allocateBytes(const Value& length) {
   if (!heap_) addHeap();
   const Heap heap = heap_.value_or(Heap{});
   const Value bytes = length.toUnsigned(kI64);
+  own.rowBytes.set(own.rowBytes.get() + bytes);
   emit_.ifThen(own.next.get() + bytes > own.end.get(), [&] {
+    constexpr int kMostSpareBytes = 1 << 16;
     // With room to spare, the next row's may fit where these were.
-    const Value chunk = maximum(stringsPass_ ? bytes * 4 : bytes, builder_.traits().heapChunkBytes);
+    const Value chunk = maximum(bytes + minimum(own.rowBytes.get() * 2, kMostSpareBytes),
+                                builder_.traits().heapChunkBytes);
     const Value start =
         atomicUpdate(AtomicOp::Add, counterAddress(heapCounter_), chunk, atomicScope());
     emit_.ifRarely(start + chunk > argument(heap.capacity), [&] {
@@ -266,6 +291,7 @@ void PipelineBuilder::raiseIf(const Bool& condition, std::string message, const 
     if (culprit != nullptr) {
       failures.back().culprit = culprit->facts;
       detail = detailWords(*culprit);
+      if (culprit->facts.isPlainString()) keepStrings();
     }
     raise(status, detail.first, detail.second);
   });

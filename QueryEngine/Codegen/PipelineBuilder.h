@@ -37,6 +37,9 @@ class PipelineBuilder final : public ValueContext {
   /// A variable that each worker sets to `initial` once, and keeps from row to row.
   Variable workerVariable(IrType type, Int128 initial = 0);
 
+  /// A variable that is 0 at the start of each row of the source.
+  Variable rowVariable(IrType type);
+
   /// The position of a new counter among those that `Pipeline::finish` gets.
   size_t addCounter();
   Value counterAddress(size_t counter);
@@ -63,8 +66,9 @@ class PipelineBuilder final : public ValueContext {
   /// Notes for the profile that a source's array is read.
   void countRead(Slot array, size_t bytes, bool everyRow);
 
-  /// Emits `body`, after which the strings that it has made are not used, and their room is.
-  void withPassingStrings(FunctionRef<void()> body);
+  /// Call it where the address of a string is stored. Otherwise the next row takes the room of
+  /// those that this one has made.
+  void keepStrings();
   /// The heap, once `allocateBytes` has been used.
   const std::optional<Heap>& heap() const { return heap_; }
 
@@ -74,6 +78,7 @@ class PipelineBuilder final : public ValueContext {
   SqlValue parameter(size_t index, const Type& type) override;
   const UserFunctions& userFunctions() const override { return builder_.options().functions; }
   Value allocateBytes(const Value& length) override;
+  void withPassingStrings(FunctionRef<void()> body) override;
   void raiseIf(const Bool& condition, std::string message,
                const SqlValue* culprit = nullptr) override;
   void catchErrors(Label onError, FunctionRef<void()> body) override;
@@ -89,7 +94,7 @@ class PipelineBuilder final : public ValueContext {
                               const Expr* written) override;
   bool mayDelegate() const override { return builder_.options().delegation != Delegation::Nothing; }
   uint64_t knownRows() override { return builder_.program().slots[pipeline_.rows.index]; }
-  bool timeZoneIsUtc() const override { return builder_.options().timeZoneIsUtc; }
+  const std::string& timeZone() const override { return builder_.options().timeZone; }
 
  private:
   Value word(size_t position, IrType type = kI64);
@@ -113,6 +118,7 @@ class PipelineBuilder final : public ValueContext {
   Variable output_;
   bool aside_ = false;
 
+  Anchor rowStart_;
   Label rowEnd_;
   Label onError_;
   std::array<Variable, 3> error_;  ///< The status, and the two words of detail.
@@ -128,10 +134,12 @@ class PipelineBuilder final : public ValueContext {
     Variable start;
     Variable next;
     Variable end;
+    Variable rowBytes;  ///< What this row has asked for.
   };
   const HeapChunk& heapChunk();
+  void reuseRoomOfRow();
   std::optional<HeapChunk> heapChunk_;  ///< The worker's own.
-  bool stringsPass_ = false;
+  std::optional<Variable> keepsStrings_;
 };
 
 }  // namespace kiln

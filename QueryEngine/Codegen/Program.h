@@ -137,6 +137,13 @@ struct Step {
   std::variant<Pipeline, HostWork> work;
   /// The operator whose state it fills; null for the result. It points into the plan.
   const Node* owner = nullptr;
+
+  /// After this step, those from `first` to it run again while the slot is not 0.
+  struct Loop {
+    size_t first;
+    Slot goesOn;
+  };
+  std::optional<Loop> loop;
 };
 
 /// What a kernel means by the status `ControlBlock::kFirstError + i`.

@@ -14,7 +14,7 @@ using StoredPtr = std::shared_ptr<const StoredColumn>;
 struct CodegenOptions {
   const Target& target;
   ForeignEvaluator* evaluator;  ///< May be null.
-  bool timeZoneIsUtc;
+  std::string timeZone;
   const StopToken& stop;
   UserFunctions functions;
   uint64_t memoryLimitBytes = UINT64_MAX;

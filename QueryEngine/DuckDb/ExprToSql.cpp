@@ -4,6 +4,7 @@
 #include <span>
 
 #include "QueryEngine/Plan/Functions.h"
+#include "Shared/Packed.h"
 #include "Shared/Text.h"
 #include "Shared/Unsupported.h"
 #include "kiln/Error.h"
@@ -14,11 +15,33 @@ namespace kiln {
 namespace {
 
 std::string cast(std::string_view keyword, const std::string& value, const Type& type) {
-  if (type.id() == TypeId::Other && type.name() != "JSON" && type.name() != "BLOB" &&
-      type.name() != "UUID") {
-    throw notSupported("casts to ", type.name());
-  }
+  if (type.id() == TypeId::Other) throw notSupported("casts to ", type.name());
   return concat(keyword, '(', value, " AS ", type.name(), ')');
+}
+
+std::string literalToSql(const Scalar& value, const Type& type) {
+  if (isNull(value)) return cast("CAST", "NULL", type);
+  if (!type.isNested()) return cast("CAST", quoteString(toString(value, type)), type);
+  size_t position = 0;
+  const std::string items =
+      join(unpackScalars(std::get<std::string>(value), type), ", ",
+           [&](const Scalar& item) { return literalToSql(item, type.itemType(position++)); });
+  if (type.id() == TypeId::Struct && type.members()[0].name.empty())
+    return concat("row(", items, ')');
+  if (type.id() == TypeId::Map)
+    return concat("map_from_entries(",
+                  cast("CAST", concat('[', items, ']'), Type::list(type.element())), ')');
+  return cast("CAST", concat(type.id() == TypeId::Struct ? "row(" : "list_value(", items, ')'),
+              type);
+}
+
+/// The new members of a struct are its last, and have the names of their arguments.
+void nameMembers(const Expr& expr, std::vector<std::string>& args) {
+  if (expr.type.id() != TypeId::Struct) throw notSupported("a value of type ", expr.type.name());
+  const std::vector<Field>& members = expr.type.members();
+  for (size_t i = expr.isCall("struct_insert") ? 1 : 0; i < args.size(); ++i) {
+    args[i] = concat(quoteName(members[members.size() - args.size() + i].name), " := ", args[i]);
+  }
 }
 
 std::string caseToSql(const std::vector<std::string>& args) {
@@ -50,10 +73,10 @@ std::string callToSql(const std::string& function, const std::vector<std::string
 
 std::string toSql(const Expr& expr, FunctionRef<std::string(const Expr&)> column) {
   if (expr.isColumn()) return column(expr);
-  if (expr.isLiteral()) {
-    return cast("CAST", isNull(expr.value) ? "NULL" : quoteString(toString(expr.value, expr.type)),
-                expr.type);
-  }
+  if (expr.isLiteral()) return literalToSql(expr.value, expr.type);
+  if (expr.isLambdaParameter()) return quoteName(expr.function);
+  if (expr.isCall(kOrderKeyFunction) || expr.isCall("retype"))
+    return toSql(*expr.args.at(0), column);
   if (expr.isCall("aggregate_all") || expr.isCall("aggregate_distinct")) {
     const Expr& function = *expr.args.at(0);
     // Only DuckDB's optimizer may call that one.
@@ -69,11 +92,20 @@ std::string toSql(const Expr& expr, FunctionRef<std::string(const Expr&)> column
   if (expr.isCall("cast") || expr.isCall("try_cast")) {
     return cast(expr.function, args.at(0), expr.type);
   }
-  if (expr.isCall("array_slice") && args.size() == 3) {
+  if ((expr.isCall("array_slice") || expr.isCall("list_slice")) && args.size() >= 3) {
     // An empty list stands for a bound that is left out, and only the parser can make that.
-    const auto bound = [&](size_t i) { return expr.args[i]->isCall("list_value") ? "" : args[i]; };
-    return concat("((", args[0], ")[", bound(1), " : ", bound(2), "])");
+    const auto bound = [&](size_t i) {
+      return expr.args[i]->type.isNested() || expr.args[i]->isCall("list_value") ? "" : args[i];
+    };
+    const std::string end =
+        args.size() == 3 ? bound(2) : concat(bound(2).empty() ? "-" : bound(2), " : ", args[3]);
+    return concat("((", args[0], ")[", bound(1), " : ", end, "])");
   }
+  if (expr.isCall(kLambdaFunction)) {
+    return concat("lambda ", join(std::span(args).first(args.size() - 1), ", ", std::identity()),
+                  " : ", args.back());
+  }
+  if (expr.isCall("struct_pack") || expr.isCall("struct_insert")) nameMembers(expr, args);
   // Bound again over arguments that are already cast, decimal arithmetic may gain a digit.
   const std::string sql = callToSql(expr.function, args);
   return expr.type.id() == TypeId::Decimal ? cast("CAST", sql, expr.type) : sql;

@@ -22,7 +22,6 @@ namespace {
 /// For each row of a vector, its position in an array, before that array's offset; or `kNullRow`.
 using Positions = std::vector<int64_t>;
 constexpr int64_t kNullRow = INT64_MIN;
-constexpr int64_t kLongestFixedList = 100'000;  // DuckDB's limit.
 
 ArrowType storageOf(const ArrowSchema& schema, int32_t* fixedSize = nullptr) {
   ArrowSchemaView view{};
@@ -43,14 +42,17 @@ duckdb_type leafCode(const Type& type) {
       DUCKDB_TYPE_DECIMAL,      DUCKDB_TYPE_DATE,         DUCKDB_TYPE_TIME,
       DUCKDB_TYPE_TIMESTAMP_S,  DUCKDB_TYPE_TIMESTAMP_MS, DUCKDB_TYPE_TIMESTAMP,
       DUCKDB_TYPE_TIMESTAMP_NS, DUCKDB_TYPE_TIMESTAMP_TZ, DUCKDB_TYPE_INTERVAL,
-      DUCKDB_TYPE_ENUM,         DUCKDB_TYPE_VARCHAR};
+      DUCKDB_TYPE_ENUM,         DUCKDB_TYPE_UUID,         DUCKDB_TYPE_VARCHAR,
+      DUCKDB_TYPE_VARCHAR,      DUCKDB_TYPE_BLOB};
   static const std::unordered_map<std::string, duckdb_type> kByName{
-      {"BLOB", DUCKDB_TYPE_BLOB},         {"GEOMETRY", DUCKDB_TYPE_BLOB},
-      {"JSON", DUCKDB_TYPE_VARCHAR},      {"UUID", DUCKDB_TYPE_UUID},
-      {"UHUGEINT", DUCKDB_TYPE_UHUGEINT}, {"TIME WITH TIME ZONE", DUCKDB_TYPE_TIME_TZ},
-      {"BIGNUM", DUCKDB_TYPE_BIGNUM},     {"BIT", DUCKDB_TYPE_BIT},
-      {"TIME_NS", DUCKDB_TYPE_TIME_NS},   {"FLOAT", DUCKDB_TYPE_FLOAT}};
-  if (type.id() != TypeId::Other) return kByTypeId.at(static_cast<size_t>(type.id()));
+      {"GEOMETRY", DUCKDB_TYPE_BLOB},
+      {"UHUGEINT", DUCKDB_TYPE_UHUGEINT},
+      {"TIME WITH TIME ZONE", DUCKDB_TYPE_TIME_TZ},
+      {"BIGNUM", DUCKDB_TYPE_BIGNUM},
+      {"BIT", DUCKDB_TYPE_BIT},
+      {"TIME_NS", DUCKDB_TYPE_TIME_NS},
+      {"FLOAT", DUCKDB_TYPE_FLOAT}};
+  if (type.id() <= TypeId::Blob) return kByTypeId.at(static_cast<size_t>(type.id()));
   const auto found = kByName.find(type.name());
   return found != kByName.end() ? found->second : DUCKDB_TYPE_INVALID;
 }
@@ -82,8 +84,7 @@ duck::LogicalType typeOf(const ArrowSchema& schema) {
   const bool isUnion =
       storage == NANOARROW_TYPE_SPARSE_UNION || storage == NANOARROW_TYPE_DENSE_UNION;
   if (storage != NANOARROW_TYPE_STRUCT && !isUnion) {
-    const bool isArray =
-        storage == NANOARROW_TYPE_FIXED_SIZE_LIST && size > 0 && size < kLongestFixedList;
+    const bool isArray = storage == NANOARROW_TYPE_FIXED_SIZE_LIST && isArraySize(size);
     return duck::own(isArray ? DUCK(create_array_type)(child(0).get(), size)
                              : DUCK(create_list_type)(child(0).get()));
   }
@@ -303,12 +304,7 @@ void fillLeaf(duckdb_vector vector, const ArrowSchema& schema, const ArrowArrayV
       require(isWide ? bytes == 16 : code != DUCKDB_TYPE_TIME_TZ || bytes == 8,
               "its extension type has the wrong width");
       if (code != DUCKDB_TYPE_UUID) return storeIntegers(vector, bytes, rows, bits);
-      return store<duckdb_hugeint>(
-          vector, rows, [&](int64_t row) {  // So that it sorts as its text.
-            const auto [first, second] = std::bit_cast<std::array<uint64_t, 2>>(bits(row));
-            return duckdb_hugeint{__builtin_bswap64(second),
-                                  static_cast<int64_t>(__builtin_bswap64(first)) ^ INT64_MIN};
-          });
+      return store<UInt128>(vector, rows, [&](int64_t row) { return fromArrowUuid(bits(row)); });
     }
   }
 }
@@ -320,7 +316,7 @@ void fillList(duckdb_vector vector, const ArrowSchema& schema, const ArrowArrayV
               const Positions& rows) {
   const int64_t fixed = array.layout.child_size_elements;
   const bool isFixed = array.storage_type == NANOARROW_TYPE_FIXED_SIZE_LIST;
-  const bool isArray = isFixed && fixed > 0 && fixed < kLongestFixedList;
+  const bool isArray = isFixed && isArraySize(fixed);
   require(
       array.storage_type != NANOARROW_TYPE_MAP || array.children[0]->children[0]->null_count <= 0,
       "a map has a NULL as a key");
@@ -460,15 +456,6 @@ void copyRun(duckdb_vector vector, const ArrowArrayView& array, int width, int64
 
 }  // namespace
 
-std::string UniqueNames::add(const std::string& name) {
-  const std::string stem = name.empty() ? concat('v', taken_.size()) : name;
-  std::string unique = stem;
-  for (int repeat = 1; !taken_.insert(lowerCase(unique)).second; ++repeat) {
-    unique = concat(stem, '_', repeat);
-  }
-  return unique;
-}
-
 duck::LogicalType duckDbType(const Type& declared, const ArrowSchema& column) {
   if (declared == Type::other("TIME_NS")) return leafType(declared);
   if (declared.id() != TypeId::Enum) return typeOf(column);
@@ -484,7 +471,7 @@ VectorFiller::VectorFiller(const Field& field, const ArrowSchema& schema, const 
     : field_(field), schema_(schema), array_(schema, array) {
   const ArrowFormat format = arrowFormat(schema);
   sharedWidth_ = sharedWidth(field.type, format);
-  sharesText_ = outlastsQuery && format.type.isString() && !format.entries;
+  sharesText_ = outlastsQuery && format.type.isText() && !format.entries;
   if (field.type.id() == TypeId::Enum) findLabels();
 } catch (const InputError& error) {
   failToRead(field, error);

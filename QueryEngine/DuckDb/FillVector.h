@@ -1,6 +1,5 @@
 #pragma once
 
-#include <set>
 #include <string>
 
 #include "QueryEngine/Arrow/ArrowView.h"
@@ -11,15 +10,6 @@
 // unions, dictionaries and 64-bit run ends, and trusts every offset.
 
 namespace kiln {
-
-/// Makes names that are neither empty nor repeated, as DuckDB does.
-class UniqueNames {
- public:
-  std::string add(const std::string& name);
-
- private:
-  std::set<std::string> taken_;
-};
 
 /// What DuckDB reads a column as: `declared` if that is an ENUM or a TIME_NS, and otherwise what
 /// `column` says. A type that SQL lacks gives VARCHAR, and fails when it is filled.

@@ -111,8 +111,13 @@ std::string OrderedRows::select() const {
   size_t position = 0;
   const auto select = [&position](const Field& field) {
     ++position;
-    return concat("CAST(#", position, " AS ", field.type.name(), ") AS ",
-                  quoteName(field.name.empty() ? concat('v', position - 1) : field.name));
+    // SQL cannot spell the type of `row(...)`.
+    const bool isUnnamed = field.type.contains([](const Type& part) {
+      return part.id() == TypeId::Struct && part.members()[0].name.empty();
+    });
+    return concat(isUnnamed ? concat('#', position)
+                            : concat("CAST(#", position, " AS ", field.type.name(), ')'),
+                  " AS ", quoteName(field.name.empty() ? concat('v', position - 1) : field.name));
   };
   return concat("SELECT ", join(rows_->schema(), ", ", select), " FROM ", name_, ".main.result");
 }

@@ -1,6 +1,6 @@
 #include "QueryEngine/DuckDb/Scratch.h"
 
-#include "QueryEngine/Arrow/ArrowExport.h"
+#include "QueryEngine/Arrow/Unpack.h"
 #include "QueryEngine/DuckDb/ExprToSql.h"
 #include "QueryEngine/DuckDb/Sources.h"
 #include "QueryEngine/Plan/Expr.h"
@@ -12,28 +12,20 @@
 namespace kiln {
 namespace {
 
-/// The text of `entries` from `begin` on, as many as make a good batch; then one NULL.
-Owned<ArrowArray> entryBatch(const Column& entries, uint64_t& begin) {
+/// Some rows of `entries` from `begin` on, and after the last of all a NULL.
+Owned<ArrowArray> entryBatch(const Column& entries, const Type& type, uint64_t& begin) {
   constexpr size_t kBatchBytes = size_t{16} << 20;
-  struct Buffers {
-    std::vector<int32_t> offsets{0};
-    std::string bytes;
-    uint64_t validity = 0;
-  };
-  const auto buffers = std::make_shared<Buffers>();
-  const bool isNullRow = begin == entries.rows();
-  do {
-    if (!isNullRow) buffers->bytes += toString(entries.at(begin), entries.type());
-    buffers->offsets.push_back(static_cast<int32_t>(buffers->bytes.size()));
-  } while (++begin < entries.rows() && buffers->bytes.size() < kBatchBytes);
-
-  const auto rows = static_cast<int64_t>(buffers->offsets.size() - 1);
+  const Type list = Type::list(type);
+  std::string packed;
+  for (; begin <= entries.rows() && packed.size() < kBatchBytes; ++begin) {
+    packed += packScalars({begin < entries.rows() ? entries.at(begin) : Scalar()}, list);
+  }
+  std::vector<Payload> values;
+  const int width = packedWidth(type);
+  for (std::string_view rest = packed; !rest.empty();) values.push_back(takeItem(rest, width));
   std::vector<Owned<ArrowArray>> columns;
-  columns.push_back(arrowColumn(
-      TypeId::Varchar, rows, isNullRow ? 1 : 0,
-      {isNullRow ? &buffers->validity : nullptr, buffers->offsets.data(), buffers->bytes.data()},
-      buffers));
-  return arrowBatch(rows, std::move(columns));
+  columns.push_back(unpackToArrow(type, values));
+  return arrowBatch(std::ssize(values), std::move(columns));
 }
 
 }  // namespace
@@ -75,11 +67,13 @@ std::shared_ptr<Connection> Scratch::lending(std::shared_ptr<ColumnSource> rows)
 }
 
 ColumnPtr Scratch::evaluate(const Expr& expr, const Column& entries, const StopToken& stop) {
-  ExprPtr entry = call("cast", entries.type(), {columnRef(0, TypeId::Varchar)});
-  const ExprPtr value = substitute(std::make_shared<Expr>(expr), [&](ColumnId) { return entry; });
-  const Field field{"entry", TypeId::Varchar};
+  Field field{"entry", entries.type()};
+  const ExprPtr value = rewrite(std::make_shared<Expr>(expr), [&](const ExprPtr& part) {
+    return part->isColumn() ? columnRef(0, field.type = part->type) : nullptr;
+  });
   std::vector<Owned<ArrowArray>> batches;
-  for (uint64_t next = 0; next <= entries.rows();) batches.push_back(entryBatch(entries, next));
+  for (uint64_t next = 0; next <= entries.rows();)
+    batches.push_back(entryBatch(entries, field.type, next));
   return evaluate({&value, 1}, {&field, 1}, std::move(batches), false, stop)[0];
 }
 

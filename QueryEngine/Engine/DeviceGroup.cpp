@@ -117,7 +117,7 @@ class StagedQuery final : public PreparedQuery {
     QueryInput input{.plan = clonePlan(stage.plan),
                      .evaluator = input_.evaluator,
                      .delegation = std::min(input_.delegation, Delegation::Lookups),
-                     .timeZoneIsUtc = input_.timeZoneIsUtc,
+                     .timeZone = input_.timeZone,
                      .functions = input_.functions};
     for (const auto& [kind, index] : stage.inputs) {
       if (kind == StageInput::Kind::Whole) {

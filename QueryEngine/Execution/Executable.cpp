@@ -81,7 +81,7 @@ Program generateFor(QueryInput& query, const Target& target, const ComputeDevice
   const CodegenOptions options{
       .target = target,
       .evaluator = query.evaluator,
-      .timeZoneIsUtc = query.timeZoneIsUtc,
+      .timeZone = query.timeZone,
       .stop = stop,
       .functions = query.functions,
       .memoryLimitBytes = device.memoryUse().limit,
@@ -233,6 +233,9 @@ void Executable::planLifetimes() {
     for (const Slot slot :
          pipeline != nullptr ? pipeline->arguments : std::get<HostWork>(work).uses) {
       lastUse[slot] = i;
+    }
+    if (const auto& loop = program_.steps[i].loop) {
+      for (auto& [slot, step] : lastUse) step = step >= loop->first ? i : step;
     }
   }
   for (const Heap& heap : program_.heaps) lastUse.erase(heap.address);

@@ -96,8 +96,8 @@ struct QueryInput {
   ForeignEvaluator* evaluator = nullptr;  ///< Optional; must outlive the prepared query.
   Delegation delegation = Delegation::Lookups;
   LoadObserver onLoad;
-  /// Whether the calendar of TIMESTAMPTZ values is UTC's. Only then are their parts native.
-  bool timeZoneIsUtc = true;
+  /// In which TIMESTAMPTZ values have their dates; empty for a calendar that is not the Gregorian.
+  std::string timeZone = "UTC";
   UserFunctions functions;
   /// Nobody has said that it will run again, so over few rows it is worth only a quick compile.
   bool mayRunOnce = false;

@@ -85,6 +85,7 @@ Run::Run(const Executable& executable, BoundInputs inputs, const StopToken& stop
   if (request_.progress != nullptr) request_.progress->steps += program_.steps.size() + 1;
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): loops nest.
 StepProfile Run::runStep(size_t index) {
   frame_.stop().check();
   const Step& step = program_.steps[index];
@@ -105,6 +106,11 @@ StepProfile Run::runStep(size_t index) {
       profile.kernelMs = timedKernels([&] { work.run(frame_); });
     }
   });
+  while (step.loop && frame_[step.loop->goesOn] != 0) {
+    if (request_.progress != nullptr) request_.progress->steps += index - step.loop->first;
+    for (size_t again = step.loop->first; again < index; ++again)
+      profile.kernelMs += runStep(again).kernelMs;
+  }
   if (request_.progress != nullptr) ++request_.progress->stepsDone;
   return profile;
 }

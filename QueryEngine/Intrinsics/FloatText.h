@@ -11,6 +11,14 @@ namespace kiln::runtime {
 inline constexpr int32_t kLeastPowerOfTen = -292;
 inline constexpr int32_t kGreatestPowerOfTen = 324;
 
+/// How `kiln_write_float` writes: as a DOUBLE or a FLOAT is cast to text, or as a number in JSON.
+enum FloatStyle : uint8_t { kAsDouble, kAsFloat, kAsJson };
+
+extern "C" uint8_t* kiln_write_float(uint8_t* to, double value, int32_t style,
+                                     const uint64_t* powers);
+extern "C" int32_t kiln_parse_float(const uint8_t* text, int32_t size, int32_t isSingle,
+                                    const uint64_t* powers, double* result);
+
 /// As in -1.2345678901234567e-308.
 inline constexpr int32_t kMaxFloatBytes = 24;
 

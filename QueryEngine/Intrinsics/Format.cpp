@@ -1,5 +1,6 @@
 #include "Bytes.h"
 #include "FloatText.h"
+#include "QueryEngine/Intrinsics/Scanner.h"
 
 using namespace kiln::runtime;
 
@@ -80,8 +81,8 @@ Byte* kiln_write_fraction(Byte* to, uint64_t value, int32_t digits) {
   return end;
 }
 
-/// Writes a float as DuckDB does, and returns the end. With `isSingle` it has the value of a FLOAT.
-[[gnu::noinline]] Byte* kiln_write_float(Byte* to, double value, int32_t isSingle,
+/// Writes a float in a FloatStyle, and returns the end.
+[[gnu::noinline]] Byte* kiln_write_float(Byte* to, double value, int32_t style,
                                          const uint64_t* powers) {
   if (value != value) return writeThree(to, "nan");
   if (__builtin_signbit(value)) *to++ = '-';
@@ -90,7 +91,7 @@ Byte* kiln_write_fraction(Byte* to, uint64_t value, int32_t digits) {
   if (value == __builtin_inf()) return writeThree(to, "inf");
 
   ShortestDecimal number{0, 0, true};
-  if (isSingle != 0) {
+  if (style == kAsFloat) {
     number = shortest(__builtin_bit_cast(uint32_t, static_cast<float>(value)), 23, 127, powers);
   }
   // Where a FLOAT's digits are a close call, DuckDB gives those of the same DOUBLE.
@@ -100,21 +101,64 @@ Byte* kiln_write_fraction(Byte* to, uint64_t value, int32_t digits) {
   for (uint64_t rest = number.digits; rest != 0; rest /= 10) ++count;
 
   const int32_t magnitude = count - 1 + number.exponent;
-  const bool isScientific = magnitude < -4 || magnitude >= 16;
+  const bool isScientific =
+      style == kAsJson ? magnitude < -6 || magnitude >= 21 : magnitude < -4 || magnitude >= 16;
   const int32_t decimals = isScientific ? count - 1 : -number.exponent;
   // 10^19 is more than any digits, and the greatest power that fits.
   uint64_t unit = 1;
-  for (int32_t i = 0; i < (decimals < 0 ? -decimals : decimals) && i < 19; ++i) unit *= 10;
-  to = kiln_write_digits(to, decimals < 0 ? number.digits * unit : number.digits / unit, 1);
+  for (int32_t i = 0; i < decimals && i < 19; ++i) unit *= 10;
+  to = kiln_write_digits(to, decimals < 0 ? number.digits : number.digits / unit, 1);
+  if (decimals < 0) to = kiln_write_digits(to, 0, -decimals);
   if (decimals > 0 || !isScientific) {
     *to++ = '.';
     to =
         kiln_write_digits(to, decimals > 0 ? number.digits % unit : 0, decimals > 0 ? decimals : 1);
   }
   if (!isScientific) return to;
-  to[0] = 'e';
-  to[1] = magnitude < 0 ? '-' : '+';
-  return kiln_write_digits(to + 2, magnitude < 0 ? -magnitude : magnitude, 2);
+  *to++ = 'e';
+  if (magnitude < 0 || style != kAsJson) *to++ = magnitude < 0 ? '-' : '+';
+  return kiln_write_digits(to, magnitude < 0 ? -magnitude : magnitude, style == kAsJson ? 1 : 2);
+}
+
+/// Writes a number in [0, 2^63) with up to 19 `decimals`, rounded exactly, and a half to even.
+[[gnu::noinline]] Byte* kiln_write_fixed(Byte* to, double value, int32_t decimals) {
+  auto whole = static_cast<uint64_t>(value);
+  const auto bits = __builtin_bit_cast(uint64_t, value - static_cast<double>(whole));
+  const int32_t shift = 1075 - static_cast<int32_t>(bits >> 52);
+  uint64_t unit = 1;
+  for (int32_t i = 0; i < decimals; ++i) unit *= 10;
+  uint64_t fraction = 0;
+  if (shift < 128) {
+    const unsigned __int128 scaled =
+        static_cast<unsigned __int128>((bits << 12 >> 12) | uint64_t{1} << 52) * unit;
+    const unsigned __int128 rest = scaled << (128 - shift);
+    fraction = static_cast<uint64_t>(scaled >> shift);
+    if (rest >> 127 != 0 && (rest << 1 != 0 || (decimals > 0 ? fraction : whole) % 2 != 0))
+      ++fraction;
+  }
+  if (fraction == unit) ++whole;
+  to = kiln_write_digits(to, whole, 1);
+  if (decimals == 0) return to;
+  *to = '.';
+  return kiln_write_digits(to + 1, fraction == unit ? 0 : fraction, decimals);
+}
+
+/// Copies a number's text, with commas between the thousands.
+Byte* kiln_group_digits(Byte* to, const Byte* text, int32_t size) {
+  int32_t whole = 0;
+  while (whole < size && isDigit(text[whole])) ++whole;
+  for (int32_t i = 0; i < size; ++i) {
+    if (i > 0 && i < whole && (whole - i) % 3 == 0) *to++ = ',';
+    *to++ = text[i];
+  }
+  return to;
+}
+
+Byte* kiln_write_hex(Byte* to, uint64_t value, int32_t fewest) {
+  const int32_t needed = (67 - __builtin_clzll(value | 1)) / 4;
+  const int32_t count = needed > fewest ? needed : fewest;
+  for (int32_t i = 0; i < count; ++i) to[i] = hexDigit(value >> (4 * (count - 1 - i)) & 15);
+  return to + count;
 }
 
 }  // extern "C"

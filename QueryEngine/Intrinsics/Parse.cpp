@@ -2,65 +2,13 @@
 
 #include "Bytes.h"
 #include "FloatText.h"
+#include "QueryEngine/Intrinsics/Scanner.h"
 
 using namespace kiln::runtime;
 
 namespace {
 
 using UInt128 = unsigned __int128;
-
-bool isSpace(Byte byte) { return byte == ' ' || (byte >= '\t' && byte <= '\r'); }
-
-class Scanner {
- public:
-  Scanner(const Byte* text, int32_t size) : next_(text), end_(text + size) {}
-
-  void trimSpaces() {
-    while (!atEnd() && isSpace(*next_)) ++next_;
-    while (!atEnd() && isSpace(end_[-1])) --end_;
-  }
-
-  bool atEnd() const { return next_ == end_; }
-  bool sees(Byte byte) const { return !atEnd() && *next_ == byte; }
-  bool seesDigit() const { return !atEnd() && *next_ >= '0' && *next_ <= '9'; }
-  bool seesLetter(Byte lowerCase) const { return !atEnd() && (*next_ | 0x20) == lowerCase; }
-
-  bool take(Byte byte) {
-    if (!sees(byte)) return false;
-    ++next_;
-    return true;
-  }
-
-  uint32_t takeDigit() { return *next_++ - '0'; }
-
-  /// Whether the sign, if there is one, is a minus.
-  bool takeSign() { return !take('+') && take('-'); }
-
-  /// Takes the letters of `lowerCase` in either case, if they are all there.
-  template <int kSize>
-  bool takeWord(const char (&lowerCase)[kSize]) {
-    if (end_ - next_ < kSize - 1) return false;
-#pragma unroll
-    for (int i = 0; i < kSize - 1; ++i) {
-      if ((next_[i] | 0x20) != lowerCase[i]) return false;
-    }
-    next_ += kSize - 1;
-    return true;
-  }
-
-  /// -1 if there are fewer than `fewest` digits.
-  int32_t takeNumber(int32_t fewest, int32_t most) {
-    int32_t value = 0;
-    int32_t count = 0;
-    for (; count < most && seesDigit(); ++count)
-      value = value * 10 + static_cast<int32_t>(takeDigit());
-    return count < fewest ? -1 : value;
-  }
-
- private:
-  const Byte* next_;
-  const Byte* end_;
-};
 
 /// Digits, as an integer of up to 2^127.
 class Magnitude {
@@ -156,13 +104,14 @@ bool scanClock(Scanner& scan, int64_t& nanos) {
 }
 
 /// Nothing, Z, or a signed HH[:MM].
-bool scanOffset(Scanner& scan, int32_t& minutes) {
+bool scanOffset(Scanner& scan, ParsedMoment& moment) {
+  moment.hasOffset = scan.atEnd() ? 0 : 1;
   if (scan.atEnd() || scan.take('Z')) return true;
   if (!scan.sees('+') && !scan.sees('-')) return false;
   const bool negative = scan.takeSign();
   const int32_t hour = scan.takeNumber(2, 2);
   const int32_t minute = scan.take(':') ? scan.takeNumber(2, 2) : 0;
-  minutes = (hour * 60 + minute) * (negative ? -1 : 1);
+  moment.offsetSeconds = (hour * 60 + minute) * (negative ? -60 : 60);
   return hour >= 0 && hour < 16 && minute >= 0 && minute < 60;
 }
 
@@ -194,8 +143,17 @@ int32_t kiln_may_parse_far(const Byte* text, int32_t size) {
 
 /// A number without an exponent, times 10^`scale`; halves round away from zero.
 [[gnu::noinline]] int32_t kiln_parse_decimal(const Byte* text, int32_t size, int32_t scale,
-                                             int32_t isUnsigned, UInt128* result) {
+                                             int32_t isUnsigned, int32_t takesHex,
+                                             UInt128* result) {
   Scanner scan(text, size);
+  if (Scanner hex = scan;
+      takesHex != 0 && size > 2 && size <= 18 && hex.take('0') && hex.takeLetter('x')) {
+    uint64_t value = 0;
+    for (int32_t digit = hex.takeHexDigit(); digit >= 0; digit = hex.takeHexDigit())
+      value = value << 4 | digit;
+    *result = value;
+    if (hex.atEnd()) return kParsed;
+  }
   scan.trimSpaces();
   const Scanner start = scan;
   const bool negative = scan.takeSign();
@@ -268,10 +226,10 @@ int32_t kiln_parse_boolean(const Byte* text, int32_t size) {
   const int32_t day = scan.take(separator) ? scan.takeNumber(1, 2) : -1;
   if (year < 1 || month < 0 || day < 0) return kUnusual;
   if (month < 1 || month > 12 || day < 1 || day > 31) return kMalformed;
-  *result = {.year = year, .month = month, .day = day, .offsetMinutes = 0, .nanos = 0};
+  *result = {.year = year, .month = month, .day = day};
   if (scan.atEnd()) return isSpace(text[size - 1]) ? kUnusual : kParsed;
   const bool isPlain = (scan.take(' ') || scan.take('T')) && scanClock(scan, result->nanos) &&
-                       scanOffset(scan, result->offsetMinutes) && scan.atEnd();
+                       scanOffset(scan, *result) && scan.atEnd();
   return isPlain && !isSpace(text[size - 1]) ? kParsed : kUnusual;
 }
 
@@ -320,36 +278,21 @@ int32_t kiln_parse_boolean(const Byte* text, int32_t size) {
   return kParsed;
 }
 
-/// As `strptime` does, for a format with no fields but %Y, %m, %d, %H, %M, %S and %f.
-[[gnu::noinline]] int32_t kiln_parse_formatted(const Byte* text, int32_t size, const Byte* format,
-                                               int32_t formatSize, ParsedMoment* result) {
+/// 32 hexadecimal digits, with any hyphens and perhaps in braces.
+[[gnu::noinline]] int32_t kiln_parse_uuid(const Byte* text, int32_t size, UInt128* result) {
+  if (size > kLongestRun) return kUnusual;
   Scanner scan(text, size);
-  *result = {.year = 1900, .month = 1, .day = 1, .offsetMinutes = 0, .nanos = 0};
-  for (int32_t at = 0; at < formatSize; ++at) {
-    if (format[at] != '%') {
-      if (!scan.take(format[at])) return kUnusual;
-      continue;
+  const bool isBraced = scan.take('{');
+  int32_t count = 0;
+  for (*result = 0;; ++count) {
+    while (scan.take('-')) {
     }
-    const Byte field = format[++at];
-    if (!scan.seesDigit()) return kUnusual;
-    if (field == 'f') {
-      for (int64_t unit = 100'000'000; unit >= 1000 && scan.seesDigit(); unit /= 10) {
-        result->nanos += scan.takeDigit() * unit;
-      }
-      continue;
-    }
-    const int32_t number = field == 'Y' ? scan.takeNumber(4, 4) : scan.takeNumber(1, 2);
-    if (field == 'Y' || field == 'm' || field == 'd') {
-      (field == 'Y' ? result->year : (field == 'm' ? result->month : result->day)) = number;
-    } else {
-      if (number > (field == 'H' ? 23 : 59)) return kUnusual;
-      result->nanos +=
-          int64_t{1'000'000'000} * number * (field == 'H' ? 3600 : (field == 'M' ? 60 : 1));
-    }
+    const int32_t digit = scan.takeHexDigit();
+    if (digit < 0) break;
+    *result = *result << 4 | digit;
   }
-  const bool isInRange = result->year >= 1 && result->month >= 1 && result->month <= 12 &&
-                         result->day >= 1 && result->day <= 31;
-  return isInRange && scan.atEnd() ? kParsed : kUnusual;
+  *result ^= UInt128{1} << 127;
+  return count == 32 && (!isBraced || scan.take('}')) && scan.atEnd() ? kParsed : kMalformed;
 }
 
 }  // extern "C"

@@ -16,11 +16,13 @@ inline constexpr int32_t kLongestRun = 256;
 
 /// The fields are within their usual bounds, but the day may be one that the month lacks.
 struct ParsedMoment {
-  int32_t year;
-  int32_t month;
-  int32_t day;
-  int32_t offsetMinutes;  ///< East of UTC.
-  int64_t nanos;          ///< Since midnight.
+  int32_t year = 0;
+  int32_t month = 1;
+  int32_t day = 1;
+  int32_t laterDays = 0;  ///< To add to that date.
+  int32_t hasOffset = 0;
+  int32_t offsetSeconds = 0;  ///< East of UTC.
+  int64_t nanos = 0;          ///< Since midnight.
 };
 
 /// Laid out as the bits of an INTERVAL are.

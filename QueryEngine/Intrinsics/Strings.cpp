@@ -182,4 +182,18 @@ int32_t kiln_trim_end(const Byte* text, int32_t size, const Byte* set, int32_t s
   return size - end;
 }
 
+/// One more row of the table of edit distances: from each prefix of `text` to what ends in `byte`.
+/// `row` is for the `size` prefixes that are not empty, and `number` counts the rows before.
+void kiln_edit_row(int32_t* row, const Byte* text, int32_t size, int32_t byte, int32_t number) {
+  int32_t diagonal = number;
+  int32_t left = number + 1;
+  for (int32_t i = 0; i < size; ++i) {
+    const int32_t above = number == 0 ? i + 1 : row[i];
+    const int32_t replaced = diagonal + (text[i] == byte ? 0 : 1);
+    const int32_t stepped = (above < left ? above : left) + 1;
+    row[i] = left = replaced < stepped ? replaced : stepped;
+    diagonal = above;
+  }
+}
+
 }  // extern "C"

@@ -19,6 +19,8 @@ llvm::AtomicRMWInst::BinOp toLlvm(AtomicOp op, IrType type) {
                                               : llvm::AtomicRMWInst::Add;
     case AtomicOp::MaxUnsigned:
       return llvm::AtomicRMWInst::UMax;
+    case AtomicOp::Xor:
+      return llvm::AtomicRMWInst::Xor;
     case AtomicOp::Or:
       return llvm::AtomicRMWInst::Or;
     default:

@@ -9,7 +9,7 @@
 
 namespace kiln {
 
-enum class AtomicOp : uint8_t { Add, MaxUnsigned, Or, Exchange };
+enum class AtomicOp : uint8_t { Add, MaxUnsigned, Or, Xor, Exchange };
 enum class Ordering : uint8_t { Relaxed, Acquire, Release };
 
 /// `scope` is LLVM's name for the threads that take part; empty for all of the system.

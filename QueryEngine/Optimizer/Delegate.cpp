@@ -12,15 +12,11 @@
 namespace kiln {
 namespace {
 
-bool contains(const Expr& expr, FunctionRef<bool(const Expr&)> test) {
-  return test(expr) ||
-         std::ranges::any_of(expr.args, [&](const ExprPtr& arg) { return contains(*arg, test); });
-}
-
 /// Whether the call evaluates that argument only for some rows, or catches its errors.
 bool guards(const Expr& call, size_t position) {
-  return call.isCall("try") || (position > 0 && (call.isCall("case") || call.isCall("coalesce") ||
-                                                 call.isCall("and") || call.isCall("or")));
+  return call.isCall("try") || call.args[position]->isCall(kLambdaFunction) ||
+         (position > 0 && (call.isCall("case") || call.isCall("coalesce") || call.isCall("and") ||
+                           call.isCall("or")));
 }
 
 class Delegator {
@@ -41,11 +37,11 @@ class Delegator {
 
   /// Whether DuckDB is to have all of `expr`, which holds the call.
   bool goesWhole(const Expr& expr) const {
-    if (expr.isCall(kSortKeyFunction)) return false;
+    if (expr.isCall(kSortKeyFunction) || expr.isCall(kOrderKeyFunction)) return false;
     if (sameExpr(expr, call_) || isForeignCall(expr)) return true;
     for (size_t i = 0; i < expr.args.size(); ++i) {
       const ExprPtr& arg = expr.args[i];
-      if ((guards(expr, i) || arg->type == TypeId::Other) && holdsCall(arg)) return true;
+      if ((guards(expr, i) || arg->type.id() == TypeId::Other) && holdsCall(arg)) return true;
     }
     return false;
   }
@@ -63,9 +59,9 @@ class Delegator {
     const auto input =
         std::ranges::find_if(inputs, [&](const NodePtr& one) { return hasColumnsOf(*one, *expr); });
     const auto isOpaque = [](const Expr& part) {
-      return part.isColumn() && part.type == TypeId::Other;
+      return part.isColumn() && part.type.id() == TypeId::Other;
     };
-    if (input == inputs.end() || expr->type == TypeId::Other || contains(*expr, isOpaque)) {
+    if (input == inputs.end() || expr->type.id() == TypeId::Other || contains(*expr, isOpaque)) {
       stuck_ = true;
       return expr;
     }
@@ -185,9 +181,11 @@ bool delegateAggregates(Plan& plan) {
                         plan.columns[function.column].type) == nullptr;
   };
   const auto cannotGo = [&](const Aggregate::Function& function) {
-    const auto isOpaque = [](const ExprPtr& arg) { return arg->type == TypeId::Other; };
+    const auto isOpaque = [](const ExprPtr& arg) {
+      return arg->type.id() == TypeId::Other || arg->isCall(kSortKeyFunction);
+    };
     return hasFact(function, Fact::UsesOrder) || function.name == "only_value" ||
-           plan.columns[function.column].type == TypeId::Other ||
+           plan.columns[function.column].type.id() == TypeId::Other ||
            std::ranges::any_of(function.args, isOpaque);
   };
   bool any = false;

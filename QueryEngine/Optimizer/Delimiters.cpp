@@ -54,7 +54,7 @@ Links linksOf(const Node& node) {
   for (size_t i = 0; i < keys.size(); ++i) {
     const Join::Key& key = keys[i];
     if (!key.probe->isColumn() || !key.build->isColumn()) continue;
-    if (!equalMeansSame(key.probe->type)) continue;
+    if (!key.probe->type.equalMeansSame()) continue;
     const Origin origin = originOf(*node.inputs[0], key.probe->column);
     if (origin.scan != nullptr) links.push_back({i, origin, key.build->column});
   }

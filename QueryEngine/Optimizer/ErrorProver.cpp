@@ -37,7 +37,7 @@ bool fits(double magnitude, const Type& type) {
 }
 
 bool isSafeCast(const Type& from, const Type& to, double magnitude) {
-  if (from == to || to.isString()) return true;
+  if (from == to || to == TypeId::Varchar) return true;
   if (to.isFloating()) return isExact(from) || from == TypeId::Float;
   if (from == TypeId::Date && to == TypeId::Timestamp) return magnitude < kMaxTimestampDays;
   if (from.isInteger() && to.isInteger() && to.range().contains(from.range())) return true;
@@ -97,7 +97,8 @@ ErrorProver::Bound ErrorProver::boundOf(const Expr& expr) const {
     const auto* integer = std::get_if<Int128>(&expr.value);
     return {integer != nullptr ? realValue(*integer, expr.type) : largest(expr.type), false};
   }
-  if (parameterIndex(expr)) return {largest(expr.type), false};
+  if (expr.isCall(kLambdaFunction)) return boundOf(*expr.args.back());
+  if (parameterIndex(expr) || expr.isLambdaParameter()) return {largest(expr.type), false};
 
   bool argsFail = false;
   bool argsExact = true;

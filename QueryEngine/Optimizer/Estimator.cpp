@@ -10,6 +10,11 @@ constexpr double kMaxRows = 1e30;
 /// A query would not ask for the rows without a match if there were none.
 constexpr double kMinUnmatchedShare = 0.1;
 
+/// Guesses, for want of statistics.
+constexpr double kElementsInList = 3;
+constexpr double kRounds = 8;
+constexpr double kWorkingRows = 1000;
+
 double bounded(double rows) { return std::clamp(rows, 1.0, kMaxRows); }
 
 ColumnSet columnsIn(const Estimate& estimate) {
@@ -35,6 +40,12 @@ Estimate ofDistinctRows(const Node& node, double count) {
   const double rows = bounded(count);
   Estimate estimate{.rows = rows, .baseRows = rows};
   forEachDefinition(node, [&](ColumnId column) { estimate.columns[column] = {rows, rows}; });
+  return estimate;
+}
+
+Estimate withNewColumns(const Node& node, Estimate input, double growth) {
+  Estimate estimate = ofDistinctRows(node, input.rows * growth);
+  estimate.columns.merge(input.columns);
   return estimate;
 }
 
@@ -157,6 +168,12 @@ Estimate Estimator::estimate(const Node& node, std::vector<Estimate> inputs) {
             inputs[0].columns.merge(inputs[1].columns);
             return first();
           },
+          [&](const Unnest&) { return withNewColumns(node, first(), kElementsInList); },
+          [&](const Draw&) { return withNewColumns(node, first(), 1); },
+          [&](const Recursion&) {
+            return ofDistinctRows(node, inputs[0].rows + kRounds * inputs[1].rows);
+          },
+          [&](const WorkingRows&) { return ofDistinctRows(node, kWorkingRows); },
           [&](const UnionAll& all) { return ofUnion(all, inputs); }},
       node.op);
 }

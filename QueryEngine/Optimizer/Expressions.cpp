@@ -10,7 +10,9 @@ constexpr size_t kMaxInlinedNodes = 512;
 
 /// Any cast passes NULL on and adds none, but that from JSON, which has a null of its own.
 bool hasNullFact(const Expr& expr, Fact fact) {
-  return expr.isCall("cast") ? expr.args[0]->type.id() != TypeId::Other : hasFact(expr, fact);
+  return expr.isCall("cast")
+             ? expr.args[0]->type.id() != TypeId::Other && expr.args[0]->type != TypeId::Json
+             : hasFact(expr, fact);
 }
 
 ExprPtr connect(const char* connective, Conditions operands) {
@@ -105,8 +107,6 @@ class Inliner {
 bool callsAny(const Expr& expr, std::initializer_list<std::string_view> functions) {
   return std::ranges::any_of(functions, [&](std::string_view name) { return expr.isCall(name); });
 }
-
-bool equalMeansSame(const Type& type) { return !type.isFloating() && type != TypeId::Interval; }
 
 ExprPtr widenedColumn(const ExprPtr& expr) {
   if (!expr->isCall("cast")) return expr->isColumn() ? expr : nullptr;

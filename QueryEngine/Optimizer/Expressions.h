@@ -16,10 +16,6 @@ using Conditions = std::vector<ExprPtr>;
 /// Whether `expr` calls one of `functions`.
 bool callsAny(const Expr& expr, std::initializer_list<std::string_view> functions);
 
-/// Whether values that compare equal are interchangeable, unlike 0.0 and -0.0, or a month and 30
-/// days.
-bool equalMeansSame(const Type& type);
-
 /// The column that `expr` is, perhaps cast to an integer type that holds all its values; or null.
 ExprPtr widenedColumn(const ExprPtr& expr);
 

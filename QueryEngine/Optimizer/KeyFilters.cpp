@@ -46,7 +46,7 @@ std::vector<Route> routesOf(const Node& node, ColumnId column) {
     for (size_t i = 0; position < all->columns.size() && i < all->sources.size(); ++i) {
       routes.push_back({i, all->sources[i][position]});
     }
-  } else if (node.as<Filter>() || node.as<Compute>() || node.as<AsofJoin>() ||
+  } else if (node.as<Filter>() || node.as<Compute>() || node.as<AsofJoin>() || node.as<Unnest>() ||
              (node.as<Sort>() && !node.as<Sort>()->limit)) {
     routes.push_back({0, column});
   }

@@ -93,7 +93,7 @@ const Column* scannedColumn(const Node& node, ColumnId column, Tables tables) {
 
 bool looksUnique(const Column& column) {
   const ColumnStatistics& statistics = column.statistics();
-  return column.encoding().kind != Encoding::Kind::Flat && equalMeansSame(column.type()) &&
+  return column.encoding().kind != Encoding::Kind::Flat && column.type().equalMeansSame() &&
          statistics.distinct >= 0.8 * static_cast<double>(column.rows() - statistics.nulls);
 }
 

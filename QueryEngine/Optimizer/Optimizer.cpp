@@ -63,6 +63,8 @@ void simplify(Plan& plan, Tables tables) {
 
 void runPasses(Plan& plan, Tables tables) {
   normalize(plan);
+  expandAggregates(plan);
+  useKeysOfNestedValues(plan);
   simplify(plan, tables);
   do {
     simplify(plan, tables);

@@ -99,7 +99,8 @@ class AggregateSplitter {
 bool distributesOver(const Node& node, size_t input) {
   if (node.as<AsofJoin>()) return input == 0;
   const auto* join = node.as<Join>();
-  if (join == nullptr) return node.as<Filter>() != nullptr || node.as<Compute>() != nullptr;
+  if (join == nullptr)
+    return node.as<Filter>() || node.as<Compute>() || node.as<Unnest>() || node.as<Draw>();
   using enum JoinKind;
   const auto among = [&](std::initializer_list<JoinKind> kinds) {
     return std::ranges::find(kinds, join->kind) != kinds.end();
@@ -116,13 +117,14 @@ bool isRepeatable(const Node& node) {
     });
   }
   if (const auto* sort = node.as<Sort>()) return !sort->limit;
+  if (node.as<Draw>()) return false;
   return node.inputs.empty() || !readsOrder(node);
 }
 
 bool readsOrder(const Node& node) {
   if (const auto* aggregate = node.as<Aggregate>()) return !canSplit(*aggregate);
   return !node.as<Filter>() && !node.as<Compute>() && !node.as<Join>() && !node.as<Sort>() &&
-         !node.as<UnionAll>();
+         !node.as<UnionAll>() && !node.as<Unnest>() && !node.as<Draw>();
 }
 
 bool canSplit(const Aggregate& aggregate) {

@@ -8,6 +8,12 @@
 
 namespace kiln::optimizer {
 
+/// Replaces each aggregate that is a formula over others by those.
+void expandAggregates(Plan& plan);
+
+/// Has nested values compared, sorted and grouped by strings that stand for them.
+void useKeysOfNestedValues(Plan& plan);
+
 /// Puts each shared node that is read once where it is read. Needs a pruned plan.
 void inlineSharedNodes(Plan& plan);
 

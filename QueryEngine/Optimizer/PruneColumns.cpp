@@ -61,6 +61,8 @@ void pruneOperator(Node& node, const ColumnSet& needed) {
   } else if (auto* all = node.as<UnionAll>()) {
     for (auto& sources : all->sources) keepPositions(sources, all->columns, needed);
     std::erase_if(all->columns, unused);
+  } else if (auto* draw = node.as<Draw>()) {
+    std::erase_if(draw->columns, unused);
   } else if (auto* window = node.as<Window>()) {
     std::erase_if(window->functions, [&](const auto& item) { return unused(item.call.column); });
   }
@@ -71,6 +73,7 @@ bool isIdle(const Node& node, const ColumnSet& needed) {
   if (const auto* compute = node.as<Compute>()) return compute->definitions.empty();
   if (const auto* filter = node.as<Filter>()) return filter->conditions.empty();
   if (const auto* window = node.as<Window>()) return window->functions.empty();
+  if (const auto* draw = node.as<Draw>()) return draw->columns.empty();
   const auto* join = node.as<Join>();
   return join != nullptr && join->kind == JoinKind::Mark && !needed.contains(join->mark);
 }

@@ -64,9 +64,9 @@ class FilterPusher {
       throughUnion(*slot, demands.conditions);
     } else if (slot->as<Window>()) {
       throughWindow(slot, demands.conditions);
-    } else if (slot->as<AsofJoin>()) {
+    } else if (slot->as<AsofJoin>() || slot->as<Unnest>() || slot->as<Draw>()) {
       const ColumnSet probe = columnsOf(*slot->inputs[0]);
-      push(slot->inputs[1], {});
+      if (slot->as<AsofJoin>()) push(slot->inputs[1], {});
       throughUnary(slot, demands.conditions, {}, [&](const ExprPtr& condition) {
         return probe.covers(*condition) ? condition : nullptr;
       });
@@ -132,7 +132,7 @@ class FilterPusher {
     const std::vector<Aggregate::Key>& keys = slot->as<Aggregate>()->keys;
     ColumnSet usable;
     for (const Aggregate::Key& key : keys) {
-      if (equalMeansSame(key.value->type)) usable.add(key.column);
+      if (key.value->type.equalMeansSame()) usable.add(key.column);
     }
     throughUnary(slot, conditions, {}, [&](const ExprPtr& condition) -> ExprPtr {
       // With no keys there is a row even for an empty input.
@@ -147,7 +147,7 @@ class FilterPusher {
   void throughWindow(NodePtr& slot, const Conditions& conditions) {
     ColumnSet usable;
     for (const ExprPtr& key : slot->as<Window>()->partition) {
-      if (key->isColumn() && equalMeansSame(key->type)) usable.add(key->column);
+      if (key->isColumn() && key->type.equalMeansSame()) usable.add(key->column);
     }
     throughUnary(slot, conditions, {}, [&](const ExprPtr& condition) {
       return usable.covers(*condition) ? condition : nullptr;

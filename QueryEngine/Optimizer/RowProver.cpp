@@ -92,7 +92,7 @@ ColumnSet fixedBy(const Expr& key) {
   if (key.isCall("cast") && key.type.isInteger() && key.args[0]->type.isInteger()) {
     return fixedBy(*key.args[0]);
   }
-  return key.isColumn() && equalMeansSame(key.type) ? ColumnSet{key.column} : ColumnSet{};
+  return key.isColumn() && key.type.equalMeansSame() ? ColumnSet{key.column} : ColumnSet{};
 }
 
 RowFacts RowProver::factsOf(const Node& node) {
@@ -108,6 +108,10 @@ RowFacts RowProver::derive(const Node& node) {
 
   const bool passesRowsOn = !node.inputs.empty() && yieldsInput(node, 0);
   RowFacts facts = passesRowsOn ? derive(*node.inputs[0]) : ofNewRows(node);
+  if (node.as<Unnest>()) {
+    facts.identity.add(nextImaginary_);
+    facts.nonNull.add(nextImaginary_++);
+  }
   if (yieldsAtMostOneRow(node)) facts.dependencies.push_back({{}, facts.identity});
   if (const auto* filter = node.as<Filter>()) {
     for (const ExprPtr& condition : filter->conditions) addCondition(facts, *condition);
@@ -187,7 +191,7 @@ RowFacts RowProver::ofAggregate(const Node& node) {
   ColumnSet keys;
   for (const Aggregate::Key& key : aggregate.keys) {
     if (!key.dependent) keys.add(key.column);
-    if (equalMeansSame(key.value->type)) addDefinition(facts, key.column, *key.value);
+    if (key.value->type.equalMeansSame()) addDefinition(facts, key.column, *key.value);
   }
   facts.dependencies.push_back({keys, facts.identity});
   for (const auto& function : aggregate.functions) {

@@ -228,6 +228,7 @@ std::optional<Sample> Sampler::evaluate(const Expr& expr, size_t size, Resolver 
   if (expr.args.empty() || expr.args.size() > kMaxArguments) return std::nullopt;
   Args args;
   for (const ExprPtr& arg : expr.args) {
+    if (arg->type.isNested() && !expr.isCall("is_null")) return std::nullopt;
     std::optional<Sample> values = evaluate(*arg, size, columnOf);
     if (!values) return std::nullopt;
     args.push_back(std::move(*values));

@@ -182,6 +182,19 @@ class Describer {
                   text(join.nearest));
   }
 
+  std::string text(const Unnest& unnest) const { return concat("Unnest ", list(unnest.lists)); }
+
+  std::string text(const Draw& draw) const { return concat("Draw [", list(draw.columns), ']'); }
+
+  std::string text(const Recursion& recursion) const {
+    return concat("Recursion ", recursion.id, " [", list(recursion.columns), ']');
+  }
+
+  std::string text(const WorkingRows& rows) const {
+    return concat(rows.ofAllRounds ? "All" : "Latest", " rows of recursion ", rows.recursion, " [",
+                  list(rows.columns), ']');
+  }
+
   const Plan& plan_;
   const std::vector<std::string>& tableNames_;
   std::unordered_map<std::string_view, int> uses_;

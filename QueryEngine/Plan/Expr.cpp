@@ -57,15 +57,23 @@ void forEachColumn(const Expr& expr, FunctionRef<void(ColumnId)> visit) {
   for (const ExprPtr& arg : expr.args) forEachColumn(*arg, visit);
 }
 
-ExprPtr substitute(const ExprPtr& expr, FunctionRef<ExprPtr(ColumnId)> replacement) {
-  if (expr->isColumn()) {
-    const ExprPtr replaced = replacement(expr->column);
-    return replaced ? replaced : expr;
-  }
+ExprPtr rewrite(const ExprPtr& expr, FunctionRef<ExprPtr(const ExprPtr&)> replacement) {
+  if (ExprPtr replaced = replacement(expr)) return replaced;
   std::vector<ExprPtr> args;
   args.reserve(expr->args.size());
-  for (const ExprPtr& arg : expr->args) args.push_back(substitute(arg, replacement));
+  for (const ExprPtr& arg : expr->args) args.push_back(rewrite(arg, replacement));
   return args == expr->args ? expr : call(expr->function, expr->type, std::move(args));
+}
+
+ExprPtr substitute(const ExprPtr& expr, FunctionRef<ExprPtr(ColumnId)> replacement) {
+  return rewrite(expr, [&](const ExprPtr& part) {
+    return part->isColumn() ? replacement(part->column) : nullptr;
+  });
+}
+
+bool contains(const Expr& expr, FunctionRef<bool(const Expr&)> test) {
+  return test(expr) ||
+         std::ranges::any_of(expr.args, [&](const ExprPtr& arg) { return contains(*arg, test); });
 }
 
 void splitConjunction(const ExprPtr& expr, std::vector<ExprPtr>& conjuncts) {
@@ -79,11 +87,12 @@ void splitConjunction(const ExprPtr& expr, std::vector<ExprPtr>& conjuncts) {
 std::string toString(const Expr& expr, FunctionRef<std::string(ColumnId)> columnName) {
   if (expr.isColumn()) return columnName(expr.column);
   if (expr.isLiteral()) {
-    const bool bare = isNull(expr.value) || expr.type.isNumeric() || expr.type == TypeId::Boolean;
+    const bool bare = isNull(expr.value) || expr.type.isNumeric() || expr.type == TypeId::Boolean ||
+                      expr.type.isNested();
     const std::string text = toString(expr.value, expr.type);
     return bare ? text : concat('\'', text, '\'');
   }
-  if (expr.function.starts_with('$')) return expr.function;
+  if (expr.function.starts_with('$') || expr.isLambdaParameter()) return expr.function;
   const auto plain = [&](const ExprPtr& arg) { return toString(*arg, columnName); };
   const auto isInfix = [](const Expr& e) {
     return e.args.size() >= 2 && !infixSpelling(e.function).empty();

@@ -29,6 +29,8 @@ using ExprPtr = std::shared_ptr<const Expr>;
 ///     and, or, coalesce          (a, b, ...)
 ///     in                         (value, candidate, ...); NOT IN is not(in(...))
 ///     case                       (when, then, ..., else)
+///     lambda                     (parameter, ..., body), of the body's type, as a last argument;
+///                                a parameter is a call without arguments, such as "@1"
 struct Expr {
   enum class Kind : uint8_t { Column, Literal, Call };
 
@@ -41,6 +43,7 @@ struct Expr {
 
   bool isColumn() const { return kind == Kind::Column; }
   bool isLiteral() const { return kind == Kind::Literal; }
+  bool isLambdaParameter() const { return function.starts_with('@') && args.empty(); }
   bool isCall(std::string_view name) const { return kind == Kind::Call && function == name; }
 };
 
@@ -56,6 +59,12 @@ void forEachColumn(const Expr& expr, FunctionRef<void(ColumnId)> visit);
 
 /// Replaces each column reference for which `replacement` returns an expression.
 ExprPtr substitute(const ExprPtr& expr, FunctionRef<ExprPtr(ColumnId)> replacement);
+
+/// Replaces each outermost part for which `replacement` returns an expression.
+ExprPtr rewrite(const ExprPtr& expr, FunctionRef<ExprPtr(const ExprPtr&)> replacement);
+
+/// Whether `test` holds for `expr` or a part of it.
+bool contains(const Expr& expr, FunctionRef<bool(const Expr&)> test);
 
 /// Appends the operands of nested ANDs, or `expr` itself.
 void splitConjunction(const ExprPtr& expr, std::vector<ExprPtr>& conjuncts);

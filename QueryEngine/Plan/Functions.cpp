@@ -42,7 +42,7 @@ constexpr Row kScalars[] = {
     {"is_distinct not_distinct", "any, same -> BOOLEAN", "distinct", kTest | Compares | NeverNull},
     {"is_null", "any|UNKNOWN -> BOOLEAN", "isNullTest", kTest | NeverNull},
     {"not", "BOOLEAN -> BOOLEAN", "logicalNot", Form | Cheap | kTotal},
-    {"least greatest", "any... -> same", "extreme", Raw | OneType},
+    {"least greatest", "flat... -> same", "extreme", Raw | OneType},
     {"constant_or_null", "any... -> same", "constantOrNull", Raw},
     {"error", "VARCHAR -> any|UNKNOWN", "raiseError", Raw},
     // Arithmetic.
@@ -133,6 +133,9 @@ constexpr Row kScalars[] = {
     {"make_time", "BIGINT, BIGINT, DOUBLE -> TIME", "makeMoment", Cheap},
     {"make_timestamp", "BIGINT, same, same, same, same, DOUBLE -> TIMESTAMP", "makeMoment", Cheap},
     {"to_timestamp", "DOUBLE -> TIMESTAMPTZ", "fromEpoch", Cheap},
+    {"timezone", "VARCHAR, TIMESTAMP|TIMESTAMPTZ -> TIMESTAMP|TIMESTAMPTZ", "atTimeZone",
+     Raw | PassesNull},
+    {"age", "TIMESTAMP, TIMESTAMP -> INTERVAL", "age", Cheap},
     {"time_bucket", "INTERVAL, DATE|TIMESTAMP|TIMESTAMPTZ -> DATE|TIMESTAMP|TIMESTAMPTZ",
      "timeBucket", Cheap},
     {"time_bucket", "INTERVAL, DATE|TIMESTAMP, DATE|TIMESTAMP -> DATE|TIMESTAMP", "timeBucket",
@@ -169,7 +172,98 @@ constexpr Row kScalars[] = {
     {"split_field", "VARCHAR, VARCHAR, BIGINT -> VARCHAR", "fieldAt"},
     {"regexp_matches regexp_full_match", "VARCHAR, VARCHAR -> BOOLEAN", "matchesRegex"},
     {"regexp_matches regexp_full_match", "VARCHAR, VARCHAR, VARCHAR -> BOOLEAN", "matchesRegex"},
+    {"regexp_extract", "VARCHAR, VARCHAR -> VARCHAR", "extractMatch"},
+    {"regexp_extract", "VARCHAR, VARCHAR, INTEGER|LIST -> VARCHAR|STRUCT", "extractMatch"},
+    {"regexp_extract", "VARCHAR, VARCHAR, INTEGER|LIST, VARCHAR -> VARCHAR|STRUCT", "extractMatch"},
+    {"regexp_extract_all", "VARCHAR, VARCHAR -> LIST", "extractAllMatches"},
+    {"regexp_extract_all", "VARCHAR, VARCHAR, INTEGER -> LIST", "extractAllMatches"},
+    {"regexp_extract_all", "VARCHAR, VARCHAR, INTEGER, VARCHAR -> LIST", "extractAllMatches"},
+    {"regexp_replace", "VARCHAR, VARCHAR, VARCHAR... -> VARCHAR", "replaceMatches"},
+    {"string_split_regex str_split_regex regexp_split_to_array", "VARCHAR, VARCHAR... -> LIST",
+     "splitAtMatches", Raw},
+    {"string_split str_split string_to_array split", "VARCHAR, VARCHAR -> LIST", "splitFields",
+     Raw | NeverFails},
+    {"levenshtein editdist3", "VARCHAR, VARCHAR -> BIGINT", "editDistance"},
+    {"format printf", "VARCHAR -> VARCHAR", "formatValues"},
+    {"format printf", "VARCHAR, flat... -> VARCHAR", "formatValues"},
+
+    // Bytes and hashes.
+    {"||", "BLOB, BLOB -> BLOB", "concatenateAll", AddsNoNull},
+    {"octet_length", "BLOB -> BIGINT", "lengthInBytes", Cheap},
+    {"encode", "VARCHAR -> BLOB", "relabel", Cheap | kTotal},
+    {"md5 sha256", "VARCHAR|BLOB -> VARCHAR", "digestText", kTotal},
+    {"md5_number", "VARCHAR|BLOB -> UNKNOWN", "digestNumber", kTotal},
+    {"md5_number_lower md5_number_upper", "VARCHAR|BLOB -> UBIGINT", "digestNumber", kTotal},
+    {"hash", "flat... -> UBIGINT", "hashValues", Raw | NeverFails | NeverNull},
+
+    // Making nested values, and taking them apart.
+    {"list_value list_pack array_value", "any|UNKNOWN... -> LIST|ARRAY", "packValues",
+     Raw | NeverFails | NeverNull},
+    {"struct_pack row", "any|UNKNOWN... -> STRUCT", "packValues", Raw | NeverFails | NeverNull},
+    {"struct_extract struct_extract_at array_extract", "STRUCT, VARCHAR|BIGINT -> any|UNKNOWN",
+     "memberOf", NeverFails},
+    {"list_extract list_element array_extract", "LIST, BIGINT -> any|UNKNOWN", "elementAt",
+     NeverFails},
+    {"len length array_length", "LIST|ARRAY -> BIGINT", "countElements", kTotal | Coarsens},
+    {"cardinality", "MAP -> UBIGINT", "countElements", kTotal | Coarsens},
+    {"array_slice list_slice", "LIST, BIGINT|LIST, BIGINT|LIST -> LIST", "sliceList", kTotal},
+    {"array_slice list_slice", "LIST, LIST, LIST, BIGINT -> LIST", "reverseList"},
+    {"list_concat list_cat array_concat array_cat", "LIST... -> LIST", "concatenateSkippingNulls",
+     Raw | NeverNull},
+    {"||", "LIST, LIST -> LIST", "concatenateAll", AddsNoNull},
+    {"flatten", "LIST -> LIST", "flattenLists", kTotal},
+    {"range generate_series", "BIGINT... -> LIST", "listOfSeries"},
+    {"range generate_series", "TIMESTAMP|TIMESTAMPTZ, same, INTERVAL -> LIST", "listOfSeries"},
+    {"map", "LIST, LIST -> MAP", "zipMap"},
+    {"map_from_entries", "LIST -> MAP", "checkedMap"},
+    {"map_entries", "MAP -> LIST", "relabel", Cheap | kTotal},
+    {"map_keys map_values", "MAP -> LIST", "halfOfMap", kTotal},
+    {"map_extract_value", "MAP, any -> any|UNKNOWN", "lookUpKey", NeverFails},
+    {"map_extract element_at", "MAP, any -> LIST", "lookUpKeyAsList", Raw},
+    {"map_contains contains", "MAP, any -> BOOLEAN", "lookUpKey", kTotal},
+
+    // Going through lists. A lambda comes after the arguments.
+    {"list_transform array_transform list_apply array_apply apply", "LIST -> LIST", "transformList",
+     kTotal},
+    {"list_filter array_filter filter", "LIST -> LIST", "filterList", kTotal},
+    {"list_reduce array_reduce reduce", "LIST -> any|UNKNOWN", "reduceList", Raw},
+    {"list_reduce array_reduce reduce", "LIST, any|UNKNOWN -> any|UNKNOWN", "reduceList", Raw},
+    {"list_aggr list_aggregate array_aggr array_aggregate aggregate",
+     "LIST, VARCHAR... -> any|UNKNOWN", "aggregateList"},
+    {"list_distance <-> list_inner_product list_dot_product list_negative_inner_product "
+     "list_negative_dot_product list_cosine_similarity list_cosine_distance <=> array_distance "
+     "array_inner_product array_dot_product array_negative_inner_product "
+     "array_negative_dot_product "
+     "array_cosine_similarity array_cosine_distance",
+     "LIST|ARRAY, same -> float", "compareVectors"},
+    {"contains list_contains list_has array_contains array_has", "LIST, any -> BOOLEAN",
+     "findElement", kTotal},
+    {"list_position list_indexof array_position array_indexof", "LIST, any -> INTEGER",
+     "positionOfElement", Raw | NeverFails},
+    {"list_has_any array_has_any && list_has_all array_has_all @> <@", "LIST, LIST -> BOOLEAN",
+     "overlaps", kTotal},
+    {"list_distinct array_distinct", "LIST -> LIST", "distinctElements", kTotal},
+    {"list_unique array_unique", "LIST -> UBIGINT", "distinctElements", kTotal},
+    {"list_intersect array_intersect", "LIST, LIST -> LIST", "commonElements", Raw | NeverFails},
+    {"list_sort array_sort list_reverse_sort array_reverse_sort", "LIST -> LIST", "sortList",
+     kTotal},
+    {"list_sort array_sort list_reverse_sort array_reverse_sort", "LIST, VARCHAR... -> LIST",
+     "sortList"},
+
+    // JSON.
+    {"json_valid", "VARCHAR -> BOOLEAN", "isValidJson", kTotal},
+    {"json_extract json_extract_path json_extract_string json_extract_path_text ->>",
+     "VARCHAR, VARCHAR|BIGINT|LIST -> VARCHAR|LIST", "extractJson"},
+    {"json_exists", "VARCHAR, VARCHAR -> BOOLEAN", "describeJson"},
+    {"json_type json_array_length json_keys", "VARCHAR... -> VARCHAR|UBIGINT|LIST", "describeJson"},
+    {"from_json json_transform", "VARCHAR, VARCHAR -> any", "transformJson"},
+    {"cast", "JSON -> flat", "fromJson"},
+    {"cast", "any -> JSON", "toJson"},
+
     // Casts, and other conversions.
+    {"cast", "nested -> nested", "convertNested"},
+    {"cast", "UUID -> VARCHAR", "uuidToText"},
+    {"cast", "VARCHAR -> UUID", "textToUuid"},
     {"cast", "number -> BOOLEAN", "toBoolean", Cheap},
     {"cast", "BOOLEAN|integer|DECIMAL -> integer|DECIMAL", "rescale", Cheap},
     {"cast", "BOOLEAN|integer|DECIMAL -> float", "toFloat", Cheap},
@@ -184,7 +278,8 @@ constexpr Row kScalars[] = {
     {"cast", "VARCHAR -> DATE|timestamp", "toMoment"},
     {"cast", "VARCHAR -> TIME", "toTime"},
     {"cast", "VARCHAR -> INTERVAL", "toInterval"},
-    {"strptime try_strptime", "VARCHAR, VARCHAR -> TIMESTAMP", "readFormatted"},
+    {"strptime try_strptime", "VARCHAR, VARCHAR|LIST -> TIMESTAMP|TIMESTAMP_NS|TIMESTAMPTZ",
+     "readFormatted"},
     {"cast", "VARCHAR -> ENUM", "toEnum"},
     {"cast", "ENUM -> ENUM", "betweenEnums"},
     {"cast", "integer|DECIMAL -> VARCHAR", "numberToText"},
@@ -198,6 +293,15 @@ constexpr Row kScalars[] = {
     // In plans only.
     {"average_of", "HUGEINT|DECIMAL, BIGINT -> DOUBLE", "averageOf", Cheap},
     {"unscaled", "DECIMAL -> HUGEINT", "unscaled", Cheap},
+    {kOrderKeyFunction, "nested -> BLOB", "orderKeyOf", kTotal},
+    {"retype", "VARCHAR -> VARCHAR", "relabel", Cheap | kTotal},
+    {"fraction_of_bits", "UBIGINT -> DOUBLE", "fractionOfBits", Cheap | kTotal},
+    {"uuid_of_bits", "UBIGINT, UBIGINT -> UUID", "uuidOfBits", Cheap | kTotal},
+    {"sketch_entry", "UBIGINT -> INTEGER", "sketchEntry", Cheap | kTotal},
+    {"sketch_estimate", "LIST -> BIGINT", "sketchEstimate", kTotal},
+    {"skewness_of_sums", "BIGINT, DOUBLE, DOUBLE, DOUBLE -> DOUBLE", "skewness"},
+    {"kurtosis_of_sums kurtosis_pop_of_sums", "BIGINT, DOUBLE, DOUBLE, DOUBLE, DOUBLE -> DOUBLE",
+     "kurtosis"},
     {"partition_of", "INTEGER, any... -> INTEGER", "partitionOf", Raw},
 };
 
@@ -207,7 +311,7 @@ constexpr Row kAggregates[] = {
     // Counts, sums and extremes. `only_value` is that of a scalar subquery, which fails elsewhere
     // unless there is just one.
     {kCountRows, "-> BIGINT", "count", Folds | Counts | NeverFails},
-    {"count", "any -> BIGINT", "count", Folds | Counts | NeverFails},
+    {"count", "any|UNKNOWN -> BIGINT", "count", Folds | Counts | NeverFails},
     {"regr_count", "DOUBLE, DOUBLE -> UINTEGER", "count"},
     {"count_if countif", "BOOLEAN -> HUGEINT", "sumOfIntegers", Sums},
     {"sum sum_no_overflow", "BOOLEAN|integer|DECIMAL -> HUGEINT|DECIMAL", "sumOfIntegers",
@@ -219,12 +323,15 @@ constexpr Row kAggregates[] = {
     {"favg", "float -> DOUBLE", "averageOfFloats"},
     {"avg mean", "TIME|TIMESTAMP|TIMESTAMPTZ -> same", "averageOfMoments", Folds},
     {"avg mean", "INTERVAL -> same", "averageOfIntervals", Folds},
-    {"min max only_value", "BOOLEAN|number|DATE|TIME|timestamp|ENUM|VARCHAR -> same", "extreme",
-     kExtreme},
+    {"min max only_value", "BOOLEAN|number|DATE|TIME|timestamp|ENUM|UUID|VARCHAR|BLOB -> same",
+     "extreme", kExtreme},
+    {"only_value", "nested|UNKNOWN -> same", "extreme", kExtreme},
     {"min max only_value", "INTERVAL -> same", "extremeRow", kExtreme},
     {"bool_and bool_or", "BOOLEAN -> same", "extreme", kExtreme},
     {"bit_and bit_or", "integer -> same", "combineFlags",
      Folds | MergesItself | IgnoresRepeats | NeverFails},
+    {"bit_xor", "integer -> same", "combineFlags", Folds | MergesItself | NeverFails},
+
     // Statistics.
     {"var_samp variance var_pop stddev_samp stddev stddev_pop", "DOUBLE -> DOUBLE", "variance"},
     {"sem", "DOUBLE -> DOUBLE", "standardError"},
@@ -237,11 +344,13 @@ constexpr Row kAggregates[] = {
     {"regr_sxx regr_syy", "DOUBLE, DOUBLE -> DOUBLE", "sumOfSquares"},
     {"regr_sxy", "DOUBLE, DOUBLE -> DOUBLE", "sumOfProducts"},
     // The value of one row.
-    {"arg_min argmin min_by arg_max argmax max_by", "any, any -> same", "extremeRow", UsesOrder},
-    {"arg_min_null arg_max_null", "any, any -> same", "extremeRow", UsesOrder | KeepsNull},
-    {"any_value arg_min", "any -> same", "firstRow", UsesOrder | Picks | NeverFails},
-    {"first arbitrary arg_min_null", "any -> same", "firstRow", UsesOrder | KeepsNull},
-    {"last arg_max_null", "any -> same", "lastRow", UsesOrder | KeepsNull},
+    {"arg_min argmin min_by arg_max argmax max_by", "any|UNKNOWN, any -> same", "extremeRow",
+     UsesOrder | OrdersByLast},
+    {"arg_min_null arg_max_null", "any|UNKNOWN, any -> same", "extremeRow",
+     UsesOrder | KeepsNull | OrdersByLast},
+    {"any_value arg_min", "any|UNKNOWN -> same", "firstRow", UsesOrder | Picks | NeverFails},
+    {"first arbitrary arg_min_null", "any|UNKNOWN -> same", "firstRow", UsesOrder | KeepsNull},
+    {"last arg_max_null", "any|UNKNOWN -> same", "lastRow", UsesOrder | KeepsNull},
     // Of a whole group.
     {"median", "DATE -> TIMESTAMP", "continuous", WholeGroup},
     {"median", "number|TIME|timestamp -> DOUBLE|FLOAT|DECIMAL|TIME|timestamp", "continuous",
@@ -250,13 +359,14 @@ constexpr Row kAggregates[] = {
     {"quantile_cont", "DATE, number -> TIMESTAMP", "continuous", WholeGroup | LastIsConstant},
     {"quantile_cont", "number|TIME|timestamp, number -> DOUBLE|FLOAT|DECIMAL|TIME|timestamp",
      "continuous", WholeGroup | LastIsConstant},
-    {"quantile_disc quantile", "any, number -> same", "discrete", WholeGroup | LastIsConstant},
+    {"quantile_disc quantile", "flat, number -> same", "discrete", WholeGroup | LastIsConstant},
     {"mode", "BOOLEAN|number|DATE|TIME|timestamp|ENUM|VARCHAR -> same", "mode",
      WholeGroup | UsesOrder},
     {"string_agg group_concat listagg", "VARCHAR -> VARCHAR", "joinStrings",
      WholeGroup | UsesOrder},
     {"string_agg group_concat listagg", "VARCHAR, VARCHAR -> VARCHAR", "joinStrings",
      WholeGroup | UsesOrder | LastIsConstant},
+    {"list array_agg", "any|UNKNOWN -> LIST", "joinStrings", WholeGroup | UsesOrder | KeepsNull},
 };
 
 constexpr Row kWindowFunctions[] = {
@@ -274,7 +384,8 @@ constexpr Row kWindowFunctions[] = {
 };
 
 /// DuckDB's functions that may give another value at each call, or have an effect. Kiln has code
-/// for none. DuckDB counts error() too, only so that it is not folded.
+/// for none but the few that a `Draw` serves. DuckDB counts error() too, only so that it is not
+/// folded.
 constexpr std::string_view kVolatile =
     " current_connection_id current_query current_query_id current_transaction_id currval"
     " gen_random_uuid nextval random setseed sleep_ms stats uuid uuidv4 uuidv7 write_log"
@@ -392,7 +503,8 @@ bool isSplitField(const Expr& expr) {
 }
 
 bool isForeignCall(const Expr& call) {
-  if (call.isCall("string_split") || isSplitField(call) || parameterIndex(call) ||
+  if (call.isCall(kLambdaFunction) || call.isLambdaParameter() || call.isCall("string_split") ||
+      isSplitField(call) || parameterIndex(call) ||
       call.function.starts_with(UserFunction::kPrefix)) {
     return false;
   }
@@ -430,6 +542,7 @@ Type typeOfSum(const Type& summand) {
 }
 
 std::vector<Type> typesOf(std::span<const ExprPtr> args) {
+  if (!args.empty() && args.back()->isCall(kLambdaFunction)) args = args.first(args.size() - 1);
   std::vector<Type> types(args.size());
   std::ranges::transform(args, types.begin(), &Expr::type);
   return types;
@@ -438,6 +551,25 @@ std::vector<Type> typesOf(std::span<const ExprPtr> args) {
 ExprPtr sortDirection(bool descending, bool nullsFirst) {
   return literal(concat(descending ? "DESC" : "ASC", " NULLS ", nullsFirst ? "FIRST" : "LAST"),
                  TypeId::Varchar);
+}
+
+std::optional<SortDirection> listSortDirection(std::string_view name,
+                                               std::span<const ExprPtr> options) {
+  SortDirection direction{.descending = name.ends_with("reverse_sort")};
+  bool takesOrder = !direction.descending;
+  for (const ExprPtr& option : options) {
+    const auto* text = std::get_if<std::string>(&option->value);
+    const std::string word = text != nullptr ? lowerCase(*text) : "";
+    if (std::exchange(takesOrder, false)) {
+      direction.descending = word == "desc" || word == "descending";
+      if (!direction.descending && word != "asc" && word != "ascending") return std::nullopt;
+    } else {
+      direction.nullsFirst = word == "nulls first" || word == "nulls_first";
+      if (!direction.nullsFirst && word != "nulls last" && word != "nulls_last")
+        return std::nullopt;
+    }
+  }
+  return direction;
 }
 
 std::span<const ExprPtr> withoutOrder(std::span<const ExprPtr> args) {

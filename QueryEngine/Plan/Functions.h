@@ -51,6 +51,9 @@ enum class Fact : uint32_t {
   UsesFrame = 1U << 24,
   SameForPeers = 1U << 25,
   Ranks = 1U << 26,  ///< It counts from 1 along the window's order.
+
+  OrdersByLast =
+      1U << 27,  ///< An aggregate that compares its second argument, and returns its first.
 };
 
 constexpr Fact operator|(Fact a, Fact b) {
@@ -99,12 +102,30 @@ bool mayRefuseValues(const Expr& call);
 /// The type that the code of a call gives: `declared`, unless the table says otherwise.
 Type naturalType(std::string_view name, std::span<const ExprPtr> args, const Type& declared);
 Type typeOfSum(const Type& summand);
+/// A lambda is left out.
 std::vector<Type> typesOf(std::span<const ExprPtr> args);
 
 /// A call of this marks its argument as one that DuckDB works out. It is only ever a whole
 /// definition of a Compute, whose others are such calls too and refer only to its input.
 inline constexpr std::string_view kDelegatedFunction = "delegated";
 bool isDelegating(const Node& node);
+
+inline constexpr std::string_view kLambdaFunction = "lambda";
+
+/// A BLOB whose bytes order and equal as a nested value does.
+inline constexpr std::string_view kOrderKeyFunction = "order_key";
+
+/// Stands for a column of a `Draw`, until the plan that is being imported has one.
+inline constexpr std::string_view kRandomBitsFunction = "random_bits";
+
+struct SortDirection {
+  bool descending = false;
+  bool nullsFirst = false;
+};
+
+/// That of `list_sort` and its like, if `options` are literals that Kiln knows.
+std::optional<SortDirection> listSortDirection(std::string_view name,
+                                               std::span<const ExprPtr> options);
 
 /// The name of `count(*)`.
 inline constexpr const char* kCountRows = "count_star";

@@ -3,6 +3,7 @@
 #include <array>
 #include <utility>
 
+#include "QueryEngine/Plan/PlanDocument.h"
 #include "QueryEngine/Plan/PlanMembers.h"
 
 namespace kiln {
@@ -47,6 +48,14 @@ void forEachDefinition(Node& node, FunctionRef<void(ColumnId&)> visit) {
     for (auto& column : all->columns) visit(column);
   } else if (auto* window = node.as<Window>()) {
     for (auto& function : window->functions) visit(function.call.column);
+  } else if (auto* unnest = node.as<Unnest>()) {
+    for (auto& list : unnest->lists) visit(list.column);
+  } else if (auto* draw = node.as<Draw>()) {
+    std::ranges::for_each(draw->columns, visit);
+  } else if (auto* recursion = node.as<Recursion>()) {
+    std::ranges::for_each(recursion->columns, visit);
+  } else if (auto* working = node.as<WorkingRows>()) {
+    std::ranges::for_each(working->columns, visit);
   }
 }
 
@@ -64,9 +73,16 @@ void forEachNode(const Node& node, FunctionRef<void(const Node&)> visit) {
   visit(node);
 }
 
+bool hasRecursion(const Plan& plan) {
+  bool found = false;
+  forEachNode(plan, [&](const Node& node) { found |= node.as<Recursion>() != nullptr; });
+  return found;
+}
+
 bool yieldsInput(const Node& node, size_t input) {
   const Join* join = node.as<Join>();
-  if (join == nullptr) return node.as<Aggregate>() == nullptr && node.as<UnionAll>() == nullptr;
+  if (join == nullptr)
+    return !node.as<Aggregate>() && !node.as<UnionAll>() && !node.as<Recursion>();
   switch (join->kind) {
     case JoinKind::Semi:
     case JoinKind::Anti:
@@ -88,8 +104,9 @@ std::vector<ColumnId> availableColumns(const Node& node) {
 
 std::string_view operatorName(const Node& node) {
   static constexpr std::array<std::string_view, std::variant_size_v<Node::Operator>> kNames{
-      "Scan", "SharedScan", "Values", "Series",   "Filter", "Compute", "Aggregate",
-      "Join", "Sort",       "Limit",  "UnionAll", "Window", "AsofJoin"};
+      "Scan",      "SharedScan", "Values", "Series",    "Filter",     "Compute",
+      "Aggregate", "Join",       "Sort",   "Limit",     "UnionAll",   "Window",
+      "AsofJoin",  "Unnest",     "Draw",   "Recursion", "WorkingRows"};
   return kNames.at(node.op.index());
 }
 

@@ -201,12 +201,39 @@ struct AsofJoin {
   bool keepsUnmatched = false;  ///< Padded with NULLs.
 };
 
+/// Repeats each row for every element of the longest of its `lists`, in their order. Each column
+/// has the element of its list, or NULL if that is shorter.
+struct Unnest {
+  std::vector<Compute::Definition> lists;
+};
+
+/// Adds UBIGINTs of random bits, which differ from run to run.
+struct Draw {
+  std::vector<ColumnId> columns;
+};
+
+/// The rows of its first input, and then those of its second, which is worked out again and again
+/// until it has none.
+struct Recursion {
+  size_t id;
+  std::vector<ColumnId> columns;
+  std::vector<std::vector<ExprPtr>> values;  ///< For each input, one for each of `columns`.
+};
+
+/// Beneath the second input of a Recursion: the rows that its last round added.
+struct WorkingRows {
+  size_t recursion;
+  std::vector<ColumnId> columns;
+  bool ofAllRounds = false;
+};
+
 struct Node;
 using NodePtr = std::unique_ptr<Node>;
 
 struct Node {
-  using Operator = std::variant<Scan, SharedScan, Values, Series, Filter, Compute, Aggregate, Join,
-                                Sort, Limit, UnionAll, Window, AsofJoin>;
+  using Operator =
+      std::variant<Scan, SharedScan, Values, Series, Filter, Compute, Aggregate, Join, Sort, Limit,
+                   UnionAll, Window, AsofJoin, Unnest, Draw, Recursion, WorkingRows>;
   Operator op;
   std::vector<NodePtr> inputs;
 
@@ -263,6 +290,9 @@ void forEachDefinition(const Node& node, FunctionRef<void(ColumnId)> visit);
 /// Calls `visit` for the node and all below it, inputs first. Shared nodes are not entered.
 void forEachNode(Node& node, FunctionRef<void(Node&)> visit);
 void forEachNode(const Node& node, FunctionRef<void(const Node&)> visit);
+
+/// Such a plan must run in one piece, since its rounds are a loop within one program.
+bool hasRecursion(const Plan& plan);
 
 /// Whether the columns of `node.inputs[input]` are available above the node.
 bool yieldsInput(const Node& node, size_t input);

@@ -1,6 +1,7 @@
 #include "QueryEngine/Plan/PlanJson.h"
 
 #include <algorithm>
+#include <boost/algorithm/hex.hpp>
 #include <boost/json/monotonic_resource.hpp>
 #include <boost/json/parse.hpp>
 #include <boost/json/serialize.hpp>
@@ -11,6 +12,7 @@
 #include "QueryEngine/Plan/Functions.h"
 #include "QueryEngine/Plan/PlanMembers.h"
 #include "QueryEngine/Plan/TypeNames.h"
+#include "Shared/Packed.h"
 #include "Shared/Text.h"
 #include "kiln/Error.h"
 
@@ -72,7 +74,13 @@ class JsonWriter {
       if (std::isfinite(*real)) return *real;
       return std::isnan(*real) ? "nan" : (*real < 0 ? "-inf" : "inf");
     }
-    return isNull(value) ? json::value() : json::string(std::get<std::string>(value));
+    if (isNull(value)) return nullptr;
+    const auto& bytes = std::get<std::string>(value);
+    if (!type.isNested()) return json::string(type.isText() ? bytes : boost::algorithm::hex(bytes));
+    json::array items;
+    for (const Scalar& item : unpackScalars(bytes, type))
+      items.push_back(writeLiteral(item, type.itemType(items.size())));
+    return items;
   }
 
   static json::value write(ExprPtr& expr) {
@@ -210,9 +218,31 @@ class JsonReader {
     return type == TypeId::Float ? static_cast<float>(number) : number;
   }
 
+  std::string bytes(const Type& type) const try {
+    if (type != TypeId::Blob) fail(concat("must be null, as it is a ", type.name()));
+    return boost::algorithm::unhex(std::string(text()));
+  } catch (const boost::algorithm::hex_decode_error&) {
+    fail("must be pairs of hexadecimal digits");
+  }
+
+  std::string items(const Type& type) const {
+    if (!value_.is_array()) fail("must be an array");
+    std::vector<Scalar> values(value_.get_array().size());
+    const size_t count = type.id() == TypeId::Struct ? type.members().size() : type.arraySize();
+    if (count != 0 && count != values.size()) fail(concat("must have ", count, " items"));
+    for (size_t i = 0; i < values.size(); ++i) {
+      values[i] = JsonReader(*this, i).scalar(type.itemType(i));
+      if (type.id() == TypeId::Map &&
+          (isNull(values[i]) || std::get<std::string>(values[i])[0] == 0))
+        fail("has a NULL as a key");
+    }
+    return packScalars(values, type);
+  }
+
   Scalar scalar(const Type& type) const {
     if (value_.is_null()) return {};
-    if (type.isString()) return std::string(text());
+    if (type.isText()) return std::string(text());
+    if (type.isString()) return type.isNested() ? items(type) : bytes(type);
     if (type.isFloating()) return real(type);
     if (type == TypeId::Boolean && value_.is_bool()) return Int128{value_.get_bool()};
     return integer(type.range());
@@ -230,7 +260,7 @@ class JsonReader {
       std::string name;
       required("other", name);
       refuseOtherMembers();
-      type = Type::other(std::move(name));
+      type = findType(name).value_or(Type::other(name));
       return;
     }
     const std::string_view name = text();

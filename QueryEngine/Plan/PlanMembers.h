@@ -162,6 +162,22 @@ void members(auto& visit, AsofJoin& join) {
   visit.optional("keeps_unmatched", join.keepsUnmatched);
 }
 
+void members(auto& visit, Unnest& unnest) { visit.required("lists", unnest.lists); }
+
+void members(auto& visit, Draw& draw) { visit.required("columns", draw.columns); }
+
+void members(auto& visit, Recursion& recursion) {
+  visit.required("id", recursion.id);
+  visit.required("columns", recursion.columns);
+  visit.required("values", recursion.values);
+}
+
+void members(auto& visit, WorkingRows& rows) {
+  visit.required("recursion", rows.recursion);
+  visit.required("columns", rows.columns);
+  visit.optional("of_all_rounds", rows.ofAllRounds);
+}
+
 template <typename Wanted>
 struct MemberSearch {
   FunctionRef<void(Wanted&)> visit;

@@ -6,6 +6,7 @@
 #include <charconv>
 #include <set>
 
+#include "Shared/Limits.h"
 #include "Shared/Text.h"
 #include "kiln/Error.h"
 
@@ -27,38 +28,46 @@ bool takeNumber(std::string_view& text, int& number) {
   return error == std::errc();
 }
 
-std::optional<Type> decimalOf(std::string_view text) {
+/// What follows an opening `quote`, which is doubled within it.
+std::optional<std::string> takeQuoted(std::string_view& text, char quote) {
+  for (std::string quoted;;) {
+    const size_t end = text.find(quote);
+    if (end == std::string_view::npos) return std::nullopt;
+    quoted += text.substr(0, end);
+    text.remove_prefix(end + 1);
+    if (!text.starts_with(quote)) return quoted;
+    quoted += quote;
+    text.remove_prefix(1);
+  }
+}
+
+std::string takeUntil(std::string_view& text, std::string_view stops) {
+  while (text.starts_with(' ')) text.remove_prefix(1);
+  const std::string_view word = text.substr(0, text.find_first_of(stops));
+  text.remove_prefix(word.size());
+  return std::string(word);
+}
+
+std::optional<Type> takeDecimal(std::string_view& text) {
   int precision = 0;
   int scale = 0;
-  if (!takeNumber(text, precision) || (take(text, ',') && !takeNumber(text, scale)) ||
-      !take(text, ')') || !text.empty()) {
-    return std::nullopt;
-  }
+  if (!takeNumber(text, precision) || (take(text, ',') && !takeNumber(text, scale))) return {};
   return Type::decimal(precision, scale);
 }
 
-std::optional<Type> enumOf(std::string_view text) {
+std::optional<Type> takeEnum(std::string_view& text) {
   std::vector<std::string> labels;
   while (take(text, '\'')) {
-    std::string& label = labels.emplace_back();
-    for (;;) {
-      const size_t quote = text.find('\'');
-      if (quote == std::string_view::npos) return std::nullopt;
-      const bool doubled = text.substr(quote).starts_with("''");
-      label += text.substr(0, quote + (doubled ? 1 : 0));
-      text.remove_prefix(quote + (doubled ? 2 : 1));
-      if (!doubled) break;
-    }
+    std::optional<std::string> label = takeQuoted(text, '\'');
+    if (!label) return std::nullopt;
+    labels.push_back(std::move(*label));
     if (!take(text, ',')) break;
   }
-  const bool distinct = std::set(labels.begin(), labels.end()).size() == labels.size();
-  if (!take(text, ')') || !text.empty() || !distinct) return std::nullopt;
+  if (std::set(labels.begin(), labels.end()).size() != labels.size()) return std::nullopt;
   return Type::enumeration(std::move(labels));
 }
 
-}  // namespace
-
-std::optional<Type> findType(std::string_view name) {
+std::optional<Type> simpleType(const std::string& word) {
   static constexpr std::array<std::pair<std::string_view, TypeId>, 6> kAliases{
       {{"BOOL", TypeId::Boolean},
        {"INT", TypeId::Int32},
@@ -66,21 +75,64 @@ std::optional<Type> findType(std::string_view name) {
        {"TEXT", TypeId::Varchar},
        {"STRING", TypeId::Varchar},
        {"TIMESTAMPTZ", TypeId::TimestampTz}}};
-  const size_t bracket = name.find('(');
-  std::string word(name.substr(0, bracket));
-  std::ranges::transform(word, word.begin(), [](unsigned char c) { return std::toupper(c); });
-  if (bracket != std::string_view::npos) {
-    if (word == "DECIMAL" || word == "NUMERIC") return decimalOf(name.substr(bracket + 1));
-    return word == "ENUM" ? enumOf(name.substr(bracket + 1)) : std::nullopt;
-  }
   for (const auto& [alias, id] : kAliases) {
     if (word == alias) return id;
   }
-  for (int i = 0; i <= static_cast<int>(TypeId::Varchar); ++i) {
+  for (int i = 0; i <= static_cast<int>(TypeId::Blob); ++i) {
     const auto id = static_cast<TypeId>(i);
     if (id != TypeId::Decimal && id != TypeId::Enum && Type(id).name() == word) return id;
   }
-  return std::nullopt;
+  const Type carried = Type::opaque(word);
+  return carried.id() == TypeId::Opaque ? std::optional(carried) : std::nullopt;
+}
+
+// NOLINTBEGIN(misc-no-recursion): bounded by kMaxTypeDepth.
+
+std::optional<Type> takeType(std::string_view& text, size_t depth);
+
+std::optional<Type> takeMembers(std::string_view& text, bool isMap, size_t depth) {
+  std::vector<Field> members;
+  do {
+    std::optional<std::string> name = "";
+    if (!isMap) name = take(text, '"') ? takeQuoted(text, '"') : takeUntil(text, " ");
+    const std::optional<Type> type = takeType(text, depth + 1);
+    if (!name || !type) return std::nullopt;
+    members.push_back({*name, *type});
+  } while (take(text, ','));
+  if (!isMap) return Type::structure(std::move(members));
+  return members.size() == 2 ? std::optional(Type::map(members[0].type, members[1].type))
+                             : std::nullopt;
+}
+
+std::optional<Type> takeType(std::string_view& text, size_t depth) {
+  if (depth > kMaxTypeDepth) return std::nullopt;
+  std::string word = takeUntil(text, "([,)");
+  std::ranges::transform(word, word.begin(), [](unsigned char c) { return std::toupper(c); });
+  std::optional<Type> type;
+  if (take(text, '(')) {
+    if (word == "DECIMAL" || word == "NUMERIC") type = takeDecimal(text);
+    if (word == "ENUM") type = takeEnum(text);
+    if (word == "STRUCT" || word == "MAP") type = takeMembers(text, word == "MAP", depth);
+    if (!take(text, ')')) return std::nullopt;
+  } else {
+    type = simpleType(word);
+  }
+  while (type && take(text, '[')) {
+    int size = 0;
+    const bool isArray = takeNumber(text, size);
+    if (!take(text, ']') || (isArray && size < 1) || ++depth > kMaxTypeDepth) return std::nullopt;
+    type = isArray ? Type::array(*type, size) : Type::list(*type);
+  }
+  return type;
+}
+
+// NOLINTEND(misc-no-recursion)
+
+}  // namespace
+
+std::optional<Type> findType(std::string_view name) {
+  const std::optional<Type> type = takeType(name, 0);
+  return name.empty() ? type : std::nullopt;
 }
 
 Type parseType(std::string_view name) {

@@ -16,7 +16,11 @@ std::map<std::string, uint32_t, std::less<>> idsByWord() {
     const auto add = [&](const std::string& word, bool holds) {
       ids[word] |= holds ? 1U << id : 0;
     };
-    add("any", type.id() != TypeId::Other);
+    add("any", type.id() < TypeId::Opaque);
+    add("flat", type.id() < TypeId::List);
+    add("nested", type.isNested());
+    add("UNKNOWN", type.id() == TypeId::Opaque);
+    add("VARCHAR", type.isText());
     add("integer", type.isInteger());
     add("float", type.isFloating());
     add("number", type.isNumeric());

@@ -10,8 +10,9 @@
 namespace kiln {
 
 /// The types that an overload takes and gives, such as "DATE|TIMESTAMP, integer -> BIGINT". Besides
-/// types' names there are the classes `integer`, `float`, `number`, `timestamp` and `any`, and
-/// `same` for the kind of the first argument. "..." after the last parameter repeats it.
+/// types' names there are the classes `integer`, `float`, `number`, `timestamp`, `nested`, `flat`
+/// (all but those) and `any`, and `same` for the kind of the first argument. "..." after the last
+/// parameter repeats it. VARCHAR takes JSON too.
 struct TypeSignature {
   struct Choices {
     explicit Choices(std::string_view text);

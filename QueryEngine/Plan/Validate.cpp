@@ -19,6 +19,7 @@ Columns unite(Columns a, const Columns& b) {
 /// Whether a call of one of the forms that Expr.h lists has a number of arguments that suits it.
 bool hasRightArity(const Expr& expr) {
   if (expr.isCall("cast")) return expr.args.size() == 1;
+  if (expr.isCall(kLambdaFunction)) return expr.args.size() > 1;
   if (expr.isCall("case")) return expr.args.size() % 2 == 1;
   if (!hasFact(expr.function, Fact::Form)) return !expr.function.empty();
   return overloadsOf(expr.function)[0]->signature.takes(expr.args.size());
@@ -71,9 +72,10 @@ class Validator {
 
   void checkInputCount(const Node& node) const {
     size_t expected = 1;
-    if (node.as<Scan>() || node.as<SharedScan>() || node.as<Values>() || node.as<Series>()) {
+    if (node.as<Scan>() || node.as<SharedScan>() || node.as<Values>() || node.as<Series>() ||
+        node.as<WorkingRows>()) {
       expected = 0;
-    } else if (node.as<Join>() || node.as<AsofJoin>()) {
+    } else if (node.as<Join>() || node.as<AsofJoin>() || node.as<Recursion>()) {
       expected = 2;
     } else if (const auto* all = node.as<UnionAll>()) {
       expected = std::max<size_t>(all->sources.size(), 1);
@@ -87,6 +89,7 @@ class Validator {
 
   void checkOperator(const Scan&, const Inputs&) const {}
   void checkOperator(const Limit&, const Inputs&) const {}
+  void checkOperator(const WorkingRows&, const Inputs&) const {}
 
   void checkOperator(const SharedScan& scan, const Inputs&) const {
     if (scan.index >= shared_.size()) {
@@ -167,6 +170,29 @@ class Validator {
         checkUse(sources[i], inputs[input]);
         checkHolds(all.columns[i], plan_.columns[sources[i]].type);
       }
+    }
+  }
+
+  void checkOperator(const Unnest& unnest, const Inputs& inputs) const {
+    for (const auto& [column, list] : unnest.lists) {
+      const Type& type = checkExpr(list, inputs[0]);
+      if (type.id() != TypeId::List && type.id() != TypeId::Array)
+        fail(concat("has ", text(*list), ", which is no list"));
+      checkHolds(column, type.element());
+    }
+  }
+
+  void checkOperator(const Draw& draw, const Inputs&) const {
+    for (const ColumnId column : draw.columns) checkHolds(column, TypeId::UInt64);
+  }
+
+  void checkOperator(const Recursion& recursion, const Inputs& inputs) const {
+    if (recursion.values.size() != inputs.size()) fail("needs values for each of its inputs");
+    for (size_t input = 0; input < inputs.size(); ++input) {
+      const std::vector<ExprPtr>& values = recursion.values[input];
+      checkWidth(values.size(), recursion.columns.size());
+      for (size_t i = 0; i < values.size(); ++i)
+        checkHolds(recursion.columns[i], checkExpr(values[i], inputs[input]));
     }
   }
 

@@ -141,7 +141,8 @@ class Placer {
 
  private:
   static bool inputIsOrdered(const Node& node, bool ordered) {
-    const bool passesOrder = node.as<Filter>() || node.as<Compute>() || node.as<UnionAll>();
+    const bool passesOrder = node.as<Filter>() || node.as<Compute>() || node.as<UnionAll>() ||
+                             node.as<Unnest>() || node.as<Draw>();
     return passesOrder ? ordered : readsOrder(node);
   }
 
@@ -225,9 +226,7 @@ class Placer {
       if (repeatsMatter) continue;
       Exprs columns;
       for (const ColumnId column : node.output) columns.push_back(plan_.ref(column));
-      const auto isPlain = [](const ExprPtr& value) {
-        return optimizer::equalMeansSame(value->type);
-      };
+      const auto isPlain = [](const ExprPtr& value) { return value->type.equalMeansSame(); };
       const double rows = prices_.locallyDistinct(node, columns);
       if (!columns.empty() && std::ranges::all_of(columns, isPlain) &&
           (rows < node.estimatedRows / 2 || random_)) {

@@ -9,6 +9,8 @@
 namespace kiln {
 namespace {
 
+// NOLINTBEGIN(misc-no-recursion): types nest.
+
 /// Copies some rows of an array that has no offset.
 class RowTaker {
  public:
@@ -21,7 +23,9 @@ class RowTaker {
     } else {
       nulls = std::ssize(rows_) - takeBits(from_.buffers[0]);
     }
-    if (type.isString()) {
+    if (type.isNested()) {
+      takeChildren(type);
+    } else if (arrowWidth(type) == 0) {
       takeStrings();
     } else if (type == TypeId::Boolean) {
       takeBits(from_.buffers[1]);
@@ -60,6 +64,25 @@ class RowTaker {
     }
   }
 
+  void takeChildren(const Type& type) {
+    std::vector<uint32_t> items;
+    const auto* starts =
+        from_.n_buffers > 1 ? static_cast<const uint32_t*>(from_.buffers[1]) : nullptr;
+    auto* ends = starts != nullptr
+                     ? reinterpret_cast<int32_t*>(add((rows_.size() + 1) * sizeof(int32_t)))
+                     : nullptr;
+    const auto startOf = [&](uint32_t row) {
+      return starts != nullptr ? starts[row] : row * std::max(type.arraySize(), 1U);
+    };
+    for (const uint32_t row : rows_) {
+      for (uint32_t item = startOf(row); item < startOf(row + 1); ++item) items.push_back(item);
+      if (ends != nullptr) *++ends = static_cast<int32_t>(items.size());
+    }
+    for (int64_t i = 0; i < from_.n_children; ++i) {
+      parts_.children.push_back(RowTaker(*from_.children[i], items).take(type.itemType(i)));
+    }
+  }
+
   void takeStrings() {
     const auto* starts = static_cast<const int32_t*>(from_.buffers[1]);
     auto* offsets = reinterpret_cast<int32_t*>(add((rows_.size() + 1) * sizeof(int32_t)));
@@ -77,6 +100,8 @@ class RowTaker {
   std::span<const uint32_t> rows_;
   ArrayParts parts_;
 };
+
+// NOLINTEND(misc-no-recursion)
 
 }  // namespace
 

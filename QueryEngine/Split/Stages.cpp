@@ -11,6 +11,7 @@
 #include "QueryEngine/Split/Copy.h"
 #include "QueryEngine/Split/Distribution.h"
 #include "Shared/Text.h"
+#include "Shared/Unsupported.h"
 
 namespace kiln::split {
 namespace {
@@ -281,6 +282,7 @@ std::vector<Field> Stage::fields() const {
 std::vector<Stage> splitPlan(const Plan& plan, std::span<const TablePtr> tables,
                              const SplitOptions& options) {
   if (options.shares == 1) return split::unsplit(plan, tables.size());
+  if (hasRecursion(plan)) throw notSupported("a recursive CTE on several devices");
   const split::Prices prices(plan, tables, options.shares);
   return split::StageCutter(plan, prices, options.shares).run(split::place(plan, prices, options));
 }

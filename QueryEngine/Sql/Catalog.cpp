@@ -22,8 +22,13 @@ std::string settingAsText(std::string_view name) {
 }
 
 Settings fetchSettings(Connection& connection, const StopToken& stop) {
-  static constexpr std::array kRead{"TimeZone", "Calendar", "disabled_optimizers", "search_path",
-                                    "preserve_insertion_order"};
+  static constexpr std::array kRead{"TimeZone",
+                                    "Calendar",
+                                    "disabled_optimizers",
+                                    "search_path",
+                                    "preserve_insertion_order",
+                                    "default_order",
+                                    "default_null_order"};
   const auto assumed = [](const auto& setting) { return settingAsText(setting.first); };
   const std::vector<std::string> row =
       connection
@@ -32,13 +37,15 @@ Settings fetchSettings(Connection& connection, const StopToken& stop) {
                             join(kAssumedSettings, ", ", assumed)),
                      stop)
           .at(0);
-  Settings settings{.timeZone = row[0],
-                    .calendar = row[1],
-                    .disabledOptimizers = row[2],
-                    .currentDatabase = row[5],
-                    .defaultSearchPath = row[3].empty() || row[3] == row[5] + ".main",
-                    .scansInOrder = row[4] == "true"};
-  if (const std::string& version = row[6]; !version.starts_with("v1.5.")) {
+  Settings settings{
+      .timeZone = row[0],
+      .calendar = row[1],
+      .disabledOptimizers = row[2],
+      .currentDatabase = row[7],
+      .defaultSearchPath = row[3].empty() || row[3] == row[7] + ".main",
+      .scansInOrder = row[4] == "true",
+      .sortsAsUsual = lowerCase(row[5]).starts_with("asc") && lowerCase(row[6]) == "nulls_last"};
+  if (const std::string& version = row[8]; !version.starts_with("v1.5.")) {
     settings.whyNotNative = concat("Kiln reads the plans of DuckDB 1.5, and this is ", version);
   }
   if (const auto paths = std::span(row).last(2); !paths[0].empty() || !paths[1].empty()) {
@@ -109,11 +116,6 @@ std::optional<std::string> createdView(const Statement& statement) {
 }
 
 }  // namespace
-
-bool Settings::timeZoneIsUtc() const {
-  static constexpr std::array kNames{"utc", "etc/utc", "gmt", "etc/gmt", "zulu", "universal"};
-  return calendar == "gregorian" && std::ranges::count(kNames, lowerCase(timeZone)) != 0;
-}
 
 std::pair<std::string, std::string> partsOfView(const std::string& definition) {
   const Tokens tokens = tokenize(definition);

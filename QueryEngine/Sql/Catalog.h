@@ -21,9 +21,8 @@ struct Settings {
   std::string forFindingFiles;  ///< SQL that lets another connection find the same files.
   bool defaultSearchPath = true;
   bool scansInOrder = true;
+  bool sortsAsUsual = true;  ///< Ascending, and with NULLs last.
   std::string whyNotNative;  ///< Empty unless a setting changes what every plan means.
-
-  bool timeZoneIsUtc() const;
 };
 
 struct View {

@@ -55,13 +55,26 @@ void nameOutputs(Plan& plan, const std::vector<SqlColumn>& columns) {
   for (size_t i = 0; i < columns.size(); ++i) {
     const Type& type = plan.columns[plan.outputs[i].column].type;
     if (type.id() == TypeId::Other ||
-        (type.id() != TypeId::Enum && type.name() != columns[i].type)) {
+        (type.id() != TypeId::Enum && !type.isNested() && type.name() != columns[i].type)) {
       const bool isCollated = type.name().starts_with("VARCHAR ");  // DESCRIBE does not say.
       throw notSupported("the column ", columns[i].name, " of type ",
                          isCollated ? type.name() : columns[i].type);
     }
     plan.outputs[i].name = columns[i].name;
   }
+}
+
+void refuseWhatSettingsChange(const Plan& plan, const Settings& settings, bool isSeeded) {
+  const auto sortsList = [](const Expr& part) {
+    return part.function.ends_with("_sort") || part.function.ends_with("grade_up");
+  };
+  forEachNode(plan, [&](const Node& node) {
+    if (isSeeded && node.as<Draw>() != nullptr) throw notSupported("random values after setseed");
+    forEachExpr(node, [&](const ExprPtr& expr) {
+      if (!settings.sortsAsUsual && contains(*expr, sortsList))
+        throw notSupported("sorting a list under another default order");
+    });
+  });
 }
 
 /// What DuckDB gives for a PRAGMA or CALL that has no result.
@@ -281,6 +294,7 @@ BoundQuery Frontend::translate(Reading& reading, const StopToken& stop) {
   const std::string sql =
       overVariables(dependencies.callsTextReader ? standIns.rewrite(query) : query);
   TranslatedPlan translated = plan(sql, stop);
+  refuseWhatSettingsChange(translated.plan, settings, isSeeded_);
 
   // Asking DuckDB for the names binds the query again, so not where its text and plan agree on
   // them.
@@ -298,7 +312,7 @@ BoundQuery Frontend::translate(Reading& reading, const StopToken& stop) {
 
   BoundQuery bound{.plan = std::move(translated.plan),
                    .timeZone = settings.timeZone,
-                   .timeZoneIsUtc = settings.timeZoneIsUtc(),
+                   .isGregorian = settings.calendar == "gregorian",
                    .notice = csv_.notice()};
   dependencies.files.add(standIns.files());
   csv_.addTo(dependencies);
@@ -391,6 +405,7 @@ StatementResult Frontend::run(const Statement& statement, const StopToken& stop,
     return {};
   }
   catchUp();
+  if (statement.mentions("setseed") && !std::exchange(isSeeded_, true)) noteChange();
   if (!statement.onlyReads()) {
     noteChange();
     if (registrations_.beforeRunning(statement)) return {};

@@ -21,7 +21,7 @@ struct BoundQuery {
   std::vector<TablePtr> tables;            ///< By `Scan::table`.
   std::vector<TableReference> references;  ///< What each of those reads.
   std::string timeZone;
-  bool timeZoneIsUtc = true;
+  bool isGregorian = true;
   std::string notice;     ///< About how a file was read.
   bool reusable = false;  ///< Whether the plan holds for as long as `isCurrent`.
   /// Whether no statement and no file has changed anything since. For any thread, at any time.
@@ -174,6 +174,7 @@ class Frontend {
   std::atomic<bool> isStreaming_ = false;
   std::shared_ptr<OpenQuery> openQuery_;
   std::atomic<bool> inTransaction_ = false;
+  bool isSeeded_ = false;  ///< Then only DuckDB has the random values that the user expects.
   std::atomic<bool> aborted_ = false;
 };
 

@@ -100,7 +100,7 @@ QueryInput Router::inputFor(const Locked& frontend, BoundQuery& bound,
                    .tables = std::move(bound.tables),
                    .evaluator = &frontend->scratch(stop),
                    .delegation = Delegation::Anything,
-                   .timeZoneIsUtc = bound.timeZoneIsUtc,
+                   .timeZone = bound.isGregorian ? bound.timeZone : "",
                    .mayRunOnce = true};
   if (options_.onLoadProgress) {
     input.onLoad = [this](const LoadProgress& load) {

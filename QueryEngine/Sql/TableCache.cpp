@@ -65,7 +65,8 @@ void TableCache::drop(const Names& changed) {
 void TableCache::follow(std::vector<Entry>& entries, const std::string& table,
                         const TableEdit* edit) {
   const auto isNested = [&](const Field& field) {  // DuckDB moves a row to set such a column.
-    return field.type.id() == TypeId::Other && edit->columns.contains(lowerCase(field.name));
+    return (field.type.id() == TypeId::Other || field.type.isNested()) &&
+           edit->columns.contains(lowerCase(field.name));
   };
   for (Entry& entry : entries) {
     if (lowerCase(entry.reference.table) != table) continue;

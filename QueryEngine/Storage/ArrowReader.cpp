@@ -4,6 +4,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "QueryEngine/Arrow/ArrowExport.h"
 #include "QueryEngine/Storage/Packing.h"
 #include "Shared/Text.h"
 #include "kiln/Error.h"
@@ -20,7 +21,7 @@ void growTo(std::vector<Value>& values, size_t size) {
   if (values.size() < size) values.resize(std::max(size, values.size() + values.size() / 2));
 }
 
-bool isText(const ArrowFormat& format) { return format.type.isString(); }
+bool isText(const ArrowFormat& format) { return format.type.isText(); }
 
 bool isPlainInteger(const ArrowFormat& format) {
   return format.layout == Layout::Signed || format.layout == Layout::Unsigned;
@@ -31,6 +32,11 @@ bool canHold(const ArrowFormat& format, const Type& type) {
   if (format.layout == Layout::Null) return true;
   if (format.layout == Layout::Other) return false;
   if (type.isInteger()) return given.isNumeric() && !given.isFloating() && given.scale() == 0;
+  if (type.isText()) return given.isText();
+  if (type.isNested()) {
+    return given.id() == type.id() && given.members().size() == type.members().size() &&
+           given.arraySize() == type.arraySize();
+  }
   if (type.isTimestamp()) return given.isTimestamp();
   if (type.id() == TypeId::Enum && (given.isInteger() || isText(format))) return true;
   if (type.id() == TypeId::Boolean && given.isInteger()) return format.width == 1;
@@ -99,6 +105,10 @@ std::string_view stringsAt(const ArrowArray& array, int width, uint64_t position
 }
 
 std::string_view stringAt(const ArrowArray& array, const ArrowFormat& format, uint64_t position) {
+  if (format.layout == Layout::FixedBytes) {
+    return {static_cast<const char*>(array.buffers[1]) + position * format.width,
+            static_cast<size_t>(format.width)};
+  }
   return format.layout == Layout::Views ? viewAt(array, position)
                                         : stringsAt(array, format.width, position, 1);
 }
@@ -136,11 +146,6 @@ bool copyOffsets(const void* __restrict from, uint64_t first, size_t count, uint
   return backwards == 0;
 }
 
-void appendBytes(std::string_view text, uint64_t at, StagedRows& staged) {
-  growTo(staged.bytes, at + text.size() + 8);
-  std::memcpy(staged.bytes.data() + at, text.data(), text.size());
-}
-
 /// Copies the strings in one piece, and returns whether that left every NULL empty.
 bool copyStrings(const ArrowSlice& slice, int width, size_t row, StagedRows& staged) {
   const uint64_t first = slice.first + slice.array->offset;
@@ -157,7 +162,7 @@ bool copyStrings(const ArrowSlice& slice, int width, size_t row, StagedRows& sta
     forEachClearBit(staged.validity.data(), row, slice.rows,
                     [&](size_t i) { clean &= offsets[i] == offsets[i + 1]; });
   }
-  if (clean) appendBytes(text, offsets[0], staged);
+  if (clean) staged.putBytes(text, offsets[0]);
   return clean;
 }
 
@@ -170,10 +175,20 @@ Int128 packInterval(int32_t months, int32_t days, Int128 micros) {
 
 }  // namespace
 
+void StagedRows::putBytes(std::string_view text, uint64_t at) {
+  growTo(bytes, at + text.size() + 8);
+  text.copy(bytes.data() + at, text.size());
+}
+
+// NOLINTBEGIN(misc-no-recursion): types nest.
+
 ArrowReader::ArrowReader(Type type, ArrowFormat format)
     : type_(std::move(type)), format_(std::move(format)), unitNanos_(unitNanosOf(type_)) {
   if (!canHold(valueFormat(), type_)) {
     throw InputError(concat("it is ", type_.name(), ", but its array holds ", format_.type.name()));
+  }
+  for (const ArrowFormat& child : format_.children) {
+    children_.emplace_back(type_.itemType(children_.size()), child);
   }
   if (type_.id() != TypeId::Enum) return;
   for (uint32_t i = 0; i < type_.labels().size(); ++i) positions_.emplace(type_.labels()[i], i);
@@ -196,7 +211,9 @@ void ArrowReader::read(std::span<const ArrowSlice> slices, StagedRows& staged) c
   };
   if (type_.isString()) {
     staged.words[0] = 0;
-    forEachSlice([&](const ArrowSlice& slice, size_t row) { readStrings(slice, row, staged); });
+    forEachSlice([&](const ArrowSlice& slice, size_t row) {
+      type_.isNested() ? readNested(slice, row, staged) : readStrings(slice, row, staged);
+    });
   } else if (type_.isFloating()) {
     forEachSlice([&](const ArrowSlice& slice, size_t row) { readFloating(slice, row, staged); });
   } else {
@@ -208,6 +225,8 @@ void ArrowReader::read(std::span<const ArrowSlice> slices, StagedRows& staged) c
     forEachSlice([&](const ArrowSlice& slice, size_t row) { readWide(slice, row, staged); });
   }
 }
+
+// NOLINTEND(misc-no-recursion)
 
 std::span<const std::byte> ArrowReader::plainValues(std::span<const ArrowSlice> slices) const {
   const size_t width = format_.width;
@@ -312,7 +331,7 @@ void ArrowReader::readStrings(const ArrowSlice& slice, size_t row, StagedRows& s
   uint64_t end = offsets[row];
   forEachValue(slice, row, staged, [&](size_t at, const ArrowArray& values, uint64_t position) {
     const std::string_view text = stringAt(values, valueFormat(), position);
-    appendBytes(text, end, staged);
+    staged.putBytes(text, end);
     end += text.size();
     offsets[at + 1] = end;
   });
@@ -338,6 +357,8 @@ Int128 ArrowReader::integerAt(const ArrowArray& values, uint64_t position) const
                           convertUnit(loadAt<int64_t>(data, 2 * position + 1), 1));
     case Layout::MonthDayMicros:
       return loadAt<Int128>(data, position);
+    case Layout::Uuid:
+      return static_cast<Int128>(fromArrowUuid(loadAt<UInt128>(data, position)));
     case Layout::Offsets:
     case Layout::Views: {
       const std::string_view label = stringAt(values, format, position);

@@ -30,6 +30,23 @@ struct StagedRows {
   bool isWide = false;
   std::vector<Int128> wide;
   std::vector<char> bytes;  ///< With eight more after the last string.
+
+  void putBytes(std::string_view text, uint64_t at);
+};
+
+/// Staged rows as the items of nested values.
+class StagedItems {
+ public:
+  StagedItems(const Type& type, const StagedRows& rows);
+  /// @throws InputError  It is no value of the type.
+  void append(size_t row, std::string& packed) const;
+
+ private:
+  const StagedRows& rows_;
+  int width_;
+  bool isText_;
+  bool isIntegral_;
+  Range range_;
 };
 
 /// Reads Arrow arrays of one format as one type. Thread-safe. Its errors leave out the column's
@@ -58,6 +75,8 @@ class ArrowReader {
   void readFloating(const ArrowSlice& slice, size_t row, StagedRows& staged) const;
   void readStrings(const ArrowSlice& slice, size_t row, StagedRows& staged) const;
 
+  void readNested(const ArrowSlice& slice, size_t row, StagedRows& staged) const;
+  static void requireKey(const StagedRows& entries, size_t row);
   template <typename Visit>
   void forEachValue(const ArrowSlice& slice, size_t row, const StagedRows& staged,
                     const Visit& visit) const;
@@ -66,6 +85,7 @@ class ArrowReader {
 
   Type type_;
   ArrowFormat format_;
+  std::vector<ArrowReader> children_;
   int64_t unitNanos_;                                         ///< Of the type; 0 if it has none.
   std::unordered_map<std::string_view, uint32_t> positions_;  ///< Of an ENUM's labels.
 };

@@ -100,16 +100,6 @@ bool isAscii(std::string_view text) {
   });
 }
 
-void checkUtf8(std::string_view text) {
-  namespace utf = boost::locale::utf;
-  const char* const end = text.data() + text.size();
-  for (const char* next = text.data(); next != end;) {
-    const utf::code_point point = utf::utf_traits<char>::decode(next, end);
-    if (point == utf::illegal || point == utf::incomplete)
-      throw InputError("a string is not UTF-8");
-  }
-}
-
 uint64_t longest(std::span<const uint64_t> offsets) {
   return vectorized([offsets] {
     uint64_t most = 0;
@@ -131,8 +121,12 @@ void encodeFlat(std::span<const uint64_t> offsets, const char* bytes, SegmentAre
   statistics.totalBytes = offsets.back();
   statistics.maxBytes = longest(offsets);
   statistics.ascii = isAscii({bytes, offsets.back()});
-  if (statistics.ascii) return;
-  for (size_t row = 0; row < segment.rows; ++row) checkUtf8(segment.stringAt(row));
+}
+
+void checkText(const Type& type, const Segment& strings) {
+  const Segment& flat = strings.dictionary ? *strings.dictionary : strings;
+  if (!type.isText() || flat.statistics.ascii) return;
+  for (size_t row = 0; row < flat.rows; ++row) checkUtf8(flat.stringAt(row));
 }
 
 /// The distinct strings of one segment, numbered as they first occur.
@@ -346,10 +340,22 @@ std::optional<Segment> viewSegment(const Type& type, std::span<const std::byte> 
   return segment;
 }
 
+void checkUtf8(std::string_view text) {
+  if (isAscii(text)) return;
+  namespace utf = boost::locale::utf;
+  const char* const end = text.data() + text.size();
+  for (const char* next = text.data(); next != end;) {
+    const utf::code_point point = utf::utf_traits<char>::decode(next, end);
+    if (point == utf::illegal || point == utf::incomplete)
+      throw InputError("a string is not UTF-8");
+  }
+}
+
 Segment encodeEntries(const Type& type, StagedRows& staged, const SegmentRoom& room) {
   if (!type.isString()) return encodeSegment(type, staged, room);
   Segment entries;
   encodeFlat({staged.words.data(), staged.rows + 1}, staged.bytes.data(), room.arena, entries);
+  checkText(type, entries);
   return entries;
 }
 
@@ -374,6 +380,7 @@ Segment encodeSegment(const Type& type, StagedRows& staged, const SegmentRoom& r
   if (segment.validRows() == 0) return segment;
   if (type.isString()) {
     encodeStrings(staged, room.arena, segment);
+    checkText(type, segment);
   } else if (type.id() == TypeId::Float) {
     encodeFloating<float, int32_t>(staged, room, segment);
   } else if (type.id() == TypeId::Double) {

@@ -9,6 +9,9 @@
 
 namespace kiln {
 
+/// @throws InputError  It is not. Eight bytes past its end may be read.
+void checkUtf8(std::string_view text);
+
 /// Gives up to `kSegmentRows` rows their narrowest encoding. `staged` is used up.
 /// @throws InputError  A value is not one of the type's. The caller adds the column's name.
 Segment encodeSegment(const Type& type, StagedRows& staged, const SegmentRoom& room);

@@ -187,9 +187,9 @@ TEST_F(FrontendTest, FollowsOrRefusesSettings) {
   run("SET default_null_order = 'nulls_first'");
   EXPECT_THAT(planOf("SELECT id FROM a ORDER BY k"), HasSubstr("FIRST"));
   run("SET TimeZone = 'UTC'");
-  EXPECT_TRUE(bind("FROM a").timeZoneIsUtc);
+  EXPECT_EQ(bind("FROM a").timeZone, "UTC");
   run("SET TimeZone = 'Asia/Tokyo'");
-  EXPECT_FALSE(bind("FROM a").timeZoneIsUtc);
+  EXPECT_EQ(bind("FROM a").timeZone, "Asia/Tokyo");
   for (const std::string setting :
        {"ieee_floating_point_ops = false", "integer_division = true",
         "default_collation = 'nocase'", "scalar_subquery_error_on_multiple_rows = false"}) {

@@ -11,12 +11,6 @@
 namespace kiln {
 namespace {
 
-Facts factsOfAny(const Type& type) {
-  Facts facts{.type = type, .nullable = true};
-  if (!type.isFloating()) facts.range = type.isString() ? Range{0, INT32_MAX} : type.range();
-  return facts;
-}
-
 void addSlotsOf(const HostRows& rows, std::vector<Slot>& slots) {
   for (const ResultColumn& column : rows.columns) {
     slots.push_back(column.values);
@@ -32,7 +26,7 @@ RowSet addDelegation(Query& query, DelegatedRows work, const std::vector<ColumnI
   const auto layout = std::make_shared<Layout>(builder, Layout::Order::Columns);
   std::map<ColumnId, StoredPtr> results;
   for (const ColumnId id : columns)
-    results[id] = layout->add(factsOfAny(query.plan().columns[id].type));
+    results[id] = layout->add(Facts::ofAny(query.plan().columns[id].type));
   layout->seal();
   const Slot rows = builder.addSlot();
   const Heap heap{builder.addSlot(), builder.addSlot(), builder.addSlot()};

@@ -91,6 +91,10 @@ void produce(Query& query, const Node& node, RowCost cost, Consumer consume) {
     produceCompute(query, node, *compute, cost, consume);
   } else if (const auto* asof = node.as<AsofJoin>()) {
     produceAsofJoin(query, node, *asof, consume);
+  } else if (const auto* unnest = node.as<Unnest>()) {
+    produceUnnest(query, node, *unnest, consume);
+  } else if (const auto* draw = node.as<Draw>()) {
+    produceDraw(query, node, *draw, cost, consume);
   } else if (isRowSet(node)) {
     produceScan(query, node, {}, node.estimatedRows, cost, consume);
   } else {
@@ -104,8 +108,8 @@ bool isRowSet(const Node& node) {
     return join->kind == JoinKind::Right || join->kind == JoinKind::Full ||
            join->kind == JoinKind::RightSemi || join->kind == JoinKind::RightAnti;
   }
-  return node.as<Filter>() == nullptr && node.as<Compute>() == nullptr &&
-         node.as<AsofJoin>() == nullptr;
+  return !node.as<Filter>() && !node.as<Compute>() && !node.as<AsofJoin>() && !node.as<Unnest>() &&
+         !node.as<Draw>();
 }
 
 RowSet rowSetOf(Query& query, const Node& node) {

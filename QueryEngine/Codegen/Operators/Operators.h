@@ -50,6 +50,9 @@ void produceScan(Query& query, const Node& node, std::span<const ExprPtr> condit
 void produceJoin(Query& query, const Node& node, const Join& plan, Consumer consume);
 void produceAsofJoin(Query& query, const Node& node, const AsofJoin& join, Consumer consume);
 
+void produceUnnest(Query& query, const Node& node, const Unnest& unnest, Consumer consume);
+void produceDraw(Query& query, const Node& node, const Draw& draw, RowCost cost, Consumer consume);
+
 RowSet translate(Query& query, const Node& node, const Scan& scan);
 RowSet translate(Query& query, const Node& node, const SharedScan& scan);
 RowSet translate(Query& query, const Node& node, const Values& values);
@@ -60,6 +63,8 @@ RowSet translate(Query& query, const Node& node, const Aggregate& aggregate);
 RowSet translate(Query& query, const Node& node, const Sort& sort);
 RowSet translate(Query& query, const Node& node, const Limit& limit);
 RowSet translate(Query& query, const Node& node, const UnionAll& all);
+RowSet translate(Query& query, const Node& node, const Recursion& recursion);
+RowSet translate(Query& query, const Node& node, const WorkingRows& rows);
 RowSet delegateAggregate(Query& query, const Node& node, const Aggregate& aggregate);
 /// For an aggregate over a table that is sorted by its key, in short runs.
 std::optional<RowSet> tryAggregateRuns(Query& query, const Node& node);

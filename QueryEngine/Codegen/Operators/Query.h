@@ -9,6 +9,8 @@
 
 namespace kiln {
 
+class RoundsTable;
+
 /// What the rest of a pipeline tells its source.
 enum class RowCost : uint8_t {
   Light,  ///< A little arithmetic, which is worth unrolling.
@@ -38,6 +40,9 @@ class Query {
 
   /// The rows of a shared node. The first call generates the pipelines that compute them.
   const RowSet& shared(size_t index);
+
+  /// By `Recursion::id`, of those whose second input is being translated.
+  std::map<size_t, std::shared_ptr<const RoundsTable>> recursions;
 
  private:
   void survey(const Node& node);

@@ -1,5 +1,6 @@
 #include "QueryEngine/Codegen/SqlValues/Calendar.h"
 
+#include "QueryEngine/Codegen/SqlValues/TimeZone.h"
 #include "Shared/Text.h"
 
 namespace kiln {
@@ -88,12 +89,8 @@ IsoWeek IsoWeek::of(const Bounded& daysSince1970) {
   return {year, (thursday - CivilDate::newYear(year).daysSince1970()).within({0, 365}) / 7 + 1};
 }
 
-void requireUtcCalendar(const FunctionCall& call, const Bounded& zoned) {
-  if (!call.context.timeZoneIsUtc()) call.unsupported("in a time zone other than UTC");
-  // DuckDB asks ICU, which departs from the Gregorian calendar before it was introduced, and whose
-  // doubles lose milliseconds in far years.
-  constexpr Range kYears1600To9999{-135'140 * kMicrosPerDay, 2'932'897 * kMicrosPerDay - 1};
-  call.refuseIf(zoned.isOutside(kYears1600To9999), "outside the years 1600 to 9999");
+Moment Moment::of(const Bounded& microsSince1970) {
+  return {floorDivide(microsSince1970, kMicrosPerDay), floorModulo(microsSince1970, kMicrosPerDay)};
 }
 
 Moment Moment::of(const FunctionCall& call, size_t position) {
@@ -102,8 +99,7 @@ Moment Moment::of(const FunctionCall& call, size_t position) {
   const Bounded zero(call.emitter(), 0);
   if (type == TypeId::Date) return {value, zero};
   if (type == TypeId::Time) return {zero, value};
-  if (type == TypeId::TimestampTz) requireUtcCalendar(call, value);
-  return {floorDivide(value, kMicrosPerDay), floorModulo(value, kMicrosPerDay)};
+  return of(type == TypeId::TimestampTz ? TimeZone(call).toLocal(value) : value);
 }
 
 Interval Interval::of(const SqlValue& value) {

@@ -47,15 +47,13 @@ struct IsoWeek {
   static IsoWeek of(const Bounded& daysSince1970);
 };
 
-/// Refuses a finite TIMESTAMPTZ whose calendar is not that of a TIMESTAMP.
-void requireUtcCalendar(const FunctionCall& call, const Bounded& zoned);
-
 /// A finite DATE, TIME, TIMESTAMP or TIMESTAMPTZ.
 struct Moment {
   Bounded days;    ///< Since 1970.
   Bounded micros;  ///< Since midnight.
 
-  /// Of an argument of `call`.
+  static Moment of(const Bounded& microsSince1970);
+  /// Of an argument of `call`. That of a TIMESTAMPTZ is the session's local one.
   static Moment of(const FunctionCall& call, size_t position);
 
   Bounded microsSince1970() const { return days * kMicrosPerDay + micros; }

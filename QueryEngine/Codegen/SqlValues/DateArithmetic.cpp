@@ -1,5 +1,6 @@
 #include "QueryEngine/Codegen/SqlValues/Calendar.h"
 #include "QueryEngine/Codegen/SqlValues/Floats.h"
+#include "QueryEngine/Codegen/SqlValues/TimeZone.h"
 #include "Shared/Text.h"
 
 namespace kiln {
@@ -48,26 +49,35 @@ Bounded addMonths(const FunctionCall& call, const Bounded& days, const Bounded& 
   return call.checked(moved.daysSince1970(), kFiniteDates, "DATE out of range");
 }
 
+/// DuckDB moves the clock before the months and days: wholly if any field is negative.
+Bounded addInZone(const FunctionCall& call, const Interval& interval) {
+  const TimeZone zone(call);
+  const Bool backward = (interval.months < 0) | (interval.days < 0) | (interval.micros < 0);
+  const Bounded early = select(backward, interval.micros, interval.micros % 1000);
+  Bounded moment = call.integer(0) + early;
+  if (interval.months.range() != Range{0, 0}) {
+    const auto [days, micros] = Moment::of(zone.toLocal(moment));
+    moment = select(
+        interval.months == 0, moment,
+        zone.toMoment(Moment{addMonths(call, days, interval.months), micros}.microsSince1970()));
+  }
+  return zone.addDays(moment, interval.days) + interval.micros - early;
+}
+
 SqlValue addInterval(const FunctionCall& call) {
   return keepInfinity(call, 0, [](const FunctionCall& finite) {
-    Moment moment = Moment::of(finite, 0);
     const Interval given = Interval::of(finite[1]);
-    Interval interval{withSign(finite, given.months), withSign(finite, given.days),
-                      withSign(finite, given.micros)};
-    checkedMoment(finite, moment.days * kMicrosPerDay);
-    if (finite.type == TypeId::TimestampTz && interval.months.range() != Range{0, 0}) {
-      // Here DuckDB moves the clock before the months: wholly if any field is negative.
-      const Bool backward = (interval.months < 0) | (interval.days < 0) | (interval.micros < 0);
-      const Bounded early = select(backward, interval.micros, interval.micros % 1000);
-      const Bounded clock = moment.micros + early;
-      moment = {moment.days + floorDivide(clock, kMicrosPerDay), floorModulo(clock, kMicrosPerDay)};
-      interval.micros = interval.micros - early;
+    const Interval interval{withSign(finite, given.months), withSign(finite, given.days),
+                            withSign(finite, given.micros)};
+    if (finite.type == TypeId::TimestampTz) {
+      const Bounded result = checkedMoment(finite, addInZone(finite, interval));
+      for (const Bounded& moment : {finite.integer(0), result}) refuseFarYears(finite, moment);
+      return result;
     }
+    const Moment moment = Moment::of(finite, 0);
+    checkedMoment(finite, moment.days * kMicrosPerDay);
     const Bounded days = addMonths(finite, moment.days, interval.months) + interval.days;
-    const Bounded micros = moment.micros + interval.micros;
-    const Bounded result = checkedMoment(finite, Moment{days, micros}.microsSince1970());
-    if (finite.type == TypeId::TimestampTz) requireUtcCalendar(finite, result);
-    return result;
+    return checkedMoment(finite, Moment{days, moment.micros + interval.micros}.microsSince1970());
   });
 }
 
@@ -79,8 +89,19 @@ SqlValue addIntervalToTime(const FunctionCall& call) {
 SqlValue timeBetween(const FunctionCall& call) {
   call.raiseIf(isInfiniteMoment(call[0]) | isInfiniteMoment(call[1]),
                "Cannot subtract infinite timestamps");
-  for (const SqlValue& moment : call.args) {
-    if (moment.type() == TypeId::TimestampTz) requireUtcCalendar(call, Bounded(moment));
+  if (call[0].type() == TypeId::TimestampTz) {
+    for (const SqlValue& moment : call.args) refuseFarYears(call, Bounded(moment));
+    if (const TimeZone zone(call); !zone.isUtc()) {
+      const Bounded start = minimum(call.integer(0), call.integer(1));
+      const Bounded end = maximum(call.integer(0), call.integer(1));
+      const Bounded days = zone.daysBetween(start, end).within(kInt32Range);
+      const Bounded rest = (end - zone.addDays(start, days)).within({0, 2 * kMicrosPerDay});
+      const Bool isBackward = call.integer(0) < call.integer(1);
+      return Interval{Bounded(call.emitter(), 0),
+                      select(isBackward, -days, days).within(kInt32Range),
+                      select(isBackward, -rest, rest)}
+          .packed();
+    }
   }
   const Bounded micros = call.checked(IntOp::Subtract, call.integer(0), call.integer(1),
                                       kInt64Range, "Timestamp difference is out of bounds");
@@ -174,7 +195,11 @@ SqlValue timeBucket(const FunctionCall& call) {
     call.unsupported("with a width that is not positive, or mixes months with days");
   }
   return keepInfinity(call, 1, [&](const FunctionCall& finite) {
-    const Moment moment = Moment::of(finite, 1);
+    // DuckDB's buckets of a TIMESTAMPTZ are those of UTC, whatever the session's zone.
+    const bool isZoned = finite[1].type() == TypeId::TimestampTz;
+    if (isZoned && finite.context.timeZone().empty()) finite.unsupported("in this calendar");
+    if (isZoned) refuseFarYears(finite, finite.integer(1));
+    const Moment moment = isZoned ? Moment::of(finite.integer(1)) : Moment::of(finite, 1);
     const auto floorTo = [](const Bounded& value, const Bounded& origin, Int128 step) {
       return floorDivide(value - origin, step) * step + origin;
     };

@@ -1,5 +1,6 @@
 #include "QueryEngine/Codegen/SqlValues/Calendar.h"
 #include "QueryEngine/Codegen/SqlValues/Dictionary.h"
+#include "QueryEngine/Codegen/SqlValues/TimeZone.h"
 #include "Shared/Text.h"
 
 namespace kiln {
@@ -150,16 +151,26 @@ Bounded truncatedDays(const FunctionCall& call, std::string_view part, const Bou
   return CivilDate::newYear(date.year / years * years).daysSince1970();
 }
 
+bool isInOtherZone(const FunctionCall& call, size_t position) {
+  return call[position].type() == TypeId::TimestampTz && !TimeZone(call).isUtc();
+}
+
+/// Within a minute a moment keeps its offset. A longer part starts when its local time comes last.
+Bounded truncated(const FunctionCall& call, std::string_view part, size_t position) {
+  const Moment moment = Moment::of(call, position);
+  const Int128 unit = microsIn(part);
+  const Bounded start = unit == 0
+                            ? truncatedDays(call, part, moment.days) * kMicrosPerDay
+                            : Moment{moment.days, moment.micros / unit * unit}.microsSince1970();
+  if (!isInOtherZone(call, position)) return start;
+  return unit != 0 && unit < kMicrosPerHour ? call.integer(position) - moment.micros % unit
+                                            : TimeZone(call).toMoment(start);
+}
+
 SqlValue truncate(const FunctionCall& call) {
   const std::string_view part = partNamedBy(call, 0);
   return keepInfinity(call, 1, [&](const FunctionCall& finite) {
-    const Moment moment = Moment::of(finite, 1);
-    const Int128 unit = microsIn(part);
-    if (unit == 0) {
-      return checkedMoment(finite, truncatedDays(finite, part, moment.days) * kMicrosPerDay);
-    }
-    return checkedMoment(finite,
-                         Moment{moment.days, moment.micros / unit * unit}.microsSince1970());
+    return checkedMoment(finite, truncated(finite, part, 1));
   });
 }
 
@@ -179,6 +190,14 @@ Bounded boundariesBefore(const FunctionCall& call, std::string_view part, const 
 SqlValue difference(const FunctionCall& call) {
   const std::string_view part = partNamedBy(call, 0);
   return ofFinite(call, [&](const FunctionCall& finite) {
+    if (isInOtherZone(finite, 1)) {
+      const Bounded first = truncated(finite, part == "week" ? "day" : part, 1);
+      if (const Int128 unit = microsIn(part))
+        return ((truncated(finite, part, 2) - first) / unit).within(kInt64Range).typed(call.type);
+      // ICU counts whole days from there.
+      finite.refuseIf(Moment::of(TimeZone(finite).toLocal(first)).micros != 0,
+                      "from a day without a midnight");
+    }
     const Moment start = Moment::of(finite, 1);
     const Moment end = Moment::of(finite, 2);
     if (part == "week") return ((end.days - start.days) / 7).typed(call.type);
@@ -217,6 +236,23 @@ SqlValue elapsed(const FunctionCall& call) {
   });
 }
 
+/// Field by field. A day that is borrowed has the length of the earlier month.
+SqlValue age(const FunctionCall& call) {
+  return ofFinite(call, [](const FunctionCall& finite) {
+    const Moment early = Moment::of(minimum(finite.integer(0), finite.integer(1)));
+    const Moment late = Moment::of(maximum(finite.integer(0), finite.integer(1)));
+    const CivilDate from = CivilDate::of(early.days);
+    const CivilDate to = CivilDate::of(late.days);
+    const Bounded days = to.day - from.day - Bounded(late.micros < early.micros);
+    const Bounded sign =
+        select(finite.integer(0) < finite.integer(1), Bounded(finite.emitter(), -1), 1);
+    return Interval{(to.monthNumber() - from.monthNumber() - Bounded(days < 0)) * sign,
+                    select(days < 0, days + from.daysInMonth(), days) * sign,
+                    floorModulo(late.micros - early.micros, kMicrosPerDay) * sign}
+        .packed();
+  });
+}
+
 SqlValue clockDifference(const FunctionCall& call) {
   if (microsIn(partNamedBy(call, 0)) == 0) call.unsupported("for a part of a date");
   return difference(call);
@@ -227,7 +263,7 @@ SqlValue clockDifference(const FunctionCall& call) {
 ScalarEmitters datePartFunctions() {
   return KILN_EMITTERS(momentPart, intervalPart, namedPart, epochSeconds, intervalSeconds,
                        epochInUnits, nanosSince1970, intervalInUnits, isFiniteMoment, lastDay,
-                       partName, truncate, difference, clockDifference, elapsed);
+                       partName, truncate, difference, clockDifference, elapsed, age);
 }
 
 }  // namespace kiln

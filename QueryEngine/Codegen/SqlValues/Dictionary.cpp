@@ -50,10 +50,10 @@ Bool hasCodeIn(ValueContext& context, const SqlValue& coded, CodeRange codes) {
   return lessUnsigned(offset, context.argument(type, codes.end - codes.begin));
 }
 
-ColumnPtr makeDictionary(std::vector<std::string> texts) {
+ColumnPtr makeDictionary(std::vector<std::string> texts, const Type& type) {
   std::sort(texts.begin(), texts.end());
   texts.erase(std::unique(texts.begin(), texts.end()), texts.end());
-  const ColumnPtr column = makeColumn(TypeId::Varchar, {texts.begin(), texts.end()});
+  const ColumnPtr column = makeColumn(type, {texts.begin(), texts.end()});
   return column->encoding().kind == Encoding::Kind::Dictionary ? column->dictionary() : column;
 }
 

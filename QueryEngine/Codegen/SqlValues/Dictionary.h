@@ -23,7 +23,7 @@ CodeRange codesStartingWith(const Column& dictionary, std::string_view prefix);
 Bool hasCodeIn(ValueContext& context, const SqlValue& coded, CodeRange codes);
 
 /// A dictionary of `texts`, which are at least one, in any order, and may repeat.
-ColumnPtr makeDictionary(std::vector<std::string> texts);
+ColumnPtr makeDictionary(std::vector<std::string> texts, const Type& type = TypeId::Varchar);
 
 /// `text`, which is an entry of `dictionary`, as a coded string.
 SqlValue codedLiteral(ValueContext& context, const ColumnPtr& dictionary, std::string_view text);

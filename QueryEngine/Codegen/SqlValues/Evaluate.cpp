@@ -1,6 +1,7 @@
 #include "QueryEngine/Codegen/SqlValues/Evaluate.h"
 
 #include <algorithm>
+#include <set>
 #include <unordered_map>
 
 #include "QueryEngine/Codegen/SqlValues/Comparison.h"
@@ -32,6 +33,7 @@ struct Shape {
   bool readsText = false;
   bool formatsText = false;  ///< Whether it writes a number or a date as text.
   bool isForeign = false;    ///< Whether it calls a function that Kiln has no code for.
+  std::set<std::string_view> parameters;  ///< Of lambdas around it, which it uses.
 };
 
 bool hasSmallRange(const Facts& facts) {
@@ -53,8 +55,8 @@ SqlValue asCode(ValueContext& context, const SqlValue& value) {
 }
 
 bool changesCase(const Expr& expr) {
-  return expr.isCall("upper") || expr.isCall("lower") ||
-         std::ranges::any_of(expr.args, [](const ExprPtr& arg) { return changesCase(*arg); });
+  return contains(expr,
+                  [](const Expr& part) { return part.isCall("upper") || part.isCall("lower"); });
 }
 
 bool allLiteralsButFirst(const Expr& call) {
@@ -70,7 +72,7 @@ bool isTestOnCodes(const Expr& call) {
 
 /// A dictionary of a CASE's results, if they are all string literals. Its value is then coded.
 ColumnPtr dictionaryOfResults(const Expr& expr) {
-  if (!expr.type.isString()) return nullptr;
+  if (!expr.type.isText()) return nullptr;
   std::vector<std::string> texts;
   for (size_t i = 0; i < expr.args.size(); ++i) {
     if (i % 2 == 0 && i + 1 != expr.args.size()) continue;
@@ -99,11 +101,13 @@ class Evaluator {
 
  private:
   SqlValue value(const Expr& expr, const Bool& live) {
-    if (expr.isColumn()) return read_(expr.column);
+    if (expr.isColumn()) return read_(expr.column).as(expr.type);
+    if (expr.isLambdaParameter()) return lambdaParameter(expr);
     if (expr.isLiteral()) return literalValue(context_, expr.value, expr.type);
-    if (const auto index = parameterIndex(expr)) return context_.parameter(*index, expr.type);
+    if (const auto index = parameterIndex(expr))
+      return context_.parameter(*index, expr.type).as(expr.type);
     try {
-      return valueOfCall(expr, live);
+      return valueOfCall(expr, live).as(expr.type);
     } catch (const LackingCall&) {
       throw;
     } catch (const UnsupportedError& error) {
@@ -113,7 +117,8 @@ class Evaluator {
 
   SqlValue valueOfCall(const Expr& expr, const Bool& live) {
     if (const Expr* column = codedColumnOf(expr)) {
-      return computeIf(live, [&] { return byDictionary(expr, read_(column->column)); });
+      return computeIf(live,
+                       [&] { return byDictionary(expr, read_(column->column).as(column->type)); });
     }
     if (expr.args.empty()) throw notSupported("the function ", expr.function, "()");
     if (expr.isCall("and")) return connective(expr, false, live);
@@ -122,7 +127,7 @@ class Evaluator {
     if (expr.isCall("coalesce")) return coalesce(expr, live);
     if (expr.isCall("in")) return inList(expr, live);
     if (expr.isCall("try"))
-      return nullOnError(expr.type, [&] { return value(*expr.args[0], live); });
+      return nullOnError(context_, expr.type, [&] { return value(*expr.args[0], live); });
     return function(expr, live);
   }
 
@@ -140,18 +145,48 @@ class Evaluator {
       args = expr.args[0]->args;
       args.push_back(expr.args.back());
     }
+    if (const ExprPtr lambda = args.back(); lambda->isCall(kLambdaFunction)) {
+      call.lambda = [&, lambda](const std::vector<SqlValue>& values) {
+        return applyLambda(call, *lambda, values);
+      };
+      args.pop_back();
+    }
     for (const ExprPtr& arg : args) call.args.push_back(value(*arg, live));
     if (expr.function.starts_with(UserFunction::kPrefix)) return callUserFunction(call);
     if (const auto foreign = byOnlyArgument(expr, call)) return *foreign;
     if (!expr.isCall("try_cast")) return call.dispatch();
     call.name = "cast";
-    return nullOnError(expr.type, [&] { return call.dispatch(); });
+    // Of a nested value, only the item that fails becomes NULL.
+    if (expr.type.isNested()) call.unsupported("in TRY_CAST");
+    return nullOnError(context_, expr.type, [&] { return call.dispatch(); });
+  }
+
+  SqlValue applyLambda(const FunctionCall& call, const Expr& lambda,
+                       const std::vector<SqlValue>& values) {
+    const auto outer = parameters_;
+    if (lambda.args.size() > values.size() + 1) call.unsupported("with so many parameters");
+    for (size_t i = 0; i + 1 < lambda.args.size(); ++i) {
+      parameters_.insert_or_assign(lambda.args[i]->function,
+                                   call.ofType(values[i], lambda.args[i]->type));
+    }
+    SqlValue result = value(*lambda.args.back());
+    parameters_ = outer;
+    return result;
+  }
+
+  SqlValue lambdaParameter(const Expr& parameter) const {
+    const auto found = parameters_.find(parameter.function);
+    if (found == parameters_.end() || found->second.type() != parameter.type) {
+      throw notSupported("the parameter ", parameter.function, " outside its lambda");
+    }
+    return found->second;
   }
 
   /// A function that Kiln lacks, worked out for each value of its one argument that is no literal.
   std::optional<SqlValue> byOnlyArgument(const Expr& expr, const FunctionCall& call) {
     const auto varies = [](const ExprPtr& arg) { return !arg->isLiteral(); };
-    if (perEntry_ || !isForeignCall(expr) || std::ranges::count_if(expr.args, varies) != 1) {
+    if (perEntry_ || call.lambda || !isForeignCall(expr) ||
+        std::ranges::count_if(expr.args, varies) != 1) {
       return std::nullopt;
     }
     const size_t position = std::ranges::find_if(expr.args, varies) - expr.args.begin();
@@ -245,18 +280,6 @@ class Evaluator {
     return SqlValue::boolean(found).nullIf(anyNull & !found);
   }
 
-  SqlValue nullOnError(const Type& type, FunctionRef<SqlValue()> attempt) {
-    MergedValue merged(context_);
-    emit_.block([&](Label end) {
-      emit_.block([&](Label failed) {
-        context_.catchErrors(failed, [&] { merged.assign(attempt()); });
-        emit_.jump(end);
-      });
-      merged.assign(SqlValue::null(emit_, type));
-    });
-    return merged.result();
-  }
-
   /// `expr`, whose only column has the value `only`, worked out once for each value of that.
   SqlValue byDictionary(const Expr& expr, const SqlValue& only) {
     const SqlValue coded = asCode(context_, only);
@@ -295,7 +318,8 @@ class Evaluator {
   /// string whose text is needed, or a small range that is formatted or has a foreign function.
   const Expr* codedColumnOf(const Expr& expr) {
     const Shape shape = shapeOf(expr);
-    if (perEntry_ || shape.column == nullptr || shape.manyColumns) return nullptr;
+    if (perEntry_ || shape.column == nullptr || shape.manyColumns || !shape.parameters.empty())
+      return nullptr;
     if (!shape.readsText && !shape.formatsText && !shape.isForeign) return nullptr;
     const auto [known, isNew] = facts_.try_emplace(shape.column->column);
     if (isNew) known->second = read_(shape.column->column).facts;
@@ -309,6 +333,7 @@ class Evaluator {
   Shape shapeOf(const Expr& expr) {
     if (expr.isLiteral()) return {};
     if (expr.isColumn()) return {.column = &expr, .readsText = expr.type.isString()};
+    if (expr.isLambdaParameter()) return {.parameters = {expr.function}};
     if (const auto known = shapes_.find(&expr); known != shapes_.end()) return known->second;
     Shape shape{
         .formatsText = expr.isCall("strftime") || (expr.isCall("cast") && expr.type.isString()),
@@ -319,9 +344,13 @@ class Evaluator {
       shape.readsText |= part.readsText;
       shape.formatsText |= part.formatsText;
       shape.isForeign |= part.isForeign;
+      shape.parameters.insert(part.parameters.begin(), part.parameters.end());
       if (part.column == nullptr) continue;
       if (shape.column == nullptr) shape.column = part.column;
       shape.manyColumns |= part.manyColumns || part.column->column != shape.column->column;
+    }
+    for (size_t i = 0; expr.isCall(kLambdaFunction) && i + 1 < expr.args.size(); ++i) {
+      shape.parameters.erase(expr.args[i]->function);
     }
     if (shape.readsText && isTestOnCodes(expr)) shape.readsText = false;
     return shapes_[&expr] = shape;
@@ -333,6 +362,7 @@ class Evaluator {
   bool perEntry_;
   std::unordered_map<const Expr*, Shape> shapes_;
   std::unordered_map<ColumnId, Facts> facts_;
+  std::unordered_map<std::string_view, SqlValue> parameters_;
 };
 
 }  // namespace

@@ -1,11 +1,17 @@
 #include <cstddef>
 
+#include <map>
+
 #include "QueryEngine/Codegen/SqlValues/Calendar.h"
 #include "QueryEngine/Codegen/SqlValues/Comparison.h"
 #include "QueryEngine/Codegen/SqlValues/Dictionary.h"
+#include "QueryEngine/Codegen/SqlValues/Evaluate.h"
+#include "QueryEngine/Codegen/SqlValues/Merge.h"
 #include "QueryEngine/Codegen/SqlValues/PowersOfTen.h"
 #include "QueryEngine/Codegen/SqlValues/StringPasses.h"
+#include "QueryEngine/Codegen/SqlValues/TimeZone.h"
 #include "QueryEngine/Intrinsics/Parse.h"
+#include "Shared/Packed.h"
 #include "Shared/Text.h"
 
 namespace kiln {
@@ -39,9 +45,11 @@ Value parse(const FunctionCall& call, std::string_view parser,
 
 SqlValue toScaledInteger(const FunctionCall& call) {
   const Range allowed = call.type.range();
-  const Value result =
-      parse(call, "kiln_parse_decimal", {call.type.scale(), allowed.min == 0 ? 1 : 0});
-  const Int128 digits = call[0].facts.range.max + call.type.scale();
+  const bool takesHex = call.type.isInteger() && call.type != TypeId::Int128;
+  const Value result = parse(call, "kiln_parse_decimal",
+                             {call.type.scale(), allowed.min == 0 ? 1 : 0, takesHex ? 1 : 0});
+  const Int128 size = call[0].facts.range.max;
+  const Int128 digits = size + call.type.scale() + (takesHex && size > 11 ? 2 : 0);
   const Int128 limit = digits <= 38 ? powerOfTen(static_cast<int>(digits)) : 0;
   const Bounded value(call.emitter().load(kI128, result),
                       digits <= 38 ? Range{-limit, limit} : Range{kInt128Min, kInt128Max});
@@ -65,23 +73,36 @@ SqlValue textToBoolean(const FunctionCall& call) {
 /// The fields of a `ParsedMoment`.
 struct MomentFields {
   CivilDate date;
+  Bounded laterDays;
   Bounded nanos;
-  Bounded offsetMinutes;
+  Bool hasOffset;
+  Bounded offsetSeconds;
 
   static MomentFields at(const Value& address) {
     const auto field = [&](size_t offset, const Range& range) {
       return Bounded(address.emitter().load(narrowestInteger(range), address + offset), range);
     };
-    return {{field(offsetof(ParsedMoment, year), {1, 9999}),
+    return {{field(offsetof(ParsedMoment, year), {0, 9999}),
              field(offsetof(ParsedMoment, month), {1, 12}),
              field(offsetof(ParsedMoment, day), {1, 31})},
+            field(offsetof(ParsedMoment, laterDays), {-7, 380}),
             field(offsetof(ParsedMoment, nanos), {0, kMicrosPerDay * 1000}),
-            field(offsetof(ParsedMoment, offsetMinutes), {-960, 960})};
+            field(offsetof(ParsedMoment, hasOffset), {0, 1}) != 0,
+            field(offsetof(ParsedMoment, offsetSeconds), {-400'000, 400'000})};
   }
 
   Bool isNoDate() const { return date.day > date.daysInMonth(); }
+
   Bounded localMicros() const {
-    return Moment{date.daysSince1970(), nanos / 1000}.microsSince1970();
+    return Moment{date.daysSince1970() + laterDays, nanos / 1000}.microsSince1970();
+  }
+  Bounded utcMicros() const { return localMicros() - offsetSeconds * kMicrosPerSecond; }
+
+  SqlValue inNanoseconds(const FunctionCall& call) const {
+    const Bounded all = localMicros() * 1000 + nanos % 1000;
+    constexpr Range kWellWithin{INT64_MIN + kMicrosPerDay * 1000, INT64_MAX - kMicrosPerDay * 1000};
+    call.refuseIf(all.isOutside(kWellWithin), "of a moment near or past its limits");
+    return all.within(kWellWithin).typed(TypeId::TimestampNs);
   }
 };
 
@@ -93,28 +114,97 @@ SqlValue toMoment(const FunctionCall& call) {
   const Bounded micros = fields.localMicros();
   if (type == TypeId::Timestamp) return micros.typed(type);
   if (type == TypeId::TimestampTz) {
-    if (!call.context.timeZoneIsUtc()) call.unsupported("in a time zone other than UTC");
-    return (micros - fields.offsetMinutes * kMicrosPerMinute).typed(type);
+    const TimeZone zone(call);
+    return (zone.isUtc() ? fields.utcMicros()
+                         : select(fields.hasOffset, fields.utcMicros(), zone.toMoment(micros)))
+        .typed(type);
   }
-  call.refuseIf(fields.offsetMinutes != 0, "of text with an offset");
-  if (type != TypeId::TimestampNs)
-    return call.invoke("cast", type, {micros.typed(TypeId::Timestamp)});
-  const Bounded nanos = micros * 1000 + fields.nanos % 1000;
-  constexpr Range kWellWithin{INT64_MIN + kMicrosPerDay * 1000, INT64_MAX - kMicrosPerDay * 1000};
-  call.refuseIf(nanos.isOutside(kWellWithin), "of a moment near or past its limits");
-  return nanos.within(kWellWithin).typed(type);
+  call.refuseIf(fields.offsetSeconds != 0, "of text with an offset");
+  if (type == TypeId::TimestampNs) return fields.inNanoseconds(call);
+  return call.invoke("cast", type, {micros.typed(TypeId::Timestamp)});
 }
 
-SqlValue readFormatted(const FunctionCall& call) {
-  const auto& format = call.requireLiteral<std::string>(1);
-  std::string unused = "YmdHMSf";
-  for (size_t at = format.find('%'); at != std::string::npos; at = format.find('%', at + 1)) {
-    if (std::erase(unused, format[at + 1]) == 0) call.unsupported("with this format");
+/// A format of `strptime` with one letter for each field.
+std::string plainFormat(const FunctionCall& call, const std::string& format) {
+  static const std::map<char, std::string_view> kShorthands{{'c', "%Y-%m-%d %H:%M:%S"},
+                                                            {'x', "%Y-%m-%d"},
+                                                            {'X', "%H:%M:%S"},
+                                                            {'T', "%H:%M:%S"},
+                                                            {'h', "%b"}};
+  std::string plain;
+  for (size_t at = 0; at < format.size(); ++at) {
+    if (format[at] != '%') {
+      plain += format[at];
+      continue;
+    }
+    at += format[at + 1] == '-' ? 2 : 1;
+    const char letter = at < format.size() ? format[at] : '?';
+    plain += kShorthands.contains(letter) ? kShorthands.at(letter) : concat('%', letter);
   }
-  const MomentFields fields =
-      MomentFields::at(parse(call, "kiln_parse_formatted", {call[1].bits, call[1].length}));
-  call.refuseIf(fields.isNoDate(), "of a day that its month lacks");
-  return fields.localMicros().typed(call.type);
+  std::string letters;
+  for (size_t at = plain.find('%'); at != std::string::npos; at = plain.find('%', at + 2))
+    letters += plain[at + 1];
+  // A day is told in one of these ways. DuckDB has rules for a mix of them.
+  const auto tellsDayBy = [&](std::string fields) {
+    return std::ranges::all_of(letters, [&](char letter) {
+      return std::string_view("HIMSgfnaApz%").find(letter) != std::string_view::npos ||
+             std::erase(fields, letter) != 0;
+    });
+  };
+  if (!std::ranges::any_of(std::array{"YymbBd", "Yyj", "YyUw", "YyWw", "GVu"}, tellsDayBy))
+    call.unsupported("with this format");
+  if (call.type == TypeId::TimestampTz && letters.find('z') == std::string::npos)
+    call.unsupported("with an offset in only some formats");
+  return plain;
+}
+
+SqlValue readInFormat(const FunctionCall& call, const Scalar& format, Label ifOther) {
+  if (isNull(format)) call.unsupported("with a NULL format");
+  const SqlValue fields =
+      literalValue(call.context, plainFormat(call, std::get<std::string>(format)), TypeId::Varchar);
+  const Value names = call.context.constantBytes(
+      lowerCase(concat(join(monthNames(), " ", std::identity()), ' ',
+                       join(weekdayNames(), " ", std::identity()), ' ')));
+  Value parsed;
+  const auto read = [&] {
+    parsed = parse(call, "kiln_parse_formatted", {fields.bits, fields.length, names});
+  };
+  call.context.catchErrors(ifOther, read);
+  const MomentFields moment = MomentFields::at(parsed);
+  if (call.name == "try_strptime") call.emitter().jumpIf(moment.isNoDate(), ifOther);
+  call.raiseIf(moment.isNoDate(), failure(call), call.args.data());
+  if (call.type == TypeId::TimestampNs) return moment.inNanoseconds(call);
+  // A fraction of a microsecond would be rounded.
+  call.refuseIf(moment.nanos % 1000 != 0, "of nanoseconds");
+  return moment.utcMicros().typed(call.type);
+}
+
+/// By the first of the formats that fits.
+SqlValue readFormatted(const FunctionCall& call) {
+  Emitter& emit = call.emitter();
+  const auto& given = call.requireLiteral<std::string>(1);
+  if (call[1].type().isNested() && !call[1].type().element().isText()) call.unsupported();
+  const std::vector<Scalar> formats =
+      call[1].type().isNested() ? unpackScalars(given, call[1].type()) : std::vector<Scalar>{given};
+  MergedValue result(call.context);
+  emit.block([&](Label done) {
+    for (const Scalar& format : formats) {
+      emit.block([&](Label other) {
+        result.assign(readInFormat(call, format, other));
+        emit.jump(done);
+      });
+    }
+    if (call.name == "strptime")
+      call.raiseIf(emit.boolean(true), "Could not parse string \"{}\" according to its format",
+                   call.args.data());
+    result.assign(SqlValue::null(emit, call.type));
+  });
+  return call.name == "strptime" ? result.result().assumeNotNull() : result.result();
+}
+
+SqlValue textToUuid(const FunctionCall& call) {
+  return SqlValue::integer(
+      call.type, call.emitter().load(kI128, parse(call, "kiln_parse_uuid", {})), call.type.range());
 }
 
 SqlValue toTime(const FunctionCall& call) {
@@ -149,7 +239,7 @@ SqlValue betweenEnums(const FunctionCall& call) {
 
 ScalarEmitters castsFromText() {
   return KILN_EMITTERS(toScaledInteger, textToFloat, textToBoolean, toMoment, toTime, toInterval,
-                       readFormatted, toEnum, betweenEnums);
+                       readFormatted, textToUuid, toEnum, betweenEnums);
 }
 
 }  // namespace kiln

@@ -131,7 +131,7 @@ Bool isAmongLongStrings(ValueContext& context, const SqlValue& value,
   std::vector<std::string> texts;
   texts.reserve(literals.size());
   for (Scalar& literal : literals) texts.push_back(std::move(std::get<std::string>(literal)));
-  return lookUp(context, makeDictionary(std::move(texts)), value).found;
+  return lookUp(context, makeDictionary(std::move(texts), value.type()), value).found;
 }
 
 Bool isAmongStrings(ValueContext& context, const SqlValue& value, std::vector<Scalar> literals) {

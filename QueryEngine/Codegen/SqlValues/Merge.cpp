@@ -6,36 +6,6 @@
 namespace kiln {
 namespace {
 
-/// Variables that carry a value out of branches.
-class ValueSlot {
- public:
-  ValueSlot(Emitter& emit, Facts facts)
-      : emit_(emit), facts_(std::move(facts)), bits_(emit.variable(facts_.irType())) {
-    if (facts_.isPlainString()) length_ = emit.variable(kI32);
-    if (facts_.nullable) isNull_ = emit.variable(kI1);
-  }
-
-  void set(const SqlValue& value) const {
-    bits_.set(value.bits);
-    if (facts_.isPlainString()) length_.set(value.length);
-    if (facts_.nullable) isNull_.set(value.isNull);
-  }
-
-  SqlValue get() const {
-    return {.facts = facts_,
-            .bits = bits_.get(),
-            .length = facts_.isPlainString() ? length_.get() : Value(),
-            .isNull = facts_.nullable ? isNull_.test() : emit_.boolean(false)};
-  }
-
- private:
-  Emitter& emit_;
-  Facts facts_;
-  Variable bits_;
-  Variable length_;
-  Variable isNull_;
-};
-
 SqlValue nullWithFacts(Emitter& emit, const Facts& facts) {
   return {.facts = facts,
           .bits = emit.constant(facts.irType(), 0),
@@ -134,6 +104,19 @@ SqlValue choose(ValueContext& context, const Bool& condition, const SqlValue& if
           .bits = select(condition, a.bits, b.bits),
           .length = both.facts().isPlainString() ? select(condition, a.length, b.length) : Value(),
           .isNull = Bool(select(condition, a.isNull, b.isNull))};
+}
+
+SqlValue nullOnError(ValueContext& context, const Type& type, FunctionRef<SqlValue()> attempt) {
+  Emitter& emit = context.emitter();
+  MergedValue merged(context);
+  emit.block([&](Label end) {
+    emit.block([&](Label failed) {
+      context.catchErrors(failed, [&] { merged.assign(attempt()); });
+      emit.jump(end);
+    });
+    merged.assign(SqlValue::null(emit, type));
+  });
+  return merged.result();
 }
 
 SqlValue computeIf(const Bool& condition, FunctionRef<SqlValue()> body) {

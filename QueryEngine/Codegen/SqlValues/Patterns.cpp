@@ -64,9 +64,23 @@ int escapeOf(const FunctionCall& call) {
   if (escape.size() > 1 || byte == '%' || std::isalpha(byte) != 0)
     call.unsupported("with this escape");
   // DuckDB reports an escape at the end only if a match gets that far.
-  const auto& pattern = call.requireLiteral<std::string>(1);
-  const size_t trailing = pattern.size() - (pattern.find_last_not_of(escape) + 1);
-  if (trailing % 2 != 0) call.unsupported("with a pattern that ends in its escape");
+  if (const auto* pattern = call.literal<std::string>(1)) {
+    const size_t trailing = pattern->size() - (pattern->find_last_not_of(escape) + 1);
+    if (trailing % 2 != 0) call.unsupported("with a pattern that ends in its escape");
+    return byte;
+  }
+  Emitter& emit = call.emitter();
+  const Variable end = emit.variable(call[1].length);
+  emit.whileLoop(
+      [&] {
+        return (end.get() > 0) &
+               (emit.load(kI8, call[1].bits + maximum(end.get() - 1, 0)) == escape[0]);
+      },
+      [&] {
+        end.set(end.get() - 1);
+        pollIfLong(call.context, call[1].facts.range.max);
+      });
+  call.refuseIf(((call[1].length - end.get()) & 1) != 0, "with a pattern that ends in its escape");
   return byte;
 }
 

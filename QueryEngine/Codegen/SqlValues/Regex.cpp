@@ -10,120 +10,13 @@
 #include "QueryEngine/Codegen/SqlValues/ScalarFunction.h"
 #include "QueryEngine/Codegen/SqlValues/StringPasses.h"
 
-// A pattern becomes a graph of steps over bytes, and each set of steps that a text can reach a
-// state.
+// Each set of a pattern's steps that a text can reach becomes a state.
+#include "QueryEngine/Codegen/SqlValues/RegexSteps.h"
 
 namespace kiln {
 namespace {
 
-constexpr size_t kMaxRegexSteps = 20'000;
 constexpr size_t kMaxStates = 2048;
-/// Steps visited in all, which bounds the time that a refusal takes.
-constexpr size_t kMaxRegexWork = 20'000'000;
-
-/// What lies on one side of a position in the text.
-enum class Neighbour : uint8_t { Nothing, Newline, Word, Other };
-
-Neighbour neighbourOf(int byte) {
-  if (byte == '\n') return Neighbour::Newline;
-  return byte < 128 && (std::isalnum(byte) != 0 || byte == '_') ? Neighbour::Word
-                                                                : Neighbour::Other;
-}
-
-class StepGraph {
- public:
-  using Kind = RegexNode::Kind;
-  /// A Character takes a byte from `low` to `high`, a Choice forks, and the others test a position.
-  struct Step {
-    Kind kind = Kind::Choice;
-    std::vector<uint32_t> next;
-    uint8_t low = 0;
-    uint8_t high = 0;
-  };
-  static constexpr uint32_t kMatch = 0;
-
-  std::vector<Step> steps{Step{}};
-  bool looksAround = false;
-
-  /// Returns the first of the steps for `node`, which lead on to `next`.
-  uint32_t add(const RegexNode& node, uint32_t next) {
-    if (steps.size() > kMaxRegexSteps) return next;
-    Step fork;
-    switch (node.kind) {
-      case Kind::Sequence:
-        for (const RegexNode& part : std::views::reverse(node.parts)) next = add(part, next);
-        return next;
-      case Kind::Choice:
-        for (const RegexNode& part : node.parts) fork.next.push_back(add(part, next));
-        return push(std::move(fork));
-      case Kind::Character:
-        for (const auto& [first, last] : node.characters) addRange(first, last, next, fork.next);
-        return push(std::move(fork));
-      case Kind::Repeat:
-        return addRepeat(node, next);
-      default:
-        looksAround = looksAround || (node.kind != Kind::TextStart && node.kind != Kind::TextEnd);
-        return push({node.kind, {next}});
-    }
-  }
-
- private:
-  uint32_t push(Step step) {
-    steps.push_back(std::move(step));
-    return static_cast<uint32_t>(steps.size() - 1);
-  }
-
-  uint32_t addRepeat(const RegexNode& node, uint32_t end) {
-    uint32_t next = end;
-    if (node.most == RegexNode::kUnbounded) {
-      next = push({});
-      const uint32_t again = add(node.parts[0], next);
-      steps[next].next = {again, end};
-    }
-    for (int i = node.fewest; i < node.most; ++i) {
-      next = push({.next = {add(node.parts[0], next), end}});
-    }
-    for (int i = 0; i < node.fewest; ++i) next = add(node.parts[0], next);
-    return next;
-  }
-
-  /// Cuts a range of code points until each byte of their UTF-8 has a range of its own.
-  void addRange(uint32_t first, uint32_t last, uint32_t next, std::vector<uint32_t>& entries) {
-    const auto cutAfter = [&](uint32_t point) {
-      addRange(first, point, next, entries);
-      addRange(point + 1, last, next, entries);
-    };
-    int tail = 0;  // The bytes after the first.
-    for (const uint32_t longest : {0x7F, 0x7FF, 0xFFFF}) {
-      if (first <= longest && last > longest) return cutAfter(longest);
-      tail += first > longest ? 1 : 0;
-    }
-    for (int i = 1; i <= tail; ++i) {
-      const uint32_t low = (1U << 6 * i) - 1;
-      if ((first | low) == (last | low)) continue;
-      if ((first & low) != 0) return cutAfter(first | low);
-      if ((last & low) != low) return cutAfter((last & ~low) - 1);
-    }
-    for (int i = 0; i <= tail; ++i) {
-      const auto byte = [&](uint32_t point) {
-        const uint32_t lead = tail == 0 ? 0 : 0xFF80 >> tail;
-        return static_cast<uint8_t>(i < tail ? 0x80 | (point >> 6 * i & 0x3F)
-                                             : lead | point >> 6 * i);
-      };
-      next = push({Kind::Character, {next}, byte(first), byte(last)});
-    }
-    entries.push_back(next);
-  }
-};
-
-bool holdsBetween(RegexNode::Kind kind, Neighbour before, Neighbour after) {
-  using enum RegexNode::Kind;
-  const Neighbour side = kind == TextStart || kind == LineStart ? before : after;
-  if (kind == TextStart || kind == TextEnd) return side == Neighbour::Nothing;
-  if (kind == LineStart || kind == LineEnd) return side <= Neighbour::Newline;
-  const bool isBoundary = (before == Neighbour::Word) != (after == Neighbour::Word);
-  return kind == Choice || isBoundary == (kind == WordBoundary);
-}
 
 class AutomatonBuilder {
  public:
@@ -134,7 +27,7 @@ class AutomatonBuilder {
 
   std::optional<Automaton> build() {
     if (graph_.steps.size() > kMaxRegexSteps) return std::nullopt;
-    const std::array<bool, 257> differs = bytesThatDiffer();
+    const std::array<bool, 257> differs = graph_.bytesThatDiffer();
     Automaton automaton{.start = numberOf({{entry_}, Neighbour::Nothing}), .accepts = {0, 1}};
     automaton.transitions.resize(256, Automaton::kRejected);
     automaton.transitions.resize(512, Automaton::kAccepted);
@@ -146,7 +39,7 @@ class AutomatonBuilder {
       uint16_t target = 0;
       for (int byte = 0; byte < 256; ++byte) {
         if (differs.at(byte)) {
-          const Neighbour after = graph_.looksAround ? neighbourOf(byte) : Neighbour::Other;
+          const Neighbour after = graph_.neighbourOf(byte);
           if (!reached.contains(after)) reached[after] = reach(state, after);
           target = advance(reached[after], byte, after);
         }
@@ -163,19 +56,6 @@ class AutomatonBuilder {
     std::vector<uint32_t> characters;
     bool matches = false;
   };
-
-  /// Whether each byte may lead elsewhere than the one before it.
-  std::array<bool, 257> bytesThatDiffer() const {
-    std::array<bool, 257> differs{true};
-    for (const StepGraph::Step& step : graph_.steps) {
-      if (step.kind == RegexNode::Kind::Character)
-        differs.at(step.low) = differs.at(step.high + 1) = true;
-    }
-    for (int byte = 1; byte < 256 && graph_.looksAround; ++byte) {
-      if (neighbourOf(byte) != neighbourOf(byte - 1)) differs.at(byte) = true;
-    }
-    return differs;
-  }
 
   uint16_t numberOf(State state) {
     const auto [entry, isNew] = numbers_.emplace(std::move(state), states_.size() + 2);
@@ -245,8 +125,19 @@ void rejectEarly(Automaton& automaton) {
 }
 
 SqlValue matchesRegex(const FunctionCall& call) {
+  const RegexOptions options =
+      regexOptions(call, call.args.size() > 2 ? call.requireLiteral<std::string>(2) : "");
+  const auto automaton = compileRegex(call.requireLiteral<std::string>(1), options);
+  if (!automaton) call.unsupported("with a pattern that makes no small automaton");
+  return SqlValue::boolean(isAccepted(call.context, *automaton, call[0]));
+}
+
+}  // namespace
+
+ScalarEmitters regexFunctions() { return KILN_EMITTERS(matchesRegex); }
+
+RegexOptions regexOptions(const FunctionCall& call, std::string_view letters) {
   RegexOptions options{.wholeText = call.name == "regexp_full_match"};
-  const std::string letters = call.args.size() > 2 ? call.requireLiteral<std::string>(2) : "";
   for (const char letter : letters) {
     if (letter == 'c' || letter == 'i') {
       options.ignoresCase = letter == 'i';
@@ -258,14 +149,8 @@ SqlValue matchesRegex(const FunctionCall& call) {
       call.unsupported("with these options");
     }
   }
-  const auto automaton = compileRegex(call.requireLiteral<std::string>(1), options);
-  if (!automaton) call.unsupported("with a pattern that makes no small automaton");
-  return SqlValue::boolean(isAccepted(call.context, *automaton, call[0]));
+  return options;
 }
-
-}  // namespace
-
-ScalarEmitters regexFunctions() { return KILN_EMITTERS(matchesRegex); }
 
 std::optional<Automaton> compileRegex(std::string_view pattern, const RegexOptions& options) {
   const std::optional<RegexNode> parsed = parseRegex(pattern, options);

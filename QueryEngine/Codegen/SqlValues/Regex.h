@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "QueryEngine/Codegen/SqlValues/RegexSyntax.h"
+#include "QueryEngine/Codegen/SqlValues/ScalarFunction.h"
 #include "QueryEngine/Codegen/SqlValues/ValueContext.h"
 
 namespace kiln {
@@ -19,6 +20,9 @@ struct Automaton {
   std::vector<uint16_t> transitions;  ///< 256 for each state.
   std::vector<uint8_t> accepts;       ///< For each state: whether a text may end in it.
 };
+
+/// From a call's letters, such as 'i'.
+RegexOptions regexOptions(const FunctionCall& call, std::string_view letters);
 
 /// Nothing if `parseRegex` refuses the pattern, or it needs too many states.
 std::optional<Automaton> compileRegex(std::string_view pattern, const RegexOptions& options);

@@ -104,6 +104,7 @@ class RegexParser {
     bool ignoresCase = false;
     bool dotMatchesNewline = false;
     bool multiLine = false;
+    bool isUngreedy = false;
   };
 
   bool sees(std::string_view anyOf) const {
@@ -190,7 +191,7 @@ class RegexParser {
     } else {
       take("*");
     }
-    take("?");  // Which match is found makes no difference to a test.
+    node.isLazy = take("?") != flags_.isUngreedy;
     return node;
   }
 
@@ -214,6 +215,7 @@ class RegexParser {
 
   std::optional<RegexNode> group() {
     const Flags outer = flags_;
+    const int number = !sees("?") || rest_.starts_with("?P<") ? ++groups_ : 0;
     if (take("?P<")) {
       const std::string_view name = takeUntil(">");
       const auto isWord = [](unsigned char c) { return c < 128 && (std::isalnum(c) || c == '_'); };
@@ -230,7 +232,8 @@ class RegexParser {
     requireOfRegex(take(")"));
     --depth_;
     flags_ = outer;
-    return node;
+    return number == 0 ? node
+                       : RegexNode{.kind = RegexKind::Group, .parts = {node}, .group = number};
   }
 
   void setFlags(bool on) {
@@ -239,6 +242,7 @@ class RegexParser {
       if (sees("i")) flags_.ignoresCase = on;
       if (sees("s")) flags_.dotMatchesNewline = on;
       if (sees("m")) flags_.multiLine = on;
+      if (sees("U")) flags_.isUngreedy = on;
     }
   }
 
@@ -299,6 +303,7 @@ class RegexParser {
   Flags flags_;
   std::set<std::string_view> names_;
   int depth_ = 0;
+  int groups_ = 0;
 };
 
 }  // namespace

@@ -15,12 +15,13 @@ struct RegexOptions {
   bool isLiteral = false;  ///< No character of the pattern is special.
 };
 
-/// A regular expression, as far as it bears on whether a text matches.
+/// A regular expression.
 struct RegexNode {
   enum class Kind : uint8_t {
     Sequence,
     Choice,
     Repeat,
+    Group,
     Character,
     TextStart,
     TextEnd,
@@ -38,6 +39,8 @@ struct RegexNode {
   Characters characters;
   int fewest = 0;
   int most = 0;
+  bool isLazy = false;
+  int group = 0;  ///< Counted from 1.
 };
 
 /// Parses RE2's syntax, which is DuckDB's. Gives nothing for a pattern that is wrong, or that has a

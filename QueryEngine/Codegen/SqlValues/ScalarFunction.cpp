@@ -23,6 +23,12 @@ Bounded FunctionCall::integer(size_t position) const {
   return {value.facts.isPlainString() ? value.length : value.bits, value.facts.range};
 }
 
+SqlValue FunctionCall::ofType(const SqlValue& value, const Type& wanted) const {
+  if (value.type() == wanted || (value.type().isText() && wanted.isText())) return value.as(wanted);
+  if (value.isNull.isAlways(true)) return SqlValue::null(emitter(), wanted);
+  unsupported(concat("with ", value.type().name(), " for ", wanted.name()));
+}
+
 Bounded FunctionCall::argument(Int128 value) const {
   const Range range{value, value};
   return {context.argument(narrowestInteger(range), value), range};
@@ -71,7 +77,7 @@ SqlValue FunctionCall::apply(Fact facts,
   if (anyNull.isAlways(true)) return SqlValue::null(emitter(), type);
 
   const auto run = [&](const Bool& isLive) {
-    FunctionCall strict{context, name, type, {}, isLive};
+    FunctionCall strict{context, name, type, {}, isLive, lambda};
     for (const SqlValue& arg : args) strict.args.push_back(decode(context, arg).assumeNotNull());
     return function(strict);
   };
@@ -86,16 +92,20 @@ SqlValue FunctionCall::dispatch() const {
     if (args[0].isNull.isAlways(true)) return SqlValue::null(emitter(), type);
   }
   static const auto kEmitters =
-      byName({comparisonFunctions(), arithmeticFunctions(), roundingFunctions(), mathsFunctions(),
-              datePartFunctions(), dateArithmeticFunctions(), stringFunctions(), patternFunctions(),
-              regexFunctions(), numericCasts(), temporalCasts(), castsFromText(),
-              conversionsToText(), partitionFunctions()});
+      byName({comparisonFunctions(), arithmeticFunctions(), roundingFunctions(),
+              mathsFunctions(),      datePartFunctions(),   dateArithmeticFunctions(),
+              stringFunctions(),     patternFunctions(),    regexFunctions(),
+              numericCasts(),        temporalCasts(),       castsFromText(),
+              conversionsToText(),   partitionFunctions(),  nestedFunctions(),
+              listFolds(),           listSetFunctions(),    captureFunctions(),
+              hashFunctions(),       jsonFunctions(),       formatFunctions(),
+              statisticFormulas()});
   std::vector<Type> types;
   for (const SqlValue& arg : args) types.push_back(arg.type());
   const Overload* row = findOverload(FunctionKind::Scalar, name, types, type);
   if (row == nullptr) unsupported();
   const Fact strict = row->has(Fact::Cheap) ? Fact::Cheap : Fact::None;
-  return apply(row->has(Fact::Raw) ? Fact::Raw : strict, kEmitters.at(row->emitter));
+  return apply(row->has(Fact::Raw) ? Fact::Raw : strict, kEmitters.at(row->emitter)).as(type);
 }
 
 SqlValue FunctionCall::invoke(std::string_view function, const Type& result,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -18,6 +19,8 @@ struct FunctionCall {
   std::vector<SqlValue> args;
   /// Whether the row needs the result. If not, arguments are arbitrary and nothing may be raised.
   Bool live;
+  /// Emits the body of its lambda, if it has one. That may take fewer values than it is given.
+  std::function<SqlValue(const std::vector<SqlValue>&)> lambda = nullptr;
 
   const SqlValue& operator[](size_t position) const { return args[position]; }
   Emitter& emitter() const { return context.emitter(); }
@@ -37,6 +40,10 @@ struct FunctionCall {
     if (value == nullptr) unsupported("with an argument that is not a constant");
     return *value;
   }
+
+  /// `value`, which must have the `wanted` type if the call is well formed. A signature in the
+  /// table of functions cannot say so of what is inside a nested type.
+  SqlValue ofType(const SqlValue& value, const Type& wanted) const;
 
   /// A number known now that is passed to the kernel, so that its code serves other numbers too.
   Bounded argument(Int128 value) const;
@@ -80,5 +87,13 @@ ScalarEmitters regexFunctions();
 ScalarEmitters castsFromText();
 ScalarEmitters conversionsToText();
 ScalarEmitters partitionFunctions();
+ScalarEmitters nestedFunctions();
+ScalarEmitters listFolds();
+ScalarEmitters listSetFunctions();
+ScalarEmitters captureFunctions();
+ScalarEmitters hashFunctions();
+ScalarEmitters jsonFunctions();
+ScalarEmitters formatFunctions();
+ScalarEmitters statisticFormulas();
 
 }  // namespace kiln

@@ -12,6 +12,12 @@ IrType narrowestInteger(const Range& range) {
   return Range{INT64_MIN, INT64_MAX}.contains(range) ? kI64 : kI128;
 }
 
+Facts Facts::ofAny(const Type& type) {
+  Facts facts{.type = type, .nullable = true};
+  if (!type.isFloating()) facts.range = type.isString() ? Range{0, INT32_MAX} : type.range();
+  return facts;
+}
+
 IrType Facts::irType() const {
   if (type.isFloating()) return type.id() == TypeId::Float ? kF32 : kF64;
   return isPlainString() ? kPtr : narrowestInteger(range);
@@ -45,6 +51,12 @@ SqlValue SqlValue::null(Emitter& emit, const Type& type) {
           .bits = emit.constant(facts.irType(), 0),
           .length = type.isString() ? emit.constant(kI32, 0) : Value(),
           .isNull = emit.boolean(true)};
+}
+
+SqlValue SqlValue::as(const Type& string) const {
+  SqlValue result = *this;
+  if (string.isString() && type().isString()) result.facts.type = string;
+  return result;
 }
 
 SqlValue SqlValue::nullIf(const Bool& condition) const {
@@ -92,7 +104,7 @@ SqlValue argumentFor(ValueContext& context, const Scalar& value, const Type& typ
     return floatArgument(context, *number, type);
   }
   if (const auto* text = std::get_if<std::string>(&value); text != nullptr && type.isString()) {
-    return stringArgument(context, *text);
+    return stringArgument(context, *text).as(type);
   }
   throw notSupported("a literal of type ", type.name());
 }

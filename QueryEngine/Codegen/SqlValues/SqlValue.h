@@ -16,8 +16,11 @@ struct Facts {
   Range range;
   /// Of a coded string: the sorted entries that its code counts into.
   ColumnPtr dictionary;
-  /// Of a string: no byte is above 127.
+  /// Of a string: no byte is above 127. Of a nested value, none of the strings inside it.
   bool ascii = false;
+
+  /// What holds for every value of a type.
+  static Facts ofAny(const Type& type);
 
   bool isCoded() const { return dictionary != nullptr; }
   bool isPlainString() const { return type.isString() && !isCoded(); }
@@ -53,6 +56,8 @@ struct SqlValue {
   const Type& type() const { return facts.type; }
   Emitter& emitter() const { return bits.emitter(); }
 
+  /// The same bytes as another type of string. Any other value as it is.
+  SqlValue as(const Type& string) const;
   /// The same value, but NULL also where `condition` holds.
   SqlValue nullIf(const Bool& condition) const;
   /// The same value, for code that only runs when it is not NULL.

@@ -242,6 +242,23 @@ SqlValue repeat(const FunctionCall& call) {
   return result;
 }
 
+/// Counts bytes, as DuckDB does.
+SqlValue editDistance(const FunctionCall& call) {
+  Emitter& emit = call.emitter();
+  call.refuseIf(byteCount(call[0]).isOutside({0, 1 << 20}), "of over 1 MiB");
+  const Value row = allocateWords(call, byteCount(call[0]) + 1);
+  emit.forRange(emit.constant(kI32, 0), call[1].length, 1, [&](const Value& i) {
+    pollIfLong(call.context, call[0].facts.range.max * call[1].facts.range.max);
+    emit.callRuntime(
+        "kiln_edit_row", kVoid,
+        {row, call[0].bits, call[0].length, emit.load(kI8, call[1].bits + i).toUnsigned(kI32), i});
+  });
+  const Value last = emit.load(kI32, emit.element(row, kI32, maximum(call[0].length - 1, 0)));
+  const Bool isTrivial = (call[0].length == 0) | (call[1].length == 0);
+  return SqlValue::integer(call.type, select(isTrivial, call[0].length + call[1].length, last),
+                           {0, std::max(call[0].facts.range.max, call[1].facts.range.max)});
+}
+
 /// Cuts the text to a number of characters, or fills it up to that.
 SqlValue pad(const FunctionCall& call) {
   const Bounded zero(call.emitter(), 0);
@@ -261,13 +278,18 @@ SqlValue pad(const FunctionCall& call) {
 ScalarEmitters stringFunctions() {
   return KILN_EMITTERS(length, lengthInBytes, substring, characterAt, left, right, firstCodePoint,
                        changeCase, trim, concatenateAll, concatenateSkippingNulls,
-                       concatenateWithSeparator, repeat, pad);
+                       concatenateWithSeparator, repeat, pad, editDistance);
 }
 
 SqlValue allocateString(const FunctionCall& call, const Bounded& length, bool ascii) {
   const Bounded size = call.checked(length, {0, INT32_MAX}, "A string cannot be longer than 2 GiB");
   return SqlValue::string(call.context.allocateBytes(size.bits()), size.bits(), size.range().max,
                           ascii);
+}
+
+Value allocateWords(const FunctionCall& call, const Bounded& count) {
+  const Value start = allocateString(call, count * 4 + 3, false).bits;
+  return start + (-start.to(kI64) & 3);
 }
 
 SqlValue concatenate(const FunctionCall& call, const std::vector<SqlValue>& parts) {

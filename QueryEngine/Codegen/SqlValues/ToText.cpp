@@ -6,6 +6,7 @@
 #include "QueryEngine/Codegen/SqlValues/PowersOfTen.h"
 #include "QueryEngine/Codegen/SqlValues/Strings.h"
 #include "QueryEngine/Codegen/SqlValues/TextBuilder.h"
+#include "QueryEngine/Codegen/SqlValues/TimeZone.h"
 #include "QueryEngine/Intrinsics/FloatText.h"
 #include "Shared/Text.h"
 
@@ -41,10 +42,26 @@ SqlValue floatToText(const FunctionCall& call) {
   const Value powers = powersOfTen(call.context);
   TextBuilder text(call);
   text.add(runtime::kMaxFloatBytes, [&](const Value& to) {
-    const Value isSingle = call.emitter().constant(kI32, call[0].type() == TypeId::Float ? 1 : 0);
+    const Value style = call.emitter().constant(
+        kI32, call[0].type() == TypeId::Float ? runtime::kAsFloat : runtime::kAsDouble);
     return call.emitter().callRuntime("kiln_write_float", kPtr,
-                                      {to, call[0].bits.to(kF64), isSingle, powers});
+                                      {to, call[0].bits.to(kF64), style, powers});
   });
+  return text.finish();
+}
+
+SqlValue uuidToText(const FunctionCall& call) {
+  const Value bits = call[0].bits.to(kI128) ^ kInt128Min;
+  TextBuilder text(call);
+  int shift = 128;
+  for (const int digits : {8, 4, 4, 4, 12}) {
+    if (shift < 128) text.character('-');
+    const Value part = (bits >> (shift -= 4 * digits)).to(kI64) & ((Int128{1} << 4 * digits) - 1);
+    text.add(digits, [=](const Value& to) {
+      return to.emitter().callRuntime("kiln_write_hex", kPtr,
+                                      {to, part, to.emitter().constant(kI32, digits)});
+    });
+  }
   return text.finish();
 }
 
@@ -75,6 +92,18 @@ void writeClock(TextBuilder& text, const Bounded& micros) {
   text.digits(seconds / 60 % 60, 2);
   text.character(':');
   text.digits(seconds % 60, 2);
+}
+
+void writeOffset(TextBuilder& text, const Bounded& offset) {
+  const Bounded minutes = magnitude(offset) / kMicrosPerMinute;
+  text.textIf(offset < 0, "-");
+  text.textIf(offset >= 0, "+");
+  text.digits(minutes / 60, 2);
+  if (minutes.range().max == 0) return;
+  text.onlyIf(minutes % 60 != 0, [&] {
+    text.character(':');
+    text.digits(minutes % 60, 2);
+  });
 }
 
 Bounded nanosOfSecond(const FunctionCall& call, size_t position, const Moment& moment) {
@@ -108,7 +137,8 @@ SqlValue momentToText(const FunctionCall& call) {
     if (type != TypeId::Time) text.character(' ');
     writeClock(text, micros);
     text.fraction(nanosOfSecond(finite, 0, moment), 9);
-    if (type == TypeId::TimestampTz) text.textIf(finite.emitter().boolean(true), "+00");
+    if (type == TypeId::TimestampTz)
+      writeOffset(text, TimeZone(finite).offsetAt(finite.integer(0)));
   });
 }
 
@@ -248,7 +278,8 @@ class MomentFormatter {
     if (field == "%%") {
       text_.character('%');
     } else if (field == "%z") {
-      write("+00");
+      writeOffset(text_, isZoned_ ? TimeZone(call_).offsetAt(call_.integer(0))
+                                  : Bounded(call_.emitter(), 0));
     } else if (field == "%Z" && !isZoned_) {
       return;
     } else if (field == "%c") {
@@ -281,8 +312,8 @@ SqlValue formatMoment(const FunctionCall& call) {
 }  // namespace
 
 ScalarEmitters conversionsToText() {
-  return KILN_EMITTERS(numberToText, labelToText, floatToText, momentToText, intervalToText,
-                       coarseTimestampToText, formatMoment);
+  return KILN_EMITTERS(numberToText, uuidToText, labelToText, floatToText, momentToText,
+                       intervalToText, coarseTimestampToText, formatMoment);
 }
 
 }  // namespace kiln

@@ -25,8 +25,12 @@ class ValueContext {
   virtual SqlValue parameter(size_t index, const Type& type) = 0;
   virtual const UserFunctions& userFunctions() const = 0;
 
-  /// Room for a string of `length` (kI32) bytes, which lasts as long as the query.
+  /// Room for a string of `length` (kI32) bytes, which lasts to the end of the row, and
+  /// if it is stored, as long as the query.
   virtual Value allocateBytes(const Value& length) = 0;
+
+  /// Emits `body`, after which the strings that it has made are not used, and their room is.
+  virtual void withPassingStrings(FunctionRef<void()> body) = 0;
 
   /// Where `condition` holds, fails the query with an `ExecutionError` and abandons the row, so
   /// code after this may assume that it does not. A "{}" in `message` stands for `culprit`.
@@ -68,8 +72,8 @@ class ValueContext {
   /// How many rows the kernel's source has; 0 if that shows only when the query runs.
   virtual uint64_t knownRows() = 0;
 
-  /// Whether the calendar of TIMESTAMPTZ values is UTC's.
-  virtual bool timeZoneIsUtc() const = 0;
+  /// See `QueryInput::timeZone`.
+  virtual const std::string& timeZone() const = 0;
 };
 
 }  // namespace kiln

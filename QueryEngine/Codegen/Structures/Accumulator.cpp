@@ -54,7 +54,8 @@ std::optional<Range> rangeOfSum(const Range& range, uint64_t rows) {
   return total;
 }
 
-Value packString(const SqlValue& text) {
+Value packString(PipelineBuilder& kernel, const SqlValue& text) {
+  kernel.keepStrings();
   const Value sizeAndFlag = text.length.toUnsigned(kI64) | (Int128{1} << 32);
   return text.bits.toUnsigned(kI64).toUnsigned(kI128) | (sizeAndFlag.toUnsigned(kI128) << 64);
 }
@@ -88,6 +89,10 @@ Value Accumulator::combine(PipelineBuilder& kernel, const Value& a, const Value&
       return addBoundedSums(a, b);
     case Kind::FloatSum:
       return (DoubleSum::unpack(a) + DoubleSum::unpack(b)).pack();
+    case Kind::Or:
+      return a | b;
+    case Kind::Xor:
+      return a ^ b;
     case Kind::Max:
       return maximumUnsigned(a, b);
     default:
@@ -118,6 +123,10 @@ Bool Accumulator::updateShared(PipelineBuilder& kernel, const Value& address,
   if (kind == Kind::Max) {
     emit.ifThen(lessUnsigned(atomicLoad(type, address, Ordering::Relaxed, scope), value),
                 [&] { atomicUpdate(AtomicOp::MaxUnsigned, address, value, scope); });
+  } else if (kind == Kind::Or || kind == Kind::Xor) {
+    emit.ifThen(value != 0, [&] {
+      atomicUpdate(kind == Kind::Or ? AtomicOp::Or : AtomicOp::Xor, address, value, scope);
+    });
   } else if (kind == Kind::WideSum) {
     addToWideSum(kernel, address, value);
   } else if (kind == Kind::FloatSum) {

@@ -10,11 +10,13 @@ namespace kiln {
 /// contributes zero, and partial states merge as if they were rows.
 struct Accumulator {
   enum class Kind : uint8_t {
-    Sum,             ///< Of signed integers, in a type that cannot overflow.
-    FloatSum,        ///< Of packed `DoubleSum`s.
-    BoundedSum,      ///< The quick state of RoundedSum.h.
-    WideSum,         ///< Its exact state.
-    Max,             ///< Of unsigned integers.
+    Sum,         ///< Of signed integers, in a type that cannot overflow.
+    FloatSum,    ///< Of packed `DoubleSum`s.
+    BoundedSum,  ///< The quick state of RoundedSum.h.
+    WideSum,     ///< Its exact state.
+    Max,         ///< Of unsigned integers.
+    Or,
+    Xor,
     LeastString,     ///< Of packed strings.
     GreatestString,  ///< Of packed strings.
   };
@@ -52,7 +54,7 @@ struct Accumulator {
 std::optional<Range> rangeOfSum(const Range& range, uint64_t rows);
 
 /// A plain string that is not NULL as a kI128 that is not 0, and back.
-Value packString(const SqlValue& text);
+Value packString(PipelineBuilder& kernel, const SqlValue& text);
 SqlValue unpackString(const Value& packed, Int128 maxBytes, bool ascii);
 
 }  // namespace kiln

@@ -50,6 +50,7 @@ void SortWords::addBits(const Value& bits, int count) {
 
 void SortWords::addString(const SqlValue& text, bool descending) {
   columns_.push_back({layout_.addArray(kI64), 64, layout_.addArray(kI32), descending});
+  kernel_.keepStrings();
   // A NULL sorts as an empty string, after its own bit has set it apart.
   const Value bytes =
       text.facts.nullable ? select(text.isNull, kernel_.constantBytes(""), text.bits) : text.bits;

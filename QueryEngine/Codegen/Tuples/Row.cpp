@@ -7,10 +7,9 @@
 namespace kiln {
 namespace {
 
-// NOLINTNEXTLINE(misc-no-recursion): expressions have a limited depth.
 bool makesText(const Expr& expr) {
-  return (expr.kind == Expr::Kind::Call && expr.type.isString()) ||
-         std::ranges::any_of(expr.args, [](const ExprPtr& arg) { return makesText(*arg); });
+  return contains(
+      expr, [](const Expr& part) { return part.kind == Expr::Kind::Call && part.type.isString(); });
 }
 
 /// What `emit` gives, which is the value of `expr`.

@@ -90,7 +90,10 @@ std::vector<Cell> StoredColumn::encode(PipelineBuilder& kernel, const SqlValue& 
   } else {
     add(values, value.bits.to(values->type));
   }
-  if (lengths) add(lengths, value.length);
+  if (lengths) {
+    add(lengths, value.length);
+    kernel.keepStrings();
+  }
   if (nulls) cells.push_back({nulls, value.isNull.toUnsigned(kI8)});
   return cells;
 }

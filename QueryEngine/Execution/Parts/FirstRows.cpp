@@ -50,7 +50,7 @@ bool enoughPass(const QueryInput& input, const LimitedScan& limited, const Table
   QueryInput trial{.plan = {.columns = input.plan.columns},
                    .tables = {head},
                    .evaluator = input.evaluator,
-                   .timeZoneIsUtc = input.timeZoneIsUtc,
+                   .timeZone = input.timeZone,
                    .functions = input.functions};
   NodePtr rows = cloneNode(*limited.limit->inputs[0]);
   forEachNode(*rows, [](Node& node) {

@@ -10,6 +10,7 @@
 #include "QueryEngine/Optimizer/Partial.h"
 #include "QueryEngine/Storage/TableBuilder.h"
 #include "Shared/Text.h"
+#include "Shared/Unsupported.h"
 
 namespace kiln {
 namespace {
@@ -92,6 +93,7 @@ class PartRunner {
         log_(log) {}
 
   void start(const QueryInput& query, const ShortageError* shortage, const Destination& to) {
+    if (hasRecursion(query.plan)) throw notSupported("a recursive CTE that does not fit in memory");
     // Every reader of a shared node must see the same rows, in whichever run it ends up.
     QueryInput settled = copyOf(query);
     for (size_t i = 0; i < settled.plan.shared.size(); ++i) {

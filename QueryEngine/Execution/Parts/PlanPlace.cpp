@@ -90,7 +90,7 @@ QueryInput copyOf(const QueryInput& query) {
           .tables = query.tables,
           .evaluator = query.evaluator,
           .delegation = std::min(query.delegation, Delegation::Lookups),
-          .timeZoneIsUtc = query.timeZoneIsUtc,
+          .timeZone = query.timeZone,
           .functions = query.functions,
           .wideSums = query.wideSums};
 }

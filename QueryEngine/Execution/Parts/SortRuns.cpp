@@ -50,7 +50,7 @@ QueryInput sampleQuery(const QueryInput& query, const Node& sort, uint64_t sampl
   for (uint64_t& row : rows) row = random() % table.rows();
   std::ranges::sort(rows);
 
-  QueryInput sample{.timeZoneIsUtc = query.timeZoneIsUtc};
+  QueryInput sample{.timeZone = query.timeZone};
   Plan& plan = sample.plan;
   std::vector<Field> fields;
   std::vector<ColumnPtr> columns;

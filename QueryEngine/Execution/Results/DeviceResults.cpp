@@ -16,7 +16,8 @@ class GpuArrayBuilder {
 
   Owned<ArrowArray> build() {
     const Type& type = column_.facts.type;
-    if (type.isString() || type.id() == TypeId::Enum || type == TypeId::Interval) {
+    if (type.isString() || type.id() == TypeId::Enum || type == TypeId::Interval ||
+        type == TypeId::Uuid) {
       return upload(type, *fetchColumn(program_, column_, frame_));
     }
     uint64_t nulls = 0;
@@ -59,6 +60,7 @@ class GpuArrayBuilder {
     return unset;
   }
 
+  // NOLINTNEXTLINE(misc-no-recursion): types nest.
   Owned<ArrowArray> upload(const Type& type, const ArrowArray& host) {
     const auto rows = static_cast<size_t>(host.length);
     const auto copy = [&](int buffer, size_t bytes) {
@@ -69,14 +71,16 @@ class GpuArrayBuilder {
     } else {
       copy(0, (rows + 7) / 8);
     }
-    if (type.isString()) {
-      copy(1, (rows + 1) * sizeof(int32_t));
-      copy(2, static_cast<const int32_t*>(host.buffers[1])[rows]);
-    } else {
-      copy(1, rows * arrowWidth(type));
+    if (type == TypeId::Boolean) {
+      copy(1, (rows + 7) / 8);
+    } else if (host.n_buffers > 1) {
+      copy(1, arrowWidth(type) != 0 ? rows * arrowWidth(type) : (rows + 1) * sizeof(int32_t));
     }
-    Owned<ArrowArray> array =
-        arrowColumn(type, host.length, host.null_count, std::exchange(parts_, {}));
+    if (host.n_buffers > 2) copy(2, static_cast<const int32_t*>(host.buffers[1])[rows]);
+    ArrayParts own = std::exchange(parts_, {});
+    for (int64_t i = 0; i < host.n_children; ++i)
+      own.children.push_back(upload(type.itemType(i), *host.children[i]));
+    Owned<ArrowArray> array = arrowColumn(type, host.length, host.null_count, std::move(own));
     if (array->dictionary != nullptr) {
       array->dictionary->release(array->dictionary);
       *array->dictionary = upload(TypeId::Varchar, *host.dictionary).release();

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "QueryEngine/Arrow/ArrowExport.h"
+#include "QueryEngine/Arrow/Unpack.h"
 #include "QueryEngine/Execution/Results/NarrowResult.h"
 #include "QueryEngine/Storage/EncodedColumn.h"
 #include "QueryEngine/Storage/SegmentEncoder.h"
@@ -34,6 +34,7 @@ class ArrayBuilder {
 
   Owned<ArrowArray> build() {
     const Type& type = source_.facts.type;
+    if (type.isString() && !type.isText()) return unpack();
     uint64_t valid = rows_;
     if (nulls_ == nullptr) {
       parts_.add(nullptr);
@@ -43,7 +44,7 @@ class ArrayBuilder {
     if (type.isFloating()) {
       std::copy_n(values_, rows_ * source_.width, add<std::byte>(rows_ * source_.width));
     } else if (source_.facts.isPlainString()) {
-      addPlainStrings();
+      addStrings([this](uint64_t row) { return plainString(row); });
     } else {
       visitAnyWidth(source_.width, [&]<typename Stored>(Stored) { addFrom<Stored>(type); });
     }
@@ -53,6 +54,23 @@ class ArrayBuilder {
 
  private:
   bool isNull(uint64_t row) const { return nulls_ != nullptr && nulls_[row] != std::byte{0}; }
+
+  Owned<ArrowArray> unpack() const {
+    const auto* entries = dynamic_cast<const EncodedColumn*>(source_.facts.dictionary.get());
+    std::vector<Payload> values(rows_);
+    for (uint64_t row = 0; row < rows_; ++row) {
+      if (isNull(row)) continue;
+      const auto code = [&]<typename Stored>(Stored) -> uint64_t {
+        return loadAt<Stored>(values_, row);
+      };
+      values[row] = entries == nullptr
+                        ? plainString(row)
+                        : entries->whole().stringAt(static_cast<uint64_t>(source_.base) +
+                                                    visitWidth(source_.width, code));
+      if (values[row].empty()) values[row] = "";
+    }
+    return unpackToArrow(source_.facts.type, values);
+  }
 
   /// Large buffers come from the pool, since fresh pages cost more than filling them.
   template <typename Item>
@@ -93,6 +111,8 @@ class ArrayBuilder {
                  [&]<typename Offset>(Offset) { addCodedStrings<Offset>(entries, integer); });
     } else if (type == TypeId::Boolean) {
       addBits([&](uint64_t row) { return integer(row) != 0; });
+    } else if (type == TypeId::Uuid) {
+      addEach<UInt128>([&](uint64_t row) { return toArrowUuid(integer(row)); });
     } else if (type == TypeId::Interval) {
       addEach<UInt128>([&](uint64_t row) {
         UInt128 value = integer(row);
@@ -124,14 +144,12 @@ class ArrayBuilder {
     addStrings(entryOf, entries.rows == 0 ? nullptr : text + entries.storedAt(entries.rows));
   }
 
-  void addPlainStrings() {
-    addStrings([this](uint64_t row) {
-      const auto length = loadAt<uint32_t>(column_.lengths, first_ + row);
-      if (length == 0) return std::string_view();
-      const uint64_t text = reinterpret_cast<uint64_t>(column_.heap) +
-                            loadAt<uint64_t>(values_, row) - column_.heapAddress;
-      return std::string_view(reinterpret_cast<const char*>(text), length);
-    });
+  std::string_view plainString(uint64_t row) const {
+    const auto length = loadAt<uint32_t>(column_.lengths, first_ + row);
+    if (length == 0) return {};
+    const uint64_t text = reinterpret_cast<uint64_t>(column_.heap) +
+                          loadAt<uint64_t>(values_, row) - column_.heapAddress;
+    return {reinterpret_cast<const char*>(text), length};
   }
 
   /// @param readable  If given, all from any text up to here may be read.

@@ -4,8 +4,8 @@
 #include <array>
 
 #include "QueryEngine/Import/DuckDbPlan/Relation.h"
-#include "QueryEngine/Plan/TypeNames.h"
 #include "Shared/Limits.h"
+#include "Shared/Packed.h"
 #include "Shared/Text.h"
 
 // NOLINTBEGIN(misc-no-recursion): bounded by kMaxExpressionDepth.
@@ -16,33 +16,14 @@ namespace {
 const std::initializer_list<std::string_view> kExprKeys = {"expression_class", "type", "alias",
                                                            "query_location", "return_type"};
 
-Type plainType(std::string_view id) {
-  // DuckDB's type for a bare NULL becomes INTEGER wherever it can be seen.
-  if (id == "NULL") return TypeId::Int32;
-  if (id == "TIMESTAMP_SEC") return TypeId::TimestampS;
-  if (std::optional<Type> type = findType(id)) return *type;
-  return Type::other(std::string(id));
-}
-
-Int128 translateInteger(const Json& value) {
-  if (value.is_bool()) return value.get_bool() ? 1 : 0;
-  if (value.is_uint64()) return value.get_uint64();
-  if (!value.is_object()) return signedOf(value);
-  return static_cast<Int128>(UInt128{unsignedAt(value, "upper")} << 64 |
-                             unsignedAt(value, "lower"));
-}
-
-Int128 translateInterval(const Json& value) {
-  const auto months = static_cast<uint32_t>(unsignedAt(value, "months"));
-  const auto days = static_cast<uint32_t>(unsignedAt(value, "days"));
-  return static_cast<Int128>(UInt128{unsignedAt(value, "micros")} << 64 | UInt128{days} << 32 |
-                             months);
-}
-
 ExprPtr negate(ExprPtr condition) { return call("not", TypeId::Boolean, {std::move(condition)}); }
 
-void requireSameType(const Expr& a, const Expr& b) {
-  if (a.type != b.type) unsupported(concat("mixing ", a.type.name(), " with ", b.type.name()));
+/// DuckDB mixes JSON with VARCHAR without a cast.
+ExprPtr asType(const ExprPtr& value, const Type& type) {
+  if (value->type == type) return value;
+  if (!value->type.isText() || !type.isText())
+    unsupported(concat("using ", value->type.name(), " as ", type.name()));
+  return value->isLiteral() ? literal(value->value, type) : call("retype", type, {value});
 }
 
 /// Refuses a function whose meaning is not all in its name and its arguments.
@@ -50,8 +31,14 @@ std::string functionName(const Json& expr) {
   std::string name(textAt(expr, "name"));
   if (isVolatileFunction(name)) unsupported(concat("the volatile function ", name));
 
-  // What arithmetic keeps when it is bound follows from its arguments.
-  const bool hasState = flagAt(expr, "has_serialize") && !hasFact(name, Fact::DecimalArithmetic);
+  // What arithmetic keeps when it is bound follows from its arguments, and a struct's from its
+  // type.
+  const Json* state = findMember(expr, "function_data");
+  const bool keepsType = state != nullptr &&
+                         findMember(*state, "variable_return_type") != nullptr &&
+                         name != "struct_update";
+  const bool hasState =
+      flagAt(expr, "has_serialize") && !hasFact(name, Fact::DecimalArithmetic) && !keepsType;
   if (hasState || !listAt(expr, "original_arguments").empty()) {
     unsupported(concat("the function ", name));
   }
@@ -59,10 +46,9 @@ std::string functionName(const Json& expr) {
 }
 
 /// The fraction of a quantile, which is negative if it counts from the greatest value down.
-ExprPtr quantileFraction(const Json& state) {
-  const JsonArray& fractions = listAt(state, "quantiles");
-  if (fractions.size() != 1) unsupported("lists of quantiles");
-  ExprPtr given = translateConstant(fractions[0]);
+ExprPtr quantileFraction(const Json& fraction, const Json& state) {
+  if (fraction.is_number()) return literal(fraction.to_number<double>(), TypeId::Double);
+  ExprPtr given = translateConstant(fraction);
   const auto* integer = std::get_if<Int128>(&given->value);
   if (isNull(given->value) || !given->type.isNumeric()) unsupported("this quantile");
   if (!flagAt(state, "desc")) return given;
@@ -70,6 +56,19 @@ ExprPtr quantileFraction(const Json& state) {
   if (size == 0) return literal(1.0, TypeId::Double);
   if (integer == nullptr) return literal(-size, given->type);
   return literal(-*integer, Type::decimal(38, given->type.scale()));
+}
+
+ExprPtr quantileFractions(const Json& expr, const Json& state) {
+  const JsonArray& given = listAt(state, "quantiles");
+  const JsonArray& written = listAt(expr, "original_arguments");
+  if (given.empty()) unsupported("an empty list of quantiles");
+  const ExprPtr first = quantileFraction(given[0], state);
+  if (written.empty() || textAt(written.back(), "id") != "LIST") return first;
+  std::vector<Scalar> fractions;
+  for (const Json& each : given)
+    fractions.push_back(asType(quantileFraction(each, state), first->type)->value);
+  const Type type = Type::list(first->type);
+  return literal(packScalars(fractions, type), type);
 }
 
 /// The argument that DuckDB took out of an aggregate when it bound it, or null.
@@ -80,13 +79,13 @@ ExprPtr boundConstant(const Json& expr, std::string_view name) {
     return nullptr;
   }
   const bool isQuantile = findMember(*state, "quantiles") != nullptr;
-  if (!hasFact(name, Fact::LastIsConstant)) {
+  if (!hasFact(name, Fact::LastIsConstant) && name != "approx_quantile") {
     if (isQuantile && !overloadsOf(name).empty()) return nullptr;  // Its name says which.
     unsupported(concat("the aggregate ", name));
   }
   if (isQuantile) {
     allowOnly(*state, name, {"quantiles", "order", "desc"});
-    return quantileFraction(*state);
+    return quantileFractions(expr, *state);
   }
   allowOnly(*state, name, {"separator"});
   return literal(std::string(textAt(*state, "separator")), TypeId::Varchar);
@@ -94,7 +93,8 @@ ExprPtr boundConstant(const Json& expr, std::string_view name) {
 
 class ExprTranslator {
  public:
-  ExprTranslator(const Plan& plan, const Columns& input) : plan_(plan), input_(input) {}
+  ExprTranslator(const Plan& plan, const Columns& input, std::optional<uint64_t> inputIndex = {})
+      : plan_(plan), input_(input), inputIndex_(inputIndex) {}
 
   ExprPtr translate(const Json& expr) {
     if (++depth_ > kMaxExpressionDepth) {
@@ -118,14 +118,15 @@ class ExprTranslator {
       args.push_back(key.value);
       args.push_back(sortDirection(key.descending, key.nullsFirst));
     }
-    return call(std::string(kSortKeyFunction), Type::other("BLOB"), std::move(args));
+    return call(std::string(kSortKeyFunction), TypeId::Blob, std::move(args));
   }
 
  private:
   ExprPtr dispatch(const Json& expr) {
     const std::string_view kind = textAt(expr, "expression_class");
     if (kind == "BOUND_REF") return reference(expr);
-    if (kind == "BOUND_CONSTANT") return constant(member(expr, "value"));
+    if (kind == "BOUND_COLUMN_REF") return unresolvedReference(expr);
+    if (kind == "BOUND_CONSTANT") return translateConstant(member(expr, "value"));
     if (kind == "BOUND_FUNCTION") return function(expr);
     if (kind == "BOUND_CAST") return cast(expr);
     if (kind == "BOUND_COMPARISON") return comparison(expr);
@@ -138,38 +139,101 @@ class ExprTranslator {
 
   static Type resultType(const Json& expr) { return translateType(member(expr, "return_type")); }
 
-  /// A list can only be an argument of a call that is delegated.
-  static ExprPtr constant(const Json& value) {
-    const Type type = translateType(member(value, "type"));
-    if (type.name() != "LIST" || flagAt(value, "is_null")) return translateConstant(value);
-    std::vector<ExprPtr> elements;
-    for (const Json& element : listAt(member(value, "value"), "children")) {
-      elements.push_back(translateConstant(element));
-    }
-    return call("list_value", type, std::move(elements));
+  ExprPtr column(uint64_t index, const Json& expr) {
+    if (index >= (lambda_ != nullptr ? lambda_->size() : input_.size()))
+      unsupported("a plan that refers to a column it lacks");
+    if (lambda_ != nullptr) return asType((*lambda_)[index], resultType(expr));
+    if (input_[index] == kPseudoColumn)
+      unsupported(concat("the pseudo-column ", textAt(expr, "alias")));
+    return asType(plan_.ref(input_[index]), resultType(expr));
   }
 
   ExprPtr reference(const Json& expr) {
     allowOnly(expr, "a column", kExprKeys, {"index"});
-    const uint64_t index = unsignedAt(expr, "index");
-    if (index >= input_.size()) unsupported("a plan that refers to a column it lacks");
-    if (input_[index] == kPseudoColumn) {
-      unsupported(concat("the pseudo-column ", textAt(expr, "alias")));
+    return column(unsignedAt(expr, "index"), expr);
+  }
+
+  /// Beneath a lateral table function, DuckDB leaves columns as an operator's number and a
+  /// position.
+  ExprPtr unresolvedReference(const Json& expr) {
+    const Json& binding = member(expr, "binding");
+    if (unsignedAt(binding, "table_index") != inputIndex_ || unsignedAt(expr, "depth") != 0 ||
+        lambda_ != nullptr) {
+      unsupported("these arguments of a table function");
     }
-    ExprPtr column = plan_.ref(input_[index]);
-    const Type expected = resultType(expr);
-    if (expected != column->type) {
-      unsupported(concat("using ", column->type.name(), " as ", expected.name()));
+    return column(unsignedAt(binding, "column_index"), expr);
+  }
+
+  /// DuckDB passes what the body captures as further arguments. The body counts the parameters from
+  /// the last, and then those.
+  ExprPtr withLambda(const Json& expr, const Json& state) {
+    allowOnly(state, "a lambda", {"return_type", "lambda_expr", "has_index", "has_initial"});
+    const std::string name(textAt(expr, "name"));
+    std::vector<ExprPtr> args = children(expr);
+    const auto flag = [&](const char* key) {
+      return findMember(state, key) != nullptr && flagAt(state, key) ? 1 : 0;
+    };
+    if (args.at(0)->type.id() != TypeId::List)
+      unsupported(concat(name, " of ", args[0]->type.name()));
+    std::vector<Type> types{args[0]->type.element()};
+    if (name.ends_with("reduce")) types.insert(types.begin(), resultType(expr));
+    if (flag("has_index") != 0) types.emplace_back(TypeId::Int64);
+    std::vector<ExprPtr> parts;
+    parts.reserve(types.size() + 1);
+    for (const Type& type : types)
+      parts.push_back(call(concat('@', ++lambdaParameters_), type, {}));
+    std::vector<ExprPtr> inputs(parts.rbegin(), parts.rend());
+    const auto captured = args.begin() + 1 + flag("has_initial");
+    inputs.insert(inputs.end(), captured, args.end());
+    args.erase(captured, args.end());
+    const auto* outer = std::exchange(lambda_, &inputs);
+    parts.push_back(translate(member(state, "lambda_expr")));
+    lambda_ = outer;
+    args.push_back(call(std::string(kLambdaFunction), parts.back()->type, parts));
+    return call(name, resultType(expr), std::move(args));
+  }
+
+  ExprPtr listAggregate(const Json& expr, const Json& aggregate) {
+    std::vector<ExprPtr> args = children(expr);
+    if (ExprPtr constant = boundConstant(aggregate, textAt(aggregate, "name")))
+      args.push_back(std::move(constant));
+    return call("list_aggr", resultType(expr), std::move(args));
+  }
+
+  /// A search of a constant list is an IN, but for its NULLs.
+  static ExprPtr asInList(const Expr& search) {
+    const bool isSearch = search.isCall("contains") || search.isCall("list_contains") ||
+                          search.isCall("array_contains");
+    if (!isSearch || search.args[0]->type != Type::list(search.args[1]->type)) return nullptr;
+    const auto* packed = std::get_if<std::string>(&search.args[0]->value);
+    std::vector args{search.args[1]};
+    for (Scalar& element : unpackScalars(packed != nullptr ? *packed : "", search.args[0]->type)) {
+      if (!isNull(element)) args.push_back(literal(std::move(element), args[0]->type));
     }
-    return column;
+    return args.size() > 1 ? call("in", TypeId::Boolean, std::move(args)) : nullptr;
+  }
+
+  static ExprPtr randomValue(std::string_view name) {
+    const auto bits = [] { return call(std::string(kRandomBitsFunction), TypeId::UInt64, {}); };
+    if (name == "random") return call("fraction_of_bits", TypeId::Double, {bits()});
+    const bool isUuid = name == "uuid" || name == "uuidv4" || name == "gen_random_uuid";
+    return isUuid ? call("uuid_of_bits", TypeId::Uuid, {bits(), bits()}) : nullptr;
   }
 
   ExprPtr function(const Json& expr) {
     allowOnly(expr, "a function", kExprKeys,
               {"children", "name", "arguments", "original_arguments", "catalog_name", "schema_name",
                "has_serialize", "function_data", "is_operator"});
+    if (ExprPtr value = randomValue(textAt(expr, "name"))) return value;
+    if (const Json* state = findMember(expr, "function_data")) {
+      if (findMember(*state, "lambda_expr") != nullptr) return withLambda(expr, *state);
+      if (const Json* bound = findMember(*state, "bind_data"))
+        return listAggregate(expr, member(*bound, "aggr_expr"));
+    }
     std::string name = functionName(expr);
-    return call(std::move(name), resultType(expr), children(expr));
+    const ExprPtr result = call(std::move(name), resultType(expr), children(expr));
+    const ExprPtr in = asInList(*result);
+    return in ? in : result;
   }
 
   ExprPtr cast(const Json& expr) {
@@ -242,59 +306,21 @@ class ExprTranslator {
     if (name == "OPERATOR_TRY") return form("try");
     if (name != "COMPARE_IN" && name != "COMPARE_NOT_IN") unsupported(name);
 
-    ExprPtr in = form("in");
-    for (const ExprPtr& candidate : in->args) requireSameType(*in->args[0], *candidate);
+    std::vector<ExprPtr> args = children(expr);
+    for (ExprPtr& candidate : args) candidate = asType(candidate, args[0]->type);
+    ExprPtr in = call("in", TypeId::Boolean, std::move(args));
     return name == "COMPARE_IN" ? in : negate(in);
   }
 
   const Plan& plan_;
   const Columns& input_;
+  std::optional<uint64_t> inputIndex_;
+  const std::vector<ExprPtr>* lambda_ = nullptr;  ///< What the columns in its body stand for.
+  size_t lambdaParameters_ = 0;
   size_t depth_ = 0;
 };
 
 }  // namespace
-
-Type translateType(const Json& type) {
-  const std::string_view id = textAt(type, "id");
-  const Json* info = findMember(type, "type_info");
-  if (info == nullptr) return plainType(id);
-
-  if (id == "ENUM") {
-    std::vector<std::string> labels;
-    for (const Json& label : listAt(*info, "values")) labels.emplace_back(textOf(label));
-    return Type::enumeration(std::move(labels));
-  }
-  if (const std::string_view alias = textAt(*info, "alias"); !alias.empty()) {
-    return Type::other(std::string(alias));
-  }
-  if (id == "DECIMAL") {
-    return Type::decimal(static_cast<int>(unsignedAt(*info, "width")),
-                         static_cast<int>(unsignedAt(*info, "scale")));
-  }
-  const Json* collation = findMember(*info, "collation");
-  if (collation != nullptr && !textOf(*collation).empty()) {
-    return Type::other(concat("VARCHAR COLLATE ", textOf(*collation)));
-  }
-  return plainType(id);
-}
-
-ExprPtr translateConstant(const Json& value) {
-  const Type type = translateType(member(value, "type"));
-  if (type.id() == TypeId::Other) {
-    unsupported(concat("constants of type ", type.name()));
-  }
-  if (flagAt(value, "is_null")) return literal({}, type);
-
-  const Json& content = member(value, "value");
-  if (type.isString()) return literal(std::string(textOf(content)), type);
-  if (type.isFloating()) {
-    return literal(
-        content.is_double() ? content.get_double() : static_cast<double>(translateInteger(content)),
-        type);
-  }
-  return literal(type == TypeId::Interval ? translateInterval(content) : translateInteger(content),
-                 type);
-}
 
 ExprPtr translateComparison(std::string_view comparison, ExprPtr left, ExprPtr right) {
   static constexpr std::array<std::pair<std::string_view, const char*>, 8> kNames{
@@ -306,15 +332,16 @@ ExprPtr translateComparison(std::string_view comparison, ExprPtr left, ExprPtr r
        {"COMPARE_GREATERTHANOREQUALTO", ">="},
        {"COMPARE_DISTINCT_FROM", "is_distinct"},
        {"COMPARE_NOT_DISTINCT_FROM", "not_distinct"}}};
-  requireSameType(*left, *right);
+  right = asType(right, left->type);
   for (const auto& [theirs, ours] : kNames) {
     if (comparison == theirs) return call(ours, TypeId::Boolean, {left, right});
   }
   unsupported(comparison);
 }
 
-ExprPtr translateExpr(const Json& expr, const Plan& plan, const Columns& input) {
-  return ExprTranslator(plan, input).translate(expr);
+ExprPtr translateExpr(const Json& expr, const Plan& plan, const Columns& input,
+                      std::optional<uint64_t> inputIndex) {
+  return ExprTranslator(plan, input, inputIndex).translate(expr);
 }
 
 std::pair<Aggregate::Function, Type> translateAggregate(const Json& expr, const Plan& plan,

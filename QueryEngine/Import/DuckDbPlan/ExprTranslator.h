@@ -3,7 +3,7 @@
 #include <limits>
 #include <vector>
 
-#include "QueryEngine/Import/DuckDbPlan/Json.h"
+#include "QueryEngine/Import/DuckDbPlan/Constants.h"
 #include "QueryEngine/Plan/Functions.h"
 
 namespace kiln {
@@ -14,13 +14,12 @@ using Columns = std::vector<ColumnId>;
 /// Holds the place of a column such as `rowid`, which DuckDB scans when it needs no other.
 inline constexpr ColumnId kPseudoColumn = std::numeric_limits<ColumnId>::max();
 
-Type translateType(const Json& type);
-ExprPtr translateConstant(const Json& value);
-
 /// A call such as "=" for a comparison such as "COMPARE_EQUAL".
 ExprPtr translateComparison(std::string_view comparison, ExprPtr left, ExprPtr right);
 
-ExprPtr translateExpr(const Json& expr, const Plan& plan, const Columns& input);
+/// @param inputIndex  DuckDB's number for the operator that `input` comes from, if it has one.
+ExprPtr translateExpr(const Json& expr, const Plan& plan, const Columns& input,
+                      std::optional<uint64_t> inputIndex = {});
 
 /// All but `column`. Also gives the type of the result.
 std::pair<Aggregate::Function, Type> translateAggregate(const Json& expr, const Plan& plan,

@@ -41,6 +41,7 @@ class GroupingSets {
   /// `whole` groups by all the keys.
   GroupingSets(Plan& plan, Relation whole, const std::vector<GroupingSet>& sets)
       : plan_(plan), whole_(std::move(whole)), keys_(whole_.node->as<Aggregate>()->keys.size()) {
+    drawRandomBits(*whole_.node, plan);
     // Where the finest groups are needed anyway, every set merges those instead of the input.
     const auto sizeOf = [](const GroupingSet& set) { return set.size(); };
     NodePtr* source = nullptr;

@@ -15,7 +15,6 @@ namespace kiln {
 namespace {
 
 [[noreturn]] void unsupportedOperator(std::string_view type) {
-  if (type == "LOGICAL_RECURSIVE_CTE") unsupported("recursive CTEs");
   std::string name(type.starts_with("LOGICAL_") ? type.substr(sizeof "LOGICAL_" - 1) : type);
   std::ranges::replace(name, '_', ' ');
   unsupported(name);
@@ -50,12 +49,33 @@ std::vector<std::string> outputAliases(const Json& op, const Plan& plan) {
   return aliases;
 }
 
+/// DuckDB stops a recursion, which may have no end, once a LIMIT has its rows.
+bool streamsFromRecursion(const Plan& plan, const Node& node) {
+  if (const auto* scan = node.as<SharedScan>())
+    return streamsFromRecursion(plan, *plan.shared[scan->index]);
+  const auto streams = [&](const NodePtr& input) { return streamsFromRecursion(plan, *input); };
+  return node.as<Recursion>() ||
+         (!node.as<Aggregate>() && !node.as<Sort>() && std::ranges::any_of(node.inputs, streams));
+}
+
+/// Whether it is a list's elements, or what is worked out row by row from those, for each row of a
+/// delimiter scan.
+bool onlyExpandsDelimiter(const Json& op, bool expands = false) {
+  const std::string_view type = textAt(op, "type");
+  if (type == "LOGICAL_DELIM_GET") return expands;
+  const bool unnests = type == "LOGICAL_UNNEST" || (type == "LOGICAL_GET" && isListFunction(op));
+  const JsonArray& children = listAt(op, "children");
+  return (unnests || type == "LOGICAL_PROJECTION" || type == "LOGICAL_FILTER") &&
+         children.size() == 1 && onlyExpandsDelimiter(children[0], expands || unnests);
+}
+
 class PlanTranslator {
  public:
   TranslatedPlan run(const Json& root) {
     Relation result = translate(root);
     plan_.root = std::move(result.node);
     for (const ColumnId column : result.columns) plan_.outputs.push_back({"", realColumn(column)});
+    forEachNode(plan_, [this](Node& node) { drawRandomBits(node, plan_); });
     target_.aliases = outputAliases(root, plan_);
     return std::move(target_);
   }
@@ -65,6 +85,7 @@ class PlanTranslator {
   struct Delimiter {
     SharedRows rows;
     const JsonArray* keys;
+    std::optional<Relation> itself;  ///< In place of `rows`, if the right side takes it row by row.
   };
 
   Relation translate(const Json& op) {
@@ -92,6 +113,9 @@ class PlanTranslator {
         {"LOGICAL_DELIM_JOIN", &PlanTranslator::delimiterJoin},
         {"LOGICAL_DELIM_GET", &PlanTranslator::delimiterScan},
         {"LOGICAL_MATERIALIZED_CTE", &PlanTranslator::cte},
+        {"LOGICAL_RECURSIVE_CTE", &PlanTranslator::recursion},
+        {"LOGICAL_UNNEST", &PlanTranslator::unnest},
+        {"LOGICAL_SAMPLE", &PlanTranslator::sample},
         {"LOGICAL_CTE_REF", &PlanTranslator::cteScan},
         {"LOGICAL_UNION", &PlanTranslator::setOperation},
         {"LOGICAL_INTERSECT", &PlanTranslator::setOperation},
@@ -109,7 +133,15 @@ class PlanTranslator {
     return translate(children[position]);
   }
 
-  Relation scan(const Json& op) { return translateScan(op, target_); }
+  Relation scan(const Json& op) {
+    if (!isListFunction(op)) return translateScan(op, target_);
+    return translateListFunction(
+        op, listAt(op, "children").empty() ? std::nullopt : std::optional(child(op, 0)), plan_);
+  }
+
+  Relation unnest(const Json& op) { return translateUnnest(op, child(op, 0), plan_); }
+
+  Relation sample(const Json& op) { return translateSample(op, child(op, 0)); }
 
   // NOLINTNEXTLINE(readability-convert-member-functions-to-static): one of kMethods.
   Relation oneRow(const Json& /*op*/) { return {makeNode(Values{.rows = {{}}}), {kPseudoColumn}}; }
@@ -156,6 +188,7 @@ class PlanTranslator {
   Relation projection(const Json& op) {
     allowOnly(op, "a projection", kOperatorKeys, {"table_index", "expressions"});
     Relation input = child(op, 0);
+    const Json* index = findMember(listAt(op, "children")[0], "table_index");
     Compute compute;
     Columns columns;
     for (const Json& json : listAt(op, "expressions")) {
@@ -163,7 +196,9 @@ class PlanTranslator {
         columns.push_back(kPseudoColumn);
         continue;
       }
-      const ExprPtr value = translateExpr(json, plan_, input.columns);
+      const ExprPtr value =
+          translateExpr(json, plan_, input.columns,
+                        index != nullptr ? std::optional(unsignedOf(*index)) : std::nullopt);
       columns.push_back(value->isColumn() ? value->column : columnFor(plan_, json, *value));
       if (!value->isColumn()) compute.definitions.push_back({columns.back(), value});
     }
@@ -226,6 +261,8 @@ class PlanTranslator {
     const Limit rows{translateBound(member(op, "offset_val")).value_or(0),
                      translateBound(member(op, "limit_val"))};
     Relation input = child(op, 0);
+    if (rows.count && streamsFromRecursion(plan_, *input.node))
+      unsupported("a LIMIT that may end a recursive CTE");
     return {makeNode(rows, std::move(input.node)), input.columns};
   }
 
@@ -256,6 +293,10 @@ class PlanTranslator {
 
   Relation delimiterJoin(const Json& op) {
     if (flagAt(op, "delim_flipped")) unsupported("flipped delimiter joins");
+    if (textAt(op, "join_type") == "INNER" && findMember(op, "conditions") != nullptr &&
+        onlyExpandsDelimiter(listAt(op, "children").at(1))) {
+      return lateralUnnest(op);
+    }
     countJoin();
     const SharedRows left = shareRows(plan_, child(op, 0));
     delimiters_.push_back({left, &listAt(op, "duplicate_eliminated_columns")});
@@ -264,8 +305,37 @@ class PlanTranslator {
     return translateJoin(op, readRows(plan_, left), std::move(right), plan_);
   }
 
+  /// The right side works on the rows of the left themselves, and so there is nothing to join.
+  Relation lateralUnnest(const Json& op) {
+    Relation left = child(op, 0);
+    Columns columns = left.columns;
+    left.columns.clear();
+    for (const Json& key : listAt(op, "duplicate_eliminated_columns")) {
+      const ExprPtr value = translateExpr(key, plan_, columns);
+      if (!value->isColumn()) unsupported("a lateral join on computed values");
+      left.columns.push_back(value->column);
+    }
+    delimiters_.push_back({.itself = std::move(left)});
+    Relation right = child(op, 1);
+    delimiters_.pop_back();
+    std::vector<ExprPtr> conditions;
+    for (const Json& each : listAt(op, "conditions")) {
+      const ExprPtr test = translateComparison(
+          textAt(each, "comparison"), translateExpr(member(each, "left"), plan_, columns),
+          translateExpr(member(each, "right"), plan_, right.columns));
+      if (!test->isCall("not_distinct") || !sameExpr(*test->args[0], *test->args[1]))
+        conditions.push_back(test);
+    }
+    columns = selectColumns(columns, listAt(op, "left_projection_map"));
+    std::ranges::copy(selectColumns(right.columns, listAt(op, "right_projection_map")),
+                      std::back_inserter(columns));
+    return {filtered(std::move(right.node), conditions), columns};
+  }
+
   Relation delimiterScan(const Json& op) {
     allowOnly(op, "a delimiter scan", kOperatorKeys, {"table_index", "chunk_types"});
+    if (!delimiters_.empty() && delimiters_.back().itself)
+      return std::move(delimiters_.back().itself.value());
     if (delimiters_.empty() || delimiters_.back().keys->empty() ||
         delimiters_.back().keys->size() != listAt(op, "chunk_types").size()) {
       unsupported("a delimiter scan without its join");
@@ -292,11 +362,20 @@ class PlanTranslator {
     allowOnly(op, "a CTE", kOperatorKeys,
               {"table_index", "cte_index", "chunk_types", "bound_columns", "is_recurring"});
     const auto found = ctes_.find(unsignedAt(op, "cte_index"));
-    if (found == ctes_.end() || flagAt(op, "is_recurring")) unsupported("recursive CTEs");
+    if (flagAt(op, "is_recurring")) unsupported("USING KEY");
+    if (found == ctes_.end()) {
+      const Columns columns = columnsOfTypes(listAt(op, "chunk_types"));
+      return {makeNode(WorkingRows{unsignedAt(op, "cte_index"), columns}), columns};
+    }
     if (found->second.columns.size() != listAt(op, "chunk_types").size()) {
       unsupported("a CTE that is read with other columns than it has");
     }
     return readRows(plan_, found->second);
+  }
+
+  Relation recursion(const Json& op) {
+    Relation start = child(op, 0);
+    return translateRecursion(op, std::move(start), child(op, 1), plan_);
   }
 
   Relation setOperation(const Json& op) {

@@ -51,6 +51,25 @@ NodePtr filtered(NodePtr input, const std::vector<ExprPtr>& conditions);
 /// A LOGICAL_GET, with the filters that were pushed into it.
 Relation translateScan(const Json& get, TranslatedPlan& target);
 
+/// The columns that a LOGICAL_GET can read.
+std::vector<Field> translateSchema(const Json& get);
+/// Applies its filters to `source`, and picks its columns. `columnOf` a field may add that to it.
+Relation projectScan(const Json& get, NodePtr source, Plan& plan,
+                     FunctionRef<ColumnId(size_t)> columnOf);
+
+/// Whether a LOGICAL_GET is of `unnest`, `range` or `generate_series`.
+bool isListFunction(const Json& get);
+/// @param lateral  Its input, if its arguments are not constants.
+Relation translateListFunction(const Json& get, std::optional<Relation> lateral, Plan& plan);
+Relation translateUnnest(const Json& op, Relation input, Plan& plan);
+
+Relation translateSample(const Json& op, Relation input);
+/// Puts a `Draw` beneath a node whose expressions need random bits.
+void drawRandomBits(Node& node, Plan& plan);
+
+/// A LOGICAL_RECURSIVE_CTE.
+Relation translateRecursion(const Json& op, Relation start, Relation round, Plan& plan);
+
 /// A LOGICAL_COMPARISON_JOIN, LOGICAL_DELIM_JOIN or LOGICAL_ANY_JOIN.
 Relation translateJoin(const Json& join, Relation left, Relation right, Plan& plan);
 Relation translateAsofJoin(const Json& join, Relation left, Relation right, Plan& plan);

@@ -7,17 +7,22 @@
 namespace kiln {
 namespace {
 
-constexpr uint64_t kNoPosition = std::numeric_limits<uint64_t>::max();
-
 /// Null for a filter that is only a hint.
 // NOLINTNEXTLINE(misc-no-recursion)
-ExprPtr translateTableFilter(const Json& filter, const Plan& plan, ColumnId column) {
+ExprPtr translateTableFilter(const Json& filter, const Plan& plan, ColumnId column,
+                             ExprPtr value = nullptr) {
   const std::string_view kind = textAt(filter, "filter_type");
   if (kind == "OPTIONAL_FILTER" || kind == "DYNAMIC_FILTER") return nullptr;
   if (column == kPseudoColumn) unsupported("filters on pseudo-columns");
-  if (kind == "EXPRESSION_FILTER") return translateExpr(member(filter, "expr"), plan, {column});
-
-  const ExprPtr value = plan.ref(column);
+  if (kind == "EXPRESSION_FILTER" && !value)
+    return translateExpr(member(filter, "expr"), plan, {column});
+  if (!value) value = plan.ref(column);
+  if (kind == "STRUCT_EXTRACT" && value->type.id() == TypeId::Struct) {
+    const Field& field = value->type.members().at(unsignedAt(filter, "child_idx"));
+    return translateTableFilter(
+        member(filter, "child_filter"), plan, column,
+        call("struct_extract", field.type, {value, literal(field.name, TypeId::Varchar)}));
+  }
   if (kind == "CONSTANT_COMPARISON") {
     return translateComparison(textAt(filter, "comparison_type"), value,
                                translateConstant(member(filter, "constant")));
@@ -36,23 +41,12 @@ ExprPtr translateTableFilter(const Json& filter, const Plan& plan, ColumnId colu
 
   std::vector<ExprPtr> parts;
   for (const Json& child : listAt(filter, "child_filters")) {
-    ExprPtr part = translateTableFilter(child, plan, column);
+    ExprPtr part = translateTableFilter(child, plan, column, value->isColumn() ? nullptr : value);
     if (!part && !isAnd) return nullptr;
     if (part) parts.push_back(std::move(part));
   }
   if (parts.size() <= 1) return parts.empty() ? nullptr : parts[0];
   return call(isAnd ? "and" : "or", TypeId::Boolean, std::move(parts));
-}
-
-std::vector<Field> translateSchema(const Json& get) {
-  const JsonArray& names = listAt(get, "names");
-  const JsonArray& types = listAt(get, "returned_types");
-  if (names.size() != types.size()) unsupported("a scan with unnamed columns");
-  std::vector<Field> schema;
-  for (size_t i = 0; i < names.size(); ++i) {
-    schema.push_back({std::string(textOf(names[i])), translateType(types[i])});
-  }
-  return schema;
 }
 
 /// The options that make one file, read alone, give the columns it has among the others.
@@ -121,29 +115,6 @@ size_t tablePosition(TableReference reference, std::vector<TableReference>& tabl
   return tables.size() - 1;
 }
 
-Series translateSeries(const Json& get, ColumnId column) {
-  const std::string_view name = textAt(get, "name");
-  if (!listAt(get, "children").empty()) unsupported(concat(name, " with computed arguments"));
-  std::vector<Int128> args;
-  for (const Json& parameter : listAt(get, "parameters")) {
-    const ExprPtr value = translateConstant(parameter);
-    if (value->type != TypeId::Int64) unsupported(concat(name, " over ", value->type.name()));
-    if (isNull(value->value)) return {column, 0, 1, 0};
-    args.push_back(std::get<Int128>(value->value));
-  }
-  if (args.size() == 1) args.insert(args.begin(), 0);
-  if (args.size() == 2) args.push_back(1);
-  if (args.size() != 3 || args[2] == 0) unsupported(concat(name, " with these arguments"));
-
-  const Int128 stride = args[2] < 0 ? -args[2] : args[2];
-  const Int128 distance =
-      (args[2] < 0 ? args[0] - args[1] : args[1] - args[0]) + (name == "range" ? 0 : 1);
-  const Int128 count = distance <= 0 ? 0 : (distance + stride - 1) / stride;
-  if (count > std::numeric_limits<int64_t>::max()) unsupported(concat("so long a ", name));
-  return {column, static_cast<int64_t>(args[0]), static_cast<int64_t>(args[2]),
-          static_cast<uint64_t>(count)};
-}
-
 void checkScan(const Json& get) {
   allowOnly(get, "a scan", kOperatorKeys,
             {"table_index",       "returned_types",     "names",
@@ -154,31 +125,27 @@ void checkScan(const Json& get) {
              "input_table_names", "projected_input",    "column_indexes",
              "extra_info",        "ordinality_idx"});
   allowOnly(member(get, "extra_info"), "a scan", {"file_filters", "total_files", "filtered_files"});
-  if (unsignedAt(get, "ordinality_idx") != kNoPosition) unsupported("WITH ORDINALITY");
-  if (!listAt(get, "projected_input").empty()) unsupported("lateral table functions");
 }
 
 }  // namespace
 
-Relation translateScan(const Json& get, TranslatedPlan& target) {
-  const std::string_view function = textAt(get, "name");
-  const bool isSeries = function == "range" || function == "generate_series";
-  if (!isSeries && function != "seq_scan" && function != "parquet_scan" &&
-      function != "read_parquet" && function != kLentRowsFunction) {
-    unsupported(concat("the table function ", function));
+std::vector<Field> translateSchema(const Json& get) {
+  const JsonArray& names = listAt(get, "names");
+  const JsonArray& types = listAt(get, "returned_types");
+  if (names.size() != types.size()) unsupported("a scan with unnamed columns");
+  std::vector<Field> schema;
+  for (size_t i = 0; i < names.size(); ++i) {
+    schema.push_back({std::string(textOf(names[i])), translateType(types[i])});
   }
+  return schema;
+}
+
+Relation projectScan(const Json& get, NodePtr source, Plan& plan,
+                     FunctionRef<ColumnId(size_t)> columnOf) {
   checkScan(get);
-
-  Plan& plan = target.plan;
-  const std::vector<Field> schema = translateSchema(get);
-  std::map<uint64_t, ColumnId> bound;
-  const auto bind = [&](uint64_t field) {
-    if (field >= schema.size()) return kPseudoColumn;
-    const auto [entry, isNew] = bound.try_emplace(field);
-    if (isNew) entry->second = plan.addColumn(schema[field].name, schema[field].type);
-    return entry->second;
+  const auto bind = [&, fields = listAt(get, "names").size()](uint64_t field) {
+    return field < fields ? columnOf(field) : kPseudoColumn;
   };
-
   Columns columns;
   for (const Json& column : listAt(get, "column_indexes")) {
     if (textAt(column, "index_type") != "FULL_READ") unsupported("fields of nested columns");
@@ -193,17 +160,29 @@ Relation translateScan(const Json& get, TranslatedPlan& target) {
       conditions.push_back(std::move(condition));
     }
   }
-
-  NodePtr source;
-  if (isSeries) {
-    source = makeNode(translateSeries(get, bind(0)));
-  } else {
-    Scan scan{.table = tablePosition(translateReference(get), target.tables)};
-    for (const auto& [field, column] : bound) scan.columns.push_back({field, column});
-    source = makeNode(std::move(scan));
-  }
   return {filtered(std::move(source), conditions),
           selectColumns(columns, listAt(get, "projection_ids"))};
+}
+
+Relation translateScan(const Json& get, TranslatedPlan& target) {
+  const std::string_view function = textAt(get, "name");
+  if (function != "seq_scan" && function != "parquet_scan" && function != "read_parquet" &&
+      function != kLentRowsFunction) {
+    unsupported(concat("the table function ", function));
+  }
+  if (unsignedAt(get, "ordinality_idx") != UINT64_MAX) unsupported("WITH ORDINALITY");
+  if (!listAt(get, "children").empty()) unsupported(concat("a lateral ", function));
+
+  const std::vector<Field> schema = translateSchema(get);
+  NodePtr source = makeNode(Scan{.table = tablePosition(translateReference(get), target.tables)});
+  std::vector<Scan::Binding>& bindings = source->as<Scan>()->columns;
+  return projectScan(get, std::move(source), target.plan, [&](size_t field) {
+    const auto place = std::ranges::lower_bound(bindings, field, {}, &Scan::Binding::field);
+    if (place != bindings.end() && place->field == field) return place->column;
+    return bindings
+        .insert(place, {field, target.plan.addColumn(schema[field].name, schema[field].type)})
+        ->column;
+  });
 }
 
 }  // namespace kiln

@@ -2,6 +2,7 @@
 #include <map>
 
 #include "QueryEngine/Import/DuckDbPlan/Relation.h"
+#include "QueryEngine/Plan/Functions.h"
 
 // DISTINCT, UNION, INTERSECT and EXCEPT, as groupings, joins and windows.
 
@@ -100,6 +101,33 @@ Relation translateDistinct(const Json& op, Relation input, Plan& plan) {
     order = translateOrder(listAt(*orderBy, "orders"), plan, input.columns);
   }
   return deduplicate(std::move(input), keys, std::move(order), plan);
+}
+
+Relation translateRecursion(const Json& op, Relation start, Relation round, Plan& plan) {
+  allowOnly(op, "a recursive CTE", kOperatorKeys,
+            {"union_all", "ctename", "table_index", "column_count", "key_targets",
+             "payload_aggregates", "ref_recurring", "result_types", "internal_types"});
+  if (!listAt(op, "key_targets").empty()) unsupported("USING KEY");
+  Recursion recursion{.id = unsignedAt(op, "table_index")};
+  const auto copies = [&] {
+    Columns columns;
+    for (const ColumnId column : start.columns) columns.push_back(copyColumn(plan, column));
+    return columns;
+  };
+  recursion.columns = copies();
+  if (!std::ranges::equal(typesOf(refsTo(start.columns, plan)),
+                          typesOf(refsTo(round.columns, plan)))) {
+    unsupported("a recursive CTE over columns of different types");
+  }
+  if (!flagAt(op, "union_all")) {
+    const Columns seen = copies();
+    start = deduplicate(std::move(start), plan);
+    round = deduplicate(std::move(round), plan);
+    round.node = joinEqualRows(JoinKind::Anti, {std::move(round.node), round.columns},
+                               {makeNode(WorkingRows{recursion.id, seen, true}), seen}, plan);
+  }
+  recursion.values = {refsTo(start.columns, plan), refsTo(round.columns, plan)};
+  return {makeNode(recursion, std::move(start.node), std::move(round.node)), recursion.columns};
 }
 
 Relation translateSetOperation(const Json& op, std::vector<Relation> inputs, Plan& plan) {

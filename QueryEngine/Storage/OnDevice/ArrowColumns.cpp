@@ -59,7 +59,7 @@ std::optional<Cells> cellsOfArray(const ArrowArray& array, const ArrowFormat& fo
 
 /// Whether the values need no conversion.
 bool isStoredAs(const Type& type, const ArrowFormat& format) {
-  if (format.entries) return type.isString() && format.entries->type.isString();
+  if (format.entries) return type.isText() && format.entries->type.isText();
   return format.type == type && format.unitNanos == unitNanosOf(type);
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "QueryEngine/Codegen/SqlValues/Items.h"
 #include "QueryEngine/Codegen/SqlValues/Merge.h"
 #include "QueryEngine/Plan/Functions.h"
 #include "Shared/Text.h"
@@ -38,7 +39,7 @@ AggregateInput::AggregateInput(AggregateFunctions& functions, Source source)
   if (source_.filter) counts_ = row.evaluate(kernel(), *source_.filter).isTrue();
   for (const ExprPtr& operand : source_.operands) {
     const Lazy lazy = row.evaluateLazily(kernel(), *operand);
-    const SqlValue value = lazy->read(kernel());
+    const SqlValue value = lazy->read(kernel()).as(operand->type);
     const bool keepsNull = source_.keepsNull && values_.empty();
     if (values_.empty()) unread_ = lazy;
     if (!keepsNull) counts_ = counts_ & !value.isNull;
@@ -53,7 +54,7 @@ std::vector<SortKey> AggregateInput::order() const {
   const std::vector<ExprPtr>& args = source_.order->args;
   if (args.size() % 2 != 0) throw notSupported(kSortKeyFunction, " with no direction");
   for (size_t i = 0; i < args.size(); i += 2) {
-    if (args[i]->type == TypeId::Other) {
+    if (args[i]->type.id() == TypeId::Other) {
       throw notSupported("ordering by ", args[i]->type.name());
     }
     keys.push_back(directed(grouped().row.evaluate(kernel(), *args[i]), *args[i + 1]));
@@ -128,7 +129,13 @@ void AggregateInput::dropRepeats() {
   }
   const Variable first = emit.variable(emit.boolean(false));
   emit.ifThen(counts_, [&] {
-    for (const SqlValue& value : values_) key.push_back(keyPart(value));
+    for (const SqlValue& value : values_) {
+      const FunctionCall call{kernel(), "DISTINCT", value.type(), {}, emit.boolean(true)};
+      const auto comparable = [&] { return equalityKey(call, value.assumeNotNull()); };
+      key.push_back(keyPart(value.type().equalMeansSame() || !value.type().isString()
+                                ? value
+                                : computeIf(!value.isNull, comparable).nullIf(value.isNull)));
+    }
     first.set(isFirstWithKey(kernel(), grouped().row.flow, key, keys));
   });
   counts_ = first.test();

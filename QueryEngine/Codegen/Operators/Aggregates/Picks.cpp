@@ -73,7 +73,7 @@ FieldReader addCopy(PipelineBuilder& kernel, BitFields& fields, const SqlValue& 
   const Facts facts = value.facts;
   const IrType type = facts.isPlainString() ? kI128 : IrType::integer(facts.irType().bits);
   const auto null = fields.add(value.isNull, facts.nullable ? 1 : 0);
-  const Value bits = facts.isPlainString() ? packString(value)
+  const Value bits = facts.isPlainString() ? packString(kernel, value)
                      : facts.type.isFloating()
                          ? value.bits.bitcast(type)
                          : offsetFrom(kernel, value.bits, facts.range.min, type);

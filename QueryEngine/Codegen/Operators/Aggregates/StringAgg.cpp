@@ -3,6 +3,7 @@
 #include "QueryEngine/Codegen/Operators/Aggregates/AggregateInput.h"
 #include "QueryEngine/Codegen/Operators/Aggregates/GroupOrder.h"
 #include "QueryEngine/Codegen/SqlValues/Evaluate.h"
+#include "QueryEngine/Codegen/SqlValues/Items.h"
 #include "QueryEngine/Codegen/SqlValues/StringPasses.h"
 #include "QueryEngine/Codegen/Structures/FoldTree.h"
 
@@ -10,11 +11,13 @@ namespace kiln {
 namespace {
 
 /// The strings of all groups in their order, each followed by the separator, as one long text.
-/// Every row copies its own bytes there, and a group's result is a slice of it.
+/// Every row copies its own bytes there, and a group's result is a slice of it. A list is
+/// the same with items for strings, and no separator.
 class JoinedText {
  public:
-  JoinedText(const AggregateInput& input, std::string separator)
+  JoinedText(const AggregateInput& input, const Type& type, std::string separator)
       : builder_(input.kernel().builder()),
+        type_(type),
         separator_(std::move(separator)),
         heap_{builder_.addSlot(), builder_.addSlot(), builder_.addSlot()} {
     builder_.program().heaps.push_back(heap_);
@@ -40,8 +43,9 @@ class JoinedText {
     const Value begin = offsetOf(kernel, first);
     const Value size =
         offsetOf(kernel, first + count) - begin - kernel.argument(kI64, separator_.size());
-    kernel.raiseIf(size > INT32_MAX, "string_agg makes a string of 2 GiB or more");
-    return SqlValue::string(kernel.pointer(heap_.address) + begin, size, INT32_MAX, ascii_);
+    kernel.raiseIf(size > INT32_MAX, "A group makes a string or a list of 2 GiB or more");
+    return SqlValue::string(kernel.pointer(heap_.address) + begin, size, INT32_MAX, ascii_)
+        .as(type_);
   }
 
  private:
@@ -60,16 +64,17 @@ class JoinedText {
     FoldTree::Input sizes{};
     scanRowSet(builder_, sorted_.rows(), [&](PipelineBuilder& kernel, const Row& source) {
       kernel.describe("measure the strings to join");
-      const SqlValue text =
-          decode(kernel, sorted_.valueAt(kernel, source.flow.position->read(kernel).bits))
-              .assumeNotNull();
-      ascii_ = text.facts.ascii && separator(kernel).facts.ascii;
-      const Value size = text.length.to(kI64) + kernel.argument(kI64, separator_.size());
+      SqlValue text =
+          decode(kernel, sorted_.valueAt(kernel, source.flow.position->read(kernel).bits));
+      text = type_.isText() ? text.assumeNotNull() : text.as(type_.element());
+      ascii_ = (text.facts.ascii || !text.type().isString()) && separator(kernel).facts.ascii;
+      const Bounded own = type_.isText() ? byteCount(text) : itemSize(text);
+      const Value size = own.as(kI64) + kernel.argument(kI64, separator_.size());
       Row row;
       row.flow = source.flow;
       row.bind(kPiece, LazyValue::of(text));
       RowBuffer buffer(kernel, row, {.copied = {kPiece}});
-      sizes = {Accumulator::sum({0, text.facts.range.max + separator_.size()},
+      sizes = {Accumulator::sum({0, own.range().max + separator_.size()},
                                 std::min<uint64_t>(row.flow.maxRows, UINT32_MAX)),
                buffer.layout().addArray(kI64)};
       buffer.append(kernel, 0, [&] { return std::vector<Cell>{{sizes.contributions, size}}; });
@@ -98,13 +103,15 @@ class JoinedText {
       const SqlValue text = row[kPiece]->read(kernel);
       const Value to = kernel.writablePointer(heap_.address) +
                        offsetOf(kernel, row.flow.position->read(kernel).bits.to(kI64));
+      kernel.countOutput();
+      if (!type_.isText()) return writeItem(kernel, to, text);
       copyString(kernel, to, text);
       copyString(kernel, to + text.length, separator(kernel));
-      kernel.countOutput();
     });
   }
 
   ProgramBuilder& builder_;
+  Type type_;
   std::string separator_;
   Heap heap_;
   bool ascii_ = false;
@@ -114,8 +121,11 @@ class JoinedText {
 };
 
 Finalizer joinStrings(AggregateInput& input, const AggregateCall& call) {
-  const auto text = std::make_shared<JoinedText>(
-      input, call.args.size() > 1 ? std::get<std::string>(call.constant(1).value) : ",");
+  if (!call.type.isText() && call.type.element() != call.args[0]->type) call.unsupported();
+  const auto text = std::make_shared<JoinedText>(input, call.type,
+                                                 call.args.size() > 1
+                                                     ? std::get<std::string>(call.constant(1).value)
+                                                     : (call.type.isText() ? "," : ""));
   input.addLater(call, [text] { text->finish(); });
   return input.nullIfEmpty(
       [text, count = input.count()](PipelineBuilder& kernel, const States& states) {

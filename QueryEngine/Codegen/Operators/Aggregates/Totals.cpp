@@ -2,6 +2,7 @@
 #include "QueryEngine/Codegen/SqlValues/Calendar.h"
 #include "QueryEngine/Codegen/SqlValues/Evaluate.h"
 #include "QueryEngine/Codegen/Structures/RoundedSum.h"
+#include "Shared/Packed.h"
 
 namespace kiln {
 namespace {
@@ -148,7 +149,7 @@ Finalizer extreme(AggregateInput& input, const AggregateCall& call) {
   if (facts.isPlainString()) {
     const auto kind = least ? Accumulator::Kind::LeastString : Accumulator::Kind::GreatestString;
     const size_t state = input.accumulate(name, {.kind = kind, .type = kI128, .neverZero = true},
-                                          [&] { return packString(value); });
+                                          [&] { return packString(input.kernel(), value); });
     return input.nullIfEmpty([state, facts](PipelineBuilder&, const States& states) {
       return unpackString(states[state], facts.range.max, facts.ascii);
     });
@@ -179,22 +180,24 @@ Finalizer extreme(AggregateInput& input, const AggregateCall& call) {
       });
 }
 
-/// Each bit has an accumulator, which says whether a row had it set or, for `bit_and`, clear.
+/// Zero is an accumulator's neutral value, so `bit_and` collects the bits that some row has clear.
 Finalizer combineFlags(AggregateInput& input, const AggregateCall& call) {
-  const Range range = input.value().facts.range;
-  if (!Range{0, UINT16_MAX}.contains(range)) call.unsupported("of values outside 0 to 65535");
-  const int bits = bitWidth(static_cast<UInt128>(range.max));
-  const Range possible{0, (1 << bits) - 1};
-  const Int128 flip = call.name == "bit_and" ? possible.max : 0;
-  std::vector<size_t> seen(bits);
-  for (int bit = 0; bit < bits; ++bit) {
-    seen[bit] = input.accumulate(concat(call.name, bit), {Accumulator::Kind::Max, kI32},
-                                 [&] { return (input.value().bits.to(kI32) ^ flip) & (1 << bit); });
+  const int bits = 8 * packedWidth(call.type);
+  const Int128 flip = call.name == "bit_and" ? -1 : 0;
+  const Accumulator word{call.name == "bit_xor" ? Accumulator::Kind::Xor : Accumulator::Kind::Or,
+                         bits <= 32 ? kI32 : kI64};
+  std::vector<size_t> words;
+  for (int shift = 0; shift < bits; shift += 64) {
+    words.push_back(input.accumulate(concat(call.name, shift), word, [&] {
+      return (input.value().bits.to(kI128) >> shift).to(word.type) ^ flip;
+    }));
   }
-  return input.nullIfEmpty([=, type = call.type](PipelineBuilder& kernel, const States& states) {
-    Value result = kernel.emitter().constant(kI32, flip);
-    for (const size_t state : seen) result = result ^ states[state];
-    return SqlValue::integer(type, result, possible);
+  return input.nullIfEmpty([=, type = call.type](PipelineBuilder&, const States& states) {
+    Value all = states[words[0]].toUnsigned(kI128);
+    if (words.size() > 1) all = all | (states[words[1]].toUnsigned(kI128) << 64);
+    const Value own = (all ^ flip).to(IrType::integer(bits));
+    return SqlValue::integer(type, type.range().min < 0 ? own : own.toUnsigned(kI128),
+                             type.range());
   });
 }
 
