@@ -128,7 +128,7 @@ Range Type::range() const {
   }
 }
 
-std::string Type::name() const {
+std::string Type::spell(bool quotesMembers) const {
   static constexpr std::array kNames{
       "BOOLEAN",     "TINYINT",      "SMALLINT",  "INTEGER",      "BIGINT",
       "HUGEINT",     "UTINYINT",     "USMALLINT", "UINTEGER",     "UBIGINT",
@@ -140,13 +140,15 @@ std::string Type::name() const {
   if (id_ == TypeId::Decimal) return concat("DECIMAL(", precision(), ',', scale(), ')');
   if (id_ == TypeId::Enum) return concat("ENUM(", join(labels(), ", ", quoteLabel), ')');
   if (members_) {
-    const auto member = [](const Field& each) {
-      return concat(quoteName(each.name), ' ', each.type.name());
+    const auto inner = [&](const Type& type) { return type.spell(quotesMembers); };
+    const auto member = [&](const Field& each) {
+      if (each.name.empty()) return inner(each.type);
+      return concat(quotesMembers ? quoteName(each.name) : each.name, ' ', inner(each.type));
     };
     if (id_ == TypeId::Struct) return concat("STRUCT(", join(members(), ", ", member), ')');
     if (id_ != TypeId::Map)
-      return concat(element().name(), '[', size_ != 0 ? std::to_string(size_) : "", ']');
-    return concat("MAP(", element().itemType(0).name(), ", ", element().itemType(1).name(), ')');
+      return concat(inner(element()), '[', size_ != 0 ? std::to_string(size_) : "", ']');
+    return concat("MAP(", inner(element().itemType(0)), ", ", inner(element().itemType(1)), ')');
   }
   return names_ ? names_->front() : kNames.at(static_cast<size_t>(id_));
 }

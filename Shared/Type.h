@@ -97,11 +97,15 @@ class Type {
   Range range() const;
 
   /// As SQL spells it, such as "DECIMAL(15,2)".
-  std::string name() const;
+  std::string name() const { return spell(true); }
+  /// For people, who read the members of a struct better without quotes.
+  std::string shownName() const { return spell(false); }
 
   bool operator==(const Type& other) const;
 
  private:
+  std::string spell(bool quotesMembers) const;
+
   static Type nested(TypeId id, std::vector<Field> members, uint32_t size = 0);
 
   TypeId id_;

@@ -388,10 +388,10 @@ SqlValue PipelineBuilder::perEntry(const SqlValue& coded,
 }
 
 SqlValue PipelineBuilder::evaluateExternally(const Expr& expr, const SqlValue& coded,
-                                             const Expr* written) {
+                                             const Expr& written) {
   const CodegenOptions& options = builder_.options();
   const std::string text = toString(expr, [](ColumnId) { return "entry"; });
-  if (options.evaluator == nullptr || (written != nullptr && !mayDelegate())) {
+  if (options.evaluator == nullptr || options.delegation == Delegation::Nothing) {
     throw UnsupportedError(concat("Only DuckDB can work out ", text));
   }
   const Column& entries = *coded.facts.dictionary;
@@ -402,8 +402,7 @@ SqlValue PipelineBuilder::evaluateExternally(const Expr& expr, const SqlValue& c
         concat("only a few rows need ", text, ", of ", entries.rows(), " values"));
   }
   const ColumnPtr values = options.evaluator->evaluate(expr, entries, options.stop);
-  if (written != nullptr)
-    builder_.program().delegated.push_back({std::make_shared<Expr>(*written), true});
+  builder_.program().delegated.push_back({std::make_shared<Expr>(written), true});
   describe(concat("look up ", text, ", worked out by DuckDB for each of ", entries.rows(),
                   " dictionary entries"));
   return load(values,

@@ -91,8 +91,7 @@ class PipelineBuilder final : public ValueContext {
   SqlValue perEntry(const SqlValue& coded,
                     FunctionRef<SqlValue(ValueContext&, const SqlValue&)> function) override;
   SqlValue evaluateExternally(const Expr& expr, const SqlValue& coded,
-                              const Expr* written) override;
-  bool mayDelegate() const override { return builder_.options().delegation != Delegation::Nothing; }
+                              const Expr& written) override;
   uint64_t knownRows() override { return builder_.program().slots[pipeline_.rows.index]; }
   const std::string& timeZone() const override { return builder_.options().timeZone; }
 

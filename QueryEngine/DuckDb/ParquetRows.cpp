@@ -6,6 +6,7 @@
 #include "QueryEngine/Arrow/ArrowStream.h"
 #include "QueryEngine/DuckDb/FooterCache.h"
 #include "QueryEngine/DuckDb/Sources.h"
+#include "QueryEngine/Plan/TypeNames.h"
 #include "Shared/Text.h"
 
 namespace kiln {
@@ -74,7 +75,7 @@ ForeignParquetReader duckDbParquetReader(std::shared_ptr<Scratch> scratch) {
                                 "; with union_by_name = true that is NULL"));
       }
       const std::string type = table.schema[i].type.name();
-      if (own->second == type) return quoteName(name);
+      if (findType(own->second) == table.schema[i].type) return quoteName(name);
       const std::string refusal =
           concat("Cannot read ", file.path, ": ", castAltersMessage(name, type));
       return concat("CASE WHEN ", castAlters(name, own->second, type), " THEN system.main.error(",

@@ -197,7 +197,7 @@ constexpr Row kScalars[] = {
     {"hash", "flat... -> UBIGINT", "hashValues", Raw | NeverFails | NeverNull},
 
     // Making nested values, and taking them apart.
-    {"list_value list_pack array_value", "any|UNKNOWN... -> LIST|ARRAY", "packValues",
+    {"list_value list_pack array_value unpivot_list", "any|UNKNOWN... -> LIST|ARRAY", "packValues",
      Raw | NeverFails | NeverNull},
     {"struct_pack row", "any|UNKNOWN... -> STRUCT", "packValues", Raw | NeverFails | NeverNull},
     {"struct_extract struct_extract_at array_extract", "STRUCT, VARCHAR|BIGINT -> any|UNKNOWN",
@@ -560,7 +560,9 @@ std::optional<SortDirection> listSortDirection(std::string_view name,
   for (const ExprPtr& option : options) {
     const auto* text = std::get_if<std::string>(&option->value);
     const std::string word = text != nullptr ? lowerCase(*text) : "";
-    if (std::exchange(takesOrder, false)) {
+    if (word == "order_default") {
+      takesOrder = false;
+    } else if (std::exchange(takesOrder, false)) {
       direction.descending = word == "desc" || word == "descending";
       if (!direction.descending && word != "asc" && word != "ascending") return std::nullopt;
     } else {

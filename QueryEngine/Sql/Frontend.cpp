@@ -25,8 +25,9 @@ namespace {
 /// Kiln decides itself.
 constexpr std::string_view kUnwantedOptimizers =
     "compressed_materialization,late_materialization,statistics_propagation,join_filter_pushdown,"
-    "column_lifetime,build_side_probe_side,unused_columns,top_n_window_elimination,"
+    "column_lifetime,unused_columns,top_n_window_elimination,"
     "window_self_join,row_group_pruner,sampling_pushdown,in_clause";
+constexpr std::string_view kJoinSides = "build_side_probe_side";
 
 constexpr std::string_view kCsvKey = "csv:";
 constexpr const char* kInnerRowsKey = "inner";
@@ -349,15 +350,23 @@ TranslatedPlan Frontend::plan(const std::string& query, const StopToken& stop) {
   // step it cannot serialise a few.
   if (parquetScans_.hasHugeFooters() || isForced(Forced::JoinsAsWritten)) {
     try {
-      return translatePlan(serializePlan(query, false, stop));
+      return translatePlan(serializePlan(query, concat(kJoinSides, ",join_order"), stop));
     } catch (const UnsupportedError&) {
       stop.check();
     }
   }
-  return translatePlan(serializePlan(query, true, stop));
+  // A few lateral joins and ordinalities leave DuckDB with outdated types, which it trips over,
+  // unless one step is left out or another is taken.
+  std::string json;
+  for (const std::string& unwanted :
+       {std::string(kJoinSides), concat(kJoinSides, ",unnest_rewriter"), std::string()}) {
+    json = serializePlan(query, unwanted, stop);
+    if (!json.starts_with(R"({"error":true,"error_type":"internal")")) break;
+  }
+  return translatePlan(json);
 }
 
-std::string Frontend::serializePlan(const std::string& query, bool ordersJoins,
+std::string Frontend::serializePlan(const std::string& query, std::string_view unwanted,
                                     const StopToken& stop) {
   const std::string& usersChoice = catalog_.settings(stop).disabledOptimizers;
   const auto disable = [](const std::string& optimizers) {
@@ -365,8 +374,14 @@ std::string Frontend::serializePlan(const std::string& query, bool ordersJoins,
   };
   const boost::scope::scope_exit restore(
       [&] { settingsConnection_.tryExecute(disable(usersChoice)); });
-  settingsConnection_.execute(
-      disable(concat(kUnwantedOptimizers, ordersJoins ? "," : ",join_order,", usersChoice)), stop);
+  settingsConnection_.execute(disable(concat(kUnwantedOptimizers, ',', unwanted, ',', usersChoice)),
+                              stop);
+  // Up to this many columns of a PIVOT become aggregates with filters, and more an operator of
+  // their own.
+  const bool pivots = lowerCase(query).find("pivot") != std::string::npos;
+  if (pivots) connection_->execute("SET pivot_filter_threshold = 512", stop);
+  const boost::scope::scope_exit resetThreshold(
+      [&] { connection_->tryExecute("RESET pivot_filter_threshold"); }, pivots);
   // Without an alias, DuckDB names the column in time that grows with the square of the quotes.
   const std::string sql = concat("SELECT system.main.json_serialize_plan(", quoteString(query),
                                  ", optimize := true, skip_null := true) AS plan");

@@ -144,7 +144,8 @@ class Frontend {
                                                           const StopToken& stop);
   BoundQuery translate(Reading& reading, const StopToken& stop);
   TranslatedPlan plan(const std::string& query, const StopToken& stop);
-  std::string serializePlan(const std::string& query, bool ordersJoins, const StopToken& stop);
+  std::string serializePlan(const std::string& query, std::string_view unwanted,
+                            const StopToken& stop);
   void holdDatabase(const StopToken& stop);
   StatementResult runOnce(const Statement& statement, const StopToken& stop, HowToRun how);
   StatementResult open(const Statement& query, const StopToken& stop);

@@ -4,7 +4,9 @@
 #include <thread>
 
 #include "QueryEngine/Arrow/ArrowExport.h"
+#include "QueryEngine/Arrow/ArrowView.h"
 #include "QueryEngine/Device/MemoryBudget.h"
+#include "QueryEngine/Sql/Pivots.h"
 #include "QueryEngine/Sql/StreamedRows.h"
 #include "Shared/Forced.h"
 #include "Shared/Text.h"
@@ -238,7 +240,7 @@ Result Router::run(const CallPtr& call, Prepared prepared, Taker taker) {
                 .compileMs = prepared.compileMs,
                 .delegated = std::move(rows.delegated)};
   result.typeNames.reserve(rows.fields.size());
-  for (const Field& field : rows.fields) result.typeNames.push_back(field.type.name());
+  for (const Field& field : rows.fields) result.typeNames.push_back(field.type.shownName());
   if (!rows.notice.empty()) {
     result.notice += concat(result.notice.empty() ? "" : " ", rows.notice);
     result.device = ready.devices->toolchains[0]->lastResort()->device->name();
@@ -313,6 +315,31 @@ Result Router::runInDuckDb(const CallPtr& call, Statement statement, Executor ex
   return std::move(result);
 }
 
+// NOLINTBEGIN(misc-no-recursion): the queries that a PIVOT leads to have all their values.
+
+std::optional<Result> Router::runPivot(const CallPtr& call, const Statement& query,
+                                       QueryOptions how, Taker taker) {
+  if (how.executor == Executor::Auto) how.executor = Executor::Native;
+  const auto valuesOf = [&](const std::string& sql) {
+    Result rows = route(call, sql, how, Taker::Whole);
+    while (auto batch = rows.more ? rows.more->next() : Owned<ArrowArray>())
+      rows.batches.push_back(std::move(batch));
+    std::vector<std::string> values;
+    for (const Owned<ArrowArray>& batch : rows.batches) {
+      const ArrowView column(*rows.schema->children[0], batch->children[0]);
+      for (int64_t i = 0; i < column->length; ++i)
+        values.emplace_back(textOf(ArrowArrayViewGetStringUnsafe(&*column, i)));
+    }
+    return values;
+  };
+  try {
+    const std::optional<std::string> spelled = spellPivotValues(query, valuesOf);
+    return spelled ? std::optional(route(call, *spelled, how, taker)) : std::nullopt;
+  } catch (const InputError& error) {
+    throw UnsupportedError(error.what());  // DuckDB is to say it of the user's own text.
+  }
+}
+
 Result Router::route(const CallPtr& call, std::string_view sql, const QueryOptions& how,
                      Taker taker) {
   const bool streams = taker == Taker::Reader;
@@ -332,6 +359,10 @@ Result Router::route(const CallPtr& call, std::string_view sql, const QueryOptio
     return runInDuckDb(call, parsed(), how.executor, streams, tables);
   }
   try {
+    if (!prepared.ready && (parsed().mentions("pivot") || parsed().mentions("pivot_wider"))) {
+      if (std::optional<Result> result = runPivot(call, parsed(), how, taker))
+        return std::move(*result);
+    }
     if (!prepared.ready) {
       prepared =
           runAside<Prepared>(call, true,
@@ -349,6 +380,8 @@ Result Router::route(const CallPtr& call, std::string_view sql, const QueryOptio
     return result;
   }
 }
+
+// NOLINTEND(misc-no-recursion)
 
 Result Router::execute(std::string_view sql, const QueryOptions& how, Taker taker) {
   const bool drains = taker == Taker::Whole;

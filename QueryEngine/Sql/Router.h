@@ -103,6 +103,9 @@ class Router : public std::enable_shared_from_this<Router> {
                Executor executor);
   Result runInDuckDb(const CallPtr& call, Statement statement, Executor executor, bool streams,
                      Frontend::LentTables tables);
+  /// Nothing unless it must first find the values of a PIVOT.
+  std::optional<Result> runPivot(const CallPtr& call, const Statement& query, QueryOptions how,
+                                 Taker taker);
   Result route(const CallPtr& call, std::string_view sql, const QueryOptions& how, Taker taker);
 
   const std::shared_ptr<Engine> engine_;

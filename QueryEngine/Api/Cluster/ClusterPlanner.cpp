@@ -243,7 +243,8 @@ ClusterPlan ClusterPlanner::plan(std::string_view sql, const std::vector<SqlPara
 
   ClusterPlan plan{.description = describe(stages, names), .reusable = bound.reusable};
   for (const Stage& stage : stages) plan.stages.push_back(exported(stage, stages, bound.tables));
-  for (const Field& field : stages.back().fields()) plan.typeNames.push_back(field.type.name());
+  for (const Field& field : stages.back().fields())
+    plan.typeNames.push_back(field.type.shownName());
   return plan;
 }
 

@@ -54,11 +54,6 @@ SqlValue asCode(ValueContext& context, const SqlValue& value) {
   return code;
 }
 
-bool changesCase(const Expr& expr) {
-  return contains(expr,
-                  [](const Expr& part) { return part.isCall("upper") || part.isCall("lower"); });
-}
-
 bool allLiteralsButFirst(const Expr& call) {
   return !call.args.empty() && std::all_of(call.args.begin() + 1, call.args.end(),
                                            [](const ExprPtr& arg) { return arg->isLiteral(); });
@@ -198,7 +193,7 @@ class Evaluator {
     ofColumn.args[position] = columnRef(0, arg.type());
     try {
       return computeIf(call.live, [&] {
-        return context_.evaluateExternally(ofColumn, asCode(context_, arg), &expr);
+        return context_.evaluateExternally(ofColumn, asCode(context_, arg), expr);
       });
     } catch (const UnsupportedError& error) {
       call.unsupported(concat("here: ", error.what()));
@@ -286,10 +281,6 @@ class Evaluator {
     const auto withColumn = [&](ValueContext& context, const SqlValue& column) {
       return Evaluator(context, [&](ColumnId) { return column; }, true).value(expr);
     };
-    // Beyond ASCII, DuckDB would have to supply a table that is larger than most dictionaries.
-    if (only.facts.isCoded() && !only.facts.ascii && changesCase(expr) && context_.mayDelegate()) {
-      return context_.evaluateExternally(expr, coded, &expr);
-    }
     MergedValue merged(context_);
     std::string lacking;
     emit_.block([&](Label end) {
@@ -308,7 +299,7 @@ class Evaluator {
     });
     if (lacking.empty()) return merged.result();
     try {
-      return context_.evaluateExternally(expr, coded, &expr);
+      return context_.evaluateExternally(expr, coded, expr);
     } catch (const UnsupportedError& error) {
       throw UnsupportedError(concat(lacking, " here: ", error.what()));
     }

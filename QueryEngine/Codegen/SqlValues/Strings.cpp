@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "QueryEngine/Codegen/SqlValues/LetterCase.h"
 #include "QueryEngine/Codegen/SqlValues/Merge.h"
 #include "Shared/Text.h"
 
@@ -91,27 +92,6 @@ SqlValue firstCodePoint(const FunctionCall& call) {
   return (call.name == "ascii" ? maximum(result, 0) : result).typed(call.type);
 }
 
-/// The upper or lower case of a code point. DuckDB supplies the table, so that it is of the same
-/// version of Unicode.
-Value changeCaseOf(const FunctionCall& call, const Value& point) {
-  constexpr int kCasedPoints = 0x1'F000;
-  static const ColumnPtr kPoints = [] {
-    std::vector<Scalar> points;
-    for (int i = 0; i < kCasedPoints; ++i) {
-      const bool isSurrogate = i >= 0xD800 && i < 0xE000;
-      points.emplace_back(Int128{isSurrogate ? 0 : i});
-    }
-    return makeColumn(TypeId::Int32, points);
-  }();
-  const ExprPtr character = kiln::call("chr", TypeId::Varchar, {columnRef(0, TypeId::Int32)});
-  const ExprPtr changed = kiln::call(std::string(call.name), TypeId::Varchar, {character});
-  SqlValue code = minimum(Bounded(point, {0, INT32_MAX}), kCasedPoints - 1).typed(TypeId::Int32);
-  code.facts.dictionary = kPoints;
-  const SqlValue result = call.context.evaluateExternally(
-      *kiln::call("unicode", TypeId::Int32, {changed}), code, nullptr);
-  return select(point < kCasedPoints, result.bits, point);
-}
-
 SqlValue changeCase(const FunctionCall& call) {
   Emitter& emit = call.emitter();
   const SqlValue& text = call[0];
@@ -139,7 +119,7 @@ SqlValue changeCase(const FunctionCall& call) {
         const Value point = emit.callRuntime("kiln_first_code_point", kI32,
                                              {text.bits + read.get(), text.length - read.get()});
         read.set(read.get() + emit.callRuntime("kiln_code_point_bytes", kI32, {point}));
-        const Value changed = changeCaseOf(call, point);
+        const Value changed = changeCaseOf(call.context, point, call.name.starts_with('u'));
         written.set(written.get() + emit.callRuntime("kiln_write_code_point", kI32,
                                                      {result.bits + written.get(), changed}));
         pollIfLong(call.context, text.facts.range.max);

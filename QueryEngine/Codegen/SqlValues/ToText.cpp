@@ -94,16 +94,19 @@ void writeClock(TextBuilder& text, const Bounded& micros) {
   text.digits(seconds % 60, 2);
 }
 
-void writeOffset(TextBuilder& text, const Bounded& offset) {
-  const Bounded minutes = magnitude(offset) / kMicrosPerMinute;
+/// @param unit  A cast leaves out the seconds.
+void writeOffset(TextBuilder& text, const Bounded& offset, int64_t unit) {
+  const Bounded seconds = magnitude(offset) / unit * (unit / kMicrosPerSecond);
   text.textIf(offset < 0, "-");
   text.textIf(offset >= 0, "+");
-  text.digits(minutes / 60, 2);
-  if (minutes.range().max == 0) return;
-  text.onlyIf(minutes % 60 != 0, [&] {
-    text.character(':');
-    text.digits(minutes % 60, 2);
-  });
+  text.digits(seconds / 3600, 2);
+  if (seconds.range().max == 0) return;
+  for (const int64_t part : {60, 1}) {
+    text.onlyIf(seconds % (part * 60) != 0, [&] {
+      text.character(':');
+      text.digits(seconds / part % 60, 2);
+    });
+  }
 }
 
 Bounded nanosOfSecond(const FunctionCall& call, size_t position, const Moment& moment) {
@@ -138,7 +141,7 @@ SqlValue momentToText(const FunctionCall& call) {
     writeClock(text, micros);
     text.fraction(nanosOfSecond(finite, 0, moment), 9);
     if (type == TypeId::TimestampTz)
-      writeOffset(text, TimeZone(finite).offsetAt(finite.integer(0)));
+      writeOffset(text, TimeZone(finite).offsetAt(finite.integer(0)), kMicrosPerMinute);
   });
 }
 
@@ -278,8 +281,10 @@ class MomentFormatter {
     if (field == "%%") {
       text_.character('%');
     } else if (field == "%z") {
-      writeOffset(text_, isZoned_ ? TimeZone(call_).offsetAt(call_.integer(0))
-                                  : Bounded(call_.emitter(), 0));
+      writeOffset(
+          text_,
+          isZoned_ ? TimeZone(call_).offsetAt(call_.integer(0)) : Bounded(call_.emitter(), 0),
+          kMicrosPerSecond);
     } else if (field == "%Z" && !isZoned_) {
       return;
     } else if (field == "%c") {

@@ -64,10 +64,9 @@ class ValueContext {
   /// The value of `expr`, whose only column has the value `coded`, from the query's
   /// `ForeignEvaluator`.
   /// @throws UnsupportedError  There is none, or it refuses.
-  /// @param written  The part of the query that this delegates; null for a table of Kiln's own.
+  /// @param written  The part of the query that this delegates.
   virtual SqlValue evaluateExternally(const Expr& expr, const SqlValue& coded,
-                                      const Expr* written) = 0;
-  virtual bool mayDelegate() const = 0;
+                                      const Expr& written) = 0;
 
   /// How many rows the kernel's source has; 0 if that shows only when the query runs.
   virtual uint64_t knownRows() = 0;

@@ -241,7 +241,29 @@ class ExprTranslator {
     ExprPtr value = translate(member(expr, "child"));
     const Type type = resultType(expr);
     if (value->type == type && type.id() != TypeId::Other) return value;
-    return call(flagAt(expr, "try_cast") ? "try_cast" : "cast", type, {std::move(value)});
+    const ExprPtr result =
+        call(flagAt(expr, "try_cast") ? "try_cast" : "cast", type, {std::move(value)});
+    const ExprPtr half = asHalfOfMd5(result);
+    return half ? half : result;
+  }
+
+  /// `md5_number_lower` and `md5_number_upper` are macros, which slice a text of 128 bits.
+  static ExprPtr asHalfOfMd5(ExprPtr part) {
+    if (part->type != TypeId::UInt64 || part->args[0]->type.name() != "BIT") return nullptr;
+    ExprPtr slice;
+    for (const char* name : {"cast", "cast", "array_slice", "cast", "cast", "md5_number"}) {
+      if (!part->isCall(name)) return nullptr;
+      if (part->args.size() == 3 && part->args[0]->args.size() == 1 &&
+          part->args[0]->args[0]->type.name() == "BIT")
+        slice = part;
+      part = part->args[0];
+    }
+    const auto isBound = [&](size_t open, Int128 bit) {
+      return slice && slice->args[open]->type.isNested() &&
+             slice->args[3 - open]->value == Scalar(bit);
+    };
+    if (!isBound(1, 64) && !isBound(2, 65)) return nullptr;
+    return call(isBound(1, 64) ? "md5_number_lower" : "md5_number_upper", TypeId::UInt64, {part});
   }
 
   ExprPtr comparison(const Json& expr) {

@@ -1,5 +1,6 @@
 #include "QueryEngine/Readers/Parquet/ChunkDecoder.h"
 
+#include "QueryEngine/Arrow/ArrowExport.h"
 #include "QueryEngine/Readers/Parquet/PlainValues.h"
 #include "QueryEngine/Readers/Parquet/Thrift.h"
 #include "QueryEngine/Storage/Packing.h"
@@ -15,7 +16,7 @@ std::span<Value> firstOf(std::vector<Value>& values, size_t count) {
 }
 
 bool isWide(const Leaf& leaf) {
-  return leaf.type == TypeId::UInt64 ||
+  return leaf.type == TypeId::UInt64 || leaf.type == TypeId::Uuid ||
          (leaf.physical == Physical::FixedBytes && leaf.type.precision() > 18);
 }
 
@@ -57,7 +58,11 @@ void stageNumbers(const Leaf& leaf, std::string_view& bytes, size_t first, size_
   if (isWide(leaf)) {
     const std::span wide = firstOf(staged.wide, first + count).subspan(first);
     if (leaf.physical == Physical::Int64) return widenAll<uint64_t>(from, wide);
-    for (size_t i = 0; i < count; ++i) wide[i] = bigEndianInteger({from + i * width, width});
+    for (size_t i = 0; i < count; ++i) {
+      wide[i] = leaf.type == TypeId::Uuid
+                    ? static_cast<Int128>(fromArrowUuid(loadAt<UInt128>(from, i)))
+                    : bigEndianInteger({from + i * width, width});
+    }
   } else if (leaf.physical == Physical::FixedBytes) {
     readShortDecimals(from, width, words);
   } else if (leaf.physical == Physical::Int96) {

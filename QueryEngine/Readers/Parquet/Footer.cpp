@@ -125,9 +125,12 @@ Unit unitOf(const SchemaElement& element) {
 
 Type typeOf(const SchemaElement& element) {
   constexpr int64_t kDecimal = 5;
+  constexpr int64_t kUuid = 14;
   const Physical physical = element.leaf.physical;
   if (element.timeUnit != kAbsent) return timeType(element);
   if (element.converted == kDecimal) return decimalType(element);
+  if (element.logical == kUuid && physical == Physical::FixedBytes && element.leaf.fixedBytes == 16)
+    return TypeId::Uuid;
   if (element.converted == kAbsent && element.logical != kAbsent) return TypeId::Other;
 
   struct Annotated {
@@ -136,24 +139,16 @@ Type typeOf(const SchemaElement& element) {
     TypeId type;
   };
   static constexpr auto kTypes = std::to_array<Annotated>({
-      {Physical::Boolean, kAbsent, TypeId::Boolean},
-      {Physical::Int32, kAbsent, TypeId::Int32},
-      {Physical::Int64, kAbsent, TypeId::Int64},
-      {Physical::Int96, kAbsent, TypeId::Timestamp},
-      {Physical::Float, kAbsent, TypeId::Float},
-      {Physical::Double, kAbsent, TypeId::Double},
-      {Physical::Bytes, 0, TypeId::Varchar},
-      {Physical::Int32, 6, TypeId::Date},
-      {Physical::Int64, 9, TypeId::Timestamp},
-      {Physical::Int64, 10, TypeId::Timestamp},
-      {Physical::Int32, 11, TypeId::UInt8},
-      {Physical::Int32, 12, TypeId::UInt16},
-      {Physical::Int32, 13, TypeId::UInt32},
-      {Physical::Int64, 14, TypeId::UInt64},
-      {Physical::Int32, 15, TypeId::Int8},
-      {Physical::Int32, 16, TypeId::Int16},
-      {Physical::Int32, 17, TypeId::Int32},
-      {Physical::Int64, 18, TypeId::Int64},
+      {Physical::Boolean, kAbsent, TypeId::Boolean}, {Physical::Int32, kAbsent, TypeId::Int32},
+      {Physical::Int64, kAbsent, TypeId::Int64},     {Physical::Int96, kAbsent, TypeId::Timestamp},
+      {Physical::Float, kAbsent, TypeId::Float},     {Physical::Double, kAbsent, TypeId::Double},
+      {Physical::Bytes, kAbsent, TypeId::Blob},      {Physical::Bytes, 0, TypeId::Varchar},
+      {Physical::Bytes, 19, TypeId::Json},           {Physical::Int32, 6, TypeId::Date},
+      {Physical::Int64, 9, TypeId::Timestamp},       {Physical::Int64, 10, TypeId::Timestamp},
+      {Physical::Int32, 11, TypeId::UInt8},          {Physical::Int32, 12, TypeId::UInt16},
+      {Physical::Int32, 13, TypeId::UInt32},         {Physical::Int64, 14, TypeId::UInt64},
+      {Physical::Int32, 15, TypeId::Int8},           {Physical::Int32, 16, TypeId::Int16},
+      {Physical::Int32, 17, TypeId::Int32},          {Physical::Int64, 18, TypeId::Int64},
   });
   for (const Annotated& known : kTypes) {
     if (known.physical == physical && known.converted == element.converted) return known.type;
@@ -390,7 +385,7 @@ Int128 bigEndianInteger(std::string_view bytes) {
 }
 
 Scalar boundOf(const Leaf& leaf, const std::optional<std::string>& bound) {
-  if (!bound) return {};
+  if (!bound || leaf.type == TypeId::Uuid) return {};
   if (leaf.type.isString()) return *bound;
   const char* bytes = bound->data();
   if (leaf.type.isFloating()) {

@@ -111,7 +111,7 @@ std::shared_ptr<const DeviceColumn> ColumnStage::finish() {
   workers_.stop.check();
   std::optional<DeviceColumn::Facts> facts =
       shape_.type.isString()
-          ? encodeStagedStrings(staging_, shape_.entries, arrays_, work_, workers_)
+          ? encodeStagedStrings(shape_.type, staging_, shape_.entries, arrays_, work_, workers_)
           : encodeStagedNumbers(shape_.type, staged_, arrays_, work_);
   if (!facts) return nullptr;
   work_.queue->readControl();

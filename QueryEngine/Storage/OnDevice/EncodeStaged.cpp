@@ -178,9 +178,9 @@ std::optional<Facts> encodeStagedNumbers(const Type& type, const Encoding& stage
   return facts;
 }
 
-std::optional<Facts> encodeStagedStrings(const staging::Staging& staged, uint64_t entries,
-                                         ColumnArrays& arrays, const ColumnWork& work,
-                                         const LoadContext& workers) {
+std::optional<Facts> encodeStagedStrings(const Type& type, const staging::Staging& staged,
+                                         uint64_t entries, ColumnArrays& arrays,
+                                         const ColumnWork& work, const LoadContext& workers) {
   Facts facts = blankFacts(
       staged.rows.count, {Encoding::Kind::Dictionary, static_cast<int>(staged.rows.values.width)});
   Segment& whole = facts.whole;
@@ -203,7 +203,7 @@ std::optional<Facts> encodeStagedStrings(const staging::Staging& staged, uint64_
     const auto kernel = [&](uint32_t* found) { return staging::SketchEntries{used, ranks, found}; };
     charset = static_cast<staging::Charset>(work.count<uint32_t>(kernel, used.tasks()));
   });
-  if (charset == staging::Charset::Neither) return std::nullopt;
+  if (charset == staging::Charset::Neither && type.isText()) return std::nullopt;
   total.ascii = charset == staging::Charset::Ascii;
   for (Segment& segment : facts.segments) segment.statistics.ascii = total.ascii;
   if (dictionaryPays(whole, workers) && encodeAsCodes(used, facts, arrays, work, workers))

@@ -12,7 +12,8 @@ std::optional<DeviceColumn::Facts> encodeStagedNumbers(const Type& type, const E
                                                        ColumnArrays& arrays,
                                                        const ColumnWork& work);
 
-std::optional<DeviceColumn::Facts> encodeStagedStrings(const staging::Staging& staged,
+std::optional<DeviceColumn::Facts> encodeStagedStrings(const Type& type,
+                                                       const staging::Staging& staged,
                                                        uint64_t entries, ColumnArrays& arrays,
                                                        const ColumnWork& work,
                                                        const LoadContext& workers);

@@ -78,6 +78,7 @@ void stageChunks(std::span<const ListedChunk> chunks, uint32_t firstEntry, Colum
 std::shared_ptr<const DeviceColumn> loadChunks(ColumnStage::Shape shape, const SliceList& known,
                                                std::span<const ChunkToLoad> chunks,
                                                const LoadContext& workers) try {
+  if (shape.type == TypeId::Uuid) return nullptr;  // A staged number has 64 bits.
   const std::vector<ListedChunk> listed = listChunks(chunks, workers);
   known.describe(shape);
   const uint64_t knownEntries = shape.entries;
