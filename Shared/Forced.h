@@ -31,6 +31,7 @@ enum class Forced : uint8_t {
   WideSums,        ///< Floats are summed in fixed point from the start.
   ShortRanges,     ///< Every query streams, in the shortest ranges and waves.
   Delegation,      ///< Where any expression may go to DuckDB, every third call does.
+  LazyEntries,     ///< The first row with an entry works out its functions, however few there are.
 };
 
 /// In the order of `Forced`.
@@ -39,7 +40,7 @@ inline constexpr std::string_view kForcedNames[]{
     "replicas",         "low_estimates", "high_estimates", "plain_strings", "quick_code",
     "tuned_code",       "huge_code",     "prefetching",    "radix_sorts",   "few_blocks",
     "joins_as_written", "device_loads",  "strict_loads",   "wide_sums",     "short_ranges",
-    "delegation"};
+    "delegation",       "lazy_entries"};
 
 bool isForced(Forced choice);
 

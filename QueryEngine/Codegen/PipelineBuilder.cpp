@@ -5,6 +5,7 @@
 
 #include "QueryEngine/Codegen/SqlValues/Evaluate.h"
 #include "QueryEngine/Codegen/Tuples/Layout.h"
+#include "Shared/Forced.h"
 #include "Shared/Text.h"
 #include "Shared/Unsupported.h"
 #include "kiln/Error.h"
@@ -384,6 +385,39 @@ SqlValue PipelineBuilder::perEntry(const SqlValue& coded,
       raise(status, error[1]->load(*this, coded.bits), error[2]->load(*this, coded.bits));
     });
   }
+  return result->load(*this, coded.bits);
+}
+
+std::optional<SqlValue> PipelineBuilder::perUsedEntry(
+    const SqlValue& coded, FunctionRef<SqlValue(ValueContext&, const SqlValue&)> function) {
+  // With more rows for each entry, the test in each row costs more than unused entries can.
+  constexpr uint64_t kMostRowsPerEntry = 32;
+  constexpr uint64_t kFewestEntries = 4096;
+  const ColumnPtr& dictionary = coded.facts.dictionary;
+  const uint64_t entries = dictionary->rows();
+  const bool pays = builder_.traits().branchesFreely && entries >= kFewestEntries &&
+                    knownRows() <= entries * kMostRowsPerEntry;
+  if (!pays && !isForced(Forced::LazyEntries)) return std::nullopt;
+
+  const auto values = std::make_shared<Layout>(builder_, Layout::Order::Records);
+  const auto marks = std::make_shared<Layout>(builder_, Layout::Order::Columns);
+  const ArrayPtr known = marks->addArray(kI32);
+  marks->seal();
+  writablePointer(known->address);
+  const Value mark = known->element(*this, coded.bits);
+  StoredPtr result;
+  // Workers that race store equal values.
+  emit_.ifThen(atomicLoad(kI32, mark, Ordering::Acquire, atomicScope()) == 0, [&] {
+    const SqlValue value = function(*this, load(dictionary, coded.bits));
+    result = values->add(value.facts);
+    values->seal();
+    storeCells(*this, result->encode(*this, value), coded.bits);
+    atomicStore(mark, emit_.constant(kI32, 1), Ordering::Release, atomicScope());
+  });
+  pipeline_.start.emplace_back([values, marks, entries](Frame& frame) {
+    values->allocate(frame, entries);
+    marks->allocateZeroed(frame, entries);
+  });
   return result->load(*this, coded.bits);
 }
 

@@ -90,6 +90,9 @@ class PipelineBuilder final : public ValueContext {
   SqlValue load(const ColumnPtr& column, const Value& row) override;
   SqlValue perEntry(const SqlValue& coded,
                     FunctionRef<SqlValue(ValueContext&, const SqlValue&)> function) override;
+  std::optional<SqlValue> perUsedEntry(
+      const SqlValue& coded,
+      FunctionRef<SqlValue(ValueContext&, const SqlValue&)> function) override;
   SqlValue evaluateExternally(const Expr& expr, const SqlValue& coded,
                               const Expr& written) override;
   uint64_t knownRows() override { return builder_.program().slots[pipeline_.rows.index]; }

@@ -1,6 +1,7 @@
 #include "QueryEngine/Optimizer/Estimator.h"
 
 #include <cmath>
+#include <utility>
 
 namespace kiln::optimizer {
 namespace {
@@ -12,6 +13,7 @@ constexpr double kMinUnmatchedShare = 0.1;
 
 /// Guesses, for want of statistics.
 constexpr double kElementsInList = 3;
+constexpr double kFewValues = 1000;
 constexpr double kRounds = 8;
 constexpr double kWorkingRows = 1000;
 
@@ -21,6 +23,13 @@ ColumnSet columnsIn(const Estimate& estimate) {
   ColumnSet columns;
   for (const auto& [id, column] : estimate.columns) columns.add(id);
   return columns;
+}
+
+bool extracts(const Expr& expr) {
+  return expr.kind == Expr::Kind::Call && expr.type.isString() &&
+         !callsAny(expr, {"lower", "upper", "trim", "ltrim", "rtrim", "replace", "||", "concat",
+                          "concat_ws", "cast", "try_cast", "coalesce", "case", "md5", "sha256",
+                          "row", "struct_pack", "list_value", "order_key"});
 }
 
 /// Keeps a random share of the rows.
@@ -168,7 +177,13 @@ Estimate Estimator::estimate(const Node& node, std::vector<Estimate> inputs) {
             inputs[0].columns.merge(inputs[1].columns);
             return first();
           },
-          [&](const Unnest&) { return withNewColumns(node, first(), kElementsInList); },
+          [&](const Unnest&) {
+            Estimate rows = withNewColumns(node, first(), kElementsInList);
+            forEachDefinition(node, [&](ColumnId column) {
+              rows.columns[column].isExtracted = plan_.columns[column].type.isString();
+            });
+            return rows;
+          },
           [&](const Draw&) { return withNewColumns(node, first(), 1); },
           [&](const Recursion&) {
             return ofDistinctRows(node, inputs[0].rows + kRounds * inputs[1].rows);
@@ -187,6 +202,7 @@ ColumnEstimate Estimator::estimate(const ExprPtr& expr, const Estimate& input) {
   for (const ColumnId column : columnsOf(*expr).list()) {
     result.distinct = std::min(result.distinct * input.columns.at(column).distinct, input.rows);
     result.domain = std::min(result.domain * input.columns.at(column).domain, input.baseRows);
+    result.isExtracted |= expr->type.isString() && input.columns.at(column).isExtracted;
   }
   result.domain = std::max(result.domain, result.distinct);
   double most = expr->type == TypeId::Boolean ? 2 : kMaxRows;
@@ -199,6 +215,8 @@ ColumnEstimate Estimator::estimate(const ExprPtr& expr, const Estimate& input) {
   if (const Sample* values = hasFact(*expr, Fact::Coarsens) ? sample(expr, input) : nullptr) {
     const size_t seen = values->distinctValues();
     if (seen < values->size() / 2) most = static_cast<double>(seen);
+  } else if (expr->type.isString()) {
+    result.isExtracted |= contains(*expr, &extracts);
   }
   result.distinct = std::min(result.distinct, most);
   result.domain = std::min(result.domain, most);
@@ -248,11 +266,17 @@ Estimate Estimator::ofFilter(const Filter& filter, Estimate input) {
 
 Estimate Estimator::ofAggregate(const Aggregate& aggregate, const Estimate& input) {
   Estimate result{.baseRows = aggregate.keys.empty() ? 1 : input.baseRows};
+  double extracted = 1;
   for (const Aggregate::Key& key : aggregate.keys) {
     ColumnEstimate& column = result.columns[key.column] = estimate(key.value, input);
     column.scan = nullptr;
-    if (!key.dependent) result.rows = std::min(result.rows * column.distinct, input.rows);
+    double& product = std::exchange(column.isExtracted, false) ? extracted : result.rows;
+    if (!key.dependent) product = std::min(product * column.distinct, input.rows);
   }
+  // People mostly extract a key to have few groups. A table that is too small soon shows it, and
+  // grows, while one that is too large has no replicas.
+  result.rows = std::min(
+      result.rows * std::max(std::sqrt(extracted), std::min(extracted, kFewValues)), input.rows);
   for (auto& [id, column] : result.columns)
     column.distinct = std::min(column.distinct, result.rows);
   const double groupRows = input.rows / result.rows;

@@ -15,6 +15,8 @@ struct ColumnEstimate {
   double domain = 1;
   const Column* base = nullptr;  ///< The table's column that the values come from.
   const Scan* scan = nullptr;    ///< Set while a sample of that scan's rows stands for them.
+  /// Strings that are taken out of others, of which `distinct` is no more than a bound.
+  bool isExtracted = false;
 
   struct Spread {
     double mean;

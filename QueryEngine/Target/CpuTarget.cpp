@@ -259,7 +259,8 @@ class CpuTarget final : public Target {
                 .maxRowsPerWorker = Grain::kMaxLaunchRows,
                 .heapChunkBytes = 8192,
                 .prefetchRows = 32,
-                .sharesHostMemory = true} {}
+                .sharesHostMemory = true,
+                .branchesFreely = true} {}
 
   const Traits& traits() const override { return traits_; }
   std::unique_ptr<Worker> startKernel(Emitter& emit) const override {

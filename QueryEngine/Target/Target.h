@@ -142,6 +142,8 @@ class Target {
     unsigned prefetchRows = 0;
     /// The host can follow the addresses that kernels store.
     bool sharesHostMemory = false;
+    /// A worker that takes a long branch holds up no other.
+    bool branchesFreely = false;
   };
 
   virtual ~Target() = default;

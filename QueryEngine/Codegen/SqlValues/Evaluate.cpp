@@ -286,8 +286,11 @@ class Evaluator {
     emit_.block([&](Label end) {
       emit_.block([&](Label whenNull) {
         emit_.jumpIf(coded.isNull, whenNull);
+        const auto lazily = shapeOf(expr).isForeign || !only.facts.isCoded()
+                                ? std::nullopt
+                                : context_.perUsedEntry(coded.assumeNotNull(), withColumn);
         try {
-          merged.assign(context_.perEntry(coded.assumeNotNull(), withColumn));
+          merged.assign(lazily ? *lazily : context_.perEntry(coded.assumeNotNull(), withColumn));
         } catch (const UnsupportedError& error) {
           lacking = error.what();
         }

@@ -3,6 +3,7 @@
 #include <string>
 #include <string_view>
 
+#include <optional>
 #include "QueryEngine/Codegen/SqlValues/SqlValue.h"
 #include "QueryEngine/Plan/HostValues.h"
 
@@ -60,6 +61,11 @@ class ValueContext {
   /// here with that entry. It may use nothing of this kernel.
   virtual SqlValue perEntry(const SqlValue& coded,
                             FunctionRef<SqlValue(ValueContext&, const SqlValue&)> function) = 0;
+
+  /// The same, but the first row that gets here with an entry works it out for the later ones.
+  /// Nothing, and nothing is emitted, where that does not pay.
+  virtual std::optional<SqlValue> perUsedEntry(
+      const SqlValue& coded, FunctionRef<SqlValue(ValueContext&, const SqlValue&)> function) = 0;
 
   /// The value of `expr`, whose only column has the value `coded`, from the query's
   /// `ForeignEvaluator`.

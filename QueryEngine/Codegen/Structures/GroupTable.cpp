@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "QueryEngine/Codegen/SqlValues/Bounded.h"
 #include "Shared/Text.h"
 
 // A slot's tag is its packed key plus 1. Keys that do not pack are stored beside the tag, which is
@@ -19,6 +20,12 @@ constexpr uint64_t kMinHashSlots = 256;
 constexpr uint64_t kGrowth = 8;
 /// Replicas that workers share stop helping beyond this many slots in all.
 constexpr uint64_t kSharedReplicaSlots = uint64_t{1} << 19;
+
+constexpr uint64_t kMaxHashSlots = uint64_t{1} << 40;
+
+uint64_t slotsFor(double groups) {
+  return std::bit_ceil(std::max(kMinHashSlots, static_cast<uint64_t>(std::min(groups, 1e15) * 2)));
+}
 
 /// How many of its replicas a table uses when each has `slots`.
 uint64_t replicasInUse(unsigned replicas, bool exclusive, uint64_t slots, uint64_t affordable) {
@@ -128,10 +135,6 @@ void GroupTable::sizeArray(PipelineBuilder& kernel) {
 
 void GroupTable::sizeHashTable(PipelineBuilder& kernel) {
   crowded_ = kernel.addCounter();
-  const auto slotsFor = [](double groups) {
-    return std::bit_ceil(
-        std::max(kMinHashSlots, static_cast<uint64_t>(std::min(groups, 1e15) * 2)));
-  };
   const uint64_t enough = slotsFor(static_cast<double>(shape_.maxGroups));
   const uint64_t expected = std::min(enough, slotsFor(shape_.estimatedGroups * 1.1));
 
@@ -208,6 +211,30 @@ GroupTable::Found GroupTable::probe(PipelineBuilder& kernel, const Key& key) con
     kernel.abandonRow();
   });
   return {slot.get(), isNew.test()};
+}
+
+SqlValue GroupTable::slotOf(PipelineBuilder& kernel, const Key& key) const {
+  Emitter& emit = kernel.emitter();
+  const Value hash = shape_.keys.hash(kernel, key);
+  const Variable slot = emit.variable(shiftRightUnsigned(hash, kernel.argument(shift_)));
+  emit.loop([&](Label found) {
+    const Value tag = tags_->load(kernel, slot.get());
+    emit.jumpIf(tag == 0, found);
+    emit.block([&](Label otherKey) {
+      emit.jumpIf(tag != (hash | kReadyBit), otherKey);
+      KeyLayout::requireEqual(kernel, wideKeyAt(kernel, slot.get()), key, otherKey);
+      emit.jump(found);
+    });
+    slot.set((slot.get() + 1) & (kernel.argument(replicaSlots_) - 1));
+  });
+  return numbered(slot.get());
+}
+
+SqlValue GroupTable::numbered(const Value& slot) const {
+  const uint64_t most =
+      std::min(slotsFor(static_cast<double>(shape_.maxGroups)) * kGrowth, kMaxHashSlots);
+  const Range range{0, most - 1};
+  return Bounded(slot, {0, INT64_MAX}).within(range).typed(TypeId::Int64);
 }
 
 Value GroupTable::claimTag(PipelineBuilder& kernel, const Value& address, const Value& tag) const {
@@ -305,7 +332,6 @@ void GroupTable::prefetch(PipelineBuilder& kernel, const Value& slot) const {
 RowSet GroupTable::slots() const {
   RowSet slots{.name = "groups", .rows = totalSlots_, .maxRows = 1};
   // Positions, not groups: only an array's can be bounded.
-  constexpr uint64_t kMaxHashSlots = uint64_t{1} << 40;
   const bool keyless = shape_.keys.parts().empty();
   if (keyless && shape_.replicas == 1) return slots;
   slots.maxRows =

@@ -43,6 +43,11 @@ class GroupTable {
   /// Emits the search for a group, which adds it, with the payload of the constructor's row, if it
   /// is missing.
   Found find(PipelineBuilder& kernel, const Key& key) const;
+  /// For later pipelines: the slot of a key in a hash table of wide keys that has no replicas; of
+  /// a missing one, an empty slot.
+  SqlValue slotOf(PipelineBuilder& kernel, const Key& key) const;
+  /// A slot with its range.
+  SqlValue numbered(const Value& slot) const;
   /// Folds a value into each accumulator.
   void accumulate(PipelineBuilder& kernel, const Value& slot,
                   const std::vector<Value>& values) const;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "QueryEngine/Codegen/Operators/Operators.h"
+#include "QueryEngine/Codegen/Structures/Grouping.h"
 #include "QueryEngine/Codegen/Tuples/KeyLayout.h"
 
 namespace kiln {
@@ -11,13 +12,13 @@ class GroupOrder {
  public:
   /// Emits the collection of a row.
   void collect(PipelineBuilder& kernel, const Flow& flow, const Key& group, const Lazy& value,
-               const std::vector<SortKey>& order, double estimatedRows);
+               const std::vector<SortKey>& order, double estimatedRows, double estimatedGroups);
   /// Adds the sort, once that kernel is generated.
-  void sort() { rows_ = pending_(std::nullopt); }
+  void sort();
 
   /// The sorted positions.
   const RowSet& rows() const { return rows_; }
-  /// Emits the search for the kI64 position of a group's first row.
+  /// The kI64 position of a group's first row.
   Value startOf(PipelineBuilder& kernel, const Key& group) const;
   SqlValue valueAt(PipelineBuilder& kernel, const Value& position) const;
 
@@ -26,6 +27,10 @@ class GroupOrder {
   Key shortened(PipelineBuilder& kernel, const Key& group) const;
 
   KeyLayout groups_;
+  ProgramBuilder* builder_ = nullptr;
+  GroupTablePtr numbers_;  ///< Its slots stand for keys that have text, or are wide and many.
+  std::optional<Slot> numberCount_;  ///< Set where a search for each group would cost too much.
+  ArrayPtr starts_;                  ///< Then, by the group's number.
   PendingSort pending_;
   RowSet rows_;
 };

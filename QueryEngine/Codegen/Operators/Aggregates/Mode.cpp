@@ -61,6 +61,7 @@ Finalizer mode(AggregateInput& input, const AggregateCall& call) {
   const auto sorted = std::make_shared<GroupOrder>();
 
   input.addLater(call, [&builder = input.kernel().builder(), counted, sorted, descending, positions,
+                        groups = input.grouped().estimatedGroups,
                         counts = Range{1, std::max<uint64_t>(input.maxRows(), 1)}] {
     const GroupTablePtr table = mergeReplicas(builder, counted);
     RowSet pairs = table->slots();
@@ -74,7 +75,7 @@ Finalizer mode(AggregateInput& input, const AggregateCall& call) {
       const SortKey earliest{SqlValue::integer(TypeId::Int64, states[kEarliness], positions), true};
       sorted->collect(kernel, row.flow, key, LazyValue::of(value),
                       {commonest, descending ? SortKey{value, *descending} : earliest},
-                      table->shape().estimatedGroups);
+                      table->shape().estimatedGroups, groups);
     });
     sorted->sort();
   });

@@ -129,7 +129,7 @@ Finalizer pickBySorting(AggregateInput& input, const AggregateCall& call, std::v
   keys.push_back({input.position(), lastOfTies});
   input.ifCounts([&](const Flow& flow) {
     sorted->collect(input.kernel(), flow, input.grouped().key, input.unread(), keys,
-                    input.grouped().estimatedRows);
+                    input.grouped().estimatedRows, input.grouped().estimatedGroups);
   });
   return input.nullIfEmpty([sorted](PipelineBuilder& kernel, const States& states) {
     return sorted->valueAt(kernel, sorted->startOf(kernel, states.key));

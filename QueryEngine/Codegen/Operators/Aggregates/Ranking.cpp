@@ -37,7 +37,7 @@ Ranking::Ranking(const AggregateInput& input)
       countInHistogram(input, flow);
     } else {
       sorted_.collect(input.kernel(), flow, input.grouped().key, LazyValue::of(input.value()),
-                      {{input.value()}}, estimatedRows_);
+                      {{input.value()}}, estimatedRows_, input.grouped().estimatedGroups);
     }
   });
 }
@@ -203,7 +203,7 @@ void Ranking::sortMarkedBuckets() {
       Flow flow = row.flow;
       flow.complete = false;
       sorted_.collect(kernel, flow, {group}, LazyValue::of(value), {{value}},
-                      estimatedRows_ * share);
+                      estimatedRows_ * share, static_cast<double>(*groups_.domain()));
     });
   });
 }

@@ -26,7 +26,7 @@ class JoinedText {
       // The sort keeps ties in the order in which they were collected.
       if (!flow.complete) keys.push_back({input.position()});
       sorted_.collect(input.kernel(), flow, input.grouped().key, input.unread(), keys,
-                      input.grouped().estimatedRows);
+                      input.grouped().estimatedRows, input.grouped().estimatedGroups);
     });
   }
 
