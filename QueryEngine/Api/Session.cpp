@@ -146,8 +146,9 @@ std::string Session::explain(std::string_view query, const ExplainOptions& optio
         "Analyzing runs the query, so it goes with neither IR, PTX nor an architecture");
   }
   const Statement whole = Statement(query).withParameters(options.parameters);
-  const Statement statement =
-      requireQuery(whole.asInnerQuery().value_or(whole), "can be explained");
+  const Statement statement = state_->withPivotValues(
+      call, requireQuery(whole.asInnerQuery().value_or(whole), "can be explained"),
+      {.tables = options.tables});
   if (options.analyze)
     return state_->compileOnly(call, statement, options.tables).query->analyze(call->stop);
   Engine& engine = state_->engine();
@@ -161,8 +162,10 @@ std::string Session::explain(std::string_view query, const ExplainOptions& optio
 }
 
 bench::Report Session::benchmark(std::string_view query, const bench::TimingOptions& options) {
-  const ReadyQuery ready = state_->compileOnly(
-      state_->begin(), requireQuery(Statement(query), "has pipelines to time"), {});
+  const CallPtr call = state_->begin();
+  const Statement statement = requireQuery(Statement(query), "has pipelines to time");
+  const ReadyQuery ready =
+      state_->compileOnly(call, state_->withPivotValues(call, statement, {}), {});
   return measurePipelines(
       *ready.query, ready.devices->first(),
       [this](double seconds) { return state_->begin(seconds); }, options);
@@ -171,7 +174,8 @@ bench::Report Session::benchmark(std::string_view query, const bench::TimingOpti
 bench::QueryTraffic Session::traffic(std::string_view query) {
   const CallPtr call = state_->begin();
   const auto traffic = std::make_shared<bench::QueryTraffic>();
-  state_->compileOnly(call, requireQuery(Statement(query), "has pipelines to count"), {}, traffic)
+  const Statement statement = requireQuery(Statement(query), "has pipelines to count");
+  state_->compileOnly(call, state_->withPivotValues(call, statement, {}), {}, traffic)
       .query->run(call->stop);
   return *traffic;
 }

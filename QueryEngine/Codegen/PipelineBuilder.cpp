@@ -305,7 +305,10 @@ void PipelineBuilder::catchErrors(Label onError, FunctionRef<void()> body) {
 }
 
 void PipelineBuilder::refuseIf(const Bool& condition, std::string reason) {
-  stopIf(condition, {.message = std::move(reason), .kind = Failure::Kind::Unsupported});
+  stopIf(condition,
+         {.message = std::move(reason),
+          .kind = Failure::Kind::Unsupported,
+          .call = currentCall != nullptr ? std::make_shared<Expr>(*currentCall) : nullptr});
 }
 
 void PipelineBuilder::stopIf(const Bool& condition, Failure failure) {

@@ -156,6 +156,7 @@ struct Failure {
   std::string message;
   std::optional<Facts> culprit;  ///< Of the value in `ControlBlock::detail`, for the "{}".
   Kind kind = Kind::Error;
+  ExprPtr call;  ///< That refuses the value, if it is one.
 };
 
 struct ColumnUse {

@@ -15,7 +15,8 @@ namespace kiln {
 namespace {
 
 std::string cast(std::string_view keyword, const std::string& value, const Type& type) {
-  if (type.id() == TypeId::Other) throw notSupported("casts to ", type.name());
+  if (type.id() == TypeId::Other && type.name() != "VARIANT" && type.name() != "GEOMETRY")
+    throw notSupported("casts to ", type.name());
   return concat(keyword, '(', value, " AS ", type.name(), ')');
 }
 
@@ -86,6 +87,10 @@ std::string toSql(const Expr& expr, FunctionRef<std::string(const Expr&)> column
         join(function.args, ", ", [&](const ExprPtr& arg) { return toSql(*arg, column); }), ')',
         expr.args.at(1)->isLiteral() ? "" : concat(" FILTER (", toSql(*expr.args[1], column), ')'));
   }
+  if (expr.isCall(kWindowFunction)) {
+    return cast("CAST", spellWindow(expr, [&](const ExprPtr& arg) { return toSql(*arg, column); }),
+                expr.type);
+  }
   std::vector<std::string> args;
   args.reserve(expr.args.size());
   for (const ExprPtr& arg : expr.args) args.push_back(toSql(*arg, column));
@@ -106,6 +111,13 @@ std::string toSql(const Expr& expr, FunctionRef<std::string(const Expr&)> column
                   " : ", args.back());
   }
   if (expr.isCall("struct_pack") || expr.isCall("struct_insert")) nameMembers(expr, args);
+  if (expr.isCall("struct_update") || expr.isCall("union_value")) {
+    for (size_t end = args.size(); end >= 2; end -= 2) {
+      args[end - 1] = concat(quoteName(toString(expr.args[end - 2]->value, TypeId::Varchar)),
+                             " := ", args[end - 1]);
+      args.erase(args.begin() + static_cast<ptrdiff_t>(end - 2));
+    }
+  }
   // Bound again over arguments that are already cast, decimal arithmetic may gain a digit.
   const std::string sql = callToSql(expr.function, args);
   return expr.type.id() == TypeId::Decimal ? cast("CAST", sql, expr.type) : sql;

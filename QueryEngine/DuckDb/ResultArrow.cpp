@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include <cstring>
 #include "QueryEngine/Arrow/ArrowImport.h"
 #include "QueryEngine/Arrow/ArrowView.h"
 #include "Shared/Text.h"
@@ -72,14 +73,24 @@ bool nestedBooleansAreBits(duckdb_database database) {
   return areBits;
 }
 
-void correctSchema(ArrowSchema& schema, bool isNested, duckdb_database database) {
+void correctSchema(ArrowSchema& schema, bool isNested, duckdb_database database,
+                   duckdb_arrow_options options) {
+  if (std::strchr("zZ", schema.format[0]) != nullptr && arrowType(schema).id() == TypeId::Opaque) {
+    // BIT and BIGNUM are laid out as a BLOB is, which may be in views.
+    const duck::LogicalType blob = duck::own(DUCK(create_logical_type)(DUCKDB_TYPE_BLOB));
+    duckdb_logical_type type = blob.get();
+    const char* name = "blob";
+    Owned<ArrowSchema> model;
+    requireConverted(DUCK(to_arrow_schema)(options, &type, &name, 1, model.get()));
+    checkArrow(ArrowSchemaSetFormat(&schema, model->children[0]->format));
+  }
   if (schema.dictionary != nullptr) schema.flags |= ARROW_FLAG_DICTIONARY_ORDERED;  // An ENUM.
   if (isNested && schema.format == std::string_view("c") && arrowType(schema) == TypeId::Boolean &&
       nestedBooleansAreBits(database)) {
     setFormat(schema, "b");
   }
   for (ArrowSchema* child : std::span(schema.children, schema.n_children)) {
-    correctSchema(*child, true, database);
+    correctSchema(*child, true, database, options);
   }
 }
 
@@ -155,7 +166,7 @@ Owned<ArrowSchema> ResultArrow::schema() const {
                                          theirs.get()));
   Owned<ArrowSchema> schema = copyOf(*theirs);
   for (size_t i = 0; i < types.size(); ++i) {
-    correctSchema(*schema->children[i], false, database_);
+    correctSchema(*schema->children[i], false, database_, options_.get());
     if (isInterval(i)) setFormat(*schema->children[i], "w:16", "interval");
   }
   return schema;

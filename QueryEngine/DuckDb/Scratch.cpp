@@ -1,5 +1,6 @@
 #include "QueryEngine/DuckDb/Scratch.h"
 
+#include <algorithm>
 #include "QueryEngine/Arrow/Unpack.h"
 #include "QueryEngine/DuckDb/ExprToSql.h"
 #include "QueryEngine/DuckDb/Sources.h"
@@ -93,13 +94,17 @@ std::vector<ColumnPtr> Scratch::evaluate(std::span<const ExprPtr> exprs,
   });
   std::vector<Field> numbered;
   for (const Field& field : fields) numbered.push_back({concat('c', numbered.size()), field.type});
+  const bool reorders =
+      std::ranges::any_of(exprs, [](const ExprPtr& expr) { return expr->isCall(kWindowFunction); });
+  std::string source = selectLent("", numbered);
+  if (reorders) source = concat("SELECT *, row_number() OVER () AS place FROM (", source, ')');
   try {
     const auto lent = std::make_shared<ArrowSource>(arrowSchema(numbered), std::move(rows));
     Table table(
         "delegated values",
         openQuery({.name = "delegated values", .schema = schema, .onlyConnection = lending(lent)},
-                  concat("(SELECT ", values, " FROM (", selectLent("", numbered),
-                         groups ? ") GROUP BY ALL)" : "))")));
+                  concat("(SELECT ", values, " FROM (", source,
+                         groups ? ") GROUP BY ALL)" : (reorders ? ") ORDER BY place)" : "))"))));
     ThreadPool caller(1);
     table.load(all, caller, stop);
     std::vector<ColumnPtr> columns;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "QueryEngine/Codegen/SqlValues/Evaluate.h"
 #include "QueryEngine/Execution/Memory/BudgetedRun.h"
 #include "QueryEngine/Execution/Parts/PartRunner.h"
 #include "QueryEngine/Execution/Parts/PlanPlace.h"
@@ -34,13 +35,21 @@ class CompiledQuery final : public PreparedQuery {
         compileMs_(sinceStart.elapsedMs() - loadMs_) {}
 
   ResultSet run(const StopToken& stop, const RunRequest& request) const override {
+    if (const auto delegating = known(delegating_)) return delegating->run(stop, request);
     Report report;
     const bool profiling = request.steps != nullptr || request.pipelines != nullptr;
     ResultSet result;
     try {
       result = run(stop, request, profiling, report);
     } catch (const SumInDoubtError&) {
-      return withWideSums(stop)->run(stop, request);
+      return variant(
+                 wideSums_, [](QueryInput& query) { query.wideSums = true; }, stop)
+          ->run(stop, request);
+    } catch (const LackingCall& refused) {
+      const auto change = [&](QueryInput& query) {
+        if (!delegateIfAllowed(query, *refused.call, executable_.device())) throw refused;
+      };
+      return variant(delegating_, change, stop)->run(stop, request);
     }
     result.delegated = delegated_;
     if (request.pipelines != nullptr) {
@@ -52,7 +61,8 @@ class CompiledQuery final : public PreparedQuery {
 
   std::string analyze(const StopToken& stop) const override {
     run(stop, {});  // Fills the memory pool, so that the figures are a hot run's.
-    if (const auto wide = knownWideSums()) return wide->analyze(stop);
+    if (const auto delegating = known(delegating_)) return delegating->analyze(stop);
+    if (const auto wide = known(wideSums_)) return wide->analyze(stop);
     Report report;
     const Stopwatch watch;
     const ResultSet result = run(stop, {}, true, report);
@@ -98,18 +108,23 @@ class CompiledQuery final : public PreparedQuery {
     }
   }
 
-  std::shared_ptr<const PreparedQuery> knownWideSums() const {
+  using Variant = std::shared_ptr<const PreparedQuery>;
+
+  Variant known(const Variant& kept) const {
     const std::scoped_lock lock(mutex_);
-    return wideSums_;
+    return kept;
   }
 
-  std::shared_ptr<const PreparedQuery> withWideSums(const StopToken& stop) const {
-    if (auto known = knownWideSums()) return known;
+  /// The query, compiled again after a `change`.
+  Variant variant(Variant& kept, FunctionRef<void(QueryInput&)> change,
+                  const StopToken& stop) const {
+    if (Variant found = known(kept)) return found;
     QueryInput query = copyOf(executable_.query());
-    query.wideSums = true;
-    auto compiled = compileQuery(std::move(query), toolchain_, Stopwatch(), 0, stop);
+    query.delegation = executable_.query().delegation;
+    change(query);
+    Variant compiled = compileQuery(std::move(query), toolchain_, Stopwatch(), 0, stop);
     const std::scoped_lock lock(mutex_);
-    return wideSums_ = std::move(compiled);
+    return kept = std::move(compiled);
   }
 
   std::optional<ShortageError> knownShortage(const RunRequest& request) const {
@@ -132,7 +147,8 @@ class CompiledQuery final : public PreparedQuery {
   double compileMs_;
   mutable std::mutex mutex_;
   mutable std::optional<ShortageError> shortage_;
-  mutable std::shared_ptr<const PreparedQuery> wideSums_;
+  mutable Variant wideSums_;
+  mutable Variant delegating_;  ///< Once a kernel has refused a value.
 };
 
 }  // namespace

@@ -75,6 +75,12 @@ void delegateAggregatesIfWorthIt(QueryInput& query, uint64_t memoryBytes) {
 
 }  // namespace
 
+bool delegateIfAllowed(QueryInput& query, const Expr& call, const ComputeDevice& device) {
+  return query.delegation >= Delegation::IfCheaper && delegate(query.plan, call) &&
+         (query.delegation != Delegation::IfCheaper ||
+          paysToDelegate(query.plan, query.tables, device.memoryUse().limit));
+}
+
 Program generateFor(QueryInput& query, const Target& target, const ComputeDevice& device,
                     const StopToken& stop) {
   constexpr int kMostDelegated = 64;  // Each takes another try.
@@ -102,12 +108,7 @@ Program generateFor(QueryInput& query, const Target& target, const ComputeDevice
       if (query.traffic) countTraffic(program, query.traffic);
       return program;
     } catch (const LackingCall& lacking) {
-      if (query.delegation < Delegation::IfCheaper || tries == kMostDelegated ||
-          !delegate(query.plan, *lacking.call) ||
-          (query.delegation == Delegation::IfCheaper &&
-           !paysToDelegate(query.plan, query.tables, options.memoryLimitBytes))) {
-        throw;
-      }
+      if (tries == kMostDelegated || !delegateIfAllowed(query, *lacking.call, device)) throw;
     }
   }
 }

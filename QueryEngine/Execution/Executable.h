@@ -73,4 +73,7 @@ class Executable {
   double uploadMs_ = 0;
 };
 
+/// Changes the plan so that DuckDB works out `call`. If false, the plan is of no use.
+bool delegateIfAllowed(QueryInput& query, const Expr& call, const ComputeDevice& device);
+
 }  // namespace kiln

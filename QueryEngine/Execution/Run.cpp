@@ -6,6 +6,7 @@
 #include <boost/scope/scope_exit.hpp>
 #include <cstddef>
 
+#include "QueryEngine/Codegen/SqlValues/Evaluate.h"
 #include "QueryEngine/Device/HostArray.h"
 #include "QueryEngine/Execution/Memory/ChunkStream.h"
 #include "QueryEngine/Execution/Memory/Shortage.h"
@@ -253,6 +254,7 @@ void Run::settle() {
   if (control_.status >= ControlBlock::kFirstError) {
     const Failure& failure = program_.failures.at(control_.status - ControlBlock::kFirstError);
     if (failure.kind == Failure::Kind::SumInDoubt) throw SumInDoubtError();
+    if (failure.call) throw LackingCall(notSupported(failure.message), *failure.call);
     if (failure.kind == Failure::Kind::Unsupported) throw notSupported(failure.message);
     throw ExecutionError(describeFailure(failure, control_, *queue_));
   }

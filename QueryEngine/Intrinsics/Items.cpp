@@ -10,6 +10,13 @@ uint64_t kiln_load_word(const Byte* address) { return loadWord(address); }
 
 /// Stores the first `count` bytes of `word`, which are 1, 2, 4 or 8.
 void kiln_store_word(Byte* address, uint64_t word, int32_t count) {
+#ifdef __NVPTX__
+  // ptxas 13.0 converts a float's register to an integer where a store takes only its low byte.
+  uint32_t low = 0;
+  uint32_t high = 0;
+  asm("mov.b64 {%0, %1}, %2;" : "=r"(low), "=r"(high) : "l"(word));
+  word = uint64_t{high} << 32 | low;
+#endif
   if (count == 8) __builtin_memcpy(address, &word, 8);
   if (count == 4) __builtin_memcpy(address, &word, 4);
   if (count == 2) __builtin_memcpy(address, &word, 2);

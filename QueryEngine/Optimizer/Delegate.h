@@ -7,6 +7,7 @@ namespace kiln {
 /// Moves each occurrence of `call` in an optimised plan into a Compute of delegated expressions
 /// (see `isDelegating`), beneath the node that uses it. With it goes all that guards it, since only
 /// a row that reaches an expression may fail, and all that takes a value of a type that Kiln lacks.
+/// If `call` is a column, the Window that defines it becomes such a Compute.
 /// @return  False if there is one that cannot be moved, or none. The plan is then of no use.
 bool delegate(Plan& plan, const Expr& call);
 

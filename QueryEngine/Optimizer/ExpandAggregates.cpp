@@ -98,8 +98,9 @@ class Expansion {
     const bool isApproximate = function_.name == "approx_quantile";
     const std::string name = isApproximate ? "quantile_disc" : function_.name;
     if (!args_[1]->type.isNested()) {
-      return isApproximate && type_ == args_[0]->type ? aggregate(name, type_, {args_[0], args_[1]})
-                                                      : nullptr;
+      if (!isApproximate) return nullptr;
+      const ExprPtr exact = aggregate(name, args_[0]->type, {args_[0], args_[1]});
+      return exact->type == type_ ? exact : call("cast", type_, {exact});
     }
     const std::vector<Scalar> fractions = elementsOf(*args_[1]);
     if (fractions.empty() || type_.id() != TypeId::List) return nullptr;
@@ -243,7 +244,8 @@ void expandAll(Plan& plan, NodePtr& node, std::vector<Function>& functions) {
 /// is sorted, or rid of repeats, while it is collected. DuckDB writes `list(x ORDER BY x)` so too.
 class ListFusion {
  public:
-  ListFusion(Plan& plan, Aggregate& aggregate) : plan_(plan), functions_(aggregate.functions) {}
+  ListFusion(Plan& plan, Node& grouping)
+      : plan_(plan), input_(grouping.inputs[0]), functions_(grouping.as<Aggregate>()->functions) {}
 
   ExprPtr operator()(const ExprPtr& expr) const {
     const bool sorts = callsAny(*expr, {"list_sort", "array_sort"});
@@ -255,7 +257,8 @@ class ListFusion {
     const ExprPtr list = flattens ? args[0]->args[0] : args[0];
     const auto found = std::ranges::find(functions_, list->column, &Aggregate::Function::column);
     if (!list->isColumn() || found == functions_.end() ||
-        (found->name != "list" && found->name != "array_agg"))
+        (found->name != "list" && found->name != "array_agg") ||
+        (flattens && found->args[0]->type.id() != TypeId::List))
       return nullptr;
     Aggregate::Function fused{
         0, found->name, {found->args[0]}, found->distinct || !sorts, found->filter};
@@ -265,15 +268,31 @@ class ListFusion {
       if (!direction) return nullptr;
       fused.args.push_back(orderBy(fused.args[0], direction->descending, direction->nullsFirst));
     }
-    fused.column = plan_.addColumn(fused.name, list->type);
+    if (flattens) fused.args[0] = eachElement(fused.args[0]);
+    fused.column = plan_.addColumn(fused.name, args[0]->type);
     ExprPtr collected = plan_.ref(functions_.emplace_back(std::move(fused)).column);
-    if (sorts) return collected;
-    return call(expr->function, expr->type,
-                {flattens ? call("flatten", args[0]->type, {collected}) : collected});
+    return sorts ? collected : call(expr->function, expr->type, {collected});
   }
 
  private:
+  /// Repeats each input row for a NULL, and then for each element. The grouping's functions so far
+  /// see only the first of these.
+  ExprPtr eachElement(const ExprPtr& list) const {
+    const Type marks = Type::list(TypeId::Boolean);
+    const ExprPtr null = call("list_value", list->type, {literal({}, list->type.element())});
+    const ColumnId element = plan_.addColumn("element", list->type.element());
+    const ColumnId isFirst = plan_.addColumn("is_first", TypeId::Boolean);
+    input_ = makeNode(Unnest{{{element, call("list_concat", list->type, {null, list})},
+                              {isFirst, call("list_value", marks, {booleanLiteral(true)})}}},
+                      std::move(input_));
+    for (Aggregate::Function& other : functions_)
+      other.filter =
+          other.filter ? test("and", {plan_.ref(isFirst), other.filter}) : plan_.ref(isFirst);
+    return plan_.ref(element);
+  }
+
   Plan& plan_;
+  NodePtr& input_;
   std::vector<Aggregate::Function>& functions_;
 };
 
@@ -286,7 +305,7 @@ void expandAggregates(Plan& plan) {
       while (below->as<Compute>() != nullptr || below->as<Filter>() != nullptr)
         below = below->inputs[0].get();
       if (below->as<Aggregate>() == nullptr) return;
-      ListFusion fusion(plan, *below->as<Aggregate>());
+      ListFusion fusion(plan, *below);
       forEachExpr(*node, [&](ExprPtr& expr) { expr = rewrite(expr, fusion); });
     } else if (auto* aggregate = node->as<Aggregate>()) {
       expandAll(plan, node, aggregate->functions);

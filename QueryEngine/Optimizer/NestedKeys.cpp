@@ -25,6 +25,7 @@ ExprPtr compareKeys(const ExprPtr& expr) {
   const bool isSortKey = expr->isCall(kSortKeyFunction);
   if (!isSortKey && !expr->isCall("in") && !hasFact(expr->function, Fact::Compares)) return nullptr;
   const bool orders = isSortKey || callsAny(*expr, {"<", "<=", ">", ">="});
+  if (!isSortKey && expr->args[0]->type.id() == TypeId::Opaque) return nullptr;  // DuckDB's to do.
   std::vector<ExprPtr> args = expr->args;
   for (ExprPtr& arg : args) (orders ? forOrder : forEquality)(arg = rewrite(arg, &compareKeys));
   return args == expr->args ? expr : call(expr->function, expr->type, std::move(args));

@@ -4,6 +4,7 @@
 #include <bit>
 #include <cctype>
 
+#include "QueryEngine/Plan/Functions.h"
 #include "QueryEngine/Plan/HostValues.h"
 #include "Shared/Text.h"
 
@@ -94,6 +95,7 @@ std::string toString(const Expr& expr, FunctionRef<std::string(ColumnId)> column
   }
   if (expr.function.starts_with('$') || expr.isLambdaParameter()) return expr.function;
   const auto plain = [&](const ExprPtr& arg) { return toString(*arg, columnName); };
+  if (expr.isCall(kWindowFunction)) return spellWindow(expr, plain);
   const auto isInfix = [](const Expr& e) {
     return e.args.size() >= 2 && !infixSpelling(e.function).empty();
   };

@@ -389,8 +389,8 @@ constexpr Row kWindowFunctions[] = {
 constexpr std::string_view kVolatile =
     " current_connection_id current_query current_query_id current_transaction_id currval"
     " gen_random_uuid nextval random setseed sleep_ms stats uuid uuidv4 uuidv7 write_log"
-    // These ask the user's catalog, which the database that works out delegated calls lacks.
-    " current_schemas in_search_path json_serialize_plan ";
+    // These ask the user's catalog or query, which the database for delegated calls lacks.
+    " alias current_schemas in_search_path json_serialize_plan ";
 
 struct Index {
   Index() {
@@ -516,6 +516,13 @@ bool isDelegating(const Node& node) {
   const auto* compute = node.as<Compute>();
   return compute != nullptr && !compute->definitions.empty() &&
          compute->definitions[0].value->isCall(kDelegatedFunction);
+}
+
+std::string spellWindow(const Expr& window, FunctionRef<std::string(const ExprPtr&)> operand) {
+  size_t position = 0;
+  return join(window.args, "", [&](const ExprPtr& arg) {
+    return position++ % 2 == 0 ? toString(arg->value, arg->type) : operand(arg);
+  });
 }
 
 bool isVolatileFunction(std::string_view name) {

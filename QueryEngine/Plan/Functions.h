@@ -110,6 +110,11 @@ std::vector<Type> typesOf(std::span<const ExprPtr> args);
 inline constexpr std::string_view kDelegatedFunction = "delegated";
 bool isDelegating(const Node& node);
 
+/// A delegated window function. Its arguments are in turn a literal with words of SQL, and an
+/// operand.
+inline constexpr std::string_view kWindowFunction = "window:";
+std::string spellWindow(const Expr& window, FunctionRef<std::string(const ExprPtr&)> operand);
+
 inline constexpr std::string_view kLambdaFunction = "lambda";
 
 /// A BLOB whose bytes order and equal as a nested value does.

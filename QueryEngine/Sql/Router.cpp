@@ -317,8 +317,8 @@ Result Router::runInDuckDb(const CallPtr& call, Statement statement, Executor ex
 
 // NOLINTBEGIN(misc-no-recursion): the queries that a PIVOT leads to have all their values.
 
-std::optional<Result> Router::runPivot(const CallPtr& call, const Statement& query,
-                                       QueryOptions how, Taker taker) {
+Statement Router::withPivotValues(const CallPtr& call, const Statement& query, QueryOptions how) {
+  if (!query.mentions("pivot") && !query.mentions("pivot_wider")) return query;
   if (how.executor == Executor::Auto) how.executor = Executor::Native;
   const auto valuesOf = [&](const std::string& sql) {
     Result rows = route(call, sql, how, Taker::Whole);
@@ -334,7 +334,7 @@ std::optional<Result> Router::runPivot(const CallPtr& call, const Statement& que
   };
   try {
     const std::optional<std::string> spelled = spellPivotValues(query, valuesOf);
-    return spelled ? std::optional(route(call, *spelled, how, taker)) : std::nullopt;
+    return spelled ? Statement(*spelled) : query;
   } catch (const InputError& error) {
     throw UnsupportedError(error.what());  // DuckDB is to say it of the user's own text.
   }
@@ -359,11 +359,9 @@ Result Router::route(const CallPtr& call, std::string_view sql, const QueryOptio
     return runInDuckDb(call, parsed(), how.executor, streams, tables);
   }
   try {
-    if (!prepared.ready && (parsed().mentions("pivot") || parsed().mentions("pivot_wider"))) {
-      if (std::optional<Result> result = runPivot(call, parsed(), how, taker))
-        return std::move(*result);
-    }
     if (!prepared.ready) {
+      const Statement spelled = withPivotValues(call, parsed(), how);
+      if (spelled.text() != parsed().text()) return route(call, spelled.text(), how, taker);
       prepared =
           runAside<Prepared>(call, true,
                              [=, this, executor = how.executor, query = parsed(),

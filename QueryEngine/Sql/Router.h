@@ -55,6 +55,8 @@ class Router : public std::enable_shared_from_this<Router> {
 
   /// Binds a query on a side thread, and there hands its plan and tables to `use`.
   /// @throws UnsupportedError  It would fall back.
+  /// `query`, with the values of each PIVOT found and spelled out.
+  Statement withPivotValues(const CallPtr& call, const Statement& query, QueryOptions how);
   std::string withPlan(const CallPtr& call, Statement query,
                        const std::map<std::string, SessionTable>& tables,
                        std::function<std::string(QueryInput, const StopToken&)> use);
@@ -103,9 +105,6 @@ class Router : public std::enable_shared_from_this<Router> {
                Executor executor);
   Result runInDuckDb(const CallPtr& call, Statement statement, Executor executor, bool streams,
                      Frontend::LentTables tables);
-  /// Nothing unless it must first find the values of a PIVOT.
-  std::optional<Result> runPivot(const CallPtr& call, const Statement& query, QueryOptions how,
-                                 Taker taker);
   Result route(const CallPtr& call, std::string_view sql, const QueryOptions& how, Taker taker);
 
   const std::shared_ptr<Engine> engine_;

@@ -4,6 +4,8 @@
 #include <atomic>
 #include <string_view>
 
+#include <algorithm>
+#include <numeric>
 #include "QueryEngine/Storage/StringDraft.h"
 #include "QueryEngine/Storage/StringKey.h"
 #include "Shared/Forced.h"
@@ -71,23 +73,39 @@ class StringSet {
 
 struct Entry {
   std::string_view text;
-  uint32_t slot;
+  uint32_t slot = 0;
+  uint32_t run = 0;
 };
 
+/// A sample sort, so that each run is sorted once and within a cache.
 void sortEntries(std::vector<Entry>& entries, const LoadContext& workers) {
-  constexpr size_t kRunEntries = 16384;
-  const auto at = [&](size_t i) { return entries.data() + std::min(i, entries.size()); };
-  const auto runsOf = [&](size_t size) { return (entries.size() + size - 1) / size; };
-  const auto less = [](const Entry& a, const Entry& b) { return a.text < b.text; };
-  workers.forEach(runsOf(kRunEntries), [&](size_t run) {
-    std::sort(at(run * kRunEntries), at((run + 1) * kRunEntries), less);
+  constexpr size_t kRunEntries = 4096;
+  constexpr size_t kSamplesOfRun = 8;
+  const size_t runs = entries.size() / kRunEntries + 1;
+  std::vector<std::string_view> sample;  // The entries are in the order of their hashes.
+  for (size_t i = 0; i < (runs - 1) * kSamplesOfRun; ++i) sample.push_back(entries[i].text);
+  std::ranges::sort(sample);
+  std::vector<std::string_view> bounds;
+  for (size_t i = kSamplesOfRun / 2; i < sample.size(); i += kSamplesOfRun)
+    bounds.push_back(sample[i]);
+
+  workers.forEachRange(entries.size(), [&](uint64_t begin, uint64_t end) {
+    constexpr size_t kAhead = 8;
+    for (uint64_t i = begin; i < end; ++i) {
+      __builtin_prefetch(entries[std::min(i + kAhead, end - 1)].text.data());
+      entries[i].run = std::ranges::upper_bound(bounds, entries[i].text) - bounds.begin();
+    }
   });
-  for (size_t size = kRunEntries; size < entries.size(); size *= 2) {
-    workers.forEach(runsOf(2 * size), [&](size_t pair) {
-      const size_t first = 2 * size * pair;
-      std::inplace_merge(at(first), at(first + size), at(first + 2 * size), less);
-    });
-  }
+  std::vector<size_t> ends(runs + 1);
+  for (const Entry& entry : entries) ++ends[entry.run + 1];
+  std::partial_sum(ends.begin(), ends.end(), ends.begin());
+  std::vector<Entry> sorted(entries.size());
+  for (const Entry& entry : entries) sorted[ends[entry.run]++] = entry;
+  workers.forEach(runs, [&](size_t run) {
+    std::ranges::sort(sorted.data() + (run == 0 ? 0 : ends[run - 1]), sorted.data() + ends[run], {},
+                      &Entry::text);
+  });
+  entries = std::move(sorted);
 }
 
 Segment storeEntries(const std::vector<Entry>& entries, const LoadContext& workers) {

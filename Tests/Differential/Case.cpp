@@ -40,6 +40,7 @@ std::string TableRecipe::createStatements(const std::string& folder) const {
 
 std::string Case::toTestFile() const {
   std::string file = forced.empty() ? "" : concat("force ", forced, "\n\n");
+  file += concat("statement ok\nSET TimeZone = '", timeZone, "'\n\n");
   for (const TableRecipe& table : tables) {
     file += concat("statement ok\n", table.createStatements("${TEST_DIR}"), "\n\n");
   }

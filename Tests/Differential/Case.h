@@ -21,6 +21,15 @@ enum class Sort : uint8_t {
   Text,
   Date,
   Timestamp,
+  Zoned,  ///< A TIMESTAMPTZ.
+  Uuid,
+  Blob,
+  Json,  ///< Valid.
+  Ints,  ///< A BIGINT[] of small ones.
+  Texts,
+  Pair,  ///< A STRUCT(n BIGINT, t VARCHAR), where n is small.
+  Pairs,
+  Map,     ///< From VARCHAR to a small BIGINT.
   Other,   ///< Of any type: it can be grouped and sorted, but does not mix with other values.
   Approx,  ///< Its last bits are open, so it can only be shown.
   Same,    ///< In a rule: one of the sorts before `Other`, the same throughout.
@@ -92,6 +101,7 @@ struct Case {
   std::string toTestFile() const;
 
   std::string forced;  ///< Names from Shared/Forced.h.
+  std::string timeZone = "UTC";
   std::vector<TableRecipe> tables;
   Sql query;
   bool keepsOrder = false;  ///< The rows must come in the table's order.

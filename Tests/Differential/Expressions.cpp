@@ -10,8 +10,10 @@ namespace kiln::differential {
 namespace {
 
 /// In the order of `Sort`.
-constexpr std::string_view kSortNames[] = {"Bool", "Small", "Int",  "Huge", "Money",     "Decimal",
-                                           "Tame", "Real",  "Text", "Date", "Timestamp", "Other"};
+constexpr std::string_view kSortNames[] = {"Bool",  "Small", "Int",  "Huge", "Money",     "Decimal",
+                                           "Tame",  "Real",  "Text", "Date", "Timestamp", "Zoned",
+                                           "Uuid",  "Blob",  "Json", "Ints", "Texts",     "Pair",
+                                           "Pairs", "Map",   "Other"};
 
 /// DuckDB's TRY throws an exception for each row that fails.
 constexpr double kMostRowsForTry = 600;
@@ -21,9 +23,9 @@ constexpr double kMostRowsForTry = 600;
 bool selectsRows(const Rule& rule) {
   const std::string_view pattern = rule.pattern;
   return rule.result == Sort::Bool ||
-         std::ranges::any_of(std::array{"CASE", "coalesce", "nullif"}, [&](const char* word) {
-           return pattern.find(word) != std::string_view::npos;
-         });
+         std::ranges::any_of(
+             std::array{"CASE", "coalesce", "nullif", "lambda", "array_to_string"},
+             [&](const char* word) { return pattern.find(word) != std::string_view::npos; });
 }
 
 /// The position of the first `wanted` outside braces, or the end.

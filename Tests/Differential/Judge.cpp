@@ -1,6 +1,7 @@
 #include "Tests/Differential/Judge.h"
 
 #include "Shared/Forced.h"
+#include "Shared/Text.h"
 #include "Tools/Results/Compare.h"
 
 namespace kiln::differential {
@@ -64,6 +65,8 @@ void Judge::tellDuckDb(const std::string& statement) {
 void Judge::load(const Case& tested) {
   force(tested.forced);
   if (std::exchange(forced_, tested.forced) != tested.forced) created_.clear();
+  if (std::exchange(created_["the zone"], tested.timeZone) != tested.timeZone)
+    tellDuckDb(concat("SET TimeZone = '", tested.timeZone, '\''));
   for (const TableRecipe& table : tested.tables) {
     const std::string statement = table.createStatements(folder_.path());
     if (created_[table.name] == statement) continue;

@@ -78,6 +78,47 @@ class QueryWriter {
                    {table->columns, {table->columns[0].name}, static_cast<double>(table->endRow)});
   }
 
+  Rows recursion() {
+    const Rows start = table(300);
+    const Rows step = table(300);
+    const std::string name = newName('w');
+    const auto over = [&](const Rows& rows, const std::string& pattern) {
+      return writer_.expand(pattern, rows.scope, 0);
+    };
+    return aliased(
+        sequence(
+            concat("(WITH RECURSIVE ", name, "(n, t, d) AS (SELECT "),
+            over(start, "{Small}::BIGINT, {Text}, 0 FROM "), start.sql,
+            over(step, " UNION{? ALL} SELECT {Small}::BIGINT, {t|concat(t, {Text})}, d + 1 FROM " +
+                           name + " JOIN "),
+            step.sql,
+            over(step, concat(" ON n = ", step.scope.uniqueKey[0],
+                              " WHERE d < {#1|2|5}{? AND {Bool}}) FROM ", name, ')'))),
+        {{{"n", Sort::Small}, {"t", Sort::Text}, {"d", Sort::Small}}, {}, 6 * start.scope.rows});
+  }
+
+  /// By UNNEST, PIVOT, UNPIVOT or a sample of all.
+  Rows reshaped() {
+    const Rows input = table(kMostRowsShown / 4);
+    constexpr std::pair<const char*, const char*> kShapes[] = {
+        {"(SELECT {Small} AS k, unnest({Ints}) AS n, unnest({Texts}) AS t FROM ", ")"},
+        {"(SELECT {Small} AS k, unnest({Pairs}, recursive := true) FROM ", ")"},
+        {"(PIVOT (SELECT {Small} AS k, {Small} % 3 AS p, {Small} AS v FROM ",
+         ") ON p IN (0 AS n, 1 AS m) USING {min|max}(v) GROUP BY k)"},
+        {"(FROM (SELECT {Small} AS k, {Small}::BIGINT AS p, {Small}::BIGINT AS v FROM ",
+         ") UNPIVOT {?INCLUDE NULLS }(n FOR t IN (p, v)))"},
+        {"(SELECT {Small} AS k, {Small} AS n, {Text} AS t FROM ",
+         " USING SAMPLE {100 PERCENT (bernoulli)|20000 ROWS})"}};
+    const auto& [head, tail] = random_.pick(kShapes);
+    const bool pivots = std::string_view(head).starts_with("(PIVOT");
+    return aliased(sequence(writer_.expand(head, input.scope, 0), input.sql, words(tail)),
+                   {{{"k", Sort::Small},
+                     {"n", Sort::Small},
+                     pivots ? Attribute{"m", Sort::Small} : Attribute{"t", Sort::Text}},
+                    {},
+                    8 * input.scope.rows});
+  }
+
   Rows source(int depth) {
     if (!shared_.empty() && random_.percent(60)) {
       const Rows& named = random_.pick(shared_);
@@ -88,6 +129,8 @@ class QueryWriter {
                            "(FROM (VALUES ({few}), ({positive}), (NULL), ({few})) v(n))}"),
                      {{{"n", Sort::Small}}, {}, 1003});
     }
+    if (analytic(4)) return recursion();
+    if (analytic(6)) return reshaped();
     if (depth <= 0 || random_.percent(70)) return table(kAnyRows);
     Rows inner = query({depth - 1});
     return aliased(sequence("(", inner.sql, ")"), inner.scope);
@@ -179,12 +222,31 @@ class QueryWriter {
     addColumns(left.scope, right.scope, left.scope.rows);
   }
 
+  void joinElements(Rows& left) {
+    constexpr double kElements = 8;
+    const Sort sort = random_.pick({Sort::Small, Sort::Text, Sort::Pair});
+    const char* call = sort == Sort::Small  ? "{unnest({Ints})|range({Small}::BIGINT % 4)}"
+                       : sort == Sort::Text ? "unnest({Texts})"
+                                            : "unnest({Pairs})";
+    const Rows right =
+        aliased(sequence(writer_.expand(call, left.scope, 0), " WITH ORDINALITY"),
+                {{{"v", sort}, {"n", Sort::Small}}, {"n"}, left.scope.rows * kElements});
+    left.sql << optionally(words("\n  {?LEFT }JOIN "), right.sql, "(v, n) ON true");
+    for (Attribute& column : left.scope.columns) column.repeats *= kElements;
+    addColumns(left.scope, right.scope, 1);
+    left.scope.rows *= kElements;
+  }
+
   Rows from(int depth) {
     Rows rows = source(depth);
     rows.sql = sequence(rows.sql);
     for (int joins = random_.pick({0, 0, 0, 0, 1, 1, 1, 2, 3}); joins > 0; --joins) {
       if (analytic(15)) {
         joinAsOf(rows);
+        continue;
+      }
+      if (rows.scope.rows <= kMostRowsShown && analytic(25)) {
+        joinElements(rows);
         continue;
       }
       for (int attempt = 0; attempt < 4 && !tryJoin(rows, source(depth - attempt));) ++attempt;

@@ -73,7 +73,39 @@ constexpr Formula kSeries[] = {
     {Sort::Other, "INTERVAL", "to_months((# // 7)::INTEGER) + to_hours(# % 7)"},
     {Sort::Other, "TIMESTAMP_S", "TIMESTAMP '1969-12-31 23:00:00' + to_minutes(#)"},
     {Sort::Other, "TIMESTAMP_NS", "make_timestamp_ns(# * 1001 - 5000)"},
-    {Sort::Other, "TIMESTAMPTZ", "to_timestamp(# * 3600 - 7200)"},
+    {Sort::Other, "UHUGEINT", "# * 1000000007::BIGINT"},
+};
+
+/// The same, of the types beyond numbers, text and local times.
+constexpr Formula kRichSeries[] = {
+    {Sort::Zoned, "TIMESTAMPTZ", "to_timestamp(# * 3600 - 7200)"},
+    {Sort::Zoned, "TIMESTAMPTZ", "to_timestamp(1710043200 + # * 899.5)"},
+    {Sort::Zoned, "TIMESTAMPTZ",
+     "to_timestamp(1698535800 + # % 20000 * 604800::BIGINT - # % 5 * 1800)"},
+    {Sort::Uuid, "UUID", "md5(#::VARCHAR)"},
+    {Sort::Blob, "BLOB", "unhex(repeat('00', # % 3) || hex(#) || repeat('FF01', # % 11))"},
+    {Sort::Json, "JSON",
+     "json_object('a', # % 100, 'b', if(# % 3 > 0, 'k' || # || '\"é', NULL), 'l', range(# % 4), "
+     "'o', "
+     "json_object('a', # / 4, 'c', # % 2 = 0))"},
+    {Sort::Json, "JSON",
+     "[' [1, \"a\\u00e9\" , {\"a\": ' || # || '} ] ', '\"k' || # || '\"', #::VARCHAR, 'null', "
+     "'{\"b\":{}}'][1 + # % 5]"},
+    {Sort::Ints, "BIGINT[]",
+     "list_transform(range(# % 5), lambda e: nullif((# + e * e) % 200 - 3, 4))"},
+    {Sort::Ints, "BIGINT[]", "range(# % 7, # % 23)"},
+    {Sort::Texts, "VARCHAR[]",
+     "list_transform(range(# % 4), lambda e: nullif('k' || (# // (e + 1)), 'k1'))"},
+    {Sort::Texts, "VARCHAR[]", "string_split(repeat('é日 ab', # % 6) || #, ' ')"},
+    {Sort::Pair, "STRUCT(n BIGINT, t VARCHAR)", "(nullif(# % 50, 2), nullif('k' || # // 2, 'k3'))"},
+    {Sort::Pairs, "STRUCT(n BIGINT, t VARCHAR)[]",
+     "list_transform(range(# % 4), lambda e: if(# % 7 <> e, (nullif(e + # % 9, 3), repeat('ab', e) "
+     "|| #), NULL))"},
+    {Sort::Map, "MAP(VARCHAR, BIGINT)",
+     "map(['a', 'k1', 'ab'][1:# % 4], [# % 300, NULL, 1][1:# % 4])"},
+    {Sort::Other, "DOUBLE[2]", "[# / 4, -1]"},
+    {Sort::Other, "STRUCT(d DATE, l DECIMAL(9,2)[][])",
+     "(DATE '2020-01-01' + #::INTEGER, [[# % 3], [], NULL][1:# % 5])"},
 };
 
 /// Values on edges, between commas.
@@ -159,6 +191,8 @@ class TableGenerator {
     keys_.push_back(series(Sort::Text, random_.pick(sizes_) + 1));
 
     Case result;
+    result.timeZone = random_.pick(
+        {"UTC", "America/New_York", "Asia/Kathmandu", "Europe/Berlin", "Australia/Lord_Howe"});
     for (const uint64_t count : sizes_) result.tables.push_back(table(result.tables.size(), count));
     const int chance = random_.pick({0, 0, 15, 40});
     for (const std::string_view name : kForcedNames) {
@@ -202,7 +236,10 @@ class TableGenerator {
   Domain series(std::optional<Sort> sort, uint64_t size) {
     Formula formula = random_.pick(kSeries);
     while (sort && formula.sort != sort) formula = random_.pick(kSeries);
-    if (formula.sort == Sort::Bool) size = 2;
+    return seriesOf(formula, formula.sort == Sort::Bool ? 2 : size);
+  }
+
+  static Domain seriesOf(const Formula& formula, uint64_t size) {
     Domain domain{formula.sort, size, concat('(', formula.values, ")::", formula.type)};
     for (const uint64_t position : {uint64_t{0}, size / 4, size / 3, size / 2, size - 1, size}) {
       domain.samples.push_back(domain.at(std::to_string(position)));
@@ -229,7 +266,8 @@ class TableGenerator {
     const int choice = random_.between(0, 99);
     if (choice < 15) return integers(random_.pick(kIntegers), size);
     if (choice < 30) return integers(random_.pick(kDecimals), size);
-    return choice < 70 ? series(std::nullopt, size) : pool();
+    if (choice < 42) return seriesOf(random_.pick(kRichSeries), size);
+    return choice < 72 ? series(std::nullopt, size) : pool();
   }
 
   std::string noise(uint64_t end) {
@@ -264,7 +302,7 @@ class TableGenerator {
 
   std::string withNulls(const std::string& formula, uint64_t rows) {
     const int choice = random_.between(0, 99);
-    if (choice < 55) return formula;
+    if (choice < 55 || formula.ends_with("[2]")) return formula;  // DuckDB has no CASE of ARRAYs.
     const std::string present =
         choice < 58   ? "false"
         : choice < 64 ? concat("i <> ", random_.pick({0UL, rows - (rows > 0)}))
@@ -299,13 +337,15 @@ class TableGenerator {
       add(anyDomain(random_.pick<uint64_t>({1, 2, 4, 10, 50, 256, 257, rows / 4 + 1, rows + 1})),
           -1);
     }
+    for (int i = 0; i < 3; ++i)
+      add(seriesOf(random_.pick(kRichSeries), random_.pick<uint64_t>({4, 50, rows + 1})), -1);
     if (random_.percent(30)) saveAsParquet(table);
     return table;
   }
 
   void saveAsParquet(TableRecipe& table) {
     for (const std::string& formula : table.formulas) {  // DuckDB would write these as DOUBLE.
-      if (formula.ends_with("::HUGEINT") || formula.ends_with("::HUGEINT END")) return;
+      if (formula.ends_with("HUGEINT") || formula.ends_with("HUGEINT END")) return;
     }
     table.name[0] = 'p';
     table.parquetOptions =

@@ -1,7 +1,11 @@
 """What Kiln leaves to DuckDB, and how it says so."""
 
+import contextlib
+
 import kiln
 from harness import ConnectionTest
+
+INTEGERS = ("TINYINT", "SMALLINT", "INTEGER", "BIGINT", "HUGEINT")
 
 # Too far apart for a lookup of each value. Each involves both tables.
 ARGUMENTS = {
@@ -12,13 +16,110 @@ ARGUMENTS = {
     "TIMESTAMP": "TIMESTAMP '2020-02-28 01:02:03' + to_hours(i * 997 + j)",
     "TIMESTAMP WITH TIME ZONE": "TIMESTAMPTZ '2020-02-28 01:02:03+00' + to_hours(i * 997 + j)",
     "INTERVAL": "to_hours(i * 7 + j)",
-    "FLOAT": "((i + j) / 64)::FLOAT",
-    "DOUBLE": "(i + j) / 64",
-    **{
-        name: f"((i + j) % 9 + 1)::{name}"
-        for name in ("TINYINT", "SMALLINT", "INTEGER", "BIGINT", "HUGEINT", "UINTEGER", "UBIGINT")
-    },
+    "FLOAT": "((coalesce(i, 3) + j + 1) / 64)::FLOAT",
+    "DOUBLE": "(coalesce(i, 3) + j + 1) / 64",
+    **{sign + name: f"((i + j) % 9 + 1)::{sign}{name}" for name in INTEGERS for sign in ("", "U")},
+    "DECIMAL": "((i + j) / 8)::DECIMAL(9, 3)",
+    "TIMESTAMP_NS": "make_timestamp_ns(i * 99999999997 + j)",
+    "TIME WITH TIME ZONE": "(TIME '01:02:03' + to_minutes(i * 61 + j))::TIMETZ",
+    "BIT": "(i + j)::TINYINT::BIT",
+    "BIGNUM": "(i - j)::BIGNUM",
+    "BLOB": "encode(word || tag)",
+    "UUID": "md5(word || tag)::UUID",
+    "JSON": "json_object('a', [i, j], word, tag)",
+    "STRUCT": "{'a': i, 'b': tag}",
+    "MAP(K, V)": "map([word], [j])",
+    "FLOAT[ANY]": "array_value(coalesce(i, 0), j + 1, 2)::FLOAT[3]",
+    "DOUBLE[ANY]": "array_value(coalesce(i, 0), j + 1, 2)::DOUBLE[3]",
+    "T[][]": "[[i, j], [j]]",
+    **dict.fromkeys(("ANY", "T", "V"), "i + j"),
+    "K": "word",
 }
+ARGUMENTS |= {f"{name}[]": f"[{value}, {value}]" for name, value in ARGUMENTS.items()}
+ARGUMENTS |= {"LAMBDA": "lambda x: x > j", "ANY[]": "[i, j, 3]", "T[]": "[i, j, 3]"}
+
+# What is tried in turn for the arguments that must be constants.
+CONSTANTS = {
+    "VARCHAR": [
+        "'a'",
+        "'year'",
+        "'%Y'",
+        "'ASC NULLS LAST'",
+        "'UTC'",
+        "'sum'",
+        "'DESC'",
+        '\'{"a": "JSON"}\'',
+    ],
+    "DOUBLE": ["0.3"],
+    "FLOAT": ["0.3"],
+    "DOUBLE[]": ["[0.3, 0.6]"],
+    "FLOAT[]": ["[0.3, 0.6]"],
+    "VARCHAR[]": ["['a']"],
+    "INTEGER": ["2"],
+    "BIGINT": ["2"],
+    "BOOLEAN": ["true"],
+    "INTERVAL": ["INTERVAL 5 HOUR"],
+}
+
+# For functions whose types do not say what they need.
+LIST, PAIR, MAP = "[i, j, 3]", "{'a': i, 'b': j}", "map([word], [j])"
+SPECIAL = {
+    "aggregate array_aggr array_aggregate list_aggr list_aggregate": f"{LIST}, 'sum'",
+    "array_cross_product": f"{ARGUMENTS['FLOAT[ANY]']}, [1, 2, 3]::FLOAT[3]",
+    "array_reduce list_reduce reduce": f"{LIST}, lambda x, y: x * j + y",
+    "array_select list_select": f"{LIST}, [j, 1]",
+    "array_slice list_slice": f"{LIST}, j, 3",
+    "array_to_json": LIST,
+    "array_where list_where": f"{LIST}, [j > 2, true]",
+    "array_zip list_zip": f"{LIST}, [tag]",
+    "bitstring": "(j % 2)::VARCHAR, (coalesce(i, 0) + 1)::INTEGER",
+    "bitstring_agg": "i + j, 0, 50",
+    "cardinality": MAP,
+    "constant_or_null": "1, i + j",
+    "create_sort_key": "word || tag, 'ASC NULLS LAST'",
+    "enum_code enum_first enum_last enum_range": "['a', 'b'][(i + j) % 2 + 1]::ENUM('a', 'b')",
+    "from_base64": "base64(encode(word || tag))",
+    "from_binary unbin": "bin(i + j)",
+    "from_hex unhex": "hex(word || tag)",
+    "json_object": "tag, i",
+    "map": "[tag], [i]",
+    "map_concat": "map([tag], [i]), map(['a'], [j])",
+    "map_from_entries": "[(tag, i)]",
+    "parse_formatted_bytes": "(i + j) || ' KiB'",
+    "row_to_json struct_keys": PAIR,
+    "set_bit": "(i + j)::TINYINT::BIT, j::INTEGER, 1",
+    "strptime": "(2000 + i + j)::VARCHAR, '%Y'",
+    "struct_concat": f"{PAIR}, {{'c': tag}}",
+    "struct_contains struct_has struct_indexof struct_position": "(i, j), j",
+    "struct_insert struct_update": f"{PAIR}, c := tag",
+    "uuid_extract_timestamp": "('01890a5d-ac96-774b-bcce-b302099a80' || (10 + i + j))::UUID",
+    "enum_range_boundary": ", ".join(["['a', 'b'][(i + j) % 2 + 1]::ENUM('a', 'b')"] * 2),
+    "switch": "i + j, MAP {1: 'a', 2: 'b'}",
+    "st_geomfromwkb": "st_aswkb(format('POINT({} {})', i, j)::GEOMETRY)",
+    "struct_pack": "a := i, b := tag",
+    "union_value": "a := i + j",
+    "union_tag": "union_value(a := i + j)",
+    "union_extract": "union_value(a := i + j), 'a'",
+    "variant_typeof variant_normalize": "(i + j)::VARIANT",
+    "variant_extract": f"{PAIR}::VARIANT, 'a'",
+    "st_astext st_aswkt st_asbinary st_aswkb st_crs": "format('POINT({} {})', i, j)::GEOMETRY",
+}
+SPECIAL = {name: arguments for names, arguments in SPECIAL.items() for name in names.split()}
+
+
+def calls_of(name, types):
+    """Ways to call a function: with no constant, and then with some."""
+    if name in SPECIAL:
+        yield f'"{name}"({SPECIAL[name]})'
+    if not all(type_name in ARGUMENTS for type_name in types):
+        return
+    plain = [ARGUMENTS[type_name] for type_name in types]
+    yield f'"{name}"({", ".join(plain)})'
+    for kept in range(len(types)) if len(types) > 1 else ():
+        for turn in range(len(CONSTANTS["VARCHAR"])):
+            choices = [CONSTANTS.get(t, [value]) for t, value in zip(types, plain, strict=True)]
+            choices[kept] = [plain[kept]]
+            yield f'"{name}"({", ".join(each[turn % len(each)] for each in choices)})'
 
 
 class DelegationTest(ConnectionTest):
@@ -31,44 +132,54 @@ class DelegationTest(ConnectionTest):
         )
 
     def test_a_result_names_what_was_delegated(self) -> None:
-        query = "SELECT g, max(levenshtein(word, tag)) FROM t JOIN u USING (g) GROUP BY g"
+        query = "SELECT g, max(jaccard(word, tag)) FROM t JOIN u USING (g) GROUP BY g"
         for _ in range(2):
             result = self.db.sql(query)
-            self.assertEqual((result.native, result.delegated), (True, ["levenshtein(word, tag)"]))
-        self.assertIn("delegate levenshtein(word, tag) to DuckDB", self.db.explain(query))
-        with self.assertRaisesRegex(kiln.UnsupportedError, "levenshtein"):
+            self.assertEqual((result.native, result.delegated), (True, ["jaccard(word, tag)"]))
+        self.assertIn("delegate jaccard(word, tag) to DuckDB", self.db.explain(query))
+        with self.assertRaisesRegex(kiln.UnsupportedError, "jaccard"):
             self.db.sql(query, executor="strict")
         self.assertEqual(self.db.sql("SELECT max(word) FROM t", executor="strict").delegated, [])
 
-    def test_every_function_of_native_types_gives_duckdbs_answer(self) -> None:
-        self.db.sql("SET TimeZone = 'America/New_York'")
-        overloads = self.db.sql(
-            """SELECT DISTINCT function_name, parameter_types, function_type FROM duckdb_functions()
-               WHERE function_type IN ('scalar', 'aggregate') AND stability = 'CONSISTENT'
-               AND parameters <> [] ORDER BY ALL"""
-        ).fetchall()
-        delegated, wrong, fell_back = 0, [], set()
-        for name, types, kind in overloads:
-            if not all(type_name in ARGUMENTS for type_name in types):
-                continue
-            value = f'"{name}"({", ".join(ARGUMENTS[type_name] for type_name in types)})'
+    def answer_of_duckdb(self, name, types, kind):
+        """A query that calls the function, and its rows; nothing if DuckDB takes no such call."""
+        for value in dict.fromkeys(calls_of(name, types)):
             text = f"replace({value}::VARCHAR, '-nan', 'nan')"
             query = f"""SELECT i, {f"max({text})" if kind == "scalar" else text}
                         FROM t JOIN u USING (g) GROUP BY i ORDER BY i"""
-            try:
-                expected = self.db.sql(query, executor="duckdb").fetchall()
-            except kiln.Error:
-                continue  # It wants a constant, or other values.
+            with contextlib.suppress(kiln.Error):
+                return query, self.db.sql(query, executor="duckdb").fetchall()
+        return None, None
+
+    def test_every_function_gives_duckdbs_answer(self) -> None:
+        self.db.sql("SET TimeZone = 'America/New_York'")
+        overloads = self.db.sql(
+            """SELECT DISTINCT function_name, if(varargs IS NULL, parameter_types,
+                 list_append(parameter_types, varargs)) AS types, function_type
+               FROM duckdb_functions() WHERE function_type IN ('scalar', 'aggregate')
+               AND stability = 'CONSISTENT' AND types <> [] AND function_name NOT LIKE '\\_\\_%' ESCAPE '\\'
+               ORDER BY ALL"""
+        ).fetchall()
+        called, wrong, fell_back = set(), [], {}
+        for name, types, kind in overloads:
+            if name == "approx_quantile" and "TIME WITH TIME ZONE" in types:
+                continue  # DuckDB's answer is off even for one value.
+            query, expected = self.answer_of_duckdb(name, types, kind)
+            if query is None:
+                continue
+            called.add(name)
             result = self.db.sql(query)
-            delegated += bool(result.delegated)
             if not result.native:
-                fell_back.add("icu_collate" if name.startswith("icu_collate") else name)
-            elif result.delegated and result.fetchall() != expected:
-                wrong.append(value)
+                fell_back[name] = result.fallback_reason
+            elif (rows := result.fetchall()) != expected:
+                wrong.append(
+                    (name, types, [p for p in zip(rows, expected, strict=True) if p[0] != p[1]][:1])
+                )
+
         self.assertEqual(wrong, [])
-        self.assertGreater(delegated, 150)
-        # These keep a state from their binding, which a plan does not show, or ask the catalog.
-        self.assertEqual(fell_back, {"icu_collate", "equi_width_bins", "json_serialize_plan"})
+        # These are about the user's query or catalog, and not about their arguments' values.
+        self.assertEqual(fell_back.keys(), {"alias", "json_serialize_plan"}, fell_back)
+        self.assertGreater(len(called), 600)
 
 
 class DelegationOnGpuTest(DelegationTest):

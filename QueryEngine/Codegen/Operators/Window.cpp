@@ -3,6 +3,7 @@
 #include "QueryEngine/Codegen/Operators/Operators.h"
 #include "QueryEngine/Codegen/Operators/WindowFrame.h"
 #include "QueryEngine/Codegen/Operators/WindowFunctions.h"
+#include "QueryEngine/Codegen/SqlValues/Evaluate.h"
 
 // A window sorts its input once and indexes it. The pipeline that reads the result works out each
 // function from its row's position alone, so the sizes of partitions and frames play no part in
@@ -39,17 +40,12 @@ std::optional<RowSet> tryNumberInPlace(Query& query, const Node& input, const Wi
   return numbered;
 }
 
-}  // namespace
-
-RowSet translate(Query& query, const Node& node, const Window& window) {
-  if (auto numbered = tryNumberInPlace(query, *node.inputs[0], window)) return std::move(*numbered);
-  const auto rows = std::make_shared<WindowRows>(query, node);
-
+std::vector<WindowEmitter> prepareFunctions(WindowRows& rows, const Plan& plan) {
   std::vector<WindowEmitter> emitters;
   std::vector<FunctionsOfFrame> byFrame;
-  for (const Window::Function& function : rows->window().functions) {
+  for (const Window::Function& function : rows.window().functions) {
     if (!function.isAggregate()) {
-      emitters.push_back(prepareWindowFunction(*rows, function));
+      emitters.push_back(prepareWindowFunction(rows, function));
       continue;
     }
     const auto same = std::ranges::find_if(
@@ -60,8 +56,22 @@ RowSet translate(Query& query, const Node& node, const Window& window) {
     const auto end = std::stable_partition(first + 1, byFrame.end(), [&](const auto& others) {
       return std::ranges::equal(*first, others, sameButForFrame);
     });
-    emitters.push_back(prepareWindowAggregates(*rows, query.plan(), {first, end}));
+    emitters.push_back(prepareWindowAggregates(rows, plan, {first, end}));
     first = end;
+  }
+  return emitters;
+}
+
+}  // namespace
+
+RowSet translate(Query& query, const Node& node, const Window& window) {
+  if (auto numbered = tryNumberInPlace(query, *node.inputs[0], window)) return std::move(*numbered);
+  const auto rows = std::make_shared<WindowRows>(query, node);
+  std::vector<WindowEmitter> emitters;
+  try {
+    emitters = prepareFunctions(*rows, query.plan());
+  } catch (const UnsupportedError& error) {
+    throw LackingCall(error, *query.plan().ref(window.functions.at(0).call.column));
   }
 
   RowSet result = rows->sorted();

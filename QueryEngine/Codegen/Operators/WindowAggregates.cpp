@@ -29,11 +29,13 @@ struct FoldedAccumulators {
   std::optional<FoldTree> tree;
 };
 
-/// The argument of some quantiles, which is sorted once and then found by rank in frames.
+/// The argument of some quantiles, which is sorted once and then found by rank in frames. Or that
+/// of a distinct count: a row's rank is then 1 past the last one before it that has its value.
 class FrameRanking {
  public:
   /// Emits the collection of the input's value.
-  FrameRanking(const AggregateInput& input, const WindowRows& rows) {
+  FrameRanking(const AggregateInput& input, const WindowRows& rows, bool countsValues)
+      : countsValues_(countsValues) {
     PipelineBuilder& kernel = input.kernel();
     const SqlValue value = input.value().nullIf(!input.counts());
     RowBuffer buffer(kernel, input.grouped().row, {});
@@ -59,7 +61,23 @@ class FrameRanking {
     positions_ = {builder.addSlot(), kI32, sizeof(uint32_t)};
     builder.program().steps.push_back(
         {{"sort"}, sortWork(words_, rows.rows, UINT64_MAX, positions_.address, builder.addSlot())});
-    tree_.emplace(builder, rows, positions_);
+    tree_.emplace(builder, rows, rows.maxRows + (countsValues_ ? 1 : -1),
+                  [&](PipelineBuilder& kernel, const Value& rank) {
+                    const Value position = positions_.load(kernel, rank);
+                    if (!countsValues_) return RankTree::Move{rank, position};
+                    const Value before = positions_.load(kernel, maximum(rank - 1, 0));
+                    const Bool repeats =
+                        (rank != 0) & sameSortKeys(kernel, words_, words_, before, position);
+                    return RankTree::Move{select(values_->load(kernel, position).isNull,
+                                                 position + 1, select(repeats, before + 1, 0)),
+                                          position};
+                  });
+  }
+
+  SqlValue distinctValues(PipelineBuilder& kernel, const RowSpan& frame) const {
+    const Value count = tree_ ? tree_->countBelow(kernel, frame, frame.begin + 1)
+                              : (frame.begin < frame.end).toUnsigned(kI64);
+    return SqlValue::integer(TypeId::Int64, count, {0, INT64_MAX});
   }
 
   SqlValue at(PipelineBuilder& kernel, const std::vector<RowSpan>& frame, const Value& nth) const {
@@ -69,6 +87,7 @@ class FrameRanking {
   }
 
  private:
+  bool countsValues_;
   StoredPtr values_;
   SortWords::Columns words_;
   Array positions_;
@@ -89,9 +108,9 @@ class FrameAggregates {
       for (size_t i = 0; i < byFrame.size(); ++i) {
         for (const Window::Function* function : byFrame[i]) {
           const Aggregate::Function& call = function->call;
-          if (call.distinct) throw notSupported(call.name, "(DISTINCT) over a frame");
-          frames_[i].finalizers.emplace_back(call.column,
-                                             aggregates.add(call, plan.columns[call.column].type));
+          frames_[i].finalizers.emplace_back(
+              call.column, call.distinct ? countValues(aggregates, *function, rows)
+                                         : aggregates.add(call, plan.columns[call.column].type));
         }
       }
       storeContributions(kernel, grouped);
@@ -137,9 +156,24 @@ class FrameAggregates {
     }
   }
 
+  Finalizer countValues(AggregateFunctions& aggregates, const Window::Function& function,
+                        const WindowRows& rows) {
+    const Aggregate::Function& call = function.call;
+    if (call.name != "count" || function.frame.exclusion != Window::Exclusion::None ||
+        (call.args.at(0)->type.isString() && !call.args[0]->type.equalMeansSame())) {
+      throw notSupported(call.name, "(DISTINCT) over this frame");
+    }
+    const AggregateInput input(aggregates, {.operands = {call.args[0]}, .filter = call.filter});
+    const auto ranking = std::make_shared<FrameRanking>(input, rows, true);
+    rankings_.emplace_back(nullptr, ranking);
+    return [ranking](PipelineBuilder& kernel, const States& states) {
+      return ranking->distinctValues(kernel, states.frame[0]);
+    };
+  }
+
   RankLookup lookupOf(const AggregateInput& input, const WindowRows& rows) {
     if (std::ranges::count(rankings_, &input, &RankingOfInput::first) == 0) {
-      rankings_.emplace_back(&input, std::make_shared<FrameRanking>(input, rows));
+      rankings_.emplace_back(&input, std::make_shared<FrameRanking>(input, rows, false));
     }
     return [ranking = std::ranges::find(rankings_, &input, &RankingOfInput::first)->second](
                PipelineBuilder& kernel, const States& states, const std::vector<Value>& ranks) {

@@ -4,6 +4,8 @@
 #include <set>
 #include <unordered_map>
 
+#include <boost/scope/scope_exit.hpp>
+#include <utility>
 #include "QueryEngine/Codegen/SqlValues/Comparison.h"
 #include "QueryEngine/Codegen/SqlValues/Dictionary.h"
 #include "QueryEngine/Codegen/SqlValues/Merge.h"
@@ -101,6 +103,10 @@ class Evaluator {
     if (expr.isLiteral()) return literalValue(context_, expr.value, expr.type);
     if (const auto index = parameterIndex(expr))
       return context_.parameter(*index, expr.type).as(expr.type);
+    const boost::scope::scope_exit leave(
+        [this, outer = std::exchange(context_.currentCall, &expr)] {
+          context_.currentCall = outer;
+        });
     try {
       return valueOfCall(expr, live).as(expr.type);
     } catch (const LackingCall&) {
@@ -315,6 +321,7 @@ class Evaluator {
     if (perEntry_ || shape.column == nullptr || shape.manyColumns || !shape.parameters.empty())
       return nullptr;
     if (!shape.readsText && !shape.formatsText && !shape.isForeign) return nullptr;
+    if (shape.isForeign && expr.isCall(kOrderKeyFunction)) return nullptr;  // DuckDB has none.
     const auto [known, isNew] = facts_.try_emplace(shape.column->column);
     if (isNew) known->second = read_(shape.column->column).facts;
     const Facts& facts = known->second;

@@ -7,7 +7,8 @@
 
 namespace kiln {
 
-/// Says which call it is that Kiln has no code for.
+/// Says which call it is that Kiln has no code for, at all or for a value that a kernel has met. A
+/// column stands for the window that defines it.
 struct LackingCall : UnsupportedError {
   LackingCall(const UnsupportedError& error, const Expr& call)
       : UnsupportedError(error), call(std::make_shared<Expr>(call)) {}

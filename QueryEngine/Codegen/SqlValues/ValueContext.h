@@ -16,6 +16,9 @@ class ValueContext {
 
   virtual Emitter& emitter() = 0;
 
+  /// The call that is being emitted, which DuckDB takes over if it refuses a value.
+  const Expr* currentCall = nullptr;
+
   /// A constant that is passed as an argument, and so is no part of the kernel's code. For a float
   /// type, `bits` is its bit pattern. Usable anywhere in the kernel.
   virtual Value argument(IrType type, Int128 bits) = 0;

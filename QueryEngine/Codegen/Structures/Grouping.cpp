@@ -31,10 +31,11 @@ unsigned chooseReplicas(const ProgramBuilder& builder, const GroupedRow& input, 
   // At some 32 bytes a slot, the replicas may take an eighth of the memory.
   const auto affordable =
       static_cast<double>(builder.options().memoryLimitBytes) / 256 / traits.replicas;
-  const bool pays = traits.exclusiveReplicas
-                        ? slots <= std::min(kMaxExclusiveGroups, affordable) &&
-                              rows >= 2 * slots * traits.replicas
-                        : input.estimatedGroups <= kFewGroups && rows >= 64 * slots;
+  const bool pays =
+      traits.exclusiveReplicas
+          ? slots <= std::min(kMaxExclusiveGroups, affordable) &&
+                rows >= 2 * slots * traits.replicas
+          : std::min(input.estimatedGroups, slots) <= kFewGroups && rows >= 64 * slots;
   return pays && rows >= 16384 ? traits.replicas : 1;
 }
 

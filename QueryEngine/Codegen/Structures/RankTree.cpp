@@ -2,13 +2,11 @@
 
 namespace kiln {
 
-RankTree::RankTree(ProgramBuilder& builder, const RowSet& rows, const Array& positions)
+RankTree::RankTree(ProgramBuilder& builder, const RowSet& rows, uint64_t highestRank, Mover rankOf)
     : rows_(rows.rows) {
-  int bit = bitWidth(rows.maxRows - 1) - 1;
+  int bit = bitWidth(highestRank) - 1;
   if (bit < 0) return;
-  Ranks ranks = arrange(builder, bit, [&](PipelineBuilder& kernel, const Value& rank) {
-    return Move{rank, positions.load(kernel, rank)};
-  });
+  Ranks ranks = arrange(builder, bit, rankOf);
   levels_.emplace_back(builder, rows, ranks.flags, 0);
   while (--bit >= 0) {
     ranks = arrange(builder, bit, [&](PipelineBuilder& kernel, const Value& row) {
@@ -21,8 +19,7 @@ RankTree::RankTree(ProgramBuilder& builder, const RowSet& rows, const Array& pos
   }
 }
 
-RankTree::Ranks RankTree::arrange(ProgramBuilder& builder, int bit,
-                                  FunctionRef<Move(PipelineBuilder&, const Value&)> moveOf) const {
+RankTree::Ranks RankTree::arrange(ProgramBuilder& builder, int bit, Mover moveOf) const {
   Layout layout(builder, Layout::Order::Columns);
   Ranks ranks{layout.addArray(kI32), layout.addArray(kI8)};
   layout.seal();
@@ -44,6 +41,19 @@ Value RankTree::follow(PipelineBuilder& kernel, const RowMarks& level, const Val
                        const Value& before, const Bool& marked) const {
   const Value rows = kernel.argument(rows_);
   return select(marked, rows - level.before(kernel, rows) + before, position - before);
+}
+
+Value RankTree::countBelow(PipelineBuilder& kernel, RowSpan span, const Value& rank) const {
+  Value count = kernel.emitter().constant(kI64, 0);
+  size_t bit = levels_.size();
+  for (const RowMarks& level : levels_) {
+    const RowSpan marks{level.before(kernel, span.begin), level.before(kernel, span.end)};
+    const Bool marked = ((rank >> --bit) & 1) != 0;
+    count = count + select(marked, (span.end - span.begin) - (marks.end - marks.begin), 0);
+    span = {follow(kernel, level, span.begin, marks.begin, marked),
+            follow(kernel, level, span.end, marks.end, marked)};
+  }
+  return count;
 }
 
 Value RankTree::find(PipelineBuilder& kernel, std::vector<RowSpan> spans, const Value& nth) const {

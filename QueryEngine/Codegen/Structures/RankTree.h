@@ -11,9 +11,18 @@ namespace kiln {
 /// either kind, and its number of marks tells which kind the wanted rank is.
 class RankTree {
  public:
+  struct Move {
+    Value rank;
+    Value position;
+  };
+  using Mover = FunctionRef<Move(PipelineBuilder&, const Value& number)>;
+
   /// Adds the kernels that build it.
-  /// @param positions  For each rank, the kI32 position of the row that has it.
-  RankTree(ProgramBuilder& builder, const RowSet& rows, const Array& positions);
+  /// @param rankOf  Gives each row once, in any order. Ranks may repeat.
+  RankTree(ProgramBuilder& builder, const RowSet& rows, uint64_t highestRank, Mover rankOf);
+
+  /// How many rows of `span` have a lower rank.
+  Value countBelow(PipelineBuilder& kernel, RowSpan span, const Value& rank) const;
 
   /// The rank, among all rows, of the one that comes `nth` (from 0) among those of `spans`. It is
   /// arbitrary if they have too few. All are kI64.
@@ -25,13 +34,8 @@ class RankTree {
     ArrayPtr values;
     ArrayPtr flags;  ///< The bit that the level marks.
   };
-  struct Move {
-    Value rank;
-    Value position;
-  };
 
-  Ranks arrange(ProgramBuilder& builder, int bit,
-                FunctionRef<Move(PipelineBuilder&, const Value& row)> moveOf) const;
+  Ranks arrange(ProgramBuilder& builder, int bit, Mover moveOf) const;
   /// Where `position` of `level` is in the next, among the rows that are `marked` or are not.
   Value follow(PipelineBuilder& kernel, const RowMarks& level, const Value& position,
                const Value& before, const Bool& marked) const;

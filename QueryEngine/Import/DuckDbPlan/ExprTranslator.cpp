@@ -34,11 +34,11 @@ std::string functionName(const Json& expr) {
   // What arithmetic keeps when it is bound follows from its arguments, and a struct's from its
   // type.
   const Json* state = findMember(expr, "function_data");
-  const bool keepsType = state != nullptr &&
-                         findMember(*state, "variable_return_type") != nullptr &&
-                         name != "struct_update";
-  const bool hasState =
-      flagAt(expr, "has_serialize") && !hasFact(name, Fact::DecimalArithmetic) && !keepsType;
+  const bool keepsType = state != nullptr && findMember(*state, "variable_return_type") != nullptr;
+  const bool keepsName =
+      state != nullptr && (state->as_object().empty() || name.starts_with("icu_collate_"));
+  const bool hasState = flagAt(expr, "has_serialize") && !hasFact(name, Fact::DecimalArithmetic) &&
+                        !keepsType && !keepsName;
   if (hasState || !listAt(expr, "original_arguments").empty()) {
     unsupported(concat("the function ", name));
   }
@@ -63,7 +63,8 @@ ExprPtr quantileFractions(const Json& expr, const Json& state) {
   const JsonArray& written = listAt(expr, "original_arguments");
   if (given.empty()) unsupported("an empty list of quantiles");
   const ExprPtr first = quantileFraction(given[0], state);
-  if (written.empty() || textAt(written.back(), "id") != "LIST") return first;
+  const bool isList = written.size() < 2 ? given.size() > 1 : textAt(written[1], "id") == "LIST";
+  if (!isList || textAt(member(expr, "return_type"), "id") != "LIST") return first;
   std::vector<Scalar> fractions;
   for (const Json& each : given)
     fractions.push_back(asType(quantileFraction(each, state), first->type)->value);
@@ -71,24 +72,31 @@ ExprPtr quantileFractions(const Json& expr, const Json& state) {
   return literal(packScalars(fractions, type), type);
 }
 
-/// The argument that DuckDB took out of an aggregate when it bound it, or null.
-ExprPtr boundConstant(const Json& expr, std::string_view name) {
+/// The arguments that DuckDB took out of an aggregate when it bound it.
+std::vector<ExprPtr> boundConstants(const Json& expr, std::string_view name) {
   const Json* state = findMember(expr, "function_data");
   if (state == nullptr) {
     functionName(expr);
-    return nullptr;
+    return {};
+  }
+  if (name == "reservoir_quantile") {
+    return {quantileFractions(expr, *state),
+            literal(translateInteger(member(*state, "sample_size")), TypeId::Int32)};
+  }
+  if (name == "bitstring_agg" && !listAt(expr, "original_arguments").empty()) {
+    return {translateConstant(member(*state, "min")), translateConstant(member(*state, "max"))};
   }
   const bool isQuantile = findMember(*state, "quantiles") != nullptr;
   if (!hasFact(name, Fact::LastIsConstant) && name != "approx_quantile") {
-    if (isQuantile && !overloadsOf(name).empty()) return nullptr;  // Its name says which.
+    if (isQuantile && !overloadsOf(name).empty()) return {};  // Its name says which.
     unsupported(concat("the aggregate ", name));
   }
   if (isQuantile) {
     allowOnly(*state, name, {"quantiles", "order", "desc"});
-    return quantileFractions(expr, *state);
+    return {quantileFractions(expr, *state)};
   }
   allowOnly(*state, name, {"separator"});
-  return literal(std::string(textAt(*state, "separator")), TypeId::Varchar);
+  return {literal(std::string(textAt(*state, "separator")), TypeId::Varchar)};
 }
 
 class ExprTranslator {
@@ -195,7 +203,7 @@ class ExprTranslator {
 
   ExprPtr listAggregate(const Json& expr, const Json& aggregate) {
     std::vector<ExprPtr> args = children(expr);
-    if (ExprPtr constant = boundConstant(aggregate, textAt(aggregate, "name")))
+    for (ExprPtr& constant : boundConstants(aggregate, textAt(aggregate, "name")))
       args.push_back(std::move(constant));
     return call("list_aggr", resultType(expr), std::move(args));
   }
@@ -231,7 +239,20 @@ class ExprTranslator {
         return listAggregate(expr, member(*bound, "aggr_expr"));
     }
     std::string name = functionName(expr);
-    const ExprPtr result = call(std::move(name), resultType(expr), children(expr));
+    std::vector<ExprPtr> args = children(expr);
+    // These two get the name of each named argument before it.
+    const auto nameArgument = [&](size_t i, std::string_view given) {
+      args.insert(args.begin() + static_cast<ptrdiff_t>(i),
+                  literal(std::string(given), TypeId::Varchar));
+    };
+    if (name == "union_value") {
+      nameArgument(
+          0, textAt(listAt(member(member(expr, "return_type"), "type_info"), "child_types").at(1),
+                    "first"));
+    }
+    for (size_t i = args.size(); name == "struct_update" && i-- > 1;)
+      nameArgument(i, textAt(listAt(expr, "children")[i], "alias"));
+    const ExprPtr result = call(std::move(name), resultType(expr), std::move(args));
     const ExprPtr in = asInList(*result);
     return in ? in : result;
   }
@@ -374,7 +395,7 @@ std::pair<Aggregate::Function, Type> translateAggregate(const Json& expr, const 
              "has_serialize", "function_data", "aggregate_type", "filter", "order_bys"});
   ExprTranslator translator(plan, input);
   std::vector<ExprPtr> args = translator.children(expr);
-  if (ExprPtr constant = boundConstant(expr, name)) args.push_back(std::move(constant));
+  for (ExprPtr& constant : boundConstants(expr, name)) args.push_back(std::move(constant));
   if (const Json* order = findMember(expr, "order_bys")) args.push_back(translator.sortKey(*order));
   const Json* filter = findMember(expr, "filter");
   return {{.name = name,
