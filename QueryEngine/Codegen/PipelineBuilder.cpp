@@ -223,20 +223,26 @@ void PipelineBuilder::addHeap() {
 const PipelineBuilder::HeapChunk& PipelineBuilder::heapChunk() {
   if (!heapChunk_)
     heapChunk_ = {workerVariable(kI64), workerVariable(kI64), workerVariable(kI64),
-                  rowVariable(kI64)};
+                  rowVariable(kI64), rowVariable(kI1)};
   return *heapChunk_;
 }
 
 void PipelineBuilder::withPassingStrings(FunctionRef<void()> body) {
-  const HeapChunk& own = heapChunk();
-  const Value before = own.next.get();
+  const Value before = heapChunk().next.get();
+  const Variable keeps = heapChunk().keeps;
+  const Bool keptBefore = keeps.test();
+  keeps.set(emit_.boolean(false));
   body();
-  own.next.set(maximum(before, own.start.get()));  // A later chunk lies higher.
+  reuseRoomFrom(before);
+  keeps.set(keptBefore | keeps.test());
 }
 
-void PipelineBuilder::keepStrings() {
-  if (!keepsStrings_) keepsStrings_ = rowVariable(kI1);
-  keepsStrings_->set(emit_.boolean(true));
+void PipelineBuilder::keepStrings() { heapChunk().keeps.set(emit_.boolean(true)); }
+
+void PipelineBuilder::reuseRoomFrom(const Value& offset) {
+  const HeapChunk& own = heapChunk();
+  // A later chunk lies higher.
+  own.next.set(select(own.keeps.test(), own.next.get(), maximum(offset, own.start.get())));
 }
 
 void PipelineBuilder::reuseRoomOfRow() {
@@ -244,8 +250,7 @@ void PipelineBuilder::reuseRoomOfRow() {
   const HeapChunk& own = heapChunk();
   const Variable before = emit_.variable(kI64);
   emit_.at(rowStart_, [&] { before.set(own.next.get()); });
-  const Bool isKept = keepsStrings_ ? keepsStrings_->test() : emit_.boolean(false);
-  own.next.set(select(isKept, own.next.get(), maximum(before.get(), own.start.get())));
+  reuseRoomFrom(before.get());
 }
 
 Value PipelineBuilder::allocateBytes(const Value& length) {

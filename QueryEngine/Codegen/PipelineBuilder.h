@@ -137,11 +137,12 @@ class PipelineBuilder final : public ValueContext {
     Variable next;
     Variable end;
     Variable rowBytes;  ///< What this row has asked for.
+    Variable keeps;     ///< Whether it has stored the address of a string.
   };
   const HeapChunk& heapChunk();
+  void reuseRoomFrom(const Value& offset);
   void reuseRoomOfRow();
   std::optional<HeapChunk> heapChunk_;  ///< The worker's own.
-  std::optional<Variable> keepsStrings_;
 };
 
 }  // namespace kiln

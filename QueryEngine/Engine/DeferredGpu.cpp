@@ -39,9 +39,16 @@ void DeferredGpu::noteCompiling() {
   cpuMs_ = std::max(cpuMs_, 0.0) - kGpuCompileMs;
 }
 
-void DeferredGpu::noteCpuTime(double milliseconds) {
+void DeferredGpu::noteCpuTime(const std::shared_ptr<const PreparedQuery>& query,
+                              double milliseconds) {
   const std::scoped_lock lock(mutex_);
   cpuMs_ += milliseconds;
+  if (milliseconds >= kGpuCompileMs) slow_ = query;
+}
+
+bool DeferredGpu::isSlow(const std::shared_ptr<const PreparedQuery>& query) {
+  const std::scoped_lock lock(mutex_);
+  return slow_.lock() == query;
 }
 
 void DeferredGpu::startIfEarned() {

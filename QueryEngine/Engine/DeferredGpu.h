@@ -33,7 +33,9 @@ class DeferredGpu {
   void noteLoading(double elapsedMs, const LoadProgress& progress);
   /// A GPU would have taken longer to compile a query, which counts against the CPU's time.
   void noteCompiling();
-  void noteCpuTime(double milliseconds);
+  void noteCpuTime(const std::shared_ptr<const PreparedQuery>& query, double milliseconds);
+  /// Whether it was the last to take the CPU long. One that comes twice is likely to come often.
+  bool isSlow(const std::shared_ptr<const PreparedQuery>& query);
   /// For the beginning of a statement: starts the GPU if the CPU has been busy for long enough. Not
   /// at the end of one, since a process that then exits would wait for nothing.
   void startIfEarned();
@@ -56,6 +58,7 @@ class DeferredGpu {
   std::atomic<bool> isDemanded_ = false;
   std::mutex mutex_;
   double cpuMs_ = 0;
+  std::weak_ptr<const PreparedQuery> slow_;
   std::future<void> driver_;
   std::shared_future<std::shared_ptr<DeviceGroup>> opened_;
 };

@@ -145,6 +145,12 @@ std::shared_ptr<DeviceGroup> Engine::beginCall(bool onDevice, const StopToken& s
   return gpu_.isDue() || onDevice ? settledDevices(stop) : devices();
 }
 
+bool Engine::leavesForGpu(const ReadyQuery& repeated, const StopToken& stop) {
+  if (!gpu_.isPending() || !gpu_.isSlow(repeated.query)) return false;
+  gpu_.demand();
+  return settledDevices(stop) != repeated.devices;
+}
+
 bool Engine::leaveIfBroken(std::shared_ptr<DeviceGroup> used, const DeviceError& error) {
   if (used->first().kind() == TargetKind::Cpu) used = devices();  // The call moved to the GPU.
   if (!choosesDevice() || !isBroken(used->first())) return false;
@@ -213,7 +219,7 @@ void Engine::compile(QueryInput input, ReadyQuery& ready, const StopToken& stop)
 ResultSet Engine::run(const ReadyQuery& ready, const StopToken& stop, const RunRequest& request) {
   const Stopwatch watch;
   ResultSet rows = ready.query->run(stop, request);
-  if (gpu_.isPending()) gpu_.noteCpuTime(watch.elapsedMs());
+  if (gpu_.isPending()) gpu_.noteCpuTime(ready.query, watch.elapsedMs());
   return rows;
 }
 

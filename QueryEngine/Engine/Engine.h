@@ -61,6 +61,8 @@ class Engine {
     }
     return work();
   }
+  /// For a query that comes again: waits for the GPU if that is worth it, and says if it has.
+  bool leavesForGpu(const ReadyQuery& repeated, const StopToken& stop);
 
  private:
   bool choosesDevice() const;

@@ -349,6 +349,7 @@ Result Router::route(const CallPtr& call, std::string_view sql, const QueryOptio
       cacheKey(sql, how.parameters) + (how.executor == Executor::Strict ? " strict" : "");
   const bool triesKiln = how.executor != Executor::DuckDb;
   Prepared prepared{triesKiln && tables.empty() ? plans_.find(key) : nullptr};
+  if (prepared.ready && engine_->leavesForGpu(*prepared.ready, call->stop)) prepared = {};
   std::optional<Statement> statement;
   const auto parsed = [&]() -> const Statement& {
     return statement ? *statement

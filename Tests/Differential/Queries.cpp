@@ -46,6 +46,8 @@ class QueryWriter {
     const int choice = random_.between(0, 99);
     case_.query = choice < 12 && !mayBeAnalytic_ ? scanInOrder() : statement();
     case_.query.sort = Sort::Query;
+    // DuckDB's filter reorders rows where it tells nested values apart.
+    if (case_.query.str().find("DISTINCT FROM") != std::string::npos) case_.keepsOrder = false;
     case_.isAnalytic = case_.isAnalytic || writer_.usedAnalytic();
   }
 

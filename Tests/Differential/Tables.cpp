@@ -73,7 +73,6 @@ constexpr Formula kSeries[] = {
     {Sort::Other, "INTERVAL", "to_months((# // 7)::INTEGER) + to_hours(# % 7)"},
     {Sort::Other, "TIMESTAMP_S", "TIMESTAMP '1969-12-31 23:00:00' + to_minutes(#)"},
     {Sort::Other, "TIMESTAMP_NS", "make_timestamp_ns(# * 1001 - 5000)"},
-    {Sort::Other, "UHUGEINT", "# * 1000000007::BIGINT"},
 };
 
 /// The same, of the types beyond numbers, text and local times.

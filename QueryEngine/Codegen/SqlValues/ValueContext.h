@@ -33,7 +33,8 @@ class ValueContext {
   /// if it is stored, as long as the query.
   virtual Value allocateBytes(const Value& length) = 0;
 
-  /// Emits `body`, after which the strings that it has made are not used, and their room is.
+  /// Emits `body`, after which the room of the strings that it has made is used again, unless it
+  /// has stored one.
   virtual void withPassingStrings(FunctionRef<void()> body) = 0;
 
   /// Where `condition` holds, fails the query with an `ExecutionError` and abandons the row, so
