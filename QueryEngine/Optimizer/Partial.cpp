@@ -9,7 +9,15 @@
 namespace kiln {
 namespace {
 
+/// `min` and `max` of a nested value are written so.
+bool picksByOwnOrder(const Aggregate::Function& function) {
+  return (function.name == "arg_min" || function.name == "arg_max") && function.args.size() == 2 &&
+         function.args[1]->isCall(kOrderKeyFunction) &&
+         sameExpr(*function.args[0], *function.args[1]->args[0]);
+}
+
 bool merges(const Aggregate::Function& function) {
+  if (picksByOwnOrder(function)) return true;
   return hasFact(function, Fact::Counts | Fact::Sums | Fact::Averages | Fact::MergesItself) &&
          (function.args.size() <= 1 || hasFact(function, Fact::Counts));
 }
@@ -59,6 +67,10 @@ class AggregateSplitter {
     merge.functions.push_back({.column = plan_.addColumn(first, secondType),
                                .name = second,
                                .args = {plan_.ref(function.column)}});
+    if (picksByOwnOrder(function)) {
+      std::vector<ExprPtr>& args = merge.functions.back().args;
+      args.push_back(call(std::string(kOrderKeyFunction), TypeId::Blob, args));
+    }
     partial.functions.push_back(std::move(function));
     return plan_.ref(merge.functions.back().column);
   }

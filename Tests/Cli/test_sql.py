@@ -87,7 +87,7 @@ class InputTest(KilnTest):
         self.assertEqual(self.csv("--db", "my.db", "SELECT sum(legs) AS s FROM t"), "s\n16\n")
 
     def test_timer_and_fallback_stay_off_stdout(self) -> None:
-        query = "SELECT list(legs ORDER BY legs) AS l FROM 'data/pets.csv'"
+        query = "SELECT list(legs ORDER BY legs) AS l FROM 'data/pets.csv' WHERE stats(legs) > ''"
         result = self.kiln("sql", "--format", "csv", "--timer", query)
         self.assertEqual(result.stdout, 'l\n"[2, 4, 4, 6]"\n')
         self.assertRegex(result.stderr, r"\Akiln: fallback to DuckDB: .+\nTime: .+\n\Z")

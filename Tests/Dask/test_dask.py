@@ -198,7 +198,11 @@ class ClusterTest(unittest.TestCase):
             with self.subTest(source):
                 self.cluster.register("typed", source)
                 self.assertEqual(self.rows('SELECT n, "at", zip, day FROM typed'), right)
-        self.assertRaises(kiln.UnsupportedError, self.cluster.sql, "SELECT l FROM typed")
+                self.assertEqual(self.rows("SELECT l FROM typed"), [([1],), ([2],)])
+        query = "SELECT {'x': x} AS s, list(l ORDER BY n) FROM typed, unnest(l || [7]) u(x) GROUP BY s ORDER BY s"
+        self.assertEqual(
+            self.rows(query), [({"x": 1}, [[1]]), ({"x": 2}, [[2]]), ({"x": 7}, [[1], [2]])]
+        )
 
     def test_shares_begin_and_end_anywhere(self) -> None:
         random = numpy.random.default_rng(5)
@@ -317,7 +321,7 @@ class ClusterTest(unittest.TestCase):
             (kiln.ExecutionError, "(?i)overflow", "SELECT max(i + 9223372036854745810) FROM fact"),
             (kiln.UnsupportedError, "only queries", "CREATE TABLE t(i INT)"),
             (kiln.UnsupportedError, "only registered", f"FROM '{self.folder}/dim.parquet'"),
-            (kiln.UnsupportedError, "list", "SELECT len(list(i)) FROM fact"),
+            (kiln.UnsupportedError, "entropy", "SELECT entropy(i) FROM fact"),
             (kiln.UnsupportedError, "PIVOT", "PIVOT dim ON s USING sum(d)"),
         ]:
             with self.subTest(query), self.assertRaisesRegex(kind, message):

@@ -120,13 +120,22 @@ TEST(PlanJson, LiteralsKeepTheirBits) {
         literal(Int128{1}, TypeId::Boolean), literal(-0.0, TypeId::Double),
         literal(4.9406564584124654e-324, TypeId::Double), literal(0.1 + 0.2, TypeId::Double),
         literal(std::nan(""), TypeId::Double), literal(-HUGE_VAL, TypeId::Float),
-        literal(std::string("\0\"ö", 4), TypeId::Varchar), literal({}, Type::other("BLOB[]"))}) {
+        literal(std::string("\0\"ö", 4), TypeId::Varchar), literal({}, Type::other("VARIANT")),
+        literal(std::string("\0\xFF", 2), TypeId::Blob),
+        literal(std::string("\2a\0", 3), Type::list(TypeId::Varchar))}) {
     Plan plan;
     plan.outputs = {{"x", plan.addColumn("x", value->type)}};
     plan.root = makeNode(Values{{0}, {{value}}});
     const std::string json = planToJson(plan, {});
     EXPECT_TRUE(sameExpr(*planFromJson(json).plan.root->as<Values>()->rows[0][0], *value)) << json;
   }
+}
+
+TEST(PlanJson, AnOtherTypeThatKilnHasIsThatType) {
+  const PlanDocument read =
+      planFromJson(R"({"version": 1, "columns": [{"name": "x", "type": {"other": "BLOB[]"}}],
+      "root": {"op": "Values", "columns": [0], "rows": []}, "outputs": [{"name": "x", "column": 0}]})");
+  EXPECT_EQ(read.plan.columns[0].type, Type::list(TypeId::Blob));
 }
 
 TEST(PlanJson, ErrorsNameTheNode) {

@@ -94,7 +94,7 @@ TEST_P(RuntimeTest, RunsFollowTheTable) {
   EXPECT_THAT(textOf(plan.run()), ElementsAre("1|9"));
   runtime().registerTable("t", rowsOf("SELECT 9::BIGINT AS x"));
   EXPECT_ERROR(plan.run(), InputError, "\"x\" of table \"t\" is BIGINT");
-  runtime().registerTable("t", rowsOf("SELECT [9] AS x"));
+  runtime().registerTable("t", rowsOf("SELECT union_value(i := 9) AS x"));
   EXPECT_ERROR(plan.run(), UnsupportedError, "\"x\" of table \"t\"");
   runtime().registerTable("t", rowsOf("SELECT 9 AS y"));
   EXPECT_ERROR(plan.run(), InputError, "which is missing");
@@ -278,7 +278,7 @@ TEST_P(RuntimeTest, SupportIsKnownWithoutData) {
   EXPECT_THAT(runtime().whyUnsupported(lacking),
               testing::Optional(testing::HasSubstr("DATE to INTERVAL")));
   EXPECT_ERROR(runtime().prepare(lacking), UnsupportedError, "DATE to INTERVAL");
-  EXPECT_THAT(runtime().whyUnsupported(items()), testing::Optional(testing::HasSubstr("nested")));
+  EXPECT_EQ(runtime().whyUnsupported(items()), std::nullopt);
 }
 
 /// Counts what it takes from Kiln's device layer.

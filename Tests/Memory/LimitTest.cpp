@@ -122,6 +122,20 @@ TEST_P(UnderALimit, GroupingsRunInPartitions) {
         ranIn("Aggregate", "hash partitions"));
 }
 
+TEST_P(UnderALimit, NestedValuesRunInParts) {
+  session->execute(
+      "CREATE TABLE nested AS SELECT id, {'p': pair, 't': [text]} AS s, [k, maybe] AS l FROM t",
+      {Executor::DuckDb});
+  check(
+      "SELECT n, count(*), max(s) FROM (SELECT s, count(*) AS n FROM nested GROUP BY s) GROUP BY n",
+      HasSubstr("Too large"));
+  check(
+      "SELECT count(*), max(len(ids)) FROM (SELECT list(id) AS ids FROM nested, unnest(l) u(x) "
+      "WHERE x > 0 GROUP BY x)",
+      HasSubstr("Too large"));
+  checkInOrder("SELECT l, s FROM nested ORDER BY l DESC");
+}
+
 TEST_P(UnderALimit, JoinsRunInPartitions) {
   for (const char* kind : {"JOIN", "LEFT JOIN", "FULL JOIN"}) {
     check(

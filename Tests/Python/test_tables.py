@@ -71,9 +71,9 @@ class RegisteredTest(ConnectionTest):
             self.assertEqual((result.native, result.rows_changed), (True, 1), statement)
         self.assert_both(f"FROM c UNION ALL FROM '{path}'", [("a", 4)] * 3)
 
-        result = self.db.sql("CREATE TABLE r AS SELECT v + random() FROM t")
+        result = self.db.sql("CREATE TABLE r AS SELECT v, alias(v) FROM t")
         self.assertEqual((result.native, result.rows_changed), (False, 4))
-        self.assertIn("random", result.fallback_reason or "")
+        self.assertIn("alias", result.fallback_reason or "")
 
     def test_it_is_read_only(self) -> None:
         for statement in (

@@ -165,16 +165,15 @@ TEST_F(FrontendTest, KeepsConstantsExact) {
 }
 
 TEST_F(FrontendTest, NamesWhatItCannotTranslate) {
-  run("CREATE TABLE odd (id INT, list INT[], name VARCHAR COLLATE nocase)");
+  run("CREATE TABLE odd (id INT, either UNION(i INT), name VARCHAR COLLATE nocase)");
   const std::pair<const char*, const char*> cases[] = {
       {"SELECT rank(ORDER BY id) OVER (ORDER BY k) FROM a", "ORDER BY inside rank"},
-      {"SELECT id + random() FROM a", "volatile function random"},
-      {"SELECT quantile(k, [0.3, 0.6]) FROM a", "quantile"},
+      {"SELECT stats(id) FROM a", "volatile function stats"},
       {"SELECT id FROM a ORDER BY s COLLATE nocase", "nocase"},
       {"SELECT id FROM odd WHERE name = 'x'", "nocase"},
-      {"SELECT list FROM odd", "INTEGER[]"},
+      {"SELECT either FROM odd", "UNION"},
       {"SELECT id FROM a WHERE rowid + id > 2", "rowid"},
-      {"FROM a USING SAMPLE 3", "SAMPLE"},
+      {"FROM a USING SAMPLE 3 ROWS (reservoir, 7)", "SAMPLE"},
       {"FROM duckdb_settings()", "duckdb_settings"}};
   for (const auto& [query, reason] : cases) {
     EXPECT_THAT([&] { bind(query); }, failsWith<UnsupportedError>(reason)) << query;

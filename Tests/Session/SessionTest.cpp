@@ -21,13 +21,13 @@ class SessionTest : public SessionFixture {
 };
 
 TEST_F(SessionTest, FallsBackWithItsReason) {
-  const std::string query = "SELECT count(*) FROM t WHERE random() < 2";
+  const std::string query = "SELECT count(*) FROM t WHERE stats(i) > ''";
   Result result = execute(query, Executor::Auto);
   EXPECT_FALSE(result.native);
-  EXPECT_THAT(result.fallbackReason, HasSubstr("random"));
+  EXPECT_THAT(result.fallbackReason, HasSubstr("stats"));
   EXPECT_EQ(text(std::move(result)), "10");
-  EXPECT_THAT([&] { execute(query); }, failsWith<UnsupportedError>("random"));
-  EXPECT_THAT([&] { session.explain(query); }, failsWith<UnsupportedError>("random"));
+  EXPECT_THAT([&] { execute(query); }, failsWith<UnsupportedError>("stats"));
+  EXPECT_THAT([&] { session.explain(query); }, failsWith<UnsupportedError>("stats"));
   EXPECT_EQ(duckDb("SELECT current_setting('disabled_optimizers')"), "");
 }
 
@@ -70,7 +70,7 @@ TEST_F(SessionTest, SpellsEveryTypeAsDuckDbDoes) {
 }
 
 TEST_F(SessionTest, ARefusalIsAWholeSentence) {
-  for (const char* value : {"skewness(i)", "printf('%f', avg(i))", "approx_quantile(i, 0.5)",
+  for (const char* value : {"i::VARCHAR COLLATE nocase", "rank(ORDER BY i) OVER ()",
                             "lag(i, nullif(g, 1)) OVER (ORDER BY i)"}) {
     EXPECT_THAT([&] { execute(std::string("SELECT ") + value + " FROM t"); },
                 failsWith<UnsupportedError>("Kiln does not support "));
@@ -131,7 +131,7 @@ TEST_F(SessionTest, RunsTheQueryInsideAStatementNatively) {
   EXPECT_TRUE(execute(concat("COPY (SELECT total FROM u WHERE total > 12) TO ", file)).native);
   EXPECT_EQ(duckDb("FROM " + file), "18 | 15 | 19");
 
-  EXPECT_FALSE(execute("CREATE TABLE w AS SELECT i + random() FROM t").native);
+  EXPECT_FALSE(execute("CREATE TABLE w AS SELECT stats(i) FROM t").native);
   EXPECT_THROW(execute("INSERT INTO t SELECT i + 9223372036854775807, g FROM t"), ExecutionError);
   EXPECT_EQ(native("SHOW TABLES"), "t | u | w");
 }

@@ -10,7 +10,7 @@ namespace {
 
 constexpr const char* kEndlessRows = "SELECT i, i * 3 AS j FROM range(1_000_000_000_000) r(i)";
 constexpr const char* kEndlessRowsInDuckDb =
-    "SELECT md5(i::TEXT) FROM range(1_000_000_000_000) r(i)";
+    "SELECT sha1(i::TEXT) FROM range(1_000_000_000_000) r(i)";
 constexpr const char* kRows =
     "SELECT i, CASE WHEN i % 7 > 0 THEN 's' || i END AS s, (i // 1000 * 999)::INT AS k, "
     "i % 2 = 0 AS b, i / 8 AS x FROM range(30000) r(i)";

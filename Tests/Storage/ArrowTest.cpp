@@ -163,14 +163,13 @@ TEST(ArrowLoadTest, ALongIntervalIsKeptOrRefused) {
               testing::ThrowsMessage<ExecutionError>(testing::HasSubstr("the column x ")));
 }
 
-TEST(ArrowSchemaTest, NamesTypesThatKilnLacksAndRefusesMalformedOnes) {
+TEST(ArrowSchemaTest, NamesTypesAndRefusesMalformedOnes) {
   ArrowSchema member = live({.format = "i", .name = "a\"b"});
   ArrowSchema* child = &member;
   const auto nested = [&](const char* format) {
-    const Type type = arrowType(
-        live({.format = format, .n_children = *format == '+' ? 1 : 0, .children = &child}));
-    EXPECT_EQ(type.id(), TypeId::Other);
-    return type.name();
+    return arrowType(
+               live({.format = format, .n_children = *format == '+' ? 1 : 0, .children = &child}))
+        .name();
   };
   EXPECT_EQ(nested("+l"), "INTEGER[]");
   EXPECT_EQ(nested("+w:3"), "INTEGER[3]");
@@ -427,9 +426,7 @@ TEST(TableTest, CountsRowsWithoutAColumnAndNoticesAChange) {
 }
 
 TEST(TableTest, ATypeThatKilnLacksFailsOnlyWhenUsed) {
-  RawArray blobs = strings({"a", "b"});
-  blobs.format = "z";
-  Table table("t", sourceOf({blobs}));
+  Table table("t", sourceOf({fixed<uint16_t>("e", {1, 2})}));
   ThreadPool pool(1);
   table.load({}, pool, StopToken());
   EXPECT_EQ(table.rows(), 2);

@@ -66,14 +66,15 @@ class Mirror:
     def fetch(self, columns: set[str], begin: int, end: int) -> None:
         """Copies these columns of the row groups that hold some of the rows [begin, end)."""
         # A name that repeats in a file has a suffix in SQL.
-        wanted = {name for x in columns for name in (x.lower(), x.lower().rpartition("_")[0])}
+        wanted = tuple(f"{name}.".lower() for x in columns for name in (x, x.rpartition("_")[0]))
         pieces, first = [], 0
         for path in self.files:
             footer = pyarrow.parquet.read_metadata(path)
             for group in map(footer.row_group, range(footer.num_row_groups)):
                 if max(first, begin) < min(first + group.num_rows, end):
                     for chunk in map(group.column, range(group.num_columns)):
-                        if chunk.path_in_schema.lower() in wanted:
+                        leaf = chunk.path_in_schema.lower() + "."
+                        if leaf.startswith(wanted):
                             start = chunk.dictionary_page_offset or chunk.data_page_offset
                             pieces.append((path, start, chunk.total_compressed_size))
                 first += group.num_rows
