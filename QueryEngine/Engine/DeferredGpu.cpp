@@ -43,12 +43,12 @@ void DeferredGpu::noteCpuTime(const std::shared_ptr<const PreparedQuery>& query,
                               double milliseconds) {
   const std::scoped_lock lock(mutex_);
   cpuMs_ += milliseconds;
-  if (milliseconds >= kGpuCompileMs) slow_ = query;
+  if (std::exchange(last_, query).lock() != query) lastIsSlow_ = milliseconds >= kGpuCompileMs;
 }
 
 bool DeferredGpu::isSlow(const std::shared_ptr<const PreparedQuery>& query) {
   const std::scoped_lock lock(mutex_);
-  return slow_.lock() == query;
+  return lastIsSlow_ && last_.lock() == query;
 }
 
 void DeferredGpu::startIfEarned() {

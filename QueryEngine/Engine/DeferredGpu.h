@@ -34,7 +34,8 @@ class DeferredGpu {
   /// A GPU would have taken longer to compile a query, which counts against the CPU's time.
   void noteCompiling();
   void noteCpuTime(const std::shared_ptr<const PreparedQuery>& query, double milliseconds);
-  /// Whether it was the last to take the CPU long. One that comes twice is likely to come often.
+  /// Whether it was the last to run, and took the CPU long. One that comes twice is likely to come
+  /// often.
   bool isSlow(const std::shared_ptr<const PreparedQuery>& query);
   /// For the beginning of a statement: starts the GPU if the CPU has been busy for long enough. Not
   /// at the end of one, since a process that then exits would wait for nothing.
@@ -58,7 +59,8 @@ class DeferredGpu {
   std::atomic<bool> isDemanded_ = false;
   std::mutex mutex_;
   double cpuMs_ = 0;
-  std::weak_ptr<const PreparedQuery> slow_;
+  std::weak_ptr<const PreparedQuery> last_;
+  bool lastIsSlow_ = false;  ///< At its first run. The time of its second may include tuning.
   std::future<void> driver_;
   std::shared_future<std::shared_ptr<DeviceGroup>> opened_;
 };

@@ -164,8 +164,9 @@ struct Reader {
       done += in.at - start;
       if (stop == '"') return done == keySize;
       Byte bytes[4];
-      for (int32_t i = 0, count = kiln_write_code_point(bytes, in.escape()); i < count; ++i) {
-        if (done == keySize || key[done++] != bytes[i]) return false;
+      for (int32_t i = 0, count = kiln_write_code_point(bytes, in.escape()); i < count;
+           ++i, ++done) {
+        if (done == keySize || key[done] != bytes[i]) return false;
       }
     }
   }
@@ -223,9 +224,12 @@ extern "C" {
   in.skipBlanks();
   const int32_t root = in.at;
   uint64_t open = 1;  // After the highest bit, one for each level: whether it is an object.
+  const auto isClosing = [&](Byte byte) {
+    return open > 1 && ((open & 1) != 0 ? byte == '}' : byte == ']');
+  };
   for (;;) {
     Byte byte = in.skipBlanks();
-    const bool closes = open > 1 && byte == ((open & 1) != 0 ? '}' : ']');
+    const bool closes = isClosing(byte);
     if (!closes && open > 1 && (open & 1) != 0) {
       if (byte != '"' || !in.takeString() || in.skipBlanks() != ':') return -kMalformed;
       ++in.at;
@@ -238,8 +242,7 @@ extern "C" {
       continue;
     }
     if (!closes && (byte == '"' ? !in.takeString() : in.takeAtom() < 0)) return -kMalformed;
-    for (byte = in.skipBlanks(); open > 1 && byte == ((open & 1) != 0 ? '}' : ']');
-         byte = in.skipBlanks()) {
+    for (byte = in.skipBlanks(); isClosing(byte); byte = in.skipBlanks()) {
       open /= 2;
       ++in.at;
     }

@@ -106,7 +106,7 @@ class FormattedMoment {
       case 'b': case 'B': moment_.month = takeName(scan_, names_, 12, letter == 'b') + 1; return moment_.month > 0;
       case 'p': half_ = scan_.takeWord("am") ? 0 : (scan_.takeWord("pm") ? 1 : -1); return half_ >= 0;
       case 'z': moment_.hasOffset = 1; return takeOffset(scan_, moment_.offsetSeconds);
-      case 'j': return takeNumber(3, 1, 366, moment_.laterDays) && --moment_.laterDays >= 0;
+      case 'j': return takeNumber(3, 1, 366, moment_.laterDays) && (moment_.laterDays -= 1) >= 0;
       case 'y': return takeNumber(2, 0, 99, moment_.year) && (moment_.year += moment_.year >= 69 ? 1900 : 2000) > 0;
       default: return scan_.take(letter);
     }

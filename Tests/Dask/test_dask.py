@@ -199,7 +199,8 @@ class ClusterTest(unittest.TestCase):
                 self.cluster.register("typed", source)
                 self.assertEqual(self.rows('SELECT n, "at", zip, day FROM typed'), right)
                 self.assertEqual(self.rows("SELECT l FROM typed"), [([1],), ([2],)])
-        query = "SELECT {'x': x} AS s, list(l ORDER BY n) FROM typed, unnest(l || [7]) u(x) GROUP BY s ORDER BY s"
+        query = """SELECT {'x': x} AS s, list(l ORDER BY n)
+                   FROM typed, unnest(l || [7]) u(x) GROUP BY s ORDER BY s"""
         self.assertEqual(
             self.rows(query), [({"x": 1}, [[1]]), ({"x": 2}, [[2]]), ({"x": 7}, [[1], [2]])]
         )

@@ -157,7 +157,7 @@ class DelegationTest(ConnectionTest):
             """SELECT DISTINCT function_name, if(varargs IS NULL, parameter_types,
                  list_append(parameter_types, varargs)) AS types, function_type
                FROM duckdb_functions() WHERE function_type IN ('scalar', 'aggregate')
-               AND stability = 'CONSISTENT' AND types <> [] AND function_name NOT LIKE '\\_\\_%' ESCAPE '\\'
+               AND stability = 'CONSISTENT' AND types <> [] AND function_name[:2] <> '__'
                ORDER BY ALL"""
         ).fetchall()
         called, wrong, fell_back = set(), [], {}

@@ -1,7 +1,7 @@
 """Blanks the parts of ICU's data that nothing reads, so that they take no room in an archive.
 
-DuckDB uses ICU for collations, calendars and time zones, and Kiln for time zones and to convert a CSV
-file's encoding. To ICU a blank item is a missing one.
+DuckDB uses ICU for collations, calendars and time zones, and Kiln for time zones and to convert a
+CSV file's encoding. To ICU a blank item is a missing one.
 """
 
 import itertools

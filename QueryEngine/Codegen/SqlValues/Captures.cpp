@@ -149,7 +149,9 @@ class Replacement {
   explicit Replacement(const FunctionCall& call) : call_(call) {
     const auto& text = call.requireLiteral<std::string>(2);
     for (size_t i = 0; i < text.size(); ++i) {
-      if (text[i] == '\\' && text[++i] != '\\') {
+      const bool isEscaped = text[i] == '\\';
+      if (isEscaped) ++i;
+      if (isEscaped && text[i] != '\\') {
         const int group = text[i] - '0';
         if (group < 0 || group > 9) call.unsupported("with this replacement");
         parts_.emplace_back(group);

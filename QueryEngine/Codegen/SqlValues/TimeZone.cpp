@@ -45,15 +45,16 @@ void appendPeriods(const std::string& name, const Range& times,
                    std::vector<runtime::ZonePeriod>& periods) {
   const std::unique_ptr<icu::TimeZone> zone(
       icu::TimeZone::createTimeZone(icu::UnicodeString::fromUTF8(name)));
-  const auto last = static_cast<UDate>((times.max + 2 * kMicrosPerDay) / 1000);
+  const auto last = (times.max + 2 * kMicrosPerDay) / 1000;
   icu::TimeZoneTransition next;
-  for (auto start = static_cast<UDate>((times.min - 2 * kMicrosPerDay) / 1000); start <= last;
-       start = next.getTime()) {
+  for (auto millis = static_cast<int64_t>((times.min - 2 * kMicrosPerDay) / 1000); millis <= last;
+       millis = static_cast<int64_t>(next.getTime())) {
+    const auto start = static_cast<UDate>(millis);
     int32_t standard = 0;
     int32_t summer = 0;
     UErrorCode status = U_ZERO_ERROR;
     zone->getOffset(start, 0, standard, summer, status);
-    periods.push_back({static_cast<int64_t>(start) * 1000, int64_t{standard + summer} * 1000});
+    periods.push_back({millis * 1000, int64_t{standard + summer} * 1000});
     if (static_cast<const icu::BasicTimeZone&>(*zone).getNextTransition(start, 0, next) == 0) break;
   }
 }

@@ -62,7 +62,7 @@ ExprPtr quantileFractions(const Json& expr, const Json& state) {
   const JsonArray& given = listAt(state, "quantiles");
   const JsonArray& written = listAt(expr, "original_arguments");
   if (given.empty()) unsupported("an empty list of quantiles");
-  const ExprPtr first = quantileFraction(given[0], state);
+  ExprPtr first = quantileFraction(given[0], state);
   const bool isList = written.size() < 2 ? given.size() > 1 : textAt(written[1], "id") == "LIST";
   if (!isList || textAt(member(expr, "return_type"), "id") != "LIST") return first;
   std::vector<Scalar> fractions;
