@@ -48,17 +48,27 @@ double mostRows(const QueryInput& query) {
   return most;
 }
 
+bool makesText(const Plan& plan) {
+  const auto isText = [](const Expr& part) { return !part.args.empty() && part.type.isString(); };
+  bool any = false;
+  forEachNode(plan, [&](const Node& node) {
+    forEachExpr(node, [&](const ExprPtr& expr) { any |= contains(*expr, isText); });
+  });
+  return any;
+}
+
 Backend::Tier firstTier(const QueryInput& query, unsigned threads) {
   using enum Backend::Tier;
   // Quick code takes some milliseconds more for this many, which is a small part of what it saves.
   constexpr double kMostQuickRows = 1 << 19;
   // For this many, it takes about half as much more as it saves, and so pays only once.
   constexpr double kMostQuickRowsOfThread = 1 << 22;
+  constexpr double kCostOfText = 16;
   if (isForced(Forced::TunedCode) || isForced(Forced::HugeCode)) return Tuned;
   if (isForced(Forced::QuickCode)) return Quick;
   if (!query.mayRunOnce) return Tuned;
   const double rows = mostRows(query);
-  if (rows <= kMostQuickRows) return Quick;
+  if (rows * (makesText(query.plan) ? kCostOfText : 1) <= kMostQuickRows) return Quick;
   return rows <= kMostQuickRowsOfThread * threads ? QuickOnce : Tuned;
 }
 
