@@ -45,6 +45,12 @@ class CompiledQuery final : public PreparedQuery {
       return variant(
                  wideSums_, [](QueryInput& query) { query.wideSums = true; }, stop)
           ->run(stop, request);
+    } catch (const ShortageError& error) {
+      // Kiln collects a list for some aggregates that need little memory in DuckDB.
+      const QueryInput& query = executable_.query();
+      const auto isNested = [](const Field& column) { return column.type.isNested(); };
+      if (!query.mayFallBack || std::ranges::none_of(query.plan.columns, isNested)) throw;
+      throw UnsupportedError(error.what());
     } catch (const LackingCall& refused) {
       const auto change = [&](QueryInput& query) {
         if (!delegateIfAllowed(query, *refused.call, executable_.device())) throw refused;

@@ -223,8 +223,9 @@ class WindowSpeller {
       } else {
         const ExprPtr& value = bound->value;
         const bool isRange = unit == Window::Unit::Range;
-        if (isRange && !(optimizer::callsAny(*value, {"+", "-"}) && value->args.size() == 2 &&
-                         value->args[1]->isLiteral()))
+        if (isRange &&
+            !(optimizer::callsAny(*value, {"+", "-"}) && value->args.size() == 2 &&
+              value->args[1]->isLiteral() && sameExpr(*value->args[0], *window_.order.at(0).value)))
           return false;
         say("", isRange ? value->args[1] : value,
             bound->kind == Preceding ? " PRECEDING" : " FOLLOWING");

@@ -12,7 +12,7 @@ struct Campaign {
   uint64_t count = UINT32_MAX;  ///< Of queries that were judged.
   unsigned queriesPerSeed = 20;
   unsigned variants = 1;
-  int analyticPercent = 0;
+  int analyticPercent = 50;
   unsigned jobs = 1;
   uint64_t memoryLimitBytes = 0;
   double seconds = 60;

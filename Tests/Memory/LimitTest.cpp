@@ -222,6 +222,14 @@ TEST_P(UnderALimit, WhatCannotBeDividedRunsOnTheCpuOrSaysItsNeed) {
   check("SELECT sum(few) FROM t");
 }
 
+TEST(Lists, ThatDoNotFitFallBack) {
+  Session session({.target = "cpu", .threads = 2, .memoryLimitBytes = 64 << 20});
+  Result result = session.execute("SELECT max(i, 2) FROM range(6000000) r(i)");
+  EXPECT_THAT(result.fallbackReason, HasSubstr("Out of memory"));
+  EXPECT_EQ(tools::TextResult(session, std::move(result)).rows().at(0),
+            tools::Row{"[5999999, 5999998]"});
+}
+
 TEST(ComputedStrings, AFullHeapAsksForNoMoreThanFits) {
   Session session({.target = "cpu", .threads = 2, .memoryLimitBytes = 6'000'000});
   session.execute("CREATE TABLE t AS SELECT i::VARCHAR AS s FROM range(49152) r(i)");
