@@ -142,7 +142,7 @@ class ResultTest(ConnectionTest):
         self.assertRaises(
             kiln.ExecutionError, self.db.sql, f"SELECT {2**63 - 1} + range FROM range(2)"
         )
-        self.assertRaises(kiln.UnsupportedError, self.db.sql, "SELECT alias(1)", executor="native")
+        self.assertRaises(kiln.UnsupportedError, self.db.sql, "SELECT stats(1)", executor="native")
         self.assertRaises(kiln.TimeoutError, self.db.sql, ENDLESS, timeout=0.05)
         self.assertRaisesRegex(kiln.InputError, "not bytes", self.db.sql, b"SELECT 1")
         self.assertRaisesRegex(kiln.InputError, "tpu", kiln.connect, target="tpu")
