@@ -148,7 +148,7 @@ class ResultTest(ConnectionTest):
         self.assertRaisesRegex(kiln.InputError, "tpu", kiln.connect, target="tpu")
         self.assertRaisesRegex(kiln.InputError, "4GB", kiln.connect, memory_limit="much")
         self.assertRaises(kiln.ExecutionError, self.db.sql("SELECT ?", [2**127 - 1]).arrow)
-        self.assertIn("random", self.db.sql("SELECT random()").fallback_reason or "")
+        self.assertIn("stats", self.db.sql("SELECT stats(1)").fallback_reason or "")
         self.db.close()
         self.assertRaisesRegex(kiln.InputError, "closed", self.db.sql, "SELECT 1")
 
