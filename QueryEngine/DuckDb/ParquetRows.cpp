@@ -60,9 +60,9 @@ ForeignParquetReader duckDbParquetReader(std::shared_ptr<Scratch> scratch) {
     const auto connection = std::make_shared<Connection>(scratch->database());
     cacheFooters({&file.path, 1}, *connection, stop);  // Each part would parse the footer anew.
     std::map<std::string, std::string> ownTypes;
-    const std::string columns = join(fields, ", ", [&](size_t i) {
+    const auto readColumn = [&](size_t i) -> std::string {
       const std::string& name = table.schema[i].name;
-      if (file.leaves[i] != nullptr) return quoteName(name);
+      if (file.elements[i] != nullptr) return quoteName(name);
       if (ownTypes.empty()) {
         for (const auto& row : connection->queryText("DESCRIBE" + scan, stop)) {
           ownTypes[lowerCase(row[0])] = row[1];
@@ -70,7 +70,7 @@ ForeignParquetReader duckDbParquetReader(std::shared_ptr<Scratch> scratch) {
       }
       const auto own = ownTypes.find(lowerCase(name));
       if (own == ownTypes.end()) {
-        if (table.unionByName) return "NULL AS " + quoteName(name);
+        if (table.unionByName) return concat("CAST(NULL AS ", table.schema[i].type.name(), ')');
         throw InputError(concat("it lacks the column ", quoteName(name),
                                 "; with union_by_name = true that is NULL"));
       }
@@ -79,11 +79,18 @@ ForeignParquetReader duckDbParquetReader(std::shared_ptr<Scratch> scratch) {
       const std::string refusal =
           concat("Cannot read ", file.path, ": ", castAltersMessage(name, type));
       return concat("CASE WHEN ", castAlters(name, own->second, type), " THEN system.main.error(",
-                    quoteString(refusal), ") ELSE CAST(", quoteName(name), " AS ", type,
-                    ") END AS ", quoteName(name));
+                    quoteString(refusal), ") ELSE CAST(", quoteName(name), " AS ", type, ") END");
+    };
+    std::vector<Field> schema = files.schema;
+    const std::string columns = join(fields, ", ", [&](size_t i) {
+      std::string value = readColumn(files.origins[i].column);
+      for (const std::string& member : files.origins[i].members)
+        value = concat("system.main.struct_extract(", value, ", ", quoteString(member), ')');
+      schema[i].name = concat(schema[i].name, '#', i);  // Those of members and spares may repeat.
+      return concat(value, " AS ", quoteName(schema[i].name));
     });
     const auto source = openQuery(
-        {file.path, table.schema, files.stamps.only(file.path), scratch->database(), connection},
+        {file.path, schema, files.stamps.only(file.path), scratch->database(), connection},
         concat("(SELECT ", columns, scan, range, ')'));
     return requireRows(source->read(0, fields, stop), fields.size(), end - begin, file.path);
   };

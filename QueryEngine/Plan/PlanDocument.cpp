@@ -49,7 +49,9 @@ Plan clonePlan(const Plan& plan) {
 }
 
 void forEachNode(Plan& plan, FunctionRef<void(Node&)> visit) {
-  for (const NodePtr& shared : plan.shared) forEachNode(*shared, visit);
+  for (const NodePtr& shared : plan.shared) {
+    if (shared) forEachNode(*shared, visit);
+  }
   forEachNode(*plan.root, visit);
 }
 

@@ -317,20 +317,16 @@ BoundQuery Frontend::translate(Reading& reading, const StopToken& stop) {
                    .notice = csv_.notice()};
   dependencies.files.add(standIns.files());
   csv_.addTo(dependencies);
-  std::optional<Plan> copy;  // Only files ask which columns are used.
-  const auto pruned = [&]() -> const Plan& {
-    if (!copy) pruneColumns(copy.emplace(clonePlan(bound.plan)));
-    return *copy;
-  };
+  pruneColumns(bound.plan);  // Files ask which columns are used.
   for (const TableReference& table : translated.tables) {
     if (table.isParquet()) {
-      bound.tables.push_back(tables_.openParquet(table, pruned(), bound.tables.size(),
+      bound.tables.push_back(tables_.openParquet(table, bound.plan, bound.tables.size(),
                                                  dependencies.files, !bindsAhead_, stop));
     } else if (table.catalog.empty()) {
       bound.tables.push_back(lend(table.table, stop).first);
     } else if (const auto reader = standIns.find(table)) {
       bound.tables.push_back(
-          tables_.openCall(*reader, table.schema, pruned(), bound.tables.size(), settings));
+          tables_.openCall(*reader, table.schema, bound.plan, bound.tables.size(), settings));
     } else {
       bound.tables.push_back(tables_.openStored(table, settings, stop));
     }

@@ -4,6 +4,7 @@
 
 #include "QueryEngine/DuckDb/ParquetRows.h"
 #include "QueryEngine/Plan/PlanDocument.h"
+#include "QueryEngine/Sql/ChooseLeaves.h"
 #include "QueryEngine/Sql/Parameters.h"
 #include "Shared/Text.h"
 #include "Shared/Unsupported.h"
@@ -177,7 +178,7 @@ void TableCache::dropChangedFiles() {
   });
 }
 
-TablePtr TableCache::openParquet(const TableReference& reference, const Plan& pruned, size_t table,
+TablePtr TableCache::openParquet(const TableReference& reference, Plan& pruned, size_t table,
                                  FileWatch& files, bool mayOverlap, const StopToken& stop) {
   ParquetCache& parquet = shared_->parquet;
   if (std::exchange(shared_->reader, scratch_) != scratch_)
@@ -188,6 +189,7 @@ TablePtr TableCache::openParquet(const TableReference& reference, const Plan& pr
     known = parquet.add(reference, watchRegularFiles(reference.files), stop);
   }
   files.add(known->stamps);
+  if (known->schema.size() > reference.schema.size()) chooseLeaves(pruned, table, *known);
   return parquet.tableFor(known, findNeeds(pruned, table, *known), mayOverlap,
                           duckDbParquetReader(scratch_));
 }

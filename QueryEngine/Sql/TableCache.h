@@ -59,8 +59,8 @@ class TableCache {
   void dropChangedFiles();
 
   /// A table with every row that a pruned plan's scans of `Scan::table` can let through. Adds its
-  /// files to `files`.
-  TablePtr openParquet(const TableReference& reference, const Plan& pruned, size_t table,
+  /// files to `files`, and calls `chooseLeaves`.
+  TablePtr openParquet(const TableReference& reference, Plan& pruned, size_t table,
                        FileWatch& files, bool mayOverlap, const StopToken& stop);
   TablePtr openStored(const TableReference& reference, const Settings& settings,
                       const StopToken& stop);

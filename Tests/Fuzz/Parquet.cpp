@@ -1,4 +1,4 @@
-#include "QueryEngine/Readers/Parquet/ChunkDecoder.h"
+#include "QueryEngine/Readers/Parquet/NestDecoder.h"
 #include "QueryEngine/Readers/Parquet/OnDevice/PageRound.h"
 #include "QueryEngine/Sql/Frontend.h"
 #include "QueryEngine/Storage/ColumnBuilder.h"
@@ -18,10 +18,12 @@ void forEachExample(const std::string& path, std::initializer_list<const char*> 
   Frontend writer("", 1);
   for (const char* each : options) {
     writer.run(
-        Statement(concat("COPY (SELECT nullif(i * i, 9) AS i, i % 3 * 100 AS few, i / 3 AS x, "
-                         "'é' || i * 7919 AS s, 'a' || i % 2 AS kind, i % 5 = 0 AS b, "
-                         "i::DECIMAL(30, 2) AS d FROM range(70) r(i)) TO ",
-                         quoteString(path), " (COMPRESSION ", each, ')')),
+        Statement(concat(
+            "COPY (SELECT nullif(i * i, 9) AS i, i % 3 * 100 AS few, i / 3 AS x, "
+            "'é' || i * 7919 AS s, 'a' || i % 2 AS kind, i % 5 = 0 AS b, "
+            "i::DECIMAL(30, 2) AS d, md5(s)::UUID AS u, MAP {kind: few} AS m, "
+            "[{'n': nullif(n, 1), 't': [s]} FOR n IN range(i % 3)] AS l FROM range(70) r(i)) TO ",
+            quoteString(path), " (COMPRESSION ", each, ')')),
         StopToken());
     visit();
   }
@@ -36,22 +38,30 @@ void decodeChunks(const std::string& path) {
   const StopToken never;
   const LoadContext workers{kCpu->threadPool(), never, nullptr, kCpu.get()};
   for (const RowGroup& group : footer.groups) {
-    for (const Leaf& leaf : footer.leaves) {
-      const Chunk& chunk = group.chunks[leaf.chunk];
+    for (const Element& leaf : footer.elements) {
+      if (leaf.type.id() == TypeId::Other || group.rows - 1 >= 100'000) continue;
+      const bool isNested = leaf.type.isNested();
+      const Nest nest(leaf, LeafChoice(countLeaves(leaf.type), true));
       // Runs can truly make millions of rows from a few bytes, which only takes long.
-      if (!chunk.decodable || leaf.type.id() == TypeId::Other || group.rows - 1 >= 100'000)
-        continue;
+      const auto isQuick = [&](const Leaf* each) {
+        return group.chunks[each->chunk].decodable && slotsOf(*each, group) < 100'000;
+      };
+      if (nest.leaves.empty() || !std::ranges::all_of(nest.leaves, isQuick)) continue;
+      const Chunk& chunk = group.chunks[nest.leaves[0]->chunk];
+      const std::optional<Range> claimed = isNested ? std::nullopt : claimedRange(leaf, chunk);
       force("device_loads");
-      const ColumnPtr built =
-          loadChunks({.type = leaf.type, .rows = group.rows, .claimed = claimedRange(leaf, chunk)},
-                     {}, std::array{ChunkToLoad{&path, &leaf, &group, 0}}, workers);
+      const GroupToLoad all{&path, &leaf, isNested ? &nest : nullptr, &group, 0};
+      const ColumnPtr built = loadChunks(
+          {.type = leaf.type, .rows = group.rows, .claimed = claimed}, {}, {&all, 1}, workers);
       force("");
 
       DecoderScratch scratch;
       SegmentArena arena;
-      ColumnDraft draft(1, group.rows, {claimedRange(leaf, chunk), chunk.plainBytes}, workers);
+      ColumnDraft draft(1, group.rows, {claimed, chunk.plainBytes}, workers);
+      const GroupRows rows{&group, 0, group.rows};
       auto segments =
-          decodeChunk(file, leaf, {&group, 0, group.rows}, scratch, {arena, &draft, 0}, never);
+          isNested ? decodeNest(file, leaf.type, nest, rows, scratch, {arena, &draft, 0}, never)
+                   : decodeChunk(file, leaf, rows, scratch, {arena, &draft, 0}, never);
       if (leaf.type.isString()) draft.strings.add(0, segments);
       const ColumnPtr decoded = buildColumn(leaf.type, std::move(segments), workers, &draft);
       KILN_CHECK(decoded->rows() == group.rows);
@@ -123,7 +133,7 @@ Parser compressedPages(const ScratchFolder& folder) {
     const File file(path);
     const RowGroup group = file.footer().groups.at(0);
     for (const Chunk& chunk : group.chunks) {
-      const PagePlace page = listPages(file, chunk, group.rows).at(0);
+      const PagePlace page = listPages(file, chunk, chunk.slots).at(0);
       const std::string head{static_cast<char>(chunk.codec), static_cast<char>(page.plainBytes),
                              static_cast<char>(page.plainBytes >> 8)};
       parser.examples.push_back(

@@ -19,8 +19,13 @@ class DeviceLoadTest(unittest.TestCase):
         self.assertEqual(done.returncode, 0, done.stderr)
 
     def test_kernels_take_sound_input_without_the_host(self) -> None:
-        self.assert_pass("device_loads strict_loads", "sound_loads")
+        nested = (f"test_parquet_nested.NestedParquet{on}Test" for on in ("", "OnGpu"))
+        self.assert_pass("device_loads strict_loads", "sound_loads", *nested)
 
     def test_the_other_tests_of_input_hold_with_them(self) -> None:
-        parquet = ("test_parquet", "test_parquet_random")
+        parquet = (
+            "test_parquet",
+            "test_parquet_random",
+            "test_parquet_nested.OddNestedParquetTest",
+        )
         self.assert_pass("device_loads", *parquet, "test_arrow_layouts", "test_zones")

@@ -131,7 +131,7 @@ std::vector<int64_t> ClusterFiles::groupBounds(size_t column) const {
   std::vector<int64_t> bounds;
   for (const auto& [file, group] : state_->parquet->groups) {
     if (group->rows == 0) continue;
-    const parquet::Leaf* leaf = file->leaves.at(column);
+    const parquet::Leaf* leaf = column < file->elements.size() ? file->leaf(column) : nullptr;
     if (leaf == nullptr || !leaf->type.isInteger()) return {};
     const auto range = claimedRange(*leaf, group->chunks[leaf->chunk]);
     if (!range || std::max(range->min, range->max) > INT64_MAX) return {};

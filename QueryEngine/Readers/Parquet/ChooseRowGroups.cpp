@@ -12,7 +12,7 @@ namespace {
 ValueBounds boundsIn(const ParquetFiles::Group& group, const Scan& scan, ColumnId column) {
   const auto binding = std::ranges::find(scan.columns, column, &Scan::Binding::column);
   const parquet::Leaf* leaf =
-      binding == scan.columns.end() ? nullptr : group.file->leaves[binding->field];
+      binding == scan.columns.end() ? nullptr : group.file->leaf(binding->field);
   if (leaf == nullptr) return {};
   const parquet::Chunk& chunk = group.rows->chunks[leaf->chunk];
   return {parquet::boundOf(*leaf, chunk.min), parquet::boundOf(*leaf, chunk.max)};

@@ -129,16 +129,23 @@ void spreadOverNulls(std::span<const uint32_t> levels, size_t present, void* val
 class Decoder {
  public:
   Decoder(const Leaf& leaf, const GroupRows& wanted, DecoderScratch& scratch,
-          const SegmentRoom& room)
-      : leaf_(leaf), wanted_(wanted), scratch_(scratch), staged_(scratch.staged), room_(room) {
+          const SegmentRoom& room, uint16_t* levels = nullptr)
+      : leaf_(leaf),
+        wanted_(wanted),
+        scratch_(scratch),
+        staged_(scratch.staged),
+        room_(room),
+        levels_(levels) {
     staged_.isWide = isWide(leaf);
     clear();
   }
 
-  std::vector<Segment> decode(std::string_view bytes, Codec codec, const StopToken& stop) && {
-    while (done_ < wanted_.end) {
+  std::vector<Segment> decode(const File& file, const StopToken& stop) && {
+    const Chunk& chunk = wanted_.group->chunks[leaf_.chunk];
+    const DeviceMemory stored = file.read(chunk.offset, chunk.bytes);
+    for (std::string_view bytes = bytesOf(stored); done_ < wanted_.end;) {
       stop.check();
-      const Page page = takePage(bytes, codec, leaf_.nullable);
+      const Page page = takePage(bytes, chunk.codec, leaf_);
       page.isDictionary ? readDictionary(page) : readRows(page);
     }
     flush();
@@ -164,15 +171,11 @@ class Decoder {
   }
 
   void readRows(const Page& page) {
-    if (page.count > wanted_.group->rows - done_) {
+    if (page.count > slotsOf(leaf_, *wanted_.group) - done_) {
       damaged("a column has more rows than its row group");
     }
     if (page.count == 0) return;
-    std::span<uint32_t> levels;
-    if (leaf_.nullable && !startsWithOnes(page.levels, page.count)) {
-      levels = firstOf(scratch_.pageLevels, page.count);
-      decodeRuns(page.levels, 1, levels);
-    }
+    const std::span<uint32_t> levels = readLevels(page);
     startValues(page, page.count - std::ranges::count(levels, 0U));
     // Long strings make short segments, which are staged within the caches.
     constexpr uint64_t kMostTextBytes = uint64_t{4} << 20;
@@ -190,6 +193,29 @@ class Decoder {
       const bool hasMuchText = isPlainText && staged_.words[staged_.rows] >= kMostTextBytes / 8 * 7;
       if (staged_.rows == kSegmentRows || hasMuchText) flush();
     }
+  }
+
+  /// 0 for each slot without a value. Empty if all have one.
+  std::span<uint32_t> readLevels(const Page& page) {
+    const uint32_t most = leaf_.definition;
+    if (levels_ == nullptr && (most == 0 || startsWithRun(page.levels, most, page.count)))
+      return {};
+    const std::span levels = firstOf(scratch_.pageLevels, page.count);
+    const auto decodeLevels = [&](std::string_view runs, uint32_t greatest) {
+      greatest > 0 ? decodeRuns(runs, bitsOfLevel(greatest), levels)
+                   : static_cast<void>(std::ranges::fill(levels, 0));
+    };
+    uint16_t* const kept = levels_ != nullptr ? levels_ + done_ : nullptr;
+    if (kept != nullptr) {
+      decodeLevels(page.repetitions, leaf_.repetition);
+      for (size_t i = 0; i < levels.size(); ++i) kept[i] = static_cast<uint16_t>(levels[i] << 8);
+    }
+    decodeLevels(page.levels, most);
+    for (size_t i = 0; kept != nullptr && i < levels.size(); ++i) kept[i] |= levels[i];
+    if (most != 1) {
+      for (uint32_t& level : levels) level = level >= most ? 1 : 0;
+    }
+    return levels;
   }
 
   /// Readies `values_` or `codes_` to give the page's values.
@@ -305,6 +331,7 @@ class Decoder {
   DecoderScratch& scratch_;
   StagedRows& staged_;
   SegmentRoom room_;
+  uint16_t* levels_;
   std::vector<Segment> segments_;
   std::shared_ptr<const Segment> entries_;
   uint64_t done_ = 0;
@@ -319,9 +346,14 @@ class Decoder {
 std::vector<Segment> decodeChunk(const File& file, const Leaf& leaf, const GroupRows& rows,
                                  DecoderScratch& scratch, const SegmentRoom& room,
                                  const StopToken& stop) {
-  const Chunk& chunk = rows.group->chunks[leaf.chunk];
-  const DeviceMemory stored = file.read(chunk.offset, chunk.bytes);
-  return Decoder(leaf, rows, scratch, room).decode(bytesOf(stored), chunk.codec, stop);
+  return Decoder(leaf, rows, scratch, room).decode(file, stop);
+}
+
+std::vector<Segment> decodeSlots(const File& file, const Leaf& leaf, const RowGroup& group,
+                                 DecoderScratch& scratch, const SegmentRoom& room, uint16_t* levels,
+                                 const StopToken& stop) {
+  const GroupRows all{&group, 0, slotsOf(leaf, group)};
+  return Decoder(leaf, all, scratch, room, levels).decode(file, stop);
 }
 
 }  // namespace kiln::parquet

@@ -23,11 +23,17 @@ struct DecoderScratch {
   std::vector<uint32_t> pageLevels;
 };
 
-/// Reads some rows of a decodable chunk of a leaf whose type is not `Other`.
+/// Reads some rows of a decodable chunk of a leaf outside lists, whose type is not `Other`.
 /// @param room  That of the first of them.
 /// @throws InputError  It is damaged. The message leaves out the path.
 std::vector<Segment> decodeChunk(const File& file, const Leaf& leaf, const GroupRows& rows,
                                  DecoderScratch& scratch, const SegmentRoom& room,
+                                 const StopToken& stop);
+
+/// The same for all slots of a nested column's leaf, of which those without a value are NULL.
+/// @param levels  Gets theirs, as `kernels::Slots` has them.
+std::vector<Segment> decodeSlots(const File& file, const Leaf& leaf, const RowGroup& group,
+                                 DecoderScratch& scratch, const SegmentRoom& room, uint16_t* levels,
                                  const StopToken& stop);
 
 }  // namespace kiln::parquet

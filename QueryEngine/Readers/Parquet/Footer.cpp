@@ -26,9 +26,11 @@ constexpr uint64_t kTailBytes = 8;
 constexpr int64_t kAbsent = -1;
 
 struct SchemaElement {
-  Leaf leaf;
+  Element leaf;
   uint64_t children = 0;
   bool hasValues = false;
+  bool optional = false;
+  bool hasRepeatedChild = false;
   bool repeated = false;
   int64_t converted = kAbsent;
   int64_t precision = 0;
@@ -72,7 +74,7 @@ SchemaElement readSchemaElement(Thrift& in) {
     if (id == 2) element.leaf.fixedBytes = static_cast<uint64_t>(in.integer());
     if (id == 3) {
       const int64_t repetition = in.integer();
-      element.leaf.nullable = repetition == 1;
+      element.optional = repetition == 1;
       element.repeated = repetition > 1;
     }
     if (id == 4) element.leaf.name = in.binary();
@@ -171,19 +173,51 @@ Ordering orderingOf(const SchemaElement& element) {
                      element.logical == kHalfFloat};
 }
 
+/// Types a group whose parts are known. Of lists and maps, only those of three levels get one.
+void finishGroup(SchemaElement& group) {
+  constexpr int64_t kMap = 1;
+  constexpr int64_t kMapEntry = 2;
+  constexpr int64_t kList = 3;
+  std::vector<Element>& parts = group.leaf.parts;
+  const bool isPlain =
+      group.logical == kAbsent &&
+      (group.converted == kAbsent || (group.repeated && group.converted == kMapEntry));
+  if (isPlain && !group.hasRepeatedChild) {
+    std::vector<Field> members;
+    for (const Element& part : parts) members.push_back({part.name, part.type});
+    group.leaf.type = Type::structure(std::move(members));
+    return;
+  }
+  Element middle = std::exchange(parts, {}).at(0);
+  if (group.children != 1 || !group.hasRepeatedChild || middle.type.id() != TypeId::Struct) return;
+  group.leaf.repetition = middle.repetition;
+  const Element& first = middle.parts[0];
+  // By these names, older writers meant a list of structs with one member.
+  const bool isElement = middle.name == "array" || middle.name.ends_with("_tuple");
+  if (group.converted == kList && middle.parts.size() == 1 && !isElement) {
+    group.leaf.type = Type::list(first.type);
+    parts = std::move(middle.parts);
+  } else if (group.converted == kMap && middle.parts.size() == 2 &&
+             first.definition == middle.definition) {
+    group.leaf.type = Type::map(first.type, middle.parts[1].type);
+    parts.push_back(std::move(middle));
+  }
+}
+
 /// The schema is a tree in preorder. Returns an entry for each chunk that a row group must have.
 std::vector<Ordering> readSchema(Thrift& in, Footer& footer) {
   footer.columns.clear();
-  footer.leaves.clear();
-  std::vector<uint64_t> childrenLeft;
+  footer.elements.clear();
+  std::vector<SchemaElement> open;
   std::vector<Ordering> chunks;
   in.elements([&] {
-    SchemaElement element = readSchemaElement(in);
+    const size_t depth = open.size();
+    SchemaElement& element = open.emplace_back(readSchemaElement(in));
     Leaf& leaf = element.leaf;
-    const size_t depth = childrenLeft.size();
-    if (element.children > 0) childrenLeft.push_back(element.children);
-    if (depth == 0) return;
-    --childrenLeft[depth - 1];
+    if (depth == 0) return open.resize(element.children > 0 ? 1 : 0);
+    const Leaf& parent = open[depth - 1].leaf;
+    leaf.definition = parent.definition + (element.optional || element.repeated ? 1 : 0);
+    leaf.repetition = parent.repetition + (element.repeated ? 1 : 0);
 
     if (depth == 1) footer.columns.push_back({.name = leaf.name, .firstChunk = chunks.size()});
     TopColumn& column = footer.columns.back();
@@ -200,10 +234,18 @@ std::vector<Ordering> readSchema(Thrift& in, Footer& footer) {
       leaf.type = typeOf(element);
       leaf.unit = unitOf(element);
       chunks.push_back(orderingOf(element));
-      if (depth == 1 && !element.repeated) footer.leaves.push_back(std::move(leaf));
     }
     column.endChunk = chunks.size();
-    while (!childrenLeft.empty() && childrenLeft.back() == 0) childrenLeft.pop_back();
+    while (!open.empty() && open.back().leaf.parts.size() == open.back().children) {
+      SchemaElement done = std::move(open.back());
+      open.pop_back();
+      if (open.empty()) break;
+      if (done.children > 0) finishGroup(done);
+      if (open.size() > kMostDepth) done.leaf = {};
+      if (open.size() == 1 && !done.repeated) footer.elements.push_back(done.leaf);
+      open.back().hasRepeatedChild |= done.repeated;
+      open.back().leaf.parts.push_back(std::move(done.leaf));
+    }
   });
   return chunks;
 }
@@ -279,7 +321,7 @@ void readChunkMetadata(Thrift& in, Chunk& chunk) {
       known &= isAmong(codec, Codec::None, Codec::Snappy, Codec::Gzip, Codec::Zstd, Codec::Lz4);
       chunk.codec = static_cast<Codec>(codec);
     }
-    if (id == 5) known &= in.count() <= kMostChunkRows;
+    if (id == 5) chunk.slots = in.count();
     if (id == 6) chunk.plainBytes = in.count();
     if (id == 7) chunk.bytes = in.count();
     if (id == 9) chunk.offset = in.count();
@@ -290,7 +332,8 @@ void readChunkMetadata(Thrift& in, Chunk& chunk) {
   // Some writers put 0 for a dictionary that does not exist.
   if (dictionaryOffset >= 4) chunk.offset = std::min<uint64_t>(chunk.offset, dictionaryOffset);
   // Bit packing is still listed for levels that take no bits; without runs, it holds real ones.
-  chunk.decodable = known && chunk.plainBytes <= kMostChunkBytes && (hasRuns || !hasBitPacked);
+  chunk.decodable = known && chunk.slots <= kMostChunkRows && chunk.plainBytes <= kMostChunkBytes &&
+                    (hasRuns || !hasBitPacked);
 }
 
 RowGroup readRowGroup(Thrift& in) {

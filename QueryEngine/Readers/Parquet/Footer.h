@@ -15,15 +15,22 @@
 
 namespace kiln::parquet {
 
-/// A column at the top level of the schema, with one value in each row.
+/// A column that has chunks.
 struct Leaf {
   std::string name;
   Physical physical = Physical::Boolean;
   uint64_t fixedBytes = 0;
-  bool nullable = false;
+  uint8_t definition = 0;  ///< The greatest levels, which NestedRow.h explains.
+  uint8_t repetition = 0;
   Type type;  ///< What DuckDB reads it as, if Kiln can too. Otherwise `Other`.
   Unit unit = Unit::Same;
   size_t chunk = 0;  ///< Its position in each row group.
+};
+
+/// A column, or a part of one. Unless it is a leaf, it has only a name, a type, and the levels of a
+/// `NestNode`.
+struct Element : Leaf {
+  std::vector<Element> parts;  ///< The members of a struct, or the element of a list or a map.
 };
 
 /// A column at the top level of the schema, nested or not.
@@ -45,6 +52,7 @@ struct Chunk {
   uint64_t offset = 0;
   uint64_t bytes = 0;
   uint64_t plainBytes = 0;  ///< Decompressed.
+  uint64_t slots = 0;       ///< Its values and NULLs.
   Codec codec = Codec::None;
   bool decodable = false;          ///< Whether `decodeChunk` knows its codec and encodings.
   std::optional<std::string> min;  ///< Bounds in the order of the type, as plain values.
@@ -60,9 +68,13 @@ struct RowGroup {
   std::vector<Chunk> chunks;
 };
 
+inline uint64_t slotsOf(const Leaf& leaf, const RowGroup& group) {
+  return leaf.repetition > 0 ? group.chunks[leaf.chunk].slots : group.rows;
+}
+
 struct Footer {
   std::vector<TopColumn> columns;
-  std::vector<Leaf> leaves;
+  std::vector<Element> elements;  ///< Those columns, but for any that repeat without a LIST.
   std::vector<RowGroup> groups;
   /// Whether two columns have one name but for case. DuckDB then renames one, perhaps to the name
   /// of a third.

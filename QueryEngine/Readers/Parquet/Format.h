@@ -61,6 +61,11 @@ constexpr uint64_t microsOfInt96(int64_t nanos, uint32_t day) {
   return (day - kDayOfEpoch) * kMicrosInDay + static_cast<uint64_t>(nanos / 1000);
 }
 
+/// Of the groups in a schema. DuckDB reads a column that lies deeper.
+inline constexpr uint32_t kMostDepth = 32;
+
+constexpr uint32_t bitsOfLevel(uint32_t most) { return most == 0 ? 0 : 32 - __builtin_clz(most); }
+
 constexpr int64_t fromZigzag(uint64_t zigzag) {
   return static_cast<int64_t>((zigzag >> 1) ^ -(zigzag & 1));
 }

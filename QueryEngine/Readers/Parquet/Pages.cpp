@@ -37,6 +37,7 @@ PageHeader takeHeader(std::string_view& bytes) {
       if (id == 1) header.count = in.count();
       if (id == (isV2 ? 4 : 2)) header.encoding = readEnum<PageEncoding>(in);
       if (part == 5 && id == 3) header.levelEncoding = readEnum<PageEncoding>(in);
+      if (part == 5 && id == 4) header.repetitionEncoding = readEnum<PageEncoding>(in);
       if (isV2 && id == 5) header.levelBytes = in.count();
       if (isV2 && id == 6) header.repetitionBytes = in.count();
       if (isV2 && id == 7) header.compressed = in.flag();
@@ -144,7 +145,7 @@ DeviceMemory decompress(std::string_view from, Codec codec, size_t bytes) {
   return memory;
 }
 
-Page takePage(std::string_view& chunk, Codec codec, bool nullable) {
+Page takePage(std::string_view& chunk, Codec codec, const Leaf& leaf) {
   PageHeader header;
   Page page;
   while (!header.holdsValues()) {
@@ -155,7 +156,7 @@ Page takePage(std::string_view& chunk, Codec codec, bool nullable) {
   page.count = header.count;
   page.encoding = header.encoding;
   if (header.kind == PageKind::DataV2) {  // Its levels are not compressed.
-    takeBytes(page.values, header.repetitionBytes);
+    page.repetitions = takeBytes(page.values, header.repetitionBytes);
     page.levels = takeBytes(page.values, header.levelBytes);
     const uint64_t levelBytes = header.repetitionBytes + header.levelBytes;
     if (header.plainBytes < levelBytes) damaged("a page is shorter than its levels");
@@ -165,19 +166,23 @@ Page takePage(std::string_view& chunk, Codec codec, bool nullable) {
     page.memory = decompress(page.values, codec, header.plainBytes);
     page.values = bytesOf(page.memory);
   }
-  if (header.kind == PageKind::Data && nullable) {
-    if (header.levelEncoding != PageEncoding::Runs) damaged("a page has unknown levels");
-    page.levels = takeBytes(page.values, loadAt<uint32_t>(takeBytes(page.values, 4).data()));
+  if (header.kind == PageKind::Data) {
+    if (!header.hasKnownLevels(leaf)) damaged("a page has unknown levels");
+    const auto takeLevels = [&] {
+      return takeBytes(page.values, loadAt<uint32_t>(takeBytes(page.values, 4).data()));
+    };
+    if (leaf.repetition > 0) page.repetitions = takeLevels();
+    if (leaf.definition > 0) page.levels = takeLevels();
   }
   return page;
 }
 
-std::vector<PagePlace> listPages(const File& file, const Chunk& chunk, uint64_t rows) {
+std::vector<PagePlace> listPages(const File& file, const Chunk& chunk, uint64_t slots) {
   if (chunk.offset > file.size() || chunk.bytes > file.size() - chunk.offset)
     damaged("it is cut off");
   std::vector<PagePlace> pages;
   std::array<char, kLongHeaderBytes> buffer;
-  for (uint64_t next = 0; rows > 0;) {
+  for (uint64_t next = 0; slots > 0;) {
     const auto readHeader = [&](uint64_t most) {
       std::string_view bytes(buffer.data(), std::min(most, chunk.bytes - next));
       file.read(chunk.offset + next, bytes.size(), buffer.data());
@@ -195,8 +200,8 @@ std::vector<PagePlace> listPages(const File& file, const Chunk& chunk, uint64_t 
     if (!page.holdsValues()) continue;
     pages.push_back(page);
     if (page.kind == PageKind::Dictionary) continue;
-    if (page.count > rows) damaged("a column has more rows than its row group");
-    rows -= page.count;
+    if (page.count > slots) damaged("a column has more rows than its row group");
+    slots -= page.count;
   }
   return pages;
 }
@@ -243,9 +248,9 @@ void decodeRuns(std::string_view bytes, unsigned bits, std::span<uint32_t> value
   }
 }
 
-bool startsWithOnes(std::string_view bytes, uint64_t count) {
+bool startsWithRun(std::string_view bytes, uint8_t level, uint64_t count) {
   const uint64_t header = takeVarint(bytes);
-  return (header & 1) == 0 && header >> 1 >= count && bytes.starts_with('\1');
+  return (header & 1) == 0 && header >> 1 >= count && bytes.starts_with(static_cast<char>(level));
 }
 
 }  // namespace kiln::parquet

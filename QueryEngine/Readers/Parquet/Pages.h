@@ -22,35 +22,41 @@ struct PageHeader {
   uint64_t count = 0;
   PageEncoding encoding = PageEncoding::Plain;
   PageEncoding levelEncoding = PageEncoding::Runs;
+  PageEncoding repetitionEncoding = PageEncoding::Runs;
   uint64_t levelBytes = 0;  ///< This and the next two only in version 2.
   uint64_t repetitionBytes = 0;
   bool compressed = true;
 
   bool holdsValues() const { return kind != PageKind::Index && kind <= PageKind::DataV2; }
+  bool hasKnownLevels(const Leaf& leaf) const {
+    return (leaf.definition == 0 || levelEncoding == PageEncoding::Runs) &&
+           (leaf.repetition == 0 || repetitionEncoding == PageEncoding::Runs);
+  }
 };
 
 struct PagePlace : PageHeader {
   uint64_t body = 0;  ///< Within its chunk.
 };
 
-/// Reads only the headers of a chunk of so many rows.
-std::vector<PagePlace> listPages(const File& file, const Chunk& chunk, uint64_t rows);
+/// Reads only the headers of a chunk of so many slots.
+std::vector<PagePlace> listPages(const File& file, const Chunk& chunk, uint64_t slots);
 
 /// A page without its header, and decompressed.
 struct Page {
   bool isDictionary = false;
-  uint64_t count = 0;  ///< Of entries or rows.
+  uint64_t count = 0;  ///< Of entries or slots.
   PageEncoding encoding = PageEncoding::Plain;
-  std::string_view levels;  ///< Runs of one bit that tell which rows have a value, if any may not.
+  std::string_view levels;  ///< Runs of definition levels.
+  std::string_view repetitions;
   std::string_view values;
-  DeviceMemory memory;  ///< Holds those two, unless the chunk does.
+  DeviceMemory memory;  ///< Holds those three, unless the chunk does.
 };
 
 /// Gives exactly `bytes`.
 DeviceMemory decompress(std::string_view from, Codec codec, size_t bytes);
 
 /// Takes the next page from the front of a chunk's bytes.
-Page takePage(std::string_view& chunk, Codec codec, bool nullable);
+Page takePage(std::string_view& chunk, Codec codec, const Leaf& leaf);
 
 /// Holds a column's pages against their checksums, as `takePage` does, for a reader that does not.
 void checkChecksums(const File& file, const TopColumn& column, std::span<const RowGroup> groups,
@@ -59,7 +65,7 @@ void checkChecksums(const File& file, const TopColumn& column, std::span<const R
 /// Fills `values` from Parquet's mix of repeated and bit-packed runs.
 void decodeRuns(std::string_view bytes, unsigned bits, std::span<uint32_t> values);
 
-/// Whether the runs of one bit begin with one that repeats 1 at least `count` times.
-bool startsWithOnes(std::string_view bytes, uint64_t count);
+/// Whether the runs begin with one that repeats `level` at least `count` times.
+bool startsWithRun(std::string_view bytes, uint8_t level, uint64_t count);
 
 }  // namespace kiln::parquet

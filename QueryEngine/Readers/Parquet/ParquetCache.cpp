@@ -83,7 +83,7 @@ void ParquetCache::retireOverlapped(const ParquetFiles& files, const ParquetNeed
     if (needs.groups[i]) groups.insert(files.groups[i].rows);
   }
   std::set<std::string_view> names;
-  for (const size_t field : needs.fields) names.insert(files.table.schema[field].name);
+  for (const size_t field : needs.fields) names.insert(files.schema[field].name);
 
   bool hasRetired = false;
   uint64_t retiredBytes = 0;

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "QueryEngine/Readers/FileWatch.h"
-#include "QueryEngine/Readers/Parquet/Footer.h"
+#include "QueryEngine/Readers/Parquet/Nest.h"
 #include "QueryEngine/Readers/TableReference.h"
 #include "QueryEngine/Storage/KeptSegments.h"
 #include "kiln/ArrowAbi.h"
@@ -34,13 +34,27 @@ struct ParquetFiles {
   struct File {
     std::string path;
     std::shared_ptr<ParquetFile> stored;
-    /// For each of the table's fields, the leaf that holds its values just as the table has them.
-    /// Null where it takes DuckDB to convert them, or they come from elsewhere.
-    std::vector<const parquet::Leaf*> leaves;
+    /// For each field, what holds its values just as the table has them. Null where it takes DuckDB
+    /// to convert them, or they come from elsewhere.
+    std::vector<const parquet::Element*> elements;
+    /// By field, for those that are nested. That of a spare one is filled in when it is taken.
+    mutable std::map<size_t, parquet::Nest> nests;
     /// By field and row group, for those without a leaf, whose values depend on the table.
     mutable std::map<size_t, std::vector<KeptSegments>> converted;
 
     const parquet::Footer& footer() const { return stored->footer; }
+    /// Null for a nested field too.
+    const parquet::Leaf* leaf(size_t field) const {
+      return elements[field] != nullptr && elements[field]->parts.empty() ? elements[field]
+                                                                          : nullptr;
+    }
+    /// Those that Kiln decodes for a field, if any.
+    std::vector<const parquet::Leaf*> leaves(size_t field) const;
+  };
+  /// Where a field lies in the table.
+  struct Origin {
+    size_t column;
+    std::vector<std::string> members;  ///< One inside another.
   };
   struct Group {
     const File* file;
@@ -48,7 +62,8 @@ struct ParquetFiles {
   };
 
   /// @param watch  The files of `reference`. A read fails once they have changed.
-  /// @param open  Finds files that other tables share. Without it, no segments are kept.
+  /// @param open  Finds files that other tables share. Without it, no segments are kept, and the
+  ///   fields are only the columns.
   /// @throws InputError  A footer cannot be read.
   ParquetFiles(TableReference reference, FileWatch watch, const StopToken& stop,
                const ParquetFileOpener& open = {});
@@ -60,11 +75,29 @@ struct ParquetFiles {
   /// Null if none are kept.
   KeptSegments* segmentsOf(const Group& group, size_t field) const;
 
+  /// The field of a member of a field that is a struct.
+  size_t memberField(size_t field, size_t member) const { return firstMembers_.at(field) + member; }
+  /// A field of the same type and origin, in which other leaves may be NULL.
+  size_t fieldWith(size_t field, const parquet::LeafChoice& leaves) const;
+
   TableReference table;
+  /// The fields: the table's columns, then the members of structs, and then a few spares for each
+  /// of those that has several leaves, for `fieldWith` to give out.
+  std::vector<Field> schema;
+  std::vector<Origin> origins;
   FileWatch stamps;
   std::vector<File> files;
   std::vector<Group> groups;  ///< Of all files, in the order of the table's rows.
   bool keepsSegments;
+
+ private:
+  void addFields();
+  void matchElements(File& file) const;
+
+  std::map<size_t, size_t> firstMembers_;
+  std::map<size_t, size_t> firstSpares_;
+  mutable std::map<size_t, std::vector<parquet::LeafChoice>> takenSpares_;
+  mutable std::mutex sparesMutex_;
 };
 
 /// For each of `ParquetFiles::groups`, whether it is wanted.

@@ -5,7 +5,7 @@
 #include <ranges>
 #include <set>
 
-#include "QueryEngine/Readers/Parquet/ChunkDecoder.h"
+#include "QueryEngine/Readers/Parquet/NestDecoder.h"
 #include "QueryEngine/Readers/Parquet/OnDevice/LoadChunks.h"
 #include "QueryEngine/Readers/Parquet/Pages.h"
 #include "QueryEngine/Storage/SegmentSource.h"
@@ -28,15 +28,28 @@ struct ParquetPiece : parquet::GroupRows {
   uint64_t rows() const { return end - begin; }
   uint64_t beginInFile() const { return group->firstRow + begin; }
   uint64_t endInFile() const { return group->firstRow + end; }
-  const parquet::Chunk& chunk(size_t field) const {
-    return group->chunks[file->leaves[field]->chunk];
-  }
   bool isDecodable(size_t field) const {
-    return file->leaves[field] != nullptr && chunk(field).decodable;
+    const std::vector leaves = file->leaves(field);
+    return !leaves.empty() && std::ranges::all_of(leaves, [this](const parquet::Leaf* leaf) {
+      return group->chunks[leaf->chunk].decodable;
+    });
+  }
+  /// The sum over the chunks of a field that is decodable.
+  uint64_t total(size_t field, uint64_t parquet::Chunk::* amount) const {
+    uint64_t sum = 0;
+    for (const parquet::Leaf* leaf : file->leaves(field)) sum += group->chunks[leaf->chunk].*amount;
+    return sum;
+  }
+  /// Decompressed, and about what packing adds.
+  uint64_t plainBytes(size_t field) const {
+    const bool isNested = file->leaf(field) == nullptr;
+    return total(field, &parquet::Chunk::plainBytes) +
+           (isNested ? 10 * total(field, &parquet::Chunk::slots) : 0);
   }
   std::optional<Range> claimedRange(size_t field) const {
-    const parquet::Leaf* leaf = file->leaves[field];
-    return leaf != nullptr ? parquet::claimedRange(*leaf, chunk(field)) : std::nullopt;
+    const parquet::Leaf* leaf = file->leaf(field);
+    return leaf != nullptr ? parquet::claimedRange(*leaf, group->chunks[leaf->chunk])
+                           : std::nullopt;
   }
 };
 
@@ -91,7 +104,7 @@ class ParquetSource final : public SegmentSource {
     }
   }
 
-  const std::vector<Field>& schema() const override { return files_->table.schema; }
+  const std::vector<Field>& schema() const override { return files_->schema; }
   size_t parts() const override { return parts_.size(); }
   std::optional<uint64_t> rows() const override { return rows_; }
   bool concurrent() const override { return true; }
@@ -102,8 +115,8 @@ class ParquetSource final : public SegmentSource {
     double ns = 0;
     for (const ParquetPiece& piece : pieces_) {
       if (!piece.isDecodable(field) || piece.rows() < piece.group->rows) continue;
-      ns += kRowNs * static_cast<double>(piece.rows()) +
-            kByteNs * static_cast<double>(piece.chunk(field).plainBytes);
+      ns += kRowNs * static_cast<double>(piece.total(field, &parquet::Chunk::slots)) +
+            kByteNs * static_cast<double>(piece.plainBytes(field));
     }
     return ns / 1e6;
   }
@@ -143,7 +156,7 @@ class ParquetSource final : public SegmentSource {
       piece.begin += row - firstRows_[i];
       uint64_t rowBytes = 1;
       for (const size_t field : fields) {
-        const uint64_t stored = piece.isDecodable(field) ? piece.chunk(field).plainBytes : 0;
+        const uint64_t stored = piece.isDecodable(field) ? piece.plainBytes(field) : 0;
         rowBytes += std::max<uint64_t>(stored / piece.group->rows, 8);
       }
       // Only a very large group is cut, since each cut decodes some pages twice.
@@ -250,7 +263,7 @@ class ParquetSource final : public SegmentSource {
     ColumnDraft::Claims claims;
     for (const ParquetPiece& piece : pieces_) {
       if (!piece.isDecodable(field)) continue;
-      claims.stringBytes += piece.chunk(field).plainBytes;
+      claims.stringBytes += piece.plainBytes(field);
       if (const auto range = piece.claimedRange(field)) {
         claims.range = claims.range.value_or(*range).unite(*range);
       }
@@ -299,7 +312,7 @@ class ParquetSource final : public SegmentSource {
     const size_t field = loading.fields[column];
     std::vector<ColumnPart>& parts = loading.parts[column];
     SliceList known;
-    std::vector<parquet::ChunkToLoad> chunks;
+    std::vector<parquet::GroupToLoad> chunks;
     std::set<const ParquetFiles::File*> files;
     std::optional<Range> claimed;
     bool allClaim = true;
@@ -318,7 +331,10 @@ class ParquetSource final : public SegmentSource {
       }
       if (!loading.lacks(column, i)) continue;
       if (piece.rows() < piece.group->rows) return nullptr;
-      chunks.push_back({&piece.file->path, piece.file->leaves[field], piece.group, firstRows_[i]});
+      const parquet::Leaf* leaf = piece.file->leaf(field);
+      chunks.push_back({&piece.file->path, leaf,
+                        leaf != nullptr ? nullptr : &piece.file->nests.at(field), piece.group,
+                        firstRows_[i]});
       files.insert(piece.file);
     }
     const auto built = parquet::loadChunks(
@@ -334,7 +350,7 @@ class ParquetSource final : public SegmentSource {
       parts[i].kept->setOnDevice({built, firstRows_[i]});
     }
     const std::scoped_lock lock(loading.mutex);
-    for (const parquet::ChunkToLoad& chunk : chunks) loading.valuesDone += chunk.group->rows;
+    for (const parquet::GroupToLoad& chunk : chunks) loading.valuesDone += chunk.group->rows;
     loading.report(0);
     return built;
   }
@@ -366,10 +382,14 @@ class ParquetSource final : public SegmentSource {
       }
       lock.unlock();
       loading.parts[column][i].segments = namingFile(piece.file->path, [&] {
-        return decodeChunk(parquet::File(piece.file->path),
-                           *piece.file->leaves[loading.fields[column]], piece, scratch,
-                           {arenas.at(column), &*loading.drafts[column], firstRows_[i], i},
-                           loading.workers.stop);
+        const size_t field = loading.fields[column];
+        const parquet::File file(piece.file->path);
+        const SegmentRoom room{arenas.at(column), &*loading.drafts[column], firstRows_[i], i};
+        const StopToken& stop = loading.workers.stop;
+        if (const parquet::Leaf* leaf = piece.file->leaf(field))
+          return decodeChunk(file, *leaf, piece, scratch, room, stop);
+        return decodeNest(file, schema()[field].type, piece.file->nests.at(field), piece, scratch,
+                          room, stop);
       });
       if (isText(column)) loading.drafts[column]->strings.add(i, loading.parts[column][i].segments);
       lock.lock();
@@ -398,7 +418,7 @@ class ParquetSource final : public SegmentSource {
     const parquet::Footer& footer = part[0].file->footer();
     for (const parquet::TopColumn& column : footer.columns) {
       const auto isColumn = [&, name = lowerCase(column.name)](size_t field) {
-        return lowerCase(schema()[field].name) == name;
+        return lowerCase(schema()[files_->origins[field].column].name) == name;
       };
       if (footer.namesRepeat || std::ranges::any_of(fields, isColumn)) {
         checkChecksums(file, column, {part.front().group, part.back().group + 1}, stop);

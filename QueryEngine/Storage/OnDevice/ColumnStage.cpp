@@ -12,6 +12,7 @@ constexpr size_t kColumnsAtOnce = 4;
 
 std::optional<Encoding> stagedEncoding(const ColumnStage::Shape& shape) {
   const Type& type = shape.type;
+  if (shape.pointsAtUuids) return Encoding{Encoding::Kind::Integer, sizeof(void*)};
   if (type.isFloating()) return Encoding{Encoding::Kind::Floating, type == TypeId::Float ? 4 : 8};
   if (type.isString() && shape.entries < UINT32_MAX) {
     return Encoding{Encoding::Kind::Dictionary, widthFor(shape.entries)};
@@ -112,7 +113,8 @@ std::shared_ptr<const DeviceColumn> ColumnStage::finish() {
   std::optional<DeviceColumn::Facts> facts =
       shape_.type.isString()
           ? encodeStagedStrings(shape_.type, staging_, shape_.entries, arrays_, work_, workers_)
-          : encodeStagedNumbers(shape_.type, staged_, arrays_, work_);
+      : shape_.pointsAtUuids ? encodeStagedUuids(staging_.rows, arrays_, work_)
+                             : encodeStagedNumbers(shape_.type, staged_, arrays_, work_);
   if (!facts) return nullptr;
   work_.queue->readControl();
   return DeviceColumn::make(shape_.type, std::move(*facts), std::move(arrays_), work_.device);

@@ -17,6 +17,7 @@ class ColumnStage {
     std::optional<Range> claimed;
     uint64_t entries = 0;      ///< Of strings.
     uint64_t stringBytes = 0;  ///< About what those lie in.
+    bool pointsAtUuids = false;
   };
 
   /// Calls `stageRows`, and gives the column. Null if the host must load it: a kernel has failed,
@@ -26,6 +27,8 @@ class ColumnStage {
 
   const staging::Staging& staging() const { return staging_; }
   const ColumnWork& work() const { return work_; }
+  /// Whether staged rows refer to memory that must be kept.
+  bool pointsAtInput() const { return shape_.type.isString() || shape_.pointsAtUuids; }
   /// The most that should be sent or allocated for one round.
   uint64_t roundBytes() const;
 

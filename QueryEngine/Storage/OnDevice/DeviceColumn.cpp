@@ -108,14 +108,17 @@ std::vector<Scalar> DeviceColumn::valuesAt(std::span<const uint64_t> rows) const
                         found, pointerTo<uint8_t>(valid)},
              (rows.size() + lanes::kLanes - 1) / lanes::kLanes);
     const bool isFlat = encoding().kind == Encoding::Kind::Flat;
-    const Segment strings = isFlat ? work.fetch(found, rows.size()) : Segment();
+    const bool isWide = encoding().width == 16;
+    const Segment strings = isFlat || isWide ? work.fetch(found, rows.size()) : Segment();
     std::vector<uint64_t> stored = downloadAll<uint64_t>(queue, values);
     const std::vector<uint8_t> isValid = downloadAll<uint8_t>(queue, valid);
 
     std::vector<Scalar> scalars(rows.size());
     Segment one{.encoding = encoding(), .dictionary = facts_.whole.dictionary};
     for (size_t i = 0; i < rows.size(); ++i) {
-      one.values = {std::shared_ptr<void>(), &stored[i]};  // A narrow value is its first bytes.
+      void* const value = isWide ? static_cast<char*>(strings.bytes.get()) + 16 * i
+                                 : static_cast<void*>(&stored[i]);
+      one.values = {std::shared_ptr<void>(), value};  // A narrow value is its first bytes.
       if (isValid[i] != 0) scalars[i] = isFlat ? strings.valueAt(i) : one.valueAt(0);
     }
     return scalars;

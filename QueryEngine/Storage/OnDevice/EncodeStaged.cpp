@@ -61,24 +61,37 @@ struct Measured {
   }
 };
 
+/// @param describe  Gets the tiles of each segment, and then those of the whole column.
+template <typename MakeKernel>
+Measured measureTiles(Facts& facts, ColumnArrays& arrays, const ColumnWork& work,
+                      const MakeKernel& makeKernel,
+                      FunctionRef<void(const Measured&, Segment&)> describe) {
+  const uint64_t count = tilesOf(facts.whole.rows);
+  const DeviceMemory found = work.queue->allocate(count * sizeof(TileFacts));
+  work.run(makeKernel(pointerTo<TileFacts>(found)), count);
+  const std::vector<TileFacts> tiles = downloadAll<TileFacts>(*work.queue, found);
+  for (size_t i = 0; i < facts.segments.size(); ++i) {
+    const std::span rest = std::span(tiles).subspan(i * kTilesInSegment);
+    describe(Measured(rest.first(std::min(rest.size(), kTilesInSegment))), facts.segments[i]);
+  }
+  const Measured all(tiles);
+  describe(all, facts.whole);
+  if (all.nulls == 0) arrays.validity = {};
+  return all;
+}
+
 /// Of numbers or codes, with step 1. Gives the count of distinct values if they are sorted.
 std::optional<uint64_t> measureNumbers(Facts& facts, ColumnArrays& arrays, const ColumnWork& work) {
   Segment& whole = facts.whole;
   const staging::Keys keys = keysOf(whole, arrays);
-  const DeviceMemory found = work.queue->allocate(tilesOf(whole.rows) * sizeof(TileFacts));
-  work.run(staging::MeasureNumbers{keys.rows, static_cast<uint64_t>(whole.encoding.base),
-                                   keys.isFloating, pointerTo<TileFacts>(found)},
-           tilesOf(whole.rows));
-  const std::vector<TileFacts> tiles = downloadAll<TileFacts>(*work.queue, found);
-  for (size_t i = 0; i < facts.segments.size(); ++i) {
-    const std::span rest = std::span(tiles).subspan(i * kTilesInSegment);
-    Measured(rest.first(std::min(rest.size(), kTilesInSegment)))
-        .describe(keys.isFloating, facts.segments[i]);
-  }
-  const Measured all(tiles);
-  all.describe(keys.isFloating, whole);
+  const auto kernel = [&](TileFacts* tiles) {
+    return staging::MeasureNumbers{keys.rows, static_cast<uint64_t>(whole.encoding.base),
+                                   keys.isFloating, tiles};
+  };
+  const Measured all = measureTiles(
+      facts, arrays, work, kernel,
+      [&](const Measured& found, Segment& segment) { found.describe(keys.isFloating, segment); });
   if (!all.hasValues()) whole.statistics.floatMin = 0;
-  if (all.nulls == 0) arrays.validity = {};
   whole.statistics.sorted = !keys.isFloating && all.nulls == 0 && all.downs == 0;
   return whole.statistics.sorted ? std::optional(all.ups + 1) : std::nullopt;
 }
@@ -101,6 +114,12 @@ double estimateOnDevice(uint64_t most, const ColumnWork& work, FunctionRef<void(
   add(pointerTo<uint32_t>(sketch));
   const std::vector<uint32_t> ranks = downloadAll<uint32_t>(*work.queue, sketch);
   return estimateFromRanks(std::vector<uint8_t>(ranks.begin(), ranks.end()), most);
+}
+
+double sketchKeys(const Segment& whole, const ColumnArrays& arrays, const ColumnWork& work) {
+  return estimateOnDevice(whole.validRows(), work, [&](uint32_t* ranks) {
+    work.run(staging::SketchKeys{keysOf(whole, arrays), ranks}, tilesOf(whole.rows));
+  });
 }
 
 /// False if there are far more distinct strings than expected.
@@ -170,11 +189,28 @@ std::optional<Facts> encodeStagedNumbers(const Type& type, const Encoding& stage
       count = work.countIfDense(keysOf(whole, arrays), whole, bitsToCountWhileLoading(whole.rows));
   }
   facts.distinctIsExact = count.has_value();
-  const auto sketch = [&](uint32_t* ranks) {
-    work.run(staging::SketchKeys{keysOf(whole, arrays), ranks}, tilesOf(whole.rows));
+  statistics.distinct = count ? static_cast<double>(*count) : sketchKeys(whole, arrays, work);
+  return facts;
+}
+
+std::optional<Facts> encodeStagedUuids(const staging::Rows& staged, ColumnArrays& arrays,
+                                       const ColumnWork& work) {
+  Facts facts = blankFacts(staged.count, {Encoding::Kind::Integer, 16});
+  const DeviceMemory values = work.queue->allocate(16 * staged.count);
+  const auto kernel = [&](TileFacts* tiles) {
+    return staging::GatherUuids{staged, pointerTo<uint64_t>(values), tiles};
   };
-  statistics.distinct =
-      count ? static_cast<double>(*count) : estimateOnDevice(whole.validRows(), work, sketch);
+  const Measured all =
+      measureTiles(facts, arrays, work, kernel, [](const Measured& found, Segment& segment) {
+        constexpr Int128 kHalf = Int128{1} << 64;
+        segment.statistics.nulls = found.nulls;
+        segment.divisor = 1;
+        if (found.hasValues())
+          segment.statistics.range = {found.min * kHalf, found.max * kHalf + (kHalf - 1)};
+      });
+  if (all.min >= all.max) return std::nullopt;  // The host stores so narrow a range in fewer bytes.
+  arrays.values = values;
+  facts.whole.statistics.distinct = sketchKeys(facts.whole, arrays, work);
   return facts;
 }
 

@@ -12,6 +12,9 @@ std::optional<DeviceColumn::Facts> encodeStagedNumbers(const Type& type, const E
                                                        ColumnArrays& arrays,
                                                        const ColumnWork& work);
 
+std::optional<DeviceColumn::Facts> encodeStagedUuids(const staging::Rows& staged,
+                                                     ColumnArrays& arrays, const ColumnWork& work);
+
 std::optional<DeviceColumn::Facts> encodeStagedStrings(const Type& type,
                                                        const staging::Staging& staged,
                                                        uint64_t entries, ColumnArrays& arrays,

@@ -7,6 +7,7 @@ KILN_END_OF_LANE_CODE
 KILN_LANE_KERNEL(kiln::staging, StageSlices)
 KILN_LANE_KERNEL(kiln::staging, MeasureNumbers)
 KILN_LANE_KERNEL(kiln::staging, RecodeNumbers)
+KILN_LANE_KERNEL(kiln::staging, GatherUuids)
 KILN_LANE_KERNEL(kiln::staging, SketchKeys)
 KILN_LANE_KERNEL(kiln::staging, CountDenseKeys)
 KILN_LANE_KERNEL(kiln::staging, FindRepeat)

@@ -26,6 +26,14 @@ constexpr uint64_t commonDivisor(uint64_t divisor, uint64_t other) {
   return divisor == 0 ? other : 1;
 }
 
+inline TileFacts rangeAndNulls(const PerLane<TileFacts>& own) {
+  TileFacts all;
+  all.min = combineLanes([&](uint32_t lane) { return own[lane].min; }, lesser<int64_t>);
+  all.max = combineLanes([&](uint32_t lane) { return own[lane].max; }, greater<int64_t>);
+  all.nulls = sumOfLanes([&](uint32_t lane) -> uint32_t { return own[lane].nulls; });
+  return all;
+}
+
 struct MeasureNumbers {
   static constexpr const char* kName = "MeasureNumbers";
   Rows rows;
@@ -71,15 +79,12 @@ struct MeasureNumbers {
       });
       return found;
     });
-    TileFacts all;
-    all.min = combineLanes([&](uint32_t lane) { return own[lane].min; }, lesser<int64_t>);
-    all.max = combineLanes([&](uint32_t lane) { return own[lane].max; }, greater<int64_t>);
+    TileFacts all = rangeAndNulls(own);
     const auto divisorOf = [&](uint32_t lane) -> uint64_t {
       if (isFloating || own[lane].min > own[lane].max) return 0;
       return commonDivisor(own[lane].divisor, static_cast<uint64_t>(own[lane].min) - all.min);
     };
     all.divisor = combineLanes(divisorOf, commonDivisor);
-    all.nulls = sumOfLanes([&](uint32_t lane) -> uint32_t { return own[lane].nulls; });
     all.ups = sumOfLanes([&](uint32_t lane) -> uint32_t { return own[lane].ups; });
     all.downs = sumOfLanes([&](uint32_t lane) -> uint32_t { return own[lane].downs; });
     facts[task] = all;
@@ -107,13 +112,41 @@ struct RecodeNumbers {
   }
 };
 
+/// Turns staged addresses into UUIDs, and finds the range of their upper halves.
+struct GatherUuids {
+  static constexpr const char* kName = "GatherUuids";
+  Rows rows;
+  uint64_t* halves;
+  TileFacts* facts;
+
+  void operator()(uint64_t task) const {
+    const auto own = perLane([&](uint32_t lane) {
+      TileFacts found;
+      Tile(task, rows.count).forEachRow(lane, [&](uint64_t row) {
+        halves[2 * row] = halves[2 * row + 1] = 0;
+        if (!rows.isValid(row)) return static_cast<void>(++found.nulls);
+        const Uuid uuid(rows.values.at(row));
+        halves[2 * row] = uuid.low;
+        halves[2 * row + 1] = uuid.high;
+        found.min = lesser(found.min, uuid.high);
+        found.max = greater(found.max, uuid.high);
+      });
+      return found;
+    });
+    facts[task] = rangeAndNulls(own);
+  }
+};
+
 /// A finished column. Equal values have equal keys; that of an integer or a code is what is stored.
 struct Keys {
   Rows rows;
   bool isFloating = false;
   const uint8_t* bytes = nullptr;  ///< Of a flat column.
 
+  /// Also a number of 16 bytes counts as that.
+  bool hasTexts() const { return bytes != nullptr || rows.values.width == 16; }
   Text textAt(uint64_t row) const {
+    if (bytes == nullptr) return {static_cast<const uint8_t*>(rows.values.data) + 16 * row, 16};
     const uint64_t start = rows.values.at(row);
     return {bytes + start, static_cast<uint32_t>(rows.values.at(row + 1) - start)};
   }
@@ -122,8 +155,9 @@ struct Keys {
   void forEach(uint64_t task, uint32_t lane, const Visit& visit) const {
     Tile(task, rows.count).forEachRow(lane, [&](uint64_t row) {
       if (!rows.isValid(row)) return;
+      if (hasTexts()) return visit(textAt(row).hash());
       const uint64_t stored = rows.values.at(row);
-      if (!isFloating) return visit(bytes != nullptr ? textAt(row).hash() : stored);
+      if (!isFloating) return visit(stored);
       visit(floatingKey(rows.values.width == 4
                             ? __builtin_bit_cast(float, static_cast<uint32_t>(stored))
                             : __builtin_bit_cast(double, stored)));
@@ -227,8 +261,10 @@ struct GatherRows {
     eachLane([&](uint32_t lane) {
       const uint64_t i = task * kLanes + lane;
       if (i >= count) return;
-      found.addresses[i] = reinterpret_cast<uint64_t>(keys.bytes) + keys.rows.values.at(wanted[i]);
-      found.lengths[i] = keys.bytes != nullptr ? keys.textAt(wanted[i]).length : 0;
+      const Text text = keys.hasTexts() ? keys.textAt(wanted[i])
+                                        : Text(asBytes(keys.rows.values.at(wanted[i])), 0);
+      found.addresses[i] = reinterpret_cast<uint64_t>(text.bytes);
+      found.lengths[i] = text.length;
       valid[i] = keys.rows.isValid(wanted[i]) ? 1 : 0;
     });
   }

@@ -192,8 +192,8 @@ bool SliceList::add(const Segment& segment, uint64_t firstRow) {
 bool SliceList::add(const DeviceColumn& column, uint64_t begin, uint64_t count, uint64_t firstRow,
                     const LoadContext& workers) {
   const std::optional<ColumnArrays> arrays = column.findOn(*workers.device);
-  if (!arrays) return false;
   const Segment& facts = column.facts();
+  if (!arrays || !fitsWord(facts)) return false;
   Cells cells = cellsOf(facts);
   cells.areOnHost = false;
   cells.values = arrays->values.owner.get();

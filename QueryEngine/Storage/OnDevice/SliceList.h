@@ -32,10 +32,12 @@ class SliceList {
   void add(Cells cells, uint64_t firstRow, const Cells* dictionary = nullptr);
   /// False for one of 16-byte integers.
   bool add(const Segment& segment, uint64_t firstRow);
-  /// The rows [begin, begin + count) of a column. False unless it is on that device.
+  /// The rows [begin, begin + count) of a column. False unless it is on that device, and
+  /// narrower.
   bool add(const DeviceColumn& column, uint64_t begin, uint64_t count, uint64_t firstRow,
            const LoadContext& workers);
 
+  bool empty() const { return arrays_.empty(); }
   /// Adds what they need to a shape that has no other entries yet.
   void describe(ColumnStage::Shape& shape) const;
   void stage(ColumnStage& stage) const;

@@ -29,7 +29,7 @@ struct Tile {
 /// An aligned array of unsigned integers.
 struct Words {
   void* data = nullptr;
-  uint32_t width = 0;  ///< 1, 2, 4 or 8.
+  uint32_t width = 0;  ///< 1, 2, 4 or 8; for `Keys` also 16.
 
   uint64_t most() const { return UINT64_MAX >> (64 - 8 * width); }
   uint64_t at(uint64_t i) const {
@@ -66,8 +66,18 @@ struct Rows {
   }
 };
 
+/// A UUID as Kiln has it, from the address of its bytes in the order of its text.
+struct Uuid {
+  explicit Uuid(uint64_t address)
+      : low(__builtin_bswap64(wordAt(asBytes(address) + 8))),
+        high(static_cast<int64_t>(__builtin_bswap64(wordAt(asBytes(address)) ^ 0x80))) {}
+
+  uint64_t low;
+  int64_t high;
+};
+
 /// Rows before they are measured. Each holds its integer minus `base`, the bits of its floating
-/// value, or the number of its string's entry. All begin valid.
+/// value, the number of its string's entry, or the address of its UUID. All begin valid.
 struct Staging {
   Rows rows;
   uint64_t base = 0;
@@ -87,7 +97,7 @@ struct Staging {
         if (stored > rows.values.most()) fail();
         rows.values.set(firstRow + lane, stored);
       }
-      if (nulls == 0 || lane > 1) return;
+      if (nulls == 0 || lane > 1 || rows.validity == nullptr) return;
       fetchAnd(rows.validity + firstRow / 32 + lane, ~static_cast<uint32_t>(nulls >> 32 * lane));
     });
   }

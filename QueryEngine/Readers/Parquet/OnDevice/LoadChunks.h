@@ -1,24 +1,23 @@
 #pragma once
 
-#include "QueryEngine/Readers/Parquet/Footer.h"
+#include "QueryEngine/Readers/Parquet/Nest.h"
 #include "QueryEngine/Storage/OnDevice/SliceList.h"
 
 namespace kiln::parquet {
 
-/// A decodable chunk, and its place in a column.
-struct ChunkToLoad {
+/// A row group's decodable chunks of one column, and their place in it.
+struct GroupToLoad {
   const std::string* path;
-  const Leaf* leaf;
+  const Leaf* leaf;  ///< One of these two.
+  const Nest* nest;
   const RowGroup* group;
   uint64_t firstRow;
-
-  const Chunk& chunk() const { return group->chunks[leaf->chunk]; }
 };
 
-/// Builds a column on `workers.device` from `known` rows and from `chunks`, which the host only
+/// Builds a column on `workers.device` from `known` rows and from `groups`, which the host only
 /// reads. Null if the host must decode them: it would be quicker, or one may be damaged.
 std::shared_ptr<const DeviceColumn> loadChunks(ColumnStage::Shape shape, const SliceList& known,
-                                               std::span<const ChunkToLoad> chunks,
+                                               std::span<const GroupToLoad> groups,
                                                const LoadContext& workers);
 
 }  // namespace kiln::parquet

@@ -24,20 +24,18 @@ uint64_t decompressedBytes(const PagePlace& page) {
 uint64_t roomOf(const PagePlace& page) { return (decompressedBytes(page) + 31) / 32 * 32; }
 
 template <typename Kernel>
-void runOnPages(const ColumnStage& stage, const Kernel& kernel, size_t pages) {
-  const LaneImage image = [] { return imageForDriver(parquetKernelsFatbin, parquetKernelsPtx); };
-  runLanes(stage.work().device, *stage.work().queue, image, kernel, pages);
-}
-
-template <typename Kernel>
 void runOnStored(ColumnStage& stage, const std::vector<kernels::StoredPage>& pages) {
   if (pages.empty()) return;
-  runOnPages(stage, Kernel{{stage.upload(pages), stage.staging().failed}}, pages.size());
+  runParquetKernel(stage, Kernel{{stage.upload(pages), stage.staging().failed}}, pages.size());
 }
 
 }  // namespace
 
-bool isCompressed(const PagePlace& page, const ChunkToLoad& chunk) {
+std::string_view parquetKernelImage() {
+  return imageForDriver(parquetKernelsFatbin, parquetKernelsPtx);
+}
+
+bool isCompressed(const PagePlace& page, const ListedChunk& chunk) {
   return chunk.chunk().codec != Codec::None && page.compressed && roomOf(page) > 0;
 }
 
@@ -59,6 +57,7 @@ void PageRound::add(const ListedChunk& chunk) {
 // NOLINTNEXTLINE(readability-non-const-parameter): kernels write there.
 void PageRound::describe(const ListedChunk& chunk, const uint8_t* stored, uint8_t*& plain) {
   const Leaf& leaf = *chunk.leaf;
+  const Range range = leaf.type.isIntegral() ? leaf.type.range() : Range{INT64_MIN, INT64_MAX};
   uint64_t row = chunk.firstRow;
   PlainPage dictionary;
   for (const PagePlace& place : chunk.pages) {
@@ -76,21 +75,24 @@ void PageRound::describe(const ListedChunk& chunk, const uint8_t* stored, uint8_
         .isUnsigned = leaf.physical == Physical::Float || leaf.type == TypeId::UInt32 ||
                       leaf.type == TypeId::UInt64,
         .encoding = isDictionary ? PageEncoding::Plain : place.encoding,
-        .isDictionary = isDictionary};
+        .definition = isDictionary ? uint8_t{0} : leaf.definition,
+        .repetition = leaf.repetition,
+        .hasLevelsInValues = place.kind == PageKind::Data,
+        .isDictionary = isDictionary,
+        .isUuid = leaf.type == TypeId::Uuid,
+        .isText = leaf.type.isText(),
+        .min = static_cast<int64_t>(std::max<Int128>(range.min, INT64_MIN)),
+        .max = static_cast<int64_t>(std::min<Int128>(range.max, INT64_MAX))};
     nextEntry_ += static_cast<uint32_t>(entriesOf(place, leaf));
     if (place.checksum) checked_.push_back({.stored = page.values, .checksum = *place.checksum});
-    page.values.take(place.repetitionBytes);
+    page.repetitions = page.values.take(place.repetitionBytes);
     page.levels = page.values.take(place.levelBytes);
-    if (leaf.nullable && !isDictionary) {
-      page.where =
-          place.kind == PageKind::Data ? PlainPage::Levels::BeforeValues : PlainPage::Levels::Apart;
-    }
     if (isCompressed(place, chunk)) {
       const auto bytes = static_cast<uint32_t>(decompressedBytes(place));
       compressed_[chunk.chunk().codec].push_back({page.values, plain, bytes});
       page.values = {std::exchange(plain, plain + roomOf(place)), bytes};
     } else {
-      hasStringsAsStored_ |= entriesOf(place, leaf) > 0;
+      hasValuesAsStored_ |= entriesOf(place, leaf) > 0 || page.isUuid;
     }
     if (isDictionary) dictionary = page;
     if (!isDictionary) row += place.count;
@@ -98,38 +100,46 @@ void PageRound::describe(const ListedChunk& chunk, const uint8_t* stored, uint8_
   }
 }
 
-bool PageRound::findRoomForPrefixed(const PlainPage* pages, ColumnStage& stage) {
+const uint8_t* PageRound::findRoomForPrefixed(const PlainPage* pages, ColumnStage& stage) {
   Queue& queue = *stage.work().queue;
   const DeviceMemory found = queue.allocate(decoded_.size() * sizeof(uint64_t));
-  runOnPages(stage, kernels::MeasurePages{pages, pointerTo<uint64_t>(found)}, decoded_.size());
+  runParquetKernel(stage, kernels::MeasurePages{pages, pointerTo<uint64_t>(found)},
+                   decoded_.size());
   const std::vector<uint64_t> sizes = downloadAll<uint64_t>(queue, found);
   if (std::ranges::max(sizes) > kernels::kMostPageBytes) {
     stage.fail();
-    return false;
+    return nullptr;
   }
-  uint8_t* room = stage.allocate(std::reduce(sizes.begin(), sizes.end()));
-  if (stage.staging().entries.lengths != nullptr) stage.keep(room);
-  for (size_t i = 0; i < sizes.size(); ++i) {
-    decoded_[i].room = std::exchange(room, room + sizes[i]);
+  uint8_t* const room = stage.allocate(std::reduce(sizes.begin(), sizes.end()));
+  for (size_t i = 0, start = 0; i < sizes.size(); start += sizes[i++]) {
+    decoded_[i].room = room + start;
     decoded_[i].roomBytes = static_cast<uint32_t>(sizes[i]);
   }
-  return true;
+  return room;
 }
 
 bool PageRound::run(ColumnStage& stage) {
-  const uint8_t* const stored = stage.send(storedBytes_, [&](char* to, size_t offset,
-                                                             size_t bytes) {
+  return send(stage) &&
+         decode(stage, stage.staging(), stage.pointsAtInput()).size() == decoded_.size();
+}
+
+bool PageRound::send(ColumnStage& stage) {
+  stored_ = stage.send(storedBytes_, [&](char* to, size_t offset, size_t bytes) {
     OpenFile file;
     forEachOverlap(
         pieces_, offset, bytes, [&](const Piece& piece, size_t skipped, size_t done, size_t count) {
           file.at(*piece.chunk->path).read(piece.chunk->chunk().offset + skipped, count, to + done);
         });
   });
-  if (stored == nullptr) return false;
+  return stored_ != nullptr;
+}
+
+std::span<const PlainPage> PageRound::decode(ColumnStage& stage, const staging::Staging& to,
+                                             bool isLasting) {
   uint8_t* plain = stage.allocate(plainBytes_);
-  if (stage.staging().entries.lengths != nullptr) stage.keep(plain);
-  for (const Piece& piece : pieces_) describe(*piece.chunk, stored + piece.offset, plain);
-  if (hasStringsAsStored_) stage.keep(stored);
+  if (isLasting) stage.keep(plain);
+  for (const Piece& piece : pieces_) describe(*piece.chunk, stored_ + piece.offset, plain);
+  if (isLasting && hasValuesAsStored_) stage.keep(stored_);
 
   const PlainPage* pages = stage.upload(decoded_);
   runOnStored<kernels::CheckPages>(stage, checked_);
@@ -138,14 +148,16 @@ bool PageRound::run(ColumnStage& stage) {
   runOnStored<kernels::GzipPages>(stage, compressed_[Codec::Gzip]);
   runOnStored<kernels::Lz4Pages>(stage, compressed_[Codec::Lz4]);
   if (std::ranges::count(decoded_, PageEncoding::DeltaStrings, &PlainPage::encoding) > 0) {
-    if (!findRoomForPrefixed(pages, stage)) return false;
+    const uint8_t* const room = findRoomForPrefixed(pages, stage);
+    if (room == nullptr) return {};
+    if (isLasting) stage.keep(room);
     pages = stage.upload(decoded_);
   }
-  const kernels::DecodePages decode{pages, stage.staging()};
-  runOnPages(stage, decode, decoded_.size());
+  const kernels::DecodePages usual{pages, to};
+  runParquetKernel(stage, usual, decoded_.size());
   if (std::ranges::any_of(decoded_, &PlainPage::hasDeltas))
-    runOnPages(stage, kernels::DecodeDeltaPages{decode}, decoded_.size());
-  return true;
+    runParquetKernel(stage, kernels::DecodeDeltaPages{usual}, decoded_.size());
+  return {pages, decoded_.size()};
 }
 
 }  // namespace kiln::parquet

@@ -9,12 +9,25 @@
 
 namespace kiln::parquet {
 
-struct ListedChunk : ChunkToLoad {
+struct ListedChunk {
+  const std::string* path;
+  const Leaf* leaf;
+  const RowGroup* group;
+  uint64_t firstRow;  ///< Among those that are staged.
   std::vector<PagePlace> pages;
+
+  const Chunk& chunk() const { return group->chunks[leaf->chunk]; }
 };
 
+std::string_view parquetKernelImage();
+
+template <typename Kernel>
+void runParquetKernel(const ColumnStage& stage, const Kernel& kernel, size_t tasks) {
+  runLanes(stage.work().device, *stage.work().queue, parquetKernelImage, kernel, tasks);
+}
+
 /// Whether it has bytes to decompress.
-bool isCompressed(const PagePlace& page, const ChunkToLoad& chunk);
+bool isCompressed(const PagePlace& page, const ListedChunk& chunk);
 /// The strings that it stages, at most.
 uint64_t entriesOf(const PagePlace& page, const Leaf& leaf);
 
@@ -37,6 +50,7 @@ class PageRound {
   explicit PageRound(uint32_t firstEntry) : nextEntry_(firstEntry) {}
 
   void add(const ListedChunk& chunk);
+  void add(const GroupToLoad& /*group*/, std::span<ListedChunk> chunks) { add(chunks[0]); }
   /// Of the device's memory.
   uint64_t bytes() const { return storedBytes_ + plainBytes_; }
   uint64_t pages() const { return pages_; }
@@ -46,6 +60,13 @@ class PageRound {
   /// After that.
   uint32_t nextEntry() const { return nextEntry_; }
 
+  /// The two halves of `run`, for rows that are staged elsewhere.
+  bool send(ColumnStage& stage);
+  /// Gives the pages on the device.
+  /// @param isLasting  Whether what is staged must outlive the round.
+  std::span<const kernels::PlainPage> decode(ColumnStage& stage, const staging::Staging& to,
+                                             bool isLasting);
+
  private:
   struct Piece {
     const ListedChunk* chunk;
@@ -54,7 +75,8 @@ class PageRound {
   };
 
   void describe(const ListedChunk& chunk, const uint8_t* stored, uint8_t*& plain);
-  bool findRoomForPrefixed(const kernels::PlainPage* pages, ColumnStage& stage);
+  /// Null if they are too long.
+  const uint8_t* findRoomForPrefixed(const kernels::PlainPage* pages, ColumnStage& stage);
 
   std::vector<Piece> pieces_;
   uint64_t storedBytes_ = 0;
@@ -65,7 +87,8 @@ class PageRound {
   std::vector<kernels::StoredPage> checked_;
   std::map<Codec, std::vector<kernels::StoredPage>> compressed_;
   std::vector<kernels::PlainPage> decoded_;
-  bool hasStringsAsStored_ = false;
+  const uint8_t* stored_ = nullptr;
+  bool hasValuesAsStored_ = false;
 };
 
 }  // namespace kiln::parquet

@@ -8,13 +8,11 @@
 namespace kiln::parquet::kernels {
 
 struct PlainPage {
-  /// Where the runs of one bit lie that tell which rows have a value.
-  enum class Levels : uint8_t { None, Apart, BeforeValues };
-
   Input values;
-  Input levels;
+  Input levels;  ///< Of definition.
+  Input repetitions;
   uint64_t firstRow = 0;
-  uint32_t count = 0;  ///< Of rows, or of a dictionary's entries.
+  uint32_t count = 0;  ///< Of slots, or of a dictionary's entries.
   /// Of strings: the staged entry of its first value, or of its dictionary's.
   uint32_t firstEntry = 0;
   const uint8_t* dictionary = nullptr;  ///< Its plain values.
@@ -26,14 +24,21 @@ struct PlainPage {
   Unit unit = Unit::Same;
   bool isUnsigned = false;
   PageEncoding encoding = PageEncoding::Plain;
-  Levels where = Levels::None;
+  uint8_t definition = 0;  ///< The greatest levels.
+  uint8_t repetition = 0;
+  bool hasLevelsInValues = false;
   bool isDictionary = false;
+  bool isUuid = false;
+  bool isText = false;  ///< This and the range of its type only for `FinishSlots`.
+  int64_t min = INT64_MIN;
+  int64_t max = INT64_MAX;
 
   bool hasDeltas() const {
     return encoding >= PageEncoding::Deltas && encoding <= PageEncoding::DeltaStrings;
   }
   void findLevels() {
-    if (where == Levels::BeforeValues) levels = values.take(values.number(4));
+    if (hasLevelsInValues && repetition > 0) repetitions = values.take(values.number(4));
+    if (hasLevelsInValues && definition > 0) levels = values.take(values.number(4));
   }
 };
 
@@ -61,14 +66,14 @@ class PageDecoder {
   /// `take(count, values)` gives the next values to the first lanes, or fails.
   template <typename Take>
   bool decodeRows(const Take& take) {
-    RunReader levels(page_.levels, 1);
+    RunReader levels(page_.levels, bitsOfLevel(page_.definition));
     for (uint32_t row = 0; row < page_.count; row += kLanes) {
       const uint32_t count = lesser(kLanes, page_.count - row);
       const auto all = static_cast<uint32_t>(lowBits(count));
       uint32_t present = all;
-      if (page_.where != PlainPage::Levels::None) {
+      if (page_.definition > 0) {
         const auto level = levels.take(count);
-        present = lanesWhere([&](uint32_t lane) { return level[lane] != 0; });
+        present = lanesWhere([&](uint32_t lane) { return level[lane] >= page_.definition; });
       }
       PerLane<uint64_t> values{};
       if (levels.failed() || (present != 0 && !take(__builtin_popcount(present), values)))
@@ -108,6 +113,7 @@ class PageDecoder {
   uint64_t plainAt(const uint8_t* values, uint32_t index) const {
     if (page_.physical == Physical::Boolean) return values[index / 8] >> index % 8 & 1;
     const uint8_t* const bytes = values + uint64_t{index} * page_.width;
+    if (page_.isUuid) return reinterpret_cast<uint64_t>(bytes);
     return convert(page_.width == 4 ? halfWordAt(bytes) : wordAt(bytes),
                    page_.width > 8 ? wordAt(bytes + 8) : 0);
   }
