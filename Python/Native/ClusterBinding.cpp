@@ -92,15 +92,16 @@ ClusterProgram prepare(ClusterWorker& self, const std::string& planJson, const n
   return self.prepare(planJson, std::move(inputs), stop.get_token());
 }
 
-nb::list run(const ClusterProgram& self, size_t shuffleTo, const std::stop_source& stop) {
+nb::tuple run(const ClusterProgram& self, size_t shuffleTo, const std::stop_source& stop) {
   std::vector<Owned<ArrowArrayStream>> streams;
+  std::vector<std::string> delegated;
   {
     const nb::gil_scoped_release unlocked;
-    streams = self.run(shuffleTo, stop.get_token());
+    std::tie(streams, delegated) = self.run(shuffleTo, stop.get_token());
   }
   nb::list capsules;
   for (Owned<ArrowArrayStream>& stream : streams) capsules.append(toCapsule(std::move(stream)));
-  return capsules;
+  return nb::make_tuple(capsules, delegated);
 }
 
 void bindWorker(nb::module_& module) {

@@ -1,6 +1,7 @@
 #include "QueryEngine/Codegen/PipelineBuilder.h"
 
 #include <algorithm>
+#include <boost/scope/scope_exit.hpp>
 #include <cstddef>
 
 #include "QueryEngine/Codegen/SqlValues/Evaluate.h"
@@ -309,7 +310,27 @@ void PipelineBuilder::catchErrors(Label onError, FunctionRef<void()> body) {
   onError_ = outer;
 }
 
+bool PipelineBuilder::answersRareValues() const {
+  const CodegenOptions& options = builder_.options();
+  return options.evaluator != nullptr && options.delegation >= Delegation::IfCheaper && !onRefusal_;
+}
+
+std::string PipelineBuilder::catchRefusals(Label onRefusal, FunctionRef<void()> body) {
+  onRefusal_ = onRefusal;
+  const boost::scope::scope_exit leave([this] { onRefusal_.reset(); });
+  body();
+  return std::exchange(refusal_, {});
+}
+
+Value PipelineBuilder::askFor(RareCall call, const SqlValue& arguments) {
+  return (rareValues_ ? *rareValues_ : rareValues_.emplace(*this)).ask(std::move(call), arguments);
+}
+
 void PipelineBuilder::refuseIf(const Bool& condition, std::string reason) {
+  if (onRefusal_) {
+    refusal_ = std::move(reason);
+    return emit_.ifRarely(condition, [&] { emit_.jump(*onRefusal_); });
+  }
   stopIf(condition,
          {.message = std::move(reason),
           .kind = Failure::Kind::Unsupported,

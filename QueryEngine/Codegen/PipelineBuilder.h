@@ -6,7 +6,7 @@
 #include <set>
 
 #include "QueryEngine/Codegen/ProgramBuilder.h"
-#include "QueryEngine/Codegen/SqlValues/ValueContext.h"
+#include "QueryEngine/Codegen/RareValues.h"
 
 namespace kiln {
 
@@ -83,6 +83,9 @@ class PipelineBuilder final : public ValueContext {
                const SqlValue* culprit = nullptr) override;
   void catchErrors(Label onError, FunctionRef<void()> body) override;
   void refuseIf(const Bool& condition, std::string reason) override;
+  bool answersRareValues() const override;
+  std::string catchRefusals(Label onRefusal, FunctionRef<void()> body) override;
+  Value askFor(RareCall call, const SqlValue& arguments) override;
   /// Stops the query, whatever `catchErrors` says.
   void stopIf(const Bool& condition, Failure failure);
   void poll() override;
@@ -125,6 +128,10 @@ class PipelineBuilder final : public ValueContext {
   Label onError_;
   std::array<Variable, 3> error_;  ///< The status, and the two words of detail.
   bool raises_ = false;
+
+  std::optional<Label> onRefusal_;
+  std::string refusal_;
+  std::optional<RareValues> rareValues_;
 
   std::optional<Label> onStop_;
   Int128 bytesSincePoll_ = 0;

@@ -44,6 +44,8 @@ class Frame {
     uint64_t tooMany = 0;  ///< How many came, if they were more.
   };
   std::optional<Range> range;
+  /// The calls that DuckDB has worked out for some rare values.
+  std::vector<ExprPtr> delegated;
   /// How many of the rows of `source` the running pipeline takes.
   uint64_t rowsTaken(Slot source) const {
     return range ? range->end - range->begin : slots_[source.index];

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <mutex>
 #include <ranges>
+#include <set>
 #include <thread>
 
 #include "QueryEngine/Arrow/ArrowExport.h"
@@ -116,7 +117,9 @@ class StagedQuery final : public PreparedQuery {
                                                const StopToken& stop) const {
     QueryInput input{.plan = clonePlan(stage.plan),
                      .evaluator = input_.evaluator,
-                     .delegation = std::min(input_.delegation, Delegation::Lookups),
+                     // One stage cannot tell what the whole query would gain by falling back.
+                     .delegation = input_.delegation == Delegation::IfCheaper ? Delegation::Anything
+                                                                              : input_.delegation,
                      .timeZone = input_.timeZone,
                      .functions = input_.functions};
     for (const auto& [kind, index] : stage.inputs) {
@@ -132,15 +135,18 @@ class StagedQuery final : public PreparedQuery {
 
   /// Returns the rows for each device; if all get the same, just once.
   std::vector<Batches> runStage(size_t index, const Received& received,
-                                const StopToken& stop) const {
+                                std::set<std::string>& delegated, const StopToken& stop) const {
     const Stage& stage = stages_[index];
     const bool staysApart = stage.delivery == Delivery::Shuffle || stage.delivery == Delivery::Keep;
     std::vector<std::vector<Batches>> sent(width(stage));
+    std::vector<std::vector<std::string>> parts(width(stage));
     onDevices(width(stage), stop, [&](size_t device, const StopToken& own) {
       const auto& compiled = compiled_[index];
       const auto query =
           compiled.empty() ? prepare(stage, device, received, own) : compiled[device];
-      Batches rows = query->run(own).batches;
+      ResultSet result = query->run(own);
+      Batches rows = std::move(result.batches);
+      parts[device] = std::move(result.delegated);
       if (stage.delivery == Delivery::Shuffle) {
         ThreadPool& pool = group_->first().threadPool();
         sent[device] = shuffle(stage.fields(), std::move(rows), devices(), pool);
@@ -149,6 +155,7 @@ class StagedQuery final : public PreparedQuery {
         sent[device].back() = std::move(rows);
       }
     });
+    for (const std::string& part : std::views::join(parts)) delegated.insert(part);
     std::vector<Batches> arrived(staysApart ? devices() : 1);
     for (std::vector<Batches>& pieces : sent) {
       for (size_t to = 0; to < pieces.size(); ++to) {
@@ -160,9 +167,10 @@ class StagedQuery final : public PreparedQuery {
 
   ResultSet runStages(const StopToken& stop, std::string* report) const {
     Received received;
+    std::set<std::string> delegated;
     for (size_t index = 0;; ++index) {
       const Stopwatch watch;
-      std::vector<Batches> arrived = runStage(index, received, stop);
+      std::vector<Batches> arrived = runStage(index, received, delegated, stop);
       if (report != nullptr) {
         int64_t rows = 0;
         for (const auto& batch : std::views::join(arrived)) rows += batch->length;
@@ -170,7 +178,11 @@ class StagedQuery final : public PreparedQuery {
                           formatFixed(watch.elapsedMs(), 3), " ms\n");
       }
       const std::vector<Field> fields = stages_[index].fields();
-      if (index + 1 == stages_.size()) return {fields, std::move(arrived[0])};
+      if (index + 1 == stages_.size()) {
+        return {.fields = fields,
+                .batches = std::move(arrived[0]),
+                .delegated = {delegated.begin(), delegated.end()}};
+      }
 
       std::vector<TablePtr>& tables = received.emplace_back();
       for (Batches& rows : arrived) {

@@ -14,11 +14,9 @@ namespace kiln {
 namespace {
 
 std::vector<std::string> describeDelegated(const Executable& executable) {
-  const std::vector<Field>& columns = executable.query().plan.columns;
-  const auto name = [&](ColumnId id) { return id < columns.size() ? columns[id].name : "value"; };
   std::vector<std::string> texts;
   for (const auto& [expr, isLookup] : executable.program().delegated) {
-    std::string text = toString(*expr, name) + (isLookup ? ", once for each value" : "");
+    std::string text = executable.textOf(*expr) + (isLookup ? ", once for each value" : "");
     if (std::ranges::count(texts, text) == 0) texts.push_back(std::move(text));
   }
   return texts;
@@ -46,10 +44,13 @@ class CompiledQuery final : public PreparedQuery {
                  wideSums_, [](QueryInput& query) { query.wideSums = true; }, stop)
           ->run(stop, request);
     } catch (const ShortageError& error) {
-      // Kiln collects a list for some aggregates that need little memory in DuckDB.
+      // A list for some aggregates, and delegated rows, take memory that DuckDB alone would not.
       const QueryInput& query = executable_.query();
       const auto isNested = [](const Field& column) { return column.type.isNested(); };
-      if (!query.mayFallBack || std::ranges::none_of(query.plan.columns, isNested)) throw;
+      const bool isOwnFault =
+          std::ranges::any_of(query.plan.columns, isNested) ||
+          !std::ranges::all_of(executable_.program().delegated, &Program::Delegated::isLookup);
+      if (!query.mayFallBack || !isOwnFault) throw;
       throw UnsupportedError(error.what());
     } catch (const LackingCall& refused) {
       const auto change = [&](QueryInput& query) {
@@ -57,7 +58,7 @@ class CompiledQuery final : public PreparedQuery {
       };
       return variant(delegating_, change, stop)->run(stop, request);
     }
-    result.delegated = delegated_;
+    result.delegated.insert(result.delegated.begin(), delegated_.begin(), delegated_.end());
     if (request.pipelines != nullptr) {
       *request.pipelines = pipelineProfiles(executable_, report.steps);
     }
@@ -94,9 +95,6 @@ class CompiledQuery final : public PreparedQuery {
         return runWithinBudget(executable_, stop, request, profiling ? &report.steps : nullptr);
       }
     } catch (const ShortageError& error) {
-      if (!std::ranges::all_of(executable_.program().delegated, &Program::Delegated::isLookup)) {
-        throw UnsupportedError(concat("The rows for DuckDB do not fit in memory: ", error.what()));
-      }
       shortage = error;
       report.steps.clear();
       remember(error, request);

@@ -147,6 +147,12 @@ Executable::Executable(QueryInput query, const Toolchain& toolchain, const StopT
   planLifetimes();
 }
 
+std::string Executable::textOf(const Expr& expr) const {
+  const std::vector<Field>& columns = query_.plan.columns;
+  return toString(expr,
+                  [&](ColumnId id) { return id < columns.size() ? columns[id].name : "value"; });
+}
+
 void Executable::noteRun(const StopToken& stop) const {
   const bool repeats = hasRun_ || hasRun_.exchange(true);
   const auto isQuick = [](const auto& kernel) { return kernel && kernel->isQuick(); };

@@ -28,6 +28,8 @@ class Executable {
   const PipelineKernel& kernel(size_t step) const { return kernels_[step]->code(); }
   /// Counts a run. From the second on, quick code is tuned: in the background if the rows are few.
   void noteRun(const StopToken& stop) const;
+  /// With the names of its columns.
+  std::string textOf(const Expr& expr) const;
   /// The slots whose memory is not needed after a step.
   const std::vector<Slot>& expiring(size_t step) const { return expiring_[step]; }
   /// How long the columns took to reach the device.

@@ -130,6 +130,8 @@ ResultSet Run::finish() {
   } else {
     result = fetchResult(program_, frame_, request_.inFiles);
   }
+  for (const ExprPtr& call : frame_.delegated)
+    result.delegated.push_back(executable_.textOf(*call) + ", for some rare values");
   executable_.setWorkingBytes(workingMemoryOf(*queue_).peak);
   return result;
 }

@@ -22,6 +22,13 @@ bool merges(const Aggregate::Function& function) {
          (function.args.size() <= 1 || hasFact(function, Fact::Counts));
 }
 
+/// Not so where it stands for a delegated window.
+bool computesEachRowAlone(const Node& node) {
+  return node.as<Compute>() != nullptr &&
+         !(isDelegating(node) &&
+           node.as<Compute>()->definitions[0].value->args[0]->isCall(kWindowFunction));
+}
+
 ExprPtr castTo(const ExprPtr& value, const Type& type) {
   return value->type == type ? value : call("cast", type, {value});
 }
@@ -112,7 +119,7 @@ bool distributesOver(const Node& node, size_t input) {
   if (node.as<AsofJoin>()) return input == 0;
   const auto* join = node.as<Join>();
   if (join == nullptr)
-    return node.as<Filter>() || node.as<Compute>() || node.as<Unnest>() || node.as<Draw>();
+    return node.as<Filter>() || computesEachRowAlone(node) || node.as<Unnest>() || node.as<Draw>();
   using enum JoinKind;
   const auto among = [&](std::initializer_list<JoinKind> kinds) {
     return std::ranges::find(kinds, join->kind) != kinds.end();
@@ -135,8 +142,8 @@ bool isRepeatable(const Node& node) {
 
 bool readsOrder(const Node& node) {
   if (const auto* aggregate = node.as<Aggregate>()) return !canSplit(*aggregate);
-  return !node.as<Filter>() && !node.as<Compute>() && !node.as<Join>() && !node.as<Sort>() &&
-         !node.as<UnionAll>() && !node.as<Unnest>() && !node.as<Draw>();
+  return !node.as<Filter>() && !computesEachRowAlone(node) && !node.as<Join>() &&
+         !node.as<Sort>() && !node.as<UnionAll>() && !node.as<Unnest>() && !node.as<Draw>();
 }
 
 bool canSplit(const Aggregate& aggregate) {

@@ -28,7 +28,8 @@ Settings fetchSettings(Connection& connection, const StopToken& stop) {
                                     "search_path",
                                     "preserve_insertion_order",
                                     "default_order",
-                                    "default_null_order"};
+                                    "default_null_order",
+                                    "pivot_filter_threshold"};
   const auto assumed = [](const auto& setting) { return settingAsText(setting.first); };
   const std::vector<std::string> row =
       connection
@@ -41,11 +42,12 @@ Settings fetchSettings(Connection& connection, const StopToken& stop) {
       .timeZone = row[0],
       .calendar = row[1],
       .disabledOptimizers = row[2],
-      .currentDatabase = row[7],
-      .defaultSearchPath = row[3].empty() || row[3] == row[7] + ".main",
+      .pivotThreshold = row[7],
+      .currentDatabase = row[8],
+      .defaultSearchPath = row[3].empty() || row[3] == row[8] + ".main",
       .scansInOrder = row[4] == "true",
       .sortsAsUsual = lowerCase(row[5]).starts_with("asc") && lowerCase(row[6]) == "nulls_last"};
-  if (const std::string& version = row[8]; !version.starts_with("v1.5.")) {
+  if (const std::string& version = row[9]; !version.starts_with("v1.5.")) {
     settings.whyNotNative = concat("Kiln reads the plans of DuckDB 1.5, and this is ", version);
   }
   if (const auto paths = std::span(row).last(2); !paths[0].empty() || !paths[1].empty()) {

@@ -17,6 +17,7 @@ struct Settings {
   std::string timeZone;
   std::string calendar;
   std::string disabledOptimizers;
+  std::string pivotThreshold;
   std::string currentDatabase;
   std::string forFindingFiles;  ///< SQL that lets another connection find the same files.
   bool defaultSearchPath = true;

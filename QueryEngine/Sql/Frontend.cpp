@@ -372,15 +372,19 @@ std::string Frontend::serializePlan(const std::string& query, std::string_view u
       [&] { settingsConnection_.tryExecute(disable(usersChoice)); });
   settingsConnection_.execute(disable(concat(kUnwantedOptimizers, ',', unwanted, ',', usersChoice)),
                               stop);
-  // Up to this many columns of a PIVOT become aggregates with filters, and more an operator of
-  // their own.
-  const bool pivots = lowerCase(query).find("pivot") != std::string::npos;
-  if (pivots) connection_->execute("SET pivot_filter_threshold = 512", stop);
-  const boost::scope::scope_exit resetThreshold(
-      [&] { connection_->tryExecute("RESET pivot_filter_threshold"); }, pivots);
   // Without an alias, DuckDB names the column in time that grows with the square of the quotes.
   const std::string sql = concat("SELECT system.main.json_serialize_plan(", quoteString(query),
                                  ", optimize := true, skip_null := true) AS plan");
+  std::string json = std::move(connection_->queryText(sql, stop).at(0).at(0));
+  if (json.find(R"("type":"LOGICAL_PIVOT")") == std::string::npos) return json;
+
+  // Up to this many columns of a PIVOT become aggregates with filters, and more an operator of
+  // their own.
+  const std::string setThreshold = "SET pivot_filter_threshold = ";
+  const std::string usersThreshold = catalog_.settings(stop).pivotThreshold;
+  const boost::scope::scope_exit restoreThreshold(
+      [&] { connection_->tryExecute(setThreshold + usersThreshold); });
+  connection_->execute(setThreshold + "512", stop);
   return std::move(connection_->queryText(sql, stop).at(0).at(0));
 }
 

@@ -147,6 +147,13 @@ class ClusterTest(unittest.TestCase):
         for delivery in ("gather", "broadcast", "shuffle", "keep"):
             self.assertIn(f"then {delivery}", plans)
 
+    def test_workers_delegate_and_the_result_says_so(self) -> None:
+        query = (
+            "SELECT d, max(sha1(s || i)), round(entropy(k % 9), 6) FROM fact GROUP BY d ORDER BY d"
+        )
+        self.assertRegex(" ".join(self.check(query).delegated), "entropy.*sha1")
+        self.assertEqual(self.check(_JOIN).delegated, [])
+
     def test_tables_sorted_by_their_key_join_in_place(self) -> None:
         moved = self.check("SELECT sum(c * price) FROM fact JOIN head USING (k)").bytes_moved
         self.assertIn(moved, range(1, 200))
@@ -322,7 +329,7 @@ class ClusterTest(unittest.TestCase):
             (kiln.ExecutionError, "(?i)overflow", "SELECT max(i + 9223372036854745810) FROM fact"),
             (kiln.UnsupportedError, "only queries", "CREATE TABLE t(i INT)"),
             (kiln.UnsupportedError, "only registered", f"FROM '{self.folder}/dim.parquet'"),
-            (kiln.UnsupportedError, "entropy", "SELECT entropy(i) FROM fact"),
+            (kiln.UnsupportedError, "uuidv7", "SELECT uuidv7() FROM fact"),
             (kiln.UnsupportedError, "PIVOT", "PIVOT dim ON s USING sum(d)"),
         ]:
             with self.subTest(query), self.assertRaisesRegex(kind, message):

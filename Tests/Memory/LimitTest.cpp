@@ -89,6 +89,18 @@ class UnderALimit : public testing::TestWithParam<const char*> {
   std::optional<Session> session;
 };
 
+TEST_P(UnderALimit, DelegatedRowsGoInParts) {
+  check("SELECT few, max(sha1(text)), count(*) FROM t GROUP BY few", ranIn("Scan", "ranges"));
+  check(
+      "SELECT count(*), max(e) FROM (SELECT round(entropy(few), 6) AS e FROM t GROUP BY id % 999)",
+      ranIn("Aggregate", "hash"));
+  // Parts of its rows would have other frames.
+  EXPECT_THROW(session->execute("SELECT sum(e) FROM (SELECT entropy(few) OVER (ORDER BY k ROWS 9 "
+                                "PRECEDING) AS e FROM t)",
+                                {Executor::Native}),
+               OutOfMemoryError);
+}
+
 TEST_P(UnderALimit, ColumnsStream) {
   check("SELECT few, count(maybe), sum(k), max(pair) FROM t GROUP BY few",
         AllOf(HasSubstr("streamed"), Not(HasSubstr("Too large"))));

@@ -65,6 +65,10 @@ CONSTANTS = {
 LIST, PAIR, MAP = "[i, j, 3]", "{'a': i, 'b': j}", "map([word], [j])"
 SPECIAL = {
     "aggregate array_aggr array_aggregate list_aggr list_aggregate": f"{LIST}, 'sum'",
+    "alias": "word",
+    "json_serialize_plan": "'SELECT j FROM u'",
+    "current_schemas": "true",
+    "currval nextval": "'numbers'",
     "array_cross_product": f"{ARGUMENTS['FLOAT[ANY]']}, [1, 2, 3]::FLOAT[3]",
     "array_reduce list_reduce reduce": f"{LIST}, lambda x, y: x * j + y",
     "array_select list_select": f"{LIST}, [j, 1]",
@@ -106,6 +110,14 @@ SPECIAL = {
 }
 SPECIAL = {name: arguments for names, arguments in SPECIAL.items() for name in names.split()}
 
+# No two runs give the same answer.
+CHANGING = {"random", "uuid", "uuidv4", "gen_random_uuid", "txid_current", "transaction_timestamp"}
+CHANGING |= {"now", "get_current_time", "get_current_timestamp", "today", "current_date"}
+CHANGING |= {"current_localtime", "current_localtimestamp"}
+# These read or change the state of DuckDB's connection, or its clock, as each row passes.
+OF_THE_SESSION = {"nextval", "currval", "in_search_path", "stats", "uuidv7", "current_query"}
+OF_THE_SESSION |= {f"current_{what}_id" for what in ("connection", "query", "transaction")}
+
 
 def calls_of(name, types):
     """Ways to call a function: with no constant, and then with some."""
@@ -128,6 +140,8 @@ class DelegationTest(ConnectionTest):
         self.db.sql(
             """CREATE TABLE t AS SELECT nullif(i, 7) AS i, i % 5 AS g, 'wörd ' || i AS word
                FROM range(40) r(i);
+               CREATE SEQUENCE numbers;
+               SELECT nextval('numbers');
                CREATE TABLE u AS SELECT j, j AS g, ' Tag' || j AS tag FROM range(5) r(j)"""
         )
 
@@ -140,6 +154,11 @@ class DelegationTest(ConnectionTest):
         with self.assertRaisesRegex(kiln.UnsupportedError, "jaccard"):
             self.db.sql(query, executor="strict")
         self.assertEqual(self.db.sql("SELECT max(word) FROM t", executor="strict").delegated, [])
+
+    def test_a_pivot_keeps_the_users_threshold(self) -> None:
+        self.db.sql("SET pivot_filter_threshold = 3")
+        self.assertTrue(self.db.sql("PIVOT t ON g USING count(*)").native)
+        self.assert_both("SELECT current_setting('pivot_filter_threshold')", [(3,)])
 
     def answer_of_duckdb(self, name, types, kind):
         """A query that calls the function, and its rows; nothing if DuckDB takes no such call."""
@@ -157,7 +176,7 @@ class DelegationTest(ConnectionTest):
             """SELECT DISTINCT function_name, if(varargs IS NULL, parameter_types,
                  list_append(parameter_types, varargs)) AS types, function_type
                FROM duckdb_functions() WHERE function_type IN ('scalar', 'aggregate')
-               AND stability = 'CONSISTENT' AND types <> [] AND function_name[:2] <> '__'
+               AND function_name[:2] <> '__' AND function_name NOT IN ('setseed', 'sleep_ms')
                ORDER BY ALL"""
         ).fetchall()
         called, wrong, fell_back = set(), [], {}
@@ -171,14 +190,15 @@ class DelegationTest(ConnectionTest):
             result = self.db.sql(query)
             if not result.native:
                 fell_back[name] = result.fallback_reason
+            elif name in CHANGING:
+                self.assertEqual(len(result.fetchall()), len(expected))
             elif (rows := result.fetchall()) != expected:
                 wrong.append(
                     (name, types, [p for p in zip(rows, expected, strict=True) if p[0] != p[1]][:1])
                 )
 
         self.assertEqual(wrong, [])
-        # These are about the user's query or catalog, and not about their arguments' values.
-        self.assertEqual(fell_back.keys(), {"alias", "json_serialize_plan"}, fell_back)
+        self.assertEqual(fell_back.keys(), OF_THE_SESSION, fell_back)
         self.assertGreater(len(called), 600)
 
 

@@ -44,10 +44,15 @@ _RELEASE_AFTER_SECONDS = 1.0
 class Result(LocalResult):
     """The rows of a query, in the client's memory."""
 
-    def __init__(self, rows: Rows, bytes_moved: int) -> None:
+    def __init__(self, rows: Rows, bytes_moved: int, delegated: set[str]) -> None:
         super().__init__(rows)
+        self._delegated = delegated
         self.bytes_moved = bytes_moved
         """The bytes of Arrow data that went between workers, or to the client."""
+
+    @property
+    def delegated(self) -> list[str]:
+        return sorted(self._delegated)
 
 
 class _FilesChanged(Retry):
@@ -150,8 +155,8 @@ class Connection:
                 plan, tables = self._plan(query, values, call)
                 work = Query(self._client, plan, self._tables, list(self._workers), self._options)
             with _one_version({x.name: x.source for x in tables}):
-                rows, moved = work.run(call, lambda: self._local)
-            return Result(plan.finish(rows), moved)
+                rows, moved, delegated = work.run(call, lambda: self._local)
+            return Result(plan.finish(rows), moved, delegated)
 
         return self._attempt(run, timeout)
 

@@ -40,8 +40,8 @@ class Query:
         for stage in self._stages[:-1] if self._last_in_client else self._stages:
             self._add(stage)
 
-    def run(self, call: Call, local: Callable[[], Runtime]) -> tuple[pa.Table, int]:
-        """The rows, and the bytes that went from one process to another."""
+    def run(self, call: Call, local: Callable[[], Runtime]) -> tuple[pa.Table, int, set[str]]:
+        """The rows, the bytes that went from one process to another, and what was delegated."""
         last = self._stages[-1]
         if self._last_in_client:
             groups = [self._pieces(source.stage, 0) for source in last.inputs]
@@ -51,11 +51,13 @@ class Query:
         received = {key: size for piece in pieces for key, size in piece.received.items()}
         moved = sum(received.values()) + sum(piece.rows.nbytes for piece in pieces)
         if not self._last_in_client:
-            return pa.concat_tables(piece.rows for piece in pieces), moved
+            delegated = {part for piece in pieces for part in piece.delegated}
+            return pa.concat_tables(piece.rows for piece in pieces), moved, delegated
 
         rest = iter(pieces)
         inputs = [[next(rest) for _ in group] for group in groups]
-        return call.aside(lambda stop: local().run(self._task(last), inputs, stop))[0], moved
+        tables, delegated = call.aside(lambda stop: local().run(self._task(last), inputs, stop))
+        return tables[0], moved, delegated
 
     def _suits_client(self, stage: ClusterStage) -> bool:
         if stage.everywhere or {source.kind for source in stage.inputs} != {"exchange"}:

@@ -90,6 +90,7 @@ class Piece:
     rows: pa.Table
     sender: int
     received: dict[tuple[int, int], int] = field(default_factory=dict)
+    delegated: set[str] = field(default_factory=set)
 
     def __sizeof__(self) -> int:
         return int(self.rows.nbytes)
@@ -112,7 +113,8 @@ class Runtime:
 
     def run(
         self, task: StageTask, inputs: Sequence[Share | list[Piece]], stop: ClusterStop
-    ) -> list[pa.Table]:
+    ) -> tuple[list[pa.Table], set[str]]:
+        """The rows, and what DuckDB has worked out up to here."""
         key = (task.plan_json, tuple(map(id, inputs)))
         shares = [x for x in inputs if isinstance(x, Share)]
         is_resident = len(shares) == len(inputs)
@@ -128,7 +130,9 @@ class Runtime:
             program = self.device.prepare(task.plan_json, tables, stop)
         if is_resident:
             self._keep(key, program, shares)
-        return [pa.table(_Capsule(stream)) for stream in program.run(task.shuffle_to, stop)]
+        streams, delegated = program.run(task.shuffle_to, stop)
+        earlier = (piece.delegated for x in inputs if not isinstance(x, Share) for piece in x)
+        return [pa.table(_Capsule(stream)) for stream in streams], set(delegated).union(*earlier)
 
     def _keep(
         self, key: tuple[str, tuple[int, ...]], program: ClusterProgram, shares: list[Share]
@@ -228,9 +232,9 @@ def run_stage(
 ) -> Piece | list[Piece]:
     runtime = _runtime(task.options)
     with stoppable(task.query) as stop, runtime.memory.watching():
-        tables = runtime.run(task, inputs, stop)
+        tables, delegated = runtime.run(task, inputs, stop)
     pieces = [piece for x in inputs if not isinstance(x, Share) for piece in x]
     received = {key: size for piece in pieces for key, size in piece.received.items()}
     received[stage, worker] = sum(piece.rows.nbytes for piece in pieces if piece.sender != worker)
-    sent = [Piece(table, worker, received) for table in tables]
+    sent = [Piece(table, worker, received, delegated) for table in tables]
     return sent if task.shuffle_to else sent[0]

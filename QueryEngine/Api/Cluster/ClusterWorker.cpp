@@ -147,7 +147,9 @@ void ClusterWorker::read(ClusterTable& table, const std::set<std::string>& colum
 ClusterProgram ClusterWorker::prepare(std::string_view planJson, std::vector<Input> inputs,
                                       const std::stop_token& stop) {
   PlanDocument document = planFromJson(planJson);
-  QueryInput query{.plan = std::move(document.plan), .evaluator = state_->evaluator.get()};
+  QueryInput query{.plan = std::move(document.plan),
+                   .evaluator = state_->evaluator.get(),
+                   .delegation = Delegation::Anything};
   for (size_t i = 0; i < document.tables.size(); ++i) {
     const TableSchema& schema = document.tables[i];
     auto* stream = std::get_if<Owned<ArrowArrayStream>>(&inputs.at(i));
@@ -161,8 +163,8 @@ ClusterProgram ClusterWorker::prepare(std::string_view planJson, std::vector<Inp
   return program;
 }
 
-std::vector<Owned<ArrowArrayStream>> ClusterProgram::run(size_t shuffleTo,
-                                                         const std::stop_token& stop) const {
+std::pair<std::vector<Owned<ArrowArrayStream>>, std::vector<std::string>> ClusterProgram::run(
+    size_t shuffleTo, const std::stop_token& stop) const {
   ResultSet rows = state_->query->run(state_->worker->begin(stop)->stop);
   std::vector<std::vector<Owned<ArrowArray>>> pieces;
   if (shuffleTo == 0) {
@@ -175,7 +177,7 @@ std::vector<Owned<ArrowArrayStream>> ClusterProgram::run(size_t shuffleTo,
   for (auto& piece : pieces) {
     streams.push_back(ArrowSource(arrowSchema(rows.fields), std::move(piece)).readAll());
   }
-  return streams;
+  return {std::move(streams), std::move(rows.delegated)};
 }
 
 }  // namespace kiln::detail

@@ -1,7 +1,6 @@
-#include "QueryEngine/Codegen/Operators/Aggregates/AggregateInput.h"
+#include "QueryEngine/Codegen/Operators/FrameRanking.h"
 #include "QueryEngine/Codegen/Operators/WindowFrame.h"
 #include "QueryEngine/Codegen/Operators/WindowFunctions.h"
-#include "QueryEngine/Codegen/Structures/RankTree.h"
 #include "Shared/Unsupported.h"
 
 // Aggregates over frames have the accumulators that they have in a grouping. An integer sum is the
@@ -29,71 +28,6 @@ struct FoldedAccumulators {
   std::optional<FoldTree> tree;
 };
 
-/// The argument of some quantiles, which is sorted once and then found by rank in frames. Or that
-/// of a distinct count: a row's rank is then 1 past the last one before it that has its value.
-class FrameRanking {
- public:
-  /// Emits the collection of the input's value.
-  FrameRanking(const AggregateInput& input, const WindowRows& rows, bool countsValues)
-      : countsValues_(countsValues) {
-    PipelineBuilder& kernel = input.kernel();
-    const SqlValue value = input.value().nullIf(!input.counts());
-    RowBuffer buffer(kernel, input.grouped().row, {});
-    values_ = buffer.layout().add(value.facts);
-    SortWords words(kernel, buffer.layout());
-    if (const RowMarks* partitions = rows.partitions()) {
-      // Ranks that lie together keep the searches of one partition within the cache.
-      const Value number = partitions->before(kernel, input.position().bits.to(kI64) + 1) - 1;
-      words.add({LazyValue::rowNumber(number, input.maxRows())->read(kernel)});
-    }
-    words.add({value});
-    buffer.append(kernel, 0, [&] {
-      std::vector<Cell> cells = values_->encode(kernel, value);
-      cells.insert(cells.end(), words.cells().begin(), words.cells().end());
-      return cells;
-    });
-    words_ = words.columns();
-  }
-
-  /// Adds the steps after the input's pipeline.
-  void finish(ProgramBuilder& builder, const RowSet& rows) {
-    if (words_.empty()) return;  // All values are equal.
-    positions_ = {builder.addSlot(), kI32, sizeof(uint32_t)};
-    builder.program().steps.push_back(
-        {{"sort"}, sortWork(words_, rows.rows, UINT64_MAX, positions_.address, builder.addSlot())});
-    tree_.emplace(builder, rows, rows.maxRows + (countsValues_ ? 1 : -1),
-                  [&](PipelineBuilder& kernel, const Value& rank) {
-                    const Value position = positions_.load(kernel, rank);
-                    if (!countsValues_) return RankTree::Move{rank, position};
-                    const Value before = positions_.load(kernel, maximum(rank - 1, 0));
-                    const Bool repeats =
-                        (rank != 0) & sameSortKeys(kernel, words_, words_, before, position);
-                    return RankTree::Move{select(values_->load(kernel, position).isNull,
-                                                 position + 1, select(repeats, before + 1, 0)),
-                                          position};
-                  });
-  }
-
-  SqlValue distinctValues(PipelineBuilder& kernel, const RowSpan& frame) const {
-    const Value count = tree_ ? tree_->countBelow(kernel, frame, frame.begin + 1)
-                              : (frame.begin < frame.end).toUnsigned(kI64);
-    return SqlValue::integer(TypeId::Int64, count, {0, INT64_MAX});
-  }
-
-  SqlValue at(PipelineBuilder& kernel, const std::vector<RowSpan>& frame, const Value& nth) const {
-    const Value position = tree_ ? positions_.load(kernel, tree_->find(kernel, frame, nth))
-                                 : kernel.emitter().constant(kI64, 0);
-    return values_->load(kernel, position).assumeNotNull();
-  }
-
- private:
-  bool countsValues_;
-  StoredPtr values_;
-  SortWords::Columns words_;
-  Array positions_;
-  std::optional<RankTree> tree_;
-};
-
 class FrameAggregates {
  public:
   FrameAggregates(WindowRows& rows, const Plan& plan, std::span<const FunctionsOfFrame> byFrame) {
@@ -109,8 +43,9 @@ class FrameAggregates {
         for (const Window::Function* function : byFrame[i]) {
           const Aggregate::Function& call = function->call;
           frames_[i].finalizers.emplace_back(
-              call.column, call.distinct ? countValues(aggregates, *function, rows)
-                                         : aggregates.add(call, plan.columns[call.column].type));
+              call.column, call.distinct || call.name == "mode"
+                               ? compareValues(aggregates, *function, frames_[i].frame, rows)
+                               : aggregates.add(call, plan.columns[call.column].type));
         }
       }
       storeContributions(kernel, grouped);
@@ -156,24 +91,33 @@ class FrameAggregates {
     }
   }
 
-  Finalizer countValues(AggregateFunctions& aggregates, const Window::Function& function,
-                        const WindowRows& rows) {
+  /// `count(DISTINCT)` and `mode`.
+  Finalizer compareValues(AggregateFunctions& aggregates, const Window::Function& function,
+                          const WindowFrame& frame, const WindowRows& rows) {
+    constexpr uint64_t kMostRowsOfMode = 256;  // DuckDB's cost does not grow with the frame.
     const Aggregate::Function& call = function.call;
-    if (call.name != "count" || function.frame.exclusion != Window::Exclusion::None ||
-        (call.args.at(0)->type.isString() && !call.args[0]->type.equalMeansSame())) {
-      throw notSupported(call.name, "(DISTINCT) over this frame");
+    const Type& type = call.args.at(0)->type;
+    const bool counts = call.name == "count";
+    const bool picks = !call.distinct && call.args.size() == 1 && type != TypeId::Interval &&
+                       frame.hasAtMost(kMostRowsOfMode);
+    if (!(counts || picks) || function.frame.exclusion != Window::Exclusion::None ||
+        (type.isString() && !type.equalMeansSame())) {
+      throw notSupported(call.name, call.distinct ? "(DISTINCT)" : "", " over this frame");
     }
     const AggregateInput input(aggregates, {.operands = {call.args[0]}, .filter = call.filter});
-    const auto ranking = std::make_shared<FrameRanking>(input, rows, true);
+    const auto ranking = std::make_shared<FrameRanking>(
+        input, rows, counts ? FrameRanking::Use::DistinctValues : FrameRanking::Use::Mode);
     rankings_.emplace_back(nullptr, ranking);
-    return [ranking](PipelineBuilder& kernel, const States& states) {
-      return ranking->distinctValues(kernel, states.frame[0]);
+    return [ranking, counts](PipelineBuilder& kernel, const States& states) {
+      return counts ? ranking->distinctValues(kernel, states.frame[0])
+                    : ranking->commonest(kernel, states.frame[0]);
     };
   }
 
   RankLookup lookupOf(const AggregateInput& input, const WindowRows& rows) {
     if (std::ranges::count(rankings_, &input, &RankingOfInput::first) == 0) {
-      rankings_.emplace_back(&input, std::make_shared<FrameRanking>(input, rows, false));
+      rankings_.emplace_back(
+          &input, std::make_shared<FrameRanking>(input, rows, FrameRanking::Use::Quantiles));
     }
     return [ranking = std::ranges::find(rankings_, &input, &RankingOfInput::first)->second](
                PipelineBuilder& kernel, const States& states, const std::vector<Value>& ranks) {

@@ -64,18 +64,17 @@ WindowFrame::WindowFrame(WindowRows& rows, Window::Extent extent)
   if (extent_.exclusion == Group || extent_.exclusion == Ties) peers_ = &rows.peers();
 }
 
-bool WindowFrame::isShort() const {
-  constexpr Int128 kShortRows = 16;
-  Int128 rows = 0;
+bool WindowFrame::hasAtMost(uint64_t rows) const {
+  Int128 others = 0;
   for (const Window::Bound* bound : {&extent_.start, &extent_.end}) {
     if (bound->kind == BoundKind::Unbounded || bound->unit != Window::Unit::Rows) return false;
     if (bound->kind == BoundKind::Current) continue;
     const auto* distance =
         bound->value->isLiteral() ? std::get_if<Int128>(&bound->value->value) : nullptr;
     if (distance == nullptr || *distance < 0) return false;
-    rows += *distance;
+    others += *distance;
   }
-  return rows < kShortRows;
+  return others < rows;
 }
 
 bool WindowFrame::isPrefix() const {

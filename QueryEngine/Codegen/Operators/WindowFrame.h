@@ -14,7 +14,8 @@ class WindowFrame {
   bool isPrefix() const;
 
   /// Whether each has so few rows that a tree would not fold them sooner.
-  bool isShort() const;
+  bool isShort() const { return hasAtMost(16); }
+  bool hasAtMost(uint64_t rows) const;
 
   /// In order. There are several if the frame excludes rows. None ends before it begins.
   std::vector<RowSpan> spansAt(const WindowCursor& cursor) const;

@@ -9,7 +9,7 @@
 #include "QueryEngine/Codegen/SqlValues/Comparison.h"
 #include "QueryEngine/Codegen/SqlValues/Dictionary.h"
 #include "QueryEngine/Codegen/SqlValues/Merge.h"
-#include "QueryEngine/Codegen/SqlValues/ScalarFunction.h"
+#include "QueryEngine/Codegen/SqlValues/Refusals.h"
 #include "QueryEngine/Codegen/SqlValues/UserFunctions.h"
 #include "Shared/Text.h"
 #include "Shared/Unsupported.h"
@@ -127,9 +127,10 @@ class Evaluator {
     if (expr.isCall("case")) return caseOf(expr, live);
     if (expr.isCall("coalesce")) return coalesce(expr, live);
     if (expr.isCall("in")) return inList(expr, live);
-    if (expr.isCall("try"))
-      return nullOnError(context_, expr.type, [&] { return value(*expr.args[0], live); });
-    return function(expr, live);
+    if (!expr.isCall("try")) return function(expr, live);
+    const boost::scope::scope_exit leave(
+        [this, outer = std::exchange(isTried_, true)] { isTried_ = outer; });
+    return nullOnError(context_, expr.type, [&] { return value(*expr.args[0], live); });
   }
 
   /// A value that not every row needs.
@@ -155,11 +156,13 @@ class Evaluator {
     for (const ExprPtr& arg : args) call.args.push_back(value(*arg, live));
     if (expr.function.starts_with(UserFunction::kPrefix)) return callUserFunction(call);
     if (const auto foreign = byOnlyArgument(expr, call)) return *foreign;
-    if (!expr.isCall("try_cast")) return call.dispatch();
-    call.name = "cast";
-    // Of a nested value, only the item that fails becomes NULL.
-    if (expr.type.isNested()) call.unsupported("in TRY_CAST");
-    return nullOnError(context_, expr.type, [&] { return call.dispatch(); });
+    return delegatingRefusals(call, expr, args, isTried_, [&] {
+      if (!expr.isCall("try_cast")) return call.dispatch();
+      call.name = "cast";
+      // Of a nested value, only the item that fails becomes NULL.
+      if (expr.type.isNested()) call.unsupported("in TRY_CAST");
+      return nullOnError(context_, expr.type, [&] { return call.dispatch(); });
+    });
   }
 
   SqlValue applyLambda(const FunctionCall& call, const Expr& lambda,
@@ -361,6 +364,7 @@ class Evaluator {
   Emitter& emit_;
   ColumnReader read_;
   bool perEntry_;
+  bool isTried_ = false;
   std::unordered_map<const Expr*, Shape> shapes_;
   std::unordered_map<ColumnId, Facts> facts_;
   std::unordered_map<std::string_view, SqlValue> parameters_;

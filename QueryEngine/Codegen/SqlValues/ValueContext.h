@@ -9,6 +9,16 @@
 
 namespace kiln {
 
+/// A call that DuckDB works out for the values that it refuses.
+struct RareCall {
+  ExprPtr written;
+  std::string reason;
+  Type argumentType;  ///< Of a string with its arguments.
+  ExprPtr attempt;    ///< From a column of those: a struct of its value, or NULL if it fails.
+  Facts result;       ///< What the code after it relies on.
+  bool mayFail = false;
+};
+
 /// What code for one row can ask of the kernel that it is part of.
 class ValueContext {
  public:
@@ -47,6 +57,13 @@ class ValueContext {
   /// Where `condition` holds, fails the query with an `UnsupportedError`, which `catchErrors` does
   /// not catch: for a rare value that Kiln has no exact code for.
   virtual void refuseIf(const Bool& condition, std::string reason) = 0;
+  /// Whether the next two may be used.
+  virtual bool answersRareValues() const = 0;
+  /// Emits `body`, but what it refuses jumps to `onRefusal`. Gives the reason, if it may do so.
+  virtual std::string catchRefusals(Label onRefusal, FunctionRef<void()> body) = 0;
+  /// The address of a byte, 0 if the call fails, and then its value as an item. Until DuckDB has
+  /// given that, it abandons the row. An answer that breaks the call's facts is a refusal.
+  virtual Value askFor(RareCall call, const SqlValue& arguments) = 0;
 
   /// Soon after the query was stopped or has failed, this abandons the row. It is cheap, and
   /// belongs in each loop whose length depends on data.

@@ -8,6 +8,7 @@
 #include "QueryEngine/Execution/Parts/SortRuns.h"
 #include "QueryEngine/Optimizer/Optimizer.h"
 #include "QueryEngine/Optimizer/Partial.h"
+#include "QueryEngine/Plan/Functions.h"
 #include "QueryEngine/Storage/TableBuilder.h"
 #include "Shared/Text.h"
 #include "Shared/Unsupported.h"
@@ -60,7 +61,7 @@ std::set<const Node*> scaleEstimates(const std::vector<Node*>& path, double shar
     const bool streams = distributesOver(node, input);
     node.estimatedRows = streams ? node.estimatedRows * share
                                  : std::min(node.estimatedRows, path[i - 1]->estimatedRows);
-    if (!streams || input == 1) shrinking.insert(&node);
+    if (!streams || input == 1 || isDelegating(node)) shrinking.insert(&node);
   }
   return shrinking;
 }
@@ -126,8 +127,8 @@ class PartRunner {
     ++level_;
     const Plan& plan = problem.query.plan;
     const Node* owner = problem.shortage.owner;
-    const PlanPlace place =
-        owner != nullptr ? PlanPlace::of(plan, *owner) : PlanPlace().source(plan);
+    PlanPlace place = owner != nullptr ? PlanPlace::of(plan, *owner) : PlanPlace();
+    if (owner == nullptr || isDelegating(*owner)) place = place.source(plan);
     divide(problem, place, place);
     --level_;
   }

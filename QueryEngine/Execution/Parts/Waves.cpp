@@ -45,19 +45,16 @@ std::optional<PlanPlace> topOfWaves(const QueryInput& input, const Table& table)
   return repeats ? std::optional(top) : std::nullopt;
 }
 
-// NOLINTNEXTLINE(misc-no-recursion): expressions have a limited depth.
-bool mayRefuse(const ExprPtr& expr) {
-  return expr->kind == Expr::Kind::Call &&
-         (mayRefuseValues(*expr) || std::ranges::any_of(expr->args, mayRefuse));
-}
-
 /// Whatever facts a wave has.
 bool mayRefuse(const Plan& plan) {
   bool refuses = std::ranges::any_of(plan.outputs, [&](const Plan::Output& output) {
     return plan.columns[output.column].type == TypeId::Interval;
   });
+  const auto isChoosy = [](const Expr& part) {
+    return part.kind == Expr::Kind::Call && mayRefuseValues(part);
+  };
   forEachNode(plan, [&](const Node& node) {
-    forEachExpr(node, [&](const ExprPtr& expr) { refuses |= mayRefuse(expr); });
+    forEachExpr(node, [&](const ExprPtr& expr) { refuses |= contains(*expr, isChoosy); });
   });
   return refuses;
 }

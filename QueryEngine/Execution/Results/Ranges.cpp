@@ -155,7 +155,12 @@ ResultSet runInRanges(const Executable& executable, BoundInputs inputs, const St
   if (!request.streams || mayRestart(executable.program())) {
     const ComputeDevice::MemoryUse host = hostBudgetOf(executable.device()).use();
     const uint64_t room = host.limit - std::min(host.current, host.limit);
-    MoreBatches rest = [&] { return ranges->atEnd() ? Batches() : ranges->next().batches; };
+    MoreBatches rest = [&] {
+      if (ranges->atEnd()) return Batches();
+      ResultSet later = ranges->next();
+      result.delegated = std::move(later.delegated);
+      return std::move(later.batches);
+    };
     spoolRest(*arrowSchema(result.fields), rest, result.batches,
               request.streams ? std::min(room, BatchSpool::kBytesInMemory) : room);
     return result;

@@ -233,6 +233,13 @@ class ExprTranslator {
               {"children", "name", "arguments", "original_arguments", "catalog_name", "schema_name",
                "has_serialize", "function_data", "is_operator"});
     if (ExprPtr value = randomValue(textAt(expr, "name"))) return value;
+    if (textAt(expr, "name") == "alias") {  // Its own, or else that of its argument.
+      for (const Json* named : {&expr, &listAt(expr, "children").at(0)}) {
+        const Json* alias = findMember(*named, "alias");
+        if (alias != nullptr && !textOf(*alias).empty())
+          return literal(std::string(textOf(*alias)), TypeId::Varchar);
+      }
+    }
     if (const Json* state = findMember(expr, "function_data")) {
       if (findMember(*state, "lambda_expr") != nullptr) return withLambda(expr, *state);
       if (const Json* bound = findMember(*state, "bind_data"))

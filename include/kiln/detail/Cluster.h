@@ -136,8 +136,9 @@ class ClusterTable {
 class ClusterProgram {
  public:
   /// @param shuffleTo  How many workers a shuffle goes to; 0 if the stage does not end in one.
-  /// @return  The rows for each of those, or else one stream of all.
-  std::vector<Owned<ArrowArrayStream>> run(size_t shuffleTo, const std::stop_token& stop) const;
+  /// @return  The rows for each of those, or else one stream of all; and what DuckDB worked out.
+  std::pair<std::vector<Owned<ArrowArrayStream>>, std::vector<std::string>> run(
+      size_t shuffleTo, const std::stop_token& stop) const;
 
  private:
   friend class ClusterWorker;
