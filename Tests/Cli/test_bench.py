@@ -42,7 +42,7 @@ class BenchTest(KilnTest):
         self.kiln("bench", "compare", "report.json", "report.json")
 
     def test_a_fallback_or_failure_fails_the_run_but_not_the_other_queries(self) -> None:
-        self.write("queries/a.sql", "SELECT alias(name) FROM pets")
+        self.write("queries/a.sql", "SELECT stats(name) FROM pets")
         self.write("queries/b.sql", "SELECT nope FROM pets")
         self.write("queries/c.sql", "SELECT max(legs) FROM pets")
         output, queries = self.bench(status=1)

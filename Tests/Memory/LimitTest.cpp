@@ -92,7 +92,7 @@ class UnderALimit : public testing::TestWithParam<const char*> {
 TEST_P(UnderALimit, DelegatedRowsGoInParts) {
   check("SELECT few, max(sha1(text)), count(*) FROM t GROUP BY few", ranIn("Scan", "ranges"));
   check(
-      "SELECT count(*), max(e) FROM (SELECT round(entropy(few), 6) AS e FROM t GROUP BY id % 999)",
+      "SELECT count(*), max(e) FROM (SELECT round(entropy(k), 6) AS e FROM t GROUP BY id % 999)",
       ranIn("Aggregate", "hash"));
   // Parts of its rows would have other frames.
   EXPECT_THROW(session->execute("SELECT sum(e) FROM (SELECT entropy(few) OVER (ORDER BY k ROWS 9 "

@@ -167,7 +167,7 @@ class TransactionTest(ConnectionTest):
             self.assertEqual(self.rows_committed_after(statement, kiln.InputError), 1, statement)
         refused = kiln.UnsupportedError
         self.assertEqual(
-            self.rows_committed_after("SELECT alias(i) FROM t", refused, executor="native"), 1
+            self.rows_committed_after("SELECT stats(i) FROM t", refused, executor="native"), 1
         )
 
     def test_a_failed_assertion_of_duckdb_costs_no_table(self):

@@ -71,7 +71,7 @@ class RegisteredTest(ConnectionTest):
             self.assertEqual((result.native, result.rows_changed), (True, 1), statement)
         self.assert_both(f"FROM c UNION ALL FROM '{path}'", [("a", 4)] * 3)
 
-        result = self.db.sql("CREATE TABLE r AS SELECT v, alias(v) FROM t")
+        result = self.db.sql("CREATE TABLE r AS SELECT v, stats(v) FROM t")
         self.assertEqual((result.native, result.rows_changed), (False, 4))
         self.assertIn("alias", result.fallback_reason or "")
 
