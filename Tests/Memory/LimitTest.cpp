@@ -94,6 +94,7 @@ TEST_P(UnderALimit, DelegatedRowsGoInParts) {
   check(
       "SELECT count(*), max(e) FROM (SELECT round(entropy(k), 6) AS e FROM t GROUP BY id % 999)",
       ranIn("Aggregate", "hash"));
+  if (GetParam() != std::string("cpu")) return;  // A GPU leaves the next one to the CPU.
   // Parts of its rows would have other frames.
   EXPECT_THROW(session->execute("SELECT sum(e) FROM (SELECT entropy(few) OVER (ORDER BY k ROWS 9 "
                                 "PRECEDING) AS e FROM t)",
