@@ -31,13 +31,14 @@ std::vector<Scalar> elementsOf(const Expr& list) {
 /// Each formula gives null for a call that it does not serve, before it has added anything.
 class Expansion {
  public:
-  Expansion(Plan& plan, Node& node, Aggregate::Function function,
+  Expansion(Plan& plan, Node& node, Aggregate::Function function, bool isAlone,
             FunctionRef<void(Aggregate::Function)> add)
       : plan_(plan),
         node_(node),
         function_(std::move(function)),
         args_(withoutOrder(function_.args)),
         type_(plan.columns[function_.column].type),
+        isAlone_(isAlone),
         add_(add) {}
 
   ExprPtr formula() {
@@ -75,13 +76,18 @@ class Expansion {
     return plan_.ref(column);
   }
 
+  Exprs groupKeys(Exprs keys = {}) const {
+    for (const Aggregate::Key& key : node_.as<Aggregate>()->keys) keys.push_back(key.value);
+    return keys;
+  }
+
   /// Gives each input row an aggregate of the rows in its group that also share `keys`.
   ExprPtr overGroup(const std::string& name, const Type& type, Exprs args, Exprs keys = {}) {
-    for (const Aggregate::Key& key : node_.as<Aggregate>()->keys) keys.push_back(key.value);
     const ColumnId column = plan_.addColumn(name, type);
     const Window::Function whole{{column, name, std::move(args), false, function_.filter},
                                  {.end = {}}};
-    node_.inputs[0] = makeNode(Window{std::move(keys), {}, {whole}}, std::move(node_.inputs[0]));
+    node_.inputs[0] =
+        makeNode(Window{groupKeys(std::move(keys)), {}, {whole}}, std::move(node_.inputs[0]));
     return plan_.ref(column);
   }
 
@@ -197,6 +203,14 @@ class Expansion {
     return call("coalesce", type_, {call("sketch_estimate", type_, {entries}), bigint(0)});
   }
 
+  /// Of each group. `dropLowRanks` then spares most others the sort.
+  void keepFirstRows(const Sort::Key& order, Int128 count) {
+    const ColumnId number = plan_.addColumn("row_number", TypeId::Int64);
+    NodePtr& input = node_.inputs[0];
+    input = makeNode(Window{groupKeys(), {order}, {{{number, "row_number"}}}}, std::move(input));
+    input = makeNode(Filter{{test("<=", {plan_.ref(number), bigint(count)})}}, std::move(input));
+  }
+
   /// `max(x, n)` and `arg_max(x, by, n)`.
   ExprPtr extremes() {
     constexpr Range kCounts{1, 999'999};
@@ -207,8 +221,10 @@ class Expansion {
       return nullptr;
     }
     const ExprPtr& key = args_[operands - 1];
-    const ExprPtr order = orderBy(key, function_.name.find("max") != std::string::npos);
-    const ExprPtr all = aggregate("list", type_, {args_[0], order},
+    const bool descending = function_.name.find("max") != std::string::npos;
+    if (isAlone_ && operands == 1 && isPlainGrouping() && !function_.filter)
+      keepFirstRows({key, descending}, *count);
+    const ExprPtr all = aggregate("list", type_, {args_[0], orderBy(key, descending)},
                                   test("and", {isNotNull(args_[0]), isNotNull(key)}));
     return call("array_slice", type_, {all, bigint(1), bigint(*count)});
   }
@@ -218,6 +234,7 @@ class Expansion {
   const Aggregate::Function function_;
   const std::span<const ExprPtr> args_;
   const Type type_;
+  const bool isAlone_;  ///< The node has no other function.
   FunctionRef<void(Aggregate::Function)> add_;
 };
 
@@ -227,11 +244,12 @@ Aggregate::Function& callOf(Window::Function& function) { return function.call; 
 template <typename Function>
 void expandAll(Plan& plan, NodePtr& node, std::vector<Function>& functions) {
   std::vector<Compute::Definition> formulas;
+  const bool isAlone = functions.size() == 1;
   for (Function& function : std::exchange(functions, {})) {
     const auto add = [&](Aggregate::Function part) {
       callOf(functions.emplace_back(function)) = std::move(part);
     };
-    if (const ExprPtr formula = Expansion(plan, *node, callOf(function), add).formula()) {
+    if (const ExprPtr formula = Expansion(plan, *node, callOf(function), isAlone, add).formula()) {
       formulas.push_back({callOf(function).column, formula});
     } else {
       functions.push_back(function);
