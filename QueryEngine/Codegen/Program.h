@@ -93,15 +93,21 @@ enum ArgumentWord : uint8_t {
 };
 inline constexpr size_t kMaxArgumentWords = 480;
 
+/// No row outside these passes a scan's tests. Each is a multiple of `Grain::kAlignment`, or no
+/// limit.
+struct RowSpanToScan {
+  uint64_t first = 0;
+  uint64_t end = UINT64_MAX;
+};
+
 /// One kernel over the rows of one source.
 struct Pipeline {
   std::optional<IrModule> ir;  ///< Until it is compiled.
   Grain grain;
   Slot rows;
-  /// No row outside these passes its filter. Each is a multiple of `Grain::kAlignment`, or no
-  /// limit.
-  uint64_t firstRow = 0;
-  uint64_t endRow = UINT64_MAX;
+  RowSpanToScan span;
+  /// If set, narrows that further in each run.
+  std::function<RowSpanToScan(Frame&)> spanOfRun;
   std::vector<Slot> arguments;  ///< From kFirstSlotWord on.
   size_t counters = 1;
   /// The arrays of which a launch reads only the elements of its own rows.

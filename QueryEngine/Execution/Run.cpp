@@ -196,8 +196,11 @@ void Run::launchAll(const Pipeline& pipeline, TieredKernel& kernel, size_t first
   if (chunks) profile.streamedBytes += chunks->fetch(0);
   // Chunks that are streamed to the device follow one another from row 0.
   const Frame::Range range = frame_.range.value_or(Frame::Range{0, frame_[pipeline.rows]});
-  const uint64_t first = std::max(range.begin, chunks ? 0 : pipeline.firstRow);
-  const uint64_t rows = std::min(range.end, chunks ? UINT64_MAX : pipeline.endRow);
+  const RowSpanToScan always = chunks ? RowSpanToScan() : pipeline.span;
+  const RowSpanToScan now =
+      chunks || !pipeline.spanOfRun ? RowSpanToScan() : pipeline.spanOfRun(frame_);
+  const uint64_t first = std::max({range.begin, always.first, now.first});
+  const uint64_t rows = std::min({range.end, always.end, now.end});
   if (const uint64_t least = pipeline.samples ? frame_[*pipeline.samples] : 0; least > 0) {
     if (chunks) return;  // They come only in order.
     setArguments(pipeline, firstCounter);

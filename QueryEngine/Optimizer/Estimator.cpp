@@ -32,6 +32,16 @@ bool extracts(const Expr& expr) {
                           "row", "struct_pack", "list_value", "order_key"});
 }
 
+bool isSorted(const ColumnEstimate& column) {
+  return column.scan != nullptr && column.base != nullptr && column.base->statistics().sorted;
+}
+
+/// Of a column of a table; 0 unless it holds integers.
+double spanOf(const ColumnEstimate& column) {
+  if (column.base == nullptr || column.base->encoding().kind != Encoding::Kind::Integer) return 0;
+  return static_cast<double>(column.base->statistics().range.span()) + 1;
+}
+
 /// Keeps a random share of the rows.
 void thin(Estimate& estimate, double share) {
   for (auto& [id, column] : estimate.columns) {
@@ -133,6 +143,14 @@ double thinned(double distinct, double rows, double share) {
   if (share >= 1) return distinct;
   const double repeats = std::max(1.0, rows / distinct);
   return std::max(1.0, -distinct * std::expm1(repeats * std::log1p(-share)));
+}
+
+double domainBeside(const ColumnEstimate& key, const ColumnEstimate& other) {
+  if (spanOf(key) == 0 || spanOf(other) == 0 || !other.base->statistics().sorted) return key.domain;
+  const double all = other.base->statistics().distinct;
+  const double within = all * std::min(1.0, spanOf(key) / spanOf(other));
+  const double skipped = within / std::max(key.base->statistics().distinct, 1.0);
+  return other.domain < all / 2 ? key.domain * std::max(skipped, 1.0) : key.domain;
 }
 
 double compoundDomain(double product, double largest, double baseRowsA, double baseRowsB) {
@@ -252,12 +270,30 @@ Estimate Estimator::ofFilter(const Filter& filter, Estimate input) {
     const std::vector<ColumnId> columns = columnsOf(*condition).list();
     if (columns.size() == 1) byColumn[columns[0]].push_back(condition);
   }
-  Estimate result = input;
-  thin(result, selectivity(filter.conditions, input));
-  // A condition on one column alone removes whole values.
+  // Conditions on sorted columns keep a run of a table's rows, as a year does of a calendar's.
+  std::map<const Scan*, Conditions> onSorted;
   for (const auto& [id, conditions] : byColumn) {
-    const double share = selectivity(conditions, input);
-    ColumnEstimate& column = result.columns.at(id);
+    const ColumnEstimate& column = input.columns.at(id);
+    Conditions& all = onSorted[isSorted(column) ? column.scan : nullptr];
+    all.insert(all.end(), conditions.begin(), conditions.end());
+  }
+  onSorted.erase(nullptr);
+  std::map<const Scan*, double> runs;
+  double kept = selectivity(filter.conditions, input);
+  for (const auto& [scan, conditions] : onSorted) {
+    const double run = selectivity(conditions, input);
+    // A query asks for a run in which its other tables have rows.
+    const double matched = input.columns.at(columnsOf(*conditions[0]).list()[0]).matchedRun;
+    runs[scan] = std::min(1.0, run / matched);
+    kept *= runs[scan] / std::max(run, 1e-30);
+  }
+  Estimate result = input;
+  thin(result, std::min(kept, 1.0));
+  // That, and a condition on one column alone, removes whole values.
+  for (auto& [id, column] : result.columns) {
+    const bool isInRun = isSorted(column) && runs.contains(column.scan);
+    if (!isInRun && !byColumn.contains(id)) continue;
+    const double share = isInRun ? runs[column.scan] : selectivity(byColumn[id], input);
     column.domain = std::max(1.0, column.domain * share);
     column.distinct = std::clamp(input.columns.at(id).distinct * share, 1.0, column.distinct);
   }
@@ -267,12 +303,21 @@ Estimate Estimator::ofFilter(const Filter& filter, Estimate input) {
 Estimate Estimator::ofAggregate(const Aggregate& aggregate, const Estimate& input) {
   Estimate result{.baseRows = aggregate.keys.empty() ? 1 : input.baseRows};
   double extracted = 1;
+  std::map<const Scan*, double>
+      ofTables;  // The keys of one table have no more values than it rows.
   for (const Aggregate::Key& key : aggregate.keys) {
     ColumnEstimate& column = result.columns[key.column] = estimate(key.value, input);
-    column.scan = nullptr;
-    double& product = std::exchange(column.isExtracted, false) ? extracted : result.rows;
-    if (!key.dependent) product = std::min(product * column.distinct, input.rows);
+    const Scan* scan = std::exchange(column.scan, nullptr);
+    const bool isExtracted = std::exchange(column.isExtracted, false);
+    if (key.dependent) continue;
+    double& product = isExtracted ? extracted : ofTables.try_emplace(scan, 1).first->second;
+    const double most = scan != nullptr && !isExtracted
+                            ? static_cast<double>(tables_[scan->table]->rows())
+                            : input.rows;
+    product = bounded(std::min(product * column.distinct, most));
   }
+  for (const auto& [scan, values] : ofTables)
+    result.rows = std::min(result.rows * values, input.rows);
   // People mostly extract a key to have few groups. A table that is too small soon shows it, and
   // grows, while one that is too large has no replicas.
   result.rows = std::min(
@@ -328,7 +373,7 @@ Matches Estimator::matches(const Join& join, const Estimate& probe, const Estima
   for (const Join::Key& key : keys) {
     const ColumnEstimate probed = estimate(key.probe, probe);
     const ColumnEstimate built = estimate(key.build, build);
-    const double domain = std::max(probed.domain, built.domain);
+    const double domain = std::max(domainBeside(probed, built), domainBeside(built, probed));
     product *= domain;
     largest = std::max(largest, domain);
     probeShare *= std::min(1.0, built.distinct / domain);
@@ -364,6 +409,10 @@ Estimate Estimator::ofJoin(const Node& node, Estimate probe, Estimate build) {
     const ColumnEstimate& b = build.columns.at(key.build->column);
     keys[key.probe->column] =
         keys[key.build->column] = {std::min(a.distinct, b.distinct), std::min(a.domain, b.domain)};
+    if (!isSorted(b) || spanOf(a) == 0 || spanOf(b) == 0) continue;
+    for (auto& [id, column] : build.columns) {
+      if (column.scan == b.scan) column.matchedRun = std::min(1.0, spanOf(a) / spanOf(b));
+    }
   }
 
   for (size_t i = 0; i < 2; ++i) {

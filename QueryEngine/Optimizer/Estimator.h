@@ -17,6 +17,8 @@ struct ColumnEstimate {
   const Scan* scan = nullptr;    ///< Set while a sample of that scan's rows stands for them.
   /// Strings that are taken out of others, of which `distinct` is no more than a bound.
   bool isExtracted = false;
+  /// The share of its table's rows, all in one run, that a join on a sorted key can have matched.
+  double matchedRun = 1;
 
   struct Spread {
     double mean;
@@ -45,6 +47,10 @@ double joinedRows(JoinKind kind, const Matches& matches, double probeRows, doubl
 
 /// The distinct values left of `distinct` in `rows` when a random `share` of the rows is kept.
 double thinned(double distinct, double rows, double share);
+
+/// The domain of `key` as a join with `other` sees it. If that is a run of a sorted table, such as
+/// a year of a calendar, the values that `key` skips count too.
+double domainBeside(const ColumnEstimate& key, const ColumnEstimate& other);
 
 /// The number of values of a key whose columns have `product` combinations and at most `largest`
 /// values each. Such a key usually identifies the rows of the smaller table.

@@ -38,6 +38,7 @@ class GraphMaker {
     collect(std::move(root), 0);
     formClasses();
     for (size_t i = 0; i < graph_.relations.size(); ++i) measureRelation(i);
+    for (Class& keys : graph_.classes) compareDomains(keys);
     for (Relation& relation : graph_.relations) {
       if (relation.attachment) measureAttachment(relation, *relation.attachment);
     }
@@ -204,6 +205,17 @@ class GraphMaker {
     all_.columns.insert(relation.estimate.columns.begin(), relation.estimate.columns.end());
     all_.rows = std::max(all_.rows, rows);
     all_.baseRows = std::max(all_.baseRows, relation.estimate.baseRows);
+  }
+
+  void compareDomains(Class& keys) const {
+    const auto estimateOf = [&](const Class::Member& member) -> const ColumnEstimate& {
+      return all_.columns.at(columnOf(member.value));
+    };
+    for (Class::Member& member : keys.members) {
+      double& domain = member.profile.domain;
+      for (const Class::Member& other : keys.members)
+        domain = std::max(domain, domainBeside(estimateOf(member), estimateOf(other)));
+    }
   }
 
   static KeyProfile profile(const Relation& relation, RowFacts facts, ColumnId column) {

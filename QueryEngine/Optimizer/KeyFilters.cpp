@@ -229,7 +229,8 @@ class KeyFilterPlacer {
     for (const Request& request : onKey) keyShare *= request.effect;
     const ColumnEstimate built = estimator_.estimate(key.build, build.estimate);
     const double distinct = thinned(built.distinct, build.estimate.rows, build.share() / keyShare);
-    return distinct * keyShare / std::max(built.domain, probe.columns.at(key.probe->column).domain);
+    return distinct * keyShare /
+           std::max(built.domain, domainBeside(probe.columns.at(key.probe->column), built));
   }
 
   Tables tables_;

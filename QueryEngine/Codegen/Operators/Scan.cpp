@@ -31,6 +31,8 @@ void produceScan(Query& query, const Node& node, std::span<const ExprPtr> condit
     const std::vector<RowTest> own = keys->tests(kernel, *column);
     if (own.empty()) continue;
     tests.insert(tests.end(), own.begin(), own.end());
+    if (scan != nullptr)
+      skipZones(query.table(*scan), *scan, filter.column, *keys, kernel.pipeline());
     kernel.describe(concat("select ", query.name(filter.column), " by the ",
                            keys->isExact() ? "bitmap" : "Bloom filter", " of join ", filter.join));
   }

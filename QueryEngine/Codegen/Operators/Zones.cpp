@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "QueryEngine/Device/MemoryBudget.h"
 #include "QueryEngine/Plan/ValueBounds.h"
 
 namespace kiln {
@@ -18,6 +19,11 @@ class ZoneBlocks {
     return (table_.rows() / kMostBlocks / Grain::kAlignment + 1) * Grain::kAlignment;
   }
   uint64_t count() const { return (table_.rows() + blockRows() - 1) / blockRows(); }
+
+  /// None for a block of which nothing is known.
+  std::vector<std::optional<Range>> rangesOfColumn(ColumnId id) const {
+    return rangesOf(std::ranges::find(scan_.columns, id, &Scan::Binding::column)->field);
+  }
 
   ValueBounds boundsOf(ColumnId id, uint64_t block) {
     const auto binding = std::ranges::find(scan_.columns, id, &Scan::Binding::column);
@@ -56,6 +62,14 @@ class ZoneBlocks {
   std::map<ColumnId, std::vector<std::optional<Range>>> ranges_;
 };
 
+/// Gaps in between are scanned: each range would cost a launch, which a GPU notices.
+RowSpanToScan trim(uint64_t blocks, uint64_t blockRows, FunctionRef<bool(uint64_t)> isEmpty) {
+  uint64_t first = 0;
+  while (first + 1 < blocks && isEmpty(first)) ++first;
+  while (first + 1 < blocks && isEmpty(blocks - 1)) --blocks;
+  return {first * blockRows, blocks * blockRows};
+}
+
 }  // namespace
 
 void skipZones(const Table& table, const Scan& scan, std::span<const ExprPtr> conditions,
@@ -66,13 +80,33 @@ void skipZones(const Table& table, const Scan& scan, std::span<const ExprPtr> co
     return std::ranges::any_of(conditions,
                                [&](const ExprPtr& each) { return !mayPass(*each, boundsOf); });
   };
-  // Gaps in between are scanned: each range would cost a launch, which a GPU notices.
-  uint64_t first = 0;
-  uint64_t end = blocks.count();
-  while (first + 1 < end && isEmpty(first)) ++first;
-  while (first + 1 < end && isEmpty(end - 1)) --end;
-  pipeline.firstRow = first * blocks.blockRows();
-  pipeline.endRow = end * blocks.blockRows();
+  pipeline.span = trim(blocks.count(), blocks.blockRows(), isEmpty);
+}
+
+void skipZones(const Table& table, const Scan& scan, ColumnId column, const KeySet& keys,
+               Pipeline& pipeline) {
+  constexpr uint64_t kRowsWorthWaitingFor = 1
+                                            << 24;  // On a GPU, which must finish the build first.
+  constexpr UInt128 kOverlap = 8;
+  const auto fetch = keys.fetcher();
+  if (!fetch || pipeline.spanOfRun) return;
+  const ZoneBlocks blocks(table, scan);
+  std::vector<std::optional<Range>> ranges = blocks.rangesOfColumn(column);
+  std::optional<Range> all;
+  UInt128 spans = 0;
+  for (const std::optional<Range>& range : ranges) {
+    if (!range) return;
+    all = all.value_or(*range).unite(*range);
+    spans += range->span();
+  }
+  if (!all || spans * kOverlap > all->span() * ranges.size()) return;
+  pipeline.spanOfRun = [fetch, ranges = std::move(ranges),
+                        size = blocks.blockRows()](Frame& frame) {
+    if (!worksInHostMemory(frame.device()) && ranges.size() * size < kRowsWorthWaitingFor)
+      return RowSpanToScan();
+    const KeySet::Copy hasKeyIn = fetch(frame);
+    return trim(ranges.size(), size, [&](uint64_t block) { return !hasKeyIn(*ranges[block]); });
+  };
 }
 
 }  // namespace kiln

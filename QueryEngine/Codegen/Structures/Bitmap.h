@@ -20,6 +20,7 @@ class Bitmap {
 
   void setInWord(PipelineBuilder& kernel, const Value& word, const Value& mask) const;
   Value loadWord(PipelineBuilder& kernel, const Value& word) const;
+  Slot words() const { return words_; }
 
  private:
   Value address(PipelineBuilder& kernel, const Value& word) const;

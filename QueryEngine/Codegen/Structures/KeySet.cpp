@@ -69,6 +69,22 @@ KeySet::BloomBits KeySet::bloomBits(PipelineBuilder& kernel, Slot shift, const V
           bitInWord(picks) | bitInWord(picks >> 5) | bitInWord(picks >> 10)};
 }
 
+std::function<KeySet::Copy(Frame&)> KeySet::fetcher() const {
+  constexpr UInt128 kMostBits = 1 << 18;
+  if (!isExact() || facts_.isCoded() || facts_.range.span() >= kMostBits) return {};
+  return [words = bitmap_.words(), all = facts_.range](Frame& frame) {
+    std::vector<uint32_t> bits(static_cast<size_t>(all.span()) / 32 + 1);
+    frame.queue().download(bits.data(), frame[words], bits.size() * sizeof(uint32_t));
+    return [bits = std::move(bits), all](const Range& range) {
+      const Int128 last = std::min(range.max, all.max) - all.min;
+      for (Int128 i = std::max(range.min, all.min) - all.min; i <= last; ++i) {
+        if ((bits[static_cast<size_t>(i / 32)] >> i % 32 & 1) != 0) return true;
+      }
+      return false;
+    };
+  };
+}
+
 std::vector<RowTest> KeySet::tests(PipelineBuilder& kernel, const StoredColumn& column) const {
   if (!column.holdsIntegers() || column.facts.type == TypeId::Interval ||
       column.facts.dictionary != facts_.dictionary || !accepts(column.facts)) {
