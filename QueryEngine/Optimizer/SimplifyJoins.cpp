@@ -66,6 +66,29 @@ void dropNeedlessNullTests(const Node& node, Conditions& conditions, RowProver& 
   });
 }
 
+/// `LEFT JOIN ... WHERE partner IS NULL`, if nothing else looks at the partner.
+void keepOnlyUnmatched(NodePtr& node, RowProver& prover) {
+  Node& below = *node->inputs[0];
+  auto* join = below.as<Join>();
+  if (join == nullptr || join->kind != JoinKind::Left) return;
+  const ColumnSet build = columnsOf(*below.inputs[1]);
+  Conditions& conditions = node->as<Filter>()->conditions;
+  const auto usesBuild = [&](const ExprPtr& test) { return build.intersects(columnsOf(*test)); };
+  if (build.intersects(ColumnSet(node->output)) ||
+      std::ranges::count_if(conditions, usesBuild) != 1)
+    return;
+  const auto test = std::ranges::find_if(conditions, usesBuild);
+  if (!(*test)->isCall("is_null") || !(*test)->args[0]->isColumn()) return;
+  ColumnSet neverNull = prover.factsOf(*below.inputs[1]).nonNull;
+  for (const Join::Key& key : join->keys) {
+    if (!key.nullSafe) neverNull.add(strictColumns(*key.build));
+  }
+  if (!neverNull.contains((*test)->args[0]->column)) return;
+  join->kind = JoinKind::Anti;
+  conditions.erase(test);
+  if (conditions.empty()) node = std::move(node->inputs[0]);
+}
+
 /// One unique integer finds the partner by itself, often in an array; other keys merely check it.
 void keepOnlyUniqueKey(Join& join, const RowFacts& build) {
   const auto unique = std::ranges::find_if(join.keys, [&](const Join::Key& key) {
@@ -102,6 +125,7 @@ void simplifyJoins(Plan& plan, Tables tables) {
   rewriteBottomUp(plan, [&](NodePtr& node) {
     if (auto* filter = node->as<Filter>()) {
       dropNeedlessNullTests(*node, filter->conditions, prover);
+      keepOnlyUnmatched(node, prover);
     } else if (auto* join = node->as<Join>()) {
       dropNeedlessNullTests(*node, join->conditions, prover);
       useAbsenceOfNulls(*node, prover);
