@@ -221,13 +221,6 @@ class ExprTranslator {
     return args.size() > 1 ? call("in", TypeId::Boolean, std::move(args)) : nullptr;
   }
 
-  static ExprPtr randomValue(std::string_view name) {
-    const auto bits = [] { return call(std::string(kRandomBitsFunction), TypeId::UInt64, {}); };
-    if (name == "random") return call("fraction_of_bits", TypeId::Double, {bits()});
-    const bool isUuid = name == "uuid" || name == "uuidv4" || name == "gen_random_uuid";
-    return isUuid ? call("uuid_of_bits", TypeId::Uuid, {bits(), bits()}) : nullptr;
-  }
-
   ExprPtr function(const Json& expr) {
     allowOnly(expr, "a function", kExprKeys,
               {"children", "name", "arguments", "original_arguments", "catalog_name", "schema_name",

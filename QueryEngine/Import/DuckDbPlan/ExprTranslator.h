@@ -1,18 +1,11 @@
 #pragma once
 
-#include <limits>
 #include <vector>
 
 #include "QueryEngine/Import/DuckDbPlan/Constants.h"
-#include "QueryEngine/Plan/Functions.h"
+#include "QueryEngine/Import/Relational/Relation.h"
 
 namespace kiln {
-
-/// The columns of an operator, in the order in which DuckDB's expressions count them.
-using Columns = std::vector<ColumnId>;
-
-/// Holds the place of a column such as `rowid`, which DuckDB scans when it needs no other.
-inline constexpr ColumnId kPseudoColumn = std::numeric_limits<ColumnId>::max();
 
 /// A call such as "=" for a comparison such as "COMPARE_EQUAL".
 ExprPtr translateComparison(std::string_view comparison, ExprPtr left, ExprPtr right);

@@ -16,11 +16,6 @@ JoinKind translateKind(std::string_view name) {
   return static_cast<JoinKind>(found - names.begin());
 }
 
-Columns concatenated(Columns first, const Columns& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
-}
-
 /// The first operand of `comparison` is over the probe side, and the second over the build side.
 void addComparison(Join& join, const ExprPtr& comparison) {
   const bool nullSafe = comparison->isCall("not_distinct");

@@ -5,6 +5,7 @@
 
 #include "QueryEngine/Import/DuckDbPlan/ExprTranslator.h"
 #include "QueryEngine/Import/DuckDbPlan/Relation.h"
+#include "QueryEngine/Plan/PlanDocument.h"
 #include "Shared/Limits.h"
 #include "Shared/Text.h"
 #include "kiln/Error.h"

@@ -1,31 +1,10 @@
-// SAMPLE and the random functions, over the bits that a `Draw` adds to each row.
-
-#include <map>
+// SAMPLE, over the bits that a `Draw` adds to each row.
 
 #include "QueryEngine/Import/DuckDbPlan/Relation.h"
 #include "QueryEngine/Plan/Functions.h"
 #include "Shared/Text.h"
 
 namespace kiln {
-
-void drawRandomBits(Node& node, Plan& plan) {
-  Draw draw;
-  std::map<ExprPtr, ExprPtr> drawn;  // BETWEEN has one call in two places.
-  const auto replace = [&](const ExprPtr& part) -> ExprPtr {
-    if (part->isCall(kLambdaFunction) &&
-        contains(*part, [](const Expr& inner) { return inner.isCall(kRandomBitsFunction); })) {
-      unsupported("a random value in a lambda");
-    }
-    if (!part->isCall(kRandomBitsFunction)) return nullptr;
-    ExprPtr& column = drawn[part];
-    if (!column) column = plan.ref(draw.columns.emplace_back(plan.addColumn("random", part->type)));
-    return column;
-  };
-  forEachExpr(node, [&](ExprPtr& expr) { expr = rewrite(expr, replace); });
-  if (draw.columns.empty()) return;
-  if (node.inputs.size() != 1) unsupported(concat("a random value in ", operatorName(node)));
-  node.inputs[0] = makeNode(std::move(draw), std::move(node.inputs[0]));
-}
 
 Relation translateSample(const Json& op, Relation input) {
   allowOnly(op, "SAMPLE", kOperatorKeys, {"sample_options"});

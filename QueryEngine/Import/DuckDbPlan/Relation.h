@@ -7,46 +7,17 @@
 
 namespace kiln {
 
-/// A translated operator.
-struct Relation {
-  NodePtr node;
-  Columns columns;
-};
-
 /// The members that any operator may have.
 inline const std::initializer_list<std::string_view> kOperatorKeys = {"type", "children"};
 
-/// `column`, unless it is `kPseudoColumn`, which is refused.
-ColumnId realColumn(ColumnId column);
-/// A new column with the same name and type.
-ColumnId copyColumn(Plan& plan, ColumnId column);
 /// A new column for the value of `expr`, which `json` describes.
 ColumnId columnFor(Plan& plan, const Json& json, const Expr& expr);
-
-/// A node of `Plan::shared`, and its columns.
-struct SharedRows {
-  size_t index = 0;
-  Columns columns;
-};
-SharedRows shareRows(Plan& plan, Relation relation);
-/// With new columns.
-Relation readRows(Plan& plan, const SharedRows& rows);
 
 std::vector<Sort::Key> translateOrder(const JsonArray& keys, const Plan& plan,
                                       const Columns& input);
 
-/// The rows of each input in turn.
-Relation unionOf(std::vector<Relation> inputs, Plan& plan);
-
-/// Puts a window above `node` that numbers its rows, and returns the number.
-ExprPtr addRowNumbers(NodePtr& node, std::vector<ExprPtr> partition, std::vector<Sort::Key> order,
-                      Plan& plan);
-
 /// The columns at the `positions` of a projection map; all of them if it is empty.
 Columns selectColumns(const Columns& columns, const JsonArray& positions);
-
-/// `input` itself if there are no conditions.
-NodePtr filtered(NodePtr input, const std::vector<ExprPtr>& conditions);
 
 /// A LOGICAL_GET, with the filters that were pushed into it.
 Relation translateScan(const Json& get, TranslatedPlan& target);
@@ -64,8 +35,6 @@ Relation translateListFunction(const Json& get, std::optional<Relation> lateral,
 Relation translateUnnest(const Json& op, Relation input, Plan& plan);
 
 Relation translateSample(const Json& op, Relation input);
-/// Puts a `Draw` beneath a node whose expressions need random bits.
-void drawRandomBits(Node& node, Plan& plan);
 
 /// A LOGICAL_RECURSIVE_CTE.
 Relation translateRecursion(const Json& op, Relation start, Relation round, Plan& plan);

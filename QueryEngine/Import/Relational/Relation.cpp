@@ -1,0 +1,84 @@
+#include "QueryEngine/Import/Relational/Relation.h"
+
+#include <map>
+
+#include "Shared/Unsupported.h"
+
+namespace kiln {
+
+ColumnId realColumn(ColumnId column) {
+  if (column == kPseudoColumn) throw notSupported("pseudo-columns");
+  return column;
+}
+
+ColumnId copyColumn(Plan& plan, ColumnId column) {
+  const Field field = plan.columns[realColumn(column)];
+  return plan.addColumn(field.name, field.type);
+}
+
+std::vector<ExprPtr> refsTo(const Columns& columns, const Plan& plan) {
+  std::vector<ExprPtr> refs;
+  for (const ColumnId column : columns) refs.push_back(plan.ref(realColumn(column)));
+  return refs;
+}
+
+Columns concatenated(Columns first, const Columns& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+NodePtr filtered(NodePtr input, const std::vector<ExprPtr>& conditions) {
+  if (conditions.empty()) return input;
+  if (input->as<Filter>() == nullptr) input = makeNode(Filter{}, std::move(input));
+  for (const ExprPtr& condition : conditions) {
+    splitConjunction(condition, input->as<Filter>()->conditions);
+  }
+  return input;
+}
+
+SharedRows shareRows(Plan& plan, Relation relation) {
+  plan.shared.push_back(std::move(relation.node));
+  return {plan.shared.size() - 1, std::move(relation.columns)};
+}
+
+Relation readRows(Plan& plan, const SharedRows& rows) {
+  SharedScan node{.index = rows.index};
+  std::map<ColumnId, ColumnId> renamed{{kPseudoColumn, kPseudoColumn}};
+  Columns columns;
+  for (const ColumnId source : rows.columns) {
+    if (!renamed.contains(source)) {
+      renamed[source] = copyColumn(plan, source);
+      node.columns.push_back({source, renamed[source]});
+    }
+    columns.push_back(renamed[source]);
+  }
+  return {makeNode(std::move(node)), columns};
+}
+
+ExprPtr randomValue(std::string_view function) {
+  const auto bits = [] { return call(std::string(kRandomBitsFunction), TypeId::UInt64, {}); };
+  if (function == "random") return call("fraction_of_bits", TypeId::Double, {bits()});
+  const bool isUuid = function == "uuid" || function == "uuidv4" || function == "gen_random_uuid";
+  return isUuid ? call("uuid_of_bits", TypeId::Uuid, {bits(), bits()}) : nullptr;
+}
+
+void drawRandomBits(Node& node, Plan& plan) {
+  Draw draw;
+  std::map<ExprPtr, ExprPtr> drawn;  // BETWEEN has one call in two places.
+  const auto replace = [&](const ExprPtr& part) -> ExprPtr {
+    if (part->isCall(kLambdaFunction) &&
+        contains(*part, [](const Expr& inner) { return inner.isCall(kRandomBitsFunction); })) {
+      throw notSupported("a random value in a lambda");
+    }
+    if (!part->isCall(kRandomBitsFunction)) return nullptr;
+    ExprPtr& column = drawn[part];
+    if (!column) column = plan.ref(draw.columns.emplace_back(plan.addColumn("random", part->type)));
+    return column;
+  };
+  forEachExpr(node, [&](ExprPtr& expr) { expr = rewrite(expr, replace); });
+  if (draw.columns.empty()) return;
+  if (node.inputs.size() != 1) throw notSupported("a random value in ", operatorName(node));
+  node.inputs[0] = makeNode(std::move(draw), std::move(node.inputs[0]));
+}
+
+}  // namespace kiln
