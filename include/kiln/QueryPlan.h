@@ -35,6 +35,11 @@ class QueryPlan {
   static QueryPlan fromJson(std::string_view json);
   std::string toJson() const;
 
+  /// Reads a `substrait.Plan`, as binary or as JSON; see docs/substrait.md. Needs no DuckDB.
+  /// @throws InputError  It is malformed, or too large.
+  /// @throws UnsupportedError  The message names the relation, type, function or option.
+  static QueryPlan fromSubstrait(std::string_view plan);
+
   std::vector<ColumnDescription> columns() const;
   /// The operators as an indented tree, for people.
   std::string toString() const;

@@ -3,6 +3,9 @@
 #include <algorithm>
 
 #include "QueryEngine/Import/Builder/Constants.h"
+#include "QueryEngine/Optimizer/Nodes.h"
+#include "Shared/Text.h"
+#include "kiln/Error.h"
 
 namespace kiln {
 namespace {
@@ -38,9 +41,33 @@ int fineness(const Type& type) {
   return type.isTimestamp() ? static_cast<int>(type.id()) : -1;
 }
 
+std::optional<Type> commonOfTwo(const Type& a, const Type& b);
+
+/// Members must have the same names in the same order, unless one struct has none.
+std::optional<Type> commonNested(const Type& a, const Type& b) {
+  const auto kindOf = [](const Type& type) {
+    return type.id() == TypeId::Array ? TypeId::List : type.id();
+  };
+  if (kindOf(a) != kindOf(b) || a.members().size() != b.members().size()) return std::nullopt;
+  std::vector<Field> members;
+  for (const auto& [name, type] : a.members()) {
+    const Field& other = b.members()[members.size()];
+    const std::optional<Type> common = commonOfTwo(type, other.type);
+    if (!common || (name != other.name && !name.empty() && !other.name.empty()))
+      return std::nullopt;
+    members.push_back({std::max(name, other.name), *common});
+  }
+  const Type& item = members[0].type;
+  if (a.id() == TypeId::Struct) return Type::structure(members);
+  if (a.id() == TypeId::Map) return Type::map(item.itemType(0), item.itemType(1));
+  return a.arraySize() != 0 && a.arraySize() == b.arraySize() ? Type::array(item, a.arraySize())
+                                                              : Type::list(item);
+}
+
 std::optional<Type> commonOfTwo(const Type& a, const Type& b) {
-  const auto isText = [](const Type& type) { return type.isString() || type.id() == TypeId::Enum; };
+  const auto isText = [](const Type& type) { return type.isText() || type.id() == TypeId::Enum; };
   if (a == b) return a;
+  if (a.isNested() && b.isNested()) return commonNested(a, b);
   if (a.isNumeric() && b.isNumeric()) return commonNumber(a, b);
   if (fineness(a) >= 0 && fineness(b) >= 0) return fineness(a) > fineness(b) ? a : b;
   if (isText(a) && isText(b)) return TypeId::Varchar;
@@ -51,7 +78,7 @@ bool adaptsTo(const TypedOperand& operand, const Type& type) {
   if (!operand.adapts) return false;
   if (isNull(operand.expr->value)) return true;
   // A string that is no label of an ENUM is compared with it as a string.
-  if (operand.type().isString() && type.id() != TypeId::Enum) return true;
+  if (operand.type().isString() && type.id() != TypeId::Enum) return !type.isNested();
   return (type.isInteger() || type.id() == TypeId::Enum) && convertLiteral(*operand.expr, type);
 }
 
@@ -87,6 +114,39 @@ ExprPtr castTo(const ExprPtr& expr, const Type& type) {
   if (expr->type == type) return expr;
   const ExprPtr converted = expr->isLiteral() ? convertLiteral(*expr, type) : nullptr;
   return converted ? converted : call("cast", type, {expr});
+}
+
+void castToCommonTypes(std::span<Relation> inputs, Plan& plan) {
+  std::vector<Type> types = typesOf(refsTo(inputs[0].columns, plan));
+  for (const Relation& input : inputs.subspan(1)) {
+    if (input.columns.size() != types.size()) {
+      throw InputError(
+          concat("one side has ", types.size(), " columns, and the other ", input.columns.size()));
+    }
+    for (size_t i = 0; i < types.size(); ++i) {
+      const Type& other = plan.columns[input.columns[i]].type;
+      const std::optional<Type> common = commonOfTwo(types[i], other);
+      if (!common) {
+        throw InputError(concat("column \"", plan.columns[inputs[0].columns[i]].name, "\" is ",
+                                types[i].name(), " on one side, and ", other.name(),
+                                " on the other"));
+      }
+      types[i] = *common;
+    }
+  }
+  for (Relation& input : inputs) castColumns(input, types, plan);
+}
+
+void castColumns(Relation& input, const std::vector<Type>& types, Plan& plan) {
+  std::vector<Compute::Definition> casts;
+  for (size_t i = 0; i < types.size(); ++i) {
+    ColumnId& column = input.columns[i];
+    const ExprPtr value = castTo(plan.ref(column), types[i]);
+    if (!value->isColumn())
+      column =
+          casts.emplace_back(plan.addColumn(plan.columns[column].name, types[i]), value).column;
+  }
+  input.node = optimizer::computed(std::move(input.node), std::move(casts));
 }
 
 }  // namespace kiln

@@ -3,7 +3,7 @@
 #include <optional>
 #include <span>
 
-#include "QueryEngine/Plan/Expr.h"
+#include "QueryEngine/Import/Relational/Relation.h"
 
 // DuckDB's rules for implicit casts.
 
@@ -12,6 +12,7 @@ namespace kiln {
 struct TypedOperand {
   ExprPtr expr;
   bool adapts = false;  ///< A bare NULL, integer or string, which takes the type of what it meets.
+  std::string name;     ///< Which it has as a member of a struct.
 
   const Type& type() const { return expr->type; }
 };
@@ -26,5 +27,11 @@ bool castsImplicitly(const TypedOperand& operand, const Type& type);
 
 /// The cast of a literal is done now where it is exact, so that the optimizer sees a literal.
 ExprPtr castTo(const ExprPtr& expr, const Type& type);
+
+void castColumns(Relation& input, const std::vector<Type>& types, Plan& plan);
+
+/// Gives the columns at each position of `inputs` one type.
+/// @throws InputError  They have none in common, or differ in number.
+void castToCommonTypes(std::span<Relation> inputs, Plan& plan);
 
 }  // namespace kiln

@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "QueryEngine/Arrow/ArrowImport.h"
+#include "Shared/Packed.h"
 
 namespace kiln {
 namespace {
@@ -62,6 +63,24 @@ ExprPtr fromDouble(double value, const Type& to) {
   return error == std::errc() && to.isNumeric() ? fromText({digits.begin(), end}, to) : nullptr;
 }
 
+/// Structs go by position only where their casts do too.
+ExprPtr fromPacked(const Expr& constant, const Type& to) {
+  const Type& from = constant.type;
+  const auto fits = [](const Field& a, const Field& b) {
+    return a.name == b.name || a.name.empty() || b.name.empty();
+  };
+  if (from.id() != to.id() || from.arraySize() != to.arraySize() ||
+      !std::ranges::equal(from.members(), to.members(), fits))
+    return nullptr;
+  std::vector<Scalar> items = unpackScalars(std::get<std::string>(constant.value), from);
+  for (size_t i = 0; i < items.size(); ++i) {
+    const ExprPtr item = convertLiteral(*literal(items[i], from.itemType(i)), to.itemType(i));
+    if (!item) return nullptr;
+    items[i] = item->value;
+  }
+  return literal(packScalars(items, to), to);
+}
+
 }  // namespace
 
 ExprPtr decimalLiteral(std::string_view digits) {
@@ -103,7 +122,8 @@ ExprPtr convertLiteral(const Expr& constant, const Type& type) {
     return fromInteger(*integer, constant.type, type);
   }
   if (const auto* real = std::get_if<double>(&constant.value)) return fromDouble(*real, type);
-  return fromText(std::get<std::string>(constant.value), type);
+  if (constant.type.isNested()) return fromPacked(constant, type);
+  return constant.type.isText() ? fromText(std::get<std::string>(constant.value), type) : nullptr;
 }
 
 }  // namespace kiln

@@ -2,8 +2,9 @@
 
 #include <algorithm>
 
-#include "QueryEngine/Plan/Functions.h"
+#include "QueryEngine/Import/Builder/ResultTypes.h"
 #include "QueryEngine/Plan/TypeNames.h"
+#include "Shared/Packed.h"
 #include "Shared/Text.h"
 #include "kiln/Error.h"
 
@@ -101,6 +102,8 @@ ExprPtr caseForm(const Arguments& args) {
 /// The type that `arg` takes as a parameter, if it can be one.
 std::optional<Type> parameterType(const TypeSignature::Choices& choices, const TypedOperand& arg) {
   if (choices.covers(arg.type())) return arg.type();
+  if (arg.type().id() == TypeId::Array && choices.covers(TypeId::List))
+    return Type::list(arg.type().element());
   for (const std::string_view word : splitText(choices.text, "|")) {
     auto type = word == "float" ? Type(TypeId::Double) : findType(word);
     if (type && castsImplicitly(arg, *type)) return type;
@@ -132,23 +135,18 @@ std::optional<std::vector<Type>> parameterTypes(const TypeSignature& signature,
   return types;
 }
 
-/// What the table cannot say: that rounding takes digits off a DECIMAL.
-Type roundedType(const std::string& function, const Arguments& args) {
-  const Type& type = args[0].type();
-  if (args.size() == 1) return Type::decimal(type.precision(), 0);
-  const auto* digits = std::get_if<Int128>(&args[1].expr->value);
-  if (digits == nullptr) throw InputError(concat(function, " of a DECIMAL needs constant digits"));
-  return Type::decimal(type.precision(),
-                       static_cast<int>(std::clamp<Int128>(*digits, 0, type.scale())));
-}
-
 /// A call of the overload that needs the fewest casts.
-ExprPtr tabled(FunctionKind kind, const std::string& function, const Arguments& args) {
+ExprPtr tabled(FunctionKind kind, const std::string& function, Arguments args) {
+  static constexpr const char* kKinds[] = {"function", "aggregate", "window function"};
   const auto rows = overloadsOf(function);
   if (rows.empty() || rows[0]->kind != kind) {
-    throw UnsupportedError(concat("Kiln has no ",
-                                  kind == FunctionKind::Scalar ? "function" : "aggregate", " \"",
-                                  function, '"'));
+    throw UnsupportedError(
+        concat("Kiln has no ", kKinds[static_cast<int>(kind)], " \"", function, '"'));
+  }
+  ExprPtr lambda;
+  if (args.size() > 1 && args.back().expr->isCall(kLambdaFunction)) {
+    lambda = args.back().expr;
+    args.pop_back();
   }
   ExprPtr best;
   size_t fewestCasts = args.size() + 1;
@@ -156,15 +154,25 @@ ExprPtr tabled(FunctionKind kind, const std::string& function, const Arguments& 
     const auto types = row->has(Fact::OneType)
                            ? std::vector(args.size(), requireCommonType(function, args))
                            : parameterTypes(row->signature, args);
-    if (!types) continue;
+    if (!types || !row->signature.takes(args.size())) continue;
     size_t casts = 0;
     for (size_t i = 0; i < args.size(); ++i) casts += (*types)[i] == args[i].type() ? 0 : 1;
     if (casts >= fewestCasts) continue;
+    Candidate candidate{*row, function, args, *types, lambda};
+    const std::optional<Type> result = resultType(candidate);
+    if (!result) continue;
     fewestCasts = casts;
-    const Type result = row->resultFor(*types);
-    const bool rounds = row->has(Fact::Rounds) && result.id() == TypeId::Decimal;
-    best = callWith(function, rounds ? roundedType(function, args) : result, args,
-                    [&](size_t i) { return (*types)[i]; });
+    std::vector<ExprPtr> cast;
+    for (const Type& type : candidate.types) cast.push_back(castTo(args[cast.size()].expr, type));
+    if (lambda) cast.push_back(candidate.lambda);
+    // Many functions need a list to be a constant.
+    if (row->emitter == "packValues" && std::ranges::all_of(cast, &Expr::isLiteral) &&
+        result->isNested()) {
+      std::vector<Scalar> items;
+      for (const ExprPtr& item : cast) items.push_back(item->value);
+      return literal(packScalars(items, *result), *result);
+    }
+    best = call(function, *result, std::move(cast));
   }
   if (!best) refuseArguments(function, args);
   return best;
@@ -173,6 +181,7 @@ ExprPtr tabled(FunctionKind kind, const std::string& function, const Arguments& 
 }  // namespace
 
 ExprPtr resolveCall(const std::string& function, Arguments args) {
+  if (ExprPtr value = args.empty() ? randomValue(function) : nullptr) return value;
   if (args.empty() || isOneOf(function, {"cast", "try_cast"})) refuseArguments(function, args);
   if (function == "case") return caseForm(args);
   if (args.size() == 2 && isOneOf(function, {"+", "-", "*", "/", "//", "%"})) {
@@ -186,7 +195,12 @@ ExprPtr resolveCall(const std::string& function, Arguments args) {
 }
 
 ExprPtr resolveAggregate(const std::string& function, const Arguments& args) {
+  if (ExprPtr formula = formulaAggregate(function, args)) return formula;
   return tabled(FunctionKind::Aggregate, function, args);
+}
+
+ExprPtr resolveWindowFunction(const std::string& function, const Arguments& args) {
+  return tabled(FunctionKind::Window, function, args);
 }
 
 ExprPtr resolveTypedCall(const std::string& function, const Arguments& args,

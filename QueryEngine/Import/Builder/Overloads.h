@@ -13,8 +13,9 @@ namespace kiln {
 /// A scalar function or one of Expr.h's forms, with its type and with its arguments cast.
 ExprPtr resolveCall(const std::string& function, std::vector<TypedOperand> args);
 
-/// The same for an aggregate, which it returns in the shape of a call.
+/// The same for an aggregate or a window function, which they return in the shape of a call.
 ExprPtr resolveAggregate(const std::string& function, const std::vector<TypedOperand>& args);
+ExprPtr resolveWindowFunction(const std::string& function, const std::vector<TypedOperand>& args);
 
 /// A function with one signature: the types of its arguments, and then its own.
 ExprPtr resolveTypedCall(const std::string& function, const std::vector<TypedOperand>& args,

@@ -3,6 +3,7 @@
 
 #include "QueryEngine/Import/Builder/Binder.h"
 #include "QueryEngine/Import/JoinOn.h"
+#include "QueryEngine/Import/Substrait/Substrait.h"
 #include "QueryEngine/Optimizer/Nodes.h"
 #include "QueryEngine/Plan/PlanJson.h"
 #include "QueryEngine/Plan/TypeNames.h"
@@ -96,6 +97,12 @@ QueryPlan QueryPlan::scan(std::string_view table, const std::vector<ColumnDescri
 
 QueryPlan QueryPlan::fromJson(std::string_view json) {
   Draft draft{planFromJson(json)};
+  draft.qualifiers.resize(draft.document.plan.outputs.size());
+  return QueryPlan(std::move(draft));
+}
+
+QueryPlan QueryPlan::fromSubstrait(std::string_view plan) {
+  Draft draft{importSubstrait(plan).document};
   draft.qualifiers.resize(draft.document.plan.outputs.size());
   return QueryPlan(std::move(draft));
 }
