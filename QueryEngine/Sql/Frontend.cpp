@@ -251,6 +251,7 @@ BoundQuery Frontend::bind(const Statement& query, const StopToken& stop, bool wi
     csv_.rethrowFailure();
     // If the query is at fault, DuckDB says so best about its very text.
     if (!willFallBack) connection_->check(overVariables(reading.statement), stop);
+    if (query.replacePlan) throw;
     throw UnsupportedError(error.what());
   }
 }
@@ -299,7 +300,9 @@ BoundQuery Frontend::translate(Reading& reading, const StopToken& stop) {
 
   // Asking DuckDB for the names binds the query again, so not where its text and plan agree on
   // them.
-  if (!translated.aliases.empty() && translated.aliases == spelledNames(sql)) {
+  if (query.replacePlan) {
+    query.replacePlan(translated.plan);
+  } else if (!translated.aliases.empty() && translated.aliases == spelledNames(sql)) {
     for (size_t i = 0; i < translated.aliases.size(); ++i) {
       translated.plan.outputs[i].name = translated.aliases[i];
     }

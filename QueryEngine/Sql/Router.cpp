@@ -8,6 +8,7 @@
 #include "QueryEngine/Device/MemoryBudget.h"
 #include "QueryEngine/Sql/Pivots.h"
 #include "QueryEngine/Sql/StreamedRows.h"
+#include "QueryEngine/Sql/SubstraitQuery.h"
 #include "Shared/Forced.h"
 #include "Shared/Text.h"
 
@@ -341,17 +342,20 @@ Statement Router::withPivotValues(const CallPtr& call, const Statement& query, Q
 }
 
 Result Router::route(const CallPtr& call, std::string_view sql, const QueryOptions& how,
-                     Taker taker) {
+                     Taker taker, Language language) {
   const bool streams = taker == Taker::Reader;
   const Lookahead::Turn turn(lookahead_, sql, call->stop);
   const Frontend::LentTables tables = sourcesOf(how.tables);
-  const std::string key =
-      cacheKey(sql, how.parameters) + (how.executor == Executor::Strict ? " strict" : "");
+  const std::string key = cacheKey(sql, how.parameters) +
+                          (how.executor == Executor::Strict ? " strict" : "") +
+                          (language == Language::Substrait ? " substrait" : "");
   const bool triesKiln = how.executor != Executor::DuckDb;
   Prepared prepared{triesKiln && tables.empty() ? plans_.find(key) : nullptr};
   if (prepared.ready && engine_->leavesForGpu(*prepared.ready, call->stop)) prepared = {};
   std::optional<Statement> statement;
   const auto parsed = [&]() -> const Statement& {
+    if (!statement && language == Language::Substrait)
+      statement = substraitQuery(sql, how.parameters);
     return statement ? *statement
                      : statement.emplace(Statement(sql).withParameters(how.parameters));
   };
@@ -382,7 +386,8 @@ Result Router::route(const CallPtr& call, std::string_view sql, const QueryOptio
 
 // NOLINTEND(misc-no-recursion)
 
-Result Router::execute(std::string_view sql, const QueryOptions& how, Taker taker) {
+Result Router::execute(std::string_view sql, const QueryOptions& how, Taker taker,
+                       Language language) {
   const bool drains = taker == Taker::Whole;
   if (isForced(Forced::ShortRanges)) taker = Taker::Reader;
   if (how.onDevice) taker = Taker::Device;
@@ -390,7 +395,7 @@ Result Router::execute(std::string_view sql, const QueryOptions& how, Taker take
   const bool wasInTransaction = frontend_.inTransaction();
   try {
     return engine_->onAnyDevice(how.onDevice, call->stop, [&] {
-      Result result = route(call, sql, how, taker);
+      Result result = route(call, sql, how, taker, language);
       if (result.more && how.timeoutSeconds > 0) result.more->computeAll();
       if (!result.more || !drains) return result;
       while (auto batch = result.more->next()) result.batches.push_back(std::move(batch));

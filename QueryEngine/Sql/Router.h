@@ -10,6 +10,8 @@
 
 namespace kiln {
 
+enum class Language : uint8_t { Sql, Substrait };
+
 /// Sends each statement of a session to Kiln's engine, to DuckDB, or in parts to both. Thread-safe.
 class Router : public std::enable_shared_from_this<Router> {
  public:
@@ -51,7 +53,8 @@ class Router : public std::enable_shared_from_this<Router> {
   }
 
   /// @param taker  `Whole`, or `Reader` if a query may return with its first rows.
-  Result execute(std::string_view sql, const QueryOptions& how, Taker taker);
+  Result execute(std::string_view sql, const QueryOptions& how, Taker taker,
+                 Language language = Language::Sql);
 
   /// Binds a query on a side thread, and there hands its plan and tables to `use`.
   /// @throws UnsupportedError  It would fall back.
@@ -105,7 +108,8 @@ class Router : public std::enable_shared_from_this<Router> {
                Executor executor);
   Result runInDuckDb(const CallPtr& call, Statement statement, Executor executor, bool streams,
                      Frontend::LentTables tables);
-  Result route(const CallPtr& call, std::string_view sql, const QueryOptions& how, Taker taker);
+  Result route(const CallPtr& call, std::string_view sql, const QueryOptions& how, Taker taker,
+               Language language = Language::Sql);
 
   const std::shared_ptr<Engine> engine_;
   const SessionOptions options_;

@@ -93,6 +93,7 @@ Statement::Statement(std::string_view sql) {
 Statement Statement::withText(std::string_view sql) const {
   Statement other(sql);
   other.values_ = values_;
+  other.replacePlan = replacePlan;
   if (!hasValues()) return other;
   Tokens merged;
   for (Token& token : other.tokens_) {

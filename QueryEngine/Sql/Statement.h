@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <set>
@@ -11,6 +12,7 @@
 
 namespace kiln {
 
+struct Plan;
 struct SqlParameter;
 
 /// One SQL statement, and what its words alone tell about it.
@@ -80,6 +82,9 @@ class Statement {
     std::string rows;  ///< What follows FROM to find the rows; empty if that takes another table.
   };
   std::optional<Edit> asEdit() const;
+
+  /// Of a query that only names the tables of a foreign plan: turns its own plan into that one.
+  std::function<void(Plan&)> replacePlan;
 
  private:
   std::string text_;
