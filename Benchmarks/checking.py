@@ -2,13 +2,14 @@
 
 import argparse
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
-Rows = list[list[str]]
+Rows = Sequence[Sequence[Any]]
 
 
-def first_difference(actual: Rows, expected: Rows, same: Callable[[str, str], bool]) -> str | None:
+def first_difference(actual: Rows, expected: Rows, same: Callable[[Any, Any], bool]) -> str | None:
     for number, (row, right) in enumerate(zip(actual, expected, strict=False), start=1):
         if len(row) != len(right) or not all(map(same, row, right)):
             return f"row {number} is {row}, and should be {right}"
