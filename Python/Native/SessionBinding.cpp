@@ -40,6 +40,32 @@ Result execute(HeldSession& self, const std::string& sql, const Parameters& para
   return result;
 }
 
+std::string_view viewOf(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+
+Result executeSubstrait(HeldSession& self, const nb::bytes& plan, const Parameters& parameters,
+                        const Tables& tables, Executor executor, double timeoutSeconds) {
+  Result result;
+  runInterruptibly([&, bytes = viewOf(plan)](std::stop_token stop) {
+    result = self.session->executeSubstrait(bytes, {.executor = executor,
+                                                    .timeoutSeconds = timeoutSeconds,
+                                                    .stop = std::move(stop),
+                                                    .parameters = parameters,
+                                                    .tables = tables});
+  });
+  return result;
+}
+
+std::string explainSubstrait(HeldSession& self, const nb::bytes& plan, const Parameters& parameters,
+                             const Tables& tables, bool analyze) {
+  std::string text;
+  runInterruptibly([&, bytes = viewOf(plan)](std::stop_token stop) {
+    text = self.session->explainSubstrait(
+        bytes,
+        {.analyze = analyze, .stop = std::move(stop), .parameters = parameters, .tables = tables});
+  });
+  return text;
+}
+
 std::string explain(HeldSession& self, const std::string& sql, const Parameters& parameters,
                     const Tables& tables, bool analyze) {
   std::string text;
@@ -159,6 +185,8 @@ void bindSession(nb::module_& module) {
           WithoutGil())
       .def("execute", execute)
       .def("explain", explain)
+      .def("execute_substrait", executeSubstrait)
+      .def("explain_substrait", explainSubstrait)
       .def(
           "device_name", [](HeldSession& self) { return self.session->deviceName(); }, WithoutGil())
       .def(

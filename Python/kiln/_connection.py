@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import json
 import os
 import re
 import sys
@@ -58,6 +59,28 @@ def _checked(query: object) -> str:
     except UnicodeEncodeError as error:
         raise InputError(f"The SQL is not valid Unicode: {error}") from error
     return query
+
+
+def _executor(name: str) -> _native.Executor:
+    if name not in _EXECUTORS:
+        raise InputError(f"Unknown executor {name!r}: use one of {', '.join(_EXECUTORS)}")
+    return _EXECUTORS[name]
+
+
+def _plan_bytes(plan: Any) -> bytes:
+    if isinstance(plan, str):
+        return plan.encode(errors="surrogatepass")
+    if isinstance(plan, dict):
+        return json.dumps(plan).encode()
+    for method in ("SerializeToString", "encode"):  # Of protobuf's messages, and DataFusion's.
+        if hasattr(plan, method):
+            return bytes(getattr(plan, method)())
+    try:
+        return bytes(memoryview(plan))
+    except TypeError:
+        raise InputError(
+            f"A Substrait plan must be bytes, JSON or a message, not {type(plan).__name__}"
+        ) from None
 
 
 def _find_variable(name: str, caller: FrameType) -> Any:
@@ -178,9 +201,7 @@ class Connection:
         timeout: float | None,
         caller: FrameType,
     ) -> Result:
-        if executor not in _EXECUTORS:
-            raise InputError(f"Unknown executor {executor!r}: use one of {', '.join(_EXECUTORS)}")
-        how, seconds = _EXECUTORS[executor], _seconds(timeout)
+        how, seconds = _executor(executor), _seconds(timeout)
 
         def execute(statement: str, parameters: list[_native.Parameter]) -> _native.Rows:
             def run(tables: _Tables) -> _native.Rows:
@@ -194,6 +215,42 @@ class Connection:
         for statement in earlier:
             execute(statement, [])
         return Result(execute(last, parameters))
+
+    def substrait(
+        self,
+        plan: Any,
+        params: Parameters = None,
+        *,
+        executor: Literal["native", "strict"] = "native",
+        timeout: float | None = None,
+    ) -> Result:
+        """Runs a Substrait plan over the tables that `sql` sees. It never falls back to DuckDB.
+
+        Args:
+            plan: Binary as bytes, JSON as a str or a dict, a protobuf message, or DataFusion's
+                `Plan`.
+            params: A list, for its dynamic parameters.
+        """
+        data, parameters = _plan_bytes(plan), to_parameters(params)
+        how, seconds = _executor(executor), _seconds(timeout)
+
+        def run(tables: _Tables) -> _native.Rows:
+            with self._call() as session:
+                return session.execute_substrait(data, parameters, tables, how, seconds)
+
+        return Result(_with_variables(run, sys._getframe(1)))
+
+    def explain_substrait(
+        self, plan: Any, params: Parameters = None, *, analyze: bool = False
+    ) -> str:
+        """`explain` for a Substrait plan."""
+        data, parameters = _plan_bytes(plan), to_parameters(params)
+
+        def run(tables: _Tables) -> str:
+            with self._call() as session:
+                return session.explain_substrait(data, parameters, tables, analyze)
+
+        return _with_variables(run, sys._getframe(1))
 
     def tensors(
         self, query: str, params: Parameters = None, *, timeout: float | None = None

@@ -61,6 +61,23 @@ class Session:
         analyze: bool,
         /,
     ) -> str: ...
+    def execute_substrait(
+        self,
+        plan: bytes,
+        parameters: Sequence[Parameter],
+        tables: Mapping[str, Table],
+        executor: Executor,
+        timeout: float,
+        /,
+    ) -> Rows: ...
+    def explain_substrait(
+        self,
+        plan: bytes,
+        parameters: Sequence[Parameter],
+        tables: Mapping[str, Table],
+        analyze: bool,
+        /,
+    ) -> str: ...
     def device_name(self) -> str: ...
     def register_file(self, name: str, path: str, /) -> None: ...
     def register_table(self, name: str, rows: Table, /) -> None: ...

@@ -94,7 +94,7 @@ void serve(AdbcStatusCode (*&function)(Args...), Work /*work*/) {
 /// Makes each one that fails, so that a caller without a driver manager finds none missing.
 void refuse(auto&... functions) {
   const auto fail = [](auto...) {
-    throw UnsupportedError("Kiln has no partitions, Substrait plans, statistics or byte options");
+    throw UnsupportedError("Kiln has no partitions, statistics or byte options");
   };
   (serve(functions, fail), ...);
 }
@@ -178,6 +178,10 @@ void addStatementFunctions(AdbcDriver& driver) {
   serve(driver.StatementCancel, [](auto* self, auto) { object(self)->cancel(); });
   serve(driver.StatementSetSqlQuery,
         [](auto* self, const char* sql, auto) { object(self)->setSql(text(sql)); });
+  serve(driver.StatementSetSubstraitPlan, [](auto* self, const uint8_t* plan, size_t length, auto) {
+    if (plan == nullptr) throw InputError("The Substrait plan is null");
+    object(self)->setSubstrait({reinterpret_cast<const char*>(plan), length});
+  });
   serve(driver.StatementPrepare, [](auto* self, auto) { object(self)->prepare(); });
   serve(driver.StatementBind, [](auto* self, ArrowArray* rows, ArrowSchema* schema, auto) {
     std::vector<Owned<ArrowArray>> batches;
@@ -207,8 +211,8 @@ void addStatementFunctions(AdbcDriver& driver) {
                driver.StatementSetOptionDouble);
   serveGetters(driver.StatementGetOption, driver.StatementGetOptionInt,
                driver.StatementGetOptionDouble);
-  refuse(driver.StatementExecutePartitions, driver.StatementSetSubstraitPlan,
-         driver.StatementGetOptionBytes, driver.StatementSetOptionBytes);
+  refuse(driver.StatementExecutePartitions, driver.StatementGetOptionBytes,
+         driver.StatementSetOptionBytes);
 }
 
 AdbcDriver makeDriver() {

@@ -6,6 +6,7 @@
 #include "QueryEngine/Arrow/ArrowExport.h"
 #include "QueryEngine/Arrow/ArrowImport.h"
 #include "QueryEngine/Arrow/ArrowStream.h"
+#include "QueryEngine/Import/Substrait/Substrait.h"
 #include "QueryEngine/Readers/ArrowSource.h"
 #include "QueryEngine/Readers/OnePassSource.h"
 #include "QueryEngine/Sql/Parameters.h"
@@ -27,6 +28,11 @@ size_t choose(std::string_view key, std::string_view value,
                             join(choices, ", ", std::identity()), ", not '", value, '\''));
   }
   return static_cast<size_t>(found - choices.begin());
+}
+
+/// As a result with these columns has it.
+Owned<ArrowSchema> plainSchema(const std::vector<Field>& fields) {
+  return schemaOf(*toArrowStream({arrowSchema(fields)}).get());
 }
 
 /// The rows of several runs, one after another.
@@ -55,6 +61,7 @@ void DriverStatement::setOption(std::string_view key, std::string_view value) {
   if (key == ADBC_INGEST_OPTION_TARGET_TABLE) {
     target_.table = value;
     statements_.clear();
+    substrait_.reset();
   } else if (key == ADBC_INGEST_OPTION_TARGET_DB_SCHEMA) {
     target_.schema = value;
   } else if (key == ADBC_INGEST_OPTION_TARGET_CATALOG) {
@@ -91,22 +98,39 @@ std::string DriverStatement::option(std::string_view key) const {
   noSuchOption(key);
 }
 
-void DriverStatement::setSql(std::string_view sql) {
-  Script script = splitScript(sql);
-  statements_ = std::move(script.statements);
-  if (!script.rest.empty() || statements_.empty()) statements_.push_back(std::move(script.rest));
+void DriverStatement::forgetQuery() {
+  statements_.clear();
+  substrait_.reset();
   target_.table.clear();
   bound_.reset();
   more_ = nullptr;
 }
 
+void DriverStatement::setSql(std::string_view sql) {
+  Script script = splitScript(sql);
+  forgetQuery();
+  statements_ = std::move(script.statements);
+  if (!script.rest.empty() || statements_.empty()) statements_.push_back(std::move(script.rest));
+}
+
+void DriverStatement::setSubstrait(std::string_view plan) {
+  forgetQuery();
+  substrait_ = plan;
+}
+
 void DriverStatement::prepare() const {
-  if (statements_.empty()) throw StatusError(ADBC_STATUS_INVALID_STATE, "The statement has no SQL");
+  if (statements_.empty() && !substrait_)
+    throw StatusError(ADBC_STATUS_INVALID_STATE, "The statement has no SQL or plan");
 }
 
 Owned<ArrowSchema> DriverStatement::parameterSchema() const {
   prepare();
   std::vector<Field> fields;
+  if (substrait_) {
+    for (const std::optional<Type>& type : importSubstrait(*substrait_).document.parameters())
+      fields.push_back({concat(fields.size() + 1), type.value_or(TypeId::Int32)});
+    return plainSchema(fields);
+  }
   for (std::string& name : parameterNames(tokenize(statements_.back()))) {
     fields.push_back({std::move(name), TypeId::Int32});
   }
@@ -117,6 +141,13 @@ Owned<ArrowSchema> DriverStatement::parameterSchema() const {
 
 Owned<ArrowSchema> DriverStatement::resultSchema() {
   prepare();
+  if (substrait_) {
+    const Plan plan = importSubstrait(*substrait_).document.plan;
+    std::vector<Field> fields;
+    for (const auto& [name, column] : plan.outputs)
+      fields.push_back({name, plan.columns[column].type});
+    return plainSchema(fields);
+  }
   if (statements_.size() != 1) throw InputError("Only one query has a schema before it runs");
   std::vector<std::vector<SqlParameter>> rows;
   if (bound_) {
@@ -137,7 +168,8 @@ std::vector<std::vector<SqlParameter>> DriverStatement::takeParameters() {
   if (fields.empty()) return {{}};
   Owned<ArrowArrayStream> stream = source->readAll();
   Result values{schemaOf(*stream.get()), allBatches(*stream.get(), fields.size())};
-  const std::vector<std::string> names = parameterNames(tokenize(statements_.back()));
+  const std::vector<std::string> names =
+      parameterNames(tokenize(substrait_ ? "" : statements_.back()));
   const auto isNamed = [&](const Field& field) {
     return std::ranges::count(names, lowerCase(field.name)) != 0;
   };
@@ -163,6 +195,13 @@ std::vector<std::vector<SqlParameter>> DriverStatement::takeParameters() {
   return rows;
 }
 
+Result DriverStatement::run(const QueryOptions& options, bool streams) {
+  if (!substrait_) return connection_->execute(statements_.back(), options, streams);
+  Session& session = connection_->session();
+  return streams ? session.streamSubstrait(*substrait_, options)
+                 : session.executeSubstrait(*substrait_, options);
+}
+
 DriverStatement::Outcome DriverStatement::execute(bool counts) {
   QueryOptions options{
       .executor = executor_, .timeoutSeconds = timeoutSeconds_, .stop = connection_->stopToken()};
@@ -179,8 +218,7 @@ DriverStatement::Outcome DriverStatement::execute(bool counts) {
   std::vector<Result> results;
   for (std::vector<SqlParameter>& parameters : rows) {
     options.parameters = std::move(parameters);
-    const Result& result =
-        results.emplace_back(connection_->execute(statements_.back(), options, rows.size() == 1));
+    const Result& result = results.emplace_back(run(options, rows.size() == 1));
     wasNative_ = result.native;
     fallbackReason_ = result.fallbackReason;
     delegated_ = join(result.delegated, "\n", std::identity());

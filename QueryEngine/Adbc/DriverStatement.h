@@ -8,7 +8,7 @@
 
 namespace kiln::adbc {
 
-/// An `AdbcStatement`: SQL with its parameters, or rows to ingest.
+/// An `AdbcStatement`: SQL or a Substrait plan with its parameters, or rows to ingest.
 class DriverStatement {
  public:
   explicit DriverStatement(std::shared_ptr<DriverConnection> connection)
@@ -17,8 +17,9 @@ class DriverStatement {
   void setOption(std::string_view key, std::string_view value);
   std::string option(std::string_view key) const;
   void setSql(std::string_view sql);
+  void setSubstrait(std::string_view plan);
   void bind(Owned<ArrowArrayStream> rows) { bound_ = std::move(rows); }
-  /// Planning waits for the parameters' values, so this only checks that there is SQL.
+  /// Planning waits for the parameters' values, so this only checks that there is a query.
   void prepare() const;
 
   Owned<ArrowSchema> parameterSchema() const;
@@ -35,11 +36,14 @@ class DriverStatement {
   void cancel() { connection_->cancel(); }
 
  private:
+  void forgetQuery();
+  Result run(const QueryOptions& options, bool streams);
   Outcome ingest(QueryOptions options);
   std::vector<std::vector<SqlParameter>> takeParameters();
 
   std::shared_ptr<DriverConnection> connection_;
-  std::vector<std::string> statements_;  ///< The last has the parameters and the result.
+  std::vector<std::string> statements_;   ///< The last has the parameters and the result.
+  std::optional<std::string> substrait_;  ///< In place of those.
   Owned<ArrowArrayStream> bound_;
   bool bindByName_ = false;
   Executor executor_ = Executor::Auto;

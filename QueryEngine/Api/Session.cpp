@@ -12,6 +12,7 @@
 #include "QueryEngine/Sql/Output/WriteFiles.h"
 #include "QueryEngine/Sql/Router.h"
 #include "QueryEngine/Sql/StreamedRows.h"
+#include "QueryEngine/Sql/SubstraitQuery.h"
 #include "Shared/ForkGuard.h"
 #include "Shared/Text.h"
 #include "kiln/bench/Floor.h"
@@ -38,6 +39,12 @@ ExplainStage stageOf(ExplainOptions::Emit emit) {
 Statement requireQuery(Statement statement, std::string_view otherwise) {
   if (!statement.isQuery()) throw InputError(concat("Only a query ", otherwise));
   return statement;
+}
+
+QueryOptions withoutFallback(QueryOptions options) {
+  if (options.executor == Executor::DuckDb) throw InputError("DuckDB cannot run a Substrait plan");
+  if (options.executor == Executor::Auto) options.executor = Executor::Native;
+  return options;
 }
 
 }  // namespace
@@ -73,6 +80,24 @@ struct Session::State : Router {
       return "";
     });
     return *ready;
+  }
+
+  std::string explain(const CallPtr& call, const Statement& statement,
+                      const ExplainOptions& options) {
+    const int capability = computeCapability(options.arch);
+    if (options.analyze && (options.emit != ExplainOptions::Emit::Plan || capability != 0)) {
+      throw InputError(
+          "Analyzing runs the query, so it goes with neither IR, PTX nor an architecture");
+    }
+    if (options.analyze)
+      return compileOnly(call, statement, options.tables).query->analyze(call->stop);
+    return withPlan(
+        call, statement, options.tables,
+        [capability, stage = stageOf(options.emit),
+         devices = capability == 0 ? engine().settledDevices(call->stop) : engine().devices()](
+            QueryInput input, const StopToken& stop) {
+          return devices->explain(std::move(input), stage, capability, stop);
+        });
   }
 };
 
@@ -133,6 +158,14 @@ Result Session::stream(std::string_view statement, const QueryOptions& options) 
   return state_->execute(statement, options, Taker::Reader);
 }
 
+Result Session::executeSubstrait(std::string_view plan, const QueryOptions& options) {
+  return state_->execute(plan, withoutFallback(options), Taker::Whole, Language::Substrait);
+}
+
+Result Session::streamSubstrait(std::string_view plan, const QueryOptions& options) {
+  return state_->execute(plan, withoutFallback(options), Taker::Reader, Language::Substrait);
+}
+
 void Session::prepareAhead(std::vector<std::string> statements) {
   checkNotForked();
   state_->lookahead().expect(std::move(statements));
@@ -140,25 +173,16 @@ void Session::prepareAhead(std::vector<std::string> statements) {
 
 std::string Session::explain(std::string_view query, const ExplainOptions& options) {
   const CallPtr call = state_->begin(options.timeoutSeconds, options.stop);
-  const int capability = computeCapability(options.arch);
-  if (options.analyze && (options.emit != ExplainOptions::Emit::Plan || capability != 0)) {
-    throw InputError(
-        "Analyzing runs the query, so it goes with neither IR, PTX nor an architecture");
-  }
   const Statement whole = Statement(query).withParameters(options.parameters);
   const Statement statement = state_->withPivotValues(
       call, requireQuery(whole.asInnerQuery().value_or(whole), "can be explained"),
       {.tables = options.tables});
-  if (options.analyze)
-    return state_->compileOnly(call, statement, options.tables).query->analyze(call->stop);
-  Engine& engine = state_->engine();
-  return state_->withPlan(
-      call, statement, options.tables,
-      [capability, stage = stageOf(options.emit),
-       devices = capability == 0 ? engine.settledDevices(call->stop) : engine.devices()](
-          QueryInput input, const StopToken& stop) {
-        return devices->explain(std::move(input), stage, capability, stop);
-      });
+  return state_->explain(call, statement, options);
+}
+
+std::string Session::explainSubstrait(std::string_view plan, const ExplainOptions& options) {
+  const CallPtr call = state_->begin(options.timeoutSeconds, options.stop);
+  return state_->explain(call, substraitQuery(plan, options.parameters), options);
 }
 
 bench::Report Session::benchmark(std::string_view query, const bench::TimingOptions& options) {

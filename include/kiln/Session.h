@@ -199,6 +199,12 @@ class Session {
   /// `interrupt` reach them too. With a timeout, all are computed before this returns.
   Result stream(std::string_view statement, const QueryOptions& options = {});
 
+  /// `execute` and `stream` for a `substrait.Plan`, as binary or as JSON; see docs/substrait.md.
+  /// Its tables are those that SQL sees, and its dynamic parameters go by their position.
+  /// @throws UnsupportedError  Kiln cannot run it. It never falls back.
+  Result executeSubstrait(std::string_view plan, const QueryOptions& options = {});
+  Result streamSubstrait(std::string_view plan, const QueryOptions& options = {});
+
   /// Says which statements `execute` is given next, in order and with no parameters. While one
   /// runs, the queries that follow it are loaded and compiled. Only their times change.
   void prepareAhead(std::vector<std::string> statements);
@@ -206,6 +212,7 @@ class Session {
   /// Describes how Kiln runs a query.
   /// @throws UnsupportedError  It would fall back; the message says why.
   std::string explain(std::string_view query, const ExplainOptions& options = {});
+  std::string explainSubstrait(std::string_view plan, const ExplainOptions& options = {});
 
   /// Times each pipeline of a query over many runs; see kiln/bench/Harness.h.
   /// @throws UnsupportedError  It would fall back.
