@@ -86,6 +86,12 @@ std::optional<Type> simpleType(const std::string& word) {
   return carried.id() == TypeId::Opaque ? std::optional(carried) : std::nullopt;
 }
 
+/// The members of `row(...)` have none.
+bool startsWithName(std::string_view member) {
+  const std::string words = takeUntil(member, "([,)");
+  return words.starts_with('"') || (words.find(' ') != std::string::npos && !simpleType(words));
+}
+
 // NOLINTBEGIN(misc-no-recursion): bounded by kMaxTypeDepth.
 
 std::optional<Type> takeType(std::string_view& text, size_t depth);
@@ -94,7 +100,8 @@ std::optional<Type> takeMembers(std::string_view& text, bool isMap, size_t depth
   std::vector<Field> members;
   do {
     std::optional<std::string> name = "";
-    if (!isMap) name = take(text, '"') ? takeQuoted(text, '"') : takeUntil(text, " ");
+    if (!isMap && startsWithName(text))
+      name = take(text, '"') ? takeQuoted(text, '"') : takeUntil(text, " ");
     const std::optional<Type> type = takeType(text, depth + 1);
     if (!name || !type) return std::nullopt;
     members.push_back({*name, *type});
