@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "QueryEngine/Plan/TypeNames.h"
 #include "QueryEngine/Readers/DeviceArrays.h"
 #include "QueryEngine/Storage/Table.h"
 #include "kiln/Session.h"
@@ -69,7 +70,8 @@ void OracleFixture::expectSame(const QueryPlan& plan, const std::string& sql) co
   std::vector<std::string> expectedTypes;
   RowTexts expected = textOf(fromDuckDb(sql, &expectedTypes));
   std::vector<std::string> types;
-  for (const ColumnDescription& column : plan.columns()) types.push_back(column.type);
+  for (const ColumnDescription& column : plan.columns())
+    types.push_back(parseType(column.type).shownName());
   EXPECT_EQ(types, expectedTypes);
 
   const QueryPlan reread = QueryPlan::fromJson(plan.toJson());

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -52,9 +53,20 @@ class Expression {
   Expression in(std::vector<Expression> candidates) const;
   Expression like(const Expression& pattern) const;
 
+  /// A struct's member by its name, a list's element counted from 1, or a map's value for a key.
+  Expression operator[](const Expression& key) const;
+
   /// For an aggregate: over distinct values only, and over the rows that pass only.
   Expression distinct() const;
   Expression where(const Expression& condition) const;
+  /// For an aggregate that depends on the order of its rows, such as `string_agg` or `first`.
+  Expression orderBy(std::vector<Expression> keys) const;
+
+  /// For an aggregate or a window function: SQL's OVER.
+  struct Over;
+  Expression over(const Over& window) const;
+  /// For `lag`, `lead`, `first_value`, `last_value` and `nth_value`.
+  Expression ignoreNulls() const;
 
   /// For a sort key. By default it ascends, and NULLs come last.
   Expression descending() const;
@@ -91,6 +103,26 @@ class Expression {
   std::shared_ptr<const Syntax> syntax_;
 };
 
+/// One end of a window's frame; see `dsl::preceding`.
+struct FrameEdge {
+  enum class Kind : uint8_t { Unbounded, Preceding, Current, Following };
+  Kind kind = Kind::Unbounded;
+  std::optional<Expression> distance;  ///< Of `Preceding` and `Following`.
+};
+
+enum class FrameUnit : uint8_t { Rows, Range, Groups };
+enum class FrameExclusion : uint8_t { None, CurrentRow, Group, Ties };
+
+/// By default, as in SQL, a frame runs from the start of the partition to the row's last peer.
+struct Expression::Over {
+  std::vector<Expression> partitionBy;
+  std::vector<Expression> orderBy;
+  FrameUnit unit = FrameUnit::Range;
+  FrameEdge start;
+  FrameEdge end{FrameEdge::Kind::Current};
+  FrameExclusion exclude = FrameExclusion::None;
+};
+
 /// The words of the plan builder, for `using namespace kiln::dsl`. Each throws `InputError` for a
 /// malformed constant or type.
 namespace dsl {
@@ -107,17 +139,41 @@ Expression date(std::string_view text);
 Expression timestamp(int64_t microsecondsSince1970);
 Expression interval(int32_t months, int32_t days, int64_t microseconds = 0);
 
-/// A scalar function of docs/functions.md, or `coalesce`.
+Expression listOf(std::vector<Expression> elements);
+/// Each member is a column, or has been named by `as`.
+Expression structOf(std::vector<Expression> members);
+/// The last argument of `list_transform`, `list_filter` or `list_reduce`. In `body`, `col` finds
+/// the parameters before any column.
+Expression lambda(std::vector<std::string> parameters, const Expression& body);
+
+/// One whose arguments do not tell its type, such as `from_json` or `error`. They are not cast.
+Expression call(std::string_view function, std::vector<Expression> args, std::string_view type);
+/// A scalar function of docs/functions.md, or `coalesce`. Within a step, a row has one value for
+/// each call of `random` or `uuid`, however often that expression is used.
 Expression call(std::string_view function, std::vector<Expression> args);
 Expression call(const BitcodeFunction& function, std::vector<Expression> args);
 /// SQL's CASE. Only the branch that a row takes can fail for it.
 Expression ifElse(const Expression& condition, const Expression& then, const Expression& otherwise);
+
+/// One that is no aggregate, such as "rank" or "lag". It needs `over`.
+Expression windowFunction(std::string_view function, std::vector<Expression> args = {});
+Expression rowNumber();
+/// A distance in rows or groups or, for a RANGE, from the value of the only order key.
+FrameEdge preceding(const Expression& distance);
+FrameEdge following(const Expression& distance);
+FrameEdge currentRow();
+FrameEdge unbounded();
+
+/// Among the values of a `groupBy`: a bit for each of these keys that the row's grouping set leaves
+/// out, the last being the lowest.
+Expression grouping(std::vector<Expression> keys);
 
 Expression count();
 Expression count(const Expression& value);
 /// The sum of integers is a HUGEINT.
 Expression sum(const Expression& value);
 Expression avg(const Expression& value);
+Expression median(const Expression& value);
 Expression min(const Expression& value);
 Expression max(const Expression& value);
 /// An aggregate by its SQL name, such as "stddev_samp".

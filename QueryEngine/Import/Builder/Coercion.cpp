@@ -77,6 +77,7 @@ std::optional<Type> commonOfTwo(const Type& a, const Type& b) {
 bool adaptsTo(const TypedOperand& operand, const Type& type) {
   if (!operand.adapts) return false;
   if (isNull(operand.expr->value)) return true;
+  if (operand.type().isNested()) return type.id() == TypeId::List;  // The empty list.
   // A string that is no label of an ENUM is compared with it as a string.
   if (operand.type().isString() && type.id() != TypeId::Enum) return !type.isNested();
   return (type.isInteger() || type.id() == TypeId::Enum) && convertLiteral(*operand.expr, type);

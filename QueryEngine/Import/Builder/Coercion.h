@@ -11,7 +11,7 @@ namespace kiln {
 
 struct TypedOperand {
   ExprPtr expr;
-  bool adapts = false;  ///< A bare NULL, integer or string, which takes the type of what it meets.
+  bool adapts = false;  ///< A bare constant, which takes the type of what it meets.
   std::string name;     ///< Which it has as a member of a struct.
 
   const Type& type() const { return expr->type; }

@@ -52,7 +52,14 @@ Expression::Expression(Syntax syntax) {
     syntax.nodes += part.syntax().nodes;
   };
   std::ranges::for_each(syntax.args, count);
+  std::ranges::for_each(syntax.order, count);
   if (syntax.filter) count(*syntax.filter);
+  if (const std::optional<Over>& window = syntax.window) {
+    std::ranges::for_each(window->partitionBy, count);
+    std::ranges::for_each(window->orderBy, count);
+    if (window->start.distance) count(*window->start.distance);
+    if (window->end.distance) count(*window->end.distance);
+  }
   if (syntax.depth > kMaxPlanDepth || syntax.nodes > kMaxExpressionNodes) {
     throw InputError(concat("An expression has more than ", kMaxPlanDepth, " levels or ",
                             kMaxExpressionNodes, " terms"));
@@ -121,6 +128,31 @@ Expression Expression::where(const Expression& condition) const {
   });
 }
 
+Expression Expression::orderBy(std::vector<Expression> keys) const {
+  requireAggregate(*syntax_, "orderBy()");
+  return changed(*this, [&](Syntax& syntax) { syntax.order = keys; });
+}
+
+Expression Expression::over(const Over& window) const {
+  if (syntax_->kind != Syntax::Kind::WindowFunction) requireAggregate(*syntax_, "over()");
+  for (const FrameEdge& edge : {window.start, window.end}) {
+    const bool isAway =
+        edge.kind == FrameEdge::Kind::Preceding || edge.kind == FrameEdge::Kind::Following;
+    if (isAway != edge.distance.has_value())
+      throw InputError(
+          "A frame's edge has a distance if it precedes or follows, and otherwise none");
+  }
+  return changed(*this, [&](Syntax& syntax) { syntax.window = window; });
+}
+
+Expression Expression::ignoreNulls() const {
+  if (syntax_->kind != Syntax::Kind::WindowFunction)
+    throw InputError("ignoreNulls() needs a window function");
+  return changed(*this, [](Syntax& syntax) { syntax.ignoresNulls = true; });
+}
+
+Expression Expression::operator[](const Expression& key) const { return with("[]", key); }
+
 Expression Expression::descending() const {
   return changed(*this, [](Syntax& syntax) { syntax.descending = true; });
 }
@@ -161,7 +193,52 @@ Expression interval(int32_t months, int32_t days, int64_t microseconds) {
   return valueOf(literal(static_cast<Int128>(bits), TypeId::Interval));
 }
 
+Expression listOf(std::vector<Expression> elements) {
+  if (!elements.empty()) return call("list_value", std::move(elements));
+  return valueOf(literal("", Type::list(TypeId::Int32)), true);
+}
+
+Expression structOf(std::vector<Expression> members) {
+  return call("struct_pack", std::move(members));
+}
+
+Expression lambda(std::vector<std::string> parameters, const Expression& body) {
+  Syntax syntax{.kind = Syntax::Kind::Lambda};
+  for (const std::string& name : parameters) syntax.args.push_back(col(name));
+  syntax.args.push_back(body);
+  return Expression(std::move(syntax));
+}
+
+Expression windowFunction(std::string_view function, std::vector<Expression> args) {
+  return Expression({.kind = Syntax::Kind::WindowFunction,
+                     .name = std::string(function),
+                     .args = std::move(args)});
+}
+
+Expression rowNumber() { return windowFunction("row_number"); }
+
+FrameEdge preceding(const Expression& distance) { return {FrameEdge::Kind::Preceding, distance}; }
+FrameEdge following(const Expression& distance) { return {FrameEdge::Kind::Following, distance}; }
+FrameEdge currentRow() { return {FrameEdge::Kind::Current}; }
+FrameEdge unbounded() { return {}; }
+
+Expression grouping(std::vector<Expression> keys) {
+  constexpr size_t kMostKeys = 63;
+  if (keys.empty() || keys.size() > kMostKeys)
+    throw InputError(concat("grouping() takes 1 to ", kMostKeys, " keys"));
+  return Expression({.kind = Syntax::Kind::Grouping, .name = "grouping", .args = std::move(keys)});
+}
+
+Expression call(std::string_view function, std::vector<Expression> args, std::string_view type) {
+  return Expression({.kind = Syntax::Kind::DeclaredCall,
+                     .name = std::string(function),
+                     .args = std::move(args),
+                     .types = {parseType(type)}});
+}
+
 Expression call(std::string_view function, std::vector<Expression> args) {
+  if (ExprPtr drawn = args.empty() ? randomValue(function) : nullptr)
+    return valueOf(std::move(drawn));
   return Expression(
       {.kind = Syntax::Kind::Call, .name = std::string(function), .args = std::move(args)});
 }
@@ -200,6 +277,7 @@ Expression count() { return aggregate(kCountRows, {}); }
 Expression count(const Expression& value) { return aggregate("count", {value}); }
 Expression sum(const Expression& value) { return aggregate("sum", {value}); }
 Expression avg(const Expression& value) { return aggregate("avg", {value}); }
+Expression median(const Expression& value) { return aggregate("median", {value}); }
 Expression min(const Expression& value) { return aggregate("min", {value}); }
 Expression max(const Expression& value) { return aggregate("max", {value}); }
 

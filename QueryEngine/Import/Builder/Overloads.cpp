@@ -1,6 +1,7 @@
 #include "QueryEngine/Import/Builder/Overloads.h"
 
 #include <algorithm>
+#include <map>
 
 #include "QueryEngine/Import/Builder/ResultTypes.h"
 #include "QueryEngine/Plan/TypeNames.h"
@@ -181,12 +182,22 @@ ExprPtr tabled(FunctionKind kind, const std::string& function, Arguments args) {
 }  // namespace
 
 ExprPtr resolveCall(const std::string& function, Arguments args) {
-  if (ExprPtr value = args.empty() ? randomValue(function) : nullptr) return value;
   if (args.empty() || isOneOf(function, {"cast", "try_cast"})) refuseArguments(function, args);
   if (function == "case") return caseForm(args);
-  if (args.size() == 2 && isOneOf(function, {"+", "-", "*", "/", "//", "%"})) {
-    if (ExprPtr expr = arithmetic(function, args)) return expr;
-    if (function == "+" && args[1].type() == TypeId::Date) std::swap(args[0], args[1]);
+  if (function == "[]") {
+    const TypeId whole = args[0].type().id();
+    return tabled(FunctionKind::Scalar,
+                  whole == TypeId::Map      ? "map_extract_value"
+                  : whole == TypeId::Struct ? "struct_extract"
+                                            : "array_extract",
+                  args);
+  }
+  static const std::map<std::string_view, std::string> kSymbols{
+      {"add", "+"}, {"subtract", "-"}, {"multiply", "*"}, {"divide", "//"}, {"mod", "%"}};
+  const std::string& symbol = kSymbols.contains(function) ? kSymbols.at(function) : function;
+  if (args.size() == 2 && isOneOf(symbol, {"+", "-", "*", "/", "//", "%"})) {
+    if (ExprPtr expr = arithmetic(symbol, args)) return expr;
+    if (symbol == "+" && args[1].type() == TypeId::Date) std::swap(args[0], args[1]);
   }
   if (isOneOf(function, {"floor", "ceil", "ceiling"}) && args[0].type().isInteger()) {
     args[0] = {castTo(args[0].expr, TypeId::Double)};
@@ -201,6 +212,14 @@ ExprPtr resolveAggregate(const std::string& function, const Arguments& args) {
 
 ExprPtr resolveWindowFunction(const std::string& function, const Arguments& args) {
   return tabled(FunctionKind::Window, function, args);
+}
+
+ExprPtr resolveDeclaredCall(const std::string& function, const Arguments& args, const Type& type) {
+  const ExprPtr result = callWith(function, type, args, [&](size_t i) { return args[i].type(); });
+  if (isForeignCall(*result))
+    throw UnsupportedError(
+        concat("Kiln has no such function \"", function, "\" that gives ", type.name()));
+  return result;
 }
 
 ExprPtr resolveTypedCall(const std::string& function, const Arguments& args,

@@ -17,6 +17,10 @@ ExprPtr resolveCall(const std::string& function, std::vector<TypedOperand> args)
 ExprPtr resolveAggregate(const std::string& function, const std::vector<TypedOperand>& args);
 ExprPtr resolveWindowFunction(const std::string& function, const std::vector<TypedOperand>& args);
 
+/// A scalar function that takes the arguments as they are, and gives `type`.
+ExprPtr resolveDeclaredCall(const std::string& function, const std::vector<TypedOperand>& args,
+                            const Type& type);
+
 /// A function with one signature: the types of its arguments, and then its own.
 ExprPtr resolveTypedCall(const std::string& function, const std::vector<TypedOperand>& args,
                          const std::vector<Type>& types);

@@ -1,12 +1,12 @@
 #include <algorithm>
-#include <array>
+#include <numeric>
 
 #include "QueryEngine/Import/Builder/Binder.h"
-#include "QueryEngine/Import/JoinOn.h"
 #include "QueryEngine/Import/Substrait/Substrait.h"
 #include "QueryEngine/Optimizer/Nodes.h"
 #include "QueryEngine/Plan/PlanJson.h"
 #include "QueryEngine/Plan/TypeNames.h"
+#include "Shared/Limits.h"
 #include "Shared/Text.h"
 
 namespace kiln {
@@ -53,46 +53,143 @@ Computed computeOutputs(Plan& plan, const Binder& binder, const std::vector<Expr
   return added;
 }
 
+/// Collects the window functions that a binder meets.
+class Windows {
+ public:
+  Windows(Binder& binder, Plan& plan) : plan_(plan) {
+    binder.onWindow = [this, &binder](const Expression& expression) {
+      auto [single, type] = binder.window(expression);
+      Aggregate::Function& function = single.functions[0].call;
+      const ColumnId column = function.column = plan_.addColumn(function.name, type);
+      singles_.push_back(std::move(single));
+      return plan_.ref(column);
+    };
+  }
+  Windows(const Windows&) = delete;
+  Windows& operator=(const Windows&) = delete;
+
+  void addToPlan() { plan_.root = stackWindows(std::move(plan_.root), std::move(singles_), plan_); }
+
+ private:
+  Plan& plan_;
+  std::vector<Window> singles_;
+};
+
 QueryPlan projected(std::string_view step, Draft draft, OutputList list,
                     const std::vector<Expression>& values) {
   Plan& plan = draft.document.plan;
-  Computed added = computeOutputs(plan, Binder(step, draft), values, list);
+  Binder binder(step, draft);
+  Windows windows(binder, plan);
+  Computed added = computeOutputs(plan, binder, values, list);
+  windows.addToPlan();
   plan.root = computed(std::move(plan.root), std::move(added));
   list.replaceThoseOf(draft);
   return QueryPlan(std::move(draft));
 }
 
-}  // namespace
-
-QueryPlan scanOf(TableSchema table) {
-  Draft draft{.qualifiers = std::vector(table.fields.size(), table.name)};
+/// A plan that yields the columns which `leaf` defines.
+QueryPlan startingAt(Draft draft, Node::Operator leaf) {
   Plan& plan = draft.document.plan;
-  Scan scan{.table = 0};
-  for (const Field& field : table.fields) {
-    const ColumnId column = plan.addColumn(field.name, field.type);
-    scan.columns.push_back({scan.columns.size(), column});
-    plan.outputs.push_back({field.name, column});
-  }
-  plan.root = makeNode(std::move(scan));
-  draft.document.tables.push_back(std::move(table));
+  plan.root = makeNode(std::move(leaf));
+  for (const Field& field : plan.columns)
+    plan.outputs.push_back({field.name, static_cast<ColumnId>(plan.outputs.size())});
+  draft.qualifiers.resize(plan.outputs.size());
   return QueryPlan(std::move(draft));
 }
 
+std::vector<Field> fieldsOf(std::string_view step, const std::vector<ColumnDescription>& columns) {
+  std::vector<Field> fields;
+  for (const auto& [name, type] : columns) {
+    try {
+      fields.push_back({name, parseType(type)});
+    } catch (const InputError& error) {
+      throw InputError(concat(step, ": column \"", name, "\": ", error.what()));
+    }
+  }
+  return fields;
+}
+
+std::vector<GroupingSet> checkedSets(const GroupingSets& sets, size_t keys, const Binder& binder) {
+  if (sets.empty() || sets.size() > kMaxGroupingSets)
+    binder.fail(concat("there must be 1 to ", kMaxGroupingSets, " grouping sets"));
+  std::vector<GroupingSet> checked;
+  for (const std::vector<size_t>& given : sets) {
+    const GroupingSet& set = checked.emplace_back(given.begin(), given.end());
+    if (!set.empty() && *set.rbegin() >= keys)
+      binder.fail(concat("a grouping set has key ", *set.rbegin(), " of ", keys));
+  }
+  return checked;
+}
+
+std::vector<size_t> firstKeys(size_t count) {
+  std::vector<size_t> keys(count);
+  std::iota(keys.begin(), keys.end(), 0);
+  return keys;
+}
+
+}  // namespace
+
+GroupingSets dsl::rollup(size_t keys) {
+  if (keys >= kMaxGroupingSets)
+    throw InputError(concat("A rollup has fewer than ", kMaxGroupingSets, " keys"));
+  GroupingSets sets;
+  for (size_t count = keys + 1; count-- > 0;) sets.push_back(firstKeys(count));
+  return sets;
+}
+
+GroupingSets dsl::cube(size_t keys) {
+  GroupingSets sets(1);
+  for (size_t key = 0; key < keys; ++key) {
+    if (2 * sets.size() > kMaxGroupingSets)
+      throw InputError(concat("A cube has at most ", key, " keys"));
+    for (std::vector<size_t>& set : GroupingSets(sets))
+      sets.emplace_back(std::move(set)).push_back(key);
+  }
+  return sets;
+}
+
+QueryPlan scanOf(TableSchema table) {
+  Draft draft{.qualifiers = std::vector(table.fields.size(), table.name)};
+  draft.document.plan.columns = table.fields;
+  Scan scan{.table = 0};
+  for (ColumnId column = 0; column < table.fields.size(); ++column)
+    scan.columns.push_back({column, column});
+  draft.document.tables.push_back(std::move(table));
+  return startingAt(std::move(draft), std::move(scan));
+}
+
 QueryPlan::QueryPlan(Draft draft) {
+  Plan& plan = draft.document.plan;
+  forEachNode(plan, [&](Node& node) { drawRandomBits(node, plan); });
   draft.document.check();
   draft_ = std::make_shared<const Draft>(std::move(draft));
 }
 
 QueryPlan QueryPlan::scan(std::string_view table, const std::vector<ColumnDescription>& columns) {
-  TableSchema schema{std::string(table)};
-  for (const auto& [name, type] : columns) {
-    try {
-      schema.fields.push_back({name, parseType(type)});
-    } catch (const InputError& error) {
-      throw InputError(concat("scan: column \"", name, "\": ", error.what()));
-    }
+  return scanOf({std::string(table), fieldsOf("scan", columns)});
+}
+
+QueryPlan QueryPlan::values(const std::vector<ColumnDescription>& columns,
+                            const std::vector<std::vector<Expression>>& rows) {
+  Draft draft;
+  Plan& plan = draft.document.plan;
+  Values values;
+  for (const auto& [name, type] : fieldsOf("values", columns))
+    values.columns.push_back(plan.addColumn(name, type));
+  const Binder binder("values", draft);
+  for (const std::vector<Expression>& row : rows) {
+    if (row.size() != columns.size())
+      binder.fail(concat("a row has ", row.size(), " values for ", columns.size(), " columns"));
+    std::vector<ExprPtr>& cells = values.rows.emplace_back(binder.values(row));
+    for (size_t i = 0; i < cells.size(); ++i) cells[i] = castTo(cells[i], plan.columns[i].type);
   }
-  return scanOf(std::move(schema));
+  return startingAt(std::move(draft), std::move(values));
+}
+
+QueryPlan QueryPlan::series(std::string_view column, int64_t start, uint64_t count, int64_t step) {
+  Draft draft;
+  const ColumnId id = draft.document.plan.addColumn(std::string(column), TypeId::Int64);
+  return startingAt(std::move(draft), Series{id, start, step, count});
 }
 
 QueryPlan QueryPlan::fromJson(std::string_view json) {
@@ -135,7 +232,10 @@ QueryPlan QueryPlan::as(std::string_view alias) const {
 QueryPlan QueryPlan::filter(const Expression& condition) const {
   Draft draft = draft_->clone();
   Filter filter;
-  splitConjunction(Binder("filter", draft).condition(condition), filter.conditions);
+  Binder binder("filter", draft);
+  Windows windows(binder, draft.document.plan);
+  splitConjunction(binder.condition(condition), filter.conditions);
+  windows.addToPlan();
   addOperator(draft.document.plan, std::move(filter));
   return QueryPlan(std::move(draft));
 }
@@ -149,30 +249,38 @@ QueryPlan QueryPlan::extend(const std::vector<Expression>& values) const {
                    values);
 }
 
-QueryPlan QueryPlan::join(const QueryPlan& right, const Expression& condition,
-                          JoinType type) const {
-  static constexpr std::array kKinds{JoinKind::Inner, JoinKind::Left, JoinKind::Right,
-                                     JoinKind::Full,  JoinKind::Semi, JoinKind::Anti};
+QueryPlan QueryPlan::unnest(const std::vector<Expression>& lists) const {
   Draft draft = draft_->clone();
   Plan& plan = draft.document.plan;
-  auto [build, outputs] = draft.document.absorb(right.draft_->document.clone());
-  std::ranges::move(outputs, std::back_inserter(plan.outputs));
-  std::ranges::copy(right.draft_->qualifiers, std::back_inserter(draft.qualifiers));
-
-  const ExprPtr test = Binder("join", draft).condition(condition);
-  Join join = joinOn(kKinds.at(static_cast<size_t>(type)), test, *plan.root, *build);
-  plan.root = makeNode(std::move(join), std::move(plan.root), std::move(build));
-  if (!yieldsInput(*plan.root, 1)) {
-    OutputList{draft_->document.plan.outputs, draft_->qualifiers}.replaceThoseOf(draft);
+  const Binder binder("unnest", *draft_);
+  if (lists.empty()) binder.fail("it needs a list");
+  Unnest unnest;
+  for (const Expression& each : lists) {
+    const ExprPtr list = binder.value(each);
+    const std::string name = binder.nameOf(each, *list).first;
+    if (list->type.id() != TypeId::List && list->type.id() != TypeId::Array)
+      binder.fail(concat(name, " is ", list->type.name(), ", not a list"));
+    const std::string own = each.syntax().alias.value_or(concat("unnest(", name, ')'));
+    unnest.lists.push_back({plan.addColumn(own, list->type.element()), list});
+    plan.outputs.push_back({own, unnest.lists.back().column});
+    draft.qualifiers.emplace_back();
   }
+  addOperator(plan, std::move(unnest));
   return QueryPlan(std::move(draft));
 }
 
 QueryPlan QueryPlan::groupBy(const std::vector<Expression>& keys,
                              const std::vector<Expression>& values) const {
+  return groupBy(keys, values, {firstKeys(keys.size())});
+}
+
+QueryPlan QueryPlan::groupBy(const std::vector<Expression>& keys,
+                             const std::vector<Expression>& values,
+                             const GroupingSets& sets) const {
   Draft draft = draft_->clone();
   Plan& plan = draft.document.plan;
   const Binder rows("groupBy", *draft_);
+  const std::vector<GroupingSet> checked = checkedSets(sets, keys.size(), rows);
   Aggregate aggregate;
   OutputList list;
   for (const Expression& key : keys) {
@@ -190,8 +298,30 @@ QueryPlan QueryPlan::groupBy(const std::vector<Expression>& keys,
     function.column = plan.addColumn(rows.nameOf(expression, *shape).first, type);
     return plan.ref(aggregate.functions.emplace_back(std::move(function)).column);
   };
+  Columns labels;
+  std::vector<std::vector<size_t>> labelKeys;
+  groups.onGrouping = [&](const Expression& expression) {
+    std::vector<size_t>& positions = labelKeys.emplace_back();
+    for (const ExprPtr& value : Binder("grouping", draft).values(expression.syntax().args)) {
+      if (!value->isColumn()) groups.fail("grouping() takes the names of keys");
+      positions.push_back(
+          std::ranges::find(aggregate.keys, value->column, &Aggregate::Key::column) -
+          aggregate.keys.begin());
+    }
+    return plan.ref(labels.emplace_back(plan.addColumn("grouping", TypeId::Int64)));
+  };
+  Windows windows(groups, plan);
   Computed added = computeOutputs(plan, groups, values, list);
   addOperator(plan, std::move(aggregate));
+  if (checked.size() > 1 || checked[0].size() < keys.size() || !labels.empty()) {
+    const auto labelsOf = [&](size_t set) {
+      std::vector<ExprPtr> bits;
+      for (const auto& positions : labelKeys) bits.push_back(groupingBits(positions, checked[set]));
+      return bits;
+    };
+    plan.root = groupBySets(std::move(plan.root), checked, labels, labelsOf, plan);
+  }
+  windows.addToPlan();
   plan.root = computed(std::move(plan.root), std::move(added));
   list.replaceThoseOf(draft);
   return QueryPlan(std::move(draft));
@@ -200,11 +330,10 @@ QueryPlan QueryPlan::groupBy(const std::vector<Expression>& keys,
 QueryPlan QueryPlan::orderBy(const std::vector<Expression>& keys) const {
   if (keys.empty()) return *this;
   Draft draft = draft_->clone();
-  const Binder binder("orderBy", draft);
-  Sort sort;
-  for (const Expression& key : keys) {
-    sort.keys.push_back({binder.value(key), key.syntax().descending, key.syntax().nullsFirst});
-  }
+  Binder binder("orderBy", draft);
+  Windows windows(binder, draft.document.plan);
+  Sort sort{binder.sortKeys(keys)};
+  windows.addToPlan();
   addOperator(draft.document.plan, std::move(sort));
   return QueryPlan(std::move(draft));
 }
@@ -215,35 +344,25 @@ QueryPlan QueryPlan::limit(uint64_t count, uint64_t offset) const {
   return QueryPlan(std::move(draft));
 }
 
-QueryPlan QueryPlan::unionAll(const QueryPlan& other) const {
+QueryPlan QueryPlan::offset(uint64_t rows) const {
   Draft draft = draft_->clone();
-  Plan& plan = draft.document.plan;
-  const Binder binder("unionAll", draft);
-  auto [second, secondOutputs] = draft.document.absorb(other.draft_->document.clone());
-  if (secondOutputs.size() != plan.outputs.size()) {
-    binder.fail(concat("one side has ", plan.outputs.size(), " columns, and the other ",
-                       secondOutputs.size()));
-  }
+  addOperator(draft.document.plan, Limit{rows});
+  return QueryPlan(std::move(draft));
+}
 
-  UnionAll all{.sources = {{}, {}}};
-  std::array<Computed, 2> casts;
-  for (size_t i = 0; i < plan.outputs.size(); ++i) {
-    auto& [name, column] = plan.outputs[i];
-    const std::array<TypedOperand, 2> sides{
-        {{plan.ref(column)}, {plan.ref(secondOutputs[i].column)}}};
-    const std::optional<Type> type = commonType(sides);
-    if (!type) {
-      binder.fail(concat("column \"", name, "\" is ", sides[0].type().name(), " on one side, and ",
-                         sides[1].type().name(), " on the other"));
-    }
-    for (size_t side = 0; side < 2; ++side) {
-      all.sources[side].push_back(
-          columnFor(plan, castTo(sides[side].expr, *type), name, casts[side]));
-    }
-    column = all.columns.emplace_back(plan.addColumn(name, *type));
-  }
-  plan.root = makeNode(std::move(all), computed(std::move(plan.root), casts[0]),
-                       computed(std::move(second), casts[1]));
+QueryPlan QueryPlan::distinct() const {
+  Draft draft = draft_->clone();
+  draft.put(deduplicate(draft.take(), draft.document.plan));
+  return QueryPlan(std::move(draft));
+}
+
+QueryPlan QueryPlan::distinctOn(const std::vector<Expression>& keys,
+                                const std::vector<Expression>& order) const {
+  Draft draft = draft_->clone();
+  const Binder binder("distinctOn", *draft_);
+  if (keys.empty()) binder.fail("it needs a key");
+  draft.put(
+      deduplicate(draft.take(), binder.values(keys), binder.sortKeys(order), draft.document.plan));
   return QueryPlan(std::move(draft));
 }
 

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <map>
+
+#include "QueryEngine/Import/Relational/Relation.h"
 #include "QueryEngine/Plan/PlanDocument.h"
 #include "kiln/QueryPlan.h"
 
@@ -8,7 +11,11 @@ namespace kiln {
 struct Expression::Syntax {
   enum class Kind : uint8_t {
     Column,
-    Value,  ///< A literal or a parameter.
+    Value,   ///< A literal or a parameter.
+    Lambda,  ///< Its arguments are its parameters, as columns, and then its body.
+    Grouping,
+    WindowFunction,
+    DeclaredCall,  ///< Has `types`: its own.
     Call,
     TypedCall,  ///< Has `types`: those of its arguments, and then its own.
     Cast,       ///< Has `types`: the one to cast to.
@@ -24,6 +31,9 @@ struct Expression::Syntax {
 
   bool distinct = false;
   std::optional<Expression> filter;
+  std::vector<Expression> order;
+  std::optional<Over> window;
+  bool ignoresNulls = false;
   std::optional<std::string> alias;
   bool descending = false;
   bool nullsFirst = false;
@@ -36,8 +46,16 @@ struct Expression::Syntax {
 struct QueryPlan::Draft {
   PlanDocument document;
   std::vector<std::string> qualifiers;  ///< For each output, its table's name or alias.
+  /// Where in `Plan::shared` lie the rows of each call of `shared`.
+  std::map<std::shared_ptr<const void>, size_t> sharedRows;
 
-  Draft clone() const { return {document.clone(), qualifiers}; }
+  Draft clone() const { return {document.clone(), qualifiers, sharedRows}; }
+
+  /// Its root and its outputs' columns, until `put` gives it others.
+  Relation take();
+  void put(Relation rows);
+  /// Takes over what `other` needs, and returns its rows. Those that both share stay one.
+  Relation absorb(const Draft& other);
 };
 
 /// A plan that reads all of a table.

@@ -47,7 +47,9 @@ Relation translateGrouping(const Json& op, Relation input, Plan& plan) {
   }
   if (sets.size() == 1 && sets[0].size() == keys && functions.empty()) return whole;
 
-  const auto labels = [&](size_t set) {
+  Columns labels(functions.size());
+  for (ColumnId& label : labels) label = plan.addColumn("grouping", TypeId::Int64);
+  const auto labelsOf = [&](size_t set) {
     std::vector<ExprPtr> values;
     for (const Json& function : functions) {
       std::vector<size_t> positions;
@@ -56,7 +58,8 @@ Relation translateGrouping(const Json& op, Relation input, Plan& plan) {
     }
     return values;
   };
-  return groupBySets(std::move(whole), sets, labels, plan);
+  return {groupBySets(std::move(whole.node), sets, labels, labelsOf, plan),
+          concatenated(whole.columns, labels)};
 }
 
 }  // namespace kiln

@@ -11,10 +11,10 @@
 namespace kiln {
 namespace {
 
-class GroupingSets {
+class SetGrouper {
  public:
   /// `whole` groups by all the keys.
-  GroupingSets(Plan& plan, Relation whole, const std::vector<GroupingSet>& sets)
+  SetGrouper(Plan& plan, Relation whole, const std::vector<GroupingSet>& sets)
       : plan_(plan), whole_(std::move(whole)), keys_(whole_.node->as<Aggregate>()->keys.size()) {
     drawRandomBits(*whole_.node, plan);
     // Where the finest groups are needed anyway, every set merges those instead of the input.
@@ -76,14 +76,19 @@ ExprPtr groupingBits(const std::vector<size_t>& keys, const GroupingSet& set) {
   return literal(bits, TypeId::Int64);
 }
 
-Relation groupBySets(Relation whole, const std::vector<GroupingSet>& sets,
-                     FunctionRef<std::vector<ExprPtr>(size_t)> labels, Plan& plan) {
+NodePtr groupBySets(NodePtr whole, const std::vector<GroupingSet>& sets, const Columns& labels,
+                    FunctionRef<std::vector<ExprPtr>(size_t)> labelsOf, Plan& plan) {
   if (sets.size() > kMaxGroupingSets)
     throw notSupported("more than ", kMaxGroupingSets, " grouping sets");
-  GroupingSets grouping(plan, std::move(whole), sets);
+  Columns columns;
+  forEachDefinition(std::as_const(*whole), [&](ColumnId column) { columns.push_back(column); });
+  SetGrouper grouping(plan, {std::move(whole), columns}, sets);
   std::vector<Relation> parts;
-  for (const GroupingSet& set : sets) parts.push_back(grouping.rowsOf(set, labels(parts.size())));
-  return unionOf(std::move(parts), plan);
+  for (const GroupingSet& set : sets) parts.push_back(grouping.rowsOf(set, labelsOf(parts.size())));
+  // The parts are copies, so nothing else defines these columns.
+  NodePtr all = unionOf(std::move(parts), plan).node;
+  all->as<UnionAll>()->columns = concatenated(columns, labels);
+  return all;
 }
 
 }  // namespace kiln

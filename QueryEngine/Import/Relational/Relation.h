@@ -63,11 +63,11 @@ Relation recursionOf(size_t id, Relation start, Relation round, bool keepsCopies
 /// Positions among the keys.
 using GroupingSet = std::set<size_t>;
 
-/// The rows of each set in turn: the columns of `whole`, and then the constants that `labels` gives
-/// for the position of that set.
+/// The rows of each set in turn, in the same columns as `whole` and then in `labels`.
 /// @param whole  An Aggregate by all the keys.
-Relation groupBySets(Relation whole, const std::vector<GroupingSet>& sets,
-                     FunctionRef<std::vector<ExprPtr>(size_t)> labels, Plan& plan);
+/// @param labelsOf  Gives the constants that the set at a position has in `labels`.
+NodePtr groupBySets(NodePtr whole, const std::vector<GroupingSet>& sets, const Columns& labels,
+                    FunctionRef<std::vector<ExprPtr>(size_t)> labelsOf, Plan& plan);
 /// What `grouping(...)` gives: a bit for each of its keys that the set leaves out.
 ExprPtr groupingBits(const std::vector<size_t>& keys, const GroupingSet& set);
 

@@ -105,46 +105,31 @@ Rows Translator::grouped(const Message& rel) {
   for (const ColumnId column : input.outer) {
     node.keys.push_back({rows.outer.emplace_back(copyColumn(plan_, column)), plan_.ref(column)});
   }
-  rows.columns = keys;
-  for (const Aggregate::Function& function : node.functions)
-    rows.columns.push_back(function.column);
-  const Columns before = rows.columns;
   rows.node = makeNode(std::move(node), std::move(input.node));
-  const bool hasSets = groupings.sets.size() > 1;
-  if (hasSets) {
+  if (groupings.sets.size() > 1) {
     if (!rows.outer.empty()) refuse("grouping sets that depend on an outer row");
-    const auto label = [&](size_t set) -> Exprs {
+    const auto labelOf = [&](size_t set) -> Exprs {
       return {declarations_.isDataFusion() ? groupingId(groupings, set)
                                            : number(set, TypeId::Int32)};
     };
-    rows = {groupBySets(std::move(rows), groupings.sets, label, plan_)};
+    const ColumnId label = plan_.addColumn("grouping_set", labelOf(0)[0]->type);
+    rows.node = groupBySets(std::move(rows.node), groupings.sets, {label}, labelOf, plan_);
+    measures.insert(declarations_.isDataFusion() ? measures.begin() : measures.end(),
+                    plan_.ref(label));
   } else if (keys.empty() && !rows.outer.empty()) {
-    rows = withEmptyGroups(std::move(rows));
+    // It has a row even for an outer row that gives it no input.
+    for (const Aggregate::Function& function : rows.node->as<Aggregate>()->functions) {
+      if (!hasFact(function, Fact::Counts)) continue;
+      const ExprPtr count = op("coalesce", {plan_.ref(function.column), number(0, TypeId::Int64)});
+      for (ExprPtr& measure : measures) {
+        measure = substitute(
+            measure, [&](ColumnId column) { return column == function.column ? count : nullptr; });
+      }
+    }
+    rows = joined({.kind = JoinKind::Left}, domainRows(), std::move(rows));
   }
-
-  const Columns after = rows.columns;
-  rows.columns.resize(keys.size());
-  if (hasSets && declarations_.isDataFusion()) rows.columns.push_back(after.back());
-  for (const ExprPtr& measure : measures) {
-    rows.columns.push_back(
-        columnWith(rows, substitute(measure, [&](ColumnId column) {
-                     return plan_.ref(after.at(std::ranges::find(before, column) - before.begin()));
-                   })));
-  }
-  if (hasSets && !declarations_.isDataFusion()) rows.columns.push_back(after.back());
-  return rows;
-}
-
-/// An aggregate without keys has a row even for an outer row that gives it no input.
-Rows Translator::withEmptyGroups(Rows groups) {
-  const std::vector<Aggregate::Function> functions = groups.node->as<Aggregate>()->functions;
-  Rows rows = joined({.kind = JoinKind::Left}, domainRows(), std::move(groups));
-  for (const Aggregate::Function& function : functions) {
-    const ExprPtr value = plan_.ref(function.column);
-    rows.columns.push_back(columnWith(rows, hasFact(function, Fact::Counts)
-                                                ? op("coalesce", {value, number(0, value->type)})
-                                                : value));
-  }
+  rows.columns = keys;
+  for (const ExprPtr& measure : measures) rows.columns.push_back(columnWith(rows, measure));
   return rows;
 }
 

@@ -64,7 +64,6 @@ class Translator {
   // Groupings.cpp
   Rows aggregate(const Message& rel);
   Rows grouped(const Message& rel);
-  Rows withEmptyGroups(Rows groups);
 
   // Expressions.cpp
   ExprPtr expression(const Message& expr, Scope& scope);
