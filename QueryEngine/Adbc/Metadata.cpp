@@ -18,7 +18,7 @@ constexpr std::string_view kInfo = R"(
           string_list VARCHAR[], int32_to_int32_list_map MAP(INTEGER, INTEGER[]))),
     (1, union_value(string_value := $version)),
     (3, union_value(bool_value := true)),
-    (4, union_value(bool_value := false)),
+    (4, union_value(bool_value := true)),
     (100, union_value(string_value := 'ADBC Kiln Driver')),
     (101, union_value(string_value := $version)),
     (103, union_value(int64_value := 1001000::BIGINT))) AS info(code, value)

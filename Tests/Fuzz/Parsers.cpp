@@ -161,7 +161,8 @@ void save(const std::string& path, const std::string& bytes) {
 
 std::vector<Parser> makeParsers(const ScratchFolder& folder) {
   return {plans(),          ipcHandles(),         cacheEntries(folder),    benchmarkReports(folder),
-          csvFiles(folder), parquetFiles(folder), compressedPages(folder), scripts()};
+          csvFiles(folder), parquetFiles(folder), compressedPages(folder), scripts(),
+          substraitPlans()};
 }
 
 }  // namespace kiln::fuzz

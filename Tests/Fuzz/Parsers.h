@@ -19,6 +19,7 @@ void save(const std::string& path, const std::string& bytes);
 
 Parser parquetFiles(const ScratchFolder& folder);
 Parser compressedPages(const ScratchFolder& folder);
+Parser substraitPlans();
 
 /// @param folder  For those that read files. It must outlive the result.
 std::vector<Parser> makeParsers(const ScratchFolder& folder);

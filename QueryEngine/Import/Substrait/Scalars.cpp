@@ -106,7 +106,9 @@ ExprPtr maths(Call& call) {
   if (call.name == "sqrt" || call.name == "asin" || call.name == "acos") {
     const ExprPtr isOutside =
         call.name == "sqrt" ? op("<", {x, real(0)}) : op(">", {op("abs", {x}), real(1)});
-    value = inDomain(call.option("on_domain_error", {"nan", "error"}), isOutside, value);
+    const bool isDecimal = call.args[0]->type.id() == TypeId::Decimal;  // It has no NaN.
+    if (!isDecimal)
+      value = inDomain(call.option("on_domain_error", {"nan", "error"}), isOutside, value);
   } else if (call.name == "sin" || call.name == "cos" || call.name == "tan") {
     value = inDomain("nan", op("isinf", {x}), value);
   } else if (call.name == "atan2") {
