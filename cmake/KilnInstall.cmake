@@ -10,8 +10,10 @@ install(TARGETS kiln kiln_device EXPORT Kiln
 install(FILES LICENSE DESTINATION share/doc/kiln COMPONENT libraries)
 install(FILES ThirdParty/README.md RENAME ThirdParty.md DESTINATION share/doc/kiln
   COMPONENT libraries)
-# nanoarrow's archive has no text of its licence, which is Kiln's too.
-install(FILES LICENSE DESTINATION share/doc/kiln/licenses/nanoarrow COMPONENT libraries)
+# The fetched sources have no text of their licence, which is Kiln's too.
+foreach(name nanoarrow substrait)
+  install(FILES LICENSE DESTINATION share/doc/kiln/licenses/${name} COMPONENT libraries)
+endforeach()
 install(TARGETS kiln-cli DESTINATION bin)
 install(DIRECTORY include/kiln DESTINATION include)
 set(binaries lib/libkiln.so lib/libkiln_device.so bin/kiln)
