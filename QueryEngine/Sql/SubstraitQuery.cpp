@@ -32,6 +32,14 @@ void setParameters(PlanDocument& document, std::span<const SqlParameter> values)
   });
 }
 
+/// Whether a table's column may be read as the type that a plan takes it for.
+bool canStandFor(const ExprPtr& column, const Type& type) {
+  // Parquet's milliseconds are read as microseconds.
+  if (column->type == TypeId::Timestamp && type == TypeId::TimestampMs) return true;
+  return castsImplicitly({column}, type) && column->type.isFloating() == type.isFloating() &&
+         (column->type == TypeId::TimestampTz) == (type == TypeId::TimestampTz);
+}
+
 /// The SQL has a materialized CTE for each table, and yields all their columns. Each CTE is a
 /// shared node of its plan, which then takes the place of the foreign plan's scans.
 class NamedTables {
@@ -129,8 +137,7 @@ class NamedTables {
           concat("Column ", quoteName(field.name), " of table ", names_[wanted.table]);
       if (field.type.id() == TypeId::Other)
         throw notSupported("Substrait's type ", field.type.name());
-      if (!castsImplicitly({plan.ref(source)}, field.type) ||
-          field.type.isFloating() != type.isFloating()) {
+      if (!canStandFor(plan.ref(source), field.type)) {
         throw InputError(
             concat(column, " is ", type.name(), ", but the plan takes it for ", field.type.name()));
       }

@@ -83,20 +83,22 @@ TEST_P(BuilderTest, ComparisonsAndForms) {
 }
 
 TEST_P(BuilderTest, FunctionsGetImplicitCasts) {
-  expectValues({{call("sqrt", {id}), "sqrt(id)"},
-                {call("round", {price, 1}), "round(price, 1)"},
-                {call("floor", {price}), "floor(price)"},
-                {call("floor", {id}), "floor(id)"},
-                {call("abs", {tiny}), "abs(tiny)"},
-                {call("year", {shipped}), "year(shipped)"},
-                {call("date_trunc", {"month", col("seen")}), "date_trunc('month', seen)"},
-                {shipped + 3, "shipped + 3"},
-                {kind + shipped, "kind + shipped"},
-                {shipped - date("1995-03-01"), "shipped - DATE '1995-03-01'"},
-                {shipped - interval(1, -2), "shipped - INTERVAL '1 month -2 days'"},
-                {col("seen") - timestamp(0), "seen - TIMESTAMP '1970-01-01'"},
-                {call("substring", {label, 2, kind}), "substring(label, 2, kind)"},
-                {call("concat", {label, "-", label}), "concat(label, '-', label)"}});
+  expectValues(
+      {{call("sqrt", {id}), "sqrt(id)"},
+       {call("round", {price, 1}), "round(price, 1)"},
+       {call("floor", {price}), "floor(price)"},
+       {call("floor", {id}), "floor(id)"},
+       {call("abs", {tiny}), "abs(tiny)"},
+       {call("year", {shipped}), "year(shipped)"},
+       {call("date_trunc", {"month", col("seen")}), "date_trunc('month', seen)"},
+       {shipped + 3, "shipped + 3"},
+       {col("seen").cast("TIMESTAMP_NS") + interval(1, 0), "seen::TIMESTAMP_NS + INTERVAL 1 MONTH"},
+       {kind + shipped, "kind + shipped"},
+       {shipped - date("1995-03-01"), "shipped - DATE '1995-03-01'"},
+       {shipped - interval(1, -2), "shipped - INTERVAL '1 month -2 days'"},
+       {col("seen") - timestamp(0), "seen - TIMESTAMP '1970-01-01'"},
+       {call("substring", {label, 2, kind}), "substring(label, 2, kind)"},
+       {call("concat", {label, "-", label}), "concat(label, '-', label)"}});
 }
 
 TEST_P(BuilderTest, Aggregates) {

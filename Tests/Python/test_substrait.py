@@ -93,6 +93,7 @@ class SubstraitTest(ConnectionTest):
         self.assertEqual(result.fetchall(), [(435, 14, 14, 30)])
 
     def test_options_are_followed(self):
+        self.db.sql("SET TimeZone = 'America/Lima'")
         most = literal(i8=127)
         cases = [
             (call("add", most, most, overflow="SILENT"), -2),
@@ -117,6 +118,17 @@ class SubstraitTest(ConnectionTest):
             (cast("x", I32, "RETURN_NULL"), None),
             (cast("abc", {"varchar": {"length": 2}}, "RETURN_NULL"), None),
             (cast(-2.7, I32), -2),
+            (cast(literal(timestampTz=0), DATE), datetime.date(1970, 1, 1)),
+            (
+                call(
+                    "extract",
+                    ("SECOND",),
+                    literal(precisionTimestamp={"precision": 9, "value": -1}),
+                ),
+                59,
+            ),
+            (call("like", "abc", "ab%"), True),
+            (call("like", "abc", "_c%"), False),
         ]
         self.assertEqual(self.values(*(case for case, _ in cases)), [right for _, right in cases])
         for failing in (
@@ -479,7 +491,10 @@ class SubstraitTest(ConnectionTest):
         context = datafusion.SessionContext()
         for name in ("t", "u"):
             path = self.folder / f"{name}.parquet"
-            pyarrow.parquet.write_table(self.db.sql(f"FROM {name}").arrow(), path)
+            pyarrow.parquet.write_table(
+                self.db.sql(f"FROM {name}").arrow(), path, coerce_timestamps="ms"
+            )
+            self.db.register(name, path)
             context.register_parquet(name, path)
         for sql in [
             "SELECT a, sum(d), avg(d), avg(b), count(DISTINCT s), median(d), max(day) FROM t GROUP BY a",

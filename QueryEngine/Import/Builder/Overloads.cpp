@@ -103,6 +103,9 @@ ExprPtr caseForm(const Arguments& args) {
 /// The type that `arg` takes as a parameter, if it can be one.
 std::optional<Type> parameterType(const TypeSignature::Choices& choices, const TypedOperand& arg) {
   if (choices.covers(arg.type())) return arg.type();
+  if (arg.type().isTimestamp() && arg.type() != TypeId::TimestampTz &&
+      choices.covers(TypeId::Timestamp))
+    return TypeId::Timestamp;
   if (arg.type().id() == TypeId::Array && choices.covers(TypeId::List))
     return Type::list(arg.type().element());
   for (const std::string_view word : splitText(choices.text, "|")) {

@@ -2,9 +2,22 @@
 
 #include <algorithm>
 
+#include "QueryEngine/Arrow/ArrowImport.h"
 #include "QueryEngine/Import/Builder/Overloads.h"
 
 namespace kiln::substrait {
+namespace {
+
+/// A TIMESTAMP at the start of its unit of `coarser`. Kiln's own cast takes the nearest.
+ExprPtr floored(const ExprPtr& moment, const Type& coarser) {
+  const bool hasNanos = moment->type == TypeId::TimestampNs;
+  const ExprPtr count = op(hasNanos ? "epoch_ns" : "epoch_us", {moment});
+  const ExprPtr unit = number(unitNanosOf(coarser) / (hasNanos ? 1 : 1000), TypeId::Int64);
+  const ExprPtr start = op("-", {count, op("%", {op("+", {op("%", {count, unit}), unit}), unit})});
+  return op("make_timestamp", {hasNanos ? op("//", {start, number(1000, TypeId::Int64)}) : start});
+}
+
+}  // namespace
 
 Call::Call(const Message& function, const Declarations& declarations,
            FunctionRef<ExprPtr(const Message&)> translate)
@@ -108,6 +121,18 @@ ExprPtr converted(const ExprPtr& value, const Type& type) {
   if (from == type) return value;
   if (from.isNested() && type.isNested()) {
     return castTo(castTo(castTo(value, withNames(from, nullptr)), withNames(type, nullptr)), type);
+  }
+  if (from.isTimestamp() && from != TypeId::TimestampTz && type.isTimestamp() &&
+      unitNanosOf(from) < unitNanosOf(type)) {
+    return type == TypeId::TimestampTz ? converted(floored(value, type), type)
+                                       : castTo(floored(value, type), type);
+  }
+  // Whatever the session's time zone is.
+  const bool leavesZone = from == TypeId::TimestampTz &&
+                          (type.isTimestamp() || type == TypeId::Date || type == TypeId::Time);
+  if (leavesZone || (type == TypeId::TimestampTz && (from.isTimestamp() || from == TypeId::Date))) {
+    const ExprPtr moment = leavesZone ? value : castTo(value, TypeId::Timestamp);
+    return castTo(op("timezone", {literal("UTC", TypeId::Varchar), moment}), type);
   }
   const bool hasFraction = from.isFloating() || from.scale() > 0;
   const ExprPtr cast = castTo(value, type);

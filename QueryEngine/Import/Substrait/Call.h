@@ -59,7 +59,8 @@ ExprPtr unless(const ExprPtr& condition, const ExprPtr& instead, const ExprPtr& 
 ExprPtr failure(std::string message, const Type& type);
 /// AND or OR of any number of operands.
 ExprPtr junction(const std::string& function, const Exprs& operands);
-/// A cast, which drops a fraction on the way to an integer, and takes members by their positions.
+/// A cast in UTC, which drops a fraction on the way to an integer or a coarser timestamp, and takes
+/// members by their positions.
 ExprPtr converted(const ExprPtr& value, const Type& type);
 
 /// add, subtract, multiply, divide and modulus of two numbers.

@@ -109,11 +109,13 @@ Type limited(const Type& type) {
 }  // namespace
 
 Declarations::Declarations(const Message& plan)
-    : plan_(plan), isDataFusion_(plan["version"]["producer"].text == "datafusion") {
+    : isDataFusion_(plan["version"]["producer"].text == "datafusion") {
   for (const Message& each : plan.all("extension_urns"))
     urns_[each["extension_urn_anchor"].integer] = each["urn"].text;
   for (const Message& each : plan.all("extension_uris"))
     uris_[each["extension_uri_anchor"].integer] = each["uri"].text;
+  for (const Message& each : plan.all("parameter_bindings"))
+    bindings_[each["parameter_anchor"].integer] = &each.require("value");
   for (const Message& each : plan.all("extensions")) {
     const Message& entry = each.choice();
     if (entry.name() == "extension_function") {
@@ -145,11 +147,9 @@ std::string Declarations::functionName(const Message& reference) const {
   return lowerCase(signature.substr(0, signature.find(':')));
 }
 
-/// A variation that the plan declares has the meaning of its base type.
 Type Declarations::varied(const Type& type, int64_t variation) const {
   using enum TypeId;
   if (variation == 0 || type.id() == Other) return type;
-  if (!isDataFusion_ && variations_.contains(variation)) return type;
   if (isDataFusion_) {
     // It declares none. Most of them are only other layouts of Arrow's.
     static const std::map<TypeId, TypeId> kUnsigned{
@@ -158,7 +158,9 @@ Type Declarations::varied(const Type& type, int64_t variation) const {
     if (type == Varchar || type == Blob || type == Time || type.id() == List) return type;
     if (type.id() == Map && variation == 1) return type.element().itemType(1);  // A dictionary.
   }
-  return Type::other(concat(type.name(), " in the variation ", variation));
+  const auto name = variations_.find(variation);
+  return Type::other(concat(type.name(), " in the variation ",
+                            name != variations_.end() ? name->second : concat(variation)));
 }
 
 Type Declarations::typeOfKind(const Message& kind, Names* names) const {
@@ -232,10 +234,8 @@ ExprPtr Declarations::nestedConstant(const Message& value) const {
 }
 
 ExprPtr Declarations::boundValue(int64_t parameter) const {
-  for (const Message& binding : plan_.all("parameter_bindings")) {
-    if (binding["parameter_anchor"].integer == parameter) return constant(binding.require("value"));
-  }
-  return nullptr;
+  const auto found = bindings_.find(parameter);
+  return found == bindings_.end() ? nullptr : constant(*found->second);
 }
 
 std::string takeName(Declarations::Names& names) {

@@ -36,9 +36,9 @@ class Declarations {
   Type varied(const Type& type, int64_t variation) const;
   ExprPtr nestedConstant(const Message& value) const;
 
-  const Message& plan_;
   bool isDataFusion_;
   std::map<int64_t, const Message*> functions_;
+  std::map<int64_t, const Message*> bindings_;
   std::map<int64_t, std::string> types_;
   std::map<int64_t, std::string> variations_;
   std::map<int64_t, std::string> urns_;

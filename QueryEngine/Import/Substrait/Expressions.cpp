@@ -8,10 +8,18 @@
 namespace kiln::substrait {
 namespace {
 
-/// A formula may use an argument twice, so a few bytes could stand for any number of terms.
-void countTerms(const Expr& expr, size_t& terms) {
+/// A formula may use an argument twice, and a struct a type, so a few bytes could stand for any
+/// number of terms.
+void countTerm(size_t& terms) {
   constexpr size_t kMostTerms = 20'000'000;
   if (++terms > kMostTerms) throw InputError("The expressions of the Substrait plan are too large");
+}
+
+void countTerms(const Expr& expr, size_t& terms) {
+  expr.type.contains([&](const Type&) {
+    countTerm(terms);
+    return false;
+  });
   for (const ExprPtr& arg : expr.args) countTerms(*arg, terms);
 }
 

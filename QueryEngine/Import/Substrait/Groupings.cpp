@@ -2,6 +2,7 @@
 #include <numeric>
 
 #include "QueryEngine/Import/Substrait/Translator.h"
+#include "Shared/Limits.h"
 
 namespace kiln::substrait {
 namespace {
@@ -21,6 +22,9 @@ Groupings groupingsOf(const Message& rel) {
   if (!areInSets) {
     for (const Message& key : listed) result.keys.push_back(&key);
   }
+  if (groupings.size() > kMaxGroupingSets)
+    refuse("aggregates of more than ", kMaxGroupingSets, " groupings");
+  std::map<const Message*, size_t, ByContent> positions;
   for (const Message& grouping : groupings) {
     GroupingSet& set = result.sets.emplace_back();
     for (const Message& key :
@@ -29,10 +33,9 @@ Groupings groupingsOf(const Message& rel) {
         set.insert(key.position(listed.size(), "grouping expressions"));
         continue;
       }
-      const auto same = std::ranges::find_if(
-          result.keys, [&](const Message* other) { return std::is_eq(other->compare(key)); });
-      set.insert(same - result.keys.begin());
-      if (same == result.keys.end()) result.keys.push_back(&key);
+      const auto [entry, isNew] = positions.emplace(&key, result.keys.size());
+      set.insert(entry->second);
+      if (isNew) result.keys.push_back(&key);
     }
   }
   if (result.sets.size() <= 1 &&

@@ -44,6 +44,10 @@ struct Message {
   std::strong_ordering compare(const Message& other) const;
 };
 
+struct ByContent {
+  bool operator()(const Message* a, const Message* b) const { return std::is_lt(a->compare(*b)); }
+};
+
 /// @param plan  JSON if it starts with a brace, and otherwise binary.
 /// @throws InputError  It is malformed, or past a limit.
 /// @throws UnsupportedError  It has a field that the schema lacks, which might change its meaning.

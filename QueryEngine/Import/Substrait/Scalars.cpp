@@ -173,13 +173,16 @@ ExprPtr rounded(Call& call) {
 ExprPtr localTime(const ExprPtr& moment, const ExprPtr& zone) {
   if (moment->type == TypeId::TimestampTz)
     return op("timezone", {zone ? zone : words("UTC"), moment});
-  return moment->type.isTimestamp() ? castTo(moment, TypeId::Timestamp) : moment;
+  return moment->type.isTimestamp() ? converted(moment, TypeId::Timestamp) : moment;
 }
 
 ExprPtr numbersOrTimes(Call& call) {
   const Exprs& args = call.args;
   if (args.size() == 2 && args[0]->type.isNumeric() && args[1]->type.isNumeric())
     return arithmetic(call);
+  for (const ExprPtr& arg : args) {
+    if (arg->type == TypeId::TimestampNs) call.unsupported();  // Kiln would work in microseconds.
+  }
   if (call.name == "multiply") return op("*", args);
   const std::string symbol = call.name == "add" ? "+" : "-";
   if (args[0]->type != TypeId::TimestampTz || args[1]->type != TypeId::Interval)
@@ -242,7 +245,8 @@ ExprPtr datePart(Call& call) {
 
 ExprPtr changeZone(Call& call) {
   const bool isZoned = call.args[0]->type == TypeId::TimestampTz;
-  if (isZoned != (call.name == "local_timestamp")) call.unsupported();
+  if (isZoned != (call.name == "local_timestamp") || call.args[0]->type == TypeId::TimestampNs)
+    call.unsupported();
   return op("timezone", {call.args[1], call.args[0]});
 }
 
@@ -261,6 +265,11 @@ ExprPtr like(Call& call) {
   if (!escape && call.isDataFusion &&
       (pattern == nullptr || pattern->find('\\') != std::string::npos)) {
     escape = words("\\");
+  }
+  // A prefix can be tested on the codes of a dictionary.
+  if (!folds && !escape && pattern != nullptr && pattern->ends_with('%') &&
+      pattern->find_first_of("%_") == pattern->size() - 1) {
+    return op("prefix", {call.args[0], words(pattern->substr(0, pattern->size() - 1))});
   }
   if (escape)
     return op(folds ? "ilike_escape" : "like_escape", {call.args[0], call.args[1], escape});
@@ -398,6 +407,8 @@ constexpr ScalarRow kScalarRows[] = {
     {"filter", 2, 2, "list_filter"},
     {"sort", 1, 1, sortList},
     {"date_part date_trunc", 2, 2, datePart},
+    {"trunc", 1, 1, "trunc"},
+    {"array_element get_field", 2, 2, "[]"},
     {"ascii", 1, 1, "ascii"},
     {"md5", 1, 1, "md5"},
     {"levenshtein", 2, 2, "levenshtein"}};

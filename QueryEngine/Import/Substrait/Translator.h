@@ -100,9 +100,6 @@ class Translator {
   const Domain* domain_ = nullptr;  ///< Of the subquery that is being translated.
   std::vector<Exprs> lambdas_;      ///< The parameters of those around the current expression.
   size_t lambdaParameters_ = 0;
-  struct ByContent {
-    bool operator()(const Message* a, const Message* b) const { return std::is_lt(a->compare(*b)); }
-  };
   std::map<const Message*, SharedRows, ByContent> groupings_;
   struct Referred {
     SharedRows rows;
