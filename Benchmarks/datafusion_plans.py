@@ -12,7 +12,7 @@ import re
 import statistics
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -44,7 +44,7 @@ def _without_ties(sql: str, columns: int) -> str:
     return f"{match[1]}, {positions}{match[2] or ''}"
 
 
-def _hot_ms(runs: list[Callable[[], object]], repeats: int) -> list[float]:
+def _hot_ms(runs: Sequence[Callable[[], object]], repeats: int) -> list[float]:
     """The median of each. They take turns, so that a busy machine slows them alike."""
     times: list[list[float]] = [[] for _ in runs]
     for _ in range(2 * repeats):  # The first half loads, compiles and tunes.
@@ -146,7 +146,7 @@ def main() -> None:
     parser.add_argument(
         "--plans",
         type=Path,
-        help="keeps the plans and answers for these data and queries, for a machine without DataFusion",
+        help="keeps the plans and answers of these inputs, for a machine without DataFusion",
     )
     checking.add_options(parser)
     arguments = parser.parse_args()

@@ -54,9 +54,22 @@ PAIR = literal(
         ]
     }
 )
-NUMBERS = "add subtract multiply divide modulus power round shift_left logb least nullif lt".split()
-STRINGS = "like concat starts_with strpos trim string_split".split()
-MEASURES = "sum avg median min count std_dev any_value".split()
+NUMBERS = [
+    "add",
+    "subtract",
+    "multiply",
+    "divide",
+    "modulus",
+    "power",
+    "round",
+    "shift_left",
+    "logb",
+    "least",
+    "nullif",
+    "lt",
+]
+STRINGS = ["like", "concat", "starts_with", "strpos", "trim", "string_split"]
+MEASURES = ["sum", "avg", "median", "min", "count", "std_dev", "any_value"]
 
 EXPRESSIONS = [
     [call(name, field(0), 3) for name in NUMBERS[:6]],

@@ -4,7 +4,9 @@ import base64
 import zlib
 from decimal import Decimal
 
-I8, I32, I64, FP64, STRING, DATE = ({name: {}} for name in "i8 i32 i64 fp64 string date".split())
+I8, I32, I64, FP64, STRING, DATE = (
+    {name: {}} for name in ["i8", "i32", "i64", "fp64", "string", "date"]
+)
 
 
 def decimal_type(precision, scale):

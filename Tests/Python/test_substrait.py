@@ -1,4 +1,4 @@
-"""Substrait: the specification's meaning against DuckDB's SQL, and DataFusion's plans against it."""
+"""Substrait plans against DuckDB's SQL, and DataFusion's against its own answers."""
 
 import datetime
 import json
@@ -44,7 +44,8 @@ U = read("u", x=I32, y=I32)
 TABLES = """
     CREATE TABLE t AS SELECT nullif(i % 7, 6)::INTEGER AS a, i::INTEGER AS b,
       ['x', 'yy', NULL, 'zé%'][i % 4 + 1] AS s, (i * 1.37 - 20)::DECIMAL(9,2) AS d, i / 8 AS f,
-      DATE '2023-12-20' + 11 * i::INTEGER AS day, TIMESTAMP '2024-02-28' + INTERVAL (i * 4001) SECOND AS seen
+      DATE '2023-12-20' + 11 * i::INTEGER AS day,
+      TIMESTAMP '2024-02-28' + INTERVAL (i * 4001) SECOND AS seen
     FROM range(30) r(i);
     CREATE TABLE u AS SELECT nullif(i % 5, 3)::INTEGER AS x, nullif(i * 3 % 11, 4)::INTEGER AS y
     FROM range(12) r(i)"""
@@ -187,15 +188,20 @@ class SubstraitTest(ConnectionTest):
             call("transform", items, plus),
         )
         self.assertEqual(
-            self.rows(rel, names="one v w two z three".split()),
+            self.rows(rel, names=["one", "v", "w", "two", "z", "three"]),
             [({"v": 9, "w": [2, 9]}, {"z": 9}, [11, 18])],
         )
 
     def test_joins(self):
         on = call("and", equal(field(0), field(3)), call("lt", field(4), field(1)))
-        for kind, word in dict(
-            INNER="", LEFT="LEFT", RIGHT="RIGHT", OUTER="FULL", LEFT_SEMI="SEMI", LEFT_ANTI="ANTI"
-        ).items():
+        for kind, word in {
+            "INNER": "",
+            "LEFT": "LEFT",
+            "RIGHT": "RIGHT",
+            "OUTER": "FULL",
+            "LEFT_SEMI": "SEMI",
+            "LEFT_ANTI": "ANTI",
+        }.items():
             self.assert_as_sql(
                 join(T, U, kind, on),
                 f"FROM (SELECT a, b, s FROM t) {word} JOIN u ON a = x AND y < b",
@@ -253,7 +259,8 @@ class SubstraitTest(ConnectionTest):
         )
         self.assert_as_sql(
             aggregate(T, [field(0), field(2)], function("max", field(1)), sets=[[1], [0, 1], []]),
-            "SELECT a, s, max(b), [1, 9, 0, 2][grouping(a, s) + 1] FROM t GROUP BY GROUPING SETS (s, (a, s), ())",
+            "SELECT a, s, max(b), [1, 9, 0, 2][grouping(a, s) + 1]"
+            " FROM t GROUP BY GROUPING SETS (s, (a, s), ())",
         )
 
     def test_a_window_relation(self):
@@ -275,7 +282,8 @@ class SubstraitTest(ConnectionTest):
         }
         self.assert_as_sql(
             {"window": rel},
-            "SELECT a, b, s, sum(b) OVER (w RANGE 7 PRECEDING), lag(s, 1, '-') OVER w, max(b) OVER (PARTITION BY a)"
+            "SELECT a, b, s, sum(b) OVER (w RANGE 7 PRECEDING), lag(s, 1, '-')"
+            " OVER w, max(b) OVER (PARTITION BY a)"
             " FROM t WINDOW w AS (PARTITION BY a ORDER BY b DESC)",
         )
 
@@ -336,7 +344,8 @@ class SubstraitTest(ConnectionTest):
             ),
             (
                 count(join(U, own, "LEFT_ANTI", equal(field(1), field(3)))),
-                "(SELECT count(*) FROM u WHERE y IS NULL OR y NOT IN (SELECT y FROM u WHERE x = a AND y NOTNULL))",
+                "(SELECT count(*) FROM u WHERE y IS NULL OR y NOT IN (SELECT y FROM u"
+                " WHERE x = a AND y NOTNULL))",
             ),
             (
                 count(where(U, exists(inmost))),
@@ -350,6 +359,12 @@ class SubstraitTest(ConnectionTest):
             self.assert_as_sql(select(T, 3, field(1), expression), f"SELECT b, {sql} FROM t")
         self.assert_as_sql(
             where(T, call("not", exists(own))), "SELECT a, b, s FROM t ANTI JOIN u ON x = a"
+        )
+        pairs = subquery(inPredicate={"needles": [field(0), field(1)], "haystack": U})
+        self.assert_as_sql(
+            select(T, 3, field(1), pairs),
+            "SELECT b, CASE WHEN EXISTS (FROM u WHERE x = a AND y = b) THEN true"
+            " WHEN NOT EXISTS (FROM u WHERE (x = a AND y = b) IS NULL) THEN false END FROM t",
         )
         ordered = select(top(T, 3, (field(1), "DESC_NULLS_LAST")), 3, field(1), count(own))
         self.assertEqual(self.rows(ordered), [(29, 3), (28, 3), (27, 0)])
@@ -497,20 +512,27 @@ class SubstraitTest(ConnectionTest):
             self.db.register(name, path)
             context.register_parquet(name, path)
         for sql in [
-            "SELECT a, sum(d), avg(d), avg(b), count(DISTINCT s), median(d), max(day) FROM t GROUP BY a",
+            "SELECT a, sum(d), avg(d), avg(b), count(DISTINCT s), median(d), max(day)"
+            " FROM t GROUP BY a",
             "SELECT a, s, grouping(s), grouping(s, a), count(*) FROM t GROUP BY CUBE (a, s)",
             "SELECT a, grouping(a), sum(b) FROM t GROUP BY GROUPING SETS ((a), (a), ())",
-            "SELECT d / 7, d * d, d % 3, -d, b / 4, b % 4, round(d, 1), CAST(d AS INT), f / 0.5 FROM t",
-            "SELECT s || 'x', concat(s, 'y'), substr(s, b - 3, 2), length(s), s LIKE '%\\%', s ILIKE 'Y_' FROM t",
-            "SELECT CASE a WHEN 1 THEN s END, coalesce(a, -1), nullif(a, 2), greatest(a, 3), NULL FROM t",
+            "SELECT d / 7, d * d, d % 3, -d, b / 4, b % 4, round(d, 1), CAST(d AS INT),"
+            " f / 0.5 FROM t",
+            "SELECT s || 'x', concat(s, 'y'), substr(s, b - 3, 2), length(s),"
+            " s LIKE '%\\%', s ILIKE 'Y_' FROM t",
+            "SELECT CASE a WHEN 1 THEN s END, coalesce(a, -1), nullif(a, 2), greatest(a,"
+            " 3), NULL FROM t",
             "SELECT extract(year FROM day), extract(dow FROM day), day + INTERVAL '1' MONTH,"
             " date_trunc('hour', seen), seen - INTERVAL '90' MINUTE FROM t",
             "SELECT b, rank() OVER (PARTITION BY s ORDER BY a), lead(s) OVER (ORDER BY b),"
-            " avg(d) OVER (ORDER BY b ROWS 2 PRECEDING), count(*) OVER (ORDER BY a RANGE 1 PRECEDING) FROM t",
+            " avg(d) OVER (ORDER BY b ROWS 2 PRECEDING), count(*)"
+            " OVER (ORDER BY a RANGE 1 PRECEDING) FROM t",
             "SELECT b, y FROM t FULL JOIN u ON a = x AND y > 2",
-            "SELECT b FROM t WHERE d > (SELECT avg(d) FROM t i WHERE i.a = t.a) AND b < (SELECT sum(y) FROM u)",
+            "SELECT b FROM t WHERE d > (SELECT avg(d) FROM t i"
+            " WHERE i.a = t.a) AND b < (SELECT sum(y) FROM u)",
             "SELECT b FROM t WHERE NOT EXISTS (SELECT 1 FROM u WHERE y = a) OR s IN ('x', 'yy')",
-            "WITH c AS (SELECT x, sum(y) AS n FROM u GROUP BY x) SELECT x FROM c WHERE n = (SELECT max(n) FROM c)",
+            "WITH c AS (SELECT x, sum(y) AS n FROM u GROUP BY x) SELECT x FROM c"
+            " WHERE n = (SELECT max(n) FROM c)",
             "SELECT a FROM t EXCEPT SELECT x FROM u UNION VALUES (70), (80)",
             "SELECT b, s FROM t ORDER BY s DESC, b LIMIT 4 OFFSET 6",
         ]:

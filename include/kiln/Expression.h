@@ -148,8 +148,8 @@ Expression lambda(std::vector<std::string> parameters, const Expression& body);
 
 /// One whose arguments do not tell its type, such as `from_json` or `error`. They are not cast.
 Expression call(std::string_view function, std::vector<Expression> args, std::string_view type);
-/// A scalar function of docs/functions.md, or `coalesce`. Within a step, a row has one value for
-/// each call of `random` or `uuid`, however often that expression is used.
+/// A scalar function of docs/functions.md, or `coalesce`. A call of `random` or `uuid` has one
+/// value for a row, however often one `select`, `extend` or `filter` uses it outside a window.
 Expression call(std::string_view function, std::vector<Expression> args);
 Expression call(const BitcodeFunction& function, std::vector<Expression> args);
 /// SQL's CASE. Only the branch that a row takes can fail for it.

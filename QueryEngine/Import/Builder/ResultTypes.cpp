@@ -108,7 +108,7 @@ MaybeType searchedType(Candidate& call) {
 
 MaybeType vectorType(Candidate& call) {
   const auto isFloat = [](const Type& type) { return type.element() == TypeId::Float; };
-  const Type element = std::ranges::all_of(call.types, isFloat) ? TypeId::Float : TypeId::Double;
+  Type element = std::ranges::all_of(call.types, isFloat) ? TypeId::Float : TypeId::Double;
   for (Type& type : call.types) {
     if (!type.element().isNumeric()) return std::nullopt;
     type = type.arraySize() != 0 ? Type::array(element, type.arraySize()) : Type::list(element);

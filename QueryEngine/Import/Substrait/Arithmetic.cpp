@@ -71,7 +71,7 @@ ExprPtr decimalArithmetic(Call& call, const std::string& symbol) {
 
 ExprPtr floatArithmetic(Call& call, const std::string& symbol, const Type& type) {
   call.option("overflow", {"silent"});
-  const ExprPtr value = op(symbol, {castTo(call.args[0], type), castTo(call.args[1], type)});
+  ExprPtr value = op(symbol, {castTo(call.args[0], type), castTo(call.args[1], type)});
   if (symbol != "/") return value;
   call.option("on_domain_error", {"nan"});
   return guardingZero(call, call.option("on_division_by_zero", {"ieee", "null", "error"}), value);
@@ -93,7 +93,7 @@ ExprPtr integerRemainder(Call& call, const Type& type) {
 ExprPtr integerArithmetic(Call& call, const std::string& symbol, const Type& type) {
   if (symbol == "%") return integerRemainder(call, type);
   const std::string function = symbol == "/" ? "//" : symbol;
-  const ExprPtr value =
+  ExprPtr value =
       call.option("overflow", {"error", "silent", "saturate"}) == "error"
           ? op(function, {castTo(call.args[0], type), castTo(call.args[1], type)})
           : narrowed(call, op(function, {huge(call.args[0]), huge(call.args[1])}), type);

@@ -56,7 +56,7 @@ Exprs Translator::expressions(std::span<const Message> list, Scope& scope) {
 }
 
 ExprPtr Translator::condition(const Message& expr, Scope& scope) {
-  const ExprPtr value = expression(expr, scope);
+  ExprPtr value = expression(expr, scope);
   if (value->isLiteral() && isNull(value->value)) return literal({}, TypeId::Boolean);
   if (value->type != TypeId::Boolean)
     malformed("the ", expr.name(), " is ", value->type.name(), ", not a boolean");

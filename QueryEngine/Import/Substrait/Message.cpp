@@ -25,7 +25,8 @@ std::string fromBase64(std::string_view text) {
     const size_t digit = kDigits.find(c == '-' ? '+' : c == '_' ? '/' : c);
     if (digit == std::string_view::npos) malformed("bytes are not in base64");
     pending = pending << 6 | digit;
-    if ((bits += 6) >= 8) bytes += static_cast<char>(pending >> (bits -= 8));
+    bits += 6;
+    if (bits >= 8) bytes += static_cast<char>(pending >> (bits -= 8));
   }
   return bytes;
 }

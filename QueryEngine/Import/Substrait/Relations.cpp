@@ -7,11 +7,9 @@
 namespace kiln::substrait {
 namespace {
 
-/// Joining a subquery to sorted rows loses their order.
-void restoreOrder(Rows& rows, const Node* sorted) {
-  if (!rows.order.empty() && rows.node.get() != sorted) {
-    rows.node = makeNode(Sort{rows.order}, std::move(rows.node));
-  }
+void restoreOrder(Rows& rows) {
+  if (!std::exchange(rows.lostOrder, false) || rows.order.empty()) return;
+  rows.node = makeNode(Sort{rows.order}, std::move(rows.node));
 }
 
 }  // namespace
@@ -141,11 +139,10 @@ Rows Translator::virtualTable(const Message& table, const std::vector<Field>& fi
 
 void Translator::keepWhere(Rows& rows, const Message& test) {
   if (!test) return;
-  const Node* before = rows.node.get();
   Scope scope = scopeOf(rows);
   optimizer::Conditions conditions;
   splitConjunction(condition(test, scope), conditions);
-  restoreOrder(rows, before);
+  restoreOrder(rows);
   rows.node = optimizer::filtered(std::move(rows.node), conditions);
 }
 
@@ -164,11 +161,10 @@ ColumnId Translator::columnWith(Rows& rows, const ExprPtr& value) {
 }
 
 void Translator::extend(Rows& rows, FunctionRef<Exprs(Scope&)> values) {
-  const Node* before = rows.node.get();
   std::vector<Window> windows;
   Scope scope{rows.columns, {&rows}, &windows};
   const Exprs added = values(scope);
-  restoreOrder(rows, before);
+  restoreOrder(rows);
   if (!windows.empty()) rows.order.clear();
   for (Window& each : windows)
     std::ranges::copy(refsTo(rows.outer, plan_), std::back_inserter(each.partition));
@@ -198,7 +194,8 @@ Rows Translator::sort(const Message& rel) {
   Scope scope = scopeOf(rows);
   rel.require("sorts");
   rows.order = sortKeys(rel, scope);
-  rows.node = makeNode(Sort{rows.order}, std::move(rows.node));
+  rows.lostOrder = true;
+  restoreOrder(rows);
   return rows;
 }
 
@@ -304,11 +301,11 @@ Rows Translator::reference(const Message& rel) {
     entry->second = std::move(referred);
   }
   if (!entry->second) malformed("relation ", ordinal, " refers to itself");
-  Rows rows{readRows(plan_, entry->second->rows), {}, entry->second->order};
+  Rows rows{readRows(plan_, entry->second->rows), {}, entry->second->order, true};
   for (size_t i = 0; i < rows.order.size(); ++i)
     rows.order[i].value = plan_.ref(rows.columns[entry->second->width + i]);
   rows.columns.resize(entry->second->width);
-  restoreOrder(rows, nullptr);
+  restoreOrder(rows);
   return rows;
 }
 

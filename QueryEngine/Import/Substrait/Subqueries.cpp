@@ -81,6 +81,7 @@ void Translator::correlate(Rows& rows) {
   Rows domain = domainRows();
   rows.node = makeNode(Join{}, std::move(rows.node), std::move(domain.node));
   rows.outer = domain.outer;
+  rows.lostOrder = true;
 }
 
 void Translator::addOuterKeys(Join& join, const Columns& probe, const Columns& build) const {
@@ -138,6 +139,7 @@ ExprPtr Translator::subquery(const Message& kind, Scope& scope) {
   if (!isScalar) join.mark = plan_.addColumn("mark", TypeId::Boolean);
   const ExprPtr result = plan_.ref(isScalar ? inner.columns[0] : join.mark);
   host.node = makeNode(std::move(join), std::move(host.node), std::move(inner.node));
+  host.lostOrder = true;
   return query["reduction_op"].text == "ALL" ? op("not", {result}) : result;
 }
 

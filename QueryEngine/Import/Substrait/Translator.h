@@ -11,6 +11,7 @@ namespace kiln::substrait {
 struct Rows : Relation {
   Columns outer;                 ///< If so, a column for each field of the `Domain`.
   std::vector<Sort::Key> order;  ///< By which a sort has put them.
+  bool lostOrder = false;        ///< A subquery has been joined to them since.
 };
 
 /// What an expression can see, and add to.
