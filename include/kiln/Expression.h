@@ -119,7 +119,7 @@ struct Expression::Over {
   std::vector<Expression> orderBy;
   FrameUnit unit = FrameUnit::Range;
   FrameEdge start;
-  FrameEdge end{FrameEdge::Kind::Current};
+  FrameEdge end{FrameEdge::Kind::Current, std::nullopt};
   FrameExclusion exclude = FrameExclusion::None;
 };
 
