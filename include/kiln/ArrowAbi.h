@@ -1,11 +1,14 @@
 #pragma once
 
 // The structs of Apache Arrow's C Data and C Stream interfaces. The guards are the ones that the
-// specification prescribes, so this header coexists with any other copy of them.
+// specification prescribes, so this header coexists with any other copy of them. C can
+// include it too.
 
-#include <cstdint>
+#include <stdint.h>  // NOLINT(modernize-deprecated-headers): for C too.
 
+#ifdef __cplusplus
 extern "C" {
+#endif
 
 #ifndef ARROW_C_DATA_INTERFACE
 #define ARROW_C_DATA_INTERFACE
@@ -54,6 +57,7 @@ struct ArrowArrayStream {
 
 #endif  // ARROW_C_STREAM_INTERFACE
 
+#ifdef __cplusplus
 }  // extern "C"
 
 namespace kiln {
@@ -97,3 +101,4 @@ class Owned {
 };
 
 }  // namespace kiln
+#endif

@@ -1,18 +1,18 @@
 #pragma once
 
 // The structs of Apache Arrow's C Device Data and Device Stream interfaces, with the guards that
-// the specification prescribes.
-
-#include <cstdint>
+// the specification prescribes. C can include it too.
 
 #include "kiln/ArrowAbi.h"
 
+#ifdef __cplusplus
 extern "C" {
+#endif
 
 #ifndef ARROW_C_DEVICE_DATA_INTERFACE
 #define ARROW_C_DEVICE_DATA_INTERFACE
 
-using ArrowDeviceType = int32_t;
+typedef int32_t ArrowDeviceType;  // NOLINT(modernize-use-using)
 
 #define ARROW_DEVICE_CPU 1
 #define ARROW_DEVICE_CUDA 2
@@ -53,4 +53,6 @@ struct ArrowDeviceArrayStream {
 
 #endif  // ARROW_C_DEVICE_STREAM_INTERFACE
 
-}  // extern "C"
+#ifdef __cplusplus
+}
+#endif
