@@ -1,5 +1,6 @@
 #pragma once
 
+#include "QueryEngine/Intrinsics/Utf8.h"
 #include "QueryEngine/Storage/Facts.h"
 #include "QueryEngine/Storage/OnDevice/Staging.h"
 
@@ -36,22 +37,7 @@ struct Text {
     return isSame;
   }
 
-  bool isUtf8() const {
-    for (uint32_t i = 0; i < length;) {
-      uint32_t point = bytes[i++];
-      if (point < 0x80) continue;
-      const uint32_t more = point < 0xE0 ? 1 : point < 0xF0 ? 2 : 3;
-      if (point < 0xC2 || point > 0xF4 || more > length - i) return false;
-      point &= 0x3F >> more;
-      for (const uint32_t end = i + more; i < end; ++i) {
-        if (bytes[i] >> 6 != 2) return false;
-        point = point << 6 | (bytes[i] & 0x3F);
-      }
-      const bool isOverlong = more > 1 && point < 1U << (5 * more + 1);
-      if (isOverlong || point > 0x10FFFF || point >> 11 == 0xD800 >> 11) return false;
-    }
-    return true;
-  }
+  bool isUtf8() const { return runtime::isUtf8(bytes, length); }
 
   const uint8_t* bytes;
   uint32_t length;
