@@ -9,18 +9,11 @@
 #include <vector>
 
 #include "kiln/Error.h"
+#include "kiln/UserCode.h"
 
 // Types are written as SQL writes them: "BIGINT", "DECIMAL(15,2)", "DATE".
 
 namespace kiln {
-
-/// A scalar function for Kiln's kernels to inline; see `Runtime::registerFunction`.
-struct BitcodeFunction {
-  std::string name;  ///< Of its definition in `code`.
-  std::string code;  ///< LLVM bitcode, or IR as text.
-  std::vector<std::string> parameterTypes;
-  std::string resultType;
-};
 
 /// A SQL expression, with DuckDB's meaning and its implicit casts. Names and types are checked when
 /// it is given to a `QueryPlan`. Immutable, and cheap to copy.
@@ -122,6 +115,7 @@ Expression min(const Expression& value);
 Expression max(const Expression& value);
 /// An aggregate by its SQL name, such as "stddev_samp".
 Expression aggregate(std::string_view function, std::vector<Expression> args);
+Expression aggregate(const BitcodeAggregate& function, std::vector<Expression> args);
 
 }  // namespace dsl
 }  // namespace kiln

@@ -18,7 +18,10 @@ ExprPtr Binder::condition(const Expression& expression) const {
 std::pair<Aggregate::Function, Type> Binder::aggregate(const Expression& expression) const {
   const Expression::Syntax& syntax = expression.syntax();
   const std::vector<TypedOperand> args = operands(expression);
-  const ExprPtr shape = namingOperands(args, [&] { return resolveAggregate(syntax.name, args); });
+  const ExprPtr shape = namingOperands(args, [&] {
+    return syntax.types.empty() ? resolveAggregate(syntax.name, args)
+                                : resolveTypedCall(syntax.name, args, syntax.types);
+  });
   if (syntax.distinct && args.empty()) fail("a distinct count needs an argument");
   return {{.name = shape->function,
            .args = shape->args,

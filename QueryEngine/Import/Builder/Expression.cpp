@@ -43,6 +43,18 @@ void requireAggregate(const Syntax& syntax, std::string_view method) {
     throw InputError(concat(method, " needs an aggregate"));
 }
 
+Expression userCall(Syntax::Kind kind, const auto& function, std::vector<Expression> args) {
+  if (args.size() != function.parameterTypes.size()) {
+    throw InputError(concat("The function ", function.name, " takes ",
+                            function.parameterTypes.size(), " arguments, but got ", args.size()));
+  }
+  Syntax syntax{
+      .kind = kind, .name = concat(UserFunction::kPrefix, function.name), .args = std::move(args)};
+  for (const std::string& type : function.parameterTypes) syntax.types.push_back(parseType(type));
+  syntax.types.push_back(parseType(function.resultType));
+  return Expression(std::move(syntax));
+}
+
 }  // namespace
 
 Expression::Expression(Syntax syntax) {
@@ -167,16 +179,11 @@ Expression call(std::string_view function, std::vector<Expression> args) {
 }
 
 Expression call(const BitcodeFunction& function, std::vector<Expression> args) {
-  if (args.size() != function.parameterTypes.size()) {
-    throw InputError(concat("The function ", function.name, " takes ",
-                            function.parameterTypes.size(), " arguments, but got ", args.size()));
-  }
-  Syntax syntax{.kind = Syntax::Kind::TypedCall,
-                .name = concat(UserFunction::kPrefix, function.name),
-                .args = std::move(args)};
-  for (const std::string& type : function.parameterTypes) syntax.types.push_back(parseType(type));
-  syntax.types.push_back(parseType(function.resultType));
-  return Expression(std::move(syntax));
+  return userCall(Syntax::Kind::TypedCall, function, std::move(args));
+}
+
+Expression aggregate(const BitcodeAggregate& function, std::vector<Expression> args) {
+  return userCall(Syntax::Kind::Aggregate, function, std::move(args));
 }
 
 Expression ifElse(const Expression& condition, const Expression& then,

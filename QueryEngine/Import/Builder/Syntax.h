@@ -12,7 +12,7 @@ struct Expression::Syntax {
     Call,
     TypedCall,  ///< Has `types`: those of its arguments, and then its own.
     Cast,       ///< Has `types`: the one to cast to.
-    Aggregate,
+    Aggregate,  ///< A host's own has `types` as a TypedCall does.
   };
 
   Kind kind;
