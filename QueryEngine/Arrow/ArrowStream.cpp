@@ -41,6 +41,8 @@ struct StreamFunctions {
     } catch (const std::exception& thrown) {
       failure = std::current_exception();
       error = thrown.what();
+      if (dynamic_cast<const TimeoutError*>(&thrown) != nullptr) return ETIMEDOUT;
+      if (dynamic_cast<const InterruptedError*>(&thrown) != nullptr) return ECANCELED;
       return dynamic_cast<const OutOfMemoryError*>(&thrown) != nullptr ? ENOMEM : EIO;
     }
   }
