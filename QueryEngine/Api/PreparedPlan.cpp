@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "QueryEngine/Api/ForkSafe.h"
 #include "QueryEngine/Api/States.h"
 #include "QueryEngine/Arrow/ArrowExport.h"
 #include "QueryEngine/Engine/TableBinding.h"
@@ -7,6 +8,7 @@
 #include "QueryEngine/Import/Builder/Syntax.h"
 #include "QueryEngine/Readers/DeviceArrays.h"
 #include "QueryEngine/Readers/OnePassSource.h"
+#include "QueryEngine/Sql/StreamedRows.h"
 #include "Shared/ForkGuard.h"
 #include "Shared/Stopwatch.h"
 #include "Shared/Text.h"
@@ -116,13 +118,16 @@ ReadyQueryPtr PreparedPlan::State::compileFor(const Definitions& streams,
   return query;
 }
 
-RunResult PreparedPlan::State::run(RunOptions options, RunControl& control) {
+ResultSet PreparedPlan::State::compute(RunOptions options, RunControl& control, bool byBatches,
+                                       Profile& profile) {
   StopToken& stop = control.call->stop;
   if (!(options.timeoutSeconds >= 0)) throw InputError("A timeout must be 0 or more seconds");
   if (options.timeoutSeconds > 0) {
     stop.requestAfter(std::chrono::duration<double>(options.timeoutSeconds));
   }
-  const std::vector<Scalar> values = parameterValues(options.parameters, parameters_);
+  control.parameters = parameterValues(options.parameters, parameters_);
+  const std::vector<Scalar>& values = control.parameters;
+  stop.check();
 
   Definitions streams;  // A second attempt finds their columns loaded.
   for (auto& [name, rows] : options.streams) {
@@ -137,8 +142,7 @@ RunResult PreparedPlan::State::run(RunOptions options, RunControl& control) {
     streams.tables[name] = {std::make_shared<Table>(name, source)};
   }
 
-  Profile profile;
-  ResultSet rows = engine->onAnyDevice(options.leaveOnDevice, stop, [&] {
+  return engine->onAnyDevice(options.leaveOnDevice, stop, [&] {
     profile = {};
     ReadyQueryPtr ready =
         streams.tables.empty() && hasNoNull(values) ? queries_->find("") : nullptr;
@@ -152,11 +156,18 @@ RunResult PreparedPlan::State::run(RunOptions options, RunControl& control) {
     ResultSet found = engine->run(*ready, stop,
                                   {.parameters = values,
                                    .onDevice = options.leaveOnDevice,
+                                   .streams = byBatches,
                                    .progress = &control.progress,
                                    .steps = options.profileSteps ? &profile.steps : nullptr});
     profile.runMs = watch.elapsedMs();
+    if (found.more) control.query = ready;
     return found;
   });
+}
+
+RunResult PreparedPlan::State::run(RunOptions options, RunControl& control) {
+  Profile profile;
+  ResultSet rows = compute(std::move(options), control, false, profile);
   for (const Owned<ArrowArray>& batch : rows.batches) profile.rows += batch->length;
   return {.schema = arrowSchema(rows.fields),
           .batches = std::move(rows.batches),
@@ -168,8 +179,26 @@ RunResult PreparedPlan::State::run(RunOptions options, RunControl& control) {
 RunResult PreparedPlan::run(RunOptions options) const {
   checkNotForked();
   if (!state_) throw InputError("The prepared plan was moved from");
-  RunControl control(state_->engine);
+  RunControl control(state_->engine, options.stop);
   return state_->run(std::move(options), control);
+}
+
+Owned<ArrowArrayStream> PreparedPlan::stream(RunOptions options) const {
+  checkNotForked();
+  if (!state_) throw InputError("The prepared plan was moved from");
+  if (options.leaveOnDevice || options.profileSteps) {
+    throw InputError("A run that streams can neither leave its rows on the device nor profile");
+  }
+  const auto control = makeForkSafe<RunControl>(state_->engine, options.stop);
+  Profile unused;
+  ResultSet rows = state_->compute(std::move(options), *control, true, unused);
+  const auto result = std::make_shared<Result>(arrowSchema(rows.fields), std::move(rows.batches));
+  streamRest(*result, std::move(rows.more), rows.totalRows, {control->call, true, {control}});
+  const auto next = [result, given = size_t{0}]() mutable {
+    if (given < result->batches.size()) return std::move(result->batches[given++]);
+    return result->more ? result->more->next() : Owned<ArrowArray>();
+  };
+  return functionStream([fields = std::move(rows.fields)] { return arrowSchema(fields); }, next);
 }
 
 }  // namespace kiln

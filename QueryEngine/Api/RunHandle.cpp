@@ -49,7 +49,8 @@ class BackgroundRuns {
 }  // namespace
 
 struct RunHandle::State {
-  explicit State(std::shared_ptr<Engine> engine) : control(std::move(engine)) {}
+  State(std::shared_ptr<Engine> engine, const std::stop_token& stop)
+      : control(std::move(engine), stop) {}
   ~State() {
     control.call->stop.request();
     if (ended.valid()) ended.wait();
@@ -65,7 +66,7 @@ struct RunHandle::State {
 RunHandle PreparedPlan::start(RunOptions options) const {
   checkNotForked();
   if (!state_) throw InputError("The prepared plan was moved from");
-  const auto handle = makeForkSafe<RunHandle::State>(state_->engine);
+  const auto handle = makeForkSafe<RunHandle::State>(state_->engine, options.stop);
   auto work = [plan = state_, run = handle.get(), options = std::move(options)]() mutable {
     const auto leave = [](StopToken* stop) { BackgroundRuns::instance().remove(stop); };
     const std::unique_ptr<StopToken, decltype(leave)> running(&run->control.call->stop);

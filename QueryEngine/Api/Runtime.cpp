@@ -2,10 +2,10 @@
 
 #include "QueryEngine/Api/ForkSafe.h"
 #include "QueryEngine/Api/States.h"
+#include "QueryEngine/Api/UserCode.h"
 #include "QueryEngine/Device/CudaQueue.h"
 #include "QueryEngine/Engine/TableBinding.h"
 #include "QueryEngine/Import/Builder/Syntax.h"
-#include "QueryEngine/Plan/TypeNames.h"
 #include "QueryEngine/Readers/ArrowSource.h"
 #include "QueryEngine/Readers/ChainedSource.h"
 #include "QueryEngine/Readers/DeviceArrays.h"
@@ -14,13 +14,6 @@
 
 namespace kiln {
 namespace {
-
-/// Generates code for a plan, as far as `stage`, for the errors that this throws.
-void rehearse(Engine& engine, ExplainStage stage, FunctionRef<QueryInput()> input) {
-  const CallPtr call = engine.calls().begin(&engine);
-  runAside(call, false,
-           [&] { explainQuery(input(), *engine.devices()->toolchains[0], stage, 0, call->stop); });
-}
 
 std::shared_ptr<ArrowSource> sourceOf(ArrowInput& rows) {
   if (auto onGpu = rows.takeFromGpu()) return sourceOfDeviceStream(std::move(onGpu));
@@ -44,26 +37,6 @@ void checkAppendable(const Table& table, const std::shared_ptr<ArrowSource>& row
       continue;  // An error only for a plan that uses the column.
     }
   }
-}
-
-Type passableType(const BitcodeFunction& function, const std::string& name, bool isResult) {
-  Type type = parseType(name);
-  const bool isWord = type.isIntegral() && type.range().span() <= UINT64_MAX;
-  if (isWord || type.isFloating() || (type == TypeId::Varchar && !isResult)) return type;
-  throw UnsupportedError(concat("The function ", function.name, " cannot ",
-                                isResult ? "return" : "take", " a ", type.name()));
-}
-
-/// A query that calls the function once.
-QueryInput callOf(const std::shared_ptr<const UserFunction>& function) {
-  std::vector<ExprPtr> args;
-  for (const Type& type : function->parameters) args.push_back(parameterRef(args.size(), type));
-  QueryInput input{.functions = {function}};
-  const ColumnId column = input.plan.addColumn(function->name, function->result);
-  const ExprPtr value = call(concat(UserFunction::kPrefix, function->name), function->result, args);
-  input.plan.root = makeNode(Compute{{{column, value}}}, makeNode(Values{.rows = {{}}}));
-  input.plan.outputs = {{function->name, column}};
-  return input;
 }
 
 }  // namespace
@@ -108,16 +81,11 @@ QueryPlan Runtime::scan(std::string_view table) const {
 }
 
 void Runtime::registerFunction(const BitcodeFunction& function) const {
-  if (function.parameterTypes.empty()) {
-    throw InputError(concat("The function ", function.name, " needs a parameter"));
-  }
-  const auto typed = std::make_shared<UserFunction>(function.name, function.code);
-  for (const std::string& type : function.parameterTypes) {
-    typed->parameters.push_back(passableType(function, type, false));
-  }
-  typed->result = passableType(function, function.resultType, true);
-  rehearse(state(), ExplainStage::Ir, [&] { return callOf(typed); });
-  state().registry().setFunction(typed);
+  state().registry().setFunction(checkUserCode(state(), function));
+}
+
+void Runtime::registerAggregate(const BitcodeAggregate& aggregate) const {
+  state().registry().setFunction(checkUserCode(state(), aggregate));
 }
 
 std::optional<std::string> Runtime::whyUnsupported(const QueryPlan& plan) const {

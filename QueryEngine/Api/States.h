@@ -14,19 +14,23 @@ struct Runtime::State : Engine {
 
 /// What one run shares with those who watch it.
 struct RunControl {
-  explicit RunControl(std::shared_ptr<Engine> owner)
-      : engine(std::move(owner)), call(engine->calls().begin(this)) {}
+  explicit RunControl(std::shared_ptr<Engine> owner, const std::stop_token& stop = {})
+      : engine(std::move(owner)), call(engine->calls().begin(this, 0, stop)) {}
 
   std::shared_ptr<Engine> engine;
   CallPtr call;
   std::atomic<uint64_t> rowsLoaded{0};
   RunProgress progress;
+  std::vector<Scalar> parameters;
+  ReadyQueryPtr query;  ///< Of a run that streams.
 };
 
 struct PreparedPlan::State {
   State(std::shared_ptr<Engine> owner, const PlanDocument& plan);
 
   RunResult run(RunOptions options, RunControl& control);
+  /// @param byBatches  See `RunRequest::streams`.
+  ResultSet compute(RunOptions options, RunControl& control, bool byBatches, Profile& profile);
 
   const std::shared_ptr<Engine> engine;
 

@@ -1,4 +1,5 @@
 #include "Bytes.h"
+#include "Utf8.h"
 
 using namespace kiln::runtime;
 
@@ -195,5 +196,7 @@ void kiln_edit_row(int32_t* row, const Byte* text, int32_t size, int32_t byte, i
     diagonal = above;
   }
 }
+
+int32_t kiln_is_utf8(const Byte* text, int32_t size) { return isUtf8(text, size) ? 1 : 0; }
 
 }  // extern "C"

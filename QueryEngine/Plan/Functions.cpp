@@ -444,6 +444,12 @@ Type Overload::resultFor(std::span<const Type> args) const {
 }
 
 std::span<const Overload* const> overloadsOf(std::string_view name) {
+  if (name.starts_with(UserFunction::kPrefix)) {  // Its types are checked when it is emitted.
+    static const Overload kRow{FunctionKind::Aggregate, UserFunction::kPrefix,
+                               TypeSignature("any... -> any"), "userAggregate", Fact::Folds};
+    static const Overload* const kOnly = &kRow;
+    return {&kOnly, 1};
+  }
   const auto found = table::index().byName.find(name);
   if (found == table::index().byName.end()) return {};
   return found->second;

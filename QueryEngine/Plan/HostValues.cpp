@@ -1,8 +1,10 @@
 #include "QueryEngine/Plan/HostValues.h"
 
+#include <algorithm>
 #include <charconv>
 
 #include "Shared/Text.h"
+#include "kiln/Error.h"
 
 namespace kiln {
 
@@ -17,6 +19,25 @@ std::optional<size_t> parameterIndex(const Expr& expr) {
   const auto [stop, error] = std::from_chars(expr.function.data() + 1, end, number);
   if (error != std::errc() || stop != end || number == 0) return std::nullopt;
   return number - 1;
+}
+
+bool UserFunction::handlesText() const {
+  return result.isString() || std::ranges::any_of(parameters, &Type::isString);
+}
+
+UserFunctionPtr requireUserFunction(const UserFunctions& functions, std::string_view call,
+                                    bool isAggregate, const std::vector<Type>& args,
+                                    const Type& result) {
+  const std::string_view name = call.substr(UserFunction::kPrefix.size());
+  for (const UserFunctionPtr& function : functions) {
+    if (function->name == name && function->isAggregate() == isAggregate &&
+        function->parameters == args && function->result == result) {
+      return function;
+    }
+  }
+  throw InputError(concat("No ", isAggregate ? "aggregate " : "function ", name, '(',
+                          join(args, ", ", [](const Type& type) { return type.name(); }), ") -> ",
+                          result.name(), " is registered"));
 }
 
 }  // namespace kiln

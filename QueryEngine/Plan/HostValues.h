@@ -8,7 +8,7 @@
 #include "QueryEngine/Plan/Expr.h"
 
 // Two forms of call stand for what a host program supplies: "$1", without arguments, for the first
-// parameter of a run, and "user:NAME" for one of its functions.
+// parameter of a run, and "user:NAME" for one of its functions or aggregates.
 
 namespace kiln {
 
@@ -19,7 +19,7 @@ std::optional<size_t> parameterIndex(const Expr& expr);
 /// Tells -0.0 from 0.0, and takes NaN for itself.
 bool sameScalar(const Scalar& a, const Scalar& b);
 
-/// A deterministic scalar function in LLVM IR. A NULL argument gives NULL.
+/// A `BitcodeFunction` or a `BitcodeAggregate`, with its types parsed.
 struct UserFunction {
   static constexpr std::string_view kPrefix = "user:";
 
@@ -27,8 +27,22 @@ struct UserFunction {
   std::string code;  ///< Bitcode or text.
   std::vector<Type> parameters;
   Type result;
+  bool seesNulls = false;
+  size_t stateBytes = 0;  ///< 0 for a scalar function.
+  uint64_t serial = 0;    ///< One that was registered later has a greater one.
+
+  bool isAggregate() const { return stateBytes != 0; }
+  /// Whether its `kiln_call` has room.
+  bool handlesText() const;
 };
 
-using UserFunctions = std::vector<std::shared_ptr<const UserFunction>>;
+using UserFunctionPtr = std::shared_ptr<const UserFunction>;
+using UserFunctions = std::vector<UserFunctionPtr>;
+
+/// The one that a call of "user:NAME" means.
+/// @throws InputError  There is none of that name, kind and types.
+UserFunctionPtr requireUserFunction(const UserFunctions& functions, std::string_view call,
+                                    bool isAggregate, const std::vector<Type>& args,
+                                    const Type& result);
 
 }  // namespace kiln

@@ -12,9 +12,11 @@
 #include <llvm/Support/SourceMgr.h>
 #include <llvm/Transforms/Utils/Cloning.h>
 
+#include <algorithm>
 #include <cstddef>
 
 #include "CudaMgr/Host/HostStopState.h"
+#include "QueryEngine/Ir/Machine.h"
 #include "QueryEngine/Target/Backend/Compiler.h"
 #include "Shared/Text.h"
 #include "kiln/device/DeviceKernel.h"
@@ -197,36 +199,78 @@ void wrapForHost(llvm::Function& kernel, const std::vector<size_t>& parameterByt
   replaceGridRegisters(*wrapper);
 }
 
+/// The function `name` of `code` in the emitter's module, into which it is linked when first used.
+llvm::Function* linkForeign(Emitter& emit, std::string_view code, const std::string& name) {
+  llvm::Module& kernel = *emit.ir().module;
+  const std::string linked = concat("user_", fingerprint(concat(name, ' ', code)).substr(0, 16));
+  if (llvm::Function* known = kernel.getFunction(linked)) return known;
+  std::unique_ptr<llvm::Module> module;
+  llvm::Function& function = parse(code, name, emit.ir(), module);
+  for (llvm::GlobalObject& object : module->global_objects()) {
+    if (object.isDeclaration() || object.hasAppendingLinkage()) continue;
+    object.setVisibility(llvm::GlobalValue::DefaultVisibility);
+    object.setLinkage(llvm::GlobalValue::InternalLinkage);
+    object.setComdat(nullptr);
+  }
+  function.setName(linked);
+  function.setLinkage(llvm::GlobalValue::ExternalLinkage);
+  function.addFnAttr(llvm::Attribute::AlwaysInline);
+  if (llvm::Linker::linkModules(kernel, std::move(module))) {
+    throw InputError(concat("The LLVM IR of ", name, " cannot be linked"));
+  }
+  return kernel.getFunction(linked);
+}
+
+/// What an address is based on, and its distance from that.
+using Place = std::pair<const llvm::Value*, int64_t>;
+
+Place placeOf(const llvm::Value* address) {
+  const llvm::DataLayout layout("e-i64:64-i128:128");
+  llvm::APInt offset(64, 0);
+  const llvm::Value* base = address->stripAndAccumulateConstantOffsets(layout, offset, true);
+  return {base, offset.getSExtValue()};
+}
+
+/// Appends the numbers that `store` writes, if it is `to[i] = to[i] + from[i]`.
+bool appendAddedFields(const llvm::StoreInst& store, std::vector<AddedField>& fields) {
+  const auto* sum = llvm::dyn_cast<llvm::BinaryOperator>(store.getValueOperand());
+  if (sum == nullptr ||
+      (sum->getOpcode() != llvm::Instruction::Add && sum->getOpcode() != llvm::Instruction::FAdd)) {
+    return false;
+  }
+  const auto loadedFrom = [&](unsigned operand) {
+    const auto* load = llvm::dyn_cast<llvm::LoadInst>(sum->getOperand(operand));
+    return load != nullptr ? placeOf(load->getPointerOperand()) : Place();
+  };
+  const Place to = placeOf(store.getPointerOperand());
+  const Place from{store.getFunction()->getArg(1), to.second};
+  const std::pair operands{loadedFrom(0), loadedFrom(1)};
+  const llvm::Type* type = sum->getType();
+  const IrType each{type->isIntOrIntVectorTy() ? IrType::Kind::Int : IrType::Kind::Float,
+                    static_cast<int>(type->getScalarSizeInBits())};
+  if (to.first != store.getFunction()->getArg(0) || (each.bits != 32 && each.bits != 64) ||
+      (operands != std::pair(to, from) && operands != std::pair(from, to)) || to.second < 0 ||
+      to.second % each.bytes() != 0) {
+    return false;
+  }
+  const auto* vector = llvm::dyn_cast<llvm::FixedVectorType>(type);
+  for (size_t lane = 0; lane < (vector != nullptr ? vector->getNumElements() : 1); ++lane) {
+    fields.push_back({to.second + lane * each.bytes(), each});
+  }
+  return true;
+}
+
 }  // namespace
 
 Value callForeign(Emitter& emit, std::string_view code, const std::string& name, IrType result,
                   const std::vector<Value>& args) {
-  llvm::Module& kernel = *emit.ir().module;
-  const std::string linked = concat("user_", fingerprint(concat(name, ' ', code)).substr(0, 16));
-  if (kernel.getFunction(linked) == nullptr) {
-    std::unique_ptr<llvm::Module> module;
-    llvm::Function& function = parse(code, name, emit.ir(), module);
-    for (llvm::GlobalObject& object : module->global_objects()) {
-      if (object.isDeclaration() || object.hasAppendingLinkage()) continue;
-      object.setVisibility(llvm::GlobalValue::DefaultVisibility);
-      object.setLinkage(llvm::GlobalValue::InternalLinkage);
-      object.setComdat(nullptr);
-    }
-    function.setName(linked);
-    function.setLinkage(llvm::GlobalValue::ExternalLinkage);
-    function.addFnAttr(llvm::Attribute::AlwaysInline);
-    if (llvm::Linker::linkModules(kernel, std::move(module))) {
-      throw InputError(concat("The LLVM IR of ", name, " cannot be linked"));
-    }
-  }
-
   std::vector<llvm::Type*> types;
   std::vector<llvm::Value*> values;
   for (const Value& arg : args) {
     types.push_back(emit.llvmType(arg.type()));
     values.push_back(arg.raw());
   }
-  llvm::Function* function = kernel.getFunction(linked);
+  llvm::Function* function = linkForeign(emit, code, name);
   const auto* expected = llvm::FunctionType::get(emit.llvmType(result), types, false);
   if (function->getFunctionType() != expected) {
     throw InputError(concat("The function ", name, " is `", printed(*function->getFunctionType()),
@@ -235,6 +279,47 @@ Value callForeign(Emitter& emit, std::string_view code, const std::string& name,
   llvm::CallInst* call = emit.builder().CreateCall(function, values);
   call->setCallingConv(function->getCallingConv());
   return {emit, call};
+}
+
+size_t foreignParameterCount(Emitter& emit, std::string_view code, const std::string& name) {
+  return linkForeign(emit, code, name)->arg_size();
+}
+
+std::optional<std::vector<AddedField>> fieldsAddedBy(Emitter& emit, std::string_view code,
+                                                     const std::string& name) {
+  const llvm::Function& function = *linkForeign(emit, code, name);
+  if (function.size() != 1 || function.arg_size() != 2) return std::nullopt;
+  std::vector<AddedField> fields;
+  for (const llvm::Instruction& instruction : function.front()) {
+    const auto* store = llvm::dyn_cast<llvm::StoreInst>(&instruction);
+    if (store != nullptr ? !appendAddedFields(*store, fields) : instruction.mayWriteToMemory())
+      return std::nullopt;
+  }
+  std::ranges::sort(fields, {}, &AddedField::offset);
+  const auto overlap = [](const AddedField& first, const AddedField& next) {
+    return first.offset + first.type.bytes() > next.offset;
+  };
+  if (std::ranges::adjacent_find(fields, overlap) != fields.end()) return std::nullopt;
+  return fields;
+}
+
+HostCode compileForHost(std::string_view code, const std::string& name, IrType result,
+                        std::vector<IrType> parameters) {
+  const std::string entry = "host_call";
+  IrModule ir(entry);
+  Emitter emit(ir, "arguments");
+  if (foreignParameterCount(emit, code, name) > parameters.size()) parameters.push_back(kPtr);
+  std::vector<Value> args;
+  for (const IrType type : parameters) {
+    const Value word = emit.functionArgument(0) + args.size() * sizeof(uint64_t);
+    args.push_back(type == kI1 ? emit.load(kI8, word) != 0 : emit.load(type, word));
+  }
+  const Value value = callForeign(emit, code, name, result, args);
+  if (result != kVoid)
+    emit.store(emit.functionArgument(1), result == kI1 ? value.toUnsigned(kI8) : value);
+  emit.finish();
+  addHostEntry(emit);
+  return loadObjectFile(compileIr(std::move(ir), hostArchitecture(), Output::Loadable), entry);
 }
 
 ForeignKernel foreignKernel(std::string_view code, const std::string& entry, TargetKind kind) {

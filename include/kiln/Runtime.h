@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <stop_token>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -64,6 +65,7 @@ struct RunOptions {
   bool leaveOnDevice = false;  ///< Makes the result exactly one batch, in the device's memory.
   bool profileSteps = false;   ///< Fills `Profile::steps`.
   double timeoutSeconds = 0;   ///< 0 for none.
+  std::stop_token stop;        ///< Interrupts this run alone.
 };
 
 /// A run's rows, complete. It owns their memory, and may outlive its plan and its runtime.
@@ -123,7 +125,13 @@ class PreparedPlan {
   ///         There is no partial result, and the plan can run again.
   RunResult run(RunOptions options = {}) const;
 
-  /// The same on another thread. Every error comes out of `RunHandle::get`.
+  /// The same, but a plan with many rows returns with the first, and the others are computed as
+  /// they are read. The stream may outlive the plan and its runtime, and releasing it ends the run.
+  /// `options.stop` and the timeout reach it too: `get_next` then gives ECANCELED or ETIMEDOUT.
+  /// @throws InputError  Also for `leaveOnDevice` and `profileSteps`.
+  Owned<ArrowArrayStream> stream(RunOptions options = {}) const;
+
+  /// As `run`, on another thread. Every error comes out of `RunHandle::get`.
   [[nodiscard]] RunHandle start(RunOptions options = {}) const;
 
  private:
@@ -157,10 +165,12 @@ class Runtime {
   /// @throws InputError  There is no such table.
   QueryPlan scan(std::string_view table) const;
 
-  /// Makes a function known to this runtime's plans, in place of any of that name.
+  /// Makes a function known to this runtime's plans, and to the SQL of its sessions, in place of
+  /// any function or aggregate of that name.
   /// @throws InputError  Its code is malformed, or does not fit its types.
   /// @throws UnsupportedError  This device cannot do one of its operations.
   void registerFunction(const BitcodeFunction& function) const;
+  void registerAggregate(const BitcodeAggregate& aggregate) const;
 
   /// What Kiln lacks for the plan, if anything. Reads no data, and needs no table.
   std::optional<std::string> whyUnsupported(const QueryPlan& plan) const;

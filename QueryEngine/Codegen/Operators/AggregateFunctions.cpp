@@ -29,7 +29,7 @@ AggregateFunctions::~AggregateFunctions() = default;
 Finalizer AggregateFunctions::add(const Aggregate::Function& function, const Type& resultType) {
   static const auto kEmitters =
       byName({totalAggregates(), statisticAggregates(), pickingAggregates(), quantileAggregates(),
-              modeAggregates(), stringAggregates()});
+              modeAggregates(), stringAggregates(), userAggregates()});
   const auto args = withoutOrder(function.args);
   const AggregateCall call{function.name, resultType, {args.begin(), args.end()}};
   const Overload* row = findOverload(FunctionKind::Aggregate, call.name, typesOf(args), call.type);

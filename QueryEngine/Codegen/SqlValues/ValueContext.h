@@ -34,7 +34,7 @@ class ValueContext {
   virtual Value allocateBytes(const Value& length) = 0;
 
   /// Emits `body`, after which the room of the strings that it has made is used again, unless it
-  /// has stored one.
+  /// has stored one. If it has made just one, the next that is no longer starts at its address.
   virtual void withPassingStrings(FunctionRef<void()> body) = 0;
 
   /// Where `condition` holds, fails the query with an `ExecutionError` and abandons the row, so

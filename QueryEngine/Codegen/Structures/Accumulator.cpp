@@ -5,6 +5,7 @@
 #include "QueryEngine/Codegen/SqlValues/Evaluate.h"
 #include "QueryEngine/Codegen/Structures/DoubleSum.h"
 #include "QueryEngine/Codegen/Structures/RoundedSum.h"
+#include "QueryEngine/Codegen/Structures/UserState.h"
 #include "Shared/Log.h"
 
 namespace kiln {
@@ -77,7 +78,7 @@ IrType Accumulator::typeFor(uint64_t rows) const {
 }
 
 Value Accumulator::convert(const Value& value, IrType target) const {
-  if (staysInTable()) return value;
+  if (staysInTable() || user) return value;
   return kind == Kind::Sum && range.min < 0 ? value.to(target) : value.toUnsigned(target);
 }
 
@@ -95,6 +96,8 @@ Value Accumulator::combine(PipelineBuilder& kernel, const Value& a, const Value&
       return a ^ b;
     case Kind::Max:
       return maximumUnsigned(a, b);
+    case Kind::User:
+      return user->combine(a, b);
     default:
       KILN_CHECK(!staysInTable());
       return pickString(kernel, a, b, kind == Kind::LeastString);
@@ -102,7 +105,8 @@ Value Accumulator::combine(PipelineBuilder& kernel, const Value& a, const Value&
 }
 
 bool Accumulator::needsLock() const {
-  const bool adds = kind == Kind::Sum || kind == Kind::WideSum || holdsDoubles();
+  const bool adds =
+      kind == Kind::Sum || kind == Kind::WideSum || holdsDoubles() || (user && user->onlyAdds());
   return !adds && type.bits > 64;
 }
 
@@ -120,7 +124,9 @@ Bool Accumulator::updateShared(PipelineBuilder& kernel, const Value& address,
   Emitter& emit = kernel.emitter();
   const std::string_view scope = kernel.atomicScope();
   if (kind == Kind::BoundedSum) return addToSharedBoundedSum(kernel, address, value);
-  if (kind == Kind::Max) {
+  if (user) {
+    user->combineShared(address, value, scope);
+  } else if (kind == Kind::Max) {
     emit.ifThen(lessUnsigned(atomicLoad(type, address, Ordering::Relaxed, scope), value),
                 [&] { atomicUpdate(AtomicOp::MaxUnsigned, address, value, scope); });
   } else if (kind == Kind::Or || kind == Kind::Xor) {

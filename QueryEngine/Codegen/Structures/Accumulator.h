@@ -4,6 +4,8 @@
 
 namespace kiln {
 
+class UserState;
+
 /// One integer of a group's state, and how each row's contribution is folded into it.
 ///
 /// Zero is the neutral value of every kind. So tables are simply cleared, a row that does not count
@@ -19,6 +21,7 @@ struct Accumulator {
     Xor,
     LeastString,     ///< Of packed strings.
     GreatestString,  ///< Of packed strings.
+    User,            ///< See UserState.h.
   };
 
   Kind kind;
@@ -26,6 +29,7 @@ struct Accumulator {
   Range range;             ///< Of one contribution to a Sum.
   bool neverZero = false;  ///< Once a row has contributed.
   bool onlyMarks = false;  ///< Its value is never read, but to tell a group from an empty slot.
+  std::shared_ptr<const UserState> user;
 
   /// A sum of at most `maxRows` contributions.
   static Accumulator sum(const Range& range, uint64_t maxRows);
@@ -35,7 +39,7 @@ struct Accumulator {
   /// A contribution or partial state, in `target`.
   Value convert(const Value& value, IrType target) const;
 
-  /// Both have one type.
+  /// Both have one type, but for a contribution to a User as `b`.
   Value combine(PipelineBuilder& kernel, const Value& a, const Value& b) const;
 
   /// Whether `updateShared` lacks atomic operations for it, so that a lock must guard it.

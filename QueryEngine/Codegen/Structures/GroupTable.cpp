@@ -57,10 +57,10 @@ void updateUnderLock(PipelineBuilder& kernel, const Value& lock,
       emit.jumpIf((version & 1) != 0, again);
       std::vector<Value> states;
       for (const auto& [accumulator, address, value] : updates) {
-        Value& state = states.emplace_back(emit.constant(value.type(), 0));
-        for (int bit = 0; bit < value.type().bits; bit += 64) {
+        Value& state = states.emplace_back(emit.constant(accumulator.type, 0));
+        for (int bit = 0; bit < accumulator.type.bits; bit += 64) {
           const Value word = atomicLoad(kI64, address + bit / 8, Ordering::Acquire, scope);
-          state = state | (word.toUnsigned(value.type()) << bit);
+          state = state | (word.toUnsigned(accumulator.type) << bit);
         }
       }
       emit.jumpIf(atomicLoad(kI32, lock, Ordering::Relaxed, scope) != version, again);

@@ -51,16 +51,17 @@ std::vector<IrType> workerTypes(PipelineBuilder& kernel, const GroupedRow& input
   return types;
 }
 
-/// One accumulator's state. Doubles stay apart: as one wide integer, they would move between two
-/// kinds of register for every row.
+/// One accumulator's state. Words that may be doubles stay apart: as one wide integer, they would
+/// move between two kinds of register for every row.
 class LocalPart {
  public:
   LocalPart(PipelineBuilder& kernel, const Accumulator& accumulator, IrType type) : type_(type) {
-    if (!accumulator.holdsDoubles()) {
+    if (!accumulator.holdsDoubles() && !accumulator.user) {
       words_.push_back(kernel.workerVariable(type));
       return;
     }
-    for (int bit = 0; bit < type.bits; bit += 64) words_.push_back(kernel.workerVariable(kF64));
+    word_ = accumulator.user ? kI64 : kF64;
+    for (int bit = 0; bit < type.bits; bit += 64) words_.push_back(kernel.workerVariable(word_));
   }
 
   Value get() const {
@@ -75,7 +76,7 @@ class LocalPart {
   void set(const Value& state) const {
     if (words_.size() == 1) return words_[0].set(state);
     for (size_t i = 0; i < words_.size(); ++i) {
-      words_[i].set(shiftRightUnsigned(state, 64 * i).to(kI64).bitcast(kF64));
+      words_[i].set(shiftRightUnsigned(state, 64 * i).to(kI64).bitcast(word_));
     }
   }
 
@@ -85,6 +86,7 @@ class LocalPart {
 
  private:
   IrType type_;
+  IrType word_;
   std::vector<Variable> words_;
 };
 

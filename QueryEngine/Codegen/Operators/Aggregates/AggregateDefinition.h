@@ -25,5 +25,6 @@ AggregateEmitters pickingAggregates();
 AggregateEmitters quantileAggregates();
 AggregateEmitters modeAggregates();
 AggregateEmitters stringAggregates();
+AggregateEmitters userAggregates();
 
 }  // namespace kiln
