@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "QueryEngine/Api/States.h"
+#include "QueryEngine/Api/UserCode.h"
 #include "QueryEngine/Bench/QueryBenchmark.h"
 #include "QueryEngine/DuckDb/OrderedRows.h"
 #include "QueryEngine/Readers/ArrowSource.h"
@@ -123,6 +124,16 @@ void Session::unregister(std::string_view table) {
   if (!state_->lockToChange(state_->begin()->stop)->unregister(std::string(table))) {
     throw InputError(concat("Nothing is registered as ", quoteName(table)));
   }
+}
+
+void Session::registerFunction(const BitcodeFunction& function) {
+  const UserFunctionPtr checked = checkUserCode(state_->engine(), function);
+  state_->lockToChange(state_->begin()->stop)->registerFunction(checked);
+}
+
+void Session::registerAggregate(const BitcodeAggregate& aggregate) {
+  const UserFunctionPtr checked = checkUserCode(state_->engine(), aggregate);
+  state_->lockToChange(state_->begin()->stop)->registerFunction(checked);
 }
 
 Result Session::execute(std::string_view statement, const QueryOptions& options) {

@@ -12,6 +12,7 @@
 #include "QueryEngine/DuckDb/CApi.h"
 #include "QueryEngine/DuckDb/DuckDb.h"
 #include "QueryEngine/DuckDb/LentRows.h"
+#include "QueryEngine/DuckDb/SqlFunctions.h"
 #include "QueryEngine/Readers/FileWatch.h"
 #include "Shared/Scalar.h"
 #include "Shared/Text.h"
@@ -115,6 +116,7 @@ Database::Database(const std::string& path, unsigned threads) : threads_(threads
   handle_.reset(opened);
   mendDoubleToText(opened);
   lentRows_ = std::make_unique<LentRows>(opened);
+  functions_ = std::make_unique<SqlFunctions>(opened);
 }
 
 Database::~Database() = default;

@@ -17,6 +17,7 @@ struct _duckdb_database;  // NOLINT(bugprone-reserved-identifier,readability-ide
 namespace kiln {
 
 class LentRows;
+class SqlFunctions;
 
 /// An instance of DuckDB. It spills into a folder that only it uses and only its user can enter.
 class Database {
@@ -29,6 +30,7 @@ class Database {
   ~Database();
 
   unsigned threads() const { return threads_; }
+  SqlFunctions& functions() const { return *functions_; }
 
   /// Held while a query is planned, which changes a global setting, and while a statement that may
   /// change anything runs.
@@ -68,6 +70,7 @@ class Database {
   std::list<PrivateFolder> spillFolders_;
   std::map<std::string, DatabaseFileLock> locks_;
   std::unique_ptr<LentRows> lentRows_;
+  std::unique_ptr<SqlFunctions> functions_;
   std::unique_ptr<_duckdb_database, Closer> handle_;  ///< Last, so that it closes first.
 };
 

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "QueryEngine/Plan/Functions.h"
+#include "QueryEngine/Plan/HostValues.h"
 #include "Shared/Packed.h"
 #include "Shared/Text.h"
 #include "Shared/Unsupported.h"
@@ -53,6 +54,11 @@ std::string caseToSql(const std::vector<std::string>& args) {
   return concat(sql, " ELSE ", args.back(), " END");
 }
 
+std::string quoteFunction(std::string_view name) {
+  return quoteName(
+      name.substr(name.starts_with(UserFunction::kPrefix) ? UserFunction::kPrefix.size() : 0));
+}
+
 std::string callToSql(const std::string& function, const std::vector<std::string>& args) {
   const auto list = [&args](size_t first, std::string_view separator) {
     return concat('(', join(std::span(args).subspan(first), separator, std::identity()), ')');
@@ -67,7 +73,7 @@ std::string callToSql(const std::string& function, const std::vector<std::string
   if (function == "not") return concat("(NOT ", args.at(0), ')');
   if (function == "in") return concat('(', args.at(0), " IN ", list(1, ", "), ')');
   const bool isKeyword = function == "coalesce" || function == "try";
-  return (isKeyword ? function : quoteName(function)) + list(0, ", ");
+  return (isKeyword ? function : quoteFunction(function)) + list(0, ", ");
 }
 
 }  // namespace
@@ -83,7 +89,7 @@ std::string toSql(const Expr& expr, FunctionRef<std::string(const Expr&)> column
     // Only DuckDB's optimizer may call that one.
     const std::string name = function.isCall("sum_no_overflow") ? "sum" : function.function;
     return concat(
-        quoteName(name), expr.isCall("aggregate_distinct") ? "(DISTINCT " : "(",
+        quoteFunction(name), expr.isCall("aggregate_distinct") ? "(DISTINCT " : "(",
         join(function.args, ", ", [&](const ExprPtr& arg) { return toSql(*arg, column); }), ')',
         expr.args.at(1)->isLiteral() ? "" : concat(" FILTER (", toSql(*expr.args[1], column), ')'));
   }

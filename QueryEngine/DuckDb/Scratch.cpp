@@ -4,6 +4,7 @@
 #include "QueryEngine/Arrow/Unpack.h"
 #include "QueryEngine/DuckDb/ExprToSql.h"
 #include "QueryEngine/DuckDb/Sources.h"
+#include "QueryEngine/DuckDb/SqlFunctions.h"
 #include "QueryEngine/Plan/Expr.h"
 #include "QueryEngine/Readers/ArrowSource.h"
 #include "QueryEngine/Storage/Table.h"
@@ -47,7 +48,13 @@ std::shared_ptr<Database> Scratch::database() {
     Connection(database_).execute(wanted, StopToken());
     applied_ = wanted;
   }
+  database_->functions().follow(functions_);
   return database_;
+}
+
+void Scratch::setFunctions(UserFunctions functions) {
+  const std::scoped_lock lock(mutex_);
+  functions_ = std::move(functions);
 }
 
 void Scratch::setCalendar(const std::string& timeZone, const std::string& calendar) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "QueryEngine/DuckDb/DuckDb.h"
+#include "QueryEngine/Plan/HostValues.h"
 #include "QueryEngine/Storage/ForeignEvaluator.h"
 
 namespace kiln {
@@ -21,6 +22,8 @@ class Scratch final : public ForeignEvaluator {
   void openEarly();
   std::shared_ptr<Database> database();
   void setCalendar(const std::string& timeZone, const std::string& calendar);
+  /// The host's, which delegated expressions may call.
+  void setFunctions(UserFunctions functions);
 
   /// @param size  As DuckDB spells one; empty for its default.
   void limitMemory(const std::string& size);
@@ -43,6 +46,7 @@ class Scratch final : public ForeignEvaluator {
   std::string wantedCalendar_;  ///< As a list of SET statements.
   std::string wantedLimit_;
   std::string applied_;
+  UserFunctions functions_;
   std::future<void> opening_;  ///< Last, since its destructor waits. A failure recurs at first use.
 };
 

@@ -103,6 +103,17 @@ void noteFiles(const Tokens& tokens, size_t position, size_t& readerEnd, Depende
   }
 }
 
+/// Whether the call that opens here has an ORDER BY of its own, or a window.
+bool isOrderedCall(const Tokens& tokens, size_t position) {
+  size_t at = position + 2;
+  for (; at < tokens.size() && !tokens[at].is(")"); ++at) {
+    if (tokens[at].is("order")) return true;
+    if (tokens[at].is("(")) at = closingParenthesis(tokens, at);
+  }
+  if (++at < tokens.size() && tokens[at].is("filter")) at = closingParenthesis(tokens, at + 1) + 1;
+  return at < tokens.size() && tokens[at].isAnyOf({"over", "within", "export_state"});
+}
+
 /// In lower case.
 std::optional<std::string> createdView(const Statement& statement) {
   const Tokens& tokens = statement.tokens();
@@ -255,6 +266,8 @@ Dependencies Catalog::dependencies(const Tokens& tokens, const StopToken& stop) 
       if (readsClock(name) || (name == "age" && opensCall(text, i))) found.reusable = false;
       // These become constants that describe files.
       if (text[i].isAnyOf({"describe", "show", "summarize"})) found.reusable = false;
+      if (opensCall(text, i) && (name == "query" || isOrderedCall(text, i)))
+        found.orderedCalls.insert(name == "query" ? "" : name);
       if (!found.names.insert(name).second) continue;
       found.writesOtherTables |= name == "store_rejects" || name.starts_with("rejects_") ||
                                  name == "dbgen" || name == "dsdgen";

@@ -48,6 +48,8 @@ struct Dependencies {
   bool writesOtherTables = false;  ///< Such as the tables of a CSV's rejected rows.
   FileWatch files;
   std::set<std::string> names;  ///< In lower case.
+  /// Those of them that are called with OVER or ORDER BY. The empty name stands for any.
+  std::set<std::string> orderedCalls;
 };
 
 /// What Kiln knows of the user's database. Each part is fetched when first needed.

@@ -4,6 +4,7 @@
 #include <boost/scope/scope_exit.hpp>
 
 #include "QueryEngine/DuckDb/OrderedRows.h"
+#include "QueryEngine/DuckDb/SqlFunctions.h"
 #include "QueryEngine/Import/DuckDbPlan/PlanTranslator.h"
 #include "QueryEngine/Optimizer/Optimizer.h"
 #include "QueryEngine/Plan/Functions.h"
@@ -165,7 +166,8 @@ Frontend::Frontend(std::shared_ptr<Database> database, bool isFile, bool safeCsv
       tables_(database_, connection_, scratch_, shared),
       csv_(database_),
       parquetScans_(*connection_, catalog_),
-      registrations_(*connection_, catalog_, parquetScans_, std::move(registry)),
+      registry_(std::move(registry)),
+      registrations_(*connection_, catalog_, parquetScans_, registry_),
       isFile_(isFile),
       safeCsv_(safeCsv) {
   scratch_->openEarly();
@@ -223,6 +225,8 @@ void Frontend::catchUp() {
   tables_.catchUp(knownVersion_);
   tables_.dropChangedFiles();
   registrations_.followEngine();
+  const std::set<std::string> noTables;
+  if (database_->functions().follow(registry_->find(&noTables).functions)) noteChange();
 }
 
 void Frontend::noteChange() {
@@ -296,6 +300,7 @@ BoundQuery Frontend::translate(Reading& reading, const StopToken& stop) {
       overVariables(dependencies.callsTextReader ? standIns.rewrite(query) : query);
   TranslatedPlan translated = plan(sql, stop);
   refuseWhatSettingsChange(translated.plan, settings, isSeeded_);
+  database_->functions().nameCalls(translated.plan);
 
   // Asking DuckDB for the names binds the query again, so not where its text and plan agree on
   // them.
@@ -312,9 +317,11 @@ BoundQuery Frontend::translate(Reading& reading, const StopToken& stop) {
   }
 
   BoundQuery bound{.plan = std::move(translated.plan),
+                   .functions = database_->functions().all(),
                    .timeZone = settings.timeZone,
                    .isGregorian = settings.calendar == "gregorian",
                    .notice = csv_.notice()};
+  scratch_->setFunctions(bound.functions);
   dependencies.files.add(standIns.files());
   csv_.addTo(dependencies);
   std::optional<Plan> copy;  // Only files ask which columns are used.
@@ -461,6 +468,8 @@ StatementResult Frontend::runOnce(const Statement& original, const StopToken& st
     tables_.outdateAll();
   }
   const Dependencies& dependencies = reading.dependencies;
+  if (statement.verb() != "create" || statement.createsTable())
+    database_->functions().refuseOrderedCalls(dependencies.orderedCalls);
   const bool overlaps = how.letsOthersRun && !dependencies.writesOtherTables &&
                         (statement.onlyReads() || statement.copiesOut());
   std::function<void()> onPlanned;
@@ -597,6 +606,13 @@ void Frontend::registerTable(const std::string& table, std::shared_ptr<ColumnSou
   catchUp();
   noteChange();
   registrations_.add(table, std::move(rows), true, stop);
+}
+
+void Frontend::registerFunction(const UserFunctionPtr& function) {
+  catchUp();
+  noteChange();
+  database_->functions().declare(function);
+  registry_->setFunction(function);
 }
 
 Frontend::StatementTables::StatementTables(Frontend& frontend, const LentTables& tables,

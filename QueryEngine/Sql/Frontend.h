@@ -20,6 +20,7 @@ struct BoundQuery {
   Plan plan;
   std::vector<TablePtr> tables;            ///< By `Scan::table`.
   std::vector<TableReference> references;  ///< What each of those reads.
+  UserFunctions functions;
   std::string timeZone;
   bool isGregorian = true;
   std::string notice;     ///< About how a file was read.
@@ -96,6 +97,7 @@ class Frontend {
   void registerFile(const std::string& table, const std::string& path, const StopToken& stop);
   void registerTable(const std::string& table, std::shared_ptr<ColumnSource> rows,
                      const StopToken& stop);
+  void registerFunction(const UserFunctionPtr& function);
   /// Says whether a file or a table was registered under that name.
   bool unregister(const std::string& table);
 
@@ -162,6 +164,7 @@ class Frontend {
   TableCache tables_;
   CsvFiles csv_;
   ParquetScans parquetScans_;
+  std::shared_ptr<Registry> registry_;
   Registrations registrations_;
   bool isFile_;
   bool safeCsv_;

@@ -103,6 +103,7 @@ QueryInput Router::inputFor(const Locked& frontend, BoundQuery& bound,
                    .evaluator = &frontend->scratch(stop),
                    .delegation = Delegation::Anything,
                    .timeZone = bound.isGregorian ? bound.timeZone : "",
+                   .functions = std::move(bound.functions),
                    .mayRunOnce = true};
   if (options_.onLoadProgress) {
     input.onLoad = [this](const LoadProgress& load) {

@@ -12,6 +12,7 @@
 
 #include "kiln/ArrowDevice.h"
 #include "kiln/Error.h"
+#include "kiln/UserCode.h"
 
 namespace kiln {
 
@@ -188,6 +189,12 @@ class Session {
   /// Removes a registered file or table. Queries that are running keep it.
   /// @throws InputError  Nothing is registered under that name.
   void unregister(std::string_view table);
+
+  /// As `Runtime`'s, for the SQL of all sessions on this database.
+  /// @throws InputError  Also if SQL has a function of that name, but for one of the same types
+  ///         that was registered.
+  void registerFunction(const BitcodeFunction& function);
+  void registerAggregate(const BitcodeAggregate& aggregate);
 
   /// Runs one statement to completion.
   /// @throws InputError, UnsupportedError, ExecutionError, InterruptedError, DeviceError
