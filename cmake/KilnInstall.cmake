@@ -14,6 +14,7 @@ install(FILES ThirdParty/README.md RENAME ThirdParty.md DESTINATION share/doc/ki
 install(FILES LICENSE DESTINATION share/doc/kiln/licenses/nanoarrow COMPONENT libraries)
 install(TARGETS kiln-cli DESTINATION bin)
 install(DIRECTORY include/kiln DESTINATION include)
+install(FILES Examples/CApi.c DESTINATION share/doc/kiln/examples)
 set(binaries lib/libkiln.so lib/libkiln_device.so bin/kiln)
 if(SKBUILD)
   install(TARGETS kiln-python LIBRARY DESTINATION . COMPONENT python)

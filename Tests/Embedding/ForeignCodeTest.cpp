@@ -96,8 +96,9 @@ TEST_P(ForeignCodeTest, BadFunctionsAreRefusedWhenRegistered) {
   EXPECT_ERROR(registered("absent", {"INT"}, "INT"), InputError, "no function of that name");
   EXPECT_ERROR(registered("isPrime", {"INT"}, "BOOLEAN"), InputError,
                "`i1 (i64)`, but its SQL types need `i1 (i32)`");
-  EXPECT_ERROR(registered("isPrime", {"BIGINT"}, "VARCHAR"), UnsupportedError,
-               "cannot return a VARCHAR");
+  EXPECT_ERROR(registered("isPrime", {"BIGINT"}, "HUGEINT"), UnsupportedError,
+               "cannot return a HUGEINT");
+  EXPECT_ERROR(registered("isPrime", {"BIGINT"}, "VARCHAR"), InputError, "need `i32 (i64, ptr)`");
   EXPECT_ERROR(
       registered("f", {"INT"}, "INT",
                  "declare i32 @rand() define i32 @f(i32) { %r = call i32 @rand() ret i32 %r }"),
