@@ -1,8 +1,8 @@
 include(KilnCudaImage)
 
-# Each NAME.cpp is a program, ExampleNAME, and a test. One named Device* links without LLVM. The
+# Each NAME.cpp or NAME.c is a program, ExampleNAME, and a test. One named Device* links without LLVM. The
 # kernels of a NAME.cu are embedded as kiln::exampleNAMEPtx() and kiln::exampleNAMEFatbin().
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp *.c)
 foreach(source ${sources})
   cmake_path(GET source STEM name)
   add_executable(Example${name} ${source})

@@ -80,7 +80,8 @@ def main() -> None:
     table = f"_ZN4kiln6detail15deviceInternalsILj{zlib.crc32(' '.join(internal).encode())}EEE"
     _compile(arguments.clang, _table(table, internal + _OF_THE_HOST), "Table.o")
     _compile(arguments.clang, _thunks(table, internal), "Thunks.o")
-    names = "".join(f"    {name};\n" for name in ["Adbc*Init", table, *sorted(declared)])
+    exported = ["Adbc*Init", "kiln_*", table, *sorted(declared)]
+    names = "".join(f"    {name};\n" for name in exported)
     Path("Exports.map").write_text(f"{{\n  global:\n{names}  local: *;\n}};\n")
 
 
