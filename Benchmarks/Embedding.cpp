@@ -1,15 +1,21 @@
-// What embedding costs: the latency of prepared plans, and the speed of loading Arrow columns.
+// What embedding costs: the latency of prepared plans, the speed of loading Arrow columns, and the
+// time of a host's aggregates beside that of built-in ones.
 //
-//     EmbeddingBench [TARGET [MILLION_ROWS]]
+//     EmbeddingBench [TARGET [MILLION_ROWS [latency|loading|aggregates]]]
 
 #include <algorithm>
 #include <chrono>
+#include <cmath>
 #include <cstdio>
 #include <functional>
 #include <numeric>
 #include <random>
 
 #include "Examples/ArrowColumns.h"
+
+namespace kiln {
+std::string_view aggregatesBitcode();
+}
 
 namespace {
 
@@ -129,16 +135,76 @@ void measureLoading(const Runtime& runtime, size_t rows) {
   report("all five", all, allBytes);
 }
 
+/// The median milliseconds of each plan, which gives one DOUBLE: the same for both. They take
+/// turns.
+std::pair<double, double> race(const kiln::PreparedPlan& first, const kiln::PreparedPlan& second) {
+  constexpr int kRuns = 9;
+  const auto answer = [](const kiln::PreparedPlan& plan) {
+    return example::column<double>(plan.run(), 0).at(0);
+  };
+  if (!(std::abs(answer(first) / answer(second) - 1) < 1e-9)) throw kiln::Error("Answers differ");
+  std::vector<double> times[2];
+  for (int run = 0; run < 2 * kRuns; ++run) {
+    times[run % 2].push_back(secondsOf(1, [&](int) { answer(run % 2 == 0 ? first : second); })[0]);
+  }
+  for (auto& each : times) std::ranges::sort(each);
+  return {medianOf(times[0]) * 1e3, medianOf(times[1]) * 1e3};
+}
+
+void measureAggregates(const Runtime& runtime, size_t rows) {
+  std::vector<int64_t> sparse = randomBelow<int64_t>(rows / 8, rows);
+  for (int64_t& key : sparse) key *= 1'000'003;
+  runtime.registerTable("samples", example::Batch()
+                                       .add("whole", randomBelow<int64_t>(uint64_t{1} << 33, rows))
+                                       .add("real", randomBelow<double>(uint64_t{1} << 40, rows))
+                                       .add("8", randomBelow<int32_t>(8, rows))
+                                       .add("1,000", randomBelow<int32_t>(1000, rows))
+                                       .add("many, dense", randomBelow<int32_t>(rows / 8, rows))
+                                       .add("many, sparse", std::move(sparse)));
+  const auto own = [&](const char* name, const char* type, size_t stateBytes, const char* column) {
+    const kiln::BitcodeAggregate code{
+        name, std::string(kiln::aggregatesBitcode()), {type}, type, stateBytes};
+    runtime.registerAggregate(code);
+    return aggregate(code, {col(column)});
+  };
+  const kiln::Expression whole = col("whole");
+  const std::tuple<const char*, kiln::Expression, kiln::Expression> pairs[] = {
+      {"sum", own("total", "BIGINT", 8, "whole"), sum(whole)},
+      {"avg", own("mean", "DOUBLE", 16, "real"), avg(col("real"))},
+      {"max", own("highest", "BIGINT", 8, "whole"), max(whole)},
+      {"max - min", own("width", "BIGINT", 16, "whole"), max(whole) - min(whole)}};
+
+  std::printf("Aggregates over %zu rows, milliseconds; many is %zu groups\n", rows, rows / 8);
+  std::printf("  %-10s %-13s %9s %9s %6s\n", "", "groups", "host's", "built-in", "ratio");
+  for (const auto& [name, hosts, builtIn] : pairs) {
+    for (const std::string groups : {"1", "8", "1,000", "many, dense", "many, sparse"}) {
+      const auto prepared = [&](const kiln::Expression& value) {
+        return runtime.prepare(
+            runtime.scan("samples")
+                .groupBy(groups == "1" ? std::vector<kiln::Expression>() : std::vector{col(groups)},
+                         {value.cast("DOUBLE").as("value")})
+                .groupBy({}, {max(col("value"))}));
+      };
+      const auto [ownMs, builtInMs] = race(prepared(hosts), prepared(builtIn));
+      std::printf("  %-10s %-13s %9.3f %9.3f %6.2f\n", name, groups.c_str(), ownMs, builtInMs,
+                  ownMs / builtInMs);
+    }
+  }
+  runtime.dropTable("samples");
+}
+
 }  // namespace
 
 int main(int count, char** arguments) try {
   const Runtime runtime({.target = count > 1 ? arguments[1] : "auto"});
   const size_t millions = count > 2 ? std::stoul(arguments[2]) : 50;
   std::printf("%s\n", runtime.device().label().c_str());
-  measureLatency(runtime);
-  if (millions > 0) measureLoading(runtime, millions * 1'000'000);
+  const auto wants = [&](std::string_view part) { return count <= 3 || arguments[3] == part; };
+  if (wants("latency")) measureLatency(runtime);
+  if (millions > 0 && wants("loading")) measureLoading(runtime, millions * 1'000'000);
+  if (millions > 0 && wants("aggregates")) measureAggregates(runtime, millions * 1'000'000);
   return 0;
 } catch (const std::exception& error) {
-  std::fprintf(stderr, "%s\nusage: EmbeddingBench [TARGET [MILLION_ROWS]]\n", error.what());
+  std::fprintf(stderr, "%s\nusage: EmbeddingBench [TARGET [MILLION_ROWS [PART]]]\n", error.what());
   return 1;
 }
