@@ -31,6 +31,30 @@ std::string printed(const Printable& item) {
   return text;
 }
 
+/// Compilers turn some powers into functions of their own, which the runtime lacks.
+void restorePowers(llvm::Module& module) {
+  for (const auto& [name, base] : {std::pair{"exp2", 2.0},
+                                   {"llvm.exp2.f64", 2.0},
+                                   {"exp10", 10.0},
+                                   {"llvm.exp10.f64", 10.0}}) {
+    llvm::Function* function = module.getFunction(name);
+    if (function == nullptr || !function->isDeclaration()) continue;
+    for (llvm::User* user : llvm::make_early_inc_range(function->users())) {
+      auto* call = llvm::dyn_cast<llvm::CallInst>(user);
+      if (call == nullptr || call->arg_size() != 1 || !call->getType()->isDoubleTy() ||
+          call->getArgOperand(0)->getType() != call->getType()) {
+        continue;
+      }
+      llvm::IRBuilder<> builder(call);
+      const llvm::FunctionCallee power =
+          module.getOrInsertFunction("kiln_pow", call->getType(), call->getType(), call->getType());
+      call->replaceAllUsesWith(builder.CreateCall(
+          power, {llvm::ConstantFP::get(call->getType(), base), call->getArgOperand(0)}));
+      call->eraseFromParent();
+    }
+  }
+}
+
 /// The runtime has these for both targets, and LLVM the exact ones.
 void redirectMaths(llvm::Module& module) {
   for (const char* name : {"exp", "log", "log2", "log10", "pow", "sin", "cos", "tan", "asin",
@@ -82,6 +106,7 @@ llvm::Function& parse(std::string_view code, const std::string& name, const IrMo
     }
   }
   redirectMaths(*module);
+  restorePowers(*module);
   return *function;
 }
 
