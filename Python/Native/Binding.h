@@ -48,6 +48,7 @@ void bindSession(nb::module_& module);
 /// CUDA's, on which other libraries queue their work.
 void awaitDefaultStream(int gpu);
 
+void bindFunctions(nb::module_& module);
 void bindTensors(nb::module_& module);
 void bindCluster(nb::module_& module);
 

@@ -69,6 +69,7 @@ NB_MODULE(_native, module) {
   nanobind::set_leak_warnings(false);  // A program may well end with objects alive.
   nanobind::register_exception_translator(kiln::python::translateError);
   module.attr("VERSION") = KILN_VERSION;
+  kiln::python::bindFunctions(module);
   kiln::python::bindSession(module);
   kiln::python::bindTensors(module);
   kiln::python::bindCluster(module);

@@ -177,6 +177,18 @@ void bindSession(nb::module_& module) {
           "unregister",
           [](HeldSession& self, const std::string& name) { self.session->unregister(name); },
           WithoutGil())
+      .def(
+          "register_function",
+          [](HeldSession& self, const BitcodeFunction& code) {
+            self.session->registerFunction(code);
+          },
+          WithoutGil())
+      .def(
+          "register_aggregate",
+          [](HeldSession& self, const BitcodeAggregate& code) {
+            self.session->registerAggregate(code);
+          },
+          WithoutGil())
       .def("interrupt", [](HeldSession& self) { self.session->interrupt(); }, WithoutGil());
 }
 

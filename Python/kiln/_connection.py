@@ -10,7 +10,7 @@ import sys
 import threading
 import time
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from types import FrameType
 from typing import Any, Literal, TypeVar
 
@@ -240,6 +240,50 @@ class Connection:
     def unregister(self, name: str) -> None:
         with self._call() as session:
             session.unregister(name)
+
+    def create_function(
+        self,
+        name: str,
+        function: Callable[..., Any],
+        parameters: Sequence[object] | None = None,
+        returns: object = None,
+        *,
+        sees_nulls: bool = False,
+    ) -> None:
+        """Compiles a function with Numba, for SQL to call on either device.
+
+        Args:
+            parameters: SQL's types, or Python's; by default, like `returns`, its annotations.
+            sees_nulls: It gets None for a NULL, as does any parameter whose type allows None.
+                Otherwise a NULL argument gives NULL without a call.
+        """
+        from ._functions import compile_function
+
+        code = compile_function(name, function, parameters, returns, sees_nulls)
+        with self._call() as session:
+            session.register_function(code)
+
+    def create_aggregate(
+        self,
+        name: str,
+        init: Callable[[], Any],
+        update: Callable[..., Any],
+        merge: Callable[[Any, Any], Any],
+        finish: Callable[[Any], Any],
+        parameters: Sequence[object] | None = None,
+        returns: object = None,
+    ) -> None:
+        """Compiles an aggregate with Numba. Its state is a number, or a tuple of them.
+
+        `init()`, `update(state, *values)` and `merge(state, other)` return a state, and
+        `finish(state)` the result. Rows come in any order, and merging with `init()` must change
+        nothing. Types are by default the annotations of `update` and `finish`.
+        """
+        from ._functions import compile_aggregate
+
+        code = compile_aggregate(name, (init, update, merge, finish), parameters, returns)
+        with self._call() as session:
+            session.register_aggregate(code)
 
     def interrupt(self) -> None:
         """Makes the queries that other threads are running now raise `InterruptedError`."""
