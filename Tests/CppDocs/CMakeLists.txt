@@ -1,4 +1,5 @@
-set(pages ${PROJECT_SOURCE_DIR}/docs/embedding.md ${PROJECT_SOURCE_DIR}/docs/plan-json.md)
+set(pages embedding.md user-code.md plan-json.md)
+list(TRANSFORM pages PREPEND ${PROJECT_SOURCE_DIR}/docs/)
 add_custom_command(OUTPUT Snippets.cpp DEPENDS join_snippets.py ${pages} VERBATIM
   COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/join_snippets.py Snippets.cpp ${pages})
 
