@@ -40,10 +40,11 @@ class CApiTest : public RuntimeFixture {
     return {plan, kiln_plan_free};
   }
 
-  Held<kiln_run> runOf(const std::string& json) {
+  Held<kiln_run> runOf(const std::string& json) { return runOf(parsed(json)); }
+  Held<kiln_run> runOf(const Held<kiln_plan>& plan) {
     kiln_query* query = nullptr;
     kiln_run* run = nullptr;
-    EXPECT_OK(kiln_query_prepare(engine(), parsed(json).get(), &query));
+    EXPECT_OK(kiln_query_prepare(engine(), plan.get(), &query));
     EXPECT_OK(kiln_run_create(query, &run));
     kiln_query_free(query);
     return {run, kiln_run_free};
@@ -185,6 +186,19 @@ TEST_P(CApiTest, PlansAreDescribedCheckedAndCallTheHostsCode) {
   EXPECT_OK(kiln_plan_check(plan.get(), engine()));
   EXPECT_OK(kiln_table_register(engine(), "t", streamOf("FROM range(4) r(n)").get()));
   EXPECT_THAT(rowsOfRun(runOf(json)), testing::ElementsAre("3006|9"));
+}
+
+TEST_P(CApiTest, SubstraitBecomesAPlan) {
+  constexpr std::string_view kMessage =
+      R"({"relations": [{"root": {"names": ["m"], "input": {"read": {
+    "baseSchema": {"names": ["n"], "struct": {"types": [{"i64": {"nullability": "NULLABILITY_NULLABLE"}}]}},
+    "namedTable": {"names": ["t"]}}}}}]})";
+  kiln_plan* plan = nullptr;
+  EXPECT_EQ(kiln_plan_from_substrait(kMessage.data(), 30, &plan), KILN_INPUT_ERROR);
+  EXPECT_OK(kiln_plan_from_substrait(kMessage.data(), kMessage.size(), &plan));
+  EXPECT_OK(kiln_table_register(engine(), "t", streamOf("FROM range(2) r(n)").get()));
+  EXPECT_THAT(rowsOfRun(runOf(Held<kiln_plan>(plan, kiln_plan_free))),
+              testing::ElementsAre("0", "1"));
 }
 
 TEST_P(CApiTest, FailuresAreStatuses) {

@@ -61,6 +61,13 @@ class CApiTest(unittest.TestCase):
     def test_the_example_on_a_gpu(self) -> None:
         self.check_example("gpu")
 
+    def test_the_manuals_functions_compile(self) -> None:
+        source = self.folder / "functions.c"
+        source.write_text(
+            "".join(snippets("docs/user-code.md", "c")) + "int main(void) { return 0; }"
+        )
+        self.assertEqual(self.start(self.build(source)).returncode, 0)
+
     def test_the_manuals_program(self) -> None:
         source = self.folder / "manual.c"
         source.write_text(snippets("docs/c-api.md", "c")[0])

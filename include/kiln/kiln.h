@@ -59,6 +59,8 @@ typedef struct kiln_engine_options {
   void* (*allocate)(void* allocator, size_t bytes, void* stream);
   void (*deallocate)(void* allocator, void* pointer, size_t bytes, void* stream);
   void* allocator;
+
+  const char* time_zone;  ///< In which TIMESTAMPTZ values have their dates; by default "UTC".
 } kiln_engine_options;
 
 /// `options` may be null.
@@ -105,6 +107,8 @@ typedef struct kiln_plan kiln_plan;
 
 /// See docs/plan-json.md.
 kiln_status kiln_plan_from_json(const char* json, size_t bytes, kiln_plan** plan);
+/// A `substrait.Plan`, as binary or as JSON; see docs/substrait.md.
+kiln_status kiln_plan_from_substrait(const void* message, size_t bytes, kiln_plan** plan);
 void kiln_plan_free(kiln_plan* plan);
 
 /// Of its result. The texts last as long as the plan, and `type` is as SQL spells it.

@@ -26,13 +26,14 @@ RuntimeOptions runtimeOptions(const kiln_engine_options& given) {
   if ((given.allocate == nullptr) != (given.deallocate == nullptr)) {
     throw InputError("An allocator needs both `allocate` and `deallocate`");
   }
-  return {.target = given.target != nullptr ? given.target : "auto",
-          .threads = given.threads,
-          .memoryLimitBytes = given.memory_limit_bytes,
-          .cudaContext = given.cuda_context,
-          .cudaStream = given.cuda_stream,
-          .allocator =
-              given.allocate != nullptr ? std::make_shared<CallbackAllocator>(given) : nullptr};
+  return {
+      .target = given.target != nullptr ? given.target : "auto",
+      .threads = given.threads,
+      .memoryLimitBytes = given.memory_limit_bytes,
+      .cudaContext = given.cuda_context,
+      .cudaStream = given.cuda_stream,
+      .allocator = given.allocate != nullptr ? std::make_shared<CallbackAllocator>(given) : nullptr,
+      .timeZone = given.time_zone != nullptr ? given.time_zone : "UTC"};
 }
 
 template <typename Stream>

@@ -59,6 +59,11 @@ kiln_status kiln_plan_from_json(const char* json, size_t bytes, kiln_plan** plan
   return create(plan, "plan", [&] { return QueryPlan::fromJson(bytesAt(json, bytes, "json")); });
 }
 
+kiln_status kiln_plan_from_substrait(const void* message, size_t bytes, kiln_plan** plan) {
+  return create(plan, "plan",
+                [&] { return QueryPlan::fromSubstrait(bytesAt(message, bytes, "message")); });
+}
+
 void kiln_plan_free(kiln_plan* plan) { delete plan; }
 
 kiln_status kiln_plan_column_count(const kiln_plan* plan, size_t* count) {
