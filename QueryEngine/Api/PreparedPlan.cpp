@@ -2,10 +2,13 @@
 
 #include "QueryEngine/Api/ForkSafe.h"
 #include "QueryEngine/Api/States.h"
+#include "QueryEngine/Api/UserCode.h"
 #include "QueryEngine/Arrow/ArrowExport.h"
+#include "QueryEngine/Codegen/SqlValues/Evaluate.h"
 #include "QueryEngine/Engine/TableBinding.h"
 #include "QueryEngine/Import/Builder/Constants.h"
 #include "QueryEngine/Import/Builder/Syntax.h"
+#include "QueryEngine/Plan/Functions.h"
 #include "QueryEngine/Readers/DeviceArrays.h"
 #include "QueryEngine/Readers/OnePassSource.h"
 #include "QueryEngine/Sql/StreamedRows.h"
@@ -59,6 +62,13 @@ std::string keyOf(const std::vector<Scalar>& values) {
 
 }  // namespace
 
+bool mayBeForParameters(const UnsupportedError& error) {
+  const auto* lacking = dynamic_cast<const LackingCall*>(&error);
+  return lacking != nullptr && !isForeignCall(*lacking->call) &&
+         std::ranges::any_of(lacking->call->args,
+                             [](const ExprPtr& arg) { return parameterIndex(*arg).has_value(); });
+}
+
 PreparedPlan::State::State(std::shared_ptr<Engine> owner, const PlanDocument& plan)
     : engine(std::move(owner)), parameters_(plan.parameters()) {
   constexpr size_t kCachedQueries = 16;
@@ -69,15 +79,25 @@ PreparedPlan::State::State(std::shared_ptr<Engine> owner, const PlanDocument& pl
   engine->onAnyDevice(false, control.call->stop, [&] {
     const uint64_t generation = queries_->generation();
     const Definitions definitions = engine->registry().find(&tables_);
-    if (definitions.tables.size() == tables_.size() && prefersGeneric(definitions)) {
-      return queries_->insert("", compile(definitions, nullptr, control), generation);
-    }
-    // Generating code loads the columns, and shows what Kiln lacks.
-    runAside(control.call, false, [&] {
-      explainQuery(bindOrStandIn(document_, definitions), *engine->devices()->toolchains[0],
-                   ExplainStage::Plan, 0, control.call->stop);
+    tryWithoutValues([&] {
+      if (definitions.tables.size() == tables_.size() && prefersGeneric(definitions)) {
+        return queries_->insert("", compile(definitions, nullptr, control), generation);
+      }
+      // Generating code loads the columns, and shows what Kiln lacks.
+      rehearse(*engine, ExplainStage::Plan, [&] { return bindOrStandIn(document_, definitions); });
     });
   });
+}
+
+bool PreparedPlan::State::tryWithoutValues(FunctionRef<void()> compile) {
+  try {
+    compile();
+    return true;
+  } catch (const UnsupportedError& error) {
+    if (!mayBeForParameters(error)) throw;
+    needsValues_ = true;
+    return false;
+  }
 }
 
 bool PreparedPlan::State::prefersGeneric(const Definitions& definitions) const {
@@ -87,7 +107,8 @@ bool PreparedPlan::State::prefersGeneric(const Definitions& definitions) const {
   const uint64_t mostRows = uint64_t{1} << (devices->first().kind() == TargetKind::Cpu ? 20 : 24);
   uint64_t rows = 0;
   for (const auto& [name, table] : definitions.tables) rows += table.rows->rows().value_or(0);
-  return parameters_.empty() || (rows <= mostRows && devices->toolchains.size() == 1);
+  return parameters_.empty() ||
+         (!needsValues_ && rows <= mostRows && devices->toolchains.size() == 1);
 }
 
 ReadyQueryPtr PreparedPlan::State::compile(const Definitions& definitions,
@@ -95,6 +116,7 @@ ReadyQueryPtr PreparedPlan::State::compile(const Definitions& definitions,
                                            RunControl& control) const {
   return runAside<ReadyQueryPtr>(control.call, false, [&](const StopToken& stop) {
     QueryInput input = bindTables(document_, definitions);
+    input.timeZone = engine->timeZone();
     if (values != nullptr) bindParameters(input.plan, *values);
     input.onLoad = [&, before = uint64_t{0}](const LoadProgress& load) mutable {
       control.rowsLoaded = before + load.rowsDone;
@@ -112,8 +134,10 @@ ReadyQueryPtr PreparedPlan::State::compileFor(const Definitions& streams,
   for (const auto& [name, rows] : streams.tables) definitions.tables[name] = rows;
   if (!streams.tables.empty()) return compile(definitions, &values, control);
 
-  const bool isGeneric = hasNoNull(values) && prefersGeneric(definitions);
-  ReadyQueryPtr query = compile(definitions, isGeneric ? nullptr : &values, control);
+  ReadyQueryPtr query;
+  const bool isGeneric = hasNoNull(values) && prefersGeneric(definitions) &&
+                         tryWithoutValues([&] { query = compile(definitions, nullptr, control); });
+  if (!isGeneric) query = compile(definitions, &values, control);
   queries_->insert(isGeneric ? "" : keyOf(values), query, generation);
   return query;
 }
@@ -169,7 +193,7 @@ RunResult PreparedPlan::State::run(RunOptions options, RunControl& control) {
   Profile profile;
   ResultSet rows = compute(std::move(options), control, false, profile);
   for (const Owned<ArrowArray>& batch : rows.batches) profile.rows += batch->length;
-  return {.schema = arrowSchema(rows.fields),
+  return {.schema = arrowSchema(rows.fields, engine->timeZone()),
           .batches = std::move(rows.batches),
           .gpu = rows.gpu,
           .profile = std::move(profile),
@@ -198,7 +222,9 @@ Owned<ArrowArrayStream> PreparedPlan::stream(RunOptions options) const {
     if (given < result->batches.size()) return std::move(result->batches[given++]);
     return result->more ? result->more->next() : Owned<ArrowArray>();
   };
-  return functionStream([fields = std::move(rows.fields)] { return arrowSchema(fields); }, next);
+  return functionStream([fields = std::move(rows.fields),
+                         zone = state_->engine->timeZone()] { return arrowSchema(fields, zone); },
+                        next);
 }
 
 }  // namespace kiln

@@ -3,6 +3,7 @@
 #include "QueryEngine/Api/ForkSafe.h"
 #include "QueryEngine/Api/States.h"
 #include "QueryEngine/Api/UserCode.h"
+#include "QueryEngine/Codegen/SqlValues/TimeZone.h"
 #include "QueryEngine/Device/CudaQueue.h"
 #include "QueryEngine/Engine/TableBinding.h"
 #include "QueryEngine/Import/Builder/Syntax.h"
@@ -42,6 +43,8 @@ void checkAppendable(const Table& table, const std::shared_ptr<ArrowSource>& row
 }  // namespace
 
 Runtime::Runtime(const RuntimeOptions& options) : state_(makeForkSafe<State>(options)) {
+  if (!isKnownTimeZone(options.timeZone))
+    throw InputError(concat("There is no time zone \"", options.timeZone, '"'));
   state_->settledDevices(StopToken());  // The host may ask for the device at any time.
 }
 
@@ -96,6 +99,7 @@ std::optional<std::string> Runtime::whyUnsupported(const QueryPlan& plan) const 
              [&] { return bindOrStandIn(withoutUnusedColumns(plan.draft().document), functions); });
     return std::nullopt;
   } catch (const UnsupportedError& reason) {
+    if (mayBeForParameters(reason)) return std::nullopt;
     return reason.what();
   } catch (const InputError& reason) {  // A function that is not registered.
     return reason.what();

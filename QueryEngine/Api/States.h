@@ -12,6 +12,10 @@ struct Runtime::State : Engine {
   using Engine::Engine;
 };
 
+/// Whether Kiln may have code for the call once it knows the values of its parameters, as it must
+/// for a pattern or a format.
+bool mayBeForParameters(const UnsupportedError& error);
+
 /// What one run shares with those who watch it.
 struct RunControl {
   explicit RunControl(std::shared_ptr<Engine> owner, const std::stop_token& stop = {})
@@ -40,6 +44,8 @@ struct PreparedPlan::State {
   /// Takes the values with each run, unless they are given.
   ReadyQueryPtr compile(const Definitions& definitions, const std::vector<Scalar>* values,
                         RunControl& control) const;
+  /// Says whether `compile` got through without the parameters' values.
+  bool tryWithoutValues(FunctionRef<void()> compile);
   ReadyQueryPtr compileFor(const Definitions& streams, const std::vector<Scalar>& values,
                            RunControl& control);
 
@@ -47,6 +53,7 @@ struct PreparedPlan::State {
   PlanDocument document_;
   std::set<std::string> tables_;
   std::optional<PlanCache> queries_;
+  std::atomic<bool> needsValues_ = false;  ///< See `mayBeForParameters`.
 };
 
 }  // namespace kiln

@@ -49,8 +49,11 @@ UserFunctionPtr typedAndCompiled(Engine& engine, UserFunction function,
 
 void rehearse(Engine& engine, ExplainStage stage, FunctionRef<QueryInput()> input) {
   const CallPtr call = engine.calls().begin(&engine);
-  runAside(call, false,
-           [&] { explainQuery(input(), *engine.devices()->toolchains[0], stage, 0, call->stop); });
+  runAside(call, false, [&] {
+    QueryInput query = input();
+    query.timeZone = engine.timeZone();
+    explainQuery(std::move(query), *engine.devices()->toolchains[0], stage, 0, call->stop);
+  });
 }
 
 UserFunctionPtr checkUserCode(Engine& engine, const BitcodeFunction& function) {

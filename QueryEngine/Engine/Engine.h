@@ -21,6 +21,7 @@ class Engine {
   explicit Engine(RuntimeOptions options, uint64_t hostLimitBytes = 0);
 
   ThreadPool& threads() const { return *threads_; }
+  const std::string& timeZone() const { return options_.timeZone; }
   Registry& registry() { return registry_; }
   RunningCalls& calls() { return calls_; }
   /// What columns may take of the host's memory.

@@ -2,6 +2,7 @@
 
 #include "Bytes.h"
 #include "FloatText.h"
+#include "LongNumber.h"
 #include "QueryEngine/Intrinsics/Scanner.h"
 
 using namespace kiln::runtime;
@@ -20,6 +21,7 @@ class Magnitude {
   void increment() { ++value_; }
 
   UInt128 value() const { return value_; }
+  bool hasOverflowed() const { return overflowed_; }
   bool fits(bool negative) const {
     return !overflowed_ && value_ <= (negative ? kLimit : kLimit - 1);
   }
@@ -30,35 +32,50 @@ class Magnitude {
   bool overflowed_ = false;
 };
 
-/// `digits` times 10^`exponent`.
-struct Scientific {
-  uint64_t digits = 0;
-  int32_t exponent = 0;
-  bool isExact = true;  ///< Else further digits were dropped.
-};
-
-int32_t scanScientific(Scanner& scan, Scientific& number) {
-  bool anyDigit = false;
-  const auto takeDigits = [&](int32_t step) {
-    for (; scan.seesDigit(); anyDigit = true) {
-      const uint32_t digit = scan.takeDigit();
-      const bool hasRoom = number.digits < 1'000'000'000'000'000'000;
-      number.isExact = number.isExact && (hasRoom || digit == 0);
-      if (hasRoom) number.digits = number.digits * 10 + digit;
-      number.exponent += hasRoom ? step : step + 1;
-    }
-  };
-  takeDigits(0);
-  if (scan.take('.')) takeDigits(-1);
-  if (!anyDigit) return kMalformed;
-  if (scan.takeWord("e")) {
-    const bool negative = scan.takeSign();
-    const int32_t exponent = scan.takeNumber(1, 4);
-    if (exponent < 0) return kMalformed;
-    number.exponent += negative ? -exponent : exponent;
+/// Calls `visit` for each digit. One underscore may stand between two; -1 if one does not, and else
+/// their number.
+template <typename Visit>
+int32_t takeDigits(Scanner& scan, Visit visit) {
+  int32_t count = 0;
+  for (; scan.seesDigit(); ++count) {
+    visit(scan.takeDigit());
+    if (scan.take('_') && !scan.seesDigit()) return -1;
   }
-  if (scan.sees('_') || scan.seesDigit()) return kUnusual;
-  return scan.atEnd() ? kParsed : kMalformed;
+  return count;
+}
+
+/// The same for digits with perhaps a point, which `visit` is told whether they follow.
+template <typename Visit>
+int32_t takeMantissa(Scanner& scan, Visit visit) {
+  int32_t count = 0;
+#pragma nounroll
+  for (bool isFraction = false;; isFraction = true) {
+    const int32_t more = takeDigits(scan, [&](uint32_t digit) { visit(digit, isFraction); });
+    if (more < 0) return -1;
+    count += more;
+    if (isFraction || !scan.take('.')) return count;
+  }
+}
+
+/// The digits of an exponent. A huge one stays huge, without wrapping.
+int32_t takeExponent(Scanner& scan, int32_t& exponent) {
+  const bool negative = scan.takeSign();
+  const int32_t count = takeDigits(scan, [&](uint32_t digit) {
+    if (exponent < 1 << 20) exponent = exponent * 10 + static_cast<int32_t>(digit);
+  });
+  if (negative) exponent = -exponent;
+  return count;
+}
+
+/// Hexadecimal or binary digits, of at most 64 bits, to the end of the text.
+int32_t scanBits(Scanner scan, int32_t bitsOfDigit, UInt128& value) {
+  value = 0;
+  do {
+    const int32_t digit = scan.takeHexDigit();
+    if (digit < 0 || digit >> bitsOfDigit != 0 || value >> 64 != 0) return kMalformed;
+    value = value << bitsOfDigit | digit;
+  } while (scan.take('_') || !scan.atEnd());
+  return kParsed;
 }
 
 double powerOfTwo(int32_t exponent) {
@@ -86,41 +103,60 @@ double powerOfTwo(int32_t exponent) {
   return single >= __FLT_MIN__ && single <= __FLT_MAX__ ? single : -1;
 }
 
-/// HH:MM[:SS[.fraction]], of which digits after the ninth are dropped. Only seconds may have
-/// something after them.
-bool scanClock(Scanner& scan, int64_t& nanos) {
-  const int32_t hour = scan.takeNumber(1, 2);
-  const int32_t minute = scan.take(':') ? scan.takeNumber(2, 2) : -1;
-  const bool hasSeconds = scan.take(':');
-  const int32_t second = hasSeconds ? scan.takeNumber(2, 2) : 0;
-  if (hour < 0 || hour > 23 || minute < 0 || minute > 59 || second < 0 || second > 59) return false;
-  nanos = int64_t{(hour * 60 + minute) * 60 + second} * 1'000'000'000;
-  if (!hasSeconds) return scan.atEnd();
-  if (scan.take('.')) {
-    if (!scan.seesDigit()) return false;
-    for (int64_t unit = 100'000'000; scan.seesDigit(); unit /= 10) nanos += scan.takeDigit() * unit;
+/// The mantissa at `scan` times 10^`exponent`, correctly rounded, by long division.
+[[gnu::noinline]] double exactFloat(Scanner scan, int32_t exponent, bool isSingle) {
+  LongNumber dividend(0);
+  LongNumber divisor(1);
+  int32_t digits = 0;
+  takeMantissa(scan, [&](uint32_t digit, bool isFraction) {
+    dividend.multiplyAdd(10, digit);
+    digits += dividend.isZero() ? 0 : 1;
+    exponent -= isFraction ? 1 : 0;
+  });
+  if (digits == 0 || digits + exponent < -324) return 0;
+  if (digits + exponent > 309) return __builtin_inf();
+  for (int32_t i = 0; i < (exponent < 0 ? -exponent : exponent); ++i)
+    (exponent < 0 ? divisor : dividend).multiplyAdd(5, 0);
+
+  // The quotient is brought into [1, 2), and `exponent` is from here on one of 2.
+  for (; !dividend.isBelow(divisor); exponent += 16) divisor.multiplyAdd(1 << 16, 0);
+  for (; dividend.isBelow(divisor); --exponent) dividend.multiplyAdd(2, 0);
+  const int32_t least = isSingle ? -149 : -1074;
+  const int32_t precision = isSingle ? 24 : 53;
+  const int32_t last = exponent - precision + 1 > least ? exponent - precision + 1 : least;
+  uint64_t bits = 0;  // With one more after the last.
+  for (; exponent >= last - 1; --exponent) {
+    const bool isSet = !dividend.isBelow(divisor);
+    if (isSet) dividend.subtract(divisor);
+    dividend.multiplyAdd(2, 0);
+    bits = bits << 1 | (isSet ? 1 : 0);
   }
-  return true;
+  const bool roundsUp = (bits & 1) != 0 && (!dividend.isZero() || (bits & 2) != 0);
+  const double value = static_cast<double>(bits / 2 + (roundsUp ? 1 : 0)) * powerOfTwo(last / 2) *
+                       powerOfTwo(last - last / 2);
+  return isSingle && value > __FLT_MAX__ ? __builtin_inf() : value;
 }
 
-/// Nothing, Z, or a signed HH[:MM].
-bool scanOffset(Scanner& scan, ParsedMoment& moment) {
-  moment.hasOffset = scan.atEnd() ? 0 : 1;
-  if (scan.atEnd() || scan.take('Z')) return true;
-  if (!scan.sees('+') && !scan.sees('-')) return false;
-  const bool negative = scan.takeSign();
-  const int32_t hour = scan.takeNumber(2, 2);
-  const int32_t minute = scan.take(':') ? scan.takeNumber(2, 2) : 0;
-  moment.offsetSeconds = (hour * 60 + minute) * (negative ? -60 : 60);
-  return hour >= 0 && hour < 16 && minute >= 0 && minute < 60;
-}
-
-/// Whether DuckDB could take the rest for a date, in any of its spellings.
-bool mayBeDate(Scanner scan) {
-  scan.take('-');
-  if (!scan.seesDigit()) return scan.takeWord("inf") || scan.takeWord("epoch");
-  while (scan.seesDigit()) scan.takeDigit();
-  return scan.sees('-') || scan.sees('/') || scan.sees('\\') || scan.sees(' ');
+/// A finite number without its sign; -1 if there is none.
+double scanFloat(Scanner& scan, bool isSingle, const uint64_t* powers) {
+  const Scanner start = scan;
+  uint64_t digits = 0;
+  int32_t shift = 0;
+  bool isExact = true;
+  const int32_t count = takeMantissa(scan, [&](uint32_t digit, bool isFraction) {
+    const bool hasRoom = digits < 1'000'000'000'000'000'000;
+    isExact = isExact && (hasRoom || digit == 0);
+    if (hasRoom) digits = digits * 10 + digit;
+    shift += (hasRoom ? 0 : 1) - (isFraction ? 1 : 0);
+  });
+  int32_t exponent = 0;
+  if (count <= 0 || count > kLongestRun ||
+      (scan.takeLetter('e') && takeExponent(scan, exponent) <= 0))
+    return -1;
+  const double value = nearestFloat(digits, shift + exponent, isSingle, powers);
+  const bool isSure = value >= 0 && (isExact || nearestFloat(digits + 1, shift + exponent, isSingle,
+                                                             powers) == value);
+  return isSure ? value : exactFloat(start, exponent, isSingle);
 }
 
 }  // namespace
@@ -136,44 +172,77 @@ int32_t kiln_may_parse_far(const Byte* text, int32_t size) {
   while (spaces < kLongestRun && isSpace(text[size - 1 - spaces])) ++spaces;
   int32_t others = 0;
   for (int32_t at = 0; at < kLongestRun && others < kFewOthers; ++at) {
-    others += isSpace(text[at]) || (text[at] >= '0' && text[at] <= '9') ? 0 : 1;
+    others += isSpace(text[at]) || isDigit(text[at]) || text[at] == '_' ? 0 : 1;
   }
   return spaces == kLongestRun || others < kFewOthers ? 1 : 0;
 }
 
-/// A number without an exponent, times 10^`scale`; halves round away from zero.
+/// A number times 10^`scale`; halves round away from zero.
+/// @param mostWhole  Of the digits before its point, whatever its exponent.
 [[gnu::noinline]] int32_t kiln_parse_decimal(const Byte* text, int32_t size, int32_t scale,
-                                             int32_t isUnsigned, int32_t takesHex,
-                                             UInt128* result) {
+                                             int32_t mostWhole, int32_t isUnsigned,
+                                             int32_t takesHex, UInt128* result) {
   Scanner scan(text, size);
-  if (Scanner hex = scan;
-      takesHex != 0 && size > 2 && size <= 18 && hex.take('0') && hex.takeLetter('x')) {
-    uint64_t value = 0;
-    for (int32_t digit = hex.takeHexDigit(); digit >= 0; digit = hex.takeHexDigit())
-      value = value << 4 | digit;
-    *result = value;
-    if (hex.atEnd()) return kParsed;
+  scan.skipSpaces();
+  if (Scanner rest = scan; takesHex != 0 && rest.take('0')) {
+    const int32_t bitsOfDigit = rest.takeLetter('x') ? 4 : (rest.takeLetter('b') ? 1 : 0);
+    if (bitsOfDigit != 0) return scanBits(rest, bitsOfDigit, *result);
   }
-  scan.trimSpaces();
-  const Scanner start = scan;
+  if (scan.atEnd()) return kMalformed;
   const bool negative = scan.takeSign();
-  bool anyDigit = scan.seesDigit();
-  Magnitude magnitude;
-  while (scan.seesDigit()) magnitude.append(scan.takeDigit());
-  const bool hasPoint = scan.take('.');
-  anyDigit = anyDigit || (hasPoint && scan.seesDigit());
-  for (int32_t i = 0; i < scale; ++i) magnitude.append(scan.seesDigit() ? scan.takeDigit() : 0);
-  if (scan.seesDigit() && scan.takeDigit() >= 5) magnitude.increment();
-  while (scan.seesDigit()) scan.takeDigit();
+  *result = 0;
+  if (negative && isUnsigned != 0) {
+    const bool hasZero = scan.sees('0');
+    while (scan.take('0')) {
+    }
+    return hasZero && scan.atEnd() ? kParsed : kMalformed;
+  }
+  if (scan.skipSpaces()) return scan.atEnd() ? kParsed : kMalformed;  // As in DuckDB.
 
-  if (!anyDigit)
-    return scan.atEnd() && !start.atEnd() && isSpace(text[size - 1]) ? kUnusual : kMalformed;
-  if (scan.sees('_') || scan.seesLetter('e') || scan.seesLetter('x') || scan.seesLetter('b'))
-    return kUnusual;
-  if (!scan.atEnd() || !magnitude.fits(negative)) return kMalformed;
-  if (negative && isUnsigned != 0 && magnitude.value() == 0) return kUnusual;
+  // The digits are read again if an exponent follows them.
+  const Scanner start = scan;
+  Magnitude magnitude;
+  int32_t wholeToKeep = kLongestRun;
+  int32_t fractionToKeep = scale;
+#pragma nounroll
+  for (bool isFirst = true;; isFirst = false) {
+    int32_t whole = 0;
+    int32_t significant = 0;
+    bool roundsUp = false;
+    const int32_t count = takeMantissa(scan, [&](uint32_t digit, bool isFraction) {
+      const int32_t left = isFraction ? fractionToKeep : wholeToKeep - whole;
+      fractionToKeep -= isFraction ? 1 : 0;
+      whole += isFraction ? 0 : 1;
+      significant += !isFraction && (significant > 0 || digit != 0) ? 1 : 0;
+      if (left > 0) magnitude.append(digit);
+      roundsUp = roundsUp || (left == 0 && digit >= 5);
+    });
+    if (count <= 0 || significant > mostWhole) return kMalformed;
+    int32_t exponent = 0;
+    if (isFirst && scan.takeLetter('e')) {
+      const int32_t digits = takeExponent(scan, exponent);
+      if (digits > 0) scan.take('.');
+      if (digits < 0 || exponent < INT16_MIN || exponent > INT16_MAX ||
+          !(scan.skipSpaces() || digits > 0))
+        return kMalformed;
+    }
+    scan.skipSpaces();
+    if (isFirst && !scan.atEnd()) return kMalformed;
+    if (exponent != 0) {
+      scan = start;
+      magnitude = {};
+      fractionToKeep = scale + exponent;
+      wholeToKeep = whole + fractionToKeep;
+      continue;
+    }
+    for (; fractionToKeep > 0 && magnitude.value() != 0 && !magnitude.hasOverflowed();
+         --fractionToKeep)
+      magnitude.append(0);
+    if (roundsUp) magnitude.increment();
+    break;
+  }
   *result = negative ? -magnitude.value() : magnitude.value();
-  return kParsed;
+  return magnitude.fits(negative) ? kParsed : kMalformed;
 }
 
 /// With `isSingle`, the result is rounded to 24 bits, once.
@@ -181,26 +250,24 @@ int32_t kiln_may_parse_far(const Byte* text, int32_t size) {
                                            const uint64_t* powers, double* result) {
   Scanner scan(text, size);
   scan.trimSpaces();
-  const bool negative = scan.takeSign();
-  if (scan.sees('-')) return kUnusual;
+  scan.take('+');
+  const bool negative = scan.take('-');
   double value = __builtin_inf();
   if (scan.takeWord("nan")) {
-    if (!scan.atEnd()) return scan.sees('(') ? kUnusual : kMalformed;
+    if (scan.take('(')) {
+      if (size > kLongestRun) return kUnusual;
+      while (scan.takeAlphanumeric() || scan.take('_')) {
+      }
+      if (!scan.take(')')) return kMalformed;
+    }
     value = __builtin_nan("");
   } else if (scan.takeWord("inf")) {
     scan.takeWord("inity");
-    if (!scan.atEnd()) return kMalformed;
   } else {
-    Scientific number;
-    if (const int32_t status = scanScientific(scan, number); status != kParsed) return status;
-    value = nearestFloat(number.digits, number.exponent, isSingle != 0, powers);
-    const bool droppedDigitsMatter =
-        !number.isExact &&
-        nearestFloat(number.digits + 1, number.exponent, isSingle != 0, powers) != value;
-    if (value < 0 || droppedDigitsMatter) return kUnusual;
+    value = scanFloat(scan, isSingle != 0, powers);
   }
   *result = negative ? -value : value;
-  return kParsed;
+  return value < 0 || !scan.atEnd() ? kMalformed : kParsed;
 }
 
 /// 0 or 1; -1 if the text is neither.
@@ -213,69 +280,6 @@ int32_t kiln_parse_boolean(const Byte* text, int32_t size) {
   const bool isFalse = scan.takeWord("false") || scan.takeWord("no") || scan.takeWord("f") ||
                        scan.takeWord("n") || scan.take('0');
   return isFalse && scan.atEnd() ? 0 : -1;
-}
-
-/// ISO 8601, with a blank or a T before the time, which is optional.
-[[gnu::noinline]] int32_t kiln_parse_moment(const Byte* text, int32_t size, ParsedMoment* result) {
-  Scanner scan(text, size);
-  scan.trimSpaces();
-  if (!mayBeDate(scan)) return kMalformed;
-  const int32_t year = scan.takeNumber(4, 4);
-  const Byte separator = scan.sees('/') ? '/' : '-';
-  const int32_t month = scan.take(separator) ? scan.takeNumber(1, 2) : -1;
-  const int32_t day = scan.take(separator) ? scan.takeNumber(1, 2) : -1;
-  if (year < 1 || month < 0 || day < 0) return kUnusual;
-  if (month < 1 || month > 12 || day < 1 || day > 31) return kMalformed;
-  *result = {.year = year, .month = month, .day = day};
-  if (scan.atEnd()) return isSpace(text[size - 1]) ? kUnusual : kParsed;
-  const bool isPlain = (scan.take(' ') || scan.take('T')) && scanClock(scan, result->nanos) &&
-                       scanOffset(scan, *result) && scan.atEnd();
-  return isPlain && !isSpace(text[size - 1]) ? kParsed : kUnusual;
-}
-
-[[gnu::noinline]] int32_t kiln_parse_time(const Byte* text, int32_t size, int64_t* nanos) {
-  Scanner scan(text, size);
-  scan.trimSpaces();
-  if (!scan.seesDigit() && !mayBeDate(scan)) return kMalformed;
-  return scanClock(scan, *nanos) && scan.atEnd() && !isSpace(text[size - 1]) ? kParsed : kUnusual;
-}
-
-/// Counts of units, from years to seconds, and perhaps a clock.
-[[gnu::noinline]] int32_t kiln_parse_interval(const Byte* text, int32_t size,
-                                              ParsedInterval* result) {
-  Scanner scan(text, size);
-  *result = {};
-  if (size > 100) return kUnusual;  // Shorter text cannot overflow.
-  for (bool isFirst = true; isFirst || !scan.atEnd(); isFirst = false) {
-    if (!isFirst && !scan.take(' ')) return kUnusual;
-    const int32_t sign = scan.take('-') ? -1 : 1;
-    Scanner clock = scan;
-    const int32_t count = sign * scan.takeNumber(1, 6);
-    if (!clock.seesDigit()) return kUnusual;
-    if (!scan.take(' ')) {
-      int64_t nanos = 0;
-      if (!scanClock(clock, nanos) || !clock.atEnd()) return kUnusual;
-      result->micros += sign * (nanos / 1000);
-      return kParsed;
-    }
-    if (scan.takeWord("year")) {
-      result->months += 12 * count;
-    } else if (scan.takeWord("month")) {
-      result->months += count;
-    } else if (scan.takeWord("day")) {
-      result->days += count;
-    } else if (scan.takeWord("hour")) {
-      result->micros += count * int64_t{3'600'000'000};
-    } else if (scan.takeWord("minute")) {
-      result->micros += count * int64_t{60'000'000};
-    } else if (scan.takeWord("second")) {
-      result->micros += count * int64_t{1'000'000};
-    } else {
-      return kUnusual;
-    }
-    scan.takeWord("s");
-  }
-  return kParsed;
 }
 
 /// 32 hexadecimal digits, with any hyphens and perhaps in braces.

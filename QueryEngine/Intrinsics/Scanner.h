@@ -34,6 +34,8 @@ class Scanner {
     while (!atEnd() && isSpace(end_[-1])) --end_;
   }
 
+  /// 0 at the end.
+  Byte peek() const { return atEnd() ? 0 : *next_; }
   bool atEnd() const { return next_ == end_; }
   bool sees(Byte byte) const { return !atEnd() && *next_ == byte; }
   bool seesDigit() const { return !atEnd() && isDigit(*next_); }
@@ -46,6 +48,13 @@ class Scanner {
   }
 
   bool takeLetter(Byte lowerCase) { return seesLetter(lowerCase) && take(*next_); }
+
+  /// In lower case; 0, and nothing is taken, unless an ASCII letter is next.
+  Byte takeAnyLetter() {
+    return !atEnd() && (*next_ | 0x20) >= 'a' && (*next_ | 0x20) <= 'z' ? *next_++ | 0x20 : 0;
+  }
+
+  bool takeAlphanumeric() { return seesDigit() ? take(*next_) : takeAnyLetter() != 0; }
 
   /// -1, and nothing is taken, unless a hexadecimal digit is next.
   int32_t takeHexDigit() { return atEnd() || hexValue(*next_) < 0 ? -1 : hexValue(*next_++); }
@@ -65,6 +74,33 @@ class Scanner {
     }
     next_ += kSize - 1;
     return true;
+  }
+
+  /// The digits after a point, in units of which `first` is the first one's. Others are dropped.
+  int32_t takeFraction(int32_t first) {
+    int32_t value = 0;
+    for (int32_t unit = first; seesDigit(); unit /= 10)
+      value += static_cast<int32_t>(takeDigit()) * unit;
+    return value;
+  }
+
+  /// A signed HH[[:]MM[:SS]] in seconds. False if there is none.
+  bool takeOffset(int32_t& seconds) {
+    if (!sees('+') && !sees('-')) return false;
+    const bool isWest = takeSign();
+    const int32_t hours = takeNumber(2, 2);
+    seconds = hours * 3600;
+    const bool hasColons = take(':');
+    for (int32_t unit = 60; unit > 0; unit /= 60) {
+      Scanner attempt = *this;
+      const int32_t count = attempt.takeNumber(2, 2);
+      if (count < 0) break;
+      *this = attempt;
+      seconds += count * unit;
+      if (unit == 1 || !hasColons || !take(':')) break;
+    }
+    if (isWest) seconds = -seconds;
+    return hours >= 0;
   }
 
   /// -1 if there are fewer than `fewest` digits.

@@ -25,24 +25,6 @@ int32_t takeName(Scanner& scan, const Byte* names, int32_t count, bool isShort) 
   return -1;
 }
 
-bool takeOffset(Scanner& scan, int32_t& seconds) {
-  if (!scan.sees('+') && !scan.sees('-')) return false;
-  const bool isWest = scan.takeSign();
-  const int32_t hours = scan.takeNumber(2, 2);
-  seconds = hours * 3600;
-  const bool hasColons = scan.take(':');
-  for (int32_t unit = 60; unit > 0; unit /= 60) {
-    Scanner attempt = scan;
-    const int32_t count = attempt.takeNumber(2, 2);
-    if (count < 0) break;
-    scan = attempt;
-    seconds += count * unit;
-    if (unit == 1 || !hasColons || !scan.take(':')) break;
-  }
-  if (isWest) seconds = -seconds;
-  return hours >= 0;
-}
-
 class FormattedMoment {
  public:
   FormattedMoment(const Byte* text, int32_t size, const Byte* names)
@@ -50,8 +32,14 @@ class FormattedMoment {
 
   int32_t read(const Byte* format, int32_t formatSize, ParsedMoment& result) {
     scan_.skipSpaces();
-    if (Scanner word = scan_; word.takeWord("epoch") || (word.takeSign(), word.takeWord("inf")))
-      return kUnusual;
+    Scanner word = scan_;
+    const int32_t sign = word.take('-') ? -1 : 1;
+    if (const bool isInfinite = word.takeWord("infinity");
+        isInfinite || (sign > 0 && word.takeWord("epoch"))) {
+      result = {.year = 1970, .infinity = isInfinite ? sign : 0};
+      word.skipSpaces();
+      return word.atEnd() ? kParsed : kMalformed;
+    }
     for (int32_t at = 0; at < formatSize; ++at) {
       if (isSpace(format[at])) {
         if (!scan_.skipSpaces() && (at == 0 || !isSpace(format[at - 1]))) return kMalformed;
@@ -105,7 +93,7 @@ class FormattedMoment {
       case 'a': case 'A': return takeName(scan_, names_ + kMonthNamesBytes, 7, letter == 'a') >= 0;
       case 'b': case 'B': moment_.month = takeName(scan_, names_, 12, letter == 'b') + 1; return moment_.month > 0;
       case 'p': half_ = scan_.takeWord("am") ? 0 : (scan_.takeWord("pm") ? 1 : -1); return half_ >= 0;
-      case 'z': moment_.hasOffset = 1; return takeOffset(scan_, moment_.offsetSeconds);
+      case 'z': moment_.hasOffset = 1; return scan_.takeOffset(moment_.offsetSeconds);
       case 'j': return takeNumber(3, 1, 366, moment_.laterDays) && (moment_.laterDays -= 1) >= 0;
       case 'y': return takeNumber(2, 0, 99, moment_.year) && (moment_.year += moment_.year >= 69 ? 1900 : 2000) > 0;
       default: return scan_.take(letter);

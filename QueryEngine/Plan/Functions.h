@@ -54,6 +54,12 @@ enum class Fact : uint32_t {
 
   OrdersByLast =
       1U << 27,  ///< An aggregate that compares its second argument, and returns its first.
+
+  // Text arguments that the emitter of a scalar function needs as literals. It is called for each
+  // value of a column that has a few.
+  FirstIsLiteral = 1U << 28,
+  SecondIsLiteral = 1U << 29,
+  ThirdIsLiteral = 1U << 30,
 };
 
 constexpr Fact operator|(Fact a, Fact b) {

@@ -33,6 +33,9 @@ struct RuntimeOptions {
   void* cudaStream = nullptr;
   /// Supplies all working memory and, on a GPU, that of columns and results too.
   std::shared_ptr<Allocator> allocator;
+
+  /// In which its plans' TIMESTAMPTZ values have their dates, such as "Europe/Berlin".
+  std::string timeZone = "UTC";
 };
 
 /// Rows in any of Arrow's C interfaces, which it takes over. A batch is a struct array.

@@ -153,34 +153,35 @@ Bounded checkedMoment(const FunctionCall& call, const Bounded& value) {
   return call.checked(value, allowed, concat(call.type.name(), " out of range"));
 }
 
-std::string_view partNamedBy(const FunctionCall& call, size_t position) {
+std::span<const std::string_view> partSpellings() {
   static constexpr std::string_view kSpellings[] = {
-      " year yr y years yrs ",
-      " month mon months mons ",
-      " day days d dayofmonth ",
-      " decade dec decades decs ",
-      " century cent centuries c ",
-      " millennium mil millenniums millennia mils millenium millenia ",
-      " microsecond microseconds us usec usecs usecond useconds ",
-      " millisecond milliseconds ms msec msecs msecond mseconds ",
-      " second sec seconds secs s ",
-      " minute min minutes mins m ",
-      " hour hr hours hrs h ",
-      " quarter quarters ",
-      " week weeks w weekofyear ",
-      " dayofweek dow weekday ",
-      " dayofyear doy ",
-      " isodow ",
-      " isoyear ",
-      " yearweek ",
-      " era "};
-  std::string word = call.requireLiteral<std::string>(position);
-  for (char& c : word) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
-  if (word.find(' ') == std::string::npos) {
-    for (const std::string_view spellings : kSpellings) {
-      if (spellings.find(concat(' ', word, ' ')) == std::string_view::npos) continue;
-      return spellings.substr(1, spellings.find(' ', 1) - 1);
-    }
+      "year yr y years yrs",
+      "month mon months mons",
+      "day days d dayofmonth",
+      "decade dec decades decs",
+      "century cent centuries c",
+      "millennium mil millenniums millennia mils millenium",
+      "microsecond microseconds us usec usecs usecond useconds",
+      "millisecond milliseconds ms msec msecs msecond mseconds",
+      "second sec seconds secs s",
+      "minute min minutes mins m",
+      "hour hr hours hrs h",
+      "quarter quarters",
+      "week weeks w weekofyear",
+      "dayofweek dow weekday",
+      "dayofyear doy",
+      "isodow",
+      "isoyear",
+      "yearweek",
+      "era"};
+  return kSpellings;
+}
+
+std::string_view partNamedBy(const FunctionCall& call, size_t position) {
+  const std::string word = lowerCase(call.requireLiteral<std::string>(position));
+  for (const std::string_view spellings : partSpellings()) {
+    const std::vector<std::string_view> names = splitText(spellings, " ");
+    if (std::ranges::count(names, word) != 0) return names[0];
   }
   call.unsupported(concat("for the part '", word, '\''));
 }

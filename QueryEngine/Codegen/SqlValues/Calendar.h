@@ -82,6 +82,9 @@ SqlValue keepInfinity(const FunctionCall& call, size_t position,
 /// `value`, raising unless it is a finite value of the result's type, a DATE or a timestamp.
 Bounded checkedMoment(const FunctionCall& call, const Bounded& value);
 
+/// For each part of a date or time, its names with blanks between them; the usual one first.
+std::span<const std::string_view> partSpellings();
+
 /// The usual name of the part that a literal argument spells, such as "month" for 'MONS'.
 std::string_view partNamedBy(const FunctionCall& call, size_t position);
 

@@ -127,8 +127,12 @@ SqlValue normalizeInterval(const FunctionCall& call) {
   const Interval interval = Interval::of(call[0]);
   const Bounded days = interval.days + interval.micros / kMicrosPerDay;
   const Bounded months = interval.months + days / 30;
-  call.refuseIf(months.isOutside(kInt32Range), "of over 2^31 months");
-  return Interval{months.within(kInt32Range), days % 30, interval.micros % kMicrosPerDay}.packed();
+  // What a field cannot hold goes back to the next.
+  const Bounded heldMonths = clamp(months, INT32_MIN, INT32_MAX);
+  const Bounded allDays = days % 30 + (months - heldMonths) * 30;
+  const Bounded heldDays = clamp(allDays, INT32_MIN, INT32_MAX);
+  const Bounded micros = interval.micros % kMicrosPerDay + (allDays - heldDays) * kMicrosPerDay;
+  return checkedInterval(call, {heldMonths, heldDays, micros});
 }
 
 SqlValue multiplyInterval(const FunctionCall& call) {
@@ -227,16 +231,21 @@ SqlValue makeMoment(const FunctionCall& call) {
   const Bounded hour = call.integer(first);
   const Bounded minute = call.integer(first + 1);
   const Value& second = call[first + 2].bits;
-  const Bool isUsual = (second >= 0) & (second < floatLike(second, 59.999'999'4));
-  call.refuseIf(hour.isOutside({0, 23}) | minute.isOutside({0, 59}) | !isUsual,
-                "with a field outside its usual range");
-  const Value safe = select(isUsual, second, 0);
-  const Value whole = floatIntrinsic("llvm.floor", safe);
-  const Value micros =
-      whole * kMicrosPerSecond + floatIntrinsic("llvm.round", (safe - whole) * kMicrosPerSecond);
-  SqlValue clock = ((hour.within({0, 23}) * 60 + minute.within({0, 59})) * kMicrosPerMinute +
-                    Bounded(micros.to(kI32), {0, kMicrosPerMinute - 1}))
-                       .typed(TypeId::Time);
+  const Bool isNear = (second > -1) & (second < 61);
+  const Value safe = select(isNear, second, 0);
+  // DuckDB rounds seconds outside 0 to 60, and cuts the others.
+  const Value whole = floatIntrinsic(
+      "llvm.rint", select((safe < 0) | (safe > 60), safe, floatIntrinsic("llvm.floor", safe)));
+  const Bounded fraction(floatIntrinsic("llvm.round", (safe - whole) * kMicrosPerSecond).to(kI32),
+                         {-kMicrosPerSecond, kMicrosPerSecond});
+  const Bounded micros = Bounded(whole.to(kI32), {-1, 61}) * kMicrosPerSecond + fraction;
+  call.raiseIf(!isNear | (whole < 0) | (whole > 60) | (fraction < 0) | hour.isOutside({0, 24}) |
+                   minute.isOutside({0, 59}) | ((hour == 24) & ((minute != 0) | (micros != 0))),
+               "Time out of range");
+  const Bounded all =
+      (hour.within({0, 24}) * 60 + minute.within({0, 59})) * kMicrosPerMinute + micros;
+  call.refuseIf(all > kMicrosPerDay, "of a leap second past midnight");
+  SqlValue clock = all.within({0, kMicrosPerDay}).typed(TypeId::Time);
   if (first == 0) return clock;
   const SqlValue date = call.invoke("make_date", TypeId::Date, {call[0], call[1], call[2]});
   return call.invoke("+", call.type, {date, clock});

@@ -50,6 +50,11 @@ SqlValue ofFinite(const FunctionCall& call, FunctionRef<SqlValue(const FunctionC
 SqlValue momentPart(const FunctionCall& call) {
   return ofFinite(call, [](const FunctionCall& finite) {
     const auto [days, micros] = Moment::of(finite, 0);
+    if (finite[0].type() == TypeId::TimestampTz &&
+        (finite.name == "year" || finite.name == "decade")) {
+      const Bounded year = CivilDate::of(days).year;  // ICU counts those before 1 backward.
+      return (maximum(year, -year + 1) / (finite.name == "year" ? 1 : 10)).typed(finite.type);
+    }
     const bool isOfClock = microsIn(finite.name) != 0;
     return (isOfClock ? clockPart(finite.name, micros) : calendarPart(finite.name, days))
         .typed(finite.type);
@@ -96,18 +101,15 @@ SqlValue epochInUnits(const FunctionCall& call) {
   });
 }
 
-SqlValue nanosSince1970(const FunctionCall& call) {
-  return ofFinite(call,
-                  [](const FunctionCall& finite) { return finite.integer(0).typed(finite.type); });
-}
+/// As in DuckDB, an infinity gives the number that stands for it.
+SqlValue nanosSince1970(const FunctionCall& call) { return call.integer(0).typed(call.type); }
 
 /// A month has 30 days here.
 SqlValue intervalInUnits(const FunctionCall& call) {
   const auto [months, days, micros] = Interval::of(call[0]);
   const Bounded whole = (months * 30 + days) * kMicrosPerDay;
   const Bounded result = call.name == "epoch_ms" ? whole / 1000 + micros / 1000 : whole + micros;
-  call.refuseIf(result.isOutside(kInt64Range), "of so long an interval");
-  return result.within(kInt64Range).typed(call.type);
+  return call.checked(result, kInt64Range, concat("Overflow in ", call.name)).typed(call.type);
 }
 
 SqlValue isFiniteMoment(const FunctionCall& call) {
@@ -155,8 +157,16 @@ bool isInOtherZone(const FunctionCall& call, size_t position) {
   return call[position].type() == TypeId::TimestampTz && !TimeZone(call).isUtc();
 }
 
+/// ICU cuts up the years before 1 in ways of its own.
+void refuseEarlierEra(const FunctionCall& call, size_t position) {
+  constexpr Int128 kFirstDayOfYear1 = -719'162;
+  if (call[position].type() == TypeId::TimestampTz)
+    call.refuseIf(Moment::of(call, position).days < kFirstDayOfYear1, "before the year 1");
+}
+
 /// Within a minute a moment keeps its offset. A longer part starts when its local time comes last.
 Bounded truncated(const FunctionCall& call, std::string_view part, size_t position) {
+  if (monthsIn(part) > 12) refuseEarlierEra(call, position);
   const Moment moment = Moment::of(call, position);
   const Int128 unit = microsIn(part);
   const Bounded start = unit == 0
@@ -190,6 +200,9 @@ Bounded boundariesBefore(const FunctionCall& call, std::string_view part, const 
 SqlValue difference(const FunctionCall& call) {
   const std::string_view part = partNamedBy(call, 0);
   return ofFinite(call, [&](const FunctionCall& finite) {
+    if (part == "quarter" || monthsIn(part) > 12) {
+      for (const size_t position : {1, 2}) refuseEarlierEra(finite, position);
+    }
     if (isInOtherZone(finite, 1)) {
       const Bounded first = truncated(finite, part == "week" ? "day" : part, 1);
       if (const Int128 unit = microsIn(part))

@@ -38,7 +38,7 @@ Value parse(const FunctionCall& call, std::string_view parser,
   }
   args.push_back(emit.stackBytes(sizeof(ParsedMoment)));
   const Value status = emit.callRuntime(parser, kI32, args);
-  call.refuseIf(status == runtime::kUnusual, "of text in an unusual form");
+  call.refuseIf(status == runtime::kUnusual, "of text that is very long, or names a time zone");
   call.raiseIf(status == runtime::kMalformed, failure(call), call.args.data());
   return args.back();
 }
@@ -46,13 +46,12 @@ Value parse(const FunctionCall& call, std::string_view parser,
 SqlValue toScaledInteger(const FunctionCall& call) {
   const Range allowed = call.type.range();
   const bool takesHex = call.type.isInteger() && call.type != TypeId::Int128;
-  const Value result = parse(call, "kiln_parse_decimal",
-                             {call.type.scale(), allowed.min == 0 ? 1 : 0, takesHex ? 1 : 0});
-  const Int128 size = call[0].facts.range.max;
-  const Int128 digits = size + call.type.scale() + (takesHex && size > 11 ? 2 : 0);
-  const Int128 limit = digits <= 38 ? powerOfTen(static_cast<int>(digits)) : 0;
-  const Bounded value(call.emitter().load(kI128, result),
-                      digits <= 38 ? Range{-limit, limit} : Range{kInt128Min, kInt128Max});
+  const int mostWhole =
+      call.type.isInteger() ? INT32_MAX : call.type.precision() - call.type.scale();
+  const Value result =
+      parse(call, "kiln_parse_decimal",
+            {call.type.scale(), mostWhole, allowed.min == 0 ? 1 : 0, takesHex ? 1 : 0});
+  const Bounded value(call.emitter().load(kI128, result), {kInt128Min, kInt128Max});
   return call.checked(value, allowed, failure(call), call.args.data()).typed(call.type);
 }
 
@@ -77,18 +76,21 @@ struct MomentFields {
   Bounded nanos;
   Bool hasOffset;
   Bounded offsetSeconds;
+  Bounded infinity;
 
-  static MomentFields at(const Value& address) {
+  static MomentFields at(const Value& address,
+                         const Range& years = {-runtime::kFarthestYear, runtime::kFarthestYear}) {
     const auto field = [&](size_t offset, const Range& range) {
       return Bounded(address.emitter().load(narrowestInteger(range), address + offset), range);
     };
-    return {{field(offsetof(ParsedMoment, year), {0, 9999}),
-             field(offsetof(ParsedMoment, month), {1, 12}),
-             field(offsetof(ParsedMoment, day), {1, 31})},
-            field(offsetof(ParsedMoment, laterDays), {-7, 380}),
-            field(offsetof(ParsedMoment, nanos), {0, kMicrosPerDay * 1000}),
-            field(offsetof(ParsedMoment, hasOffset), {0, 1}) != 0,
-            field(offsetof(ParsedMoment, offsetSeconds), {-400'000, 400'000})};
+    return {
+        {field(offsetof(ParsedMoment, year), years), field(offsetof(ParsedMoment, month), {1, 12}),
+         field(offsetof(ParsedMoment, day), {1, 31})},
+        field(offsetof(ParsedMoment, laterDays), {-7, 380}),
+        field(offsetof(ParsedMoment, nanos), {0, kMicrosPerDay * 1000}),
+        field(offsetof(ParsedMoment, hasOffset), {0, 1}) != 0,
+        field(offsetof(ParsedMoment, offsetSeconds), {-400'000, 400'000}),
+        field(offsetof(ParsedMoment, infinity), {-1, 1})};
   }
 
   Bool isNoDate() const { return date.day > date.daysInMonth(); }
@@ -98,30 +100,44 @@ struct MomentFields {
   }
   Bounded utcMicros() const { return localMicros() - offsetSeconds * kMicrosPerSecond; }
 
-  SqlValue inNanoseconds(const FunctionCall& call) const {
-    const Bounded all = localMicros() * 1000 + nanos % 1000;
-    constexpr Range kWellWithin{INT64_MIN + kMicrosPerDay * 1000, INT64_MAX - kMicrosPerDay * 1000};
-    call.refuseIf(all.isOutside(kWellWithin), "of a moment near or past its limits");
-    return all.within(kWellWithin).typed(TypeId::TimestampNs);
+  Bounded utcNanos() const { return utcMicros() * 1000 + nanos % 1000; }
+
+  /// `finite` as a DATE or a timestamp, or the infinity that the text spells.
+  SqlValue typed(const FunctionCall& call, const Type& type, const Bounded& finite) const {
+    // DuckDB counts nanoseconds from whole microseconds.
+    constexpr Range kFiniteNanos{INT64_MIN / 1000 * 1000, INT64_MAX - 1};
+    const bool isDate = type == TypeId::Date;
+    const Range allowed = isDate                        ? kFiniteDates
+                          : type == TypeId::TimestampNs ? kFiniteNanos
+                                                        : kFiniteTimestamps;
+    const Bounded value = call.checked(finite, allowed, failure(call), call.args.data());
+    return select(infinity == 0, value, infinity * (isDate ? INT32_MAX : INT64_MAX)).typed(type);
   }
 };
 
+MomentFields parseMoment(const FunctionCall& call, std::string_view parser,
+                         const std::vector<Operand>& options = {}) {
+  const MomentFields fields = MomentFields::at(parse(call, parser, options));
+  call.raiseIf(fields.isNoDate(), failure(call), call.args.data());
+  return fields;
+}
+
 SqlValue toMoment(const FunctionCall& call) {
   const Type& type = call.type;
-  const MomentFields fields = MomentFields::at(parse(call, "kiln_parse_moment", {}));
-  call.raiseIf(fields.isNoDate(), failure(call), call.args.data());
-  if (type == TypeId::Date) return fields.date.daysSince1970().typed(type);
-  const Bounded micros = fields.localMicros();
-  if (type == TypeId::Timestamp) return micros.typed(type);
-  if (type == TypeId::TimestampTz) {
-    const TimeZone zone(call);
-    return (zone.isUtc() ? fields.utcMicros()
-                         : select(fields.hasOffset, fields.utcMicros(), zone.toMoment(micros)))
-        .typed(type);
+  if (type == TypeId::Date) {
+    const MomentFields fields = parseMoment(call, "kiln_parse_date");
+    return fields.typed(call, type, fields.date.daysSince1970());
   }
-  call.refuseIf(fields.offsetSeconds != 0, "of text with an offset");
-  if (type == TypeId::TimestampNs) return fields.inNanoseconds(call);
-  return call.invoke("cast", type, {micros.typed(TypeId::Timestamp)});
+  const MomentFields fields =
+      parseMoment(call, "kiln_parse_moment", {type == TypeId::TimestampTz ? 1 : 0});
+  if (type == TypeId::TimestampNs) return fields.typed(call, type, fields.utcNanos());
+  const SqlValue local = fields.typed(call, TypeId::Timestamp, fields.localMicros());
+  if (type != TypeId::TimestampTz) return call.invoke("cast", type, {local});
+  const TimeZone zone(call);
+  if (zone.isUtc()) return fields.typed(call, type, fields.utcMicros());
+  const Bounded unplaced = select(!fields.hasOffset, Bounded(local), 0);
+  return fields.typed(call, type,
+                      select(fields.hasOffset, fields.utcMicros(), zone.toMoment(unplaced)));
 }
 
 /// A format of `strptime` with one letter for each field.
@@ -170,13 +186,19 @@ SqlValue readInFormat(const FunctionCall& call, const Scalar& format, Label ifOt
     parsed = parse(call, "kiln_parse_formatted", {fields.bits, fields.length, names});
   };
   call.context.catchErrors(ifOther, read);
-  const MomentFields moment = MomentFields::at(parsed);
+  const MomentFields moment = MomentFields::at(parsed, {0, 9999});
   if (call.name == "try_strptime") call.emitter().jumpIf(moment.isNoDate(), ifOther);
   call.raiseIf(moment.isNoDate(), failure(call), call.args.data());
-  if (call.type == TypeId::TimestampNs) return moment.inNanoseconds(call);
-  // A fraction of a microsecond would be rounded.
-  call.refuseIf(moment.nanos % 1000 != 0, "of nanoseconds");
-  return moment.utcMicros().typed(call.type);
+  const auto finish = [&] {
+    return moment.typed(call, call.type,
+                        call.type == TypeId::TimestampNs
+                            ? moment.utcNanos()
+                            : moment.utcMicros() + Bounded(moment.nanos % 1000 >= 500));
+  };
+  if (call.name == "strptime") return finish();
+  SqlValue value;
+  call.context.catchErrors(ifOther, [&] { value = finish(); });
+  return value;
 }
 
 /// By the first of the formats that fits.
@@ -208,12 +230,35 @@ SqlValue textToUuid(const FunctionCall& call) {
 }
 
 SqlValue toTime(const FunctionCall& call) {
-  const Value nanos = call.emitter().load(kI64, parse(call, "kiln_parse_time", {}));
-  return (Bounded(nanos, {0, kMicrosPerDay * 1000}) / 1000).typed(call.type);
+  const MomentFields fields = parseMoment(call, "kiln_parse_time");
+  call.raiseIf((fields.infinity != 0) | fields.localMicros().isOutside(kFiniteTimestamps),
+               failure(call), call.args.data());
+  return (fields.nanos / 1000).typed(call.type);
+}
+
+/// The table for `kiln_parse_interval`.
+std::vector<runtime::IntervalUnit> intervalUnits() {
+  using Unit = runtime::IntervalUnit;
+  std::vector<Unit> units;
+  for (const std::string_view spellings : partSpellings()) {
+    const std::vector<std::string_view> names = splitText(spellings, " ");
+    const std::string_view part = names[0];
+    const int days = part == "week" ? 7 : part == "day" ? 1 : 0;
+    Unit unit{.field = days != 0             ? Unit::kDays
+                       : monthsIn(part) != 0 ? Unit::kMonths
+                                             : Unit::kMicros,
+              .spills = days != 0 || part == "month" || part == "quarter",
+              .size = static_cast<int64_t>(days + monthsIn(part) + microsIn(part))};
+    if (unit.size == 0) continue;
+    for (const std::string_view name : names) name.copy(units.emplace_back(unit).name, name.size());
+  }
+  units.emplace_back();
+  return units;
 }
 
 SqlValue toInterval(const FunctionCall& call) {
-  const Value bits = call.emitter().load(kI128, parse(call, "kiln_parse_interval", {}));
+  const Value bits = call.emitter().load(
+      kI128, parse(call, "kiln_parse_interval", {constantArray(call.context, intervalUnits())}));
   return SqlValue::integer(call.type, bits, call.type.range());
 }
 

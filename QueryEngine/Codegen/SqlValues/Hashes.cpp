@@ -1,5 +1,6 @@
 // Hashes with DuckDB's values, and what is made of hashed or random bits.
 
+#include "QueryEngine/Codegen/SqlValues/Calendar.h"
 #include "QueryEngine/Codegen/SqlValues/Evaluate.h"
 #include "QueryEngine/Codegen/SqlValues/Floats.h"
 #include "QueryEngine/Codegen/SqlValues/Items.h"
@@ -24,7 +25,12 @@ Value mixed(const Value& bits) {
 Value hashOf(const FunctionCall& call, const SqlValue& value) {
   Emitter& emit = call.emitter();
   const Type& type = value.type();
-  if (type == TypeId::Interval) call.unsupported();
+  if (type == TypeId::Interval) {
+    const Interval given = Interval::of(value);
+    const Bounded days = given.days + given.micros / kMicrosPerDay;
+    return mixed((given.months + days / 30).as(kI64)) ^ mixed((days % 30).as(kI64)) ^
+           mixed((given.micros % kMicrosPerDay).as(kI64));
+  }
   if (type.isString()) {
     const Variable hash = emit.variable(value.length.to(kI64) * 0xc6a4a7935bd1e995 ^ 0xe17a1465);
     forEachPiece(call.context, value, [&](const Value& at, const Value& size, Label) {

@@ -242,16 +242,33 @@ SqlValue replace(const FunctionCall& call) {
   return result;
 }
 
+/// With an empty separator each character is a field, and the empty string has one.
+SqlValue characterField(const FunctionCall& call) {
+  const Bounded count = maximum(characterCount(call.context, call[0]), 1);
+  const Bounded wanted = select(call.integer(2) < 0, call.integer(2) + count + 1, call.integer(2));
+  const SqlValue first = clamp(wanted, 1, INT32_MAX).typed(TypeId::Int64);
+  const SqlValue one = Bounded(call.emitter(), 1).typed(TypeId::Int64);
+  return call.invoke("substring", TypeId::Varchar, {call[0], first, one})
+      .nullIf((wanted < 1) | (wanted > count));
+}
+
 /// `string_split(text, separator)[position]`: NULL if there is no such field.
 SqlValue fieldAt(const FunctionCall& call) {
   Emitter& emit = call.emitter();
-  call.refuseIf(byteCount(call[1]).isOutside({1, INT32_MAX}), "with an empty separator");
-  Bounded wanted = call.integer(2);
-  if (wanted.mayBeNegative())
-    wanted = select(wanted < 0, wanted + countSeparators(call) + 2, wanted);
-  const Variable remaining = emit.variable(clamp(wanted, 0, INT32_MAX).bits());
   MergedValue result(call.context);
   emit.block([&](Label end) {
+    const Bool hasNoSeparator = byteCount(call[1]).isOutside({1, INT32_MAX});
+    if (!hasNoSeparator.isAlways(false)) {
+      emit.block([&](Label otherwise) {
+        emit.jumpIf(!hasNoSeparator, otherwise);
+        result.assign(characterField(call));
+        emit.jump(end);
+      });
+    }
+    Bounded wanted = call.integer(2);
+    if (wanted.mayBeNegative())
+      wanted = select(wanted < 0, wanted + countSeparators(call) + 2, wanted);
+    const Variable remaining = emit.variable(clamp(wanted, 0, INT32_MAX).bits());
     forEachField(call.context, call[0], call[1], [&](const SqlValue& field, const Bool&) {
       remaining.set(remaining.get() - 1);
       emit.ifThen(remaining.get() == 0, [&] {

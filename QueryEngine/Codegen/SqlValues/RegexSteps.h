@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cctype>
+#include <map>
 #include <ranges>
 
 #include "QueryEngine/Codegen/SqlValues/RegexSyntax.h"
@@ -47,9 +48,11 @@ class StepGraph {
       case Kind::Choice:
         for (const RegexNode& part : node.parts) fork.next.push_back(add(part, next));
         return push(std::move(fork));
-      case Kind::Character:
-        for (const auto& [first, last] : node.characters) addRange(first, last, next, fork.next);
-        return push(std::move(fork));
+      case Kind::Character: {
+        std::vector<ByteRanges> spellings;
+        for (const auto& [first, last] : node.characters) spell(first, last, spellings);
+        return addSpellings(spellings, next);
+      }
       case Kind::Repeat:
         return addRepeat(node, next);
       case Kind::Group:
@@ -83,6 +86,9 @@ class StepGraph {
   }
 
  private:
+  /// For each byte of some characters, its least and its greatest value.
+  using ByteRanges = std::vector<std::pair<uint8_t, uint8_t>>;
+
   uint32_t push(Step step) {
     steps.push_back(std::move(step));
     return static_cast<uint32_t>(steps.size() - 1);
@@ -105,11 +111,26 @@ class StepGraph {
     return next;
   }
 
+  /// Those that begin alike share their first steps, which keeps a Unicode class small.
+  uint32_t addSpellings(const std::vector<ByteRanges>& spellings, uint32_t next) {
+    std::map<ByteRanges::value_type, std::vector<ByteRanges>> tails;
+    for (const ByteRanges& bytes : spellings) {
+      if (bytes.empty()) return next;
+      tails[bytes[0]].emplace_back(bytes.begin() + 1, bytes.end());
+    }
+    Step fork;
+    for (const auto& [first, rest] : tails) {
+      fork.next.push_back(
+          push({Kind::Character, {addSpellings(rest, next)}, first.first, first.second}));
+    }
+    return push(std::move(fork));
+  }
+
   /// Cuts a range of code points until each byte of their UTF-8 has a range of its own.
-  void addRange(uint32_t first, uint32_t last, uint32_t next, std::vector<uint32_t>& entries) {
+  static void spell(uint32_t first, uint32_t last, std::vector<ByteRanges>& spellings) {
     const auto cutAfter = [&](uint32_t point) {
-      addRange(first, point, next, entries);
-      addRange(point + 1, last, next, entries);
+      spell(first, point, spellings);
+      spell(point + 1, last, spellings);
     };
     int tail = 0;  // The bytes after the first.
     for (const uint32_t longest : {0x7F, 0x7FF, 0xFFFF}) {
@@ -122,15 +143,15 @@ class StepGraph {
       if ((first & low) != 0) return cutAfter(first | low);
       if ((last & low) != low) return cutAfter((last & ~low) - 1);
     }
-    for (int i = 0; i <= tail; ++i) {
+    ByteRanges& bytes = spellings.emplace_back();
+    for (int i = tail; i >= 0; --i) {
       const auto byte = [&](uint32_t point) {
         const uint32_t lead = tail == 0 ? 0 : 0xFF80 >> tail;
         return static_cast<uint8_t>(i < tail ? 0x80 | (point >> 6 * i & 0x3F)
                                              : lead | point >> 6 * i);
       };
-      next = push({Kind::Character, {next}, byte(first), byte(last)});
+      bytes.emplace_back(byte(first), byte(last));
     }
-    entries.push_back(next);
   }
 };
 

@@ -8,6 +8,8 @@
 #include <set>
 #include <stdexcept>
 
+#include "QueryEngine/Codegen/SqlValues/LetterCase.h"
+
 namespace kiln {
 namespace {
 
@@ -34,23 +36,6 @@ Characters complement(Characters characters) {
   }
   if (next <= kLastCodePoint) others.emplace_back(next, kLastCodePoint);
   return others;
-}
-
-/// Adds what equals one of `characters` but for its case.
-Characters inBothCases(const Characters& characters) {
-  constexpr uint32_t kKelvinSign = 0x212A;
-  constexpr uint32_t kLongS = 0x17F;
-  Characters all = characters;
-  for (const auto& [first, last] : characters) {
-    requireOfRegex(last < 128);
-    for (uint32_t c = first; c <= last; ++c) {
-      const uint32_t lower = c | 0x20;
-      if (lower >= 'a' && lower <= 'z') all.emplace_back(c ^ 0x20, c ^ 0x20);
-      if (lower == 'k') all.emplace_back(kKelvinSign, kKelvinSign);
-      if (lower == 's') all.emplace_back(kLongS, kLongS);
-    }
-  }
-  return all;
 }
 
 /// `name` is a letter of Perl's, or a word of POSIX's. Each two bytes of a class are a range.
@@ -150,7 +135,7 @@ class RegexParser {
   }
 
   Characters cased(const Characters& characters) const {
-    return flags_.ignoresCase ? inBothCases(characters) : characters;
+    return flags_.ignoresCase ? inAllCases(characters) : characters;
   }
 
   static RegexNode oneOf(Characters characters) {
@@ -163,10 +148,21 @@ class RegexParser {
     do {
       RegexNode& sequence = node.parts.emplace_back();
       while (!rest_.empty() && !sees("|)")) {
-        if (std::optional<RegexNode> next = atom()) sequence.parts.push_back(repeated(*next));
+        if (take("\\Q")) {
+          takeQuoted(sequence.parts);
+        } else if (std::optional<RegexNode> next = atom()) {
+          sequence.parts.push_back(repeated(*next));
+        }
       }
     } while (take("|"));
     return node;
+  }
+
+  /// Up to `\E` or the end. What repeats after it is its last character.
+  void takeQuoted(std::vector<RegexNode>& parts) {
+    const size_t before = parts.size();
+    while (!rest_.empty() && !take("\\E")) parts.push_back(single(codePoint()));
+    if (parts.size() > before) parts.back() = repeated(parts.back());
   }
 
   /// A brace that no digit follows stands for itself.
@@ -246,7 +242,19 @@ class RegexParser {
     }
   }
 
+  /// What follows `\p` or `\P`.
+  Characters propertyClass(bool negated) {
+    const bool isBraced = take("{");
+    if (isBraced && take("^")) negated = !negated;
+    const std::string_view name = isBraced ? takeUntil("}") : rest_.substr(0, 1);
+    const Characters members = cased(unicodeClass(name));
+    requireOfRegex((isBraced || take(name)) && !members.empty());
+    return negated ? complement(members) : members;
+  }
+
   std::optional<Characters> perlClass() {
+    if (take("\\p")) return propertyClass(false);
+    if (take("\\P")) return propertyClass(true);
     for (const std::string_view escape : {"\\d", "\\s", "\\w"}) {
       if (take(escape)) return cased(namedClass(escape.substr(1)));
       if (take(std::string{'\\', static_cast<char>(escape[1] ^ 0x20)})) {
@@ -266,6 +274,12 @@ class RegexParser {
       const uint32_t value = number(digits, 16);
       requireOfRegex(value <= kLastCodePoint);
       return value;
+    }
+    if (const std::string_view digits =
+            rest_.substr(0, std::min<size_t>(rest_.find_first_not_of("01234567"), 3));
+        digits.size() > 1 || digits == "0") {  // One other digit would be a back reference.
+      take(digits);
+      return number(digits, 8);
     }
     const uint32_t letter = codePoint();
     requireOfRegex(letter < 128);

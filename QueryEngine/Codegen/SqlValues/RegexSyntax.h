@@ -43,8 +43,8 @@ struct RegexNode {
   int group = 0;  ///< Counted from 1.
 };
 
-/// Parses RE2's syntax, which is DuckDB's. Gives nothing for a pattern that is wrong, or that has a
-/// Unicode class, `\Q`, `\C`, an octal escape, or a character outside ASCII whose case is ignored.
+/// Parses RE2's syntax, which is DuckDB's. Gives nothing for a pattern that is wrong, or that has
+/// `\C`.
 std::optional<RegexNode> parseRegex(std::string_view pattern, const RegexOptions& options);
 
 }  // namespace kiln

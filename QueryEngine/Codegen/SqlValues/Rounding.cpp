@@ -41,15 +41,39 @@ SqlValue decimalToDigits(const FunctionCall& call) {
       .typed(call.type);
 }
 
-SqlValue integerToDigits(const FunctionCall& call) {
-  const Int128 digits = call.requireLiteral<Int128>(1);
+SqlValue roundedInteger(const FunctionCall& call, Int128 digits) {
   if (digits >= 0) return call[0];
-  const Range supported{-powerOfTen(38), powerOfTen(38)};
-  if (digits < -18 || !supported.contains(call[0].facts.range)) call.unsupported("of this size");
+  // DuckDB gives 0 past its table of powers.
+  if (-digits > (call.type == TypeId::Int128 ? 38 : 18))
+    return Bounded(call.emitter(), 0).typed(call.type);
   const Int128 unit = powerOfTen(static_cast<int>(-digits));
-  const Bounded result = roundedQuotient(call.name, call.integer(0), unit) * unit;
-  return call.checked(result, call.type.range(), "Overflow in rounding {}", &call[0])
+  const Bounded value = call.integer(0);
+  const Bounded rest = value % unit;
+  Bounded units = value / unit;
+  if (call.name == "round") units = units + Bounded(rest >= unit / 2) - Bounded(rest <= -unit / 2);
+  const Range range = call.type.range();
+  return (call.checked(units, {range.min / unit, range.max / unit}, "Overflow in rounding {}",
+                       &call[0]) *
+          unit)
       .typed(call.type);
+}
+
+SqlValue integerToDigits(const FunctionCall& call) {
+  if (const auto* digits = call.literal<Int128>(1)) return roundedInteger(call, *digits);
+  // A branch for each number of digits, since a division needs a constant.
+  const Bounded digits = clamp(call.integer(1), call.type == TypeId::Int128 ? -39 : -19, 0);
+  MergedValue result(call.context);
+  call.emitter().block([&](Label end) {
+    for (Int128 each = digits.range().max; each > digits.range().min; --each) {
+      call.emitter().block([&](Label other) {
+        call.emitter().jumpIf(digits != each, other);
+        result.assign(roundedInteger(call, each));
+        call.emitter().jump(end);
+      });
+    }
+    result.assign(roundedInteger(call, digits.range().min));
+  });
+  return result.result();
 }
 
 /// 10^|digits| as the host's `pow` gives it, since that is what DuckDB scales by.

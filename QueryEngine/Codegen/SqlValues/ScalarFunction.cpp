@@ -16,6 +16,43 @@ std::string describe(const FunctionCall& call, std::string_view detail) {
   return detail.empty() ? what : concat(what, ' ', detail);
 }
 
+/// The call with each entry of a coded argument in turn as a literal.
+// NOLINTNEXTLINE(misc-no-recursion): once for each such argument.
+SqlValue withEachEntry(const FunctionCall& call, size_t position) {
+  Emitter& emit = call.emitter();
+  const SqlValue& coded = call[position];
+  MergedValue result(call.context);
+  emit.block([&](Label end) {
+    for (uint64_t code = 0; code < coded.facts.dictionary->rows(); ++code) {
+      emit.block([&](Label other) {
+        emit.jumpIf(coded.isNull | (coded.bits != code), other);
+        FunctionCall known = call;
+        known.args[position] =
+            literalValue(call.context, coded.facts.dictionary->at(code), coded.type());
+        result.assign(known.dispatch());
+        emit.jump(end);
+      });
+    }
+    result.assign(SqlValue::null(emit, call.type));
+  });
+  return result.result();
+}
+
+/// The position of an argument for that, if those together have few enough values.
+std::optional<size_t> argumentToSpellOut(const FunctionCall& call, const Overload& row) {
+  constexpr uint64_t kMostCopies = 32;
+  constexpr Fact kByPosition[] = {Fact::FirstIsLiteral, Fact::SecondIsLiteral,
+                                  Fact::ThirdIsLiteral};
+  std::optional<size_t> found;
+  uint64_t copies = 1;
+  for (size_t i = 0; i < std::min(std::size(kByPosition), call.args.size()); ++i) {
+    if (!row.has(kByPosition[i]) || !call[i].facts.isCoded() || !call[i].type().isText()) continue;
+    copies *= call[i].facts.dictionary->rows();
+    found = i;
+  }
+  return copies <= kMostCopies ? found : std::nullopt;
+}
+
 }  // namespace
 
 Bounded FunctionCall::integer(size_t position) const {
@@ -104,6 +141,7 @@ SqlValue FunctionCall::dispatch() const {
   for (const SqlValue& arg : args) types.push_back(arg.type());
   const Overload* row = findOverload(FunctionKind::Scalar, name, types, type);
   if (row == nullptr) unsupported();
+  if (const auto position = argumentToSpellOut(*this, *row)) return withEachEntry(*this, *position);
   const Fact strict = row->has(Fact::Cheap) ? Fact::Cheap : Fact::None;
   return apply(row->has(Fact::Raw) ? Fact::Raw : strict, kEmitters.at(row->emitter)).as(type);
 }

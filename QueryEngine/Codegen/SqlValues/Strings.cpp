@@ -69,7 +69,8 @@ SqlValue left(const FunctionCall& call) {
   if (!count.mayBeNegative()) {
     return atMost(sliceCharacters(call.context, call[0], zero, positionArgument(call, 1)), count);
   }
-  call.refuseIf(count.isOutside({INT64_MIN, UINT32_MAX}), "with so large a count");
+  call.checked(count, {INT64_MIN, UINT32_MAX},
+               "Substring offset or length {} is outside of the supported range", &call[1]);
   return sliceCharacters(call.context, call[0], zero,
                          select(count < 0, characterCount(call.context, call[0]) + count, count));
 }

@@ -14,9 +14,8 @@
 namespace kiln {
 namespace {
 
-/// ICU departs from the Gregorian calendar before it was introduced, and its doubles lose
-/// milliseconds in far years.
-constexpr Range kYears1600To9999{-135'140 * kMicrosPerDay, 2'932'897 * kMicrosPerDay - 1};
+/// About 200,000 years on either side of 1970. Further away, ICU's doubles lose milliseconds.
+constexpr Range kZonedTimes{-73'050'000 * kMicrosPerDay, 73'050'000 * kMicrosPerDay};
 
 /// From the year 2100 on each zone has one rule, and so repeats with the calendar.
 constexpr Int128 kYear2100 = 47'482 * kMicrosPerDay;
@@ -61,8 +60,10 @@ void appendPeriods(const std::string& name, const Range& times,
 
 }  // namespace
 
+bool isKnownTimeZone(const std::string& name) { return !knownName(name).empty(); }
+
 void refuseFarYears(const FunctionCall& call, const Bounded& time) {
-  call.refuseIf(time.isOutside(kYears1600To9999), "outside the years 1600 to 9999");
+  call.refuseIf(time.isOutside(kZonedTimes), "over 200,000 years from 1970");
 }
 
 TimeZone::TimeZone(const FunctionCall& call)
@@ -94,7 +95,7 @@ Bounded TimeZone::offset(const Bounded& time, bool isLocal) const {
   Emitter& emit = call_.emitter();
   refuseFarYears(call_, time);
   if (isUtc()) return {emit, 0};
-  Range times = intersect(time.range(), kYears1600To9999);
+  Range times = intersect(time.range(), kZonedTimes);
   Value folded = time.as(kI64);
   if (times.max >= kYear2100 + k400Years) {
     folded = select(folded >= kYear2100, (folded - kYear2100) % k400Years + kYear2100, folded);

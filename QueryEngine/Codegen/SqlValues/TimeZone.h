@@ -4,7 +4,9 @@
 
 namespace kiln {
 
-/// Those outside 1600 to 9999.
+bool isKnownTimeZone(const std::string& name);
+
+/// Those over 200,000 years from 1970.
 void refuseFarYears(const FunctionCall& call, const Bounded& time);
 
 /// A time zone in generated code. Its offsets come from ICU, as DuckDB's do, and all its times are

@@ -263,8 +263,7 @@ class MomentFormatter {
       writeYear();
     } else if (letter == 'G') {
       const Bounded year = IsoWeek::of(moment_.days).year;
-      call_.refuseIf(year.isOutside({0, 9999}), "with %G of a year that has not four digits");
-      text_.digits(year.within({0, 9999}), 4);
+      text_.digits(floorModulo(year, Int128{1} << 32) % 10'000, 4);  // As DuckDB cuts it.
     } else if (letter == 'a' || letter == 'A') {
       writeName(weekdayNames(), isoWeekday(moment_.days) - 1, letter == 'a');
     } else if (letter == 'b' || letter == 'h' || letter == 'B') {
@@ -285,8 +284,8 @@ class MomentFormatter {
           text_,
           isZoned_ ? TimeZone(call_).offsetAt(call_.integer(0)) : Bounded(call_.emitter(), 0),
           kMicrosPerSecond);
-    } else if (field == "%Z" && !isZoned_) {
-      return;
+    } else if (field == "%Z") {
+      if (isZoned_) writeLiteral(call_.context.timeZone());
     } else if (field == "%c") {
       write("%x %X");
     } else if (field == "%x") {
