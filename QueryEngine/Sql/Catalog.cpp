@@ -110,7 +110,8 @@ bool isOrderedCall(const Tokens& tokens, size_t position) {
     if (tokens[at].is("order")) return true;
     if (tokens[at].is("(")) at = closingParenthesis(tokens, at);
   }
-  if (++at < tokens.size() && tokens[at].is("filter")) at = closingParenthesis(tokens, at + 1) + 1;
+  ++at;
+  if (at < tokens.size() && tokens[at].is("filter")) at = closingParenthesis(tokens, at + 1) + 1;
   return at < tokens.size() && tokens[at].isAnyOf({"over", "within", "export_state"});
 }
 
