@@ -24,7 +24,7 @@ from .errors import UnsupportedError
 # Members of kiln_call: the first two counted in int32_t, and the others in bytes.
 ROOM_BYTES, WANTED_BYTES, IS_NULL, FAILED = 2, 3, 16, 17
 
-# A MemInfo has 48 bytes, and begins with its count; its data's address is at 24, and the size at 32.
+# A MemInfo has 48 bytes, and begins with its count; its data's address is at 24, its size at 32.
 _MEMORY = f"""
 define ptr @take(ptr %call, i64 %size) {{
   %at = getelementptr i32, ptr %call, i32 {WANTED_BYTES}
@@ -108,7 +108,7 @@ _PAGE = 128
 
 @dataclasses.dataclass
 class Routine:
-    """A function of Numba's. Unless it gives nothing, it also takes the room and `kiln_call` twice."""
+    """A function of Numba's. One with a result also takes the room, and `kiln_call` twice."""
 
     symbol: str
     compiled: Any
@@ -207,11 +207,12 @@ def _unicode_tables() -> str:
         """
         for i, width in enumerate(("i32", "i32", "i32", "i8", "i8", "i16"))
     )
+    outputs = ", ".join(f"ptr %out{i}" for i in range(6))
     return f"""
         {_table("kiln.records", records)} {_table("kiln.pages", pages)}
         {_table("kiln.page_of", page_of.astype(numpy.uint16))}
         {_table("kiln.cases", numpy.array([case_at(i) for i in range(extended + 3)], numpy.uint32))}
-        define void @numba_gettyperecord(i32 %point, {", ".join(f"ptr %out{i}" for i in range(6))}) {{
+        define void @numba_gettyperecord(i32 %point, {outputs}) {{
           %safe = call i32 @llvm.umin.i32(i32 %point, i32 {0x10FFFF})
           %high = udiv i32 %safe, {_PAGE}
           %low = urem i32 %safe, {_PAGE}
@@ -240,15 +241,20 @@ def _module_of(routine: Routine, has_room: bool) -> Any:
         has_room and routine.result != types.void
     ):
         raise UnsupportedError(
-            f"{routine.symbol} makes a str, list or array, which only a function that takes or returns text can"
+            f"{routine.symbol} makes a str, list or array, "
+            "which only a function that takes or returns text can"
         )
     if routine.result == types.void and "@.const.picklebuf" in ir.partition("\ndefine ")[2]:
         raise UnsupportedError(f"{routine.symbol} may raise an exception, which only `finish` can")
     return llvm.parse_assembly(f"{_without_runtime(ir)}\n{_entry(routine, inner)}")
 
 
-@global_compiler_lock
 def link(routines: list[Routine], has_room: bool) -> bytes:
+    with global_compiler_lock:  # All of llvmlite shares one context.
+        return _link(routines, has_room)
+
+
+def _link(routines: list[Routine], has_room: bool) -> bytes:
     module, *others = (_module_of(routine, has_room) for routine in routines)
     for other in others:
         module.link_in(other)

@@ -132,8 +132,9 @@ double powerOfTwo(int32_t exponent) {
     bits = bits << 1 | (isSet ? 1 : 0);
   }
   const bool roundsUp = (bits & 1) != 0 && (!dividend.isZero() || (bits & 2) != 0);
-  const double value = static_cast<double>(bits / 2 + (roundsUp ? 1 : 0)) * powerOfTwo(last / 2) *
-                       powerOfTwo(last - last / 2);
+  const uint64_t rounded = bits / 2 + (roundsUp ? 1 : 0);
+  const double value =
+      static_cast<double>(rounded) * powerOfTwo(last / 2) * powerOfTwo(last - last / 2);
   return isSingle && value > __FLT_MAX__ ? __builtin_inf() : value;
 }
 

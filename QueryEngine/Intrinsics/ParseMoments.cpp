@@ -150,7 +150,7 @@ class IntervalReader {
     for (const IntervalUnit* unit = units_; unit->name[0] != 0; ++unit) {
       Scanner word = scan_;
       int32_t at = 0;
-      while (word.takeAnyLetter() == unit->name[at]) {
+      while (word.takeAnyLetter() == static_cast<Byte>(unit->name[at])) {
         if (unit->name[at++] != 0) continue;
         scan_ = word;
         return unit;

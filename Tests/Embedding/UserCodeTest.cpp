@@ -263,8 +263,13 @@ TEST_P(UserCodeTest, BadAggregatesAreRefusedWhenRegistered) {
       testing::Optional(testing::HasSubstr("No aggregate spread(BIGINT) -> BIGINT")));
 }
 
+bool ptxasAccepts(const std::string& arguments) {
+  // NOLINTNEXTLINE(bugprone-command-processor): the arguments are this file's own.
+  return std::system(concat("ptxas ", arguments).c_str()) == 0;
+}
+
 TEST_P(UserCodeTest, TheirPtxAssembles) {
-  if (onGpu() || std::system("ptxas --version >/dev/null 2>&1") != 0)
+  if (onGpu() || !ptxasAccepts("--version >/dev/null 2>&1"))
     GTEST_SKIP() << "It is for a machine that has ptxas and no GPU";
   Session session = open(40'000);
   const PrivateFolder folder(std::filesystem::temp_directory_path() / "kiln-ptx-");
@@ -279,8 +284,7 @@ TEST_P(UserCodeTest, TheirPtxAssembles) {
     for (size_t start = 0, end = 0; start < all.size(); start = end) {
       end = all.find("// kernel ", start + 1);
       std::ofstream(file) << all.substr(start, end - start);
-      EXPECT_EQ(std::system(concat("ptxas -arch=sm_90 -O0 -o /dev/null ", file).c_str()), 0)
-          << values;
+      EXPECT_TRUE(ptxasAccepts("-arch=sm_90 -O0 -o /dev/null " + file)) << values;
     }
   }
 }

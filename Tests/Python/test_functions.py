@@ -42,7 +42,8 @@ class FunctionTest(ConnectionTest):
             "or_zero", lambda x: 0 if x is None else x, ["INT"], "SMALLINT", sees_nulls=True
         )
         self.assert_both(
-            "SELECT scaled(i * i, 3, is_odd(i::UTINYINT)), or_zero(i::INT) FROM (VALUES (2), (3), (NULL)) t(i)",
+            "SELECT scaled(i * i, 3, is_odd(i::UTINYINT)), or_zero(i::INT) "
+            "FROM (VALUES (2), (3), (NULL)) t(i)",
             [(16.0, 2), (-24.0, 3), (None, 0)],
         )
 
@@ -74,10 +75,12 @@ class FunctionTest(ConnectionTest):
             "ored", lambda: 0, lambda s, x: s | x, lambda a, b: a | b, lambda s: s, [int], int
         )
         self.db.sql(
-            "CREATE TABLE t AS SELECT i, i % 1000 AS g, nullif(i % 7, 3) AS x FROM range(99000) r(i)"
+            "CREATE TABLE t AS SELECT i, i % 1000 AS g, nullif(i % 7, 3) AS x "
+            "FROM range(99000) r(i)"
         )
         expected = self.db.sql(
-            """SELECT g, sum(x * (g % 3)) / nullif(sum(g % 3 + 0 * x), 0), min(x) || '..' || max(x), bit_or(i)
+            """SELECT g, sum(x * (g % 3)) / nullif(sum(g % 3 + 0 * x), 0),
+                 min(x) || '..' || max(x), bit_or(i)
                FROM t GROUP BY g ORDER BY g"""
         ).fetchall()
         query = "SELECT g, weighted(x, g % 3), span(x), ored(i) FROM t GROUP BY g ORDER BY g"

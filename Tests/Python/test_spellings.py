@@ -79,9 +79,11 @@ class Spellings(random.Random):
         return self.mutated(text, " :-.0")
 
     def interval(self) -> str:
-        units = "y mons Days w quarter dec c mil h min s ms us hours doy x".split() + [""]
+        units = ["y", "mons", "Days", "w", "quarter", "dec", "c", "mil"]
+        units += ["h", "min", "s", "ms", "us", "hours", "doy", "x", ""]
         parts = [
-            self.one_of("", "", "-") + self.digits(1, 2, 2, 9, 19) + self.one_of("", "", "." + self.digits(1, 7))
+            self.one_of("", "", "-") + self.digits(1, 2, 2, 9, 19)
+            + self.one_of("", "", "." + self.digits(1, 7))
             + self.one_of(" ", "") + self.choice(units)
             for _ in range(self.randint(0, 3))
         ]  # fmt: skip
@@ -144,13 +146,15 @@ class SpellingTest(ConnectionTest):
 
     def test_far_years_in_time_zones(self) -> None:
         self.db.sql(
-            f"""CREATE TABLE t AS SELECT (hash(i) % (1::UBIGINT << (50 + i % 13)))::BIGINT * (1 - i % 2 * 2) AS us
+            f"""CREATE TABLE t AS
+                SELECT (hash(i) % (1::UBIGINT << (50 + i % 13)))::BIGINT * (1 - i % 2 * 2) AS us
                 FROM range({COUNT}) r(i)"""
         )
         moment = "make_timestamp(us)"
         for zone in ("UTC", "America/Sao_Paulo", "Europe/Berlin"):
             self.db.sql(
-                f"SET TimeZone = '{zone}'; CREATE OR REPLACE TABLE z AS SELECT us, make_timestamptz(us) AS m FROM t"
+                f"SET TimeZone = '{zone}'; "
+                "CREATE OR REPLACE TABLE z AS SELECT us, make_timestamptz(us) AS m FROM t"
             )
             self.compare([f"{moment}::TIMESTAMPTZ", f"{moment}::VARCHAR::TIMESTAMPTZ"])
             calls = [
@@ -171,11 +175,17 @@ class SpellingTest(ConnectionTest):
 
     def test_functions_at_their_edges(self) -> None:
         self.db.sql(
-            """CREATE TABLE t AS FROM (VALUES (''), ('é日x'), ('a,b'), (NULL)) a(s), (VALUES (''), (',')) b(sep), range(-4, 5) c(i);
-               CREATE TABLE clocks AS FROM (VALUES (-1), (0), (23), (24), (25)) a(h), (VALUES (-1), (0), (58), (60)) b(m),
-                 (VALUES (-1e0), (-0.4), (-1e-9), (0), (59.9999996), (60), (60.4), (60.5), (60.6), ('nan')) c(s);
-               CREATE TABLE whole AS FROM (VALUES (0), (-15), (449), (5000000000000000000), (NULL)) a(n), range(-41, 2) b(d);
-               CREATE TABLE texts AS FROM (VALUES ('infinity'), (' -Infinity '), ('epoch'), ('epoch x'), ('2020 0000005'), ('2020 9999995'), ('1000 0000004')) a(s)"""
+            """CREATE TABLE t AS FROM (VALUES (''), ('é日x'), ('a,b'), (NULL)) a(s),
+                 (VALUES (''), (',')) b(sep), range(-4, 5) c(i);
+               CREATE TABLE clocks AS FROM (VALUES (-1), (0), (23), (24), (25)) a(h),
+                 (VALUES (-1), (0), (58), (60)) b(m),
+                 (VALUES (-1e0), (-0.4), (-1e-9), (0), (59.9999996),
+                   (60), (60.4), (60.5), (60.6), ('nan')) c(s);
+               CREATE TABLE whole AS
+                 FROM (VALUES (0), (-15), (449), (5000000000000000000), (NULL)) a(n),
+                 range(-41, 2) b(d);
+               CREATE TABLE texts AS FROM (VALUES ('infinity'), (' -Infinity '), ('epoch'),
+                 ('epoch x'), ('2020 0000005'), ('2020 9999995'), ('1000 0000004')) a(s)"""
         )
         self.compare(
             ["split_part(s, sep, i)", "string_split(s, sep)[i]", "try(left(s, i * 2000000000))"]
@@ -196,9 +206,11 @@ class SpellingTest(ConnectionTest):
 
     def test_a_column_of_a_few_parts_formats_or_patterns(self) -> None:
         self.db.sql(
-            """CREATE TABLE t AS SELECT TIMESTAMP '2020-02-28 01:02:03' + to_hours(i * 997) AS m, 'ab' || i AS s,
+            """CREATE TABLE t AS
+               SELECT TIMESTAMP '2020-02-28 01:02:03' + to_hours(i * 997) AS m, 'ab' || i AS s,
                  ['year', 'Mon', 'hour', NULL][i % 4 + 1] AS part,
-                 ['b1', '[0-4]+$', '(a)(x)?', NULL, '7'][i % 5 + 1] AS pattern FROM range(500) r(i)"""
+                 ['b1', '[0-4]+$', '(a)(x)?', NULL, '7'][i % 5 + 1] AS pattern
+               FROM range(500) r(i)"""
         )
         self.compare(
             [
@@ -213,7 +225,8 @@ class SpellingTest(ConnectionTest):
 
     def test_unicode_in_regular_expressions(self) -> None:
         self.db.sql(
-            "CREATE TABLE t AS SELECT chr(i::INTEGER) AS s FROM range(1, 205000) r(i) WHERE i NOT BETWEEN 55296 AND 57343"
+            "CREATE TABLE t AS SELECT chr(i::INTEGER) AS s FROM range(1, 205000) r(i) "
+            "WHERE i NOT BETWEEN 55296 AND 57343"
         )
         patterns = [
             r"^\pL+$",
