@@ -11,6 +11,7 @@ namespace kiln::substrait {
 struct Rows : Relation {
   Columns outer;                 ///< If so, a column for each field of the `Domain`.
   std::vector<Sort::Key> order;  ///< By which a sort has put them.
+  bool lostOrder = false;        ///< A subquery has been joined to them since.
 };
 
 /// What an expression can see, and add to.
@@ -64,7 +65,6 @@ class Translator {
   // Groupings.cpp
   Rows aggregate(const Message& rel);
   Rows grouped(const Message& rel);
-  Rows withEmptyGroups(Rows groups);
 
   // Expressions.cpp
   ExprPtr expression(const Message& expr, Scope& scope);
@@ -101,9 +101,6 @@ class Translator {
   const Domain* domain_ = nullptr;  ///< Of the subquery that is being translated.
   std::vector<Exprs> lambdas_;      ///< The parameters of those around the current expression.
   size_t lambdaParameters_ = 0;
-  struct ByContent {
-    bool operator()(const Message* a, const Message* b) const { return std::is_lt(a->compare(*b)); }
-  };
   std::map<const Message*, SharedRows, ByContent> groupings_;
   struct Referred {
     SharedRows rows;
