@@ -154,8 +154,11 @@ std::pair<double, double> race(const kiln::PreparedPlan& first, const kiln::Prep
 void measureAggregates(const Runtime& runtime, size_t rows) {
   std::vector<int64_t> sparse = randomBelow<int64_t>(rows / 8, rows);
   for (int64_t& key : sparse) key *= 1'000'003;
+  std::vector<int64_t> eitherSign = randomBelow<int64_t>(uint64_t{1} << 33, rows);
+  for (int64_t& value : eitherSign) value -= int64_t{1} << 32;
   runtime.registerTable("samples", example::Batch()
                                        .add("whole", randomBelow<int64_t>(uint64_t{1} << 33, rows))
+                                       .add("signed", std::move(eitherSign))
                                        .add("real", randomBelow<double>(uint64_t{1} << 40, rows))
                                        .add("8", randomBelow<int32_t>(8, rows))
                                        .add("1,000", randomBelow<int32_t>(1000, rows))
@@ -169,7 +172,9 @@ void measureAggregates(const Runtime& runtime, size_t rows) {
   };
   const kiln::Expression whole = col("whole");
   const std::tuple<const char*, kiln::Expression, kiln::Expression> pairs[] = {
+      // A built-in sum of positive values also tells which groups have rows, so it keeps less.
       {"sum", own("total", "BIGINT", 8, "whole"), sum(whole)},
+      {"signed sum", own("total", "BIGINT", 8, "signed"), sum(col("signed"))},
       {"avg", own("mean", "DOUBLE", 16, "real"), avg(col("real"))},
       {"max", own("highest", "BIGINT", 8, "whole"), max(whole)},
       {"max - min", own("width", "BIGINT", 16, "whole"), max(whole) - min(whole)}};

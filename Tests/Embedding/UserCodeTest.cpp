@@ -115,6 +115,10 @@ TEST_P(UserCodeTest, TheBuilderAndItsJsonCallThem) {
       "SELECT flag, min(tiny::INTEGER) FILTER (id > 8) + 1, "
       "(1000 * (max(kind) - min(kind)) + sum(DISTINCT kind))::BIGINT, "
       "list_aggr(list_sort(list(DISTINCT label[-1])), 'string_agg', '') FROM items GROUP BY 1");
+  const Expression::Over recent{
+      .orderBy = {col("id")}, .unit = FrameUnit::Rows, .start = preceding(3)};
+  expectSame(items().select({col("id"), aggregate(sample_.lowest, {col("tiny")}).over(recent)}),
+             "SELECT id, min(tiny::INTEGER) OVER (ORDER BY id ROWS 3 PRECEDING) FROM items");
 }
 
 TEST_P(UserCodeTest, ScalarsGiveTheSameInKilnAndInDuckDb) {

@@ -46,6 +46,7 @@ template <typename Handle, typename Make>
 kiln_status create(Handle** output, const char* name, const Make& make) noexcept {
   return guarded([&] {
     required(output, name) = nullptr;
+    // NOLINTNEXTLINE(bugprone-unhandled-exception-at-new): `guarded` catches it.
     *output = new Handle{make()};
   });
 }
