@@ -90,7 +90,7 @@ constexpr Row kScalars[] = {
      "momentPart", Cheap},
     {"year month day quarter decade century millennium hour minute second millisecond microsecond",
      "INTERVAL -> BIGINT", "intervalPart", Cheap},
-    {"date_part datepart", "VARCHAR, any -> BIGINT", "namedPart", Cheap},
+    {"date_part datepart", "VARCHAR, any -> BIGINT", "namedPart", Cheap | FirstIsLiteral},
     {"epoch", "DATE|TIME|TIMESTAMP|TIMESTAMPTZ -> DOUBLE", "epochSeconds", Cheap},
     {"epoch", "INTERVAL -> DOUBLE", "intervalSeconds", Cheap},
     {"epoch_ms epoch_us epoch_ns", "DATE|TIMESTAMP|TIMESTAMPTZ -> BIGINT", "epochInUnits", Cheap},
@@ -100,12 +100,14 @@ constexpr Row kScalars[] = {
     {"last_day", "DATE|TIMESTAMP|TIMESTAMPTZ -> DATE", "lastDay", Cheap},
     {"dayname monthname", "DATE|TIMESTAMP|TIMESTAMPTZ -> VARCHAR", "partName", Cheap},
     {"date_trunc datetrunc", "VARCHAR, DATE|TIMESTAMP|TIMESTAMPTZ -> TIMESTAMP|TIMESTAMPTZ",
-     "truncate", Cheap},
+     "truncate", Cheap | FirstIsLiteral},
     {"date_diff datediff",
      "VARCHAR, DATE|TIMESTAMP|TIMESTAMPTZ, DATE|TIMESTAMP|TIMESTAMPTZ -> BIGINT", "difference",
-     Cheap},
-    {"date_diff datediff", "VARCHAR, TIME, TIME -> BIGINT", "clockDifference", Cheap},
-    {"date_sub datesub", "VARCHAR, DATE|TIMESTAMP, DATE|TIMESTAMP -> BIGINT", "elapsed", Cheap},
+     Cheap | FirstIsLiteral},
+    {"date_diff datediff", "VARCHAR, TIME, TIME -> BIGINT", "clockDifference",
+     Cheap | FirstIsLiteral},
+    {"date_sub datesub", "VARCHAR, DATE|TIMESTAMP, DATE|TIMESTAMP -> BIGINT", "elapsed",
+     Cheap | FirstIsLiteral},
     // Arithmetic on dates and times.
     {"+ - add subtract", "DATE, INTEGER -> DATE", "addDays", kLinear},
     {"- subtract", "DATE, DATE -> BIGINT", "daysBetween", kLinear},
@@ -167,25 +169,32 @@ constexpr Row kScalars[] = {
     {"position instr strpos", "VARCHAR, VARCHAR -> BIGINT", "position"},
     {"~~ !~~ ~~* !~~*", "VARCHAR, VARCHAR -> BOOLEAN", "like", kTotal},
     {"like_escape not_like_escape ilike_escape not_ilike_escape",
-     "VARCHAR, VARCHAR, VARCHAR -> BOOLEAN", "like"},
+     "VARCHAR, VARCHAR, VARCHAR -> BOOLEAN", "like", ThirdIsLiteral},
     {"replace", "VARCHAR, VARCHAR, VARCHAR -> VARCHAR", "replace"},
     {"split_field", "VARCHAR, VARCHAR, BIGINT -> VARCHAR", "fieldAt"},
-    {"regexp_matches regexp_full_match", "VARCHAR, VARCHAR -> BOOLEAN", "matchesRegex"},
-    {"regexp_matches regexp_full_match", "VARCHAR, VARCHAR, VARCHAR -> BOOLEAN", "matchesRegex"},
-    {"regexp_extract", "VARCHAR, VARCHAR -> VARCHAR", "extractMatch"},
-    {"regexp_extract", "VARCHAR, VARCHAR, INTEGER|LIST -> VARCHAR|STRUCT", "extractMatch"},
-    {"regexp_extract", "VARCHAR, VARCHAR, INTEGER|LIST, VARCHAR -> VARCHAR|STRUCT", "extractMatch"},
-    {"regexp_extract_all", "VARCHAR, VARCHAR -> LIST", "extractAllMatches"},
-    {"regexp_extract_all", "VARCHAR, VARCHAR, INTEGER -> LIST", "extractAllMatches"},
-    {"regexp_extract_all", "VARCHAR, VARCHAR, INTEGER, VARCHAR -> LIST", "extractAllMatches"},
-    {"regexp_replace", "VARCHAR, VARCHAR, VARCHAR... -> VARCHAR", "replaceMatches"},
+    {"regexp_matches regexp_full_match", "VARCHAR, VARCHAR -> BOOLEAN", "matchesRegex",
+     SecondIsLiteral},
+    {"regexp_matches regexp_full_match", "VARCHAR, VARCHAR, VARCHAR -> BOOLEAN", "matchesRegex",
+     SecondIsLiteral},
+    {"regexp_extract", "VARCHAR, VARCHAR -> VARCHAR", "extractMatch", SecondIsLiteral},
+    {"regexp_extract", "VARCHAR, VARCHAR, INTEGER|LIST -> VARCHAR|STRUCT", "extractMatch",
+     SecondIsLiteral},
+    {"regexp_extract", "VARCHAR, VARCHAR, INTEGER|LIST, VARCHAR -> VARCHAR|STRUCT", "extractMatch",
+     SecondIsLiteral},
+    {"regexp_extract_all", "VARCHAR, VARCHAR -> LIST", "extractAllMatches", SecondIsLiteral},
+    {"regexp_extract_all", "VARCHAR, VARCHAR, INTEGER -> LIST", "extractAllMatches",
+     SecondIsLiteral},
+    {"regexp_extract_all", "VARCHAR, VARCHAR, INTEGER, VARCHAR -> LIST", "extractAllMatches",
+     SecondIsLiteral},
+    {"regexp_replace", "VARCHAR, VARCHAR, VARCHAR... -> VARCHAR", "replaceMatches",
+     SecondIsLiteral | ThirdIsLiteral},
     {"string_split_regex str_split_regex regexp_split_to_array", "VARCHAR, VARCHAR... -> LIST",
      "splitAtMatches", Raw},
     {"string_split str_split string_to_array split", "VARCHAR, VARCHAR -> LIST", "splitFields",
      Raw | NeverFails},
     {"levenshtein editdist3", "VARCHAR, VARCHAR -> BIGINT", "editDistance"},
-    {"format printf", "VARCHAR -> VARCHAR", "formatValues"},
-    {"format printf", "VARCHAR, flat... -> VARCHAR", "formatValues"},
+    {"format printf", "VARCHAR -> VARCHAR", "formatValues", FirstIsLiteral},
+    {"format printf", "VARCHAR, flat... -> VARCHAR", "formatValues", FirstIsLiteral},
 
     // Bytes and hashes.
     {"||", "BLOB, BLOB -> BLOB", "concatenateAll", AddsNoNull},
@@ -279,7 +288,7 @@ constexpr Row kScalars[] = {
     {"cast", "VARCHAR -> TIME", "toTime"},
     {"cast", "VARCHAR -> INTERVAL", "toInterval"},
     {"strptime try_strptime", "VARCHAR, VARCHAR|LIST -> TIMESTAMP|TIMESTAMP_NS|TIMESTAMPTZ",
-     "readFormatted"},
+     "readFormatted", SecondIsLiteral},
     {"cast", "VARCHAR -> ENUM", "toEnum"},
     {"cast", "ENUM -> ENUM", "betweenEnums"},
     {"cast", "integer|DECIMAL -> VARCHAR", "numberToText"},
@@ -288,8 +297,9 @@ constexpr Row kScalars[] = {
     {"cast", "DATE|TIME|TIMESTAMP|TIMESTAMP_NS|TIMESTAMPTZ -> VARCHAR", "momentToText"},
     {"cast", "INTERVAL -> VARCHAR", "intervalToText"},
     {"cast", "TIMESTAMP_S|TIMESTAMP_MS -> VARCHAR", "coarseTimestampToText"},
-    {"strftime", "DATE|TIMESTAMP|TIMESTAMP_NS|TIMESTAMPTZ, VARCHAR -> VARCHAR", "formatMoment"},
-    {"strftime", "VARCHAR, DATE|TIMESTAMP|TIMESTAMP_NS -> VARCHAR", "formatMoment"},
+    {"strftime", "DATE|TIMESTAMP|TIMESTAMP_NS|TIMESTAMPTZ, VARCHAR -> VARCHAR", "formatMoment",
+     SecondIsLiteral},
+    {"strftime", "VARCHAR, DATE|TIMESTAMP|TIMESTAMP_NS -> VARCHAR", "formatMoment", FirstIsLiteral},
     // In plans only.
     {"average_of", "HUGEINT|DECIMAL, BIGINT -> DOUBLE", "averageOf", Cheap},
     {"unscaled", "DECIMAL -> HUGEINT", "unscaled", Cheap},
@@ -444,6 +454,12 @@ Type Overload::resultFor(std::span<const Type> args) const {
 }
 
 std::span<const Overload* const> overloadsOf(std::string_view name) {
+  if (name.starts_with(UserFunction::kPrefix)) {  // Its types are checked when it is emitted.
+    static const Overload kRow{FunctionKind::Aggregate, UserFunction::kPrefix,
+                               TypeSignature("any... -> any"), "userAggregate", Fact::Folds};
+    static const Overload* const kOnly = &kRow;
+    return {&kOnly, 1};
+  }
   const auto found = table::index().byName.find(name);
   if (found == table::index().byName.end()) return {};
   return found->second;
