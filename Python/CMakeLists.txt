@@ -21,6 +21,13 @@ set_target_properties(kiln-python PROPERTIES
   BUILD_RPATH "$ORIGIN/lib;$ORIGIN/lib/kiln;$ORIGIN/../../lib;$ORIGIN/../../lib/kiln"
   INSTALL_RPATH "$ORIGIN/lib;$ORIGIN/lib/kiln")
 
+if(NOT KILN_SANITIZER)
+  add_subdirectory(${PROJECT_SOURCE_DIR}/QueryEngine/Extension ${PROJECT_BINARY_DIR}/Extension)
+endif()
+if(TARGET kiln-duckdb)
+  add_dependencies(kiln-python kiln-duckdb)
+endif()
+
 # As in a wheel, the package has private libraries, since Python may have loaded others.
 if(KILN_INSTALL_DEPENDENCIES AND NOT SKBUILD AND NOT KILN_SANITIZER)
   set_property(TARGET kiln-python PROPERTY LINK_DEPENDS ${PROJECT_SOURCE_DIR}/Tools/Dev/relocate.py)

@@ -28,6 +28,7 @@ ENGINE_ORDER = [
 for rank, name in enumerate(ENGINE_ORDER):
     earlier = [f"QueryEngine/{other}" for other in ENGINE_ORDER[:rank]]
     MAY_USE[f"QueryEngine/{name}"] = ["Shared", "CudaMgr", *earlier]
+MAY_USE["QueryEngine/Extension"] = []  # A library of its own, inside another DuckDB.
 MAY_USE["QueryEngine/Intrinsics"] = []  # It becomes bitcode, and is freestanding.
 
 # Within QueryEngine/Codegen, each of these may use only those after it.
@@ -39,7 +40,7 @@ CONFINED: dict[str, list[str]] = {
     "cuda.h": ["CudaMgr"],
     "cudaTypedefs.h": ["CudaMgr"],
     "arrow-adbc/": ["QueryEngine/Adbc"],
-    "duckdb": ["QueryEngine/DuckDb"],
+    "duckdb": ["QueryEngine/DuckDb", "QueryEngine/Extension"],
 }
 
 # These use no library but the standard one.

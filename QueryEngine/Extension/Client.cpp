@@ -1,0 +1,173 @@
+#include "QueryEngine/Extension/Client.h"
+
+#include "duckdb/function/replacement_scan.hpp"
+#include "duckdb/main/prepared_statement_data.hpp"
+#include "duckdb/parser/expression/constant_expression.hpp"
+#include "duckdb/parser/query_node/select_node.hpp"
+#include "duckdb/parser/statement/explain_statement.hpp"
+#include "duckdb/parser/tableref/emptytableref.hpp"
+#include "duckdb/planner/binder.hpp"
+#include "duckdb/planner/operator/logical_merge_into.hpp"
+
+namespace kiln::extension {
+namespace {
+
+void collectWrites(const LogicalOperator& op, std::set<Writes::Subject>& tables) {
+  using enum LogicalOperatorType;
+  TableCatalogEntry* table = op.type == LOGICAL_INSERT       ? &op.Cast<LogicalInsert>().table
+                             : op.type == LOGICAL_UPDATE     ? &op.Cast<LogicalUpdate>().table
+                             : op.type == LOGICAL_DELETE     ? &op.Cast<LogicalDelete>().table
+                             : op.type == LOGICAL_MERGE_INTO ? &op.Cast<LogicalMergeInto>().table
+                                                             : nullptr;
+  if (table != nullptr && table->IsDuckTable()) tables.insert(subjectOf(*table));
+  for (const auto& child : op.children) collectWrites(*child, tables);
+}
+
+bool readsData(const LogicalOperator& op) {
+  if (op.type == LogicalOperatorType::LOGICAL_GET)
+    return op.Cast<LogicalGet>().function.GetName() != "kiln_log";
+  return std::ranges::any_of(op.children, [](const auto& child) { return readsData(*child); });
+}
+
+bool isOff(ClientContext& context) { return setting(context, "kiln_mode").ToString() == "off"; }
+
+}  // namespace
+
+void Client::attach(ClientContext& context, const shared_ptr<Shared>& shared, bool isBusy) {
+  const auto client = context.registered_state->GetOrCreate<Client>(kKey, shared);
+  if (isBusy && context.transaction.HasActiveTransaction()) client->announce(Writes::kEveryTable);
+}
+
+void Client::announce(Writes::Subject subject) {
+  const std::scoped_lock lock(announcing_);
+  if (announced_.insert(subject).second) shared_->writes.announce(subject);
+}
+
+void Client::endTransaction() {
+  const std::scoped_lock lock(announcing_);
+  if (!announced_.empty()) shared_->writes.finish(std::exchange(announced_, {}));
+}
+
+void Client::TransactionBegin(MetaTransaction&, ClientContext&) { began_ = shared_->writes.now(); }
+
+void Client::StatementBegin(ClientContext&) { statement_ = Statement(); }
+
+void Client::beforeBinding(Binder& binder, SQLStatement& statement) {
+  if (!statement_) return;
+  if (statement_->outer != nullptr) {
+    if (std::exchange(statement_->executes, false)) statement_->running = &binder;
+    return;
+  }
+  statement_->outer = &binder;
+  statement_->text = statement.query;
+  statement_->isTimeless = statement.type == StatementType::TRANSACTION_STATEMENT;
+  StatementType type = statement.type;
+  if (type == StatementType::EXPLAIN_STATEMENT) {
+    const auto& explain = statement.Cast<ExplainStatement>();
+    if (explain.explain_type == ExplainType::EXPLAIN_SQL) return;
+    statement_->onlyExplains = explain.explain_type != ExplainType::EXPLAIN_ANALYZE;
+    type = explain.stmt->type;
+  }
+  if (type == StatementType::PREPARE_STATEMENT || type == StatementType::LOGICAL_PLAN_STATEMENT)
+    return;
+  statement_->executes = type == StatementType::EXECUTE_STATEMENT;
+  if (!statement_->executes) statement_->running = &binder;
+  if (statement.type != StatementType::SELECT_STATEMENT) return;
+
+  watchLookups(binder);
+  if (statement.named_param_map.empty() && !statement.query.empty() && !isOff(binder.context))
+    repeat(binder, statement.Cast<SelectStatement>());
+}
+
+/// Finds out whether the query is timeless, through its views and macros too.
+void Client::watchLookups(Binder& binder) {
+  statement_->isTimeless = true;
+  binder.SetCatalogLookupCallback([this](CatalogEntry& entry) {
+    if (statement_ && !Repeats::isTimeless(entry)) statement_->isTimeless = false;
+  });
+  if (std::exchange(watchesReplacements_, true)) return;
+  // A name that is no table may be a variable of the client's, which can change unseen.
+  const auto watch = [](ClientContext& context, ReplacementScanInput& input,
+                        optional_ptr<ReplacementScanData>) -> unique_ptr<TableRef> {
+    auto& statement = context.registered_state->Get<Client>(kKey)->statement_;
+    if (statement && !input.table_name.ends_with(".parquet")) statement->isTimeless = false;
+    return nullptr;
+  };
+  auto& scans = binder.context.config.replacement_scans;
+  scans.insert(scans.begin(), make_shared_ptr<ReplacementScan>(+watch));
+}
+
+void Client::repeat(Binder& binder, SelectStatement& select) {
+  const auto start = Log::Clock::now();
+  ClientContext& context = binder.context;
+  const auto world = Repeats::World::now(context, shared_->writes, began_);
+  if (!world) return;
+  if (const Repeats::Query* known = repeats_.find(context, select, *world)) {
+    const Translation& query = known->whole.translation;
+    try {
+      Answer answer = askKiln(context, shared_->guest, query.sql, query.types, false);
+      answer.work = known->whole.work;
+      log_.begin(select.query);
+      log_.ranInKiln(answer, "it ran there before, and nothing has changed", query.sql, start);
+      statement_->repeated = {scanOf(std::move(answer), binder.GenerateTableIndex()), query.types,
+                              known->names};
+      auto nothing = make_uniq<SelectNode>();
+      nothing->select_list.push_back(ConstantExpression::FromValue(Value(0)));
+      nothing->from_table = make_uniq<EmptyTableRef>();
+      select.node = std::move(nothing);
+      return;
+    } catch (const Declined&) {  // NOLINT(bugprone-empty-catch): it is bound anew.
+    }
+  }
+  statement_->syntax = select.node->Copy();
+}
+
+void Client::afterBinding(Binder& binder, BoundStatement& bound) {
+  if (!statement_ || !bound.plan) return;
+  if (&binder == statement_->running) {
+    statement_->running = nullptr;
+    if (statement_->repeated) {
+      bound = std::move(*statement_->repeated);
+    } else if (!isOff(binder.context)) {
+      offer(binder, bound);
+    }
+  }
+  // Only now, since Kiln has read what the statement is yet to change.
+  announceWrites(binder, *bound.plan);
+}
+
+void Client::offer(Binder& binder, BoundStatement& bound) {
+  try {
+    shared_->tables.dropOrphans(binder.context);
+  } catch (const Declined&) {  // NOLINT(bugprone-empty-catch): it only frees memory.
+  }
+  if (!readsData(*bound.plan)) return;
+  log_.begin(statement_->text);
+  auto whole = Subtrees(binder, *shared_, log_, began_, statement_->onlyExplains).take(bound.plan);
+  if (whole && statement_->syntax && statement_->isTimeless &&
+      whole->translation.types == bound.types) {
+    repeats_.add(statement_->text, {std::move(statement_->syntax), bound.names, std::move(*whole)});
+  }
+}
+
+void Client::announceWrites(Binder& binder, const LogicalOperator& plan) {
+  using enum LogicalOperatorType;
+  constexpr size_t kMostPrepared = 4096;
+  std::set<Writes::Subject> tables;
+  collectWrites(plan, tables);
+  const LogicalOperator& root = plan.type == LOGICAL_EXPLAIN ? *plan.children[0] : plan;
+  if (root.type == LOGICAL_PREPARE && !root.children.empty()) {
+    if (preparedWrites_.size() == kMostPrepared) preparedWrites_.clear();
+    preparedWrites_[root.Cast<LogicalPrepare>().prepared.get()] = tables;
+  } else if (root.type == LOGICAL_EXECUTE && root.children.empty()) {
+    const auto found = preparedWrites_.find(root.Cast<LogicalExecute>().prepared.get());
+    tables = found != preparedWrites_.end() ? found->second : std::set{Writes::kEveryTable};
+  } else if (tables.empty() && root.type < LOGICAL_INSERT &&
+             !binder.GetStatementProperties().IsReadOnly()) {
+    tables = {Writes::kEveryTable};  // A function that writes, as dbgen does.
+  }
+  if (!tables.empty() || !statement_->isTimeless) tables.insert(Writes::kAnything);
+  for (const Writes::Subject table : tables) announce(table);
+}
+
+}  // namespace kiln::extension

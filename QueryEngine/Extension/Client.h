@@ -1,0 +1,62 @@
+#pragma once
+
+#include "QueryEngine/Extension/Repeats.h"
+#include "duckdb/main/client_context_state.hpp"
+
+namespace kiln::extension {
+
+/// Follows one of the host's connections: its transactions, what they write, and its statements.
+class Client : public ClientContextState {
+ public:
+  static constexpr const char* kKey = "kiln";
+
+  /// @param isBusy  It may be in a transaction that began before Kiln was loaded.
+  static void attach(ClientContext& context, const shared_ptr<Shared>& shared, bool isBusy);
+  explicit Client(shared_ptr<Shared> shared) : shared_(std::move(shared)) {}
+  ~Client() override { endTransaction(); }
+
+  void beforeBinding(Binder& binder, SQLStatement& statement);
+  void afterBinding(Binder& binder, BoundStatement& bound);
+  Log& log() { return log_; }
+
+  void TransactionBegin(MetaTransaction&, ClientContext&) override;
+  void TransactionCommit(MetaTransaction&, ClientContext&) override { endTransaction(); }
+  using ClientContextState::TransactionRollback;
+  void TransactionRollback(MetaTransaction&, ClientContext&) override { endTransaction(); }
+  void StatementBegin(ClientContext&) override;
+  using ClientContextState::StatementEnd;
+  void StatementEnd(ClientContext&) override { statement_.reset(); }
+
+ private:
+  /// The host also binds what it does not run: to describe a relation, or inside a function.
+  struct Statement {
+    Binder* outer = nullptr;    ///< Binds the statement itself.
+    Binder* running = nullptr;  ///< Binds what will run, which for an EXECUTE is another.
+    bool executes = false;
+    bool onlyExplains = false;
+    bool isTimeless = false;
+    std::string text;
+    unique_ptr<QueryNode> syntax;  ///< If it may be repeated.
+    std::optional<BoundStatement> repeated;
+  };
+
+  void announce(Writes::Subject subject);
+  void announceWrites(Binder& binder, const LogicalOperator& plan);
+  void endTransaction();
+  void watchLookups(Binder& binder);
+  void repeat(Binder& binder, SelectStatement& select);
+  void offer(Binder& binder, BoundStatement& bound);
+
+  shared_ptr<Shared> shared_;
+  Log log_;
+  Repeats repeats_;
+  std::optional<Statement> statement_;
+  bool watchesReplacements_ = false;
+  std::map<const PreparedStatementData*, std::set<Writes::Subject>> preparedWrites_;
+
+  Writes::Time began_ = 0;
+  std::mutex announcing_;  ///< Only `attach` comes from another thread.
+  std::set<Writes::Subject> announced_;
+};
+
+}  // namespace kiln::extension
