@@ -44,7 +44,10 @@ def open_tables(connection: Any, options: argparse.Namespace) -> Any:
 
 def timed(connection: Any, query: str) -> tuple[float, Any]:
     began = time.perf_counter()
-    rows = connection.execute(query).to_arrow_table()
+    try:
+        rows = connection.sql(query).to_arrow_table()
+    except duckdb.Error as error:
+        rows = str(error).partition("\n")[0]
     return 1000 * (time.perf_counter() - began), rows
 
 
@@ -60,7 +63,8 @@ def measure(connection: Any, queries: dict[str, str], runs: int, settle: int) ->
 
 def where_it_runs(connection: Any, query: str) -> tuple[str, str]:
     """Whether Kiln runs all, a part or none of it; and the device, or the first reason."""
-    connection.execute(query).to_arrow_table()
+    if isinstance(timed(connection, query)[1], str):
+        return "none", "it fails"
     log = connection.execute(
         "SELECT engine, coalesce(device, reason) FROM kiln_log()"
         " QUALIFY statement = max(statement) OVER ()"
@@ -86,6 +90,9 @@ def rows_of(table: Any) -> list[tuple[Any, ...]]:
 
 
 def verdict(got: Any, want: Any, query: str) -> str:
+    if isinstance(got, str) or isinstance(want, str):
+        is_same = isinstance(got, str) and isinstance(want, str) and got == want
+        return f"same error: {got}" if is_same else f"WRONG: {got!s:.100}, not {want!s:.100}"
     if got.schema != want.schema:
         return "WRONG: other names or types"
     if len(got) != len(want):
@@ -129,7 +136,8 @@ def main() -> int:
     wrong = 0
     for name, query in queries.items():
         a, b = alone[name], helped[name]
-        worst = min((verdict(answer, a.answers[0], query) for answer in b.answers), key=str.islower)
+        verdicts = [verdict(answer, a.answers[0], query) for answer in b.answers]
+        worst = next((each for each in verdicts if each.startswith("WRONG")), verdicts[-1])
         wrong += worst.startswith("WRONG")
         share, why = places[name]
         print(

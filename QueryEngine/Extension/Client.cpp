@@ -53,7 +53,8 @@ void Client::TransactionBegin(MetaTransaction&, ClientContext&) { began_ = share
 void Client::StatementBegin(ClientContext&) { statement_ = Statement(); }
 
 void Client::beforeBinding(Binder& binder, SQLStatement& statement) {
-  if (!statement_) return;
+  repeated_.reset();
+  if (!statement_) return describe(binder, statement);
   if (statement_->outer != nullptr) {
     if (std::exchange(statement_->executes, false)) statement_->running = &binder;
     return;
@@ -75,8 +76,7 @@ void Client::beforeBinding(Binder& binder, SQLStatement& statement) {
   if (statement.type != StatementType::SELECT_STATEMENT) return;
 
   watchLookups(binder);
-  if (statement.named_param_map.empty() && !statement.query.empty() && !isOff(binder.context))
-    repeat(binder, statement.Cast<SelectStatement>());
+  repeat(binder, statement.Cast<SelectStatement>());
 }
 
 /// Finds out whether the query is timeless, through its views and macros too.
@@ -97,40 +97,63 @@ void Client::watchLookups(Binder& binder) {
   scans.insert(scans.begin(), make_shared_ptr<ReplacementScan>(+watch));
 }
 
+std::optional<Repeats::World> Client::worldOf(ClientContext& context, SQLStatement& statement) {
+  if (statement.type != StatementType::SELECT_STATEMENT || !statement.named_param_map.empty() ||
+      statement.query.empty() || isOff(context)) {
+    return std::nullopt;
+  }
+  return Repeats::World::now(context, shared_->writes, began_);
+}
+
+void Client::skipBinding(Binder& binder, SelectStatement& select, const Repeats::Query& known,
+                         Answer answer) {
+  repeated_ = {scanOf(std::move(answer), binder.GenerateTableIndex()),
+               known.whole.translation.types, known.names};
+  auto nothing = make_uniq<SelectNode>();
+  nothing->select_list.push_back(ConstantExpression::FromValue(Value(0)));
+  nothing->from_table = make_uniq<EmptyTableRef>();
+  select.node = std::move(nothing);
+}
+
+/// Outside a statement, the Python module binds only to learn names and types, as `sql()` does.
+void Client::describe(Binder& binder, SQLStatement& statement) {
+  const auto world = worldOf(binder.context, statement);
+  if (!world) return;
+  auto& select = statement.Cast<SelectStatement>();
+  if (const Repeats::Query* known = repeats_.find(binder.context, select, *world)) {
+    const auto& types = known->whole.translation.types;
+    skipBinding(binder, select, *known, {make_shared_ptr<ColumnDataCollection>(binder.context, types)});
+  }
+}
+
 void Client::repeat(Binder& binder, SelectStatement& select) {
   const auto start = Log::Clock::now();
-  ClientContext& context = binder.context;
-  const auto world = Repeats::World::now(context, shared_->writes, began_);
+  const auto world = worldOf(binder.context, select);
   if (!world) return;
-  if (const Repeats::Query* known = repeats_.find(context, select, *world)) {
+  if (const Repeats::Query* known = repeats_.find(binder.context, select, *world)) {
     const Translation& query = known->whole.translation;
     try {
-      Answer answer = askKiln(context, shared_->guest, query.sql, query.types, false);
+      Answer answer = askKiln(binder.context, shared_->guest, query.sql, query.types, false);
       answer.work = known->whole.work;
       log_.begin(select.query);
       log_.ranInKiln(answer, "it ran there before, and nothing has changed", query.sql, start);
-      statement_->repeated = {scanOf(std::move(answer), binder.GenerateTableIndex()), query.types,
-                              known->names};
-      auto nothing = make_uniq<SelectNode>();
-      nothing->select_list.push_back(ConstantExpression::FromValue(Value(0)));
-      nothing->from_table = make_uniq<EmptyTableRef>();
-      select.node = std::move(nothing);
-      return;
-    } catch (const Declined&) {  // NOLINT(bugprone-empty-catch): it is bound anew.
+      return skipBinding(binder, select, *known, std::move(answer));
+    } catch (const Declined&) {
+      repeats_.forget(select.query);
     }
   }
   statement_->syntax = select.node->Copy();
 }
 
 void Client::afterBinding(Binder& binder, BoundStatement& bound) {
+  if (repeated_) {
+    bound = *std::exchange(repeated_, {});
+    return;
+  }
   if (!statement_ || !bound.plan) return;
   if (&binder == statement_->running) {
     statement_->running = nullptr;
-    if (statement_->repeated) {
-      bound = std::move(*statement_->repeated);
-    } else if (!isOff(binder.context)) {
-      offer(binder, bound);
-    }
+    if (!isOff(binder.context)) offer(binder, bound);
   }
   // Only now, since Kiln has read what the statement is yet to change.
   announceWrites(binder, *bound.plan);

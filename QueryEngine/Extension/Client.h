@@ -37,13 +37,16 @@ class Client : public ClientContextState {
     bool isTimeless = false;
     std::string text;
     unique_ptr<QueryNode> syntax;  ///< If it may be repeated.
-    std::optional<BoundStatement> repeated;
   };
 
   void announce(Writes::Subject subject);
   void announceWrites(Binder& binder, const LogicalOperator& plan);
   void endTransaction();
   void watchLookups(Binder& binder);
+  /// Nothing if the statement cannot be repeated now.
+  std::optional<Repeats::World> worldOf(ClientContext& context, SQLStatement& statement);
+  void skipBinding(Binder& binder, SelectStatement& select, const Repeats::Query& known, Answer answer);
+  void describe(Binder& binder, SQLStatement& statement);
   void repeat(Binder& binder, SelectStatement& select);
   void offer(Binder& binder, BoundStatement& bound);
 
@@ -51,6 +54,7 @@ class Client : public ClientContextState {
   Log log_;
   Repeats repeats_;
   std::optional<Statement> statement_;
+  std::optional<BoundStatement> repeated_;  ///< Takes the place of what is being bound.
   bool watchesReplacements_ = false;
   std::map<const PreparedStatementData*, std::set<Writes::Subject>> preparedWrites_;
 

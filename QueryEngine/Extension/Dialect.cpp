@@ -22,7 +22,8 @@ enum Kind : unsigned {
   kTime = 1 << 8,
   kInterval = 1 << 9,
   kOpaque = 1 << 10,  ///< Stored and compared, and no more.
-  kNested = 1 << 11,
+  kJson = 1 << 11,
+  kNested = 1 << 12,
 
   kNumber = kInteger | kDecimal | kFloat,
   kMoment = kDate | kTimestamp | kZoned,
@@ -32,7 +33,7 @@ enum Kind : unsigned {
 
 unsigned kindOf(const LogicalType& type) {
   using enum LogicalTypeId;
-  if (type.HasAlias()) return 0;
+  if (type.HasAlias()) return type.IsJSONType() ? kJson : 0U;
   switch (type.id()) {
     case BOOLEAN:
       return kBoolean;
@@ -104,6 +105,48 @@ class Functions {
   std::unordered_map<std::string_view, unsigned> kinds_;
 };
 
+/// Both round `x * 10^digits`. Where that product is a half only by its own rounding, the host goes
+/// by the exact one, whose error is found here by splitting `x` in two.
+std::optional<std::string> spellRound(const std::string& x, const Argument& digits) {
+  constexpr int kMostDigits = 11;  // A greater power of ten would have to be split too.
+  const int count = digits.value && !digits.value->IsNull() ? digits.value->GetValue<int>() : -1;
+  if (count < 0 || count > kMostDigits) return std::nullopt;
+  const std::string power = "1e" + std::to_string(count);
+  const std::string scaled = '(' + x + " * " + power + ')';
+  const std::string spread = x + " * 134217729e0";
+  const std::string high = '(' + spread + " - (" + spread + " - " + x + "))";
+  const std::string error =
+      "(" + high + " * " + power + " - " + scaled + ") + (" + x + " - " + high + ") * " + power;
+  return "CASE WHEN abs(" + scaled + " - trunc(" + scaled + ")) = 0.5e0 THEN round(" + scaled +
+         " + 0.25e0 * sign(" + error + ")) / " + power + " ELSE round(" + x + ", " + digits.text + ") END";
+}
+
+/// The host rounds a decimal of more than 53 bits once. Kiln does so only by way of its text.
+std::optional<std::string> spellWideToDouble(const std::string& x, const LogicalType& type) {
+  constexpr int kExactDigits = 15;
+  constexpr int kGreatestExactPower = 22;
+  const bool isDecimal = type.id() == LogicalTypeId::DECIMAL;
+  const int scale = isDecimal ? DecimalType::GetScale(type) : 0;
+  const std::string plainly = typed(x, LogicalType::DOUBLE);
+  if (isDecimal && DecimalType::GetWidth(type) <= kExactDigits) return plainly;
+  if (scale > kGreatestExactPower) return std::nullopt;
+  const std::string ifBelow = " WHEN abs(" + plainly + ") < 9e";
+  // Past 64 bits, it rounds a whole number twice.
+  const std::string wide = typed(typed(x, LogicalType::VARCHAR), LogicalType::DOUBLE);
+  return "CASE WHEN abs(" + plainly + ") >= 9e" + std::to_string(kExactDigits - scale) + " THEN " +
+         (scale > 0 ? wide
+                    : "CASE" + ifBelow + "18 THEN " + wide + " ELSE error('A number is too wide') END") +
+         " ELSE " + plainly + " END";
+}
+
+/// Whether a format for `strftime` has only the common fields.
+bool isPlainFormat(std::string_view format) {
+  for (size_t at = format.find('%'); at != std::string_view::npos; at = format.find('%', at + 2)) {
+    if (format.find_first_of("%YymdHIMSfpaAbBj", at + 1) != at + 1) return false;
+  }
+  return true;
+}
+
 }  // namespace
 
 void requireUsualSettings(ClientContext& context) {
@@ -125,7 +168,12 @@ std::string spellType(const LogicalType& type) {
                        ? "a text has a collation"
                        : "the type " + type.ToString() + " is left to DuckDB"};
   }
-  return type.ToString();
+  if (type.id() == LogicalTypeId::LIST) return spellType(ListType::GetChildType(type)) + "[]";
+  if (type.id() != LogicalTypeId::STRUCT) return type.ToString();
+  std::string members;
+  for (const auto& [name, member] : StructType::GetChildTypes(type))
+    addTo(members, quote(name.GetIdentifierName(), '"') + ' ' + spellType(member));
+  return "STRUCT(" + members + ')';
 }
 
 std::string spellValue(const Value& value) {
@@ -150,38 +198,58 @@ std::string spellValue(const Value& value) {
   return "CAST(" + text + " AS " + name + ')';
 }
 
-bool isSameCast(const LogicalType& from, const LogicalType& to, bool isTry) {
-  const unsigned source = kindOf(from);
-  const auto is = [&, target = kindOf(to)](unsigned sources, unsigned targets) {
+std::string typed(const std::string& text, const LogicalType& type) {
+  return "CAST(" + text + " AS " + spellType(type) + ')';
+}
+
+std::optional<std::string> spellCast(const std::string& operand, const LogicalType& from,
+                                     const LogicalType& to, bool isTry) {
+  const auto is = [source = kindOf(from), target = kindOf(to)](unsigned sources, unsigned targets) {
     return (source & sources) != 0 && (target & targets) != 0;
   };
-  if (from == to || is(kBoolean | kNumber, kBoolean | kNumber)) return true;
-  if (isTry) return false;
-  return is(kMoment, kMoment) || is(kTimestamp, kTime) ||
-         is(kBoolean | kInteger | kDecimal | kMoment | kTime, kText);
+  if (from == to || from.id() == LogicalTypeId::SQLNULL) return typed(operand, to);
+  if (is(kDecimal, kFloat) || (from == LogicalType::HUGEINT && kindOf(to) == kFloat))
+    return to == LogicalType::DOUBLE ? spellWideToDouble(operand, from) : std::nullopt;
+  if (from == LogicalType::FLOAT && kindOf(to) == kDecimal) return std::nullopt;
+  if (is(kBoolean | kNumber, kBoolean | kNumber)) return (isTry ? "TRY_" : "") + typed(operand, to);
+  const bool isSame = is(kMoment, kMoment) || is(kTimestamp, kTime) ||
+                      
+                      is(kBoolean | kNumber | kDate | kTimestamp | kTime | kJson, kText);
+  return isSame && !isTry ? std::optional(typed(operand, to)) : std::nullopt;
 }
 
 bool isSameScalar(std::string_view name, const vector<LogicalType>& arguments) {
   static const Functions kScalars{
       {kNumber | kMoment | kTime | kInterval, "+ -"},
-      {kNumber | kInterval, "*"},
-      {kNumber, "% mod abs @ sign round floor ceil ceiling trunc"},
-      {kInteger, "// & | xor"},
+      {kNumber, "* % mod abs @ sign round floor ceil ceiling trunc"},
+      {kInteger, "// & | xor << >>"},
       {kFloat,
        "/ sqrt cbrt exp pow power ^ ** ln log log10 log2 sin cos tan asin acos atan atan2 degrees "
        "radians isnan isinf isfinite to_timestamp to_seconds"},
       {kFlat, "least greatest"},
       {kMoment | kTime | kInterval,
-       "year month day dayofmonth quarter decade dayofweek weekday isodow dayofyear week "
-       "weekofyear isoyear yearweek hour minute second epoch last_day dayname monthname"},
-      {kText | kMoment, "date_part datepart date_trunc datetrunc date_diff datediff strftime"},
+       "year month day dayofmonth quarter decade century dayofweek weekday isodow dayofyear week "
+       "weekofyear isoyear yearweek hour minute second millisecond last_day dayname monthname"},
+      {kDate | kTimestamp | kTime | kInterval, "epoch"},
+      {kMoment, "epoch_us"},
+      {kText | kMoment, "date_trunc datetrunc date_diff datediff strftime timezone"},
+      {kInterval | kMoment, "time_bucket normalized_interval"},
+      {0, "date_part datepart"},  // Only as the function for a part.
       {kInteger, "make_date to_years to_months to_weeks to_days to_hours to_minutes"},
       {kText,
-       "length len strlen upper ucase lower lcase trim ltrim rtrim || concat concat_ws prefix "
-       "starts_with suffix ends_with contains position instr strpos replace ~~ !~~ ~~* !~~* md5 "
-       "sha256 regexp_matches regexp_full_match regexp_replace string_split str_split error"},
+       "strlen upper ucase lower lcase trim ltrim rtrim || concat concat_ws prefix starts_with "
+       "suffix ends_with contains position instr strpos replace ~~ !~~ ~~* !~~* like_escape "
+       "not_like_escape md5 sha256 regexp_matches regexp_full_match regexp_replace "
+"ascii error"},
       {kText | kInteger, "substring substr left right lpad rpad regexp_extract"},
-      {kNested | kText | kInteger, "struct_extract list_extract array_extract"}};
+      {kText | kJson,
+       "->> json_extract json_extract_string json_valid json_type json_keys json_array_length"},
+      {kNested | kText | kInteger, "struct_extract list_extract array_extract length len array_length"}};
+  // The host scales an interval by a fraction in another way.
+  if (name == "*" && arguments.size() == 2 &&
+      (kindOf(arguments[0]) | kindOf(arguments[1])) == (kInterval | kInteger)) {
+    return true;
+  }
   return kScalars.has(name, arguments);
 }
 
@@ -190,12 +258,19 @@ bool isSameAggregate(std::string_view name, const vector<LogicalType>& arguments
       {kAny, "count_star count first last any_value list array_agg"},
       {kFlat, "min max arg_min arg_max min_by max_by mode"},
       {kBoolean, "count_if countif bool_and bool_or"},
-      {kNumber, "sum avg mean median quantile_cont quantile_disc"},
+      {kNumber, "sum avg mean"},
+{kInteger | kFloat | kNested, "median quantile_cont"},
       {kInteger, "bit_and bit_or bit_xor"},
       {kFloat,
        "var_samp variance var_pop stddev_samp stddev stddev_pop covar_samp covar_pop corr "
        "regr_slope regr_intercept"},
       {kText, "string_agg group_concat listagg"}};
+  // The host interpolates alike only between doubles.
+  const bool interpolates = name == "median" || name == "quantile_cont";
+  if (interpolates && (arguments[0].IsNested() || arguments[0] == LogicalType::FLOAT ||
+                       arguments[0] == LogicalType::HUGEINT)) {
+    return false;
+  }
   return kAggregates.has(name, arguments);
 }
 
@@ -214,8 +289,27 @@ bool isKnownTableFunction(const Identifier& name) {
   return isParquetReader(name) || name == "range" || name == "generate_series" || name == "unnest";
 }
 
-bool failsOnZero(std::string_view name, const LogicalType& result) {
-  return (name == "//" || name == "%" || name == "mod") && kindOf(result) != kFloat;
+std::optional<std::string> spellCall(std::string_view name, std::vector<Argument> arguments,
+                                     const LogicalType& result) {
+  const unsigned kind = kindOf(result);
+  const auto isText = [&](size_t i) {
+    return arguments[i].value && !arguments[i].value->IsNull() &&
+           arguments[i].value->type() == LogicalType::VARCHAR;
+  };
+  if (name == "error") return "error(" + arguments[0].text + ')';
+  if (name == "-" && arguments.size() == 1 && result.IsUnsigned()) return std::nullopt;
+  if (name == "timezone" && (arguments.size() != 2 || !isText(0))) return std::nullopt;
+  if (name == "strftime" && !(isText(1) && isPlainFormat(arguments[1].value->ToString())))
+    return std::nullopt;
+  if (name == "round" && arguments.size() == 2 && kind != kDecimal)
+    return result == LogicalType::DOUBLE ? spellRound(arguments[0].text, arguments[1]) : std::nullopt;
+  if ((name == "//" || name == "%" || name == "mod") && kind != kFloat) {
+    std::string& divisor = arguments[1].text;  // Kiln would give NULL, and the host may fail.
+    divisor = "CASE WHEN " + divisor + " = 0 THEN error('A divisor is zero') ELSE " + divisor + " END";
+  }
+  std::string list;
+  for (const Argument& argument : arguments) addTo(list, argument.text);
+  return typed(quote(name, '"') + '(' + list + ')', result);
 }
 
 }  // namespace kiln::extension

@@ -20,6 +20,12 @@ std::optional<std::array<int64_t, 4>> stampOf(const std::string& path) {
            status.st_ctim.tv_sec, status.st_ctim.tv_nsec}};
 }
 
+/// The two quote different names of a struct's members.
+std::string withoutQuotes(std::string type) {
+  std::erase(type, '"');
+  return type;
+}
+
 bool isText(const Value& value) {
   const LogicalType& type = value.type();
   return (type.id() == LogicalTypeId::LIST ? ListType::GetChildType(type) : type).id() ==
@@ -64,7 +70,7 @@ ParquetFiles::ParquetFiles(ClientContext& context, const LogicalGet& scan) {
 
 std::string ParquetFiles::use(idx_t column) {
   const std::string& name = names_[column].GetIdentifierName();
-  usedTypes_[name] = spellType(types_[column]);
+  usedTypes_[name] = withoutQuotes(spellType(types_[column]));
   return quote(name, '"');
 }
 
@@ -89,7 +95,7 @@ void ParquetTypes::requireSame(ClientContext& context, Guest& guest, const Parqu
     const Result none = session.execute("SELECT * FROM " + files.call_ + " LIMIT 0",
                                         {.executor = kiln::Executor::DuckDb});
     for (size_t i = 0; i < none.typeNames.size(); ++i)
-      types[none.schema->children[i]->name] = none.typeNames[i];
+      types[none.schema->children[i]->name] = withoutQuotes(none.typeNames[i]);
   });
   {
     const std::scoped_lock lock(mutex_);

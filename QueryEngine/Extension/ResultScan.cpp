@@ -109,7 +109,8 @@ Answer askKiln(ClientContext& context, Guest& guest, const std::string& sql,
       answer.device = session.deviceName();
       return;
     }
-    Result result = session.stream(sql, {.executor = kiln::Executor::Native});
+    // What Kiln has no code for is for the host, and not for Kiln's own DuckDB.
+    Result result = session.stream(sql, {.executor = kiln::Executor::Strict});
     answer.device = result.device;
     ArrowTableSchema schema;
     ArrowTableFunction::PopulateArrowTableSchema(context, schema, *result.schema);

@@ -4,6 +4,7 @@
 
 #include "QueryEngine/Extension/ParquetFiles.h"
 #include "QueryEngine/Extension/ResidentTables.h"
+#include "QueryEngine/Extension/TimeZones.h"
 
 namespace kiln::extension {
 
@@ -43,6 +44,7 @@ struct Shared {
   Writes writes;
   ResidentTables tables{guest, writes};
   ParquetTypes parquetTypes;
+  TimeZones timeZones;
   Failures failures;
 };
 

@@ -5,7 +5,7 @@
 
 #include "QueryEngine/Extension/ParquetFiles.h"
 #include "QueryEngine/Extension/ResidentTables.h"
-#include "duckdb/planner/column_binding_map.hpp"
+#include "QueryEngine/Extension/UsedColumns.h"
 #include "duckdb/planner/expression/list.hpp"
 #include "duckdb/planner/operator/list.hpp"
 #include "duckdb/planner/operator/logical_dependent_join.hpp"
@@ -18,10 +18,8 @@ struct Translation {
   vector<LogicalType> types;
   std::map<std::string, ResidentTables::Use> tables;
   std::vector<ParquetFiles> files;
+  std::set<std::string> timeZones;  ///< Those whose rules it depends on.
 };
-
-/// The definitions of the WITH clauses around an operator.
-using CteDefinitions = std::map<idx_t, LogicalMaterializedCTE*>;
 
 /// Writes a bound plan as SQL in which nothing is left for Kiln's binder to decide: names are
 /// resolved, constants are folded by the host, and each cast is spelled out.
@@ -78,6 +76,8 @@ class SqlWriter {
   std::string newAlias() { return "t" + std::to_string(aliases_++); }
 
   // WriteExpressions.cpp
+  /// Its value, if it is a constant.
+  std::optional<Value> fold(const duckdb::Expression& expression);
   std::string spell(const duckdb::Expression& expression);
   std::string spell(const vector<unique_ptr<duckdb::Expression>>& list,
                     std::string_view separator = ", ");
@@ -101,6 +101,7 @@ class SqlWriter {
   const CteDefinitions& outerCtes_;
 
   Translation translation_;
+  std::optional<UsedColumns> used_;
   column_binding_map_t<std::string> columns_;  ///< How each is spelled at this point.
   std::set<idx_t> ctes_;                       ///< Those that are defined.
   std::string borrowedCtes_;                   ///< The definitions from `outerCtes_`.

@@ -22,6 +22,22 @@ bool anyOperator(const LogicalOperator& op, const Test& test) {
                          op.children, [&](const auto& child) { return anyOperator(*child, test); });
 }
 
+/// Whether it only counts a table's rows or takes extremes, which the host's statistics may tell.
+bool asksForStatistics(const LogicalAggregate& op) {
+  const LogicalOperator* input = op.children[0].get();
+  while (input->type == LogicalOperatorType::LOGICAL_PROJECTION) input = input->children[0].get();
+  return op.groups.empty() && input->type == LogicalOperatorType::LOGICAL_GET &&
+         std::ranges::all_of(op.expressions, [](const unique_ptr<duckdb::Expression>& expression) {
+           const auto& call = expression->Cast<BoundAggregateExpression>();
+           const Identifier& name = call.Function().GetName();
+           const auto isColumn = [](const auto& argument) {
+             return argument->GetExpressionClass() == ExpressionClass::BOUND_COLUMN_REF;
+           };
+           return (name == "count_star" || name == "min" || name == "max") && !call.GetFilter() &&
+                  std::ranges::all_of(call.GetChildren(), isColumn);
+         });
+}
+
 /// Whether a part of the statement may read what another has written.
 bool writesEarly(const LogicalOperator& plan) {
   return anyOperator(plan, [](const LogicalOperator& op) {
@@ -64,7 +80,13 @@ std::optional<Subtrees::Whole> Subtrees::take(unique_ptr<LogicalOperator>& plan)
     log_.leftToHost(shape.describe(), declined.reason);
     return std::nullopt;
   }
-  visit(plan, true);
+  try {
+    visit(plan, true);
+  } catch (const InterruptException&) {
+    throw;
+  } catch (const Exception& error) {  // If it is the query's fault, the host will meet it again.
+    log_.leftToHost(shape.describe(), ErrorData(error).RawMessage());
+  }
   return std::move(whole_);
 }
 
@@ -140,6 +162,8 @@ const Subtrees::Shape& Subtrees::survey(LogicalOperator& op) {
       shape.isReduced = true;
       break;
     case LOGICAL_AGGREGATE_AND_GROUP_BY:
+      if (asksForStatistics(op.Cast<LogicalAggregate>())) shape.rows = 0;
+      [[fallthrough]];
     case LOGICAL_DISTINCT:
     case LOGICAL_EXCEPT:
     case LOGICAL_INTERSECT:
@@ -171,7 +195,7 @@ const Subtrees::Shape& Subtrees::survey(LogicalOperator& op) {
 
 std::string Subtrees::whyNotWorth(const Shape& shape, bool isWhole) const {
   if (takesAll_ && isWhole) return "";
-  if (shape.rows < leastRows_ && !takesAll_) return "it reads fewer rows than kiln_min_rows";
+  if (shape.rows < leastRows_ && !takesAll_) return "it needs to read fewer rows than kiln_min_rows";
   if (shape.usesIndex && !takesAll_) return "it looks rows up in an index";
   if (!shape.readsAll) return "it only passes rows on, which DuckDB does as they are read";
   // The host would move filters into such a subtree, and Kiln's rows would all have to be copied.
@@ -224,6 +248,8 @@ bool Subtrees::tryToTake(unique_ptr<LogicalOperator>& op) {
     shared_.failures.check(query.sql);
     Answer answer;
     try {
+      for (const std::string& zone : query.timeZones)
+ shared_.timeZones.requireSame(context_, shared_.guest, zone);
       for (const ParquetFiles& files : query.files)
         shared_.parquetTypes.requireSame(context_, shared_.guest, files);
       for (const auto& [name, use] : query.tables) shared_.tables.load(context_, use);

@@ -58,7 +58,7 @@ Owned<ArrowArrayStream> readTable(ClientContext& context, DuckTableEntry& table,
                                     : table.GetColumn(LogicalIndex(column)).Type());
     names.push_back("c" + std::to_string(column));
   }
-  ClientProperties layout("UTC", ArrowOffsetSize::LARGE, false, false, true,
+  ClientProperties layout("UTC", ArrowOffsetSize::REGULAR, false, false, true,
                           ArrowFormatVersion::V1_5, &context);
   const auto extensionTypes = ArrowTypeExtensionData::GetExtensionTypes(context, types);
   Batches batches;

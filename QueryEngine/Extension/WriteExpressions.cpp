@@ -7,7 +7,7 @@
 namespace kiln::extension {
 namespace {
 
-/// A subquery is written at each use, and a divisor twice, so nesting them can double the text.
+/// A subquery is written at each use, and some arguments more than once, so nesting them can double the text.
 constexpr size_t kLongestExpression = 1 << 20;
 
 using Expressions = vector<unique_ptr<duckdb::Expression>>;
@@ -30,18 +30,17 @@ template <typename Function>
 std::string builtInName(const Function& function, const Expressions& arguments) {
   const auto& definition = function.GetDefinition();
   if (!definition || definition->HasExtraFunctionInfo()) return "";
+  // A constant part has turned `date_part` into the function for that part.
+  const Identifier& name = definition->GetName();
+  if ((name == "date_part" || name == "datepart") && arguments.size() == 1)
+    return function.GetName().GetIdentifierName();
   const bool takesAny = static_cast<bool>(definition->GetSignature().GetArgs());
   if (!takesAny && arguments.size() != function.GetLogicalArguments().size()) return "";
-  return definition->GetName().GetIdentifierName();
+  return name.GetIdentifierName();
 }
 
 std::string comparisonSign(ExpressionType type) {
   return ' ' + ExpressionTypeToOperator(type) + ' ';
-}
-
-/// Kiln's binder may choose another type for a call's result than the host's did.
-std::string typed(const std::string& text, const LogicalType& type) {
-  return "CAST(" + text + " AS " + spellType(type) + ')';
 }
 
 }  // namespace
@@ -49,7 +48,7 @@ std::string typed(const std::string& text, const LogicalType& type) {
 std::string SqlWriter::spellColumn(const ColumnBinding& column) {
   const auto found = columns_.find(column);
   if (found == columns_.end())
-    throw Declined{"it reads rowid, filename or the like, or a column of an outer query"};
+    throw Declined{"it reads a column of an outer query"};
   return found->second;
 }
 
@@ -71,18 +70,20 @@ std::string SqlWriter::spell(const vector<BoundOrderByNode>& orders) {
   return text;
 }
 
+std::optional<Value> SqlWriter::fold(const duckdb::Expression& expression) {
+  if (expression.GetExpressionClass() == ExpressionClass::BOUND_CONSTANT)
+    return expression.Cast<BoundConstantExpression>().GetValue();
+  if (!expression.IsFoldable()) return std::nullopt;
+  Value value;
+  if (!ExpressionExecutor::TryEvaluateScalar(context_, expression, value))
+    throw Declined{"a constant expression fails"};
+  return value;
+}
+
 std::string SqlWriter::spell(const duckdb::Expression& expression) {
   using enum ExpressionClass;
-  const ExpressionClass kind = expression.GetExpressionClass();
-  if (kind == BOUND_CONSTANT)
-    return spellValue(expression.Cast<BoundConstantExpression>().GetValue());
-  if (kind != BOUND_COLUMN_REF && expression.IsFoldable()) {
-    Value value;
-    if (!ExpressionExecutor::TryEvaluateScalar(context_, expression, value))
-      throw Declined{"a constant expression fails"};
-    return spellValue(value);
-  }
-  switch (kind) {
+  if (const std::optional<Value> value = fold(expression)) return spellValue(*value);
+  switch (expression.GetExpressionClass()) {
     case BOUND_COLUMN_REF:
       return spellColumn(expression.Cast<BoundColumnRefExpression>().Binding());
     case BOUND_FUNCTION:
@@ -147,35 +148,30 @@ std::string SqlWriter::spellFunction(const BoundFunctionExpression& call) {
            " AND " +
            spellComparison(Between::UpperComparisonType(call), *arguments[0], *arguments[2]) + ')';
   }
+
+  const vector<LogicalType> types = typesOf(arguments);
+  if (result == LogicalType::TIMESTAMP_TZ || std::ranges::count(types, LogicalType(LogicalType::TIMESTAMP_TZ)) > 0)
+    translation_.timeZones.insert(context_.GetClientProperties().time_zone);
+  std::optional<std::string> text;
   if (type == ExpressionType::OPERATOR_CAST) {
-    const LogicalType& source = arguments[0]->GetReturnType();
-    const bool isTry = BoundCastExpression::IsTryCast(call);
-    if (source.id() != LogicalTypeId::SQLNULL && !isSameCast(source, result, isTry)) {
-      throw Declined{"the cast from " + source.ToString() + " to " + result.ToString() +
+    text = spellCast(spell(*arguments[0]), types[0], result, BoundCastExpression::IsTryCast(call));
+    if (!text) {
+      throw Declined{"the cast from " + types[0].ToString() + " to " + result.ToString() +
                      " is left to DuckDB"};
     }
-    return (isTry ? "TRY_" : "") + typed(spell(*arguments[0]), result);
+  } else if (const std::string name = builtInName(call.Function(), arguments);
+             isSameScalar(name, types)) {
+    std::vector<Argument> spelled;
+    for (const auto& argument : arguments) {
+      std::optional<Value> value = fold(*argument);
+      spelled.push_back({value ? spellValue(*value) : spell(*argument), std::move(value)});
+    }
+    text = spellCall(name, spelled, result);
+    if (text && name == "timezone") translation_.timeZones.insert(spelled[0].value->ToString());
   }
-
-  std::string name = builtInName(call.Function(), arguments);
-  // A constant part turns `date_part` into the function for that part.
-  if (call.Function().GetName() != "date_part" && arguments.size() == 1 &&
-      call.Function().GetDefinition() &&
-      call.Function().GetDefinition()->GetName().StartsWith("date") && name.empty()) {
-    name = call.Function().GetName().GetIdentifierName();
-  }
-  if (!isSameScalar(name, typesOf(arguments)))
-    throw declinedCall(call.Function().GetName().GetIdentifierName(), arguments);
-  if (name == "error") return "error(" + spell(arguments) + ')';
-  if (!failsOnZero(name, result))
-    return typed(quote(name, '"') + '(' + spell(arguments) + ')', result);
-
-  // If Kiln fails, the host runs the subtree, and so decides what a zero means.
-  std::string divisor = spell(*arguments[1]);
-  if (divisor.size() > kLongestExpression) throw Declined{"an expression is too long"};
-  divisor =
-      "CASE WHEN " + divisor + " = 0 THEN error('A divisor is zero') ELSE " + divisor + " END";
-  return typed(quote(name, '"') + '(' + spell(*arguments[0]) + ", " + divisor + ')', result);
+  if (!text) throw declinedCall(call.Function().GetName().GetIdentifierName(), arguments);
+  if (text->size() > kLongestExpression) throw Declined{"an expression is too long"};
+  return *text;
 }
 
 std::string SqlWriter::spellOperator(const BoundOperatorExpression& call) {
@@ -272,13 +268,16 @@ std::string SqlWriter::spellSubquery(const BoundSubqueryExpression& subquery) {
   const Relation rows = write(*subquery.Subquery().plan);
   if (type == SubqueryType::EXISTS) return "EXISTS (" + selectAll(rows) + ')';
   if (type == SubqueryType::SCALAR && rows.columns.size() == 1) return '(' + selectAll(rows) + ')';
-  if (type != SubqueryType::ANY || operands.size() != 1 || rows.columns.size() != 1 ||
-      !isSameCast(subquery.GetChildTypes()[0], subquery.GetChildTargets()[0], false)) {
-    throw Declined{"this subquery is left to DuckDB"};
+  std::optional<std::string> candidate;
+  if (type == SubqueryType::ANY && operands.size() == 1 && rows.columns.size() == 1) {
+    const LogicalType& target = subquery.GetChildTargets()[0];
+    if (target == LogicalType::TIMESTAMP_TZ)
+      translation_.timeZones.insert(context_.GetClientProperties().time_zone);
+    candidate = spellCast(listOf(rows.columns), subquery.GetChildTypes()[0], target, false);
   }
+  if (!candidate) throw Declined{"this subquery is left to DuckDB"};
   requireComparable(*operands[0]);
-  return spellAny(spell(operands), subquery.ComparisonType(),
-                  typed(listOf(rows.columns), subquery.GetChildTargets()[0]), rows);
+  return spellAny(spell(operands), subquery.ComparisonType(), *candidate, rows);
 }
 
 }  // namespace kiln::extension

@@ -74,6 +74,7 @@ SqlWriter::Relation SqlWriter::unordered(LogicalOperator& op) {
 }
 
 Translation SqlWriter::translate(LogicalOperator& root) {
+  used_.emplace(root, outerCtes_);
   const Relation relation = write(root);
   root.ResolveOperatorTypes();
   translation_.types = root.types;
@@ -112,7 +113,11 @@ SqlWriter::Relation SqlWriter::dispatch(LogicalOperator& op) {
     }
     case LOGICAL_PROJECTION: {
       const Relation input = write(*op.children[0]);
-      return subquery(input.select(spell(op.expressions)), op.GetColumnBindings());
+      const vector<ColumnBinding> columns = op.GetColumnBindings();
+      std::string list;
+      for (size_t i = 0; i < columns.size(); ++i)
+        addTo(list, used_->has(columns[i]) ? spell(*op.expressions[i]) : "NULL");
+      return subquery(input.select(list), columns);
     }
     case LOGICAL_FILTER: {
       Relation input = unordered(*op.children[0]);
@@ -162,6 +167,7 @@ SqlWriter::Relation SqlWriter::dispatch(LogicalOperator& op) {
       return subquery(query, op.GetColumnBindings());
     }
     case LOGICAL_MATERIALIZED_CTE: {
+      if (!used_->hasCte(op.Cast<LogicalCTE>().table_index)) return write(*op.children[1]);
       const std::string definition = defineCte(op.Cast<LogicalMaterializedCTE>());
       const Relation body = write(*op.children[1]);
       return subquery("WITH " + definition + ' ' + selectAll(body), body.columns);
@@ -224,11 +230,14 @@ SqlWriter::Relation SqlWriter::scan(LogicalGet& get) {
 
   for (size_t i = 0; i < get.GetColumnIds().size(); ++i) {
     const ColumnIndex& column = get.GetColumnIds()[i];
-    if (column.IsVirtualColumn() || column.HasChildren()) continue;  // Declined if it is read.
+    const ColumnBinding binding(get.table_index, ProjectionIndex(i));
+    if (!used_->has(binding)) continue;
+    if (column.IsVirtualColumn() || column.HasChildren())
+      throw Declined{"the column " + get.GetColumnName(column) + " is not a stored one"};
     // Arrow's intervals have nanoseconds, which the host's may overflow.
     if (spellType(get.GetColumnType(column)).find("INTERVAL") != std::string::npos)
       throw Declined{"a column of intervals is left to DuckDB"};
-    columns_[relation.columns.emplace_back(get.table_index, ProjectionIndex(i))] =
+    columns_[relation.columns.emplace_back(binding)] =
         alias + '.' + use(column.GetPrimaryIndex());
   }
   return relation;
