@@ -7,7 +7,7 @@ endif()
 link_libraries(kiln_no_kernel_cache)
 
 # What `./dev quick` leaves out.
-set(slow "^(Dask|Differential|Hosts|Install|Wheel)Tests$|^Stress|^PtxAssembles$|OnThreeDevices$")
+set(slow "^(Dask|Differential|Extension|Hosts|Install|Wheel)Tests$|^Stress|^PtxAssembles$|OnThreeDevices$")
 
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
 foreach(suite ${suites})

@@ -56,6 +56,14 @@ void mendDoubleToText(duckdb_database database) {
 
 }  // namespace
 
+std::string withRemedy(std::string message) {
+  // Only its words tell this from any other error of a file.
+  if (message.find("newer version of DuckDB") == std::string::npos) return message;
+  return concat(message.substr(0, message.find('\n')),
+                " A newer DuckDB than Kiln's own 1.5 wrote the file. Open it with Kiln inside that "
+                "DuckDB: kiln.duckdb.connect(path) in Python; see docs/duckdb.md");
+}
+
 std::shared_ptr<Database> Database::open(const std::string& path, unsigned threads) {
   if (path.empty() || path.starts_with(":memory:")) {
     return std::shared_ptr<Database>(new Database("", threads));
@@ -110,7 +118,7 @@ Database::Database(const std::string& path, unsigned threads) : threads_(threads
   char* failure = nullptr;
   if (DUCK(get_or_create_from_cache)(cache, path.c_str(), &opened, created, &failure) !=
       DuckDBSuccess) {
-    throw InputError(duck::take(failure));
+    throw InputError(withRemedy(duck::take(failure)));
   }
   handle_.reset(opened);
   mendDoubleToText(opened);

@@ -71,4 +71,7 @@ class Database {
   std::unique_ptr<_duckdb_database, Closer> handle_;  ///< Last, so that it closes first.
 };
 
+/// DuckDB's message about a file, and if that is a database too new for it, what opens that.
+std::string withRemedy(std::string message);
+
 }  // namespace kiln

@@ -1,5 +1,8 @@
 """Which subtrees Kiln takes, and that each kind of operator gives DuckDB's rows."""
 
+import subprocess
+import sys
+
 import duckdb
 from harness import Case, engines, last_log
 
@@ -242,3 +245,14 @@ class LoadTest(Case):
         connection = self.connect(path, read_only=True)
         self.assertEqual(connection.execute("SELECT sum(i) FROM t").fetchall(), [(4999950000,)])
         self.assertEqual(engines(connection), ["kiln"])
+
+    def test_another_release(self):
+        def message(release):
+            program = f"import duckdb, kiln.duckdb; duckdb.__version__ = '{release}'; kiln.duckdb.connect('x.db')"
+            return subprocess.run(
+                [sys.executable, "-c", program], cwd=self.folder, capture_output=True, text=True
+            ).stderr
+
+        self.assertIn(f"DuckDB 2.9.9. To build it, run:\n  {sys.executable} -m kiln.duckdb build", message("2.9.9"))
+        self.assertIn("pip install --upgrade 'duckdb>=2'", message("1.5.6"))
+        self.assertEqual(list(self.folder.iterdir()), [])

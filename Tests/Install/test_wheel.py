@@ -23,6 +23,13 @@ print(os.path.exists(kiln.adbc.driver_path()))
 print([line for line in open("/proc/self/maps") if "/lib/libduckdb" in line])
 """
 
+IN_DUCKDB = """
+import kiln.duckdb
+connection = kiln.duckdb.connect()
+print(connection.sql("SELECT sum(i) FROM range(100000) t(i)").fetchall())
+print(connection.sql("SELECT engine FROM kiln_log()").fetchall())
+"""
+
 
 def commit_working_tree(repository: Path) -> None:
     names = run("git", "ls-files", "-z", "-co", "--exclude-standard", cwd=ROOT).split("\0")
@@ -56,3 +63,13 @@ class WheelTest(unittest.TestCase):
         lines = run(python, "-c", QUERY, cwd=folder, env=BARE).splitlines()
         self.assertEqual(lines, ["[(42,)]", ENCODED["shift_jis"], "True", "[]"])
         self.assertTrue((packages / "kiln/py.typed").exists())
+
+        host = Path(run(sys.executable, ROOT / "Tests/Extension/host.py", cwd=folder).strip())
+        for part in [*host.glob("duckdb"), *host.glob("duckdb-*"), *host.glob("_duckdb*")]:
+            (packages / part.name).symlink_to(part)
+        lines = run(python, "-c", IN_DUCKDB, cwd=folder, env=BARE).splitlines()
+        self.assertEqual(lines, ["[(4999950000,)]", "[('kiln',)]"])
+        # It runs on the system's C++ runtime, which may be as old as the wheel's tag allows.
+        [extension] = packages.glob("kiln/duckdb/*.so")
+        self.assertNotRegex(extension.read_bytes(), rb"GLIBCXX_3\.4\.3\d|CXXABI_1\.3\.1[4-9]")
+        self.assertTrue((packages / "kiln/duckdb/sources/include/kiln/Session.h").is_file())
