@@ -186,7 +186,7 @@ class Connection::Call {
       case DUCKDB_ERROR_CONSTRAINT:
         throw ConstraintError(message);
       case DUCKDB_ERROR_IO:
-        throw FileError(message);
+        throw FileError(withRemedy(message));
       case DUCKDB_ERROR_CONVERSION:
       case DUCKDB_ERROR_OUT_OF_RANGE:
       case DUCKDB_ERROR_DIVIDE_BY_ZERO:
