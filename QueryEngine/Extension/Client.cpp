@@ -122,7 +122,8 @@ void Client::describe(Binder& binder, SQLStatement& statement) {
   auto& select = statement.Cast<SelectStatement>();
   if (const Repeats::Query* known = repeats_.find(binder.context, select, *world)) {
     const auto& types = known->whole.translation.types;
-    skipBinding(binder, select, *known, {make_shared_ptr<ColumnDataCollection>(binder.context, types)});
+    skipBinding(binder, select, *known,
+                {make_shared_ptr<ColumnDataCollection>(binder.context, types)});
   }
 }
 
@@ -142,7 +143,7 @@ void Client::repeat(Binder& binder, SelectStatement& select) {
       repeats_.forget(select.query);
     }
   }
-  statement_->syntax = select.node->Copy();
+  statement_->syntax = select.ToString();
 }
 
 void Client::afterBinding(Binder& binder, BoundStatement& bound) {
@@ -167,7 +168,7 @@ void Client::offer(Binder& binder, BoundStatement& bound) {
   if (!readsData(*bound.plan)) return;
   log_.begin(statement_->text);
   auto whole = Subtrees(binder, *shared_, log_, began_, statement_->onlyExplains).take(bound.plan);
-  if (whole && statement_->syntax && statement_->isTimeless &&
+  if (whole && !statement_->syntax.empty() && statement_->isTimeless &&
       whole->translation.types == bound.types) {
     repeats_.add(statement_->text, {std::move(statement_->syntax), bound.names, std::move(*whole)});
   }

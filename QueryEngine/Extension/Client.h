@@ -36,7 +36,7 @@ class Client : public ClientContextState {
     bool onlyExplains = false;
     bool isTimeless = false;
     std::string text;
-    unique_ptr<QueryNode> syntax;  ///< If it may be repeated.
+    std::string syntax;  ///< If it may be repeated.
   };
 
   void announce(Writes::Subject subject);
@@ -45,7 +45,8 @@ class Client : public ClientContextState {
   void watchLookups(Binder& binder);
   /// Nothing if the statement cannot be repeated now.
   std::optional<Repeats::World> worldOf(ClientContext& context, SQLStatement& statement);
-  void skipBinding(Binder& binder, SelectStatement& select, const Repeats::Query& known, Answer answer);
+  void skipBinding(Binder& binder, SelectStatement& select, const Repeats::Query& known,
+                   Answer answer);
   void describe(Binder& binder, SQLStatement& statement);
   void repeat(Binder& binder, SelectStatement& select);
   void offer(Binder& binder, BoundStatement& bound);

@@ -118,7 +118,8 @@ std::optional<std::string> spellRound(const std::string& x, const Argument& digi
   const std::string error =
       "(" + high + " * " + power + " - " + scaled + ") + (" + x + " - " + high + ") * " + power;
   return "CASE WHEN abs(" + scaled + " - trunc(" + scaled + ")) = 0.5e0 THEN round(" + scaled +
-         " + 0.25e0 * sign(" + error + ")) / " + power + " ELSE round(" + x + ", " + digits.text + ") END";
+         " + 0.25e0 * sign(" + error + ")) / " + power + " ELSE round(" + x + ", " + digits.text +
+         ") END";
 }
 
 /// The host rounds a decimal of more than 53 bits once. Kiln does so only by way of its text.
@@ -134,8 +135,9 @@ std::optional<std::string> spellWideToDouble(const std::string& x, const Logical
   // Past 64 bits, it rounds a whole number twice.
   const std::string wide = typed(typed(x, LogicalType::VARCHAR), LogicalType::DOUBLE);
   return "CASE WHEN abs(" + plainly + ") >= 9e" + std::to_string(kExactDigits - scale) + " THEN " +
-         (scale > 0 ? wide
-                    : "CASE" + ifBelow + "18 THEN " + wide + " ELSE error('A number is too wide') END") +
+         (scale > 0
+              ? wide
+              : "CASE" + ifBelow + "18 THEN " + wide + " ELSE error('A number is too wide') END") +
          " ELSE " + plainly + " END";
 }
 
@@ -213,7 +215,7 @@ std::optional<std::string> spellCast(const std::string& operand, const LogicalTy
   if (from == LogicalType::FLOAT && kindOf(to) == kDecimal) return std::nullopt;
   if (is(kBoolean | kNumber, kBoolean | kNumber)) return (isTry ? "TRY_" : "") + typed(operand, to);
   const bool isSame = is(kMoment, kMoment) || is(kTimestamp, kTime) ||
-                      
+
                       is(kBoolean | kNumber | kDate | kTimestamp | kTime | kJson, kText);
   return isSame && !isTry ? std::optional(typed(operand, to)) : std::nullopt;
 }
@@ -240,11 +242,12 @@ bool isSameScalar(std::string_view name, const vector<LogicalType>& arguments) {
        "strlen upper ucase lower lcase trim ltrim rtrim || concat concat_ws prefix starts_with "
        "suffix ends_with contains position instr strpos replace ~~ !~~ ~~* !~~* like_escape "
        "not_like_escape md5 sha256 regexp_matches regexp_full_match regexp_replace "
-"ascii error"},
+       "ascii error"},
       {kText | kInteger, "substring substr left right lpad rpad regexp_extract"},
       {kText | kJson,
        "->> json_extract json_extract_string json_valid json_type json_keys json_array_length"},
-      {kNested | kText | kInteger, "struct_extract list_extract array_extract length len array_length"}};
+      {kNested | kText | kInteger,
+       "struct_extract list_extract array_extract length len array_length"}};
   // The host scales an interval by a fraction in another way.
   if (name == "*" && arguments.size() == 2 &&
       (kindOf(arguments[0]) | kindOf(arguments[1])) == (kInterval | kInteger)) {
@@ -259,18 +262,16 @@ bool isSameAggregate(std::string_view name, const vector<LogicalType>& arguments
       {kFlat, "min max arg_min arg_max min_by max_by mode"},
       {kBoolean, "count_if countif bool_and bool_or"},
       {kNumber, "sum avg mean"},
-{kInteger | kFloat | kNested, "median quantile_cont"},
+      {kInteger | kFloat, "median"},
       {kInteger, "bit_and bit_or bit_xor"},
       {kFloat,
        "var_samp variance var_pop stddev_samp stddev stddev_pop covar_samp covar_pop corr "
        "regr_slope regr_intercept"},
       {kText, "string_agg group_concat listagg"}};
   // The host interpolates alike only between doubles.
-  const bool interpolates = name == "median" || name == "quantile_cont";
-  if (interpolates && (arguments[0].IsNested() || arguments[0] == LogicalType::FLOAT ||
-                       arguments[0] == LogicalType::HUGEINT)) {
+  if (name == "median" &&
+      (arguments[0] == LogicalType::FLOAT || arguments[0] == LogicalType::HUGEINT))
     return false;
-  }
   return kAggregates.has(name, arguments);
 }
 
@@ -302,10 +303,12 @@ std::optional<std::string> spellCall(std::string_view name, std::vector<Argument
   if (name == "strftime" && !(isText(1) && isPlainFormat(arguments[1].value->ToString())))
     return std::nullopt;
   if (name == "round" && arguments.size() == 2 && kind != kDecimal)
-    return result == LogicalType::DOUBLE ? spellRound(arguments[0].text, arguments[1]) : std::nullopt;
+    return result == LogicalType::DOUBLE ? spellRound(arguments[0].text, arguments[1])
+                                         : std::nullopt;
   if ((name == "//" || name == "%" || name == "mod") && kind != kFloat) {
     std::string& divisor = arguments[1].text;  // Kiln would give NULL, and the host may fail.
-    divisor = "CASE WHEN " + divisor + " = 0 THEN error('A divisor is zero') ELSE " + divisor + " END";
+    divisor =
+        "CASE WHEN " + divisor + " = 0 THEN error('A divisor is zero') ELSE " + divisor + " END";
   }
   std::string list;
   for (const Argument& argument : arguments) addTo(list, argument.text);

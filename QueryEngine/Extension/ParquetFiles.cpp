@@ -26,6 +26,13 @@ std::string withoutQuotes(std::string type) {
   return type;
 }
 
+/// The two read such values differently.
+bool hasOddPartition(const std::string& path) {
+  const std::string lower = StringUtil::Lower(path);
+  return std::ranges::any_of(std::array{"=null/", "=__hive", "=/", "%"},
+                             [&](const char* odd) { return lower.find(odd) != std::string::npos; });
+}
+
 bool isText(const Value& value) {
   const LogicalType& type = value.type();
   return (type.id() == LogicalTypeId::LIST ? ListType::GetChildType(type) : type).id() ==
@@ -54,6 +61,8 @@ ParquetFiles::ParquetFiles(ClientContext& context, const LogicalGet& scan) {
         file.path.find(":/") != std::string::npos || file.path.starts_with("file:")) {
       throw Declined{"the path " + file.path + " is remote, or looks like a pattern"};
     }
+    if (options.hive_partitioning && hasOddPartition(file.path))
+      throw Declined{"a partition of " + file.path + " is empty, NULL or escaped"};
     if (!DBConfig::GetConfig(context).CanAccessFile(file.path, FileType::FILE_TYPE_REGULAR))
       throw Declined{"the settings forbid reading a file"};
     const auto stamp = stampOf(file.path);

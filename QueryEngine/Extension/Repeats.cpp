@@ -36,7 +36,7 @@ const Repeats::Query* Repeats::find(ClientContext& context, const SelectStatemen
   if (found == queries_.end()) return nullptr;
   const Query& query = found->second;
   const auto isUnchanged = [&](const ParquetFiles& files) { return files.areUnchanged(context); };
-  if (query.syntax->Equals(statement.node.get()) &&
+  if (query.syntax == statement.ToString() &&
       std::ranges::all_of(query.whole.translation.files, isUnchanged)) {
     return &query;
   }

@@ -21,7 +21,7 @@ class Repeats {
   };
 
   struct Query {
-    unique_ptr<QueryNode> syntax;
+    std::string syntax;  ///< A client may have changed the statement since it had its text.
     vector<Identifier> names;
     Subtrees::Whole whole;
   };

@@ -38,6 +38,14 @@ bool asksForStatistics(const LogicalAggregate& op) {
          });
 }
 
+/// Whether two engines may give other rows for it: by ties, or by the last bits of a sum. All who
+/// read such a WITH must get the same ones.
+bool mayVary(const LogicalOperator& op) {
+  using enum LogicalOperatorType;
+  return op.type == LOGICAL_AGGREGATE_AND_GROUP_BY || op.type == LOGICAL_WINDOW ||
+         op.type == LOGICAL_LIMIT || op.type == LOGICAL_DISTINCT || op.type == LOGICAL_ASOF_JOIN;
+}
+
 /// Whether a part of the statement may read what another has written.
 bool writesEarly(const LogicalOperator& plan) {
   return anyOperator(plan, [](const LogicalOperator& op) {
@@ -195,7 +203,8 @@ const Subtrees::Shape& Subtrees::survey(LogicalOperator& op) {
 
 std::string Subtrees::whyNotWorth(const Shape& shape, bool isWhole) const {
   if (takesAll_ && isWhole) return "";
-  if (shape.rows < leastRows_ && !takesAll_) return "it needs to read fewer rows than kiln_min_rows";
+  if (shape.rows < leastRows_ && !takesAll_)
+    return "it needs to read fewer rows than kiln_min_rows";
   if (shape.usesIndex && !takesAll_) return "it looks rows up in an index";
   if (!shape.readsAll) return "it only passes rows on, which DuckDB does as they are read";
   // The host would move filters into such a subtree, and Kiln's rows would all have to be copied.
@@ -217,7 +226,7 @@ void Subtrees::visit(unique_ptr<LogicalOperator>& op, bool isWhole) {
     return;
   }
   auto& cte = op->Cast<LogicalMaterializedCTE>();
-  ctes_[cte.table_index.index] = &cte;
+  if (!anyOperator(*cte.children[0], mayVary)) ctes_[cte.table_index.index] = &cte;
   visit(cte.children[1], isWhole && anyOperator(*cte.children[1], isStatement));
   ctes_.erase(cte.table_index.index);
   const bool isStillRead = anyOperator(*cte.children[1], [&](const LogicalOperator& each) {
@@ -249,7 +258,7 @@ bool Subtrees::tryToTake(unique_ptr<LogicalOperator>& op) {
     Answer answer;
     try {
       for (const std::string& zone : query.timeZones)
- shared_.timeZones.requireSame(context_, shared_.guest, zone);
+        shared_.timeZones.requireSame(context_, shared_.guest, zone);
       for (const ParquetFiles& files : query.files)
         shared_.parquetTypes.requireSame(context_, shared_.guest, files);
       for (const auto& [name, use] : query.tables) shared_.tables.load(context_, use);

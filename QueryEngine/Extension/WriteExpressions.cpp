@@ -7,7 +7,8 @@
 namespace kiln::extension {
 namespace {
 
-/// A subquery is written at each use, and some arguments more than once, so nesting them can double the text.
+/// A subquery is written at each use, and some arguments more than once, so nesting them can double
+/// the text.
 constexpr size_t kLongestExpression = 1 << 20;
 
 using Expressions = vector<unique_ptr<duckdb::Expression>>;
@@ -47,8 +48,7 @@ std::string comparisonSign(ExpressionType type) {
 
 std::string SqlWriter::spellColumn(const ColumnBinding& column) {
   const auto found = columns_.find(column);
-  if (found == columns_.end())
-    throw Declined{"it reads a column of an outer query"};
+  if (found == columns_.end()) throw Declined{"it reads a column of an outer query"};
   return found->second;
 }
 
@@ -150,7 +150,8 @@ std::string SqlWriter::spellFunction(const BoundFunctionExpression& call) {
   }
 
   const vector<LogicalType> types = typesOf(arguments);
-  if (result == LogicalType::TIMESTAMP_TZ || std::ranges::count(types, LogicalType(LogicalType::TIMESTAMP_TZ)) > 0)
+  if (result == LogicalType::TIMESTAMP_TZ ||
+      std::ranges::count(types, LogicalType(LogicalType::TIMESTAMP_TZ)) > 0)
     translation_.timeZones.insert(context_.GetClientProperties().time_zone);
   std::optional<std::string> text;
   if (type == ExpressionType::OPERATOR_CAST) {

@@ -237,8 +237,7 @@ SqlWriter::Relation SqlWriter::scan(LogicalGet& get) {
     // Arrow's intervals have nanoseconds, which the host's may overflow.
     if (spellType(get.GetColumnType(column)).find("INTERVAL") != std::string::npos)
       throw Declined{"a column of intervals is left to DuckDB"};
-    columns_[relation.columns.emplace_back(binding)] =
-        alias + '.' + use(column.GetPrimaryIndex());
+    columns_[relation.columns.emplace_back(binding)] = alias + '.' + use(column.GetPrimaryIndex());
   }
   return relation;
 }
@@ -403,7 +402,7 @@ SqlWriter::Relation SqlWriter::cteReference(LogicalCTERef& op) {
   if (op.is_recurring) throw Declined{"USING KEY is left to DuckDB"};
   if (!ctes_.contains(op.cte_index.index)) {
     const auto outer = outerCtes_.find(op.cte_index.index);
-    if (outer == outerCtes_.end()) throw Declined{"it reads a recursive query of DuckDB's"};
+    if (outer == outerCtes_.end()) throw Declined{"it reads a WITH that is outside it"};
     const std::string definition = defineCte(*outer->second);
     addTo(borrowedCtes_, definition);
   }

@@ -7,7 +7,6 @@ import unittest
 from pathlib import Path
 
 import duckdb
-
 import kiln
 import kiln.duckdb
 

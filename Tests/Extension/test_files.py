@@ -12,15 +12,20 @@ class FilesCase(Case):
         path = self.folder / name
         path.parent.mkdir(parents=True, exist_ok=True)
         self.plain.execute(
-            f"COPY (SELECT {columns} FROM range(40000) r(i)) TO ? (FORMAT parquet {options})", [str(path)]
+            f"COPY (SELECT {columns} FROM range(40000) r(i)) TO ? (FORMAT parquet {options})",
+            [str(path)],
         )
         return path
 
 
 class ParquetTest(FilesCase):
     def test_kiln_reads_the_files(self):
-        self.write("it's.parquet", "i AS k, i % 7 AS \"a \"\"b\"\"\", 'x'::BIT AS bits".replace("'x'", "'1'"))
-        self.agree(f"SELECT y, sum(x) FROM '{self.folder}/it''s.parquet' t(x, y) GROUP BY y ORDER BY y")
+        self.write(
+            "it's.parquet", 'i AS k, i % 7 AS "a ""b""", \'x\'::BIT AS bits'.replace("'x'", "'1'")
+        )
+        self.agree(
+            f"SELECT y, sum(x) FROM '{self.folder}/it''s.parquet' t(x, y) GROUP BY y ORDER BY y"
+        )
         [(sql,)] = self.db.execute("SELECT kiln_sql FROM kiln_log()").fetchall()
         self.assertIn("read_parquet", sql)
 
@@ -30,11 +35,27 @@ class ParquetTest(FilesCase):
         files = f"'{self.folder}/*/*.parquet'"
         self.agree(f"SELECT year, sum(v) FROM {files} GROUP BY 1 ORDER BY 1")
         self.agree(f"SELECT count(more) FROM read_parquet({files}, union_by_name = true)")
-        self.agree(f"SELECT sum(COLUMNS(*)) FROM read_parquet([{files}], hive_partitioning = false)")
+        self.agree(
+            f"SELECT sum(COLUMNS(*)) FROM read_parquet([{files}], hive_partitioning = false)"
+        )
         self.assert_left(f"SELECT count(DISTINCT filename) FROM {files}", "filename")
         self.assert_left(
-            f"SELECT sum(file_row_number) FROM read_parquet({files}, file_row_number = true)", "option"
+            f"SELECT sum(file_row_number) FROM read_parquet({files}, file_row_number = true)",
+            "option",
         )
+
+    def test_values_of_partitions(self):
+        for value in ("a%20b", "NULL", "null", "__HIVE_DEFAULT_PARTITION__", "", "x=y", "é"):
+            self.write(f"text/p={value}/a.parquet")
+        for value in ("007", "-1", "NULL"):
+            self.write(f"number/p={value}/a.parquet")
+        for value in ("007", "-1", "1e3", "2024-01-01"):
+            self.write(f"plain/p={value}/a.parquet")
+        for name in ("text", "number", "plain"):
+            self.agree(
+                f"SELECT p, sum(v) FROM '{self.folder}/{name}/*/*.parquet' GROUP BY 1 ORDER BY 1",
+                None,
+            )
 
     def test_a_name_that_looks_like_a_pattern(self):
         self.write("a/[x].parquet")
@@ -44,7 +65,9 @@ class ParquetTest(FilesCase):
     def test_a_damaged_file_gives_duckdbs_error(self):
         self.write("a.parquet")
         (self.folder / "b.parquet").write_text("not Parquet")
-        self.assertIn("b.parquet", self.agree(f"SELECT sum(v) FROM '{self.folder}/*.parquet'", None))
+        self.assertIn(
+            "b.parquet", self.agree(f"SELECT sum(v) FROM '{self.folder}/*.parquet'", None)
+        )
 
     def test_files_that_change(self):
         for name in ("same", "more", "link", "wider"):
@@ -101,9 +124,13 @@ class SecurityTest(FilesCase):
         (self.folder / "open/link.parquet").symlink_to(outside)
         sums = [
             f"SELECT sum(v) FROM read_parquet({files})"
-            for files in ([str(inside)], [str(outside)], [str(inside), str(outside)],
-                          [str(inside), f"{self.folder}/open/../closed/a.parquet"],
-                          [str(inside), f"{self.folder}/open/link.parquet"])
+            for files in (
+                [str(inside)],
+                [str(outside)],
+                [str(inside), str(outside)],
+                [str(inside), f"{self.folder}/open/../closed/a.parquet"],
+                [str(inside), f"{self.folder}/open/link.parquet"],
+            )
         ]
         time.sleep(3)  # So that they are not bound again.
         for sql in sums * 2:
@@ -120,7 +147,9 @@ class SecurityTest(FilesCase):
 
     def test_a_secure_view_stays_closed(self):
         self.both("CREATE TABLE t AS FROM range(50000) r(i)")
-        self.both("CREATE SECURE VIEW v AS SELECT i % 5 AS k, sum(i) FROM t WHERE i <> 4711 GROUP BY 1")
+        self.both(
+            "CREATE SECURE VIEW v AS SELECT i % 5 AS k, sum(i) FROM t WHERE i <> 4711 GROUP BY 1"
+        )
         self.agree("FROM v ORDER BY k", None)
         shown = self.db.execute("SELECT * EXCLUDE (query) FROM kiln_log()").fetchall()[-1]
         self.assertEqual(shown[1], "duckdb")

@@ -6,10 +6,9 @@ import threading
 import time
 
 import duckdb
+import kiln.duckdb
 import pyarrow as pa
 from harness import Case, engines, last_log, outcome
-
-import kiln.duckdb
 
 TOTAL = "SELECT count(*), sum(v) FROM t"
 SEEDS = int(os.environ.get("KILN_EXTENSION_SEEDS", "4"))
@@ -160,7 +159,9 @@ class FreshnessTest(Case):
     def test_writes_that_are_no_plain_statement(self):
         self.db.execute("SET kiln_mode = 'always'")
         self.both("CREATE TABLE source (i INT)")
-        self.both("CREATE TRIGGER copy AFTER INSERT ON source FOR EACH STATEMENT UPDATE t SET v = v + 1")
+        self.both(
+            "CREATE TRIGGER copy AFTER INSERT ON source FOR EACH STATEMENT UPDATE t SET v = v + 1"
+        )
         (self.folder / "more.csv").write_text("k,v\n1,2\n")
 
         def append(connection):
@@ -174,7 +175,9 @@ class FreshnessTest(Case):
             lambda connection: connection.execute(f"COPY t FROM '{self.folder}/more.csv'"),
             lambda connection: connection.execute("INSERT INTO source VALUES (1)"),
             lambda connection: connection.execute("EXPLAIN ANALYZE UPDATE t SET v = 9").fetchall(),
-            lambda connection: connection.execute("WITH w AS (UPDATE t SET v = 3) SELECT 1").fetchall(),
+            lambda connection: connection.execute(
+                "WITH w AS (UPDATE t SET v = 3) SELECT 1"
+            ).fetchall(),
             lambda connection: connection.execute("TRUNCATE t"),
         ):
             before = self.agree(TOTAL)

@@ -4,10 +4,9 @@ import subprocess
 import sys
 
 import duckdb
-from harness import Case, engines, last_log
-
 import kiln
 import kiln.duckdb
+from harness import Case, engines, last_log
 
 TABLES = """
 CREATE TABLE sales AS SELECT i AS id, (i * 7 % 101)::INT AS shop, nullif(i * 13 % 50, 0)::INT AS item,
@@ -119,7 +118,9 @@ class QueriesTest(Case):
         self.assertEqual(self.db.cursor().execute(entry).fetchall(), [])
 
     def test_explain_runs_nothing(self):
-        self.assertIn("KILN", self.explained("SELECT sum(i % 7) FROM range(1_000_000_000_000_000) r(i)"))
+        self.assertIn(
+            "KILN", self.explained("SELECT sum(i % 7) FROM range(1_000_000_000_000_000) r(i)")
+        )
 
     def test_the_largest_subtrees_are_taken(self):
         split = ["duckdb", "kiln"]
@@ -253,6 +254,9 @@ class LoadTest(Case):
                 [sys.executable, "-c", program], cwd=self.folder, capture_output=True, text=True
             ).stderr
 
-        self.assertIn(f"DuckDB 2.9.9. To build it, run:\n  {sys.executable} -m kiln.duckdb build", message("2.9.9"))
+        self.assertIn(
+            f"DuckDB 2.9.9. To build it, run:\n  {sys.executable} -m kiln.duckdb build",
+            message("2.9.9"),
+        )
         self.assertIn("pip install --upgrade 'duckdb>=2'", message("1.5.6"))
         self.assertEqual(list(self.folder.iterdir()), [])

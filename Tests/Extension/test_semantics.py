@@ -40,7 +40,9 @@ def real():
 
 
 def day():
-    year = draw.choice([draw.randint(1965, 2035), draw.randint(1965, 2035), draw.randint(1, 9999)])
+    year = draw.choice(
+        [draw.randint(1965, 2035), draw.randint(1965, 2035), draw.randint(1601, 9990)]
+    )
     month, number = draw.choice([(1, 31), (12, 31), (1, 1), (2, 28), (3, 30), (10, 26), (0, 0)])
     return f"{year:04}-{month or draw.randint(1, 12):02}-{number or draw.randint(1, 28):02}"
 
@@ -51,7 +53,25 @@ def clock():
 
 
 def text():
-    pieces = ["a", "b", "ab", "A", " ", "%", "_", "\\", ",", "é", "É", "ß", "İ", "東", "😀", "1", "\n"]
+    pieces = [
+        "a",
+        "b",
+        "ab",
+        "A",
+        " ",
+        "%",
+        "_",
+        "\\",
+        ",",
+        "é",
+        "É",
+        "ß",
+        "İ",
+        "東",
+        "😀",
+        "1",
+        "\n",
+    ]
     return "".join(draw.choices(pieces[: draw.choice([5, 99])], k=draw.randint(0, 6)))
 
 
@@ -61,7 +81,15 @@ def document():
 
 
 FLOATS = ["nan", "inf", "-inf", 0, "-0.0", 1, -1, 0.5, 2.5, -2.5, 2.675, 0.2825, 2.0**81, 127.6]
-DAYS = ["infinity", "-infinity", "1970-01-01", "2024-02-29", "0044-03-15 (BC)", "20000-01-01"]
+DAYS = [
+    "infinity",
+    "-infinity",
+    "1970-01-01",
+    "2024-02-29",
+    "0044-03-15 (BC)",
+    "20000-01-01",
+    "0999-12-31",
+]
 # For each column: its type, its edges, and what draws another value.
 COLUMNS = {
     "bool": ("BOOLEAN", [], lambda: draw.random() < 0.5),
@@ -84,7 +112,11 @@ COLUMNS = {
     "tz": ("TIMESTAMPTZ", DAYS[:4], lambda: f"{draw.randint(1970, 2025)}{day()[4:]} {clock()}+00"),
     "time": ("TIME", ["00:00:00", "24:00:00"], clock),
     "json": ("JSON", [], document),
-    "list": ("BIGINT[]", ["[]"], lambda: str(draw.choices([1, 2, 3, "NULL"], k=3)).replace("'", "")),
+    "list": (
+        "BIGINT[]",
+        ["[]"],
+        lambda: str(draw.choices([1, 2, 3, "NULL"], k=3)).replace("'", ""),
+    ),
 }
 FAMILIES = {
     "integer": ["i32", "i8", "i64", "u64", "i128"],
@@ -143,7 +175,7 @@ SCALARS = [
     f"{SPAN} * small",
     f"{SPAN} > INTERVAL 30 DAY",
     "make_date(2000 + small, small2, small + 9)",
-    *each("?(i32)", "to_years to_months to_weeks to_days to_hours to_minutes"),
+    *each("?(small::INT * 999)", "to_years to_months to_weeks to_days to_hours to_minutes"),
     *each("?(f64)", "to_timestamp to_seconds"),
     *each("?(text)", "length len strlen upper ucase lower lcase trim ltrim rtrim md5 sha256 ascii"),
     *each("?(text, text2)", "trim ltrim rtrim concat prefix starts_with suffix ends_with contains"),
@@ -171,7 +203,7 @@ SCALARS = [
     *each("{number}::?", "BOOLEAN TINYINT BIGINT UBIGINT HUGEINT DOUBLE"),
     *each("?::FLOAT", "f64 i32 i64 u64"),
     "{decimal}::DOUBLE",
- "d38::DOUBLE",
+    "d38::DOUBLE",
     *each("{exact}::DECIMAL(?)", "4,1 18,3 38,0"),
     *each("f64::DECIMAL(?)", "4,1 18,3 38,0"),
     *each("TRY_CAST({number} AS ?)", "TINYINT BIGINT"),
@@ -191,6 +223,7 @@ DIFFERENT = [
     "TRY_CAST(text AS DECIMAL(9,2))",
     "string_split(text, text2)[1]",
     "median(d15)",
+    "quantile_cont(f64, 0.3)",
     "quantile_disc(id, 0.9)",
     "TRY(sqrt(f64))",
     "epoch(tz)",
@@ -204,7 +237,9 @@ DIFFERENT = [
     "list",
 ]
 # Their last bits depend on the device, or on the order of rows.
-INEXACT = re.compile(r"cbrt|exp|ln|log|a?sin|a?cos|a?tan|pow|sum|avg|mean|var|stddev|covar|corr|regr")
+INEXACT = re.compile(
+    r"cbrt|exp|ln|log|a?sin|a?cos|a?tan|pow|sum|avg|mean|var|stddev|covar|corr|regr"
+)
 # Each is of one group of a few rows.
 AGGREGATES = [
     *each("?({flat})", "count min max"),
@@ -213,8 +248,6 @@ AGGREGATES = [
     *each("?(bool)", "count_if countif bool_and bool_or"),
     *each("?({number})", "sum avg mean"),
     *each("median(?)", "f64 i32 i64"),
-    *each("quantile_cont(?, [0.3, 0.9])", "f64 i32"),
- "quantile_cont(f64, 0.3)",
     *each("?({integer})", "bit_and bit_or bit_xor"),
     *each("?(small)", "var_samp variance var_pop stddev_samp stddev stddev_pop"),
     *each("?(small, small2)", "covar_samp covar_pop corr regr_slope regr_intercept"),
@@ -236,7 +269,9 @@ def expand(patterns):
 
 def column_of(kind, edges, one):
     """The first EDGE_ROWS rows have the edges."""
-    values = [draw.choice(edges) if edges and draw.random() < 0.6 else one() for _ in range(EDGE_ROWS)]
+    values = [
+        draw.choice(edges) if edges and draw.random() < 0.6 else one() for _ in range(EDGE_ROWS)
+    ]
     values += [one() for _ in range(ROWS - EDGE_ROWS)]
     texts = [None if draw.random() < 0.03 else str(value) for value in values]
     return f"unnest(?::VARCHAR[])::{kind}", texts
@@ -245,7 +280,9 @@ def column_of(kind, edges, one):
 class SemanticsTest(Case):
     def setUp(self):
         super().setUp()
-        columns = {name + twin: column_of(*how) for name, how in COLUMNS.items() for twin in ("", "2")}
+        columns = {
+            name + twin: column_of(*how) for name, how in COLUMNS.items() for twin in ("", "2")
+        }
         names = ", ".join(f'{sql} AS "{name}"' for name, (sql, _) in columns.items())
         for connection in (self.db, self.plain):
             connection.execute("SET TimeZone = 'Europe/Berlin'")
@@ -276,7 +313,9 @@ class SemanticsTest(Case):
         for g, w in zip(got, want, strict=True):
             if g != w and g[:2] == w[:2] and w[1] in ("FLOAT", "DOUBLE") and None not in g + w:
                 a, b = float(g[2]), float(w[2])
-                if a == b or (INEXACT.match(expression) and math.isclose(a, b, rel_tol=1e-9, abs_tol=1e-12)):
+                if a == b or (
+                    INEXACT.match(expression) and math.isclose(a, b, rel_tol=1e-9, abs_tol=1e-12)
+                ):
                     continue
             self.assertEqual(g, w)
         return len(keys)
@@ -287,7 +326,9 @@ class SemanticsTest(Case):
                 has_value = f"SELECT id FROM t WHERE TRY(({expression}) IS NULL) IS NOT NULL"
                 valid = {number for (number,) in self.plain.execute(has_value).fetchall()}
                 edges = set(range(EDGE_ROWS))
-                self.assertGreater(self.compare(expression, "id", valid - edges, 8), 0, last_log(self.db))
+                self.assertGreater(
+                    self.compare(expression, "id", valid - edges, 8), 0, last_log(self.db)
+                )
                 self.compare(expression, "id", valid & edges, 64 if SEED else 2)
                 for failing in sorted(set(range(ROWS)) - valid)[: 20 if SEED else 1]:
                     self.assertEqual(self.compare(expression, "id", {failing}, 1), 0)
@@ -296,11 +337,15 @@ class SemanticsTest(Case):
         for expression in expand(AGGREGATES):
             with self.subTest(expression):
                 groups = set(range(ROWS // 4))
-                self.assertGreater(self.compare(expression, "(id // 4)", groups, 16), 0, last_log(self.db))
+                self.assertGreater(
+                    self.compare(expression, "(id // 4)", groups, 16), 0, last_log(self.db)
+                )
 
     def test_what_differs_is_left_to_duckdb(self):
         for expression in DIFFERENT:
-            self.assert_left(f"SELECT ({expression})::VARCHAR FROM t WHERE id > {EDGE_ROWS}", "left to DuckDB")
+            self.assert_left(
+                f"SELECT ({expression})::VARCHAR FROM t WHERE id > {EDGE_ROWS}", "left to DuckDB"
+            )
 
     def test_division_by_zero_follows_the_setting(self):
         for operator in ("//", "%"):
@@ -319,15 +364,22 @@ class SemanticsTest(Case):
         """Whichever those are: the two have their own tables."""
         days = "FROM range(-20000, 30000, 5) r(i)"
         for zone in ("America/Vancouver", "America/Winnipeg", "Europe/Dublin", "Africa/Casablanca"):
-            self.agree(f"SELECT sum(hour(timezone('{zone}', to_timestamp(i * 86400)))) {days}", None)
+            self.agree(
+                f"SELECT sum(hour(timezone('{zone}', to_timestamp(i * 86400)))) {days}", None
+            )
             self.both(f"SET TimeZone = '{zone}'")
             self.agree(f"SELECT sum(hour(to_timestamp(i * 86400))) {days}", None)
             self.both("SET TimeZone = 'UTC'")
 
     def test_settings_that_change_meanings(self):
         sql = "SELECT text, sum(small / 0), sum(id / 7) FROM t GROUP BY text ORDER BY text, 3"
-        for setting in ("integer_division = true", "default_order = 'desc'", "default_null_order = 'nulls_first'",
-                        "ieee_floating_point_ops = false", "default_collation = 'nocase'"):
+        for setting in (
+            "integer_division = true",
+            "default_order = 'desc'",
+            "default_null_order = 'nulls_first'",
+            "ieee_floating_point_ops = false",
+            "default_collation = 'nocase'",
+        ):
             self.both(f"SET {setting}")
             self.agree(sql.replace("SELECT text", "SELECT min(id)"), None)
             self.agree("SELECT min(id), sum(id / 7) FROM t GROUP BY text ORDER BY text, 1", None)

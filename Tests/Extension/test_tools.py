@@ -6,9 +6,8 @@ import subprocess
 import sys
 import unittest
 
-from harness import Case
-
 import kiln.duckdb
+from harness import Case
 
 SALES = "SELECT i AS id, i % 3 AS shop, i % 10 AS amount FROM range(90000) r(i)"
 TOTALS = [(0, 135000), (1, 135000), (2, 135000)]
@@ -60,7 +59,11 @@ class ToolsTest(Case):
         (self.folder / "models").mkdir()
         for name, text in files.items():
             (self.folder / name).write_text(text)
-        offline = {"DO_NOT_TRACK": "1", "DBT_SEND_ANONYMOUS_USAGE_STATS": "false", "DBT_VERSION_CHECK": "false"}
+        offline = {
+            "DO_NOT_TRACK": "1",
+            "DBT_SEND_ANONYMOUS_USAGE_STATS": "false",
+            "DBT_VERSION_CHECK": "false",
+        }
         done = subprocess.run(
             [sys.executable, "-c", "from dbt.cli.main import cli; cli()", "run"],
             cwd=self.folder,
