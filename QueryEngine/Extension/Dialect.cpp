@@ -128,7 +128,7 @@ std::optional<std::string> spellWideToDouble(const std::string& x, const Logical
   constexpr int kGreatestExactPower = 22;
   const bool isDecimal = type.id() == LogicalTypeId::DECIMAL;
   const int scale = isDecimal ? DecimalType::GetScale(type) : 0;
-  const std::string plainly = typed(x, LogicalType::DOUBLE);
+  std::string plainly = typed(x, LogicalType::DOUBLE);
   if (isDecimal && DecimalType::GetWidth(type) <= kExactDigits) return plainly;
   if (scale > kGreatestExactPower) return std::nullopt;
   const std::string ifBelow = " WHEN abs(" + plainly + ") < 9e";

@@ -117,6 +117,7 @@ bool Subtrees::looksUpByIndex(const LogicalOperator& filter) const {
 const Subtrees::Shape& Subtrees::survey(LogicalOperator& op) {
   using enum LogicalOperatorType;
   Shape shape;
+  if (op.type == LOGICAL_SECURE_VIEW) return shapes_[&op];  // The log must tell nothing about it.
   const auto add = [&](const Shape& part) {
     shape.rows += std::min(part.rows, std::numeric_limits<idx_t>::max() - shape.rows);
     shape.joins += part.joins;

@@ -104,7 +104,8 @@ class FreshnessTest(Case):
             nonlocal committed
             while not done.wait(0.03):
                 connection.execute(
-                    "BEGIN; UPDATE t SET v = v + 1 WHERE k = 0; INSERT INTO t VALUES (-1, 0); COMMIT"
+                    "BEGIN; UPDATE t SET v = v + 1 WHERE k = 0;"
+                    " INSERT INTO t VALUES (-1, 0); COMMIT"
                 )
                 committed += 1
 

@@ -9,11 +9,13 @@ import kiln.duckdb
 from harness import Case, engines, last_log
 
 TABLES = """
-CREATE TABLE sales AS SELECT i AS id, (i * 7 % 101)::INT AS shop, nullif(i * 13 % 50, 0)::INT AS item,
+CREATE TABLE sales AS SELECT i AS id,
+  (i * 7 % 101)::INT AS shop, nullif(i * 13 % 50, 0)::INT AS item,
   (i % 997 / 4)::DECIMAL(9,2) AS price, DATE '2024-01-01' + (i % 366)::INT AS day,
   'it''s "' || i % 9 AS note, [i % 3, i % 5] AS tags, {'a': i % 4, 'order': 'x' || i % 2} AS info,
   hash(i)::BIT AS bits FROM range(40000) r(i);
-CREATE TABLE shops AS SELECT nullif(i, 7)::INT AS shop, 'town ' || i % 6 AS town FROM range(90) r(i);
+CREATE TABLE shops AS
+  SELECT nullif(i, 7)::INT AS shop, 'town ' || i % 6 AS town FROM range(90) r(i);
 CREATE VIEW everything AS FROM sales
 """
 BY_SHOP = "SELECT shop, sum(price) AS total FROM sales GROUP BY shop"
@@ -27,7 +29,8 @@ WHOLE = [
     "SELECT item, note, grouping(note, item), sum(id) FROM sales GROUP BY CUBE (1, 2) ORDER BY ALL",
     "SELECT DISTINCT note, item FROM sales ORDER BY ALL",
     "SELECT DISTINCT ON (shop) shop, id FROM sales ORDER BY shop, price DESC, id",
-    "SELECT sum(id) FROM sales WHERE note = 'it''s \"3' OR day BETWEEN '2024-02-01' AND '2024-02-03'",
+    "SELECT sum(id) FROM sales WHERE note = 'it''s \"3'"
+    " OR day BETWEEN '2024-02-01' AND '2024-02-03'",
     "SELECT sum(id), count(*) FROM sales WHERE id < 0",
     "SELECT info.order, sum(info.a), max(tags[2]) FROM sales GROUP BY 1 ORDER BY 1",
     "SELECT id, tags, info FROM sales ORDER BY price DESC, id LIMIT 5",
@@ -38,9 +41,12 @@ WHOLE = [
         for kind in ("INNER", "LEFT", "RIGHT", "FULL", "SEMI", "ANTI")
         for more in ("", "AND town > 'town 2' AND id % 2 = 0")
     ),
-    "SELECT count(one), count(*) FROM sales LEFT JOIN (SELECT 1 AS one, shop FROM shops) USING (shop)",
-    "SELECT sum(t.shop) FROM sales s ASOF JOIN (FROM shops WHERE shop % 9 = 0) t ON s.shop >= t.shop",
-    "SELECT v, count(*) FROM sales JOIN (VALUES (1, 'a'), (2, NULL)) v(item, v) USING (item) GROUP BY v ORDER BY v",
+    "SELECT count(one), count(*) FROM sales LEFT JOIN (SELECT 1 AS one, shop"
+    " FROM shops) USING (shop)",
+    "SELECT sum(t.shop) FROM sales s ASOF JOIN (FROM shops WHERE shop % 9 = 0) t"
+    " ON s.shop >= t.shop",
+    "SELECT v, count(*) FROM sales JOIN (VALUES (1, 'a'), (2, NULL)) v(item, v) USING (item)"
+    " GROUP BY v ORDER BY v",
     *(
         f"SELECT sum(id) FROM sales s WHERE {test}"
         for test in (
@@ -63,8 +69,10 @@ WHOLE = [
         f"SELECT item FROM sales {word} SELECT shop FROM shops WHERE shop > 20 ORDER BY 1 LIMIT 60"
         for word in ("UNION", "UNION ALL", "EXCEPT", "EXCEPT ALL", "INTERSECT", "INTERSECT ALL")
     ),
-    f"WITH t AS ({BY_SHOP}), unused AS (FROM sales) SELECT shop FROM t WHERE total = (SELECT max(total) FROM t) ORDER BY 1",
-    "WITH RECURSIVE r(n) AS (SELECT max(item) FROM sales WHERE id > 0 UNION ALL SELECT n // 2 FROM r WHERE n > 0)"
+    f"WITH t AS ({BY_SHOP}), unused AS (FROM sales) SELECT shop FROM t"
+    " WHERE total = (SELECT max(total) FROM t) ORDER BY 1",
+    "WITH RECURSIVE r(n) AS (SELECT max(item) FROM sales WHERE id > 0 UNION ALL"
+    " SELECT n // 2 FROM r WHERE n > 0)"
     " SELECT sum(n) FROM r",
     *(
         f"SELECT id, {call} FROM sales ORDER BY id DESC LIMIT 300"
@@ -75,7 +83,8 @@ WHOLE = [
             "lag(item) OVER (ORDER BY id), lead(item, 2, -1) OVER (PARTITION BY shop ORDER BY id)",
             "last_value(item IGNORE NULLS) OVER (ORDER BY id), nth_value(id, 3) OVER (ORDER BY id)",
             "first_value(id) OVER (ORDER BY id ROWS 3 PRECEDING), count(*) OVER ()",
-            "sum(price) OVER (ORDER BY id ROWS BETWEEN 2 PRECEDING AND 1 FOLLOWING EXCLUDE CURRENT ROW)",
+            "sum(price) OVER (ORDER BY id ROWS BETWEEN 2 PRECEDING AND 1 FOLLOWING"
+            " EXCLUDE CURRENT ROW)",
             "sum(id) OVER (ORDER BY item DESC RANGE BETWEEN 2 PRECEDING AND 1 FOLLOWING)",
             "sum(id) OVER (PARTITION BY shop ORDER BY day RANGE INTERVAL 9 DAY PRECEDING)",
             "count(*) FILTER (id % 2 = 0) OVER (ORDER BY shop GROUPS 1 PRECEDING)",
@@ -84,6 +93,10 @@ WHOLE = [
     "PIVOT (SELECT note, item, id FROM sales) ON item IN (1, 2) USING sum(id) ORDER BY note",
     "SELECT i % 3, sum(i) FROM generate_series(1, 99999, 2) r(i) GROUP BY 1 ORDER BY 1",
     "SELECT id, note FROM sales ORDER BY price, id",
+    # These go by the table's order.
+    "SELECT sum(id * n) FROM (SELECT id, row_number() OVER () AS n FROM sales WHERE item > 3)",
+    "SELECT shop, first(id), last(id), list(item) FROM sales GROUP BY 1 ORDER BY 1",
+    "SELECT sum(id) FROM (FROM sales LIMIT 100 OFFSET 7)",
 ]
 
 
@@ -128,7 +141,8 @@ class QueriesTest(Case):
         self.agree("SELECT reverse(note), sum(id) FROM sales GROUP BY note ORDER BY 1", split)
         self.agree(f"WITH t AS ({BY_SHOP}) SELECT entropy(total) > 1 FROM t", split)
         self.agree(
-            f"WITH t AS (FROM sales WHERE id > 5) SELECT hash(a.n, b.n) FROM (SELECT sum(id) n FROM t) a,"
+            "WITH t AS (FROM sales WHERE id > 5) SELECT hash(a.n, b.n)"
+            " FROM (SELECT sum(id) n FROM t) a,"
             " (SELECT sum(item) n FROM t) b",
             [*split, "kiln"],
         )
@@ -186,13 +200,22 @@ class QueriesTest(Case):
             f"CREATE TABLE totals AS {BY_SHOP}",
             f"INSERT INTO totals {BY_SHOP}",
             f"WITH t AS ({BY_SHOP}) INSERT INTO totals SELECT shop, sum(total) FROM t GROUP BY 1",
-            f"UPDATE totals SET total = t.total + 1 FROM ({BY_SHOP}) t WHERE t.shop = totals.shop + 1",
+            f"UPDATE totals SET total = t.total + 1 FROM ({BY_SHOP}) t"
+            " WHERE t.shop = totals.shop + 1",
             f"COPY ({BY_SHOP}) TO '{self.folder}/totals.csv'",
             "INSERT INTO sales (id, shop) SELECT max(id) + 1, shop FROM sales GROUP BY shop",
         ):
             self.agree(sql, None)
             self.assertIn("kiln", engines(self.db), f"{sql} {last_log(self.db)}")
             self.agree("SELECT *, (SELECT sum(id) FROM sales) FROM totals ORDER BY ALL", None)
+
+    def test_a_with_gives_all_its_readers_the_same_rows(self):
+        sql = (
+            "WITH t AS MATERIALIZED (SELECT shop, sum(1 / (id + 1)) AS x, entropy(item) AS e"
+            " FROM sales GROUP BY shop) SELECT shop, e > 0 FROM t WHERE x = (SELECT max(x) FROM t)"
+        )
+        self.assertEqual(self.agree(sql, None), [(0, True)])
+        self.assertNotIn("kiln", engines(self.db))
 
     def test_relations(self):
         def totals(connection):
@@ -249,7 +272,8 @@ class LoadTest(Case):
 
     def test_another_release(self):
         def message(release):
-            program = f"import duckdb, kiln.duckdb; duckdb.__version__ = '{release}'; kiln.duckdb.connect('x.db')"
+            program = f"import duckdb, kiln.duckdb; duckdb.__version__ = '{release}'"
+            program += "; kiln.duckdb.connect('x.db')"
             return subprocess.run(
                 [sys.executable, "-c", program], cwd=self.folder, capture_output=True, text=True
             ).stderr

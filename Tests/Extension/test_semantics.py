@@ -128,7 +128,7 @@ FAMILIES["exact"] = FAMILIES["decimal"] + FAMILIES["integer"]
 FAMILIES["number"] = FAMILIES["float"] + FAMILIES["exact"]
 FAMILIES["flat"] = ["text", "bool", "time", *FAMILIES["number"], *FAMILIES["moment"]]
 SPAN = "(to_months(small2::INT) + to_days(small::INT) + to_minutes(small * 77))"
-PARTS = "year quarter month week day hour minute second millisecond decade century isoyear".split()
+PARTS = "year quarter month week day hour minute second millisecond decade century isoyear"
 
 
 def each(pattern, words):
@@ -162,7 +162,7 @@ SCALARS = [
     *each("?({moment})", "last_day dayname monthname epoch_us"),
     *each("?(time)", "hour minute second epoch"),
     *each(f"?({SPAN})", "year month day hour minute epoch"),
-    *each("date_part('?', {moment})", [*PARTS, "dow"]),
+    *each("date_part('?', {moment})", f"{PARTS} dow"),
     *each("date_trunc('?', {moment})", PARTS),
     *each("date_diff('?', {moment}, {moment}2)", PARTS),
     *each(f"{{moment}} ? {SPAN}", "+ -"),
