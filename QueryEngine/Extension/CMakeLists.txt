@@ -34,7 +34,7 @@ target_compile_options(kiln-duckdb PRIVATE -O1)
 target_link_libraries(kiln-duckdb PRIVATE kiln)
 target_link_options(kiln-duckdb PRIVATE LINKER:-z,nodelete LINKER:--as-needed)
 set_target_properties(kiln-duckdb PROPERTIES PREFIX "" OUTPUT_NAME for-${release}
-  CXX_VISIBILITY_PRESET hidden INSTALL_RPATH $ORIGIN/../lib INSTALL_REMOVE_ENVIRONMENT_RPATH ON
+  CXX_VISIBILITY_PRESET hidden INSTALL_RPATH $ORIGIN/../lib
   LIBRARY_OUTPUT_DIRECTORY ${folder})
 if(SKBUILD)
   install(TARGETS kiln-duckdb LIBRARY DESTINATION duckdb COMPONENT python)

@@ -50,29 +50,21 @@ void Client::endTransaction() {
 
 void Client::TransactionBegin(MetaTransaction&, ClientContext&) { began_ = shared_->writes.now(); }
 
-void Client::StatementBegin(ClientContext&) { statement_ = Statement(); }
+RebindQueryInfo Client::OnRebindPreparedStatement(ClientContext&,
+                                                  BindPreparedStatementCallbackInfo&,
+                                                  RebindQueryInfo rebind) {
+  if (statement_) statement_->rebinds = rebind == RebindQueryInfo::ATTEMPT_TO_REBIND;
+  return RebindQueryInfo::DO_NOT_REBIND;
+}
 
 void Client::beforeBinding(Binder& binder, SQLStatement& statement) {
   repeated_.reset();
   if (!statement_) return describe(binder, statement);
-  if (statement_->outer != nullptr) {
-    if (std::exchange(statement_->executes, false)) statement_->running = &binder;
-    return;
-  }
-  statement_->outer = &binder;
-  statement_->text = statement.query;
+  if (statement_->binder != nullptr) return;
+  statement_->binder = &binder;
   statement_->isTimeless = statement.type == StatementType::TRANSACTION_STATEMENT;
-  StatementType type = statement.type;
-  if (type == StatementType::EXPLAIN_STATEMENT) {
-    const auto& explain = statement.Cast<ExplainStatement>();
-    if (explain.explain_type == ExplainType::EXPLAIN_SQL) return;
-    statement_->onlyExplains = explain.explain_type != ExplainType::EXPLAIN_ANALYZE;
-    type = explain.stmt->type;
-  }
-  if (type == StatementType::PREPARE_STATEMENT || type == StatementType::LOGICAL_PLAN_STATEMENT)
-    return;
-  statement_->executes = type == StatementType::EXECUTE_STATEMENT;
-  if (!statement_->executes) statement_->running = &binder;
+  if (statement.type == StatementType::EXPLAIN_STATEMENT)
+    noteExplain(statement.Cast<ExplainStatement>().explain_type);
   if (statement.type != StatementType::SELECT_STATEMENT) return;
 
   watchLookups(binder);
@@ -143,17 +135,34 @@ void Client::repeat(Binder& binder, SelectStatement& select) {
       repeats_.forget(select.query);
     }
   }
+  statement_->text = select.query;
   statement_->syntax = select.ToString();
+}
+
+void Client::noteExplain(ExplainType type) {
+  statement_->onlyExplains = type != ExplainType::EXPLAIN_ANALYZE;
+  statement_->isPlanned |= type == ExplainType::EXPLAIN_SQL;  // Its SQL is to be the host's.
+}
+
+bool Client::isToRun(Binder& binder, const LogicalOperator& plan) {
+  if (plan.type == LogicalOperatorType::LOGICAL_EXPLAIN)
+    noteExplain(plan.Cast<LogicalExplain>().explain_type);
+  const bool isItself = statement_->binder != nullptr
+                            ? statement_->binder == &binder
+                            : binder.GetBindingMode() != BindingMode::PREPARE;
+  return !statement_->isPlanned && (isItself || statement_->rebinds) &&
+         plan.type != LogicalOperatorType::LOGICAL_PREPARE;
 }
 
 void Client::afterBinding(Binder& binder, BoundStatement& bound) {
   if (repeated_) {
     bound = *std::exchange(repeated_, {});
+    if (statement_) statement_->isPlanned = true;
     return;
   }
   if (!statement_ || !bound.plan) return;
-  if (&binder == statement_->running) {
-    statement_->running = nullptr;
+  if (isToRun(binder, *bound.plan)) {
+    statement_->isPlanned = true;
     if (!isOff(binder.context)) offer(binder, bound);
   }
   // Only now, since Kiln has read what the statement is yet to change.
@@ -166,7 +175,8 @@ void Client::offer(Binder& binder, BoundStatement& bound) {
   } catch (const Declined&) {  // NOLINT(bugprone-empty-catch): it only frees memory.
   }
   if (!readsData(*bound.plan)) return;
-  log_.begin(statement_->text);
+  const std::string& text = binder.context.GetCurrentQuery();
+  log_.begin(text);
   auto whole = Subtrees(binder, *shared_, log_, began_, statement_->onlyExplains).take(bound.plan);
   if (whole && !statement_->syntax.empty() && statement_->isTimeless &&
       whole->translation.types == bound.types) {

@@ -23,20 +23,27 @@ class Client : public ClientContextState {
   void TransactionCommit(MetaTransaction&, ClientContext&) override { endTransaction(); }
   using ClientContextState::TransactionRollback;
   void TransactionRollback(MetaTransaction&, ClientContext&) override { endTransaction(); }
-  void StatementBegin(ClientContext&) override;
+#ifdef KILN_HOST_LACKS_PRE_BIND  // As 2.0.0 does. Then every query is bound.
+  void QueryBegin(ClientContext&) override { statement_ = Statement(); }
+  void QueryEnd(ClientContext&) override { statement_.reset(); }
+#else
+  void StatementBegin(ClientContext&) override { statement_ = Statement(); }
   using ClientContextState::StatementEnd;
   void StatementEnd(ClientContext&) override { statement_.reset(); }
+#endif
+  RebindQueryInfo OnRebindPreparedStatement(ClientContext&, BindPreparedStatementCallbackInfo&,
+                                            RebindQueryInfo rebind) override;
 
  private:
   /// The host also binds what it does not run: to describe a relation, or inside a function.
   struct Statement {
-    Binder* outer = nullptr;    ///< Binds the statement itself.
-    Binder* running = nullptr;  ///< Binds what will run, which for an EXECUTE is another.
-    bool executes = false;
+    const Binder* binder = nullptr;  ///< Of the statement itself, if the host has told.
+    bool rebinds = false;            ///< The next plan is that of the statement which it executes.
+    bool isPlanned = false;
     bool onlyExplains = false;
     bool isTimeless = false;
-    std::string text;
-    std::string syntax;  ///< If it may be repeated.
+    std::string text;  ///< Like the next, only if it may be repeated.
+    std::string syntax;
   };
 
   void announce(Writes::Subject subject);
@@ -49,6 +56,9 @@ class Client : public ClientContextState {
                    Answer answer);
   void describe(Binder& binder, SQLStatement& statement);
   void repeat(Binder& binder, SelectStatement& select);
+  void noteExplain(ExplainType type);
+  /// Whether it is the plan that the statement will run or explain.
+  bool isToRun(Binder& binder, const LogicalOperator& plan);
   void offer(Binder& binder, BoundStatement& bound);
 
   shared_ptr<Shared> shared_;

@@ -315,4 +315,18 @@ std::optional<std::string> spellCall(std::string_view name, std::vector<Argument
   return typed(quote(name, '"') + '(' + list + ')', result);
 }
 
+std::string spellAggregateCall(std::string_view name, const std::string& rest,
+                               const vector<LogicalType>& arguments, const LogicalType& result) {
+  constexpr int kWidestThatFits = 26;  // In a sum of a million million rows.
+  std::string call = typed(quote(name, '"') + rest, result);
+  if ((name != "sum" && name != "avg" && name != "mean") || kindOf(arguments[0]) != kDecimal ||
+      DecimalType::GetWidth(arguments[0]) <= kWidestThatFits) {
+    return call;
+  }
+  // The host fails where a sum has 39 digits, and Kiln only where it has 128 bits.
+  return "CASE WHEN abs(CAST(sum" + rest + " AS DOUBLE)) > 9e" +
+         std::to_string(37 - DecimalType::GetScale(arguments[0])) +
+         " THEN error('A sum is too wide') ELSE " + call + " END";
+}
+
 }  // namespace kiln::extension

@@ -42,4 +42,8 @@ struct Argument {
 std::optional<std::string> spellCall(std::string_view name, std::vector<Argument> arguments,
                                      const LogicalType& result);
 
+/// An aggregate or a window function, of which `rest` is all after the name.
+std::string spellAggregateCall(std::string_view name, const std::string& rest,
+                               const vector<LogicalType>& arguments, const LogicalType& result);
+
 }  // namespace kiln::extension

@@ -49,9 +49,11 @@ void addHooks(DatabaseInstance& database, const shared_ptr<Shared>& shared) {
   // Every connection must report its writes before any copies a table.
   ExtensionCallback::Register(database.config, make_shared_ptr<NewConnections>(shared));
   PlannerExtension planner;
+#ifndef KILN_HOST_LACKS_PRE_BIND
   planner.pre_bind_function = [](PlannerExtensionInput& input, SQLStatement& statement) {
     if (const auto client = clientOf(input.context)) client->beforeBinding(input.binder, statement);
   };
+#endif
   planner.post_bind_function = [](PlannerExtensionInput& input, BoundStatement& bound) {
     if (const auto client = clientOf(input.context)) client->afterBinding(input.binder, bound);
   };

@@ -207,12 +207,12 @@ std::string SqlWriter::spellAggregate(const BoundAggregateExpression& call) {
       call.StateExportMode() != AggregateStateExportMode::NONE) {
     throw declinedCall(call.Function().GetName().GetIdentifierName(), arguments);
   }
-  std::string text = quote(name, '"') + (call.IsDistinct() ? "(DISTINCT " : "(") + spell(arguments);
+  std::string text = (call.IsDistinct() ? "(DISTINCT " : "(") + spell(arguments);
   if (call.GetOrderBys() && !call.GetOrderBys()->orders.empty())
     text += " ORDER BY " + spell(call.GetOrderBys()->orders);
   text += ')';
   if (call.GetFilter()) text += " FILTER (WHERE " + spell(*call.GetFilter()) + ')';
-  return typed(text, call.GetReturnType());
+  return spellAggregateCall(name, text, typesOf(arguments), call.GetReturnType());
 }
 
 std::string SqlWriter::spellWindow(const BoundWindowExpression& call) {
@@ -225,7 +225,7 @@ std::string SqlWriter::spellWindow(const BoundWindowExpression& call) {
     throw declinedCall(aggregate ? aggregate->GetName().GetIdentifierName() : name, arguments);
   if (!call.ArgOrders().empty()) throw Declined{"ORDER BY in a window's call is left to DuckDB"};
 
-  std::string text = quote(name, '"') + (call.Distinct() ? "(DISTINCT " : "(") + spell(arguments) +
+  std::string text = (call.Distinct() ? "(DISTINCT " : "(") + spell(arguments) +
                      (call.IgnoreNulls() ? " IGNORE NULLS)" : ")");
   if (call.Filter()) text += " FILTER (WHERE " + spell(*call.Filter()) + ')';
   text += " OVER (";
@@ -259,7 +259,7 @@ std::string SqlWriter::spellWindow(const BoundWindowExpression& call) {
   constexpr std::array kExcluded{"", " EXCLUDE CURRENT ROW", " EXCLUDE GROUP", " EXCLUDE TIES"};
   text += ' ' + unit + " BETWEEN " + start + " AND " + end +
           kExcluded.at(static_cast<size_t>(call.WindowExclude())) + ')';
-  return typed(text, call.GetReturnType());
+  return spellAggregateCall(name, text, typesOf(arguments), call.GetReturnType());
 }
 
 /// The host has planned most subqueries as joins by now, but not all.

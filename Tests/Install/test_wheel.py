@@ -72,4 +72,5 @@ class WheelTest(unittest.TestCase):
         # It runs on the system's C++ runtime, which may be as old as the wheel's tag allows.
         [extension] = packages.glob("kiln/duckdb/*.so")
         self.assertNotRegex(extension.read_bytes(), rb"GLIBCXX_3\.4\.3\d|CXXABI_1\.3\.1[4-9]")
+        self.assertNotIn(os.fsencode(sys.prefix), extension.read_bytes())
         self.assertTrue((packages / "kiln/duckdb/sources/include/kiln/Session.h").is_file())

@@ -21,7 +21,6 @@ from relocate import PRIVATE, relocate
 LIMIT_MIB = 57
 TOP = "kiln"
 PACKAGES_OWN = ("python/kiln/lib/", "python/kiln/share/")  # The bundle has these at its top.
-EXTENSION = "python/kiln/duckdb/"  # It uses the C++ runtime of the DuckDB that loads it.
 ENVIRONMENT = Path(sys.prefix).resolve()
 
 
@@ -53,8 +52,7 @@ def _stage(build: Path) -> Path:
         if "__pycache__" not in file.parts and not name.startswith(PACKAGES_OWN):
             (stage / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(file, stage / name)
-            is_guest = name.startswith(EXTENSION)
-            binaries += [stage / name] if is_elf(file) and not is_guest else []
+            binaries += [stage / name] if is_elf(file) else []
     relocate(stage, binaries, ENVIRONMENT / "lib/libduckdb.so", "llvm-strip")
     return stage
 

@@ -29,6 +29,8 @@ _OF_THE_PROCESS = re.compile(
     r"|__cxa_(get_globals(_fast)?|(allocate|free)(_dependent)?_exception)"
     r"|_ZSt\d+[gs]et_(terminate|unexpected|new_handler).*"
 )
+# It takes DuckDB's symbols, and the C++ runtime, from the DuckDB that loads it.
+_EXTENSION = "for-duckdb-"
 _LINKED_STATICALLY = ["llvmdev", "libboost-headers", "cuda-nvvm-tools"]
 
 
@@ -37,10 +39,14 @@ def _private_name(library: str, toolchain: Path) -> str:
     return "kln" + library[3:] if is_copied and not _THE_SYSTEMS.match(library) else library
 
 
-def _redirect(binary: elf.Elf, toolchain: Path) -> list[str]:
-    """Points `binary` at the private copies. Returns the toolchain's names for those."""
+def _forget_toolchain(binary: elf.Elf) -> None:
     for paths in binary.entries(elf.RPATH, elf.RUNPATH):
         paths.text = ":".join(path for path in paths.text.split(":") if path.startswith("$ORIGIN"))
+
+
+def _redirect(binary: elf.Elf, toolchain: Path) -> list[str]:
+    """Points `binary` at the private copies. Returns the toolchain's names for those."""
+    _forget_toolchain(binary)
     for library in binary.entries(elf.NEEDED, elf.SONAME):
         library.text = _private_name(library.text, toolchain)
     needed = (library.text for library in binary.entries(elf.NEEDED))
@@ -94,7 +100,14 @@ def _copy_licences(libraries: Iterable[str], toolchain: Path, folder: Path) -> N
 def relocate(prefix: Path, binaries: Iterable[Path], duckdb: Path, strip: str) -> None:
     """`binaries` are all that will use the copies, which keep only the symbols that those need."""
     toolchain = duckdb.parent
-    ours = [elf.Elf(file) for file in binaries]
+    ours = []
+    for file in binaries:
+        binary = elf.Elf(file)
+        if file.name.startswith(_EXTENSION):
+            _forget_toolchain(binary)
+            binary.save()
+        else:
+            ours.append(binary)
     pending = [duckdb.name, *(name for binary in ours for name in _redirect(binary, toolchain))]
     copies: dict[str, elf.Elf] = {}
     (prefix / PRIVATE).mkdir(parents=True, exist_ok=True)

@@ -71,6 +71,8 @@ def build() -> Path:
         command += ["-shared", "-fvisibility=hidden", "-Wl,-z,nodelete", "-pthread"]
         command += ["-I", SOURCES, "-I", SOURCES / "include", "-isystem", folder / "host"]
         command += [folder / "all.cpp", HERE.parent / "lib/libkiln.so", "-o", folder / library.name]
+        if "pre_bind" not in (folder / "host/duckdb/planner/planner_extension.hpp").read_text():
+            command.append("-DKILN_HOST_LACKS_PRE_BIND")
         if subprocess.run(command, check=False).returncode != 0:
             raise UnsupportedError(f"Kiln's extension does not compile for DuckDB {release}")
         return (folder / library.name).replace(library)
