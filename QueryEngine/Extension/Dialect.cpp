@@ -6,6 +6,8 @@
 #include <ranges>
 #include <unordered_map>
 
+#include "duckdb/main/database.hpp"
+
 namespace kiln::extension {
 namespace {
 
@@ -111,6 +113,8 @@ std::optional<std::string> spellRound(const std::string& x, const Argument& digi
   constexpr int kMostDigits = 11;  // A greater power of ten would have to be split too.
   const int count = digits.value && !digits.value->IsNull() ? digits.value->GetValue<int>() : -1;
   if (count < 0 || count > kMostDigits) return std::nullopt;
+  const std::string plainly = "round(" + x + ", " + digits.text + ')';
+  if (std::string_view(DuckDB::LibraryVersion()) == "v2.0.0") return {plainly};  // As 1.5 does.
   const std::string power = "1e" + std::to_string(count);
   const std::string scaled = '(' + x + " * " + power + ')';
   const std::string spread = x + " * 134217729e0";
@@ -118,8 +122,7 @@ std::optional<std::string> spellRound(const std::string& x, const Argument& digi
   const std::string error =
       "(" + high + " * " + power + " - " + scaled + ") + (" + x + " - " + high + ") * " + power;
   return "CASE WHEN abs(" + scaled + " - trunc(" + scaled + ")) = 0.5e0 THEN round(" + scaled +
-         " + 0.25e0 * sign(" + error + ")) / " + power + " ELSE round(" + x + ", " + digits.text +
-         ") END";
+         " + 0.25e0 * sign(" + error + ")) / " + power + " ELSE " + plainly + " END";
 }
 
 /// The host rounds a decimal of more than 53 bits once. Kiln does so only by way of its text.
