@@ -157,6 +157,9 @@ const Subtrees::Shape& Subtrees::survey(LogicalOperator& op) {
       }
       break;
     }
+    case LOGICAL_MATERIALIZED_CTE:
+      shape.rows = shapes_[op.children[1].get()].rows;  // Its readers count the definition's.
+      break;
     case LOGICAL_CTE_REF:
       if (const auto found = cteShapes_.find(op.Cast<LogicalCTERef>().cte_index.index);
           found != cteShapes_.end()) {
