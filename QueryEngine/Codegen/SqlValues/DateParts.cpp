@@ -117,14 +117,6 @@ SqlValue isFiniteMoment(const FunctionCall& call) {
   return SqlValue::boolean(call.name == "isinf" ? infinite : !infinite);
 }
 
-SqlValue lastDay(const FunctionCall& call) {
-  return ofFinite(call, [](const FunctionCall& finite) {
-    const Bounded days = Moment::of(finite, 0).days;
-    const CivilDate date = CivilDate::of(days);
-    return checkedMoment(finite, days - date.day + date.daysInMonth()).typed(finite.type);
-  });
-}
-
 SqlValue partName(const FunctionCall& call) {
   return ofFinite(call, [](const FunctionCall& finite) {
     const Bounded days = Moment::of(finite, 0).days;
@@ -164,6 +156,24 @@ void refuseEarlierEra(const FunctionCall& call, size_t position) {
     call.refuseIf(Moment::of(call, position).days < kFirstDayOfYear1, "before the year 1");
 }
 
+/// ICU carries a skipped or repeated midnight over into other days, each function in its own way.
+void refuseOddMidnight(const FunctionCall& call, const Bounded& day) {
+  const TimeZone zone(call);
+  const Bounded midnight = zone.toMoment(day * kMicrosPerDay);
+  call.refuseIf(zone.offsetAt(midnight - 3 * kMicrosPerHour) != zone.offsetAt(midnight),
+                "where clocks change at midnight");
+}
+
+SqlValue lastDay(const FunctionCall& call) {
+  return ofFinite(call, [](const FunctionCall& finite) {
+    const Bounded days = Moment::of(finite, 0).days;
+    const CivilDate date = CivilDate::of(days);
+    const Bounded last = days - date.day + date.daysInMonth();
+    if (isInOtherZone(finite, 0)) refuseOddMidnight(finite, last);
+    return checkedMoment(finite, last).typed(finite.type);
+  });
+}
+
 /// Within a minute a moment keeps its offset. A longer part starts when its local time comes last.
 Bounded truncated(const FunctionCall& call, std::string_view part, size_t position) {
   if (monthsIn(part) > 12) refuseEarlierEra(call, position);
@@ -173,6 +183,8 @@ Bounded truncated(const FunctionCall& call, std::string_view part, size_t positi
                             ? truncatedDays(call, part, moment.days) * kMicrosPerDay
                             : Moment{moment.days, moment.micros / unit * unit}.microsSince1970();
   if (!isInOtherZone(call, position)) return start;
+  if (const Int128 months = monthsIn(part); months == 3 || months > 12)
+    refuseOddMidnight(call, truncatedDays(call, months == 3 ? "month" : "year", moment.days));
   return unit != 0 && unit < kMicrosPerHour ? call.integer(position) - moment.micros % unit
                                             : TimeZone(call).toMoment(start);
 }
@@ -204,12 +216,22 @@ SqlValue difference(const FunctionCall& call) {
       for (const size_t position : {1, 2}) refuseEarlierEra(finite, position);
     }
     if (isInOtherZone(finite, 1)) {
-      const Bounded first = truncated(finite, part == "week" ? "day" : part, 1);
-      if (const Int128 unit = microsIn(part))
-        return ((truncated(finite, part, 2) - first) / unit).within(kInt64Range).typed(call.type);
+      if (const Int128 unit = microsIn(part)) {
+        const Bounded micros = truncated(finite, part, 2) - truncated(finite, part, 1);
+        return (micros / unit).within(kInt64Range).typed(call.type);
+      }
       // ICU counts whole days from there.
-      finite.refuseIf(Moment::of(TimeZone(finite).toLocal(first)).micros != 0,
-                      "from a day without a midnight");
+      for (const size_t position : {1, 2}) {
+        const Bounded day = Moment::of(finite, position).days;
+        refuseOddMidnight(finite, day);
+        if (monthsIn(part) == 0) continue;
+        refuseOddMidnight(finite, truncatedDays(finite, "month", day));
+        if (part != "month") refuseOddMidnight(finite, truncatedDays(finite, part, day));
+      }
+      const TimeZone zone(finite);
+      const Bounded shift = zone.offsetAt(finite.integer(1)) - zone.offsetAt(finite.integer(2));
+      finite.refuseIf(shift.isOutside({-kMicrosPerDay / 2, kMicrosPerDay / 2}),
+                      "across the date line");
     }
     const Moment start = Moment::of(finite, 1);
     const Moment end = Moment::of(finite, 2);

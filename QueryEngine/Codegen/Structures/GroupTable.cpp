@@ -94,6 +94,7 @@ GroupTable::GroupTable(PipelineBuilder& kernel, Shape shape, const Row& row,
       exclusive_(kernel.builder().traits().exclusiveReplicas &&
                  shape_.replicas == kernel.builder().traits().replicas),
       payloadColumns_(payload),
+      hasPayload_(!payload.copied.empty() || !payload.deferred.empty()),
       layout_(std::make_shared<Layout>(kernel.builder(), Layout::Order::Records)),
       replicaSlots_(kernel.builder().addSlot()),
       replicaMask_(kernel.builder().addSlot()),
@@ -172,7 +173,8 @@ Value GroupTable::replicaStart(PipelineBuilder& kernel) const {
 
 GroupTable::Found GroupTable::find(PipelineBuilder& kernel, const Key& key) const {
   if (!shape_.direct) {
-    const Found found = probe(kernel, key);
+    const Value packed = keyParts_.empty() ? shape_.keys.pack(kernel, key) : Value();
+    const Found found = probe(kernel, key, packed, [&] { kernel.abandonRow(); });
     kernel.emitter().ifThen(found.isNew,
                             [&] { storeCells(kernel, payload_.encode(kernel), found.slot); });
     return found;
@@ -183,9 +185,24 @@ GroupTable::Found GroupTable::find(PipelineBuilder& kernel, const Key& key) cons
   return {.slot = slot};
 }
 
-GroupTable::Found GroupTable::probe(PipelineBuilder& kernel, const Key& key) const {
+Value GroupTable::beginFind(PipelineBuilder& kernel, const Key& key) const {
+  const Value begun =
+      shape_.direct ? find(kernel, key).slot : shape_.keys.pack(kernel, key).toUnsigned(kI64);
+  prefetch(kernel, shape_.direct ? begun
+                                 : replicaStart(kernel) +
+                                       shiftRightUnsigned(mixBits(begun), kernel.argument(shift_)));
+  return begun;
+}
+
+Value GroupTable::endFind(PipelineBuilder& kernel, const Value& begun, Label whenFull) const {
+  if (shape_.direct) return begun;
+  const auto leave = [&] { kernel.emitter().jump(whenFull); };
+  return probe(kernel, {}, begun.to(shape_.keys.packedType()), leave).slot;
+}
+
+GroupTable::Found GroupTable::probe(PipelineBuilder& kernel, const Key& key, const Value& packed,
+                                    FunctionRef<void()> leave) const {
   Emitter& emit = kernel.emitter();
-  const Value packed = keyParts_.empty() ? shape_.keys.pack(kernel, key) : Value();
   const Value hash =
       packed.exists() ? mixBits(packed.toUnsigned(kI64)) : shape_.keys.hash(kernel, key);
   const Value home = shiftRightUnsigned(hash, kernel.argument(shift_));
@@ -208,7 +225,7 @@ GroupTable::Found GroupTable::probe(PipelineBuilder& kernel, const Key& key) con
     atomicStore(kernel.counterAddress(crowded_), emit.constant(kI64, 1), Ordering::Relaxed,
                 kernel.atomicScope());
     kernel.stopWith(ControlBlock::kSinkFull);
-    kernel.abandonRow();
+    leave();
   });
   return {slot.get(), isNew.test()};
 }
@@ -317,7 +334,8 @@ void GroupTable::accumulate(PipelineBuilder& kernel, const Value& slot,
 void GroupTable::prefetch(PipelineBuilder& kernel, const Value& slot) const {
   constexpr size_t kLineBytes = 64;
   Emitter& emit = kernel.emitter();
-  const Value record = states_[0]->element(kernel, slot) + -states_[0]->offset;
+  const ArrayPtr& first = tags_ ? tags_ : states_[0];
+  const Value record = first->element(kernel, slot) + -first->offset;
   const auto line = [&](size_t offset) {
     const Value forWriting = emit.constant(kI32, 1);
     const Value intoEveryCache = emit.constant(kI32, 3);

@@ -43,6 +43,12 @@ class GroupTable {
   /// Emits the search for a group, which adds it, with the payload of the constructor's row, if it
   /// is missing.
   Found find(PipelineBuilder& kernel, const Key& key) const;
+  /// For a table with no payload, or an array, whose keys pack: `find` in two halves. The first
+  /// gives a kI64 that is never -1, and asks for the group's memory. The second may come after the
+  /// loop.
+  Value beginFind(PipelineBuilder& kernel, const Key& key) const;
+  Value endFind(PipelineBuilder& kernel, const Value& begun, Label whenFull) const;
+  bool canFindInHalves() const { return shape_.direct || (keyParts_.empty() && !hasPayload_); }
   /// For later pipelines: the slot of a key in a hash table of wide keys that has no replicas; of
   /// a missing one, an empty slot.
   SqlValue slotOf(PipelineBuilder& kernel, const Key& key) const;
@@ -51,7 +57,6 @@ class GroupTable {
   /// Folds a value into each accumulator.
   void accumulate(PipelineBuilder& kernel, const Value& slot,
                   const std::vector<Value>& values) const;
-  void prefetch(PipelineBuilder& kernel, const Value& slot) const;
   size_t slotBytes() const { return layout_->rowBytes(); }
 
   /// The slots of all replicas, for later pipelines. The caller sets `rowAt`, using `groupAt`.
@@ -62,7 +67,10 @@ class GroupTable {
   void sizeArray(PipelineBuilder& kernel);
   void sizeHashTable(PipelineBuilder& kernel);
   Value replicaStart(PipelineBuilder& kernel) const;
-  Found probe(PipelineBuilder& kernel, const Key& key) const;
+  void prefetch(PipelineBuilder& kernel, const Value& slot) const;
+  /// @param packed  Stands for the key, if that packs.
+  Found probe(PipelineBuilder& kernel, const Key& key, const Value& packed,
+              FunctionRef<void()> leave) const;
   /// Replaces a zero tag; returns the one that was there.
   Value claimTag(PipelineBuilder& kernel, const Value& address, const Value& tag) const;
   void tryPacked(PipelineBuilder& kernel, const Value& slot, const Value& tag,
@@ -74,6 +82,7 @@ class GroupTable {
   Shape shape_;
   bool exclusive_;  ///< No two workers share a replica.
   KeptColumns payloadColumns_;
+  bool hasPayload_;
   std::shared_ptr<Layout> layout_;
   RowLayout payload_;
   ArrayPtr tags_;                    ///< Of a hash table; 0 in an empty slot.

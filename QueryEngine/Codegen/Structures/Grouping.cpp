@@ -196,8 +196,10 @@ void aggregateRuns(PipelineBuilder& kernel, const GroupTablePtr& table, const Gr
 bool suitsPrefetching(PipelineBuilder& kernel, const GroupTable& table, const GroupedRow& input) {
   constexpr uint64_t kCacheBytes = uint64_t{1} << 20;
   constexpr size_t kMostSlotBytes = 256;
-  if (kernel.builder().traits().prefetchRows == 0 || !table.shape().direct) return false;
-  const uint64_t slots = table.shape().keys.domain().value_or(0);
+  if (kernel.builder().traits().prefetchRows == 0 || !table.canFindInHalves()) return false;
+  const uint64_t slots = table.shape().direct
+                             ? table.shape().keys.domain().value_or(0)
+                             : static_cast<uint64_t>(std::min(2 * input.estimatedGroups, 1e15));
   const bool misses = !input.sortedKey && slots > kCacheBytes / table.slotBytes();
   return table.slotBytes() <= kMostSlotBytes && (misses || isForced(Forced::Prefetching));
 }
@@ -222,18 +224,18 @@ void aggregateAfterPrefetch(PipelineBuilder& kernel, const GroupTablePtr& table,
   }
   const auto foldIn = [&kernel, &emit, table, slots, rings](const Value& place) {
     const Value slot = emit.load(kI64, emit.element(slots, kI64, place));
-    emit.ifThen(slot != kNoRow, [&] {
+    emit.block([&](Label done) {
+      emit.jumpIf(slot == kNoRow, done);
       std::vector<Value> values;
       values.reserve(rings.size());
       for (const auto& [ring, type] : rings) {
         values.push_back(emit.load(type, emit.element(ring, type, place)));
       }
-      table->accumulate(kernel, slot, values);
+      table->accumulate(kernel, table->endFind(kernel, slot, done), values);
     });
   };
 
-  const Value slot = table->find(kernel, input.key).slot;
-  table->prefetch(kernel, slot);
+  const Value slot = table->beginFind(kernel, input.key);
   const Variable next = kernel.workerVariable(kI32);
   const Value place = next.get();
   foldIn(place);

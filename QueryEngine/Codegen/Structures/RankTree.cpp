@@ -4,7 +4,7 @@ namespace kiln {
 
 RankTree::RankTree(ProgramBuilder& builder, const RowSet& rows, uint64_t highestRank, Mover rankOf)
     : rows_(rows.rows) {
-  int bit = bitWidth(highestRank) - 1;
+  int bit = bitWidth(std::min<uint64_t>(highestRank, UINT32_MAX)) - 1;  // No more rows are sorted.
   if (bit < 0) return;
   Ranks ranks = arrange(builder, bit, rankOf);
   levels_.emplace_back(builder, rows, ranks.flags, 0);
