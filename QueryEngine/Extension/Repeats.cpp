@@ -4,6 +4,15 @@
 #include "duckdb/catalog/catalog.hpp"
 
 namespace kiln::extension {
+namespace {
+
+/// The host trims a relation's text between describing and running it.
+std::string trimmedText(const std::string& text) {
+  const size_t first = std::min(text.find_first_not_of(" \t\r\n"), text.size());
+  return text.substr(first, text.find_last_not_of(" \t\r\n;") + 1 - first);
+}
+
+}  // namespace
 
 std::optional<Repeats::World> Repeats::World::now(ClientContext& context, Writes& writes,
                                                   Writes::Time began) {
@@ -32,7 +41,7 @@ bool Repeats::isTimeless(CatalogEntry& entry) {
 const Repeats::Query* Repeats::find(ClientContext& context, const SelectStatement& statement,
                                     const World& world) {
   if (std::exchange(world_, world) != world) queries_.clear();
-  const auto found = queries_.find(statement.query);
+  const auto found = queries_.find(trimmedText(statement.query));
   if (found == queries_.end()) return nullptr;
   const Query& query = found->second;
   const auto isUnchanged = [&](const ParquetFiles& files) { return files.areUnchanged(context); };
@@ -48,7 +57,9 @@ void Repeats::add(const std::string& text, Query query) {
   constexpr size_t kMostQueries = 256;
   if (std::ranges::any_of(query.whole.translation.files, &ParquetFiles::areRecent)) return;
   if (queries_.size() == kMostQueries) queries_.erase(queries_.begin());
-  queries_[text] = std::move(query);
+  queries_[trimmedText(text)] = std::move(query);
 }
+
+void Repeats::forget(const std::string& text) { queries_.erase(trimmedText(text)); }
 
 }  // namespace kiln::extension

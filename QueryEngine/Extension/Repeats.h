@@ -33,7 +33,7 @@ class Repeats {
   const Query* find(ClientContext& context, const SelectStatement& statement, const World& world);
   /// Adds to those of the world that `find` was last given.
   void add(const std::string& text, Query query);
-  void forget(const std::string& text) { queries_.erase(text); }
+  void forget(const std::string& text);
 
  private:
   World world_;

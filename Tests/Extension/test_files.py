@@ -91,7 +91,7 @@ class ParquetTest(FilesCase):
             "alias": relink,
             "wider": lambda: self.write("wider/a.parquet", "i AS k, 1.5 AS v, 4 AS w"),
         }.items():
-            sql = f"SELECT sum(COLUMNS(*)) FROM '{self.folder}/{name}/*.parquet'"
+            sql = f"SELECT sum(COLUMNS(*)) FROM '{self.folder}/{name}/*.parquet';\n"
             self.agree(sql)
             before = self.agree(sql)
             self.assertIn("ran there before", last_log(self.db)[0][1])

@@ -237,10 +237,10 @@ TEST_P(UnderALimit, WhatCannotBeDividedRunsOnTheCpuOrSaysItsNeed) {
 
 TEST(Lists, ThatDoNotFitFallBack) {
   Session session({.target = "cpu", .threads = 2, .memoryLimitBytes = 64 << 20});
-  Result result = session.execute("SELECT max(i, 2) FROM range(6000000) r(i)");
+  Result result = session.execute("SELECT max(i, 2), count(*) FROM range(6000000) r(i)");
   EXPECT_THAT(result.fallbackReason, HasSubstr("Out of memory"));
   EXPECT_EQ(tools::TextResult(session, std::move(result)).rows().at(0),
-            tools::Row{"[5999999, 5999998]"});
+            (tools::Row{"[5999999, 5999998]", "6000000"}));
 }
 
 TEST(ComputedStrings, AFullHeapAsksForNoMoreThanFits) {

@@ -73,7 +73,7 @@ class RegisteredTest(ConnectionTest):
 
         result = self.db.sql("CREATE TABLE r AS SELECT v, stats(v) FROM t")
         self.assertEqual((result.native, result.rows_changed), (False, 4))
-        self.assertIn("alias", result.fallback_reason or "")
+        self.assertIn("stats", result.fallback_reason or "")
 
     def test_it_is_read_only(self) -> None:
         for statement in (
