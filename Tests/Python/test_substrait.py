@@ -485,6 +485,7 @@ class SubstraitTest(ConnectionTest):
             with self.subTest(message), self.assertRaisesRegex(kiln.InputError, message):
                 self.db.substrait(given)
 
+    @needs("adbc_driver_manager")
     def test_adbc(self):
         limit = {"dynamicParameter": {"type": I32}}
         data = json.dumps(plan(where(U, equal(field(1), limit)), names=["p", "q"])).encode()
