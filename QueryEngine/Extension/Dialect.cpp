@@ -218,7 +218,6 @@ std::optional<std::string> spellCast(const std::string& operand, const LogicalTy
   if (from == LogicalType::FLOAT && kindOf(to) == kDecimal) return std::nullopt;
   if (is(kBoolean | kNumber, kBoolean | kNumber)) return (isTry ? "TRY_" : "") + typed(operand, to);
   const bool isSame = is(kMoment, kMoment) || is(kTimestamp, kTime) ||
-
                       is(kBoolean | kNumber | kDate | kTimestamp | kTime | kJson, kText);
   return isSame && !isTry ? std::optional(typed(operand, to)) : std::nullopt;
 }

@@ -91,9 +91,8 @@ class UnderALimit : public testing::TestWithParam<const char*> {
 
 TEST_P(UnderALimit, DelegatedRowsGoInParts) {
   check("SELECT few, max(sha1(text)), count(*) FROM t GROUP BY few", ranIn("Scan", "ranges"));
-  check(
-      "SELECT count(*), max(e) FROM (SELECT round(entropy(k), 6) AS e FROM t GROUP BY id % 999)",
-      ranIn("Aggregate", "hash"));
+  check("SELECT count(*), max(e) FROM (SELECT round(entropy(k), 6) AS e FROM t GROUP BY id % 999)",
+        ranIn("Aggregate", "hash"));
   if (GetParam() != std::string("cpu")) return;  // A GPU leaves the next one to the CPU.
   // Parts of its rows would have other frames.
   EXPECT_THROW(session->execute("SELECT sum(e) FROM (SELECT entropy(few) OVER (ORDER BY k ROWS 9 "

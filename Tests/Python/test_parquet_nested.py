@@ -106,7 +106,8 @@ class NestedParquetTest(ConnectionTest):
         return self.copy(
             """SELECT i,
                  if(i % 7 = 0, NULL, {'note': 'n' || i, 'at': {'x': nullif(i % 5, 0), 'y': -i},
-                                      'tags': [{'k': 'k' || n, 'v': n} FOR n IN range(i % 3)]}) AS s,
+                                      'tags': [{'k': 'k' || n, 'v': n} FOR n IN range(i % 3)]}
+                    ) AS s,
                  if(i % 11 = 0, NULL, [if(n = 2, NULL, {'note': 'm' || i, 'n': n, 'p': i / 4,
                                                         'in': [{'a': 'x', 'b': i}][:n]})
                                        FOR n IN range(i % 5)]) AS l
