@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <boost/scope/scope_exit.hpp>
 #include <cstddef>
+#include <mutex>
 
 #include "QueryEngine/Codegen/SqlValues/Evaluate.h"
 #include "QueryEngine/Device/HostArray.h"
@@ -90,6 +91,8 @@ Run::Run(const Executable& executable, BoundInputs inputs, const StopToken& stop
 StepProfile Run::runStep(size_t index) {
   frame_.stop().check();
   const Step& step = program_.steps[index];
+  static std::once_flag once;  // NVTX sets itself up in its first call, which other calls race.
+  std::call_once(once, nvtxInitialize, nullptr);
   // Names the step in NVIDIA's profilers, for a few nanoseconds when none is attached.
   const boost::scope::scope_exit range([] { nvtxRangePop(); }, !step.description.empty());
   if (range.active()) nvtxRangePushA(step.description.front().c_str());
