@@ -205,7 +205,9 @@ class DelimiterRemover {
     for (const ExprPtr& original : cut.mixed) {
       const ExprPtr condition = inlineDefinitions(original, standIns);
       if (!condition) return false;
-      (inner.covers(*condition) ? cut.inner.conditions : correlated).push_back(condition);
+      const bool isInner = inner.covers(*condition);
+      if (isInner && errors_.canFail(*condition)) return false;  // For a value that D lacks.
+      (isInner ? cut.inner.conditions : correlated).push_back(condition);
     }
     if (!isConnected(cut.inner)) return false;
 
@@ -246,7 +248,7 @@ class DelimiterRemover {
 
 bool removeDelimiter(Plan& plan, Tables tables) {
   if (plan.shared.empty()) return false;
-  const ErrorProver errors(plan, tables);
+  const ErrorProver errors(plan, tables, /*widensDelimiters=*/true);
   bool removed = false;
   rewriteBottomUp(plan, [&](NodePtr& node) {
     if (!removed && node->as<Join>()) removed = DelimiterRemover(plan, tables, errors, node).run();

@@ -60,9 +60,11 @@ bool isTotal(const Expr& expr) {
 
 }  // namespace
 
-ErrorProver::ErrorProver(const Plan& plan, Tables tables)
+ErrorProver::ErrorProver(const Plan& plan, Tables tables, bool widensDelimiters)
     : plan_(plan), magnitudes_(plan.columns.size(), kUnbounded) {
-  forEachNode(plan, [&](const Node& node) { learn(node, tables); });
+  forEachNode(plan, [&](const Node& node) {
+    if (!widensDelimiters || !isDelimiter(node)) learn(node, tables);
+  });
 }
 
 bool ErrorProver::canFail(const Expr& expr) const { return boundOf(expr).canFail; }

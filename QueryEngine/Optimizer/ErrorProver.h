@@ -11,7 +11,8 @@ namespace kiln::optimizer {
 /// which start from the tables' statistics and owe nothing to filters.
 class ErrorProver {
  public:
-  ErrorProver(const Plan& plan, Tables tables);
+  /// With `widensDelimiters`, the proofs hold whatever values stand in for a delimiter's.
+  ErrorProver(const Plan& plan, Tables tables, bool widensDelimiters = false);
 
   bool canFail(const Expr& expr) const;
   /// Of the node's own work, not that of its inputs.
