@@ -82,7 +82,7 @@ std::string toSql(const Expr& expr, FunctionRef<std::string(const Expr&)> column
   if (expr.isColumn()) return column(expr);
   if (expr.isLiteral()) return literalToSql(expr.value, expr.type);
   if (expr.isLambdaParameter()) return quoteName(expr.function);
-  if (expr.isCall(kOrderKeyFunction) || expr.isCall("retype"))
+  if (expr.isCall(kOrderKeyFunction) || expr.isCall(kEffectFunction) || expr.isCall("retype"))
     return toSql(*expr.args.at(0), column);
   if (expr.isCall("aggregate_all") || expr.isCall("aggregate_distinct")) {
     const Expr& function = *expr.args.at(0);

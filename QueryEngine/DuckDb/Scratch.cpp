@@ -103,13 +103,17 @@ std::vector<ColumnPtr> Scratch::evaluate(std::span<const ExprPtr> exprs,
   for (const Field& field : fields) numbered.push_back({concat('c', numbered.size()), field.type});
   const bool reorders =
       std::ranges::any_of(exprs, [](const ExprPtr& expr) { return expr->isCall(kWindowFunction); });
-  std::string source = selectLent("", numbered);
+  const bool hasEffects = forEffects_ && !exprs.empty() && exprs[0]->isCall(kEffectFunction);
+  const auto turn = hasEffects ? std::unique_lock(effectsMutex_) : std::unique_lock<std::mutex>();
+  std::string source = selectLent(kKey, numbered);
   if (reorders) source = concat("SELECT *, row_number() OVER () AS place FROM (", source, ')');
   try {
     const auto lent = std::make_shared<ArrowSource>(arrowSchema(numbered), std::move(rows));
     Table table(
         "delegated values",
-        openQuery({.name = "delegated values", .schema = schema, .onlyConnection = lending(lent)},
+        openQuery({.name = "delegated values",
+                   .schema = schema,
+                   .onlyConnection = hasEffects ? forEffects_(lent) : lending(lent)},
                   concat("(SELECT ", values, " FROM (", source,
                          groups ? ") GROUP BY ALL)" : (reorders ? ") ORDER BY place)" : "))"))));
     ThreadPool caller(1);
@@ -122,7 +126,8 @@ std::vector<ColumnPtr> Scratch::evaluate(std::span<const ExprPtr> exprs,
     stop.check();
     const std::string_view message = error.what();
     throw UnsupportedError(
-        concat("DuckDB cannot work out ", groups ? "an aggregate" : exprs[0]->function,
+        concat("DuckDB cannot work out ",
+               groups ? "an aggregate" : (hasEffects ? exprs[0]->args[0] : exprs[0])->function,
                " for every value of the column: ", message.substr(0, message.find('\n'))));
   }
 }

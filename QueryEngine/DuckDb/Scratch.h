@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <future>
 #include <memory>
 #include <mutex>
@@ -16,7 +17,13 @@ namespace kiln {
 /// transactions. It reads files and converts values. It is opened when first used. Thread-safe.
 class Scratch final : public ForeignEvaluator {
  public:
-  explicit Scratch(unsigned threads) : threads_(threads) {}
+  /// Gives a connection on which `selectLent`, with `kKey`, gives the rows.
+  using Lender = std::function<std::shared_ptr<Connection>(std::shared_ptr<ColumnSource>)>;
+  static constexpr const char* kKey = "inner";
+
+  /// @param forEffects  The user's connection, which one expression at a time may then use.
+  explicit Scratch(unsigned threads, Lender forEffects = nullptr)
+      : threads_(threads), forEffects_(std::move(forEffects)) {}
 
   /// With cores to spare, opens it now on one of them, so that its first use need not wait.
   void openEarly();
@@ -41,6 +48,8 @@ class Scratch final : public ForeignEvaluator {
 
  private:
   unsigned threads_;
+  Lender forEffects_;
+  std::mutex effectsMutex_;
   std::mutex mutex_;
   std::shared_ptr<Database> database_;
   std::string wantedCalendar_;  ///< As a list of SET statements.

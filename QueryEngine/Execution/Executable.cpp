@@ -13,6 +13,7 @@
 #include "QueryEngine/Plan/PlanDocument.h"
 #include "Shared/Forced.h"
 #include "Shared/Stopwatch.h"
+#include "Shared/Unsupported.h"
 #include "kiln/Error.h"
 
 namespace kiln {
@@ -72,12 +73,15 @@ Backend::Tier firstTier(const QueryInput& query, unsigned threads) {
   return rows <= kMostQuickRowsOfThread * threads ? QuickOnce : Tuned;
 }
 
+/// Of a plan with delegated parts.
+bool isWorthIt(const QueryInput& query, const ComputeDevice& device) {
+  return query.delegation == Delegation::Anything ||
+         paysToDelegate(query.plan, query.tables, device.memoryUse().limit);
+}
+
 /// If not, the generator refuses them by name.
-void delegateAggregatesIfWorthIt(QueryInput& query, uint64_t memoryBytes) {
-  if (!delegateAggregates(query.plan) || query.delegation == Delegation::Anything ||
-      paysToDelegate(query.plan, query.tables, memoryBytes)) {
-    return;
-  }
+void delegateAggregatesIfWorthIt(QueryInput& query, const ComputeDevice& device) {
+  if (!delegateAggregates(query.plan) || isWorthIt(query, device)) return;
   forEachNode(query.plan, [](Node& node) {
     if (auto* aggregate = node.as<Aggregate>()) aggregate->delegated = false;
   });
@@ -87,8 +91,7 @@ void delegateAggregatesIfWorthIt(QueryInput& query, uint64_t memoryBytes) {
 
 bool delegateIfAllowed(QueryInput& query, const Expr& call, const ComputeDevice& device) {
   return query.delegation >= Delegation::IfCheaper && delegate(query.plan, call) &&
-         (query.delegation != Delegation::IfCheaper ||
-          paysToDelegate(query.plan, query.tables, device.memoryUse().limit));
+         isWorthIt(query, device);
 }
 
 Program generateFor(QueryInput& query, const Target& target, const ComputeDevice& device,
@@ -107,10 +110,13 @@ Program generateFor(QueryInput& query, const Target& target, const ComputeDevice
       .evaluateRows = [evaluator = query.evaluator](const DelegatedRows& work, Frame& frame) {
         evaluateRows(work, *evaluator, frame);
       }};
+  if (const auto effect = delegateEffects(query.plan);
+      effect && (query.delegation < Delegation::IfCheaper || !isWorthIt(query, device))) {
+    throw notSupported(query.plan.columns[*effect].name);
+  }
   if (isForced(Forced::Delegation) && query.delegation == Delegation::Anything)
     delegateSome(query.plan);
-  if (query.delegation >= Delegation::IfCheaper)
-    delegateAggregatesIfWorthIt(query, options.memoryLimitBytes);
+  if (query.delegation >= Delegation::IfCheaper) delegateAggregatesIfWorthIt(query, device);
   for (int tries = 0;; ++tries) {
     stop.check();
     try {

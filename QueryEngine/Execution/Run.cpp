@@ -82,6 +82,8 @@ Run::Run(const Executable& executable, BoundInputs inputs, const StopToken& stop
       frame_(executable.device(), *queue_, stop, inputs_.slots),
       request_(std::move(request)),
       profiling_(profiling) {
+  static std::once_flag once;  // NVTX sets itself up in its first call, which other calls race.
+  std::call_once(once, nvtxInitialize, nullptr);
   executable.noteRun(stop);
   setParameters(program_, request_.parameters, frame_);
   if (request_.progress != nullptr) request_.progress->steps += program_.steps.size() + 1;
@@ -91,8 +93,6 @@ Run::Run(const Executable& executable, BoundInputs inputs, const StopToken& stop
 StepProfile Run::runStep(size_t index) {
   frame_.stop().check();
   const Step& step = program_.steps[index];
-  static std::once_flag once;  // NVTX sets itself up in its first call, which other calls race.
-  std::call_once(once, nvtxInitialize, nullptr);
   // Names the step in NVIDIA's profilers, for a few nanoseconds when none is attached.
   const boost::scope::scope_exit range([] { nvtxRangePop(); }, !step.description.empty());
   if (range.active()) nvtxRangePushA(step.description.front().c_str());

@@ -2,24 +2,49 @@
 
 #include <algorithm>
 #include <cmath>
-
+#include <map>
 #include <utility>
+
 #include "QueryEngine/Optimizer/Expressions.h"
 #include "QueryEngine/Optimizer/Optimizer.h"
 #include "QueryEngine/Plan/PlanDocument.h"
 #include "Shared/Forced.h"
-#include "Shared/Text.h"
+#include "Shared/Unsupported.h"
 
 // NOLINTBEGIN(misc-no-recursion): expressions have a limited depth.
 
 namespace kiln {
 namespace {
 
-/// Whether the call evaluates that argument only for some rows, or catches its errors.
-bool guards(const Expr& call, size_t position) {
-  return call.isCall("try") || call.args[position]->isCall(kLambdaFunction) ||
-         (position > 0 && (call.isCall("case") || call.isCall("coalesce") || call.isCall("and") ||
-                           call.isCall("or")));
+bool hasEffects(const Compute& delegating) {
+  return delegating.definitions[0].value->args[0]->isCall(kEffectFunction);
+}
+
+bool hasColumnsOf(const Node& node, const Expr& expr) {
+  const std::vector<ColumnId> available = availableColumns(node);
+  return contains(expr, [](const Expr& part) { return part.isColumn(); }) &&
+         !contains(expr, [&](const Expr& part) {
+           return part.isColumn() && std::ranges::count(available, part.column) == 0;
+         });
+}
+
+/// Whether it takes or gives a type that Kiln lacks.
+bool isOpaque(const Expr& expr) {
+  return expr.type.id() == TypeId::Other || contains(expr, [](const Expr& part) {
+           return part.isColumn() && part.type.id() == TypeId::Other;
+         });
+}
+
+void insertAbove(NodePtr& node, Node::Operator op) {
+  const double rows = node->estimatedRows;
+  node = makeNode(std::move(op), std::move(node));
+  node->estimatedRows = rows;
+}
+
+Compute::Definition delegatedColumn(Plan& plan, const ExprPtr& expr) {
+  const std::string name = toString(*expr, [&](ColumnId id) { return plan.columns[id].name; });
+  return {plan.addColumn(name, expr->type),
+          call(std::string(kDelegatedFunction), expr->type, {expr})};
 }
 
 class Delegator {
@@ -61,10 +86,7 @@ class Delegator {
     }
     const auto input =
         std::ranges::find_if(inputs, [&](const NodePtr& one) { return hasColumnsOf(*one, *expr); });
-    const auto isOpaque = [](const Expr& part) {
-      return part.isColumn() && part.type.id() == TypeId::Other;
-    };
-    if (input == inputs.end() || expr->type.id() == TypeId::Other || contains(*expr, isOpaque)) {
+    if (input == inputs.end() || isOpaque(*expr)) {
       stuck_ = true;
       return expr;
     }
@@ -72,32 +94,17 @@ class Delegator {
     return plan_.ref(define(*input, expr));
   }
 
-  static bool hasColumnsOf(const Node& node, const Expr& expr) {
-    const std::vector<ColumnId> available = availableColumns(node);
-    return contains(expr, [](const Expr& part) { return part.isColumn(); }) &&
-           !contains(expr, [&](const Expr& part) {
-             return part.isColumn() && std::ranges::count(available, part.column) == 0;
-           });
-  }
-
   /// Expressions over the same rows share one trip.
   ColumnId define(NodePtr& input, const ExprPtr& expr) {
-    if (!isDelegating(*input) || !hasColumnsOf(*input->inputs[0], *expr)) {
+    if (!isDelegating(*input) || hasEffects(*input->as<Compute>()) ||
+        !hasColumnsOf(*input->inputs[0], *expr)) {
       insertAbove(input, Compute{});
     }
-    const ExprPtr value = call(std::string(kDelegatedFunction), expr->type, {expr});
     auto& definitions = input->as<Compute>()->definitions;
     for (const Compute::Definition& known : definitions) {
-      if (sameExpr(*known.value, *value)) return known.column;
+      if (sameExpr(*known.value->args[0], *expr)) return known.column;
     }
-    const std::string name = toString(*expr, [&](ColumnId id) { return plan_.columns[id].name; });
-    return definitions.emplace_back(plan_.addColumn(name, expr->type), value).column;
-  }
-
-  static void insertAbove(NodePtr& node, Node::Operator op) {
-    const double rows = node->estimatedRows;
-    node = makeNode(std::move(op), std::move(node));
-    node->estimatedRows = rows;
+    return definitions.emplace_back(delegatedColumn(plan_, expr)).column;
   }
 
   /// Its definitions may refer to those before them, so it is built again from one to the next.
@@ -168,101 +175,6 @@ class Delegator {
   bool stuck_ = false;
 };
 
-/// Spells a window function as a call of `kWindowFunction`.
-class WindowSpeller {
- public:
-  explicit WindowSpeller(const Window& window) : window_(window) {}
-
-  /// Null if it cannot be spelled.
-  ExprPtr spell(const Window::Function& function, const Type& type) {
-    const Aggregate::Function& own = function.call;
-    const auto args = withoutOrder(own.args);
-    say(concat(quoteName(own.name == "sum_no_overflow" ? "sum" : own.name),
-               own.distinct ? "(DISTINCT " : "("));
-    list("", args);
-    if (args.size() < own.args.size()) return nullptr;
-    say(function.ignoreNulls ? " IGNORE NULLS)" : ")");
-    if (own.filter) say(" FILTER (", own.filter, ")");
-    say(" OVER (");
-    list("PARTITION BY ", window_.partition);
-    for (const Sort::Key& key : window_.order) {
-      say(&key == window_.order.data() ? " ORDER BY " : ", ", key.value,
-          concat(key.descending ? " DESC" : "", key.nullsFirst ? " NULLS FIRST" : " NULLS LAST"));
-    }
-    if (!frame(function.frame)) return nullptr;
-    say(")");
-    parts_.push_back(literal(text_, TypeId::Varchar));
-    return call(std::string(kWindowFunction), type, parts_);
-  }
-
- private:
-  void say(std::string_view words, const ExprPtr& operand = nullptr, std::string_view after = "") {
-    text_ += words;
-    if (!operand) return;
-    parts_.push_back(literal(std::exchange(text_, after), TypeId::Varchar));
-    parts_.push_back(operand);
-  }
-
-  void list(std::string_view first, std::span<const ExprPtr> operands) {
-    for (const ExprPtr& operand : operands) say(std::exchange(first, ", "), operand);
-  }
-
-  bool frame(const Window::Extent& extent) {
-    using enum Window::Bound::Kind;
-    constexpr const char* kUnits[] = {" ROWS", " RANGE", " GROUPS"};
-    constexpr const char* kExclusions[] = {"NO OTHERS", "CURRENT ROW", "GROUP", "TIES"};
-    const Window::Unit unit = (extent.start.kind == Unbounded ? extent.end : extent.start).unit;
-    say(kUnits[static_cast<size_t>(unit)]);
-    for (const Window::Bound* bound : {&extent.start, &extent.end}) {
-      const bool isStart = bound == &extent.start;
-      say(isStart ? " BETWEEN " : " AND ");
-      if (bound->kind == Unbounded) {
-        say(isStart ? "UNBOUNDED PRECEDING" : "UNBOUNDED FOLLOWING");
-      } else if (bound->kind == Current) {
-        say("CURRENT ROW");
-      } else {
-        const ExprPtr& value = bound->value;
-        const bool isRange = unit == Window::Unit::Range;
-        if (isRange &&
-            !(optimizer::callsAny(*value, {"+", "-"}) && value->args.size() == 2 &&
-              value->args[1]->isLiteral() && sameExpr(*value->args[0], *window_.order.at(0).value)))
-          return false;
-        say("", isRange ? value->args[1] : value,
-            bound->kind == Preceding ? " PRECEDING" : " FOLLOWING");
-      }
-      if (bound->kind != Unbounded && bound->unit != unit) return false;
-    }
-    say(concat(" EXCLUDE ", kExclusions[static_cast<size_t>(extent.exclusion)]));
-    return true;
-  }
-
-  const Window& window_;
-  std::string text_;
-  std::vector<ExprPtr> parts_;
-};
-
-bool delegateWindow(Plan& plan, ColumnId first) {
-  bool moved = false;
-  forEachNode(plan, [&](Node& node) {
-    const auto* window = node.as<Window>();
-    if (window == nullptr || window->functions.at(0).call.column != first) return;
-    Compute compute;
-    for (const Window::Function& function : window->functions) {
-      const Type& type = plan.columns[function.call.column].type;
-      const ExprPtr spelled = WindowSpeller(*window).spell(function, type);
-      const auto isOpaque = [](const Expr& part) { return part.type.id() == TypeId::Other; };
-      if (!spelled || contains(*spelled, isOpaque) ||
-          !contains(*spelled, [](const Expr& part) { return part.isColumn(); }))
-        return;
-      compute.definitions.push_back(
-          {function.call.column, call(std::string(kDelegatedFunction), type, {spelled})});
-    }
-    node.op = std::move(compute);
-    moved = true;
-  });
-  return moved;
-}
-
 }  // namespace
 
 bool delegate(Plan& plan, const Expr& call) {
@@ -270,6 +182,40 @@ bool delegate(Plan& plan, const Expr& call) {
     return false;
   pruneColumns(plan);
   return true;
+}
+
+std::optional<ColumnId> delegateEffects(Plan& plan) {
+  std::map<ColumnId, Compute::Definition> byBits;
+  forEachNode(plan, [&](Node& node) {
+    if (isDelegating(node)) return;
+    forEachExpr(node, [&](ExprPtr& expr) {
+      expr = rewrite(expr, [&](const ExprPtr& part) -> ExprPtr {
+        if (!part->isCall(kEffectFunction)) return nullptr;
+        const ColumnId bits = part->args[1]->column;
+        if (!byBits.contains(bits)) byBits[bits] = delegatedColumn(plan, part);
+        return plan.ref(byBits[bits].column);
+      });
+    });
+  });
+  if (byBits.empty()) return std::nullopt;
+  const ColumnId first = byBits.begin()->second.column;
+
+  optimizer::rewriteBottomUp(plan, [&](NodePtr& node) {
+    if (node->as<Draw>() == nullptr) return;
+    Compute effects;
+    for (const ColumnId bits : node->as<Draw>()->columns) {
+      const auto found = byBits.find(bits);
+      if (found == byBits.end()) continue;
+      const Expr& value = *found->second.value;
+      if (isOpaque(value) || !hasColumnsOf(*node, value)) continue;
+      effects.definitions.push_back(byBits.extract(found).mapped());
+    }
+    if (!effects.definitions.empty()) insertAbove(node, std::move(effects));
+  });
+  if (!byBits.empty())
+    throw notSupported(plan.columns[byBits.begin()->second.column].name, " in this place");
+  pruneColumns(plan);
+  return first;
 }
 
 bool delegateAggregates(Plan& plan) {
@@ -280,12 +226,12 @@ bool delegateAggregates(Plan& plan) {
                         plan.columns[function.column].type) == nullptr;
   };
   const auto cannotGo = [&](const Aggregate::Function& function) {
-    const auto isOpaque = [](const ExprPtr& arg) {
+    const auto cannotPass = [](const ExprPtr& arg) {
       return arg->type.id() == TypeId::Other || arg->isCall(kSortKeyFunction);
     };
     return hasFact(function, Fact::UsesOrder) || function.name == "only_value" ||
            plan.columns[function.column].type.id() == TypeId::Other ||
-           std::ranges::any_of(function.args, isOpaque);
+           std::ranges::any_of(function.args, cannotPass);
   };
   bool any = false;
   forEachNode(plan, [&](Node& node) {

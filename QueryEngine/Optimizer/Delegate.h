@@ -10,6 +10,12 @@ namespace kiln {
 /// If `call` is a column, the Window that defines it becomes such a Compute.
 /// @return  False if there is one that cannot be moved, or none. The plan is then of no use.
 bool delegate(Plan& plan, const Expr& call);
+bool delegateWindow(Plan& plan, ColumnId first);
+
+/// Moves each call of `kEffectFunction` into such a Compute just above its Draw, however far the
+/// optimizer has moved or copied it. Gives the column of the first, if any.
+/// @throws UnsupportedError  That cannot be done.
+std::optional<ColumnId> delegateEffects(Plan& plan);
 
 /// Marks each Aggregate that has a function which Kiln lacks, unless one of them depends on the
 /// order of its rows or gives a type that Kiln lacks. Says whether there was one.

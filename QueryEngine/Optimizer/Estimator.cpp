@@ -266,22 +266,23 @@ Estimate Estimator::ofSharedScan(const SharedScan& scan) {
 
 Estimate Estimator::ofFilter(const Filter& filter, Estimate input) {
   std::map<ColumnId, Conditions> byColumn;
-  for (const ExprPtr& condition : filter.conditions) {
-    const std::vector<ColumnId> columns = columnsOf(*condition).list();
-    if (columns.size() == 1) byColumn[columns[0]].push_back(condition);
-  }
   // Conditions on sorted columns keep a run of a table's rows, as a year does of a calendar's.
   std::map<const Scan*, Conditions> onSorted;
-  for (const auto& [id, conditions] : byColumn) {
-    const ColumnEstimate& column = input.columns.at(id);
-    Conditions& all = onSorted[isSorted(column) ? column.scan : nullptr];
-    all.insert(all.end(), conditions.begin(), conditions.end());
+  for (const ExprPtr& condition : filter.conditions) {
+    const std::vector<ColumnId> columns = columnsOf(*condition).list();
+    if (columns.size() != 1) continue;
+    byColumn[columns[0]].push_back(condition);
+    const ColumnEstimate& column = input.columns.at(columns[0]);
+    if (isSorted(column)) onSorted[column.scan].push_back(condition);
   }
-  onSorted.erase(nullptr);
+  const double all = selectivity(filter.conditions, input);
+  const auto shareOf = [&](const Conditions& some) {
+    return some.size() == filter.conditions.size() ? all : selectivity(some, input);
+  };
   std::map<const Scan*, double> runs;
-  double kept = selectivity(filter.conditions, input);
+  double kept = all;
   for (const auto& [scan, conditions] : onSorted) {
-    const double run = selectivity(conditions, input);
+    const double run = shareOf(conditions);
     // A query asks for a run in which its other tables have rows.
     const double matched = input.columns.at(columnsOf(*conditions[0]).list()[0]).matchedRun;
     runs[scan] = std::min(1.0, run / matched);
@@ -293,7 +294,7 @@ Estimate Estimator::ofFilter(const Filter& filter, Estimate input) {
   for (auto& [id, column] : result.columns) {
     const bool isInRun = isSorted(column) && runs.contains(column.scan);
     if (!isInRun && !byColumn.contains(id)) continue;
-    const double share = isInRun ? runs[column.scan] : selectivity(byColumn[id], input);
+    const double share = isInRun ? runs[column.scan] : shareOf(byColumn[id]);
     column.domain = std::max(1.0, column.domain * share);
     column.distinct = std::clamp(input.columns.at(id).distinct * share, 1.0, column.distinct);
   }
@@ -303,8 +304,8 @@ Estimate Estimator::ofFilter(const Filter& filter, Estimate input) {
 Estimate Estimator::ofAggregate(const Aggregate& aggregate, const Estimate& input) {
   Estimate result{.baseRows = aggregate.keys.empty() ? 1 : input.baseRows};
   double extracted = 1;
-  std::map<const Scan*, double>
-      ofTables;  // The keys of one table have no more values than it rows.
+  // The keys of one table have no more values than it has rows.
+  std::map<const Scan*, double> ofTables;
   for (const Aggregate::Key& key : aggregate.keys) {
     ColumnEstimate& column = result.columns[key.column] = estimate(key.value, input);
     const Scan* scan = std::exchange(column.scan, nullptr);

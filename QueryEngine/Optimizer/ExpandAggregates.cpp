@@ -13,8 +13,6 @@ namespace {
 using Exprs = std::vector<ExprPtr>;
 
 ExprPtr test(const char* name, Exprs args) { return call(name, TypeId::Boolean, std::move(args)); }
-ExprPtr bigint(Int128 value) { return literal(value, TypeId::Int64); }
-
 ExprPtr orderBy(const ExprPtr& key, bool descending, bool nullsFirst = false) {
   return call(std::string(kSortKeyFunction), TypeId::Blob,
               {key, sortDirection(descending, nullsFirst)});

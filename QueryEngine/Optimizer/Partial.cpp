@@ -29,10 +29,6 @@ bool computesEachRowAlone(const Node& node) {
            node.as<Compute>()->definitions[0].value->args[0]->isCall(kWindowFunction));
 }
 
-ExprPtr castTo(const ExprPtr& value, const Type& type) {
-  return value->type == type ? value : call("cast", type, {value});
-}
-
 class AggregateSplitter {
  public:
   AggregateSplitter(Plan& plan, const Aggregate& whole, bool distinctValuesAreApart) : plan_(plan) {
@@ -85,8 +81,7 @@ class AggregateSplitter {
   ExprPtr count(const Aggregate::Function& function) {
     const std::string name = function.args.empty() ? kCountRows : "count";
     const ExprPtr total = twice(function, name, TypeId::Int64, "sum", TypeId::Int128);
-    return call("coalesce", TypeId::Int64,
-                {castTo(total, TypeId::Int64), literal(Int128{0}, TypeId::Int64)});
+    return call("coalesce", TypeId::Int64, {castIfNeeded(total, TypeId::Int64), bigint(0)});
   }
 
   ExprPtr sum(const Aggregate::Function& function) {
@@ -99,14 +94,14 @@ class AggregateSplitter {
     const ExprPtr total = sum(function);
     const ExprPtr rows = count(function);
     if (!total->type.isFloating()) return call("average_of", TypeId::Double, {total, rows});
-    return call("/", TypeId::Double, {total, castTo(rows, TypeId::Double)});
+    return call("/", TypeId::Double, {total, castIfNeeded(rows, TypeId::Double)});
   }
 
   // NOLINTNEXTLINE(performance-unnecessary-value-param): the plan's columns move as they grow.
   ExprPtr merged(const Aggregate::Function& function, Type type) {
-    if (hasFact(function, Fact::Counts)) return castTo(count(function), type);
-    if (hasFact(function, Fact::Sums)) return castTo(sum(function), type);
-    if (hasFact(function, Fact::Averages)) return castTo(average(function), type);
+    if (hasFact(function, Fact::Counts)) return castIfNeeded(count(function), type);
+    if (hasFact(function, Fact::Sums)) return castIfNeeded(sum(function), type);
+    if (hasFact(function, Fact::Averages)) return castIfNeeded(average(function), type);
     return twice(function, function.name, type, function.name, type);
   }
 

@@ -45,6 +45,12 @@ bool sameScalar(const Scalar& a, const Scalar& b) {
   return std::bit_cast<uint64_t>(*x) == std::bit_cast<uint64_t>(*y);
 }
 
+ExprPtr bigint(Int128 value) { return literal(value, TypeId::Int64); }
+
+ExprPtr castIfNeeded(const ExprPtr& value, const Type& type) {
+  return value->type == type ? value : call("cast", type, {value});
+}
+
 bool sameExpr(const Expr& a, const Expr& b) {
   if (&a == &b) return true;
   return a.kind == b.kind && a.type == b.type && a.column == b.column &&
@@ -96,6 +102,7 @@ std::string toString(const Expr& expr, FunctionRef<std::string(ColumnId)> column
   if (expr.function.starts_with('$') || expr.isLambdaParameter()) return expr.function;
   const auto plain = [&](const ExprPtr& arg) { return toString(*arg, columnName); };
   if (expr.isCall(kWindowFunction)) return spellWindow(expr, plain);
+  if (expr.isCall(kEffectFunction)) return plain(expr.args.at(0));
   const auto isInfix = [](const Expr& e) {
     return e.args.size() >= 2 && !infixSpelling(e.function).empty();
   };

@@ -49,7 +49,10 @@ struct Expr {
 
 ExprPtr columnRef(ColumnId column, Type type);
 ExprPtr literal(Scalar value, Type type);
+ExprPtr bigint(Int128 value);
 ExprPtr call(std::string function, Type type, std::vector<ExprPtr> args);
+/// `value` itself if it has that type.
+ExprPtr castIfNeeded(const ExprPtr& value, const Type& type);
 
 /// Whether the two have the same structure.
 bool sameExpr(const Expr& a, const Expr& b);

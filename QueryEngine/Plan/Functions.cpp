@@ -393,9 +393,8 @@ constexpr Row kWindowFunctions[] = {
     {"nth_value", "any|UNKNOWN, BIGINT -> same", "pickFromFrame", UsesFrame},
 };
 
-/// DuckDB's functions that may give another value at each call, or have an effect. Kiln has code
-/// for none but the few that a `Draw` serves. DuckDB counts error() too, only so that it is not
-/// folded.
+/// DuckDB's functions that may give another value at each call, or have an effect. DuckDB counts
+/// error() too, only so that it is not folded.
 constexpr std::string_view kVolatile =
     " current_connection_id current_query current_query_id current_transaction_id currval"
     " gen_random_uuid nextval random setseed sleep_ms stats uuid uuidv4 uuidv7 write_log"
@@ -539,6 +538,22 @@ std::string spellWindow(const Expr& window, FunctionRef<std::string(const ExprPt
   return join(window.args, "", [&](const ExprPtr& arg) {
     return position++ % 2 == 0 ? toString(arg->value, arg->type) : operand(arg);
   });
+}
+
+bool guards(const Expr& call, size_t position) {
+  return call.isCall("try") || call.args[position]->isCall(kLambdaFunction) ||
+         (position > 0 && (call.isCall("case") || call.isCall("coalesce") || call.isCall("and") ||
+                           call.isCall("or")));
+}
+
+bool hasEffects(const Plan& plan) {
+  bool any = false;
+  forEachNode(plan, [&](const Node& node) {
+    forEachExpr(node, [&](const ExprPtr& expr) {
+      any |= contains(*expr, [](const Expr& part) { return part.isCall(kEffectFunction); });
+    });
+  });
+  return any;
 }
 
 bool isVolatileFunction(std::string_view name) {

@@ -121,6 +121,14 @@ bool isDelegating(const Node& node);
 inline constexpr std::string_view kWindowFunction = "window:";
 std::string spellWindow(const Expr& window, FunctionRef<std::string(const ExprPtr&)> operand);
 
+/// Marks its first argument as one that has an effect, or asks about the user's connection. DuckDB
+/// works that out there, once for each row of the `Draw` whose column is the second.
+inline constexpr std::string_view kEffectFunction = "effect:";
+bool hasEffects(const Plan& plan);
+
+/// Whether the call evaluates that argument only for some rows, or catches its errors.
+bool guards(const Expr& call, size_t position);
+
 inline constexpr std::string_view kLambdaFunction = "lambda";
 
 /// A BLOB whose bytes order and equal as a nested value does.

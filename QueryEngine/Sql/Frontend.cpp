@@ -31,7 +31,6 @@ constexpr std::string_view kUnwantedOptimizers =
 constexpr std::string_view kJoinSides = "build_side_probe_side";
 
 constexpr std::string_view kCsvKey = "csv:";
-constexpr const char* kInnerRowsKey = "inner";
 
 /// DuckDB turns `FROM 'x.csv'` into a call of read_csv_auto, in every kind of statement and in
 /// views and macros too. This macro hides that function, and so hands all those to Kiln's reader.
@@ -70,12 +69,29 @@ void refuseWhatSettingsChange(const Plan& plan, const Settings& settings, bool i
   const auto sortsList = [](const Expr& part) {
     return part.function.ends_with("_sort") || part.function.ends_with("grade_up");
   };
+  std::set<ColumnId> random;
+  const auto spareEffect = [&](const Expr& part) {
+    if (part.isCall(kEffectFunction)) random.erase(part.args[1]->column);
+    return false;
+  };
   forEachNode(plan, [&](const Node& node) {
-    if (isSeeded && node.as<Draw>() != nullptr) throw notSupported("random values after setseed");
+    if (const auto* draw = node.as<Draw>())
+      random.insert(draw->columns.begin(), draw->columns.end());
     forEachExpr(node, [&](const ExprPtr& expr) {
+      contains(*expr, spareEffect);
       if (!settings.sortsAsUsual && contains(*expr, sortsList))
         throw notSupported("sorting a list under another default order");
     });
+  });
+  if (isSeeded && !random.empty()) throw notSupported("random values after setseed");
+}
+
+void fillInQuery(Plan& plan, const std::string& sql) {
+  const auto text = [&](const ExprPtr& part) {
+    return part->isCall("current_query") ? literal(sql, part->type) : nullptr;
+  };
+  forEachNode(plan, [&](Node& node) {
+    forEachExpr(node, [&](ExprPtr& expr) { expr = rewrite(expr, text); });
   });
 }
 
@@ -161,7 +177,11 @@ Frontend::Frontend(std::shared_ptr<Database> database, bool isFile, bool safeCsv
           database_, [this](const std::string& key,
                             const StopToken& stop) { return lend(key, stop).second; })),
       settingsConnection_(database_),
-      scratch_(std::make_shared<Scratch>(database_->threads())),
+      scratch_(std::make_shared<Scratch>(database_->threads(),
+                                         [this](std::shared_ptr<ColumnSource> rows) {
+                                           innerRows_ = std::move(rows);
+                                           return connection_;
+                                         })),
       catalog_(connection_, isFile, database_->macroVersion()),
       tables_(database_, connection_, scratch_, shared),
       csv_(database_),
@@ -187,6 +207,7 @@ Frontend::Turn::Turn(Frontend& frontend, const Statement* statement, const StopT
 Frontend::Turn::~Turn() {
   frontend_.databaseLock_ = {};
   frontend_.keptRows_ = nullptr;
+  frontend_.innerRows_ = nullptr;
 }
 
 void Frontend::letOthersRun(std::span<const TableReference> reading) {
@@ -205,7 +226,7 @@ void Frontend::holdDatabase(const StopToken& stop) {
 
 std::pair<TablePtr, std::shared_ptr<ColumnSource>> Frontend::lend(const std::string& key,
                                                                   const StopToken& stop) {
-  if (key == kInnerRowsKey && innerRows_) return {nullptr, innerRows_};
+  if (key == Scratch::kKey && innerRows_) return {nullptr, innerRows_};
   const RegistrationPtr entry = registrations_.findByKey(key);
   if (entry && entry->rows) return {entry->table, entry->rows};
   if (!entry && !key.starts_with(kCsvKey)) throw InputError("These rows are no longer registered");
@@ -300,7 +321,9 @@ BoundQuery Frontend::translate(Reading& reading, const StopToken& stop) {
   const std::string sql =
       overVariables(dependencies.callsTextReader ? standIns.rewrite(query) : query);
   TranslatedPlan translated = plan(sql, stop);
+  if (dependencies.names.contains("setseed") && !std::exchange(isSeeded_, true)) noteChange();
   refuseWhatSettingsChange(translated.plan, settings, isSeeded_);
+  if (dependencies.names.contains("current_query")) fillInQuery(translated.plan, query.text());
   database_->functions().nameCalls(translated.plan);
 
   // Asking DuckDB for the names binds the query again, so not where its text and plan agree on
@@ -342,7 +365,8 @@ BoundQuery Frontend::translate(Reading& reading, const StopToken& stop) {
     }
   }
   bound.references = std::move(translated.tables);
-  bound.reusable = dependencies.reusable;
+  bound.hasEffects = hasEffects(bound.plan);
+  bound.reusable = dependencies.reusable && !bound.hasEffects;
   bound.isCurrent = [files = std::move(dependencies.files), version = database_->version(),
                      known = knownVersion_, tables = bound.tables] {
     return *version == known && std::ranges::none_of(tables, &Table::isRetired) &&
@@ -584,7 +608,7 @@ StatementResult Frontend::runWithRows(const Statement& statement,
       statement.storesInnerQuery() ? OrderedRows::lend(database_, rows, asText, stop) : nullptr;
   const Statement overRows = statement.withText(
       concat(text.substr(0, query.begin), ' ',
-             ordered ? ordered->select() : selectLent(kInnerRowsKey, rows->schema()), ' ',
+             ordered ? ordered->select() : selectLent(Scratch::kKey, rows->schema()), ' ',
              text.substr(query.end)));
   innerRows_ = std::move(rows);
   const boost::scope::scope_exit forget([this] { innerRows_.reset(); });

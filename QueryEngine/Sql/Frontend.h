@@ -23,8 +23,9 @@ struct BoundQuery {
   UserFunctions functions;
   std::string timeZone;
   bool isGregorian = true;
-  std::string notice;     ///< About how a file was read.
-  bool reusable = false;  ///< Whether the plan holds for as long as `isCurrent`.
+  std::string notice;       ///< About how a file was read.
+  bool hasEffects = false;  ///< It uses the connection, so it must end within the `Turn`.
+  bool reusable = false;    ///< Whether the plan holds for as long as `isCurrent`.
   /// Whether no statement and no file has changed anything since. For any thread, at any time.
   std::function<bool()> isCurrent;
 };

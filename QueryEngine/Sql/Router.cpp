@@ -120,9 +120,10 @@ Router::Bound Router::take(const Locked& frontend, BoundQuery& query, const Stop
   Bound bound{.input = inputFor(frontend, query, stop),
               .ready = {.timeZone = std::move(query.timeZone), .notice = std::move(query.notice)},
               .taker = taker,
+              .runsUnderLock = query.hasEffects,
               .bindMs = sinceBinding.elapsedMs()};
   if (query.reusable) bound.ready.inputsAreCurrent = std::move(query.isCurrent);
-  if (letsOthersRun) frontend->letOthersRun(query.references);
+  if (letsOthersRun && !query.hasEffects) frontend->letOthersRun(query.references);
   bound.used = engine_->survey(bound.input, stop, taker);
   bound.ready.loadMs = sinceBinding.elapsedMs() - bound.bindMs;
   bound.loadsUnderLock = frontend->inTransaction() ||
@@ -176,20 +177,22 @@ Router::Prepared Router::compile(Bound bound, const std::string& key, const Stop
   return {ready, ready->loadMs, bound.bindMs + ready->query->compileMs()};
 }
 
-Router::Prepared Router::prepare(const std::string& key, const Statement& query, Executor executor,
-                                 Taker taker, const Frontend::LentTables& tables,
-                                 const StopToken& stop, FunctionRef<void()> onBound) {
+Router::Prepared Router::prepare(const CallPtr& call, const std::string& key,
+                                 const Statement& query, Executor executor, Taker taker,
+                                 const Frontend::LentTables& tables, const StopToken& stop,
+                                 FunctionRef<void()> onBound) {
   Bound bound;
   {
     const Locked frontend = lock(stop, tables);
     if (auto cached = tables.empty() ? plans_.find(key) : nullptr) return {std::move(cached)};
     if (executor == Executor::Auto && taker != Taker::Device &&
         frontend->isIndexLookup(query, stop)) {
-      return {.lookedUp = toResult(frontend->run(query, stop, {.bindsValues = true}))};
+      return {.done = toResult(frontend->run(query, stop, {.bindsValues = true}))};
     }
     const uint64_t generation = plans_.generation();
     bound = bind(frontend, query, executor, taker, nullptr, stop).value();
     bound.generation = generation;
+    if (bound.runsUnderLock) return {.done = runToEnd(call, std::move(bound))};
   }
   onBound();
   return compile(std::move(bound), tables.empty() ? key : "", stop);
@@ -212,6 +215,7 @@ void Router::prepareAhead(const std::string& sql, const StopToken& stop,
     if (frontend->isIndexLookup(query, stop)) return;
     const uint64_t generation = plans_.generation();
     BoundQuery found = frontend->bindAhead(query, stop);
+    if (found.hasEffects) return;
     bound = take(frontend, found, Stopwatch(), Taker::Reader, true, stop);
     bound.generation = generation;
     bound.input.onLoad = nullptr;
@@ -254,6 +258,13 @@ Result Router::run(const CallPtr& call, Prepared prepared, Taker taker) {
   return result;
 }
 
+Result Router::runToEnd(const CallPtr& call, Bound bound) {
+  const Taker taker = bound.taker;
+  Result result = run(call, compile(std::move(bound), "", call->stop), taker);
+  if (result.more) result.more->computeAll();
+  return result;
+}
+
 /// Kiln runs the query inside it if it can, and DuckDB the rest.
 Result Router::write(const CallPtr& call, const Locked& frontend, const Statement& statement,
                      Executor executor) {
@@ -267,7 +278,10 @@ Result Router::write(const CallPtr& call, const Locked& frontend, const Statemen
   try {
     const Taker taker = query && statement.storesInnerQuery() ? Taker::Writer : Taker::Whole;
     auto bound = query ? bind(frontend, *query, executor, taker, &statement, stop) : std::nullopt;
-    if (bound) rows = run(call, compile(std::move(*bound), "", stop), taker);
+    if (bound && bound->runsUnderLock) {
+      rows = runToEnd(call, std::move(*bound));
+    } else if (bound)
+      rows = run(call, compile(std::move(*bound), "", stop), taker);
   } catch (const UnsupportedError& error) {
     reason = firstLineOf(error);
   } catch (const OutOfMemoryError& error) {
@@ -368,14 +382,14 @@ Result Router::route(const CallPtr& call, std::string_view sql, const QueryOptio
     if (!prepared.ready) {
       const Statement spelled = withPivotValues(call, parsed(), how);
       if (spelled.text() != parsed().text()) return route(call, spelled.text(), how, taker);
-      prepared =
-          runAside<Prepared>(call, true,
-                             [=, this, executor = how.executor, query = parsed(),
-                              onBound = turn.onBound()](const StopToken& stop) {
-                               return prepare(key, query, executor, taker, tables, stop, onBound);
-                             });
+      prepared = runAside<Prepared>(call, true,
+                                    [=, this, executor = how.executor, query = parsed(),
+                                     onBound = turn.onBound()](const StopToken& stop) {
+                                      return prepare(call, key, query, executor, taker, tables,
+                                                     stop, onBound);
+                                    });
     }
-    if (prepared.lookedUp) return std::move(*prepared.lookedUp);
+    if (prepared.done) return std::move(*prepared.done);
     return run(call, std::move(prepared), taker);
   } catch (const UnsupportedError& reason) {
     if (how.executor != Executor::Auto) throw;

@@ -71,8 +71,8 @@ class Router : public std::enable_shared_from_this<Router> {
     ReadyQueryPtr ready;
     double loadMs = 0;
     double compileMs = 0;
-    std::optional<ResultSet> rows;   ///< If it has begun to run, in waves.
-    std::optional<Result> lookedUp;  ///< If DuckDB has run it, through an index.
+    std::optional<ResultSet> rows;  ///< If it has begun to run, in waves.
+    std::optional<Result> done;     ///< If it had to run under the lock.
   };
 
   QueryInput inputFor(const Locked& frontend, BoundQuery& bound, const StopToken& stop) const;
@@ -84,6 +84,7 @@ class Router : public std::enable_shared_from_this<Router> {
     Taker taker = Taker::Whole;
     std::optional<ResultSet> rows;  ///< In place of a load, if it reads a table in waves.
     bool loadsUnderLock = true;
+    bool runsUnderLock = false;
     double bindMs = 0;
     uint64_t generation = 0;
   };
@@ -99,9 +100,11 @@ class Router : public std::enable_shared_from_this<Router> {
                             Taker taker, const Statement* write, const StopToken& stop);
   /// @param key  Under which to keep it, unless empty.
   Prepared compile(Bound bound, const std::string& key, const StopToken& stop);
-  Prepared prepare(const std::string& key, const Statement& query, Executor executor, Taker taker,
-                   const Frontend::LentTables& tables, const StopToken& stop,
-                   FunctionRef<void()> onBound);
+  /// Leaves nothing to compute for the reader of the result.
+  Result runToEnd(const CallPtr& call, Bound bound);
+  Prepared prepare(const CallPtr& call, const std::string& key, const Statement& query,
+                   Executor executor, Taker taker, const Frontend::LentTables& tables,
+                   const StopToken& stop, FunctionRef<void()> onBound);
   void prepareAhead(const std::string& sql, const StopToken& stop, FunctionRef<void()> onBound);
   Result run(const CallPtr& call, Prepared prepared, Taker taker);
   Result write(const CallPtr& call, const Locked& frontend, const Statement& statement,

@@ -187,6 +187,9 @@ class QueriesTest(Case):
         self.agree(f"SELECT max(nextval('counter')) FROM ({BY_SHOP})", ["duckdb", "kiln"])
         self.assertEqual(self.agree("SELECT currval('counter')", None), [(101,)])
 
+    def test_the_hosts_connection_is_the_one_that_functions_ask(self):
+        self.agree(f"SELECT max(current_query() || shop) FROM ({BY_SHOP})", ["duckdb", "kiln"])
+
     def test_parameters_and_prepared_statements(self):
         self.both("PREPARE below AS SELECT sum(id) FROM sales WHERE shop < $1")
         self.both("PREPARE always AS SELECT sum(i) FROM range(50000) r(i)")

@@ -69,6 +69,8 @@ SPECIAL = {
     "json_serialize_plan": "'SELECT j FROM u'",
     "current_schemas": "true",
     "currval nextval": "'numbers'",
+    "setseed": "(i + j) / 100",
+    "sleep_ms": "(i + j) // 40",
     "array_cross_product": f"{ARGUMENTS['FLOAT[ANY]']}, [1, 2, 3]::FLOAT[3]",
     "array_reduce list_reduce reduce": f"{LIST}, lambda x, y: x * j + y",
     "array_select list_select": f"{LIST}, [j, 1]",
@@ -114,9 +116,7 @@ SPECIAL = {name: arguments for names, arguments in SPECIAL.items() for name in n
 CHANGING = {"random", "uuid", "uuidv4", "gen_random_uuid", "txid_current", "transaction_timestamp"}
 CHANGING |= {"now", "get_current_time", "get_current_timestamp", "today", "current_date"}
 CHANGING |= {"current_localtime", "current_localtimestamp"}
-# These read or change the state of DuckDB's connection, or its clock, as each row passes.
-OF_THE_SESSION = {"nextval", "currval", "in_search_path", "stats", "uuidv7", "current_query"}
-OF_THE_SESSION |= {f"current_{what}_id" for what in ("connection", "query", "transaction")}
+CHANGING |= {"nextval", "uuidv7", "current_query_id", "current_transaction_id"}
 
 
 def calls_of(name, types):
@@ -155,6 +155,40 @@ class DelegationTest(ConnectionTest):
             self.db.sql(query, executor="strict")
         self.assertEqual(self.db.sql("SELECT max(word) FROM t", executor="strict").delegated, [])
 
+    def test_an_effect_happens_once_for_each_row_that_reaches_it(self) -> None:
+        numbered = "(SELECT nextval('s') AS id, * FROM t)"
+        for query in [
+            "SELECT nextval('s'), i FROM t WHERE i > 30",
+            "SELECT nextval('s') * 2, i FROM t WHERE i > 30 ORDER BY i DESC",
+            f"SELECT id, id + 1, tag FROM {numbered} JOIN u ON i % 3 > j WHERE id % 2 = 0 ORDER BY ALL",
+            "SELECT coalesce(i, -nextval('s')), if(g = 0, nextval('s'), 0) FROM t WHERE g > 0",
+            "SELECT sum(nextval('s') + nextval('s')), max(nextval('s') > 0) FROM t",
+            "SELECT i, jaccard(word, 'w' || nextval('s')) FROM t",
+            f"SELECT count(*) FROM {numbered}",
+            f"WITH n AS {numbered} SELECT sum(a.id * b.id) FROM n a JOIN n b USING (g)",
+        ]:
+            answers = []
+            for executor in ("duckdb", "native", "native"):
+                self.db.sql("CREATE OR REPLACE TEMP SEQUENCE s START 10 INCREMENT 3")
+                rows = self.db.sql(query, executor=executor).fetchall()
+                answers.append((rows, self.db.sql("SELECT nextval('s')").fetchall()))
+            self.assertEqual(answers[1:], answers[:1] * 2, query)
+
+    def test_a_write_numbers_the_rows_of_a_native_query(self) -> None:
+        self.db.sql("CREATE TABLE many AS SELECT i // 100 AS k, i % 5 AS g FROM range(300000) r(i)")
+        self.db.sql("BEGIN; CREATE SEQUENCE s")
+        result = self.db.sql(
+            """CREATE TABLE numbered AS SELECT nextval('s') AS id, k, max(tag)
+               FROM many JOIN u USING (g) GROUP BY k"""
+        )
+        self.db.sql("COMMIT")
+        self.assertEqual((result.native, result.delegated), (True, ["nextval('s')"]))
+        self.assert_both(
+            "SELECT count(DISTINCT id), min(id), max(id) FROM numbered", [(3000, 1, 3000)]
+        )
+        with self.assertRaisesRegex(kiln.UnsupportedError, "nextval"):
+            self.db.sql("SELECT nextval('s') FROM t", executor="strict")
+
     def test_a_pivot_keeps_the_users_threshold(self) -> None:
         self.db.sql("SET pivot_filter_threshold = 3")
         self.assertTrue(self.db.sql("PIVOT t ON g USING count(*)").native)
@@ -176,8 +210,7 @@ class DelegationTest(ConnectionTest):
             """SELECT DISTINCT function_name, if(varargs IS NULL, parameter_types,
                  list_append(parameter_types, varargs)) AS types, function_type
                FROM duckdb_functions() WHERE function_type IN ('scalar', 'aggregate')
-               AND function_name[:2] <> '__' AND function_name NOT IN ('setseed', 'sleep_ms')
-               ORDER BY ALL"""
+               AND function_name[:2] <> '__' ORDER BY function_name = 'setseed', 1, 2"""
         ).fetchall()
         called, wrong, fell_back = set(), [], {}
         for name, types, kind in overloads:
@@ -198,7 +231,8 @@ class DelegationTest(ConnectionTest):
                 )
 
         self.assertEqual(wrong, [])
-        self.assertEqual(fell_back.keys(), OF_THE_SESSION, fell_back)
+        # Its value is what DuckDB's optimizer knows, in DuckDB's plan of the query.
+        self.assertEqual(fell_back.keys(), {"stats"}, fell_back)
         self.assertGreater(len(called), 600)
 
 

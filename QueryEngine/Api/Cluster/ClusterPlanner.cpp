@@ -164,6 +164,11 @@ struct ClusterPlanner::State {
       throw UnsupportedError("A cluster does not run PIVOT");
     }
     BoundQuery bound = frontend.bind(query, never);
+    if (bound.hasEffects) {
+      throw UnsupportedError(
+          "A cluster runs no function that has an effect, or is about a connection, such as "
+          "nextval or uuidv7");
+    }
     for (const TablePtr& table : bound.tables) {
       if (registered.contains(table->name()) && registered[table->name()] == table) continue;
       throw UnsupportedError(

@@ -89,9 +89,11 @@ class Trip {
     // Each share is a query, which takes about a millisecond to begin.
     constexpr uint64_t kFewestRows = 1 << 12;
     constexpr uint64_t kMostRows = 1 << 18;
-    const auto isWindow = [](const ExprPtr& expr) { return expr->isCall(kWindowFunction); };
+    const auto needsAllRows = [](const ExprPtr& expr) {
+      return expr->isCall(kWindowFunction) || expr->isCall(kEffectFunction);
+    };
     const uint64_t rows = frame_[work_.arguments.rows];
-    if (work_.groups || std::ranges::any_of(work_.exprs, isWindow)) {
+    if (work_.groups || std::ranges::any_of(work_.exprs, needsAllRows)) {
       const std::vector<ColumnPtr> values = evaluate(0, rows);
       allocate(values[0]->rows());
       write(values, 0);

@@ -29,7 +29,9 @@ ExprPtr asType(const ExprPtr& value, const Type& type) {
 /// Refuses a function whose meaning is not all in its name and its arguments.
 std::string functionName(const Json& expr) {
   std::string name(textAt(expr, "name"));
-  if (isVolatileFunction(name)) unsupported(concat("the volatile function ", name));
+  if (name == "alias" || name == "stats")
+    unsupported(concat(name, ", which describes DuckDB's plan"));
+  if (isVolatileFunction(name)) return name;  // It is bound again where it runs.
 
   // What arithmetic keeps when it is bound follows from its arguments, and a struct's from its
   // type.
@@ -253,6 +255,8 @@ class ExprTranslator {
     for (size_t i = args.size(); name == "struct_update" && i-- > 1;)
       nameArgument(i, textAt(listAt(expr, "children")[i], "alias"));
     const ExprPtr result = call(std::move(name), resultType(expr), std::move(args));
+    if (isVolatileFunction(result->function) && !result->isCall("current_query"))
+      return withEffect(result);
     const ExprPtr in = asInList(*result);
     return in ? in : result;
   }

@@ -9,12 +9,6 @@ namespace {
 
 constexpr uint64_t kNoPosition = std::numeric_limits<uint64_t>::max();
 
-ExprPtr bigint(Int128 value) { return literal(value, TypeId::Int64); }
-
-ExprPtr castTo(const Type& type, const ExprPtr& value) {
-  return value->type == type ? value : call("cast", type, {value});
-}
-
 bool isOneBareRow(const Node& node) {
   const auto* values = node.as<Values>();
   return values != nullptr && values->columns.empty() && values->rows.size() == 1;
@@ -95,7 +89,7 @@ Relation seriesRows(Series series, const Field& field, Plan& plan) {
 /// The list function of the same name, but a step of zero is an error here.
 ExprPtr rangeCall(std::string_view name, const Type& type, std::vector<ExprPtr> args) {
   for (size_t i = 0; i < args.size(); ++i) {
-    args[i] = castTo(i == 2 && type != TypeId::Int64 ? TypeId::Interval : type, args[i]);
+    args[i] = castIfNeeded(args[i], i == 2 && type != TypeId::Int64 ? TypeId::Interval : type);
   }
   if (args.size() == 3 && (!args[2]->isLiteral() || args[2]->value == Scalar(Int128{0}))) {
     const Type step = args[2]->type;

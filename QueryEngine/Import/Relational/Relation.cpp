@@ -5,6 +5,31 @@
 #include "Shared/Unsupported.h"
 
 namespace kiln {
+namespace {
+
+ExprPtr bits() { return call(std::string(kRandomBitsFunction), TypeId::UInt64, {}); }
+
+// NOLINTNEXTLINE(misc-no-recursion): as deep as the expression.
+ExprPtr withoutMarks(const ExprPtr& expr) {
+  // NOLINTNEXTLINE(misc-no-recursion)
+  return rewrite(expr, [](const ExprPtr& part) {
+    return part->isCall(kEffectFunction) ? withoutMarks(part->args[0]) : nullptr;
+  });
+}
+
+/// Marks the outermost call that guards an effect, in place of the effect.
+ExprPtr withGuardsOfEffects(const ExprPtr& expr) {
+  const auto isEffect = [](const Expr& part) { return part.isCall(kEffectFunction); };
+  return rewrite(expr, [&](const ExprPtr& part) -> ExprPtr {
+    for (size_t i = 0; i < part->args.size(); ++i) {
+      if ((!guards(*part, i) && !isEffect(*part)) || !contains(*part->args[i], isEffect)) continue;
+      return withEffect(withoutMarks(part));
+    }
+    return nullptr;
+  });
+}
+
+}  // namespace
 
 ColumnId realColumn(ColumnId column) {
   if (column == kPseudoColumn) throw notSupported("pseudo-columns");
@@ -56,10 +81,13 @@ Relation readRows(Plan& plan, const SharedRows& rows) {
 }
 
 ExprPtr randomValue(std::string_view function) {
-  const auto bits = [] { return call(std::string(kRandomBitsFunction), TypeId::UInt64, {}); };
   if (function == "random") return call("fraction_of_bits", TypeId::Double, {bits()});
   const bool isUuid = function == "uuid" || function == "uuidv4" || function == "gen_random_uuid";
   return isUuid ? call("uuid_of_bits", TypeId::Uuid, {bits(), bits()}) : nullptr;
+}
+
+ExprPtr withEffect(const ExprPtr& value) {
+  return call(std::string(kEffectFunction), value->type, {value, bits()});
 }
 
 void drawRandomBits(Node& node, Plan& plan) {
@@ -75,7 +103,7 @@ void drawRandomBits(Node& node, Plan& plan) {
     if (!column) column = plan.ref(draw.columns.emplace_back(plan.addColumn("random", part->type)));
     return column;
   };
-  forEachExpr(node, [&](ExprPtr& expr) { expr = rewrite(expr, replace); });
+  forEachExpr(node, [&](ExprPtr& expr) { expr = rewrite(withGuardsOfEffects(expr), replace); });
   if (draw.columns.empty()) return;
   if (node.inputs.size() != 1) throw notSupported("a random value in ", operatorName(node));
   node.inputs[0] = makeNode(std::move(draw), std::move(node.inputs[0]));

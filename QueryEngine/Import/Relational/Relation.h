@@ -42,6 +42,8 @@ NodePtr filtered(NodePtr input, const std::vector<ExprPtr>& conditions);
 
 /// A call of `random` or `uuid` in terms of random bits; null for any other function.
 ExprPtr randomValue(std::string_view function);
+/// See `kEffectFunction`.
+ExprPtr withEffect(const ExprPtr& value);
 /// Puts a `Draw` beneath a node whose expressions need random bits.
 void drawRandomBits(Node& node, Plan& plan);
 

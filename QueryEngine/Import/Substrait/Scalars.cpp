@@ -9,7 +9,6 @@ namespace {
 
 constexpr size_t kAny = SIZE_MAX;
 
-ExprPtr bigint(Int128 value) { return number(value, TypeId::Int64); }
 ExprPtr real(double value) { return literal(value, TypeId::Double); }
 ExprPtr words(std::string text) { return literal(std::move(text), TypeId::Varchar); }
 ExprPtr isNullValue(const ExprPtr& value) { return op("is_null", {value}); }
