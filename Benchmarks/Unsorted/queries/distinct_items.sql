@@ -1,0 +1,2 @@
+WITH result AS (SELECT kind, count(DISTINCT item) AS n FROM facts GROUP BY kind)
+SELECT count(*), max(n) FROM result
