@@ -31,6 +31,19 @@ struct ItemMemory {
   ItemArray array() const { return {elementsOf<uint64_t>(words), elementsOf<uint32_t>(rows)}; }
 };
 
+/// Clears the digit that starts at the lowest bit of `differing`, and gives that bit.
+int takeDigit(uint64_t& differing, uint32_t digitBits) {
+  const int bit = std::countr_zero(differing);
+  differing &= ~(((uint64_t{1} << digitBits) - 1) << bit);
+  return bit;
+}
+
+int passesFor(uint64_t differing, uint32_t digitBits) {
+  int passes = 0;
+  for (; differing != 0; ++passes) takeDigit(differing, digitBits);
+  return passes;
+}
+
 class GpuSorter {
  public:
   explicit GpuSorter(const Job& job)
@@ -69,18 +82,32 @@ class GpuSorter {
   }
 
   DeviceMemory radixSort() {
-    ItemMemory items = allocateItems(job_.rows);
-    ItemMemory spare = allocateItems(job_.rows);
-    for (int32_t wordBit = 0; wordBit < std::max(job_.keys.numberBits, 1); wordBit += 64) {
-      uint64_t differing = loadWords(wordBit, items);
+    const auto allocateWords = [&] { return job_.queue.allocate(job_.rows * sizeof(uint64_t)); };
+    step_.rowBits = std::bit_width(job_.rows);
+    const auto keyBits = static_cast<int32_t>(64 - step_.rowBits);
+    ItemMemory items{.words = allocateWords()};
+    ItemMemory spare;
+    for (int32_t keyBit = 0;; keyBit += keyBits) {
+      const bool isHighest = keyBit + keyBits >= job_.keys.numberBits;
+      uint64_t differing = loadWords(keyBit, items);
+      if (isHighest && differing == 0) differing = uint64_t{1} << 63;  // A pass gives the rows.
+      // Fewer digits make longer runs to write.
+      const int passes = passesFor(differing, kDigitBits);
+      step_.digitBits = 1;
+      while (passesFor(differing, step_.digitBits) > passes) ++step_.digitBits;
       while (differing != 0) {
-        const int bit = std::countr_zero(differing);
-        differing &= ~(uint64_t{kDigits - 1} << bit);
-        sortByDigit(bit, items, differing != 0 ? spare : ItemMemory{.rows = spare.rows});
+        const int bit = takeDigit(differing, step_.digitBits);
+        if (isHighest && differing == 0) {
+          spare = {};
+          spare.rows = job_.queue.allocate(job_.rows * sizeof(uint32_t));
+          sortByDigit(bit, items, spare);
+          return {spare.rows.owner, job_.limit * sizeof(uint32_t)};
+        }
+        if (!spare.words.owner) spare.words = allocateWords();
+        sortByDigit(bit, items, spare);
         std::swap(items, spare);
       }
     }
-    return {items.rows.owner, job_.limit * sizeof(uint32_t)};
   }
 
  private:

@@ -23,17 +23,20 @@ inline constexpr uint32_t kMergeTile = kMergeThreads * kItemsPerThread;
 inline constexpr uint32_t kSelectThreads = 512;
 inline constexpr uint32_t kMaxSelected = 512;
 
-/// kilnLoadWords: sets the words of `to` to the keys' bits from `bit` up, and adds those that
-/// differ between rows to `differing`. The rows are `from`'s, which are also `to`'s, or if that is
-/// null are numbered in `to`.
+/// A radix sort's item is one word: a row's number in the lowest `rowBits`, and above it as much of
+/// its key as fits.
 ///
-/// kilnCountDigits, kilnScanCounts and kilnScatterDigits: one stable pass over the digit at `bit`.
-/// The first and last run as `shares` blocks. `counts` has `shares` entries for each digit, and
-/// then each digit's total.
+/// kilnLoadWords: sets the words of `to` to the keys' bits from `bit` up, and adds those that
+/// differ between rows to `differing`. The rows are those of `from`'s words, which are also `to`'s,
+/// or if that is null are numbered.
+///
+/// kilnCountDigits, kilnScanCounts and kilnScatterDigits: one stable pass over the `digitBits` at
+/// `bit`, into the words of `to`, or if that has none its rows. The first and last run as `shares`
+/// blocks. `counts` has `shares` entries for each digit, and then each digit's total.
 inline constexpr uint32_t kDigitBits = 8;
 inline constexpr uint32_t kDigits = 1 << kDigitBits;
 inline constexpr uint32_t kRadixThreads = kDigits;
-inline constexpr uint32_t kRadixItemsPerThread = 12;
+inline constexpr uint32_t kRadixItemsPerThread = 16;
 inline constexpr uint32_t kRadixTile = kRadixThreads * kRadixItemsPerThread;
 
 struct ItemArray {
@@ -58,6 +61,8 @@ struct Step {
   uint32_t limit;
   uint32_t shares;
   int32_t bit;
+  uint32_t digitBits;
+  uint32_t rowBits;
 };
 
 }  // namespace kiln::sorting

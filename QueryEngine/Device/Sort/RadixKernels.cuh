@@ -23,7 +23,11 @@ KILN_DEVICE Share shareOfBlock(const Step& step) {
 }
 
 KILN_DEVICE uint32_t digitOf(const Step& step, uint64_t word) {
-  return (word >> step.bit) % kDigits;
+  return static_cast<uint32_t>(word >> step.bit) & ((1U << step.digitBits) - 1);
+}
+
+KILN_DEVICE uint32_t rowOf(const Step& step, uint64_t word) {
+  return word & ((uint64_t{1} << step.rowBits) - 1);
 }
 
 struct Sums {
@@ -54,15 +58,14 @@ KILN_DEVICE Sums sumOverBlock(uint32_t value) {
 
 KILN_KERNEL(kilnLoadWords, kRadixThreads, 1) {
   if (hasFailed(step)) return;
-  const uint64_t reference = step.keys.bitsFrom(step.bit, 0);
+  const uint64_t reference = step.keys.bitsFrom(step.bit, 0) << step.rowBits;
   Poller poller(step);
   uint64_t differing = 0;
   for (uint64_t i = blockIndex() * kRadixThreads + threadIndex(); i < step.count;
        i += blockCount() * kRadixThreads) {
-    const uint32_t row = step.from.rows != nullptr ? step.from.rows[i] : i;
-    const uint64_t word = step.keys.bitsFrom(step.bit, row);
-    step.to.words[i] = word;
-    if (step.from.rows == nullptr) step.to.rows[i] = row;
+    const uint32_t row = step.from.words != nullptr ? rowOf(step, step.from.words[i]) : i;
+    const uint64_t word = step.keys.bitsFrom(step.bit, row) << step.rowBits;
+    step.to.words[i] = word | row;
     differing |= word ^ reference;
     if (poller.threadShouldStop()) break;
   }
@@ -131,7 +134,7 @@ KILN_DEVICE uint32_t rankInWarp(uint32_t digit, uint32_t* counts) {
 /// Orders each tile in shared memory first, so that neighbouring threads write neighbouring items.
 /// Thread d keeps the books of digit d.
 KILN_KERNEL(kilnScatterDigits, kRadixThreads, 3) {
-  KILN_SHARED Tile<kRadixTile> tile;
+  KILN_SHARED uint64_t tile[kRadixTile];
   KILN_SHARED uint32_t warpCounts[kRadixWarps][kDigits];
   KILN_SHARED uint32_t tileToOutput[kDigits];
   if (hasFailed(step)) return;
@@ -145,19 +148,19 @@ KILN_KERNEL(kilnScatterDigits, kRadixThreads, 3) {
   for (uint64_t begin = share.begin; begin < share.end; begin += kRadixTile) {
     const uint32_t count = smaller<uint64_t>(kRadixTile, share.end - begin);
     const uint32_t lane = thread % kWarpSize;
-    Item items[kRadixItemsPerThread];
+    uint64_t items[kRadixItemsPerThread];
 #pragma unroll
     for (uint32_t i = 0; i < kRadixItemsPerThread; ++i) {
       // Padding has the greatest digit that this pass can see, so it stays at the tile's end.
       const uint32_t index = (thread - lane) * kRadixItemsPerThread + i * kWarpSize + lane;
-      items[i] = index < count ? step.from.get(begin + index) : Item{~uint64_t{0}, 0};
+      items[i] = index < count ? step.from.words[begin + index] : ~uint64_t{0};
     }
     for (uint32_t digit = lane; digit < kDigits; digit += kWarpSize) counts[digit] = 0;
     syncWarp();
     uint32_t ranks[kRadixItemsPerThread];
 #pragma unroll
     for (uint32_t i = 0; i < kRadixItemsPerThread; ++i) {
-      ranks[i] = rankInWarp(digitOf(step, items[i].word), counts);
+      ranks[i] = rankInWarp(digitOf(step, items[i]), counts);
     }
     if (poller.blockShouldStop()) return;
 
@@ -175,13 +178,18 @@ KILN_KERNEL(kilnScatterDigits, kRadixThreads, 3) {
 
 #pragma unroll
     for (uint32_t i = 0; i < kRadixItemsPerThread; ++i) {
-      tile.set(counts[digitOf(step, items[i].word)] + ranks[i], items[i]);
+      tile[counts[digitOf(step, items[i])] + ranks[i]] = items[i];
     }
     syncBlock();
 #pragma unroll 4
     for (uint32_t i = thread; i < count; i += kRadixThreads) {
-      const Item item = tile.get(i);
-      step.to.set(tileToOutput[digitOf(step, item.word)] + i, item);
+      const uint64_t item = tile[i];
+      const uint32_t place = tileToOutput[digitOf(step, item)] + i;
+      if (step.to.words != nullptr) {
+        step.to.words[place] = item;
+      } else {
+        step.to.rows[place] = rowOf(step, item);
+      }
     }
   }
 }
