@@ -84,6 +84,12 @@ void atomicStore(const Value& address, const Value& value, Ordering ordering,
       ->setAtomic(toLlvm(ordering), scopeId(emit, scope));
 }
 
+Value loadLanes(IrType vector, const Value& address) {
+  const Value value = address.emitter().loadInvariant(vector, address);
+  llvm::cast<llvm::LoadInst>(value.raw())->setAlignment(llvm::Align(std::min(vector.bytes(), 16)));
+  return value;
+}
+
 void storeUnaligned(const Value& address, const Value& value) {
   address.emitter().builder().CreateAlignedStore(value.raw(), address.raw(), llvm::Align(1));
 }
@@ -117,6 +123,16 @@ Value staticArray(Emitter& emit, size_t bytes, unsigned space) {
   auto* array = new llvm::GlobalVariable(  // The module owns it.
       *emit.ir().module, type, false, llvm::GlobalValue::InternalLinkage,
       llvm::UndefValue::get(type), "array", nullptr, llvm::GlobalValue::NotThreadLocal, space);
+  array->setAlignment(llvm::Align(16));
+  return {emit, builder.CreateAddrSpaceCast(array, builder.getPtrTy())};
+}
+
+Value dynamicArray(Emitter& emit, unsigned space) {
+  llvm::IRBuilderBase& builder = emit.builder();
+  auto* array = new llvm::GlobalVariable(  // The module owns it.
+      *emit.ir().module, llvm::ArrayType::get(builder.getInt8Ty(), 0), false,
+      llvm::GlobalValue::ExternalLinkage, nullptr, "dynamic", nullptr,
+      llvm::GlobalValue::NotThreadLocal, space);
   array->setAlignment(llvm::Align(16));
   return {emit, builder.CreateAddrSpaceCast(array, builder.getPtrTy())};
 }

@@ -21,6 +21,8 @@ Value atomicLoad(IrType type, const Value& address, Ordering ordering, std::stri
 void atomicStore(const Value& address, const Value& value, Ordering ordering,
                  std::string_view scope);
 
+/// A vector that is aligned only as its lanes are.
+Value loadLanes(IrType vector, const Value& address);
 void storeUnaligned(const Value& address, const Value& value);
 void copyBytes(const Value& to, const Value& from, const Value& count);
 
@@ -34,6 +36,8 @@ Value pushLane(const Value& vector, const Value& first);
 Value pointerInSpace(const Value& address, unsigned space);
 /// A new, uninitialised array in one of LLVM's address spaces, aligned to 16 bytes.
 Value staticArray(Emitter& emit, size_t bytes, unsigned space);
+/// The same for the one array whose size the launch gives.
+Value dynamicArray(Emitter& emit, unsigned space);
 
 /// Each adds the module's entry, which calls the finished function of `emit` with the address of
 /// its argument words. The host's passes its own second parameter on; the GPU's passes null.

@@ -162,6 +162,10 @@ Value countTrailingZeros(const Value& a) {
   return a.emitter().callIntrinsic("llvm.cttz", a.type(), {a, a.emitter().boolean(true)});
 }
 
+Value countLeadingZeros(const Value& a) {
+  return a.emitter().callIntrinsic("llvm.ctlz", a.type(), {a, a.emitter().boolean(true)});
+}
+
 Value select(const Bool& condition, const Value& ifTrue, const Operand& ifFalse) {
   const auto [first, second] = align(ifTrue, ifFalse);
   if (condition.isAlways(true)) return first;

@@ -120,8 +120,9 @@ Value minimum(const Value& a, const Operand& b);
 Value maximum(const Value& a, const Operand& b);
 Value maximumUnsigned(const Value& a, const Operand& b);
 Value countOnes(const Value& a);
-/// Undefined for 0.
+/// Both are undefined for 0.
 Value countTrailingZeros(const Value& a);
+Value countLeadingZeros(const Value& a);
 
 /// Evaluates both and picks one.
 Value select(const Bool& condition, const Value& ifTrue, const Operand& ifFalse);

@@ -2,19 +2,22 @@
 
 namespace kiln {
 
-FrameRanking::FrameRanking(const AggregateInput& input, const WindowRows& rows, Use use)
+FrameRanking::FrameRanking(const AggregateInput& input, const WindowRows& rows, Use use,
+                           int mostRows)
     : use_(use) {
   PipelineBuilder& kernel = input.kernel();
   const SqlValue value = input.value().nullIf(!input.counts());
   RowBuffer buffer(kernel, input.grouped().row, {});
   values_ = buffer.layout().add(value.facts);
   SortWords words(kernel, buffer.layout());
-  if (const RowMarks* partitions = rows.partitions()) {
+  if (mostRows > 0 && !value.facts.isPlainString()) {
+    neighbours_.emplace(kernel, input.position().bits, value, mostRows);
+  } else if (const RowMarks* partitions = rows.partitions()) {
     // Ranks that lie together keep the searches of one partition within the cache.
     const Value number = partitions->before(kernel, input.position().bits.to(kI64) + 1) - 1;
     words.add({LazyValue::rowNumber(number, input.maxRows())->read(kernel)});
   }
-  words.add({value});
+  if (!neighbours_) words.add({value});
   buffer.append(kernel, 0, [&] {
     std::vector<Cell> cells = values_->encode(kernel, value);
     cells.insert(cells.end(), words.cells().begin(), words.cells().end());
@@ -24,6 +27,7 @@ FrameRanking::FrameRanking(const AggregateInput& input, const WindowRows& rows, 
 }
 
 void FrameRanking::finish(ProgramBuilder& builder, const RowSet& rows) {
+  if (neighbours_) neighbours_->finish(builder, rows.rows);
   if (words_.empty()) return;
   positions_ = {builder.addSlot(), kI32, sizeof(uint32_t)};
   builder.program().steps.push_back(
@@ -36,8 +40,7 @@ void FrameRanking::finish(ProgramBuilder& builder, const RowSet& rows) {
                   const Value position = positions_.load(kernel, rank);
                   if (!countsValues) return RankTree::Move{rank, position};
                   const Value before = positions_.load(kernel, maximum(rank - 1, 0));
-                  const Bool repeats =
-                      (rank != 0) & sameSortKeys(kernel, words_, words_, before, position);
+                  const Bool repeats = (rank != 0) & sameSortKeys(kernel, words_, before, position);
                   return RankTree::Move{select(values_->load(kernel, position).isNull, position + 1,
                                                select(repeats, before + 1, 0)),
                                         position};
@@ -66,8 +69,9 @@ SqlValue FrameRanking::distinctValues(PipelineBuilder& kernel, const RowSpan& fr
 
 SqlValue FrameRanking::at(PipelineBuilder& kernel, const std::vector<RowSpan>& frame,
                           const Value& nth) const {
-  const Value position = tree_ ? positions_.load(kernel, tree_->find(kernel, frame, nth))
-                               : kernel.emitter().constant(kI64, 0);
+  Value position = kernel.emitter().constant(kI64, 0);
+  if (neighbours_) position = neighbours_->find(kernel, frame, nth);
+  if (tree_) position = positions_.load(kernel, tree_->find(kernel, frame, nth));
   return values_->load(kernel, position).assumeNotNull();
 }
 
@@ -84,7 +88,7 @@ SqlValue FrameRanking::commonest(PipelineBuilder& kernel, const RowSpan& frame) 
       emit.jumpIf(rank + count.get() >= kernel.argument(rows_), done);
       const Value later = positions_.load(kernel, rank + count.get()).toUnsigned(kI64);
       emit.jumpIf((later < row) | (later >= frame.end), done);
-      emit.jumpIf(!sameSortKeys(kernel, words_, words_, row, later), done);
+      emit.jumpIf(!sameSortKeys(kernel, words_, row, later), done);
       emit.jumpIf(values_->load(kernel, row).isNull, done);
       best.set(row);
       count.set(count.get() + 1);

@@ -2,6 +2,7 @@
 
 #include "QueryEngine/Codegen/Operators/Aggregates/AggregateInput.h"
 #include "QueryEngine/Codegen/Operators/WindowRows.h"
+#include "QueryEngine/Codegen/Structures/NeighbourRanks.h"
 #include "QueryEngine/Codegen/Structures/RankTree.h"
 
 namespace kiln {
@@ -14,7 +15,8 @@ class FrameRanking {
   enum class Use : uint8_t { Quantiles, DistinctValues, Mode };
 
   /// Emits the collection of the input's value.
-  FrameRanking(const AggregateInput& input, const WindowRows& rows, Use use);
+  /// @param mostRows  Of any frame, where `NeighbourRanks` takes that many; else 0.
+  FrameRanking(const AggregateInput& input, const WindowRows& rows, Use use, int mostRows = 0);
   /// Adds the steps after the input's pipeline.
   void finish(ProgramBuilder& builder, const RowSet& rows);
 
@@ -33,6 +35,7 @@ class FrameRanking {
   ArrayPtr ranks_;
   Slot rows_;
   std::optional<RankTree> tree_;
+  std::optional<NeighbourRanks> neighbours_;  ///< In place of the sort.
 };
 
 }  // namespace kiln

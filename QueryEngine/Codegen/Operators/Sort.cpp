@@ -40,7 +40,7 @@ PendingSort collectForSort(PipelineBuilder& kernel, const Row& row, const KeptCo
   kernel.describe("collect rows to sort");
   RowBuffer buffer(kernel, row, kept);
   SortWords words(kernel, buffer.layout());
-  for (const SortKey& key : keys) words.add(key);
+  words.addAll(keys);
   buffer.append(kernel, estimatedRows, [&] { return words.cells(); }, quota);
   return [&builder = kernel.builder(), unsorted = buffer.rowSet("sorted rows"),
           columns = words.columns()](std::optional<uint64_t> limit) {

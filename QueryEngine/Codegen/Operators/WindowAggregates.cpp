@@ -1,6 +1,7 @@
 #include "QueryEngine/Codegen/Operators/FrameRanking.h"
 #include "QueryEngine/Codegen/Operators/WindowFrame.h"
 #include "QueryEngine/Codegen/Operators/WindowFunctions.h"
+#include "QueryEngine/Codegen/SqlValues/Merge.h"
 #include "Shared/Unsupported.h"
 
 // Aggregates over frames have the accumulators that they have in a grouping. An integer sum is the
@@ -116,13 +117,26 @@ class FrameAggregates {
 
   RankLookup lookupOf(const AggregateInput& input, const WindowRows& rows) {
     if (std::ranges::count(rankings_, &input, &RankingOfInput::first) == 0) {
-      rankings_.emplace_back(
-          &input, std::make_shared<FrameRanking>(input, rows, FrameRanking::Use::Quantiles));
+      int mostRows = 0;
+      for (int width = NeighbourRanks::kMostRows; width >= 32; width /= 2) {
+        const auto fits = [width](const Framed& each) { return each.frame.hasAtMost(width); };
+        if (std::ranges::all_of(frames_, fits)) mostRows = width;
+      }
+      rankings_.emplace_back(&input, std::make_shared<FrameRanking>(
+                                         input, rows, FrameRanking::Use::Quantiles, mostRows));
     }
     return [ranking = std::ranges::find(rankings_, &input, &RankingOfInput::first)->second](
                PipelineBuilder& kernel, const States& states, const std::vector<Value>& ranks) {
       std::vector<SqlValue> values;
-      for (const Value& nth : ranks) values.push_back(ranking->at(kernel, states.frame, nth));
+      for (const Value& nth : ranks) {
+        const auto find = [&] { return ranking->at(kernel, states.frame, nth); };
+        if (values.empty()) {
+          values.push_back(find());
+          continue;
+        }
+        const Bool differs = nth != ranks[0];
+        values.push_back(choose(kernel, differs, computeIf(differs, find), values[0]));
+      }
       return values;
     };
   }

@@ -57,7 +57,7 @@ WindowRows::WindowRows(Query& query, const Node& node)
     : builder_(query.builder()), hoisted_{.op = node.op} {
   collect(query, node);
   sort();
-  if (!partitionWords_.empty()) {
+  if (!partitionKeys_.empty()) {
     partitions_.emplace(builder_, sorted_, boundaries(), kStartsPartition);
   }
 }
@@ -105,75 +105,81 @@ void WindowRows::collect(Query& query, const Node& node) {
       row.bind(column, row.evaluateLazily(kernel, *value));
     }
     kernel.describe("collect rows for a window");
-    kept_ = keptColumns(node, row);
-    RowBuffer buffer(kernel, row, kept_);
-    SortWords words(kernel, buffer.layout());
-    for (const ExprPtr& key : window().partition) words.add({row.evaluate(kernel, *key)});
-    partitionWords_ = words.columns();
-
+    std::vector<SortKey> partition;
+    for (const ExprPtr& key : window().partition) partition.push_back({row.evaluate(kernel, *key)});
     // The sort is stable, so it need not look at an order that the rows already have.
     const bool isSorted = followsLikeWindow(input, *node.as<Window>());
     const bool inOrder = isSorted || isStoredInOrder(row, window().order);
-    SortWords presorted(kernel, buffer.layout());
-    if (!inOrder || std::ranges::any_of(window().functions, mayUsePeers)) {
-      for (const Sort::Key& key : window().order) {
-        (inOrder ? presorted : words)
-            .add({row.evaluate(kernel, *key.value), key.descending, key.nullsFirst});
-      }
+    const bool usesPeers = std::ranges::any_of(window().functions, mayUsePeers);
+    std::vector<SortKey> order;
+    for (const Sort::Key& key : window().order) {
+      if (inOrder && !usesPeers) break;
+      order.push_back({row.evaluate(kernel, *key.value), key.descending, key.nullsFirst});
     }
-    peerWords_ = words.columns();
-    presortedWords_ = presorted.columns();
 
-    // Rows that were filtered are collected in no fixed order, which must not show.
-    const bool orderShows = (inOrder && !window().order.empty()) ||
-                            orderOf(query, node) != Order::None ||
-                            std::ranges::any_of(window().functions, tellsPeersApart);
-    if (!row.flow.complete && orderShows) words.add({row.flow.position->read(kernel)});
+    RowBuffer buffer(kernel, row, {});
+    SortWords words(kernel, buffer.layout());
+    if (!isSorted || !row.flow.complete) {
+      words.addAll(partition);
+      if (!inOrder) words.addAll(order);
+      // Rows that were filtered are collected in no fixed order, which must not show.
+      const bool orderShows = (inOrder && !window().order.empty()) ||
+                              orderOf(query, node) != Order::None ||
+                              std::ranges::any_of(window().functions, tellsPeersApart);
+      if (!row.flow.complete && orderShows) words.add({row.flow.position->read(kernel)});
+    }
     sortWords_ = words.columns();
-    needsSort_ = !sortWords_.empty() && !(isSorted && row.flow.complete);
 
-    buffer.append(kernel, input.estimatedRows, [&] {
-      std::vector<Cell> cells = words.cells();
-      cells.insert(cells.end(), presorted.cells().begin(), presorted.cells().end());
-      return cells;
-    });
-    sorted_ = buffer.rowSet("the rows of a window");
+    if (!sortWords_.empty()) inOrder_ = std::make_shared<Layout>(builder_, Layout::Order::Columns);
+    Layout& layout = inOrder_ ? *inOrder_ : buffer.layout();
+    const auto columns = std::make_shared<RowLayout>(layout, row, keptColumns(node, row));
+    SortWords partitionKeys(kernel, layout, SortWords::Use::Equality);
+    SortWords peerKeys(kernel, layout, SortWords::Use::Equality);
+    partitionKeys.addAll(partition);
+    if (usesPeers) peerKeys.addAll(order);
+    partitionKeys_ = partitionKeys.columns();
+    peerKeys_ = peerKeys.columns();
+
+    std::vector<Cell> cells = columns->encode(kernel);
+    for (const SortWords* keys : {&partitionKeys, &peerKeys}) {
+      cells.insert(cells.end(), keys->cells().begin(), keys->cells().end());
+    }
+    if (inOrder_) {
+      inOrder_->seal();
+      cells = unsorted_.emplace(buffer.layout(), std::move(cells)).encode();
+      cells.insert(cells.end(), words.cells().begin(), words.cells().end());
+    }
+    buffer.append(kernel, input.estimatedRows, [&] { return cells; });
+    sorted_ = {.name = "the rows of a window",
+               .rows = buffer.rows(),
+               .maxRows = std::clamp<uint64_t>(buffer.maxRows(), 1, UINT32_MAX),
+               .rowAt = [columns](PipelineBuilder&, const Lazy& position) {
+                 return columns->rowAt(position);
+               }};
   });
 }
 
 void WindowRows::sort() {
-  sorted_.maxRows = std::clamp<uint64_t>(sorted_.maxRows, 1, UINT32_MAX);
-  sorted_.stored = nullptr;
   builder_.addArithmetic([rows = sorted_.rows](Frame& frame) {
     if (frame[rows] <= UINT32_MAX) return;
     throw notSupported("a window over more than ", UINT32_MAX, " rows");
   });
-  if (!needsSort_) return;
+  if (!unsorted_ || inOrder_->empty()) return;
 
   const Array order{builder_.addSlot(), kI32, sizeof(uint32_t)};
-  order_ = order;
   builder_.program().steps.push_back(
       {{"sort"},
        sortWork(sortWords_, sorted_.rows, UINT64_MAX, order.address, builder_.addSlot())});
-  sorted_.rowAt = [collected = sorted_, order](PipelineBuilder& kernel, const Lazy& position) {
-    const Value row = order.load(kernel, position->read(kernel).bits);
-    return collected.rowAt(kernel, LazyValue::rowNumber(row, collected.maxRows));
-  };
-  if (kept_.copied.empty() && kept_.deferred.empty()) return;
 
   // A short loop has many loads in flight, and all later ones then read memory in order.
-  RowSet gathered;
-  scanRowSet(builder_, sorted_, [&](PipelineBuilder& kernel, const Row& row) {
-    kernel.describe("store them in order");
-    RowBuffer buffer(kernel, row, kept_);
-    buffer.append(kernel, 0, [] { return std::vector<Cell>(); });
-    gathered = buffer.rowSet(sorted_.name);
+  PipelineBuilder kernel(builder_, "store the rows in order", sorted_.rows);
+  kernel.pipeline().start.emplace_back([layout = inOrder_, rows = sorted_.rows](Frame& frame) {
+    layout->allocate(frame, frame[rows]);
   });
-  sorted_.rowAt = gathered.rowAt;
-}
-
-Value WindowRows::sourceOf(PipelineBuilder& kernel, const Value& position) const {
-  return order_ ? order_->load(kernel, position) : position;
+  kernel.generate({}, false, [&](const RowCursor& cursor) {
+    storeCells(kernel, unsorted_->load(kernel, order.load(kernel, cursor.row())), cursor.row());
+    kernel.countOutput();
+  });
 }
 
 SqlValue WindowRows::valueAt(PipelineBuilder& kernel, const Expr& expr,
@@ -204,14 +210,12 @@ const ArrayPtr& WindowRows::boundaries() {
   if (boundaries_) return boundaries_;
   boundaries_ =
       storeFlags("mark where keys change", [&](PipelineBuilder& kernel, const Value& position) {
-        const Value own = sourceOf(kernel, position);
-        const Value previous = sourceOf(kernel, maximum(position - 1, 0));
-        const auto differ = [&](const SortWords::Columns& all, const SortWords::Columns& leading) {
-          return !sameSortKeys(kernel, all, leading, own, previous);
+        const Value previous = maximum(position - 1, 0);
+        const auto differ = [&](const SortWords::Columns& keys) {
+          return !sameSortKeys(kernel, keys, position, previous);
         };
-        const Bool partition = (position == 0) | differ(sortWords_, partitionWords_);
-        const Bool peers =
-            partition | differ(sortWords_, peerWords_) | differ(presortedWords_, presortedWords_);
+        const Bool partition = (position == 0) | differ(partitionKeys_);
+        const Bool peers = partition | differ(peerKeys_);
         return (partition.toUnsigned(kI8) << kStartsPartition) |
                (peers.toUnsigned(kI8) << kStartsPeers);
       });

@@ -3,6 +3,7 @@
 #include "QueryEngine/Codegen/Operators/Query.h"
 #include "QueryEngine/Codegen/Structures/RowMarks.h"
 #include "QueryEngine/Codegen/Structures/SortWords.h"
+#include "QueryEngine/Codegen/Tuples/Bundle.h"
 
 namespace kiln {
 
@@ -39,8 +40,6 @@ class WindowRows {
   KeptColumns keptColumns(const Node& node, const Row& row) const;
   void collect(Query& query, const Node& node);
   void sort();
-  /// The number of the collected row that is at a position.
-  Value sourceOf(PipelineBuilder& kernel, const Value& position) const;
   /// A kI8 for each position.
   ArrayPtr storeFlags(std::string what,
                       FunctionRef<Value(PipelineBuilder&, const Value& position)> flagsAt);
@@ -48,14 +47,12 @@ class WindowRows {
 
   ProgramBuilder& builder_;
   Node hoisted_;
-  KeptColumns kept_;
   RowSet sorted_;
-  std::optional<Array> order_;
-  SortWords::Columns sortWords_;
-  SortWords::Columns partitionWords_;  ///< The first keys of `sortWords_`, as are the next.
-  SortWords::Columns peerWords_;
-  SortWords::Columns presortedWords_;  ///< Order keys that tell peers, but need no sort.
-  bool needsSort_ = true;
+  SortWords::Columns sortWords_;  ///< None if the rows need no sort.
+  std::optional<Bundle> unsorted_;
+  std::shared_ptr<Layout> inOrder_;   ///< Where the cells of that go.
+  SortWords::Columns partitionKeys_;  ///< At each position, as are the next.
+  SortWords::Columns peerKeys_;
 
   ArrayPtr boundaries_;
   std::optional<RowMarks> partitions_;

@@ -131,7 +131,7 @@ RowsToSort collectBest(PipelineBuilder& kernel, const Row& row, const KeptColumn
   const auto best = std::make_shared<BestRows>(builder, limit);
   const auto columns = std::make_shared<RowLayout>(best->layout, row, kept);
   SortWords words(kernel, best->layout);
-  for (const SortKey& key : keys) words.add(key);
+  words.addAll(keys);
   words.add({row.flow.position->read(kernel)});
   best->layout.seal();
   best->keys = words.columns();

@@ -6,6 +6,13 @@
 
 namespace kiln {
 
+namespace {
+
+/// Each level begins at a multiple of it.
+constexpr int kRowsAtOnce = 4;
+
+}  // namespace
+
 /// The accumulators' states in a worker's registers, at first 0.
 class FoldTree::State {
  public:
@@ -18,15 +25,34 @@ class FoldTree::State {
   }
 
   void add(const Arrays& arrays, const Value& index) const {
-    for (size_t i = 0; i < parts_.size(); ++i) {
-      const Value state = parts_[i].get();
-      const Value value = accumulators_[i].convert(arrays[i]->load(kernel_, index), state.type());
-      parts_[i].set(accumulators_[i].combine(kernel_, state, value));
-    }
+    for (size_t i = 0; i < parts_.size(); ++i) add(i, arrays[i]->load(kernel_, index));
   }
 
-  void clearIf(const Bool& condition) const {
-    for (const Variable& part : parts_) part.set(select(!condition, part.get(), 0));
+  /// Adds the `kRowsAtOnce` rows of `from` at `index`, but for those from `end` on, and stores the
+  /// state after each in `to`. That takes one access to each array.
+  /// @param restarts  For each of those rows, whether the state is cleared before it.
+  void addSeveral(const Arrays& from, const Arrays& to, const Value& index, const Value& end,
+                  std::span<const Bool> restarts, bool backward) const {
+    Emitter& emit = kernel_.emitter();
+    const auto several = [](IrType type) { return IrType::integer(type.bits * kRowsAtOnce); };
+    for (size_t i = 0; i < parts_.size(); ++i) {
+      const IrType in = from[i]->type;
+      const IrType out = to[i]->type;
+      const Value address = from[i]->element(kernel_, index);
+      const Value values = kernel_.writes(from[i]->address)
+                               ? emit.load(several(in), address)
+                               : emit.loadInvariant(several(in), address);
+      Value states = emit.constant(several(out), 0);
+      for (int step = 0; step < kRowsAtOnce; ++step) {
+        const int row = backward ? kRowsAtOnce - 1 - step : step;
+        if (!restarts.empty()) parts_[i].set(select(!restarts[row], parts_[i].get(), 0));
+        add(i,
+            select(index + row < end, shiftRightUnsigned(values, Int128{row} * in.bits).to(in), 0));
+        states = states | (parts_[i].get().toUnsigned(states.type()) << Int128{row} * out.bits);
+      }
+      kernel_.writablePointer(to[i]->address);
+      emit.store(to[i]->element(kernel_, index), states);
+    }
   }
 
   void store(const Arrays& arrays, const Value& index) const {
@@ -42,6 +68,12 @@ class FoldTree::State {
   }
 
  private:
+  void add(size_t i, const Value& value) const {
+    const Value state = parts_[i].get();
+    const Accumulator& accumulator = accumulators_[i];
+    parts_[i].set(accumulator.combine(kernel_, state, accumulator.convert(value, state.type())));
+  }
+
   PipelineBuilder& kernel_;
   const std::vector<Accumulator>& accumulators_;
   std::vector<Variable> parts_;
@@ -79,7 +111,8 @@ FoldTree::FoldTree(ProgramBuilder& builder, const RowSet& rows, std::vector<Inpu
     uint64_t total = 0;
     for (size_t i = 1; i < places.size(); ++i) {
       frame[places[i].first] = total;
-      total += frame[places[i].size] = (frame[places[i - 1].size] + blockRows - 1) / blockRows;
+      frame[places[i].size] = (frame[places[i - 1].size] + blockRows - 1) / blockRows;
+      total += (frame[places[i].size] + kRowsAtOnce - 1) / kRowsAtOnce * kRowsAtOnce;
     }
     leaves.allocate(frame, frame[places[0].size]);
     upper.allocate(frame, total);
@@ -109,20 +142,21 @@ void FoldTree::build(ProgramBuilder& builder, int depth, Place own, Place above,
     const Value begin = block.row() << blockBits_;
     const Value end = minimum(begin + (1 << blockBits_), kernel.argument(own.size));
     const State forward(kernel, accumulators_, level.prefixes);
-    emit.forRange(begin, end, 1, [&](const Value& index) {
-      if (restarts != nullptr) forward.clearIf(restartsAt(index));
-      forward.add(level.values, first + index);
-      forward.store(level.prefixes, first + index);
+    emit.forRange(begin, end, kRowsAtOnce, [&](const Value& index) {
+      std::vector<Bool> cleared;
+      for (int row = 0; restarts != nullptr && row < kRowsAtOnce; ++row) {
+        cleared.push_back((index + row < end) & restartsAt(minimum(index + row, end - 1)));
+      }
+      forward.addSeveral(level.values, level.prefixes, first + index, first + end, cleared, false);
     });
     forward.store(upper_.values, kernel.argument(above.first) + block.row());
     kernel.countOutput();
     if (spans_ != Spans::Any) return;
 
     const State backward(kernel, accumulators_, level.suffixes);
-    emit.forRange(begin, end, 1, [&](const Value& index) {
-      const Value mirrored = first + begin + (end - 1 - index);
-      backward.add(level.values, mirrored);
-      backward.store(level.suffixes, mirrored);
+    emit.forRange(begin, end, kRowsAtOnce, [&](const Value& index) {
+      const Value mirrored = ((end - 1) & -kRowsAtOnce) - (index - begin);
+      backward.addSeveral(level.values, level.suffixes, first + mirrored, first + end, {}, true);
     });
   });
 }
@@ -157,7 +191,7 @@ void FoldTree::foldPrefix(PipelineBuilder& kernel, const RowSpan& span, const St
                    last.set((last.get() >> blockBits_) - 1);
                    state.add(upper_.prefixes, level.get() + last.get());
                    size.set(blocksOf(size.get()));
-                   level.set(level.get() + size.get());
+                   level.set(level.get() + ((size.get() + (kRowsAtOnce - 1)) & -kRowsAtOnce));
                  });
 }
 
@@ -188,7 +222,7 @@ void FoldTree::foldAny(PipelineBuilder& kernel, const RowSpan& span, const State
     emit.loop([&](Label exit) {
       foldEnds(upper_, level.get(), exit);
       size.set(blocksOf(size.get()));
-      level.set(level.get() + size.get());
+      level.set(level.get() + ((size.get() + (kRowsAtOnce - 1)) & -kRowsAtOnce));
     });
   });
 }

@@ -7,7 +7,7 @@ RankTree::RankTree(ProgramBuilder& builder, const RowSet& rows, uint64_t highest
   int bit = bitWidth(std::min<uint64_t>(highestRank, UINT32_MAX)) - 1;  // No more rows are sorted.
   if (bit < 0) return;
   Ranks ranks = arrange(builder, bit, rankOf);
-  levels_.emplace_back(builder, rows, ranks.flags, 0);
+  levels_.emplace_back(builder, rows, ranks.flags, 0, true);
   while (--bit >= 0) {
     ranks = arrange(builder, bit, [&](PipelineBuilder& kernel, const Value& row) {
       const RowMarks& level = levels_.back();
@@ -15,7 +15,7 @@ RankTree::RankTree(ProgramBuilder& builder, const RowSet& rows, uint64_t highest
           ranks.values->load(kernel, row),
           follow(kernel, level, row, level.before(kernel, row), level.isMarked(kernel, row))};
     });
-    levels_.emplace_back(builder, rows, ranks.flags, 0);
+    levels_.emplace_back(builder, rows, ranks.flags, 0, true);
   }
 }
 

@@ -16,8 +16,9 @@ Value bitsBelow(const Value& position) {
 
 }  // namespace
 
-RowMarks::RowMarks(ProgramBuilder& builder, const RowSet& rows, const ArrayPtr& flags, int bit)
-    : words_(builder.addSlot()) {
+RowMarks::RowMarks(ProgramBuilder& builder, const RowSet& rows, const ArrayPtr& flags, int bit,
+                   bool onlyCounts)
+    : words_(builder.addSlot()), pieces_(builder.addSlot()) {
   Layout words(builder, Layout::Order::Records);
   masks_ = words.addArray(kI32);
   earlier_ = words.addArray(kI32);
@@ -26,11 +27,13 @@ RowMarks::RowMarks(ProgramBuilder& builder, const RowSet& rows, const ArrayPtr& 
   counts_ = counts.addArray(kI8);
   counts.seal();
   Layout marks(builder, Layout::Order::Columns);
-  positions_ = marks.addArray(kI32);
+  if (!onlyCounts) positions_ = marks.addArray(kI32);
   marks.seal();
   // The position past the last row has a word too.
-  builder.addArithmetic([words, counts, marks, rows = rows.rows, count = words_](Frame& frame) {
+  builder.addArithmetic([words, counts, marks, rows = rows.rows, count = words_, pieces = pieces_,
+                         bits = pieceBits(builder)](Frame& frame) {
     frame[count] = frame[rows] / kRowsPerMarkWord + 1;
+    frame[pieces] = frame[count] << bits;
     words.allocate(frame, frame[count]);
     counts.allocate(frame, frame[count]);
     marks.allocate(frame, frame[rows] + 1);
@@ -64,25 +67,37 @@ void RowMarks::pack(ProgramBuilder& builder, Slot rows, const ArrayPtr& flags, i
   });
 }
 
+/// Workers that move in step write short runs, so that theirs lie side by side.
+int RowMarks::pieceBits(const ProgramBuilder& builder) const {
+  return positions_ && !builder.traits().branchesFreely ? 2 : 0;
+}
+
 void RowMarks::list(ProgramBuilder& builder, Slot rows, const FoldTree& totals) const {
-  PipelineBuilder kernel(builder, "list the marks", words_);
+  PipelineBuilder kernel(builder, positions_ ? "list the marks" : "count the marks", pieces_);
   Emitter& emit = kernel.emitter();
-  kernel.generate({}, false, [&](const RowCursor& word) {
-    const Value earlier = totals.fold(kernel, {emit.constant(kI64, 0), word.row()})[0].to(kI32);
-    earlier_->store(kernel, word.row(), earlier);
-    const Value first = (word.row() << kMarkWordBits).to(kI32);
-    const Variable number = emit.variable(earlier);
-    const Variable rest = emit.variable(masks_->load(kernel, word.row()));
+  const int rowBits = kMarkWordBits - pieceBits(builder);
+  kernel.generate({}, false, [&](const RowCursor& piece) {
+    const Value word = piece.row() >> pieceBits(builder);
+    const Value earlier = totals.fold(kernel, {emit.constant(kI64, 0), word})[0].to(kI32);
+    const Value first = piece.row() << rowBits;
+    emit.ifThen(first == word << kMarkWordBits, [&] { earlier_->store(kernel, word, earlier); });
+    kernel.countOutput();
+    if (!positions_) return;
+
+    const Value mask = masks_->load(kernel, word);
+    const Variable number = emit.variable(earlier + countOnes(mask & bitsBelow(first)));
+    const Variable rest =
+        emit.variable(shiftRightUnsigned(mask, first.to(kI32) & (kRowsPerMarkWord - 1)) &
+                      ((Int128{1} << (1 << rowBits)) - 1));
     emit.whileLoop([&] { return rest.get() != 0; },
                    [&] {
                      positions_->store(kernel, number.get(),
-                                       first + countTrailingZeros(rest.get()));
+                                       first.to(kI32) + countTrailingZeros(rest.get()));
                      number.set(number.get() + 1);
                      rest.set(rest.get() & (rest.get() - 1));
                    });
-    emit.ifThen(word.row() + 1 == kernel.argument(words_),
+    emit.ifThen(piece.row() + 1 == kernel.argument(pieces_),
                 [&] { positions_->store(kernel, number.get(), kernel.argument(rows, kI32)); });
-    kernel.countOutput();
   });
 }
 

@@ -9,7 +9,9 @@ namespace kiln {
 class RowMarks {
  public:
   /// Adds the kernels that index the positions of `rows` whose kI8 in `flags` has `bit` set.
-  RowMarks(ProgramBuilder& builder, const RowSet& rows, const ArrayPtr& flags, int bit);
+  /// @param onlyCounts  The marks are not listed, which rules out `positionOf` and `runAround`.
+  RowMarks(ProgramBuilder& builder, const RowSet& rows, const ArrayPtr& flags, int bit,
+           bool onlyCounts = false);
 
   Bool isMarked(PipelineBuilder& kernel, const Value& position) const;
   /// How many marks come before `position`, which may be the number of rows.
@@ -21,9 +23,11 @@ class RowMarks {
 
  private:
   void pack(ProgramBuilder& builder, Slot rows, const ArrayPtr& flags, int bit) const;
+  int pieceBits(const ProgramBuilder& builder) const;
   void list(ProgramBuilder& builder, Slot rows, const FoldTree& totals) const;
 
   Slot words_;
+  Slot pieces_;       ///< Of words: what one worker lists.
   ArrayPtr masks_;    ///< A bit for each row.
   ArrayPtr counts_;   ///< For each word of `masks_`, the marks in it,
   ArrayPtr earlier_;  ///< and those before it.

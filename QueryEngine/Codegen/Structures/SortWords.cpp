@@ -38,12 +38,14 @@ void SortWords::add(const SortKey& key) {
 
 void SortWords::addBits(const Value& bits, int count) {
   if (count == 0) return;
-  const Value word = bits.toUnsigned(kI64);
-  if (columns_.empty() || columns_.back().lengths || columns_.back().bits + count > 64) {
-    columns_.push_back({.values = layout_.addArray(kI64)});
-    cells_.push_back({columns_.back().values, word});
+  if (columns_.empty() || columns_.back().lengths ||
+      columns_.back().bits + count > columns_.back().values->type.bits) {
+    const IrType type = use_ == Use::Equality && count <= 32 ? kI32 : kI64;
+    columns_.push_back({.values = layout_.addArray(type)});
+    cells_.push_back({columns_.back().values, bits.toUnsigned(type)});
   } else {
-    cells_.back().value = (cells_.back().value << kernel_.argument(kI64, count)) | word;
+    Value& word = cells_.back().value;
+    word = (word << kernel_.argument(word.type(), count)) | bits.toUnsigned(word.type());
   }
   columns_.back().bits += count;
 }
@@ -58,11 +60,10 @@ void SortWords::addString(const SqlValue& text, bool descending) {
   cells_.push_back({columns_.back().lengths, select(!text.isNull, text.length, 0)});
 }
 
-Bool sameSortKeys(PipelineBuilder& kernel, const SortWords::Columns& all,
-                  const SortWords::Columns& leading, const Value& a, const Value& b) {
+Bool sameSortKeys(PipelineBuilder& kernel, const SortWords::Columns& keys, const Value& a,
+                  const Value& b) {
   Bool same = kernel.emitter().boolean(true);
-  for (size_t i = 0; i < leading.size(); ++i) {
-    const SortWords::Column& column = leading[i];
+  for (const SortWords::Column& column : keys) {
     if (column.lengths) {
       const auto textAt = [&](const Value& row) {
         return SqlValue::string(kernel.worker().devicePointer(column.values->load(kernel, row)),
@@ -70,9 +71,7 @@ Bool sameSortKeys(PipelineBuilder& kernel, const SortWords::Columns& all,
       };
       same = same & equalValues(kernel, textAt(a), textAt(b));
     } else {
-      const Value differing = column.values->load(kernel, a) ^ column.values->load(kernel, b);
-      const Value laterBits = kernel.argument(kI64, all[i].bits - column.bits);
-      same = same & (shiftRightUnsigned(differing, laterBits) == 0);
+      same = same & (column.values->load(kernel, a) == column.values->load(kernel, b));
     }
   }
   return same;

@@ -26,9 +26,16 @@ class SortWords {
   };
   using Columns = std::vector<Column>;
 
-  SortWords(PipelineBuilder& kernel, Layout& layout) : kernel_(kernel), layout_(layout) {}
+  /// Words that only `sameSortKeys` reads take half the room, where that is enough.
+  enum class Use : uint8_t { Sort, Equality };
+
+  SortWords(PipelineBuilder& kernel, Layout& layout, Use use = Use::Sort)
+      : kernel_(kernel), layout_(layout), use_(use) {}
 
   void add(const SortKey& key);
+  void addAll(const std::vector<SortKey>& keys) {
+    for (const SortKey& key : keys) add(key);
+  }
 
   const std::vector<Cell>& cells() const { return cells_; }
   const Columns& columns() const { return columns_; }
@@ -39,14 +46,14 @@ class SortWords {
 
   PipelineBuilder& kernel_;
   Layout& layout_;
+  Use use_;
   Columns columns_;
   std::vector<Cell> cells_;
 };
 
-/// Whether rows `a` and `b` tie in the first keys of `all`. `leading` is what `columns()` gave once
-/// those were added.
-Bool sameSortKeys(PipelineBuilder& kernel, const SortWords::Columns& all,
-                  const SortWords::Columns& leading, const Value& a, const Value& b);
+/// Whether rows `a` and `b` tie.
+Bool sameSortKeys(PipelineBuilder& kernel, const SortWords::Columns& keys, const Value& a,
+                  const Value& b);
 
 std::vector<SortColumn> sortColumnsIn(Frame& frame, const SortWords::Columns& columns);
 
