@@ -61,7 +61,7 @@ def _members(stage: Path, extras: list[str]) -> dict[str, Path]:
     members = {str(file.relative_to(stage)): file for file in _files_under(stage, "").values()}
     members["bin/tpchgen-cli"] = ENVIRONMENT / "bin/tpchgen-cli"
     for file in all_files():
-        is_source = file.suffix in CPP_SUFFIXES or file.name == "CMakeLists.txt"
+        is_source = file.suffix in CPP_SUFFIXES - {".cu"} or file.name == "CMakeLists.txt"
         if file.parts[0] in ("Tests", "Benchmarks", "docs") and not is_source:
             members[str(file)] = ROOT / file
     members["run-tests"] = ROOT / "Tools/Dev/run-bundled-tests"

@@ -14,6 +14,7 @@ _VERSIONS_OF_SYMBOLS, _NO_VERSION = 0x6FFFFFFF, 1
 _BIND_NOW, _RELATIVE_COUNT = 24, 0x6FFFFFF9
 _SYMBOL_BYTES = 24
 _UNDEFINED, _ABSOLUTE = 0, 0xFFF1
+_OBJECT, _FUNCTION = 1, 2
 
 
 class _Section(NamedTuple):
@@ -118,6 +119,11 @@ class Elf:
 
     def set_visibility(self, symbol: Name, visibility: int) -> None:
         self._data[symbol.field + 5] = visibility
+        kind = self._data[symbol.field + 4] & 0xF
+        # GNU ld warns of each that shares a name with another, but not its kind and size.
+        if visibility == HIDDEN and kind in (_OBJECT, _FUNCTION):
+            self._data[symbol.field + 4] -= kind
+            struct.pack_into("<Q", self._data, symbol.field + 16, 0)
 
     def drop_version(self, symbol: Name) -> None:
         [symbols], [versions] = self._of_kind(_DYNAMIC_SYMBOLS), self._of_kind(_VERSIONS_OF_SYMBOLS)

@@ -24,8 +24,9 @@ _THE_SYSTEMS = re.compile(r"(lib(c|m|dl|rt|pthread|util|gcc_s|kiln\w*)\.so|ld-li
 
 # What the C++ runtime has once for the process: the heap, each thread's exceptions, and the
 # handlers. These keep their names, so that Kiln uses the host's, of any version, if it has them.
+# So does `main`, which kiln::bench_main gives to a user's program.
 _OF_THE_PROCESS = re.compile(
-    r"_Z(n[wa]m|d[la]Pv).*"
+    r"main|_Z(n[wa]m|d[la]Pv).*"
     r"|__cxa_(get_globals(_fast)?|(allocate|free)(_dependent)?_exception)"
     r"|_ZSt\d+[gs]et_(terminate|unexpected|new_handler).*"
 )
