@@ -1,5 +1,6 @@
 #include "kiln/device/Device.h"
 
+#include "CudaMgr/Host/Cpu.h"
 #include "CudaMgr/State.h"
 
 namespace kiln::device {
@@ -14,6 +15,12 @@ const DeviceInfo& Device::info() const { return state_->info; }
 const std::string& Device::label() const { return state_->label; }
 
 Stream Device::defaultStream() const { return state_->defaultStream(); }
+
+Stream Device::ambientStream() const {
+  return isGpu(*this) ? Stream::borrow(*this, nullptr) : makeImmediateStream(*this);
+}
+
+void Device::synchronize() const { state_->synchronize(); }
 
 MemoryUse Device::memoryUse() const {
   return {.deviceBytes = state_->deviceBytes.current(),

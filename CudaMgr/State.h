@@ -43,6 +43,7 @@ class DeviceState : public std::enable_shared_from_this<DeviceState> {
   virtual Buffer allocate(size_t bytes, MemoryKind kind) = 0;
   virtual uint64_t freeBytes() = 0;
   virtual void trimPool() = 0;
+  virtual void synchronize() = 0;
 
   const DeviceInfo info;
   const std::string label;

@@ -9,7 +9,7 @@ using namespace kiln::bench;
 using namespace kiln::device;
 
 int main() try {
-  const Device device = whyNoGpu() ? Device::cpu() : Device::gpu();
+  const Device device = Device::forTarget("auto");
   Harness harness(device, {.minSamples = 3, .maxSeconds = 0.05});
 
   for (const SweepPoint& point : sweep({Axis::parse("size=1Mi..16Mi:x4")})) {

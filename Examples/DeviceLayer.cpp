@@ -8,7 +8,7 @@
 #include "kiln/device/DeviceKernel.h"
 
 namespace kiln {
-std::string_view exampleDeviceLayerFatbin();  // DeviceLayer.cu, embedded by the build.
+std::string_view exampleDeviceLayerPtx();  // DeviceLayer.cu, embedded by the build.
 }
 
 using namespace kiln::device;
@@ -32,9 +32,8 @@ int main() try {
   const bool hasGpu = !whyNoGpu();
   const Device device = hasGpu ? Device::gpu() : Device::cpu();
   const auto kernel =
-      hasGpu
-          ? createDeviceKernel(Module::load(device, kiln::exampleDeviceLayerFatbin()), "countSteps")
-          : createDeviceKernel(device, countStepsOnHost, "countSteps");
+      hasGpu ? createDeviceKernel(Module::load(device, kiln::exampleDeviceLayerPtx()), "countSteps")
+             : createDeviceKernel(device, countStepsOnHost, "countSteps");
 
   constexpr unsigned kCount = 100'000;
   std::vector<uint64_t> numbers(kCount);

@@ -22,48 +22,44 @@ device::LaunchOptions blockAt(const SweepPoint& point) {
   return {.block = {static_cast<unsigned>(countAt(point, "block", 1, 1024))}};
 }
 
-void measureRead(Harness& harness, const SweepPoint& point) {
-  const auto kernel = Probes(harness.device()).kernel("readAll");
-  const uint64_t bytes = countAt(point, "size", 32) / 32 * 32;
+void measureRead(State& state) {
+  const auto kernel = Probes(state.device()).kernel("readAll");
+  const uint64_t bytes = countAt(state.point(), "size", 32) / 32 * 32;
   Work work = Work::launching(
-      *kernel, blockAt(point),
-      {filledBuffer(harness.device(), bytes), bytes, Buffer::allocate(harness.device(), 4)});
+      *kernel, blockAt(state.point()),
+      {filledBuffer(state.device(), bytes), bytes, Buffer::allocate(state.device(), 4)});
   work.name = "read";
-  work.parameters = point;
   work.bytes = bytes;
-  harness.measure(work);
+  state.measure(work);
 }
 
-void measureCopy(Harness& harness, const SweepPoint& point) {
-  const Buffer from = filledBuffer(harness.device(), countAt(point, "size", 1));
-  const Buffer to = Buffer::allocate(harness.device(), from.size());
-  harness.measure({.name = "copy",
-                   .parameters = point,
-                   .run = [&](const Stream& stream) { stream.copy(to, from); },
-                   .bytes = 2 * from.size()});
+void measureCopy(State& state) {
+  const Buffer from = filledBuffer(state.device(), countAt(state.point(), "size", 1));
+  const Buffer to = Buffer::allocate(state.device(), from.size());
+  state.measure(
+      {.run = [&](const Stream& stream) { stream.copy(to, from); }, .bytes = 2 * from.size()});
 }
 
 /// Accesses of four bytes, at random places of a table.
-void measureAccesses(const std::string& name, Harness& harness, const SweepPoint& point) {
+void measureAccesses(const std::string& name, State& state) {
   constexpr int64_t kMost = std::numeric_limits<uint32_t>::max();
-  const auto kernel = Probes(harness.device()).kernel(name);
-  const uint64_t entries = countAt(point, "size", 4, 4 * kMost) / 4;
-  const uint64_t count = countAt(point, "count", 4, kMost) / 4 * 4;
-  Work work = Work::launching(*kernel, blockAt(point),
-                              {filledBuffer(harness.device(), 4 * entries), entries, count,
-                               Buffer::allocate(harness.device(), 4)});
-  work.parameters = point;
+  const auto kernel = Probes(state.device()).kernel(name);
+  const uint64_t entries = countAt(state.point(), "size", 4, 4 * kMost) / 4;
+  const uint64_t count = countAt(state.point(), "count", 4, kMost) / 4 * 4;
+  Work work = Work::launching(*kernel, blockAt(state.point()),
+                              {filledBuffer(state.device(), 4 * entries), entries, count,
+                               Buffer::allocate(state.device(), 4)});
   work.items = count;
-  harness.measure(work);
+  state.measure(work);
 }
 
-void measureTransfer(Harness& harness, const SweepPoint& point) {
+void measureTransfer(State& state) {
   enum Path : uint8_t { kPinned, kDriver, kPageable };
-  const device::Device& gpu = harness.device();
+  const device::Device& gpu = state.device();
   device::gpuOf(gpu, "bus to transfer over");
-  const size_t path = choiceAt(point, "via", {"pinned", "driver", "pageable"});
-  const bool toHost = choiceAt(point, "to", {"device", "host"}) == 1;
-  const Buffer there = filledBuffer(gpu, countAt(point, "size", 1));
+  const size_t path = choiceAt(state.point(), "via", {"pinned", "driver", "pageable"});
+  const bool toHost = choiceAt(state.point(), "to", {"device", "host"}) == 1;
+  const Buffer there = filledBuffer(gpu, countAt(state.point(), "size", 1));
   const Buffer here = Buffer::allocate(gpu, there.size(),
                                        path == kPageable ? MemoryKind::Host : MemoryKind::Pinned);
   std::ranges::fill(here.hostSpan<char>(), 1);
@@ -77,19 +73,15 @@ void measureTransfer(Harness& harness, const SweepPoint& point) {
                      static_cast<CUstream>(stream.nativeHandle()))
         .check(gpu.label());
   };
-  harness.measure({.name = "transfers",
-                   .parameters = point,
-                   .run = run,
-                   .bytes = to.size(),
-                   .crossesBus = true});
+  state.measure({.run = run, .bytes = to.size(), .crossesBus = true});
 }
 
 /// By the host's clock: what queuing one empty kernel costs, or queuing it and waiting for it.
-void measureLaunch(Harness& harness, const SweepPoint& point) {
+void measureLaunch(State& state) {
   constexpr int kLaunches = 100;
-  const device::Device& device = harness.device();
-  const bool bare = choiceAt(point, "via", {"kiln", "driver"}) == 1;
-  const bool waits = choiceAt(point, "until", {"queued", "done"}) == 1;
+  const device::Device& device = state.device();
+  const bool bare = choiceAt(state.point(), "via", {"kiln", "driver"}) == 1;
+  const bool waits = choiceAt(state.point(), "until", {"queued", "done"}) == 1;
   const auto kernel = Probes(device).kernel("nothing");
   const Stream stream(device);
   // The bare calls find their context current; Kiln's make it so themselves.
@@ -102,7 +94,7 @@ void measureLaunch(Harness& harness, const SweepPoint& point) {
   auto* handle = static_cast<CUstream>(stream.nativeHandle());
   uint64_t argument = 0;
   void* arguments[] = {&argument};
-  harness.measure("launch", point, [&] {
+  state.harness().measure("launch", state.point(), [&] {
     stream.synchronize();
     const Stopwatch watch;
     for (int i = 0; i < kLaunches; ++i) {
@@ -121,14 +113,14 @@ void measureLaunch(Harness& harness, const SweepPoint& point) {
 }
 
 /// By the host's clock: from the interrupt of a kernel that fills the device, to its end.
-void measureInterrupt(Harness& harness, const SweepPoint& point) {
-  const auto kernel = Probes(harness.device()).kernel("spin");
-  const Stream stream(harness.device());
+void measureInterrupt(State& state) {
+  const auto kernel = Probes(state.device()).kernel("spin");
+  const Stream stream(state.device());
   const device::KernelControl control(stream);
-  const Buffer started = Buffer::allocate(harness.device(), sizeof(uint32_t), MemoryKind::Pinned);
+  const Buffer started = Buffer::allocate(state.device(), sizeof(uint32_t), MemoryKind::Pinned);
   const std::atomic_ref hasStarted(started.hostSpan<uint32_t>()[0]);
   unsigned round = 0;
-  harness.measure("interrupt", point, [&] {
+  state.harness().measure("interrupt", state.point(), [&] {
     control.reset();
     hasStarted = 0;
     kernel->launch({.stream = &stream}, {control, started});
@@ -153,14 +145,14 @@ size_t choiceAt(const SweepPoint& point, std::string_view name,
       concat(name, " is one of ", join(choices, ", ", std::identity()), "; not ", value));
 }
 
-std::vector<BuiltInBenchmark> deviceBenchmarks(const device::Device& device) {
+std::vector<Benchmark> deviceBenchmarks(const device::Device& device) {
   const bool onGpu = device::isGpu(device);
   const std::string large = spellCount(static_cast<int64_t>(largeBufferBytes(device) / 2));
   const Axis sizes{"size", {"1Mi", "16Mi", large}};
   const Axis block{"block", {"256"}};
   const std::vector<Axis> tables{
       {"size", {"4Ki", "1Mi", "16Mi", large}}, {"count", {onGpu ? "32Mi" : "4Mi"}}, block};
-  std::vector<BuiltInBenchmark> all{
+  std::vector<Benchmark> all{
       {"read", {sizes, block}, measureRead},
       {"copy", {sizes}, measureCopy},
       {"gather", tables, std::bind_front(measureAccesses, "gather")},

@@ -4,14 +4,8 @@
 
 namespace kiln::bench {
 
-struct BuiltInBenchmark {
-  std::string name;
-  std::vector<Axis> axes;
-  std::function<void(Harness&, const SweepPoint&)> measureAt;
-};
-
 /// Those that need no generated kernel, with sweeps that suit the device.
-std::vector<BuiltInBenchmark> deviceBenchmarks(const device::Device& device);
+std::vector<Benchmark> deviceBenchmarks(const device::Device& device);
 
 /// The position among `choices` of a parameter's value.
 /// @throws InputError  It is none of them.

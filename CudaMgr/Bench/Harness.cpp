@@ -2,17 +2,17 @@
 
 #include <algorithm>
 
-#include "CudaMgr/Bench/WorkTimer.h"
+#include "CudaMgr/Bench/Variants.h"
 #include "CudaMgr/State.h"
+#include "Shared/Text.h"
+#include "kiln/bench/Workloads.h"
 
 namespace kiln::bench {
 namespace {
 
-/// A batch lasts about this long, but has no more runs than the host can queue behind the gate.
-constexpr double kBatchMs = 2;
-constexpr double kLargestBatch = 128;
-/// Asking about throttling takes the driver a while.
-constexpr double kThrottleIntervalMs = 50;
+bool hasAxis(const Benchmark& benchmark, const std::string& name) {
+  return std::ranges::count(benchmark.axes, name, &Axis::name) != 0;
+}
 
 }  // namespace
 
@@ -32,121 +32,105 @@ Work Work::launching(device::DeviceKernel& kernel, device::LaunchOptions options
   return work;
 }
 
-struct Harness::State {
-  State(const device::Device& device, const TimingOptions& options)
-      : options(options), timer(device, options), report{device.label()}, stream(device) {}
+const device::Device& State::device() const { return harness_.device(); }
 
-  double sampleMs(const Work& work, bool cold, unsigned runs) {
-    if (!work.run) throw InputError("There is no work to time");
-    if (work.reset) work.reset(stream);
-    if (cold) timer.flushCache(stream);
-    const auto queueRuns = [&] {
-      for (unsigned run = 0; run < runs; ++run) work.run(stream);
-    };
-    return timer.timeMs(stream, queueRuns, work.stop) / runs;
-  }
+const std::string& State::text(std::string_view parameter) const {
+  const std::string* value = point_.find(parameter);
+  if (value == nullptr) throw InputError(concat(name_, " has no parameter named ", parameter));
+  return *value;
+}
 
-  /// Returns the shortest time that it saw.
-  double warmUp(FunctionRef<double()> sampleMs) const {
-    double shortest = sampleMs();
-    for (const Stopwatch watch; watch.elapsedMs() < options.warmUpSeconds * 1000;) {
-      shortest = std::min(shortest, sampleMs());
-    }
-    return shortest;
-  }
-
-  Timing collect(FunctionRef<double()> sampleMs, std::string& warning) const {
-    SampleSeries series(options);
-    Stopwatch sinceAsked;
-    for (bool done = false; !done;) {
-      series.add(sampleMs());
-      done = series.enough();
-      if (warning.empty() && (done || sinceAsked.elapsedMs() > kThrottleIntervalMs)) {
-        warning = timer.throttleWarning();
-        sinceAsked = {};
-      }
-    }
-    return series.timing();
-  }
-
-  Measurement add(Measurement row) {
-    report.measurements.push_back(row);
-    if (observer) observer(report);
-    return row;
-  }
-
-  const TimingOptions options;
-  std::function<void(const Report&)> observer;
-  WorkTimer timer;
-  double peak = 0;  ///< In bytes a second, once some work has stated its bytes.
-  Report report;
-  const device::Stream stream;  ///< Last, so that its work ends before the timer's memory goes.
-};
+void State::measure(Work work) {
+  if (work.name.empty()) work.name = name_;
+  work.parameters = point_;
+  // What set it up on other streams must have ended.
+  device().synchronize();
+  take_(work);
+}
 
 Harness::Harness(const device::Device& device, TimingOptions options)
-    : state_(std::make_unique<State>(device, options)) {}
+    : Harness(device::Stream(device), options) {}
+Harness::Harness(const device::Stream& stream, TimingOptions options)
+    : sampler_(std::make_unique<Sampler>(stream, options)) {}
 Harness::Harness(Harness&&) noexcept = default;
 Harness& Harness::operator=(Harness&&) noexcept = default;
 Harness::~Harness() = default;
 
-const device::Device& Harness::device() const { return state_->stream.device(); }
+const device::Device& Harness::device() const { return sampler_->stream.device(); }
 
-const Report& Harness::report() const { return state_->report; }
+const TimingOptions& Harness::options() const { return sampler_->options; }
+
+const Report& Harness::report() const { return sampler_->report; }
 
 void Harness::observe(std::function<void(const Report&)> observer) {
-  state_->observer = std::move(observer);
+  sampler_->observer = std::move(observer);
 }
 
 Measurement Harness::measure(const Work& work) {
-  State& state = *state_;
-  if (work.bytes != 0) {
-    if (state.peak == 0) state.peak = state.timer.peakBytesPerSecond(state.stream);
-    if (!work.crossesBus) state.report.peakBytesPerSecond = state.peak;
-  }
-  Measurement result{.name = work.name,
-                     .parameters = work.parameters,
-                     .bytes = work.bytes,
-                     .items = work.items,
-                     .crossesBus = work.crossesBus,
-                     .kernel = work.kernel};
-  const double roughMs = state.warmUp([&] { return state.sampleMs(work, false, 1); });
-  if (state.options.cold) {
-    result.cold = state.collect([&] { return state.sampleMs(work, true, 1); }, result.warning);
-  }
-  if (state.options.hot) {
-    if (!work.reset) {
-      result.batch = static_cast<unsigned>(std::clamp(kBatchMs / roughMs, 1.0, kLargestBatch));
-    }
-    result.hot =
-        state.collect([&] { return state.sampleMs(work, false, result.batch); }, result.warning);
-  }
-  if (work.bytes != 0) state.timer.warnOfImpossibleRate(result, state.peak);
-  return state.add(std::move(result));
+  const Work* const only = &work;
+  return sampler_->add(sampler_->measure({&only, 1}).front());
 }
 
 Measurement Harness::measure(std::string name, SweepPoint parameters,
                              const std::function<double()>& sampleMs) {
   Measurement result{std::move(name), std::move(parameters)};
-  state_->warmUp(sampleMs);
-  result.hot = state_->collect(sampleMs, result.warning);
-  return state_->add(std::move(result));
+  result.hot = sampler_->measure(sampleMs, result.warning);
+  return sampler_->add(std::move(result));
 }
 
-void Harness::runOnce(const Work& work) { state_->sampleMs(work, false, 1); }
+void Harness::runOnce(const Work& work) { sampler_->runOnce(work); }
 
 void Harness::forEachPoint(const std::string& name, const std::vector<Axis>& axes,
                            const std::function<void(const SweepPoint&)>& measureAt) {
-  for (const SweepPoint& point : sweep(axes)) {
-    try {
-      measureAt(point);
-    } catch (const InterruptedError&) {
-      throw;
-    } catch (const DeviceError&) {
-      throw;
-    } catch (const Error& error) {
-      state_->add({.name = name, .parameters = point, .error = error.what()});
-    }
+  for (const SweepPoint& point : sweep(axes))
+    sampler_->notingFailure(name, point, [&] { measureAt(point); });
+}
+
+void Harness::run(const Benchmark& benchmark, const Search& search) {
+  for (const std::string& name : search.axes) {
+    if (hasAxis(benchmark, name)) continue;
+    throw InputError(concat(
+        benchmark.name, " has no parameter ", name, ". It has: ",
+        benchmark.axes.empty() ? "none" : join(benchmark.axes, ", ", std::mem_fn(&Axis::name))));
   }
+  const device::DeviceScope scope(device());
+  if (!search.axes.empty() && !options().profile) return Variants::search(*this, benchmark, search);
+  forEachPoint(benchmark.name, benchmark.axes, [&](const SweepPoint& point) {
+    State state(*this, benchmark.name, point, [this](const Work& work) { measure(work); });
+    benchmark.body(state);
+  });
+}
+
+void measureSome(Harness& harness, const std::vector<Benchmark>& benchmarks,
+                 const std::vector<std::string>& names, const std::vector<Axis>& axes,
+                 const Search& search) {
+  std::vector<Benchmark> chosen = names.empty() ? benchmarks : std::vector<Benchmark>();
+  for (const std::string& name : names) {
+    const size_t before = chosen.size();
+    std::ranges::copy_if(benchmarks, std::back_inserter(chosen),
+                         [&](const Benchmark& one) { return one.name == name; });
+    if (chosen.size() > before) continue;
+    throw InputError(concat(harness.device().label(), " has no benchmark '", name,
+                            "'. It has: ", join(benchmarks, ", ", std::mem_fn(&Benchmark::name))));
+  }
+  sweep(axes);  // Refuses an axis that is given twice.
+  for (const Axis& given : axes) {
+    bool used = false;
+    for (Benchmark& benchmark : chosen) {
+      const auto own = std::ranges::find(benchmark.axes, given.name, &Axis::name);
+      if (own == benchmark.axes.end()) continue;
+      *own = given;
+      used = true;
+    }
+    if (!used) throw InputError(concat("None of these benchmarks has a parameter ", given.name));
+  }
+  const auto isSearched = [&](const Benchmark& benchmark) {
+    return std::ranges::all_of(search.axes, std::bind_front(hasAxis, std::cref(benchmark)));
+  };
+  // With none to search, the first says what it lacks.
+  const bool searchesAny = std::ranges::any_of(chosen, isSearched);
+  for (const Benchmark& benchmark : chosen)
+    harness.run(benchmark, isSearched(benchmark) || !searchesAny ? search : Search());
 }
 
 }  // namespace kiln::bench

@@ -5,6 +5,7 @@
 
 #include "CudaMgr/Bench/Sweep.h"
 #include "Shared/Text.h"
+#include "kiln/Error.h"
 
 namespace kiln::bench {
 namespace {
@@ -32,6 +33,35 @@ std::string sweptNumber(const Rows& rows) {
   }
   return {};
 }
+
+/// Flops for each byte; 0 if either is unknown.
+double intensityOf(const Measurement& row) {
+  const uint64_t counted =
+      row.counters ? row.counters->memoryReadBytes + row.counters->memoryWrittenBytes : 0;
+  const uint64_t bytes = counted != 0 ? counted : row.bytes;
+  return bytes == 0 ? 0 : static_cast<double>(row.flops) / static_cast<double>(bytes);
+}
+
+/// Whole powers of ten around some values, spread from one coordinate to another.
+class LogScale {
+ public:
+  LogScale(const std::vector<double>& values, double from, double to)
+      : first(static_cast<int>(std::floor(std::log10(std::ranges::min(values) / 2)))),
+        last(static_cast<int>(std::ceil(std::log10(std::ranges::max(values) * 2)))),
+        from_(from),
+        to_(to) {}
+
+  double operator()(double value) const {
+    return std::lerp(from_, to_, (std::log10(value) - first) / (last - first));
+  }
+
+  const int first;
+  const int last;
+
+ private:
+  double from_;
+  double to_;
+};
 
 /// Stacks panels from the top down.
 class Drawing {
@@ -105,6 +135,58 @@ class Drawing {
     }
   }
 
+  /// A peak of 0 has no roof.
+  void roofline(const Rows& rows, double peakBytes, double peakFlops) {
+    constexpr double kLeft = 80;
+    constexpr double kRight = 620;
+    constexpr double kHeight = 340;
+    std::vector<double> intensities;
+    std::vector<double> rates;
+    for (const Measurement* row : rows) {
+      intensities.push_back(intensityOf(*row));
+      rates.push_back(row->flopsPerSecond() / 1e9);
+    }
+    const bool hasRidge = peakBytes > 0 && peakFlops > 0;
+    if (hasRidge) intensities.push_back(peakFlops / peakBytes);
+    const LogScale x(intensities, kLeft, kRight);
+    std::vector<double> corners{std::pow(10.0, x.first), std::pow(10.0, x.last)};
+    if (hasRidge) corners.insert(corners.begin() + 1, intensities.back());
+    if (peakBytes == 0 && peakFlops == 0) corners.clear();
+    const auto roofAt = [&](double intensity) {
+      return std::min(peakBytes > 0 ? peakBytes * intensity : HUGE_VAL,
+                      peakFlops > 0 ? peakFlops : HUGE_VAL) /
+             1e9;
+    };
+    for (const double corner : corners) rates.push_back(roofAt(corner));
+    const LogScale y(rates, top_ + kHeight, top_);
+
+    const auto spell = [](int power) {
+      return formatFixed(std::pow(10.0, power), std::max(-power, 0));
+    };
+    for (int power = x.first; power <= x.last; ++power) {
+      const double at = x(std::pow(10.0, power));
+      polyline({{at, top_}, {at, top_ + kHeight}}, "#dddddd");
+      text(at, top_ + kHeight + kLineHeight, spell(power), " text-anchor='middle'");
+    }
+    for (int power = y.first; power <= y.last; ++power) {
+      const double at = y(std::pow(10.0, power));
+      polyline({{kLeft, at}, {kRight, at}}, "#dddddd");
+      text(kLeft - 8, at + 4, spell(power), " text-anchor='end'");
+    }
+    std::vector<std::pair<double, double>> roof;
+    for (const double corner : corners) roof.emplace_back(x(corner), y(roofAt(corner)));
+    polyline(roof, "#000000");
+    for (size_t i = 0; i < rows.size(); ++i) {
+      const char* colour = kColours[i % std::size(kColours)];
+      const std::string style = concat(" fill='", colour, "'");
+      box(x(intensities[i]) - 3, y(rates[i]) - 3, 6, 6, colour);
+      text(x(intensities[i]) + 5, y(rates[i]) + 14, concat(i + 1), style);
+      text(kRight + 24, top_ + kLineHeight * static_cast<double>(i),
+           concat(i + 1, ": ", rows[i]->name, ' ', rows[i]->parameters.label()), style);
+    }
+    top_ += std::max(kHeight, kLineHeight * static_cast<double>(rows.size())) + kLineHeight;
+  }
+
   std::string finish() const {
     return concat("<svg xmlns='http://www.w3.org/2000/svg'", attribute("width", kWidth),
                   attribute("height", top_ + kLineHeight),
@@ -145,6 +227,24 @@ class Drawing {
 };
 
 }  // namespace
+
+std::string Report::roofline() const {
+  Rows rows;
+  for (const Measurement& row : measurements) {
+    if (row.flopsPerSecond() > 0 && intensityOf(row) > 0) rows.push_back(&row);
+  }
+  if (rows.empty())
+    throw InputError("A roofline needs work that was timed, and states its flops and its bytes");
+  Drawing drawing;
+  drawing.heading(concat(
+      device, ": GFLOP/s by flops for each byte. Roofs: ", formatFixed(peakBytesPerSecond / 1e9, 0),
+      " GB/s",
+      peakFlopsPerSecond > 0
+          ? concat(", ", formatFixed(peakFlopsPerSecond / 1e9, 0), " GFLOP/s of fp32")
+          : ""));
+  drawing.roofline(rows, peakBytesPerSecond, peakFlopsPerSecond);
+  return drawing.finish();
+}
 
 std::string Report::svg() const {
   std::vector<Rows> groups;

@@ -7,12 +7,14 @@
 #include <map>
 #include <thread>
 
+#include "CudaMgr/Cuda/GpuModels.h"
 #include "CudaMgr/Sizes.h"
 #include "CudaMgr/State.h"
 
 namespace kiln {
 std::string_view benchProbesFatbin();
-}
+std::string_view benchProbesPtx();
+}  // namespace kiln
 
 namespace kiln::bench {
 namespace {
@@ -85,7 +87,9 @@ void spin(const uint64_t* arguments, const HostWorker*) {
 }  // namespace
 
 Probes::Probes(device::Device device) : device_(std::move(device)) {
-  if (device::isGpu(device_)) module_ = device::Module::load(device_, benchProbesFatbin());
+  device::requireSupported(device_);
+  if (device::isGpu(device_))
+    module_ = device::Module::load(device_, imageForDriver(benchProbesFatbin, benchProbesPtx));
 }
 
 std::unique_ptr<device::DeviceKernel> Probes::kernel(const std::string& name) const {
@@ -94,8 +98,9 @@ std::unique_ptr<device::DeviceKernel> Probes::kernel(const std::string& name) co
     size_t parameters;
   };
   static const std::map<std::string, Probe> probes{
-      {"gate", {gate, 3}},       {"readAll", {readAll, 3}}, {"gather", {gather, 4}},
-      {"atomics", {atomics, 4}}, {"nothing", {nothing, 1}}, {"spin", {spin, 2}}};
+      {"gate", {gate, 3}},           {"readAll", {readAll, 3}}, {"gather", {gather, 4}},
+      {"atomics", {atomics, 4}},     {"nothing", {nothing, 1}}, {"spin", {spin, 2}},
+      {"multiplyAdd", {nullptr, 3}}, {"compare", {nullptr, 6}}};
   const Probe& probe = probes.at(name);
   if (module_) return createDeviceKernel(*module_, name, {.parameterCount = probe.parameters});
   return createDeviceKernel(device_, probe.onHost, name);

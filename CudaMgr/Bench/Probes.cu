@@ -1,8 +1,9 @@
 #include <__clang_cuda_builtin_vars.h>
 
+#include "CudaMgr/Bench/ElementFormat.h"
 #include "kiln/device/Stop.cuh"
 
-// The harness's own kernels. Probes.cpp has the same for the CPU.
+// The harness's own kernels. Probes.cpp has most of them for the CPU too.
 
 using Word = unsigned long long;
 using Wide = unsigned __attribute__((ext_vector_type(4)));
@@ -57,6 +58,34 @@ KERNEL atomics(unsigned* table, Word entries, Word count, unsigned*) {
 }
 
 KERNEL nothing(Word) {}
+
+/// Each thread makes 256 fp32 multiply-adds in each round.
+KERNEL multiplyAdd(unsigned rounds, float factor, float* sink) {
+  float values[8];
+  for (int k = 0; k < 8; ++k) values[k] = static_cast<float>(threadIdx.x + k);
+  for (unsigned round = 0; round < rounds; ++round) {
+#pragma unroll
+    for (int k = 0; k < 256; ++k) values[k % 8] = __builtin_fmaf(values[k % 8], factor, 0.25F);
+  }
+  float sum = 0;
+  for (const float value : values) sum += value;
+  if (sum < 0) *sink = sum;
+}
+
+/// Counts the elements that differ in `found[0]`, and keeps the complement of the first index in
+/// `found[1]`.
+KERNEL compare(const void* actual, const void* expected, Word count,
+               kiln::bench::ElementFormat format, double tolerance, Word* found) {
+  Word wrong = 0;
+  Word first = 0;
+  for (Word i = threadNumber(); i < count; i += threadCount()) {
+    const bool agree = format.agree(format.load(actual, i), format.load(expected, i), tolerance);
+    if (!agree && wrong++ == 0) first = i;
+  }
+  if (wrong == 0) return;
+  __atomic_fetch_add(&found[0], wrong, __ATOMIC_RELAXED);
+  __atomic_fetch_max(&found[1], ~first, __ATOMIC_RELAXED);
+}
 
 /// Gives up after some seconds if nothing stops it.
 KERNEL spin(kiln::device::Control* control, volatile unsigned* started) {

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <set>
 
+#include "CudaMgr/Bench/CounterReader.h"
 #include "CudaMgr/Bench/WorkTimer.h"
 #include "Shared/Text.h"
 
@@ -30,8 +31,15 @@ std::string rounded(double value) {
   return formatFixed(value, value < 10 ? 2 : value < 100 ? 1 : 0);
 }
 
+/// In the order of `Measurement::Verdict`.
+const char* verdictOf(const Measurement& row) {
+  constexpr const char* kWords[] = {"", "baseline", "faster", "same", "slower", "best", "dropped"};
+  return kWords[static_cast<size_t>(row.verdict)];
+}
+
 Cells tableCells(const Report& report, const Measurement& row) {
-  Cells cells{row.name + (row.warning.empty() ? "" : " (!)"), row.parameters.label()};
+  Cells cells{row.name + (row.warning.empty() ? "" : " (!)"), row.parameters.label(),
+              row.host ? formatTime(row.host->medianMs) : ""};
   for (const std::optional<Timing>& timing : {row.cold, row.hot}) {
     cells.push_back(timing ? formatTime(timing->medianMs) : "");
     cells.push_back(timing ? percent(timing->spread, 1) : "");
@@ -40,10 +48,12 @@ Cells tableCells(const Report& report, const Measurement& row) {
   cells.push_back(row.bytesPerSecond() > 0 ? rounded(row.bytesPerSecond() / 1e9) : "");
   cells.push_back(share > 0 ? percent(share, 1) : "");
   cells.push_back(row.itemsPerSecond() > 0 ? rounded(row.itemsPerSecond() / 1e6) : "");
+  cells.push_back(row.flopsPerSecond() > 0 ? rounded(row.flopsPerSecond() / 1e9) : "");
   cells.push_back(row.kernel ? concat(row.kernel->blockSize) : "");
   cells.push_back(row.kernel ? concat(row.kernel->registers) : "");
   cells.push_back(row.kernel ? percent(row.kernel->occupancy, 0) : "");
-  cells.push_back(row.error.empty() ? "" : "FAILED");
+  cells.push_back(row.ratio > 0 ? formatFixed(row.ratio, 3) : "");
+  cells.push_back(row.error.empty() || *verdictOf(row) != 0 ? verdictOf(row) : "FAILED");
   return cells;
 }
 
@@ -104,6 +114,19 @@ std::vector<Figure> figuresOf(const Report& report, const Measurement& row) {
   add("occupancy", row.kernel.has_value(), use.occupancy);
   figures.push_back({"warning", row.warning, false});
   figures.push_back({"error", row.error, false});
+  add("host_ms", row.host.has_value(), row.host.value_or(Timing{}).medianMs);
+  add("flops", row.flops != 0, row.flops);
+  add("flops_per_second", row.flopsPerSecond() > 0, row.flopsPerSecond());
+  const Counters counters = row.counters.value_or(Counters{});
+  add("memory_read_bytes", row.counters.has_value(), counters.memoryReadBytes);
+  add("memory_written_bytes", row.counters.has_value(), counters.memoryWrittenBytes);
+  add("l2_bytes", row.counters.has_value(), counters.l2Bytes);
+  add("l2_hit_rate", row.counters.has_value(), counters.l2HitRate);
+  add("l1_bytes", row.counters.has_value(), counters.l1Bytes);
+  add("l1_hit_rate", row.counters.has_value(), counters.l1HitRate);
+  add("achieved_occupancy", row.counters.has_value(), counters.achievedOccupancy);
+  add("ratio", row.ratio > 0, row.ratio);
+  figures.push_back({"verdict", verdictOf(row), false});
   return figures;
 }
 
@@ -142,6 +165,8 @@ double Measurement::bytesPerSecond() const { return perSecond(*this, bytes); }
 
 double Measurement::itemsPerSecond() const { return perSecond(*this, items); }
 
+double Measurement::flopsPerSecond() const { return perSecond(*this, flops); }
+
 Change compare(const Timing& before, const Timing& after, double threshold) {
   const auto noiseMs = [](const Timing& timing) {
     return timing.medianMs * (timing.spread / 2 + uncertaintyOf(timing));
@@ -158,13 +183,33 @@ std::string formatTime(double milliseconds) {
   return rounded(milliseconds * 1000) + " us";
 }
 
+std::string counterTable(const std::vector<Measurement>& measurements) {
+  std::vector<Cells> rows{{"name", "parameters", "memory read", "written", "L2 traffic", "hits",
+                           "L1 traffic", "hits", "achieved occupancy"}};
+  for (const Measurement& row : measurements) {
+    if (!row.counters) continue;
+    const Counters& is = *row.counters;
+    rows.push_back({row.name, row.parameters.label(), formatBytes(is.memoryReadBytes),
+                    formatBytes(is.memoryWrittenBytes), formatBytes(is.l2Bytes),
+                    percent(is.l2HitRate, 0), formatBytes(is.l1Bytes), percent(is.l1HitRate, 0),
+                    percent(is.achievedOccupancy, 0)});
+  }
+  return rows.size() == 1 ? "" : '\n' + aligned(rows);
+}
+
 std::string Report::table() const {
-  std::vector<Cells> rows{{"name", "parameters", "cold", "spread", "hot", "spread", "GB/s",
-                           "of peak", "M items/s", "block", "registers", "occupancy", ""}};
+  std::vector<Cells> rows{{"name", "parameters", "host", "cold", "spread", "hot", "spread", "GB/s",
+                           "of peak", "M items/s", "GFLOP/s", "block", "registers", "occupancy",
+                           "ratio", ""}};
   std::string notes;
+  std::string best;
   std::set<std::string> noted;
   for (const Measurement& row : measurements) {
     rows.push_back(tableCells(*this, row));
+    if (row.verdict == Measurement::Verdict::Best) {
+      best += concat("Best: ", row.name, ' ', row.parameters.label(), " at ",
+                     formatTime((row.cold ? row.cold : row.hot)->medianMs), '\n');
+    }
     if (!row.warning.empty() && noted.insert(row.warning).second) {
       notes += concat("(!) ", row.warning, '\n');
     }
@@ -174,7 +219,8 @@ std::string Report::table() const {
     }
   }
   const std::string peak = concat(", peak read rate ", rounded(peakBytesPerSecond / 1e9), " GB/s");
-  return concat(device, peakBytesPerSecond > 0 ? peak : "", '\n', aligned(rows), notes);
+  return concat(device, peakBytesPerSecond > 0 ? peak : "", '\n', aligned(rows),
+                counterTable(measurements), notes, best);
 }
 
 std::string Report::csv() const {
@@ -212,9 +258,11 @@ std::string Report::json() const {
     }
     return text + '}';
   };
-  return concat("{\"version\": 1, \"device\": ", jsonText(device), ", \"peak_bytes_per_second\": ",
-                peakBytesPerSecond > 0 ? digits(peakBytesPerSecond) : "null",
-                ", \"measurements\": [", join(measurements, ",", describe), "\n]}\n");
+  return concat(
+      "{\"version\": 1, \"device\": ", jsonText(device),
+      ", \"peak_bytes_per_second\": ", peakBytesPerSecond > 0 ? digits(peakBytesPerSecond) : "null",
+      ", \"peak_flops_per_second\": ", peakFlopsPerSecond > 0 ? digits(peakFlopsPerSecond) : "null",
+      ", \"measurements\": [", join(measurements, ",", describe), "\n]}\n");
 }
 
 }  // namespace kiln::bench

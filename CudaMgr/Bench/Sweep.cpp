@@ -153,6 +153,16 @@ uint64_t countAt(const SweepPoint& point, std::string_view expression, int64_t l
   return value;
 }
 
+std::string withValues(std::string text, const SweepPoint& point) {
+  for (const auto& [name, value] : point.values) {
+    const std::string mark = '{' + name + '}';
+    for (size_t at = 0; (at = text.find(mark, at)) != std::string::npos; at += value.size()) {
+      text.replace(at, mark.size(), value);
+    }
+  }
+  return text;
+}
+
 std::string spellCount(int64_t count) {
   for (const auto& [shift, unit] : {std::pair(30, "Gi"), {20, "Mi"}, {10, "Ki"}}) {
     if (count > 0 && count % (int64_t{1} << shift) == 0) return concat(count >> shift, unit);

@@ -1,7 +1,8 @@
+#include <algorithm>
 #include <limits>
 
 #include "CudaMgr/Bench/KernelArguments.h"
-#include "CudaMgr/Bench/Nvrtc.h"
+#include "CudaMgr/Bench/KernelLoader.h"
 #include "CudaMgr/Bench/Sweep.h"
 #include "CudaMgr/Cuda/Gpu.h"
 #include "CudaMgr/Cuda/KernelName.h"
@@ -23,80 +24,109 @@ device::Dim3 shapeAt(const SweepPoint& point, const std::string& text) {
   return {side(0), side(1), side(2)};
 }
 
-/// Compiles and loads the kernel, again only when a macro's value changes.
-class KernelLoader {
- public:
-  KernelLoader(const device::Device& device, const UserKernel& user)
-      : device_(device), user_(user) {
-    if (user.path.ends_with(".cu")) return;
-    if (!user.defines.empty() || !user.compilerOptions.empty()) {
-      throw InputError(concat("Macros and compiler options need a .cu file, not ", user.path));
-    }
-    kernel_ = find(device::Module::loadFile(device, user.path), user.name);
+/// A user's kernel at one point, with a grid that nobody chose and that has fewer threads than a
+/// buffer has elements.
+struct SmallGrid {
+  Harness& harness;
+  DeviceKernel& kernel;
+  device::LaunchOptions launch;
+  const KernelArguments& arguments;
+
+  static constexpr const char* kRemedy =
+      "Give one such as --grid '(n+block-1)/block', or --grid resident to keep this one";
+
+  std::string doubt(const std::string& why) const {
+    return concat("The default grid may not cover the data: ", why, ". ", kRemedy);
   }
 
-  DeviceKernel& at(const SweepPoint& point) {
-    std::vector<std::string> options = user_.compilerOptions;
-    for (const Axis& define : user_.defines) {
-      const std::string& value = *point.find(define.name);
-      // Only "4Ki" and its like are rewritten: "010" or "1/2" may mean something else in C++.
-      const auto number = value.ends_with('i') ? constantIn(value) : std::nullopt;
-      options.push_back(concat("-D", define.name, '=', number ? std::to_string(*number) : value));
+  /// After the first run. A kernel that loops over its data gives the same with one block fewer; a
+  /// larger grid could make it write out of bounds. Returns a warning if it cannot tell.
+  /// @throws InputError  The result depends on the grid.
+  std::string check(double tolerance) const {
+    const std::vector<KernelArguments::Written> written = arguments.written();
+    if (written.empty()) return doubt("the kernel changes no buffer");
+    std::vector<device::Buffer> results;
+    for (const auto& one : written) {
+      const device::Buffer& buffer = one.elements.buffer;
+      copy(results.emplace_back(device::Buffer::allocate(harness.device(), buffer.size())), buffer);
     }
-    if (kernel_ && options == options_) return *kernel_;
-    const CompiledSource compiled =
-        compileCudaSource(user_.path, user_.name, options, device_.info().computeCapability);
-    kernel_ = find(device::Module::load(device_, compiled.image), compiled.kernel);
-    options_ = std::move(options);
-    return *kernel_;
-  }
-
- private:
-  static std::unique_ptr<DeviceKernel> find(const device::Module& module, const std::string& name) {
-    if (name.empty()) {
-      const std::vector<std::string> all = module.kernelNames();
-      if (all.size() == 1) return createDeviceKernel(module, all.front());
+    const auto isSameWith = [&](unsigned blocks) {
+      arguments.restore();
+      harness.runOnce(
+          Work::launching(kernel, {{blocks}, launch.block, launch.sharedBytes}, arguments.list()));
+      // Another order changes a sum of floats, but by far less than a block's share.
+      const double slack = std::max(tolerance, 0.25 / launch.grid.x);
+      for (size_t i = 0; i < written.size(); ++i) {
+        if (arguments.comparer().compare(written[i].elements, results[i], slack)) return false;
+      }
+      return true;
+    };
+    if (!isSameWith(std::max(launch.grid.x - 1, 1U))) {
+      if (!isSameWith(launch.grid.x)) return doubt("its output varies from run to run");
+      throw InputError(
+          concat("The kernel's result depends on its grid, and the default one has fewer threads "
+                 "than its ",
+                 arguments.mostElements(), " elements. ", kRemedy));
     }
-    return createDeviceKernel(module, name);
+    for (const auto& one : written) {
+      if (one.changed < one.elements.buffer.size() / formatOf(one.elements.type).bytes / 2) {
+        return doubt(concat("most of argument ", one.argument, " stays as it was"));
+      }
+    }
+    return {};
   }
-
-  const device::Device& device_;
-  const UserKernel& user_;
-  std::vector<std::string> options_;
-  std::unique_ptr<DeviceKernel> kernel_;
 };
 
-void measureAt(Harness& harness, const UserKernel& user, DeviceKernel& kernel,
-               const SweepPoint& swept) {
-  SweepPoint point = swept;
-  const bool sweepsBlock = swept.find("block") != nullptr;
+/// @param last  The arguments of the point before, and then of this one.
+void measureAt(State& state, const UserKernel& user, DeviceKernel& kernel,
+               std::shared_ptr<const KernelArguments>& last) {
+  SweepPoint point = state.point();
+  const bool sweepsBlock = point.find("block") != nullptr;
   device::LaunchOptions launch;
   launch.block = shapeAt(point, user.block.empty() && sweepsBlock ? "block" : user.block);
   if (launch.block.x == 0) launch.block.x = kernel.occupancy().blockSize;
   if (!sweepsBlock) point.values.emplace_back("block", std::to_string(launch.block.x));
-  launch.grid = shapeAt(point, user.grid);
   launch.sharedBytes = countAt(point, user.sharedBytes);
+  const device::Occupancy full =
+      kernel.occupancy(launch.block.x * launch.block.y * launch.block.z, launch.sharedBytes);
+  point.values.emplace_back("resident", std::to_string(full.residentBlocks));
+  launch.grid = user.grid.empty() ? device::Dim3{full.residentBlocks} : shapeAt(point, user.grid);
 
-  KernelArguments arguments(harness.device(), user, point);
-  Work work = Work::launching(kernel, launch, arguments.list());
+  const auto arguments =
+      std::make_shared<const KernelArguments>(state.device(), user, point, std::move(last));
+  last = arguments;
+  Work work = Work::launching(kernel, launch, arguments->list());
   work.name = user.name.empty() ? device::signatureOf(kernel.name()) : user.name;
-  work.parameters = swept;
   work.items = countAt(point, user.items);
-  harness.runOnce(work);
-  arguments.review(work);
+  work.flops = countAt(point, user.flops, 0, std::numeric_limits<int64_t>::max());
+  const SmallGrid grid{state.harness(), kernel, launch, *arguments};
+  const bool isSmall = user.grid.empty() &&
+                       uint64_t{full.residentBlocks} * full.blockSize < arguments->mostElements();
+  if (state.harness().options().profile) {
+    if (isSmall) work.warning = grid.doubt("a single run cannot tell");
+  } else {
+    state.harness().runOnce(work);
+    if (isSmall) work.warning = grid.check(user.tolerance);
+    arguments->review(work);
+  }
   if (!user.bytes.empty()) work.bytes = countAt(point, user.bytes);
-  harness.measure(work);
+  state.measure(std::move(work));
 }
 
 }  // namespace
 
-void measureUserKernel(Harness& harness, const UserKernel& kernel, std::vector<Axis> axes) {
+void measureUserKernel(Harness& harness, const UserKernel& kernel, std::vector<Axis> axes,
+                       const Search& search) {
   device::gpuOf(harness.device(), "CUDA kernels");
-  KernelLoader loader(harness.device(), kernel);
   axes.insert(axes.begin(), kernel.defines.begin(), kernel.defines.end());
-  harness.forEachPoint(
-      kernel.name.empty() ? kernel.path : kernel.name, axes,
-      [&](const SweepPoint& point) { measureAt(harness, kernel, loader.at(point), point); });
+  if (std::ranges::count(search.axes, "block") > std::ranges::count(axes, "block", &Axis::name)) {
+    axes.push_back(Axis::parse("block=32..1024"));
+  }
+  KernelLoader loader(harness.device(), kernel, axes);
+  std::shared_ptr<const KernelArguments> last;
+  harness.run({kernel.name.empty() ? kernel.path : kernel.name, axes,
+               [&](State& state) { measureAt(state, kernel, loader.at(state.point()), last); }},
+              search);
 }
 
 }  // namespace kiln::bench

@@ -15,7 +15,8 @@ namespace {
 
 using device::Buffer;
 
-constexpr uint64_t kGatePatienceNs = 3'000'000;
+constexpr double kLeastPatienceMs = 3;
+constexpr double kMostPatienceMs = 50;
 /// How long work has to end once the watchdog has asked it to.
 constexpr double kGraceSeconds = 1;
 /// The peak is that of a read from main memory. A write may be a little faster, and a cache much.
@@ -35,14 +36,15 @@ TimingOptions checked(const TimingOptions& options) {
   return options;
 }
 
-/// Sleeps between looks, since on the CPU the work needs every core.
-bool endsWithin(const device::Event& event, double seconds) {
+/// Sleeps between looks once `spinMs` have passed.
+bool endsWithin(const device::Event& event, double seconds, double spinMs = 0) {
   const Stopwatch watch;
   while (!event.ready()) {
     const double elapsedMs = watch.elapsedMs();
     if (elapsedMs > seconds * 1000) return false;
+    if (elapsedMs < spinMs) continue;
     std::this_thread::sleep_for(
-        std::chrono::duration<double, std::milli>(std::clamp(elapsedMs / 4, 0.02, 5.0)));
+        std::chrono::duration<double, std::milli>(std::clamp(elapsedMs / 64, 0.02, 5.0)));
   }
   return true;
 }
@@ -51,6 +53,10 @@ bool endsWithin(const device::Event& event, double seconds) {
 
 double uncertaintyOf(const Timing& timing) {
   return timing.samples == 0 ? 0 : 2 * timing.spread / std::sqrt(timing.samples);
+}
+
+void addWarning(Measurement& row, const std::string& warning) {
+  row.warning += concat(row.warning.empty() || warning.empty() ? "" : ". ", warning);
 }
 
 bool SampleSeries::enough() const {
@@ -80,10 +86,36 @@ void WorkTimer::flushCache(const device::Stream& stream) {
 }
 
 double WorkTimer::timeMs(const device::Stream& stream, FunctionRef<void()> queueWork,
-                         const std::function<void()>& stop) {
+                         const std::function<void()>& stop, double callMs) {
+  if (!clockMs_ && device::isGpu(device_)) {
+    std::vector<double> samples(std::min(options_.maxSamples, 5U) * 5);
+    for (double& sample : samples) sample = betweenEventsMs(stream, [] {}, {}, 0);
+    clockMs_ = Timing::of(samples).medianMs;
+  }
+  constexpr double kNanosecond = 1e-6;
+  return std::max(betweenEventsMs(stream, queueWork, stop, callMs) - clockMs_.value_or(0),
+                  kNanosecond);
+}
+
+WorkTimer::HostTimes WorkTimer::timeOnHost(const device::Stream& stream,
+                                           FunctionRef<void()> queueWork,
+                                           const std::function<void()>& stop) const {
+  await(stream, stream.record(), stop);
+  const Stopwatch watch;
+  queueWork();
+  HostTimes times{watch.elapsedMs()};
+  await(stream, stream.record(), stop);
+  times.wholeMs = watch.elapsedMs();
+  stream.synchronize();  // For what a task of the host threw.
+  return times;
+}
+
+double WorkTimer::betweenEventsMs(const device::Stream& stream, FunctionRef<void()> queueWork,
+                                  const std::function<void()>& stop, double callMs) {
   if (!device::isImmediate(stream)) {
+    const double patienceMs = std::min(kLeastPatienceMs + 2 * callMs, kMostPatienceMs);
     gate_->launch({.grid = {1}, .block = {1}, .stream = &stream},
-                  {opened_, ++ticket_, kGatePatienceNs});
+                  {opened_, ++ticket_, static_cast<uint64_t>(patienceMs * 1e6)});
   }
   const device::Event start = stream.record();
   queueWork();
@@ -96,7 +128,8 @@ double WorkTimer::timeMs(const device::Stream& stream, FunctionRef<void()> queue
 
 void WorkTimer::await(const device::Stream& stream, const device::Event& end,
                       const std::function<void()>& stop) const {
-  if (endsWithin(end, options_.watchdogSeconds)) return;
+  // On the CPU the work needs every core.
+  if (endsWithin(end, options_.watchdogSeconds, device::isGpu(device_) ? 20 : 0)) return;
   if (stop) stop();
   const std::string late = concat("The watchdog fired: one sample took more than ",
                                   formatTime(options_.watchdogSeconds * 1000));
@@ -121,21 +154,36 @@ void WorkTimer::warnOfImpossibleRate(Measurement& row, double peakBytesPerSecond
   const bool mayBeCached = !row.crossesBus && row.bytes <= 2 * device_.info().cacheBytes;
   const double hotLimit = mayBeCached ? kMostTimesPeakInCache : kMostTimesPeak;
   if (!(timesPeak(row.cold) > kMostTimesPeak || timesPeak(row.hot) > hotLimit)) return;
-  row.warning += concat(row.warning.empty() ? "" : ". ",
-                        "The rate is more than the memory can give, so the work moves fewer bytes "
-                        "than it states. Check those, and the grid: the default one suits only a "
-                        "kernel that loops over its data");
+  addWarning(row,
+             "The rate is more than the memory can give, so the work moves fewer bytes "
+             "than it states. Check those, and the grid");
+}
+
+double WorkTimer::bestMs(const device::Stream& stream, FunctionRef<void()> queueWork) {
+  double best = HUGE_VAL;
+  for (unsigned run = 0; run < std::clamp(options_.minSamples, 2U, 10U); ++run) {
+    best = std::min(best, timeMs(stream, queueWork));
+  }
+  return best;
 }
 
 double WorkTimer::peakBytesPerSecond(const device::Stream& stream) {
   const Buffer data = filledBuffer(device_, largeBufferBytes(device_));
-  double bestMs = HUGE_VAL;
-  for (unsigned run = 0; run < std::clamp(options_.minSamples, 2U, 10U); ++run) {
-    bestMs = std::min(bestMs, timeMs(stream, [&] {
-                        read_->launch({.stream = &stream}, {data, uint64_t{data.size()}, sink_});
-                      }));
-  }
-  return static_cast<double>(data.size()) / bestMs * 1000;
+  const auto read = [&] {
+    read_->launch({.stream = &stream}, {data, uint64_t{data.size()}, sink_});
+  };
+  return static_cast<double>(data.size()) / bestMs(stream, read) * 1000;
+}
+
+double WorkTimer::peakFlopsPerSecond(const device::Stream& stream) {
+  if (!device::isGpu(device_)) return 0;
+  constexpr unsigned kRounds = 256;
+  constexpr double kFlopsPerRound = 2 * 256;
+  const auto kernel = probes_.kernel("multiplyAdd");
+  const device::Occupancy shape = kernel->occupancy();
+  const auto compute = [&] { kernel->launch({.stream = &stream}, {kRounds, 0.5F, sink_}); };
+  return kFlopsPerRound * kRounds * shape.blockSize * shape.residentBlocks /
+         bestMs(stream, compute) * 1000;
 }
 
 }  // namespace kiln::bench

@@ -14,7 +14,9 @@
 namespace kiln::device {
 namespace {
 
-constexpr int kOldestVersion = 11040;
+/// The first that reads PTX 7.8, which the hand-written kernels are; see KilnCudaImage.cmake.
+constexpr int kOldestVersion = 11080;
+constexpr int kOldestRelease = 520;
 
 void* openLibrary() {
   const char* chosen = secure_getenv("KILN_CUDA_DRIVER");
@@ -40,6 +42,7 @@ Driver loadTable() {
   bind(table.member, library, #function, KILN_SYMBOL_OF(function));
   KILN_DRIVER_FUNCTIONS(KILN_BIND)
 #undef KILN_BIND
+  bind(table.ctxCreate, library, "cuCtxCreate", "cuCtxCreate_v2");
   // Its second version, of CUDA 12.8, has the same signature.
   if (!table.eventElapsedTime) {
     bind(table.eventElapsedTime, library, "cuEventElapsedTime", "cuEventElapsedTime");
@@ -51,7 +54,8 @@ Driver loadTable() {
   if (table.version < kOldestVersion) {
     throw DeviceError(concat("The NVIDIA driver is too old: it serves CUDA ",
                              formatCudaVersion(table.version), ", and Kiln needs ",
-                             formatCudaVersion(kOldestVersion), ". Upgrade it"));
+                             formatCudaVersion(kOldestVersion), ". Install driver ", kOldestRelease,
+                             " or newer, or use the target cpu"));
   }
 #define KILN_GATE(member, function, since) \
   if (table.version < (since)) table.member.pointer = nullptr;

@@ -20,6 +20,7 @@
   X(deviceCanAccessPeer, cuDeviceCanAccessPeer, 0)                            \
   X(primaryCtxRetain, cuDevicePrimaryCtxRetain, 0)                            \
   X(primaryCtxRelease, cuDevicePrimaryCtxRelease, 0)                          \
+  X(ctxDestroy, cuCtxDestroy, 0)                                              \
   X(ctxGetCurrent, cuCtxGetCurrent, 0)                                        \
   X(ctxPushCurrent, cuCtxPushCurrent, 0)                                      \
   X(ctxPopCurrent, cuCtxPopCurrent, 0)                                        \
@@ -68,7 +69,7 @@
   X(memMap, cuMemMap, 0)                                                      \
   X(memUnmap, cuMemUnmap, 0)                                                  \
   X(memSetAccess, cuMemSetAccess, 0)                                          \
-  X(memGetHandleForAddressRange, cuMemGetHandleForAddressRange, 11070)        \
+  X(memGetHandleForAddressRange, cuMemGetHandleForAddressRange, 0)            \
   X(ipcGetMemHandle, cuIpcGetMemHandle, 0)                                    \
   X(ipcOpenMemHandle, cuIpcOpenMemHandle, 0)                                  \
   X(ipcCloseMemHandle, cuIpcCloseMemHandle, 0)                                \
@@ -135,6 +136,8 @@ struct Driver {
 #define KILN_DECLARE(member, function, since) DriverFunction<decltype(&(function))> member;
   KILN_DRIVER_FUNCTIONS(KILN_DECLARE)
 #undef KILN_DECLARE
+  /// The form that every driver has, which cuda.h no longer declares.
+  DriverFunction<CUresult (*)(CUcontext*, unsigned, CUdevice)> ctxCreate;
 };
 
 /// libcuda, or the library that KILN_CUDA_DRIVER names: loaded and started on first use, and never

@@ -7,9 +7,11 @@
 namespace kiln::device {
 namespace {
 
-CUcontext retainPrimaryContext(CUdevice device, const DeviceInfo& info, std::string_view label) {
+CUcontext openContext(CUdevice device, bool isPrivate, const DeviceInfo& info,
+                      std::string_view label) {
   CUcontext context = nullptr;
-  const Status status = driver().primaryCtxRetain(&context, device);
+  const Status status = isPrivate ? driver().ctxCreate(&context, 0, device)
+                                  : driver().primaryCtxRetain(&context, device);
   if (!status.ok() && info.computeMode != ComputeMode::Default) {
     throw DeviceError(concat(status.describe(label), ". ",
                              info.computeMode == ComputeMode::Prohibited
@@ -17,7 +19,14 @@ CUcontext retainPrimaryContext(CUdevice device, const DeviceInfo& info, std::str
                                  : "It is in exclusive mode, and another process may hold it",
                              "; choose another GPU, or hide this one with CUDA_VISIBLE_DEVICES."));
   }
+  if (status.code == CUDA_ERROR_OUT_OF_MEMORY) {
+    throw DeviceError(
+        concat(status.describe(label),
+               ". Its memory is full, as when other processes hold it; nvidia-smi lists them"));
+  }
   status.check(label);
+  CUcontext popped = nullptr;
+  if (isPrivate) driver().ctxPopCurrent(&popped).warn();  // Creating it made it current.
   return context;
 }
 
@@ -37,11 +46,13 @@ ContextScope::~ContextScope() {
   if (pushed_) driver_.ctxPopCurrent(&popped).warn();
 }
 
-Gpu::Gpu(const DeviceInfo& info, CUdevice device, CUcontext borrowed)
+Gpu::Gpu(const DeviceInfo& info, CUdevice device, ContextKind kind, CUcontext borrowed)
     : DeviceState(info, concat("GPU ", info.index, " (", info.name, ")")),
       device_(device),
-      ownsContext_(borrowed == nullptr),
-      context_(ownsContext_ ? retainPrimaryContext(device, info, label) : borrowed),
+      contextKind_(kind),
+      context_(kind == ContextKind::Borrowed
+                   ? borrowed
+                   : openContext(device, kind == ContextKind::Private, info, label)),
       staging_(context_, label) {}
 
 Gpu::~Gpu() {
@@ -57,7 +68,14 @@ Gpu::~Gpu() {
     }
     if (pool_ != nullptr) driver().memPoolDestroy(pool_).warn();
   }
-  if (ownsContext_) driver().primaryCtxRelease(device_).warn();
+  if (contextKind_ == ContextKind::Primary) driver().primaryCtxRelease(device_).warn();
+  if (contextKind_ == ContextKind::Private) driver().ctxDestroy(context_).warn();
+}
+
+void Gpu::synchronize() {
+  const ContextScope scope(context_);
+  driver().ctxSynchronize().check(label);
+  releaseRetiredIfIdle();
 }
 
 StreamSlot& Gpu::createStream() {
@@ -189,6 +207,11 @@ int Device::nativeDevice() const {
 
 void* Device::nativeContext() const {
   return isGpu(*this) ? static_cast<Gpu&>(*state_).context() : nullptr;
+}
+
+Device Device::withPrivateContext() const {
+  return Device(std::make_shared<Gpu>(info(), gpuOf(*this, "contexts").nativeDevice(),
+                                      Gpu::ContextKind::Private));
 }
 
 bool Device::enablePeerAccess(const Device& peer) const {

@@ -46,8 +46,9 @@ struct StreamSlot {
 /// `DeviceState` declares and those that do not throw.
 class Gpu final : public DeviceState {
  public:
-  /// @param borrowed  The caller's context, or null for the primary one.
-  Gpu(const DeviceInfo& info, CUdevice device, CUcontext borrowed);
+  enum class ContextKind : uint8_t { Primary, Private, Borrowed };
+
+  Gpu(const DeviceInfo& info, CUdevice device, ContextKind kind, CUcontext borrowed = nullptr);
   ~Gpu() override;
 
   CUdevice nativeDevice() const { return device_; }
@@ -58,6 +59,7 @@ class Gpu final : public DeviceState {
   Buffer allocate(size_t bytes, MemoryKind kind) override;
   uint64_t freeBytes() override;
   void trimPool() override;
+  void synchronize() override;
 
   /// Memory that is allocated in the order of one stream, and freed in that of another.
   Buffer allocatePooled(size_t bytes, CUstream allocateOn, CUstream freeOn);
@@ -93,7 +95,7 @@ class Gpu final : public DeviceState {
   void releaseRetired() noexcept;
 
   const CUdevice device_;
-  const bool ownsContext_;
+  const ContextKind contextKind_;
   CUcontext context_;
   StagingRing staging_;
   std::atomic<CUmemoryPool> pool_{nullptr};

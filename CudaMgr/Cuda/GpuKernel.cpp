@@ -17,7 +17,9 @@ constexpr size_t kDefaultSharedBytes = 48 * kKiB;
 CUfunction findFunction(const Module& module, const std::string& name) {
   auto* handle = static_cast<CUmodule>(module.nativeHandle());
   CUfunction function = nullptr;
-  Status status = driver().moduleGetFunction(&function, handle, name.c_str());
+  const auto& instantiations = module.state().instantiations;
+  const std::string& known = instantiations.contains(name) ? instantiations.at(name) : name;
+  Status status = driver().moduleGetFunction(&function, handle, known.c_str());
   if (status.code == CUDA_ERROR_NOT_FOUND || name.empty()) {
     if (!driver().moduleEnumerateFunctions) {
       throw InputError(concat("The module has no kernel named '", name, "'"));
@@ -171,6 +173,10 @@ class GpuKernel final : public DeviceKernel {
           .check(gpu_.label);
     }
     driver().occupancyMaxActiveBlocks(&blocks, function_, threads, sharedBytes).check(gpu_.label);
+    // The driver does not know the limits of a GPU that is imitated.
+    const size_t blockBytes = std::max<size_t>(attributes().staticSharedBytes + sharedBytes, 1);
+    blocks = std::min({blocks, static_cast<int>(gpu_.info.maxThreadsPerMultiprocessor) / threads,
+                       static_cast<int>(gpu_.info.sharedBytesPerMultiprocessor / blockBytes)});
     if (blocks == 0) {
       throw InputError(concat("No block of kernel ", name(), " fits ", gpu_.label, " with ",
                               threads, " threads and ", sharedBytes, " bytes of shared memory"));

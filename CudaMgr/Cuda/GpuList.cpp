@@ -4,6 +4,8 @@
 #include <map>
 
 #include "CudaMgr/Cuda/Gpu.h"
+#include "CudaMgr/Cuda/GpuModels.h"
+#include "Shared/Log.h"
 #include "Shared/Text.h"
 
 namespace kiln::device {
@@ -41,11 +43,12 @@ bool hasDriver() {
   }
 }
 
-std::string uuidOf(CUdevice device) {
+/// Of a MIG instance the driver gives the instance's own, and ends its name like "MIG 1g.10gb".
+std::string uuidOf(CUdevice device, std::string_view name) {
   CUuuid uuid{};
   driver().deviceGetUuid(&uuid, device).check();
   constexpr std::string_view kDigits = "0123456789abcdef";
-  std::string text = "GPU";
+  std::string text = name.find(" MIG ") == std::string_view::npos ? "GPU" : "MIG";
   for (size_t i = 0; i < sizeof(uuid.bytes); ++i) {
     if (i == 0 || i == 4 || i == 6 || i == 8 || i == 10) text += '-';
     const auto byte = static_cast<uint8_t>(uuid.bytes[i]);
@@ -84,9 +87,10 @@ bool selects(std::string_view selector, const DeviceInfo& gpu) {
     const std::vector<unsigned> wanted = parsePciBusId(selector);
     return !wanted.empty() && wanted == parsePciBusId(gpu.pciBusId);
   }
-  const std::string prefix = lowerCase(selector);
-  return !prefix.empty() &&
-         lowerCase(gpu.uuid).starts_with(prefix.starts_with("gpu-") ? prefix : "gpu-" + prefix);
+  constexpr size_t kTagLength = 4;
+  std::string prefix = lowerCase(selector);
+  if (prefix.starts_with("gpu-") || prefix.starts_with("mig-")) prefix.erase(0, kTagLength);
+  return !selector.empty() && gpu.uuid.substr(kTagLength).starts_with(prefix);
 }
 
 std::string describeChoices(const std::vector<DeviceInfo>& gpus) {
@@ -116,11 +120,11 @@ DeviceInfo describeGpu(int index) {
   driver().deviceGetName(name, sizeof(name) - 1, device).check();
   driver().deviceGetPciBusId(busId, sizeof(busId) - 1, device).check();
   driver().deviceTotalMem(&memoryBytes, device).check();
-  return {
+  return asImitated({
       .kind = DeviceKind::Gpu,
       .index = index,
       .name = name,
-      .uuid = uuidOf(device),
+      .uuid = uuidOf(device, name),
       .pciBusId = busId,
       .computeCapability = static_cast<int>(10 * get(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
                                             get(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)),
@@ -140,9 +144,9 @@ DeviceInfo describeGpu(int index) {
       .hasHostRegistration = get(CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED) != 0,
       .hasVirtualMemory = get(CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED) != 0,
       .hasIpc = get(CU_DEVICE_ATTRIBUTE_INTEGRATED) == 0,
-      .hasDmaBuf =
-          driver().memGetHandleForAddressRange && get(CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED) != 0,
-  };
+      .hasDmaBuf = get(CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED) != 0,
+      .limitsKernelTime = get(CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT) != 0,
+  });
 }
 
 bool canAccessPeer(int from, int to) {
@@ -191,7 +195,8 @@ Device Device::gpu(int index) {
     throw DeviceError(
         concat("There is no GPU ", index, ". The GPUs are: ", describeChoices(describeGpus())));
   }
-  const auto gpu = std::make_shared<Gpu>(describeGpu(index), deviceAt(index), nullptr);
+  const auto gpu =
+      std::make_shared<Gpu>(describeGpu(index), deviceAt(index), Gpu::ContextKind::Primary);
   open.byIndex.emplace(index, gpu);
   return Device(gpu);
 }
@@ -211,6 +216,32 @@ Device Device::gpu(std::string_view selector) {
   return gpu(std::ranges::find_if(gpus, selected)->index);
 }
 
+Device Device::forTarget(std::string_view target, unsigned threads) {
+  if (target == "auto" && !whyNoGpu()) {
+    try {
+      return forTarget("gpu");
+    } catch (const DeviceError& error) {
+      logWarning(concat("Going on with the CPU: ", error.what()));
+    }
+  }
+  if (target == "cpu" || target == "auto") return cpu(threads);
+  constexpr std::string_view kPrefix = "gpu:";
+  const std::string selector(target == "gpu"               ? "0"
+                             : target.starts_with(kPrefix) ? target.substr(kPrefix.size())
+                                                           : "");
+  const bool isWellFormed =
+      !selector.empty() && selector.front() != '-' &&
+      (lowerCase(selector).find_first_not_of("0123456789abcdef:.-") == std::string::npos ||
+       selector.starts_with("GPU-") || selector.starts_with("MIG-"));
+  if (!isWellFormed) {
+    throw InputError(
+        concat("Unknown target '", target, "': use auto, cpu, gpu, gpu:N or gpu:UUID"));
+  }
+  Device device = gpu(selector);
+  requireSupported(device);
+  return device;
+}
+
 Device Device::borrowContext(void* context) {
   auto* borrowed = static_cast<CUcontext>(context);
   if (borrowed == nullptr) driver().ctxGetCurrent(&borrowed).check();
@@ -220,7 +251,8 @@ Device Device::borrowContext(void* context) {
   driver().ctxGetDevice(&device).check();
   int index = 0;
   while (deviceAt(index) != device) ++index;
-  return Device(std::make_shared<Gpu>(describeGpu(index), device, borrowed));
+  return Device(
+      std::make_shared<Gpu>(describeGpu(index), device, Gpu::ContextKind::Borrowed, borrowed));
 }
 
 }  // namespace kiln::device

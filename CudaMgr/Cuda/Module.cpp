@@ -30,6 +30,14 @@ class JitLog {
   std::array<void*, kOptions> values_{text_.data(), toPointer(text_.size() - 1)};
 };
 
+bool exportsFunction(std::string_view ptx) {
+  for (size_t at = 0; (at = ptx.find(".func", at + 1)) != std::string_view::npos;) {
+    const std::string_view before = ptx.substr(0, ptx.find_last_not_of(" \t\r\n", at - 1) + 1);
+    if (before.ends_with(".weak") || before.ends_with(".visible")) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 ModuleState::ModuleState(Gpu& owner, std::string binary)
@@ -86,9 +94,11 @@ std::string Module::assemble(const Device& device, std::string_view ptx) {
 
 Module Module::load(const Device& device, std::string_view image) {
   Gpu& gpu = gpuOf(device, "CUDA modules");
-  const bool isPtx = inspectImage(image) == ImageFormat::Ptx;
+  // The linker compiles an exported function on its own, with more registers than a kernel with
+  // launch bounds may call. The loader compiles the module as a whole.
+  const bool isLinked = inspectImage(image) == ImageFormat::Ptx && !exportsFunction(image);
   return Module(
-      std::make_shared<ModuleState>(gpu, isPtx ? assemble(device, image) : std::string(image)));
+      std::make_shared<ModuleState>(gpu, isLinked ? assemble(device, image) : std::string(image)));
 }
 
 Module Module::loadFile(const Device& device, const std::string& path) {

@@ -17,7 +17,7 @@ class ModuleState {
     size_t bytes;
   };
 
-  /// @param binary  A cubin or a fatbin.
+  /// @param binary  A cubin, a fatbin or PTX.
   ModuleState(Gpu& owner, std::string binary);
   ModuleState(const ModuleState&) = delete;
   ModuleState& operator=(const ModuleState&) = delete;
@@ -31,6 +31,8 @@ class ModuleState {
 
   const Device device;
   Gpu& gpu;
+  /// The linker's name for each of `CompileOptions::templates`.
+  std::map<std::string, std::string> instantiations;
 
  private:
   /// With lazy loading the driver may read it later.

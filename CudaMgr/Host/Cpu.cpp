@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <chrono>
 #include <fstream>
+#include <mutex>
 
 #include "CudaMgr/Host/HostPool.h"
 #include "CudaMgr/Host/ParallelMemory.h"
@@ -145,7 +146,11 @@ class Cpu final : public DeviceState {
   ThreadPool& threads() const { return *threads_; }
 
   Stream makeStream() override {
-    return Stream(std::make_shared<CpuStream>(handle(), std::make_shared<TaskQueue>()));
+    const auto tasks = std::make_shared<TaskQueue>();
+    const std::scoped_lock lock(mutex_);
+    std::erase_if(streams_, [](const auto& stream) { return stream.expired(); });
+    streams_.push_back(tasks);
+    return Stream(std::make_shared<CpuStream>(handle(), tasks));
   }
   Stream defaultStream() override {
     return Stream(std::make_shared<CpuStream>(handle(), defaultTasks_));
@@ -155,10 +160,20 @@ class Cpu final : public DeviceState {
     return queryHostMemory().availableBytes + HostPool::instance().cachedBytes();
   }
   void trimPool() override { HostPool::instance().trimTo(0); }
+  void synchronize() override {
+    std::unique_lock lock(mutex_);
+    const auto streams = streams_;
+    lock.unlock();
+    for (const auto& stream : streams) {
+      if (const auto tasks = stream.lock()) tasks->wait();
+    }
+  }
 
  private:
   std::shared_ptr<ThreadPool> threads_;
   std::shared_ptr<TaskQueue> defaultTasks_ = std::make_shared<TaskQueue>();
+  std::mutex mutex_;
+  std::vector<std::weak_ptr<TaskQueue>> streams_{defaultTasks_};
 };
 
 }  // namespace

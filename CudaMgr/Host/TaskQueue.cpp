@@ -79,13 +79,18 @@ bool TaskQueue::idle() const {
   return shared_->finished == shared_->pushed;
 }
 
-void TaskQueue::drain() {
+void TaskQueue::wait() {
   std::unique_lock lock(shared_->mutex);
   if (shared_->thread.get_id() == std::this_thread::get_id()) {
     throw InputError("A task cannot wait for its own stream");
   }
   const uint64_t awaited = shared_->pushed;
   shared_->changed.wait(lock, [&] { return shared_->finished >= awaited; });
+}
+
+void TaskQueue::drain() {
+  wait();
+  const std::scoped_lock lock(shared_->mutex);
   if (shared_->error) std::rethrow_exception(std::exchange(shared_->error, nullptr));
 }
 

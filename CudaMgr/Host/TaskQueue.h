@@ -16,7 +16,9 @@ class TaskQueue {
 
   void push(std::function<void()> task);
   bool idle() const;
-  /// Waits for the tasks pushed so far, and rethrows the first exception since the last call.
+  /// Waits for the tasks pushed so far.
+  void wait();
+  /// The same, and rethrows the first exception since the last call.
   void drain();
 
  private:

@@ -4,7 +4,6 @@
 #include "CudaMgr/Bench/BuiltIns.h"
 #include "CudaMgr/Bench/Probes.h"
 #include "CudaMgr/Bench/Sweep.h"
-#include "Shared/Text.h"
 #include "kiln/bench/Workloads.h"
 #include "kiln/kernels/Pack.h"
 #include "kiln/kernels/Validate.h"
@@ -29,33 +28,35 @@ MemoryLayout layoutAt(const SweepPoint& point) {
   return MemoryLayout::indexed(std::move(offsets), element);
 }
 
-void measurePack(Harness& harness, const SweepPoint& point) {
-  const bool unpacks = choiceAt(point, "direction", {"pack", "unpack"}) == 1;
+void measurePack(State& state) {
+  const bool unpacks = choiceAt(state.point(), "direction", {"pack", "unpack"}) == 1;
   const Buffer scattered =
-      filledBuffer(harness.device(), 2 * std::max(countAt(point, "size"), countAt(point, "piece")));
-  const MemoryLayout layout = layoutAt(point);
-  const Buffer packed = filledBuffer(harness.device(), layout.packedBytes());
-  const device::Packer packer(harness.device(), layout);
+      filledBuffer(state.device(),
+                   2 * std::max(countAt(state.point(), "size"), countAt(state.point(), "piece")));
+  const MemoryLayout layout = layoutAt(state.point());
+  const Buffer packed = filledBuffer(state.device(), layout.packedBytes());
+  const device::Packer packer(state.device(), layout);
   const auto run = [&](const device::Stream& stream) {
     unpacks ? packer.unpack(stream, scattered, packed) : packer.pack(stream, packed, scattered);
   };
-  harness.measure({.name = "pack", .parameters = point, .run = run, .bytes = 2 * packed.size()});
+  state.measure({.run = run, .bytes = 2 * packed.size()});
 }
 
-void measureValidate(Harness& harness, const SweepPoint& point) {
+void measureValidate(State& state) {
   const auto kind = static_cast<device::DataPattern::Kind>(
-      choiceAt(point, "pattern", {"constant", "counting", "random"}));
-  const Buffer data = Buffer::allocate(harness.device(), countAt(point, "size", 1));
-  device::Validator validator(harness.device(), {kind, 1});
-  harness.runOnce({.run = [&](const device::Stream& stream) { validator.fill(stream, data); }});
+      choiceAt(state.point(), "pattern", {"constant", "counting", "random"}));
+  const Buffer data = Buffer::allocate(state.device(), countAt(state.point(), "size", 1));
+  device::Validator validator(state.device(), {kind, 1});
+  state.harness().runOnce(
+      {.run = [&](const device::Stream& stream) { validator.fill(stream, data); }});
   const auto run = [&](const device::Stream& stream) {
     if (validator.check(stream, data).errors != 0) throw ExecutionError("The memory is faulty");
   };
-  harness.measure({.name = "validate", .parameters = point, .run = run, .bytes = data.size()});
+  state.measure({.run = run, .bytes = data.size()});
 }
 
-std::vector<BuiltInBenchmark> allBenchmarks(const device::Device& device) {
-  std::vector<BuiltInBenchmark> all = deviceBenchmarks(device);
+std::vector<Benchmark> allBenchmarks(const device::Device& device) {
+  std::vector<Benchmark> all = deviceBenchmarks(device);
   const Axis size{"size", {spellCount(static_cast<int64_t>(largeBufferBytes(device) / 2))}};
   all.push_back({"pack",
                  {{"piece", {"64", "256", "4Ki"}},
@@ -70,33 +71,8 @@ std::vector<BuiltInBenchmark> allBenchmarks(const device::Device& device) {
 }  // namespace
 
 void measureBuiltIns(Harness& harness, const std::vector<std::string>& names,
-                     const std::vector<Axis>& axes) {
-  const std::vector<BuiltInBenchmark> all = allBenchmarks(harness.device());
-  std::vector<BuiltInBenchmark> chosen = names.empty() ? all : std::vector<BuiltInBenchmark>();
-  for (const std::string& name : names) {
-    const auto found = std::ranges::find(all, name, &BuiltInBenchmark::name);
-    if (found == all.end()) {
-      throw InputError(
-          concat(harness.device().label(), " has no built-in benchmark '", name,
-                 "'. It has: ", join(all, ", ", std::mem_fn(&BuiltInBenchmark::name))));
-    }
-    chosen.push_back(*found);
-  }
-  sweep(axes);  // Refuses an axis that is given twice.
-  for (const Axis& given : axes) {
-    bool used = false;
-    for (BuiltInBenchmark& benchmark : chosen) {
-      const auto own = std::ranges::find(benchmark.axes, given.name, &Axis::name);
-      if (own == benchmark.axes.end()) continue;
-      *own = given;
-      used = true;
-    }
-    if (!used) throw InputError(concat("None of these benchmarks has a parameter ", given.name));
-  }
-  for (const BuiltInBenchmark& benchmark : chosen) {
-    harness.forEachPoint(benchmark.name, benchmark.axes,
-                         [&](const SweepPoint& point) { benchmark.measureAt(harness, point); });
-  }
+                     const std::vector<Axis>& axes, const Search& search) {
+  measureSome(harness, allBenchmarks(harness.device()), names, axes, search);
 }
 
 }  // namespace kiln::bench

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "CudaMgr/Bench/CounterReader.h"
 #include "CudaMgr/Bench/WorkTimer.h"
 #include "QueryEngine/Device/CudaQueue.h"
 
@@ -21,34 +22,79 @@ bench::Measurement measurementOf(const PipelineProfile& pipeline) {
   return row;
 }
 
+std::vector<PipelineProfile> runPipelines(const PreparedQuery& query, const StopToken& stop,
+                                          const PipelineTimer& timer) {
+  std::vector<PipelineProfile> pipelines;
+  query.run(stop, {.pipelines = &pipelines, .timer = timer});
+  if (pipelines.empty()) {
+    throw UnsupportedError(
+        "The query runs in parts, so its pipelines cannot be timed; give it more memory");
+  }
+  return pipelines;
+}
+
+/// A row for each pipeline. One that runs again has the counters of its last run.
+/// @param flusher  If given, it flushes the cache before each.
+std::vector<bench::Measurement> countPipelines(const PreparedQuery& query,
+                                               const ComputeDevice& device, const StopToken& stop,
+                                               bench::WorkTimer* flusher) {
+  constexpr size_t kMostRanges = 256;
+  std::vector<PipelineProfile> pipelines;
+  std::vector<size_t> steps;  // Of each range.
+  const std::vector<bench::Counters> ranges =
+      bench::CounterReader(deviceOf(device))
+          .read(kMostRanges, [&](bench::CounterReader::CountRange count) {
+            steps.clear();
+            pipelines = runPipelines(query, stop,
+                                     [&](Queue& queue, size_t step, FunctionRef<void()> launch) {
+                                       if (flusher != nullptr) flusher->flushCache(streamOf(queue));
+                                       steps.push_back(step);
+                                       count(launch);
+                                       return 0.0;
+                                     });
+          });
+  std::vector<bench::Measurement> rows;
+  for (const PipelineProfile& pipeline : pipelines) {
+    rows.push_back(measurementOf(pipeline));
+    for (size_t i = 0; i < std::min(steps.size(), ranges.size()); ++i) {
+      if (steps[i] == pipeline.step) rows.back().counters = ranges[i];
+    }
+  }
+  return rows;
+}
+
 }  // namespace
+
+std::string describeCounters(const PreparedQuery& query, const ComputeDevice& device,
+                             const StopToken& stop) {
+  return bench::counterTable(countPipelines(query, device, stop, nullptr));
+}
 
 bench::Report measurePipelines(const PreparedQuery& query, const ComputeDevice& device,
                                FunctionRef<CallPtr(double seconds)> begin,
                                const bench::TimingOptions& options) {
   bench::WorkTimer timer(deviceOf(device), options);
-  // A pipeline needs those before it, and fresh sinks, so each sample is a run of the whole query.
-  const auto run = [&](bool cold) {
-    const CallPtr call = begin(options.watchdogSeconds);
-    const auto time = [&](Queue& queue, FunctionRef<void()> launch) {
-      if (cold) timer.flushCache(streamOf(queue));
-      return timer.timeMs(streamOf(queue), launch);
-    };
-    std::vector<PipelineProfile> pipelines;
-    query.run(call->stop, {.pipelines = &pipelines, .timer = time});
-    if (pipelines.empty()) {
-      throw UnsupportedError(
-          "The query runs in parts, so its pipelines cannot be timed; give it more memory");
-    }
-    return pipelines;
-  };
-
-  bench::Report report{device.name(), timer.peakBytesPerSecond(device::Stream(deviceOf(device)))};
-  const Stopwatch warmUp;
-  for (const PipelineProfile& pipeline : run(false)) {
+  bench::Report report{device.name()};
+  for (const PipelineProfile& pipeline :
+       runPipelines(query, begin(options.watchdogSeconds)->stop, {})) {
     report.measurements.push_back(measurementOf(pipeline));
   }
-  while (warmUp.elapsedMs() < options.warmUpSeconds * 1000) run(false);
+  if (options.profile) return report;
+  if (options.counters) {
+    report.measurements =
+        countPipelines(query, device, begin(0)->stop, options.cold ? &timer : nullptr);
+  }
+  report.peakBytesPerSecond = timer.peakBytesPerSecond(device::Stream(deviceOf(device)));
+
+  // A pipeline needs those before it, and fresh sinks, so each sample is a run of the whole query.
+  const auto run = [&](bool cold) {
+    return runPipelines(query, begin(options.watchdogSeconds)->stop,
+                        [&](Queue& queue, size_t, FunctionRef<void()> launch) {
+                          if (cold) timer.flushCache(streamOf(queue));
+                          return timer.timeMs(streamOf(queue), launch);
+                        });
+  };
+  for (const Stopwatch watch; watch.elapsedMs() < options.warmUpSeconds * 1000;) run(false);
   report.measurements.push_back({.name = "total"});
 
   for (const bool cold : {true, false}) {

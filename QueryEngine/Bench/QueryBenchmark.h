@@ -12,4 +12,8 @@ bench::Report measurePipelines(const PreparedQuery& query, const ComputeDevice& 
                                FunctionRef<CallPtr(double seconds)> begin,
                                const bench::TimingOptions& options);
 
+/// A table of each pipeline's hardware counters, in runs with the caches as the query leaves them.
+std::string describeCounters(const PreparedQuery& query, const ComputeDevice& device,
+                             const StopToken& stop);
+
 }  // namespace kiln

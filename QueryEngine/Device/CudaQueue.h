@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include "CudaMgr/Cuda/GpuModels.h"
 #include "QueryEngine/Device/Device.h"
 #include "kiln/device/DeviceKernel.h"
 
@@ -20,10 +21,6 @@ const device::DeviceKernel& kernelOf(const PipelineKernel& kernel);
 
 /// Pinned memory for copies, which is the queue's until the next call. Null if that is too much.
 void* pinnedScratch(Queue& queue, size_t bytes);
-
-/// Of an image that was built for `EVERY_GPU`: a driver older than the toolkit may not read its
-/// fatbin.
-std::string_view imageForDriver(std::string_view (*fatbin)(), std::string_view (*ptx)());
 
 /// A kernel of `image`: PTX, a cubin or a fatbin, in static storage. Each is loaded once for a
 /// device, and lives as long as it. Loading waits for the kernels that are running.

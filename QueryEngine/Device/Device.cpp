@@ -215,11 +215,6 @@ const device::DeviceKernel& kernelOf(const PipelineKernel& kernel) {
   return static_cast<const LoadedKernel&>(kernel).kernel();
 }
 
-std::string_view imageForDriver(std::string_view (*fatbin)(), std::string_view (*ptx)()) {
-  constexpr int kToolkitVersion = 13000;
-  return device::driverVersion() >= kToolkitVersion ? fatbin() : ptx();
-}
-
 const device::DeviceKernel& builtInKernel(ComputeDevice& gpu, std::string_view image,
                                           const std::string& name,
                                           const device::GpuKernelOptions& options) {

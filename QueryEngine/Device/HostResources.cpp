@@ -1,10 +1,7 @@
 #include "QueryEngine/Device/HostResources.h"
 
-#include <charconv>
-
 #include "CudaMgr/Host/Cpu.h"
 #include "CudaMgr/State.h"
-#include "Shared/Text.h"
 
 namespace kiln {
 
@@ -38,17 +35,9 @@ std::shared_ptr<void> HostResources::allocatePadded(const device::Stream& on, si
 }
 
 device::Device findTarget(const std::string& target, std::shared_ptr<ThreadPool> pool) {
-  if (target == "cpu" || (target == "auto" && device::whyNoGpu())) {
-    return device::makeCpu(std::move(pool));
-  }
-  if (target == "gpu" || target == "auto") return device::Device::gpu(0);
-  if (constexpr std::string_view kPrefix = "gpu:"; target.starts_with(kPrefix)) {
-    const char* end = target.data() + target.size();
-    int index = 0;
-    const auto [stop, error] = std::from_chars(target.data() + kPrefix.size(), end, index);
-    if (error == std::errc() && stop == end && index >= 0) return device::Device::gpu(index);
-  }
-  throw InputError(concat("Unknown target '", target, "': use auto, cpu, gpu or gpu:N"));
+  if (target == "cpu") return device::makeCpu(std::move(pool));
+  const device::Device found = device::Device::forTarget(target, 1);
+  return device::isGpu(found) ? found : device::makeCpu(std::move(pool));
 }
 
 }  // namespace kiln

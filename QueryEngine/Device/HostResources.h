@@ -31,7 +31,7 @@ std::shared_ptr<ComputeDevice> openDevice(const device::Device& device,
                                           std::shared_ptr<ThreadPool> pool,
                                           uint64_t memoryLimitBytes, HostResources resources);
 
-/// The device that "auto", "cpu", "gpu" or "gpu:N" names. The CPU works with the threads of `pool`.
+/// `Device::forTarget`, with a CPU that works with the threads of `pool`.
 /// @throws InputError, DeviceError
 device::Device findTarget(const std::string& target, std::shared_ptr<ThreadPool> pool);
 

@@ -9,6 +9,7 @@
 #include "CudaMgr/Sizes.h"
 #include "CudaMgr/State.h"
 #include "QueryEngine/Device/CudaQueue.h"
+#include "QueryEngine/Device/LaunchLimit.h"
 #include "Shared/Log.h"
 
 namespace kiln {
@@ -103,8 +104,10 @@ class StreamQueue final : public Queue {
   void launch(const PipelineKernel& kernel, unsigned groups,
               std::span<const uint64_t> arguments) override {
     KILN_CHECK(groups >= 1);
-    kernelOf(kernel).launch({.grid = {groups}, .stream = &lane_.stream},
-                            {device::Argument::borrow(arguments.data(), arguments.size_bytes())});
+    launchWithinLimit(lane_.stream, lane_.control, [&] {
+      kernelOf(kernel).launch({.grid = {groups}, .stream = &lane_.stream},
+                              {device::Argument::borrow(arguments.data(), arguments.size_bytes())});
+    });
   }
 
   uint64_t controlAddress() const override { return lane_.control.memory().deviceAddress(); }
@@ -135,6 +138,7 @@ QueuePool::QueuePool(device::Device device, std::shared_ptr<ThreadPool> threads,
       threads(std::move(threads)),
       budget(std::make_shared<MemoryBudget>(this->device.label(), limitBytes)),
       host(std::move(host)) {
+  device::requireSupported(this->device);
   if (device::isGpu(this->device)) readBackKernel_ = ReadBack::loadKernel(this->device);
   giveBack(makeLane());  // The first query finds one ready.
 }

@@ -4,9 +4,12 @@
 #include <chrono>
 #include <cstring>
 
+#include "CudaMgr/Cuda/GpuModels.h"
+
 namespace kiln {
 
 std::string_view readBackFatbin();
+std::string_view readBackPtx();
 
 namespace {
 
@@ -17,8 +20,9 @@ constexpr std::chrono::milliseconds kSpinTime{1};
 }  // namespace
 
 std::shared_ptr<const device::DeviceKernel> ReadBack::loadKernel(const device::Device& gpu) {
-  return device::createDeviceKernel(device::Module::load(gpu, readBackFatbin()), "readBack",
-                                    {.blockSize = kBlockSize, .parameterCount = 5});
+  return device::createDeviceKernel(
+      device::Module::load(gpu, imageForDriver(readBackFatbin, readBackPtx)), "readBack",
+      {.blockSize = kBlockSize, .parameterCount = 5});
 }
 
 ReadBack::ReadBack(std::shared_ptr<const device::DeviceKernel> kernel, device::Stream stream)

@@ -238,7 +238,7 @@ class LlvmBackend final : public Backend {
   std::string diskKey(const std::string& key) const {
     return concat(key, " ", architecture_.triple, " ", architecture_.processor, " ",
                   architecture_.features, " ", device_->computeCapability(), " ",
-                  isGpu() ? driverRelease() : "");
+                  isGpu() ? driverRelease() : "", device::imitatesGpu() ? " imitated" : "");
   }
 
   std::shared_ptr<PipelineKernel> load(const std::string& code, const SavedIr& ir) {

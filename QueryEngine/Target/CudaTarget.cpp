@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <cstddef>
 
+#include "CudaMgr/Cuda/GpuModels.h"
+#include "QueryEngine/Device/CudaQueue.h"
 #include "QueryEngine/Target/Target.h"
 #include "QueryEngine/Target/Warp.h"
 
@@ -14,6 +16,7 @@ namespace {
 constexpr int kBlockSize = 128;
 constexpr int kWarpsPerBlock = kBlockSize / Warp::kLanes;
 constexpr int kTileRowsPerLane = 8;
+constexpr size_t kQueueBytesPerWarp = sizeof(uint32_t) * Warp::kLanes * (kTileRowsPerLane + 1);
 /// Polls go by the clock, since the time for a row or a match varies a thousandfold.
 constexpr int kCyclesPerCheck = 1 << 20;
 constexpr int kRelayIntervalNs = 100'000;
@@ -179,11 +182,12 @@ class CudaWorkerCode final : public Worker {
     });
   }
 
-  Grain finish(size_t argumentWords, bool /*heavyRows*/) override {
+  Grain finish(size_t argumentWords, bool heavyRows) override {
     emit_.finish();
     addGpuEntry(emit_, argumentWords);
     return {.minRowsPerGroup = static_cast<uint64_t>(kBlockSize) * rowsPerLane_,
-            .maxRowsPerGroup = kBlockSize * kMaxRowsPerLane};
+            .maxRowsPerGroup = kBlockSize * kMaxRowsPerLane,
+            .quickRows = heavyRows ? Grain::kAlignment : uint64_t{1} << 20};
   }
 
  private:
@@ -279,9 +283,8 @@ class CudaWorkerCode final : public Worker {
   }
 
   void forEachQueued(const RowLoop& loop, FunctionRef<void(const RowCursor&)> consume) {
-    const size_t queueBytes = sizeof(uint32_t) * Warp::kLanes * (rowsPerLane_ + 1);
-    const Value queue =
-        staticArray(emit_, queueBytes * kWarpsPerBlock, kSharedSpace) + warpInBlock() * queueBytes;
+    const Value queue = staticArray(emit_, kQueueBytesPerWarp * kWarpsPerBlock, kSharedSpace) +
+                        warpInBlock() * kQueueBytesPerWarp;
     const Variable queued = emit_.variable(emit_.constant(kI32, 0));
 
     forEachTile(loop, [&](const Value& offset, const Bool& isLast) {
@@ -326,26 +329,46 @@ class CudaWorkerCode final : public Worker {
   bool unrolled_ = false;
 };
 
+/// What a thread can have while a multiprocessor still holds three blocks, and a quarter of its
+/// threads. With the queues, a block also stays within the 48 KiB that every GPU grants.
+size_t privateBytesOn(const device::DeviceInfo& gpu) {
+  constexpr size_t kMostBytes = 304;
+  constexpr size_t kOtherBytesPerBlock =
+      kQueueBytesPerWarp * kWarpsPerBlock + 1024;  // The driver's.
+  const size_t blocks = std::max(3U, gpu.maxThreadsPerMultiprocessor / 4 / kBlockSize);
+  const size_t perBlock = std::max(gpu.sharedBytesPerMultiprocessor / blocks, kOtherBytesPerBlock);
+  return std::min(kMostBytes, (perBlock - kOtherBytesPerBlock) / kBlockSize / 4 * 4);
+}
+
 class CudaTarget final : public Target {
  public:
-  const Traits& traits() const override {
-    // With the queues, the private bytes of a block fit the 48 KiB that every GPU grants.
-    // A lane can get a little more than its share of rows from a queue.
-    static constexpr Traits kTraits{.atomicScope = kDeviceScope,
-                                    .replicas = 512,
-                                    .exclusiveReplicas = false,
-                                    .privateBytes = 304,
-                                    .maxRowsPerWorker = 2 * kMaxRowsPerLane,
-                                    .heapChunkBytes = 128};
-    return kTraits;
-  }
+  explicit CudaTarget(const device::DeviceInfo& gpu)
+      : traits_{.atomicScope = kDeviceScope,
+                .replicas = 512,
+                .exclusiveReplicas = false,
+                .privateBytes = privateBytesOn(gpu),
+                // A lane can get a little more than its share of rows from a queue.
+                .maxRowsPerWorker = 2 * kMaxRowsPerLane,
+                .heapChunkBytes = 128} {}
+
+  const Traits& traits() const override { return traits_; }
   std::unique_ptr<Worker> startKernel(Emitter& emit) const override {
     return std::make_unique<CudaWorkerCode>(emit);
   }
+
+ private:
+  Traits traits_;
 };
 
 }  // namespace
 
-std::unique_ptr<Target> makeCudaTarget() { return std::make_unique<CudaTarget>(); }
+std::unique_ptr<Target> makeCudaTarget(int computeCapability) {
+  return std::make_unique<CudaTarget>(device::withLimitsOf(computeCapability));
+}
+
+std::unique_ptr<Target> makeTarget(const ComputeDevice& device) {
+  if (device.kind() == TargetKind::Cpu) return makeCpuTarget(device.threadPool().threads());
+  return std::make_unique<CudaTarget>(deviceOf(device).info());
+}
 
 }  // namespace kiln

@@ -66,6 +66,7 @@ struct Grain {
 
   uint64_t minRowsPerGroup = 1;  ///< Fewer are not worth another group.
   uint64_t maxRowsPerGroup = kMaxLaunchRows;
+  uint64_t quickRows = kAlignment;  ///< So many are sure to take little time, or are the fewest.
 };
 
 /// One more row for arrays that all workers fill together.
@@ -153,11 +154,8 @@ class Target {
 };
 
 std::unique_ptr<Target> makeCpuTarget(unsigned threads);
-std::unique_ptr<Target> makeCudaTarget();
-
-inline std::unique_ptr<Target> makeTarget(const ComputeDevice& device) {
-  return device.kind() == TargetKind::Cuda ? makeCudaTarget()
-                                           : makeCpuTarget(device.threadPool().threads());
-}
+/// For a GPU that need not be present, such as 90.
+std::unique_ptr<Target> makeCudaTarget(int computeCapability);
+std::unique_ptr<Target> makeTarget(const ComputeDevice& device);
 
 }  // namespace kiln

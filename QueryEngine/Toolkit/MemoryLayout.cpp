@@ -10,9 +10,6 @@ constexpr unsigned kDeepestLayout = 64;
 constexpr size_t kMostFields = 8;
 constexpr uint64_t kMostCodeNodes = 128;
 constexpr uint64_t kMostIrregularPieces = uint64_t{1} << 24;
-/// A copy costs about as much as a launch, and needs no compiling.
-constexpr uint64_t kMostPlainCopies = 8;
-constexpr size_t kLeastPlainCopyBytes = 256 * kKiB;
 
 size_t checkedSum(size_t a, size_t b) {
   checkSize(a);
@@ -126,9 +123,9 @@ std::optional<std::string> MemoryLayout::whyUnsupported() const {
                 " are supported. Use strided or indexed for parts that are alike");
 }
 
-bool MemoryLayout::usesPlainCopies() const {
-  return node_->pieces == 1 || (node_->pieces <= kMostPlainCopies &&
-                                node_->packedBytes >= node_->pieces * kLeastPlainCopyBytes);
+bool MemoryLayout::usesPlainCopies(const PackerOptions& options) const {
+  return node_->pieces <= 1 || (node_->pieces <= options.mostPlainCopies &&
+                                node_->packedBytes / node_->pieces >= options.leastPlainCopyBytes);
 }
 
 }  // namespace kiln::device

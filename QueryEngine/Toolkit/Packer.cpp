@@ -9,8 +9,10 @@ namespace kiln::device {
 
 class Packer::State {
  public:
-  State(Device device, MemoryLayout layout)
-      : device_(std::move(device)), layout_(std::move(layout)) {
+  State(Device device, MemoryLayout layout, const PackerOptions& options)
+      : device_(std::move(device)),
+        layout_(std::move(layout)),
+        copiesPlainly_(layout_.usesPlainCopies(options)) {
     if (const auto why = layout_.whyUnsupported()) throw UnsupportedError(*why);
   }
 
@@ -20,7 +22,7 @@ class Packer::State {
     checkBuffers(packed, scattered);
     if (packed.size() == 0) return;
     const std::scoped_lock lock(mutex_);
-    if (layout_.usesPlainCopies()) {
+    if (copiesPlainly_) {
       copyPieces(direction, stream, packed, scattered);
       pending_.hold(stream, {packed, scattered});
       return;
@@ -98,6 +100,7 @@ class Packer::State {
 
   const Device device_;
   const MemoryLayout layout_;
+  const bool copiesPlainly_;
   std::mutex mutex_;
   std::map<const DeviceState*, LayoutKernels> kernels_;
   Buffer staging_;
@@ -105,8 +108,8 @@ class Packer::State {
   PendingWork pending_;
 };
 
-Packer::Packer(const Device& device, MemoryLayout layout)
-    : state_(std::make_unique<State>(device, std::move(layout))) {}
+Packer::Packer(const Device& device, MemoryLayout layout, PackerOptions options)
+    : state_(std::make_unique<State>(device, std::move(layout), options)) {}
 Packer::Packer(Packer&&) noexcept = default;
 Packer& Packer::operator=(Packer&&) noexcept = default;
 Packer::~Packer() = default;

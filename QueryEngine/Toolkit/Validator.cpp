@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <atomic>
+#include <map>
 #include <thread>
 
 #include "CudaMgr/Sizes.h"
@@ -49,7 +50,7 @@ class MarkerFollower {
     check(ends);
   }
 
-  enum class Outcome : uint8_t { Idle, Checked, MustRetry };
+  enum class Outcome : uint8_t { Idle, Checked, MustRetry };  // Of several, the last counts.
 
   Outcome pass() {
     const std::vector<uint64_t> before = readMarkers();
@@ -174,13 +175,23 @@ struct Validator::State {
         options(options),
         kernels(device, pattern.kind, options.chunkBytes) {}
 
-  void follow() {
-    using Outcome = MarkerFollower::Outcome;
-    while (thread.rest(follower->pass() == Outcome::Checked ? std::chrono::microseconds(0)
-                                                            : options.pause)) {
+  using Outcome = MarkerFollower::Outcome;
+
+  Outcome pass() {
+    std::vector<MarkerFollower*> all;
+    {
+      const std::scoped_lock lock(mutex);
+      for (const auto& [writer, follower] : followers) all.push_back(follower.get());
     }
-    for (unsigned retry = 0; follower->pass() == Outcome::MustRetry && retry < options.retries;
-         ++retry) {
+    Outcome outcome = Outcome::Idle;
+    for (MarkerFollower* follower : all) outcome = std::max(outcome, follower->pass());
+    return outcome;
+  }
+
+  void follow() {
+    while (thread.rest(pass() == Outcome::Checked ? std::chrono::microseconds(0) : options.pause)) {
+    }
+    for (unsigned retry = 0; pass() == Outcome::MustRetry && retry < options.retries; ++retry) {
       std::this_thread::sleep_for(options.pause);
     }
   }
@@ -189,7 +200,9 @@ struct Validator::State {
   const DataPattern pattern;
   const ValidatorOptions options;
   PatternKernels kernels;
-  std::unique_ptr<MarkerFollower> follower;
+  std::mutex mutex;  ///< For the thread's reads of `followers`, and the caller's changes.
+  std::map<uint64_t, std::unique_ptr<MarkerFollower>> followers;
+  bool isRunning = false;
   PendingWork pending;
   BackgroundThread thread;
 };
@@ -231,19 +244,44 @@ ValidationReport Validator::check(const Stream& stream, const Buffer& data, uint
   return report;
 }
 
-void Validator::start(const Buffer& data, const Buffer& markers) {
+void Validator::start(const Buffer& data, const Buffer& markers, uint64_t writer) {
   State& state = *state_;
-  state.thread.requireIdle();
-  state.follower = std::make_unique<MarkerFollower>(state.device, state.kernels, state.pattern,
-                                                    state.options, data, markers);
-  state.thread.start([&state] { state.follow(); });
+  if (state.isRunning && state.followers.contains(writer)) {
+    throw InputError(concat("It is running already for writer ", writer, "; stop it first"));
+  }
+  auto follower = std::make_unique<MarkerFollower>(state.device, state.kernels, state.pattern,
+                                                   state.options, data, markers);
+  const std::scoped_lock lock(state.mutex);
+  if (!state.isRunning) state.followers.clear();
+  state.followers.emplace(writer, std::move(follower));
+  if (!state.isRunning) state.thread.start([&state] { state.follow(); });
+  state.isRunning = true;
 }
 
 ValidationReport Validator::report() const {
-  return state_->follower ? state_->follower->report() : ValidationReport{};
+  ValidationReport total;
+  for (const auto& [writer, follower] : state_->followers) {
+    const ValidationReport one = report(writer);
+    total.chunks += one.chunks;
+    total.bytes += one.bytes;
+    total.errors += one.errors;
+    total.races += one.races;
+    total.staleRetries += one.staleRetries;
+    if (!total.firstMismatch) total.firstMismatch = one.firstMismatch;
+  }
+  return total;
+}
+
+ValidationReport Validator::report(uint64_t writer) const {
+  const auto found = state_->followers.find(writer);
+  if (found == state_->followers.end()) throw InputError(concat("There is no writer ", writer));
+  ValidationReport one = found->second->report();
+  if (one.firstMismatch) one.firstMismatch->writer = writer;
+  return one;
 }
 
 ValidationReport Validator::stop() {
+  state_->isRunning = false;
   state_->thread.stop();
   return report();
 }

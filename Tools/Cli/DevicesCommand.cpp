@@ -26,10 +26,11 @@ std::string describe(const DeviceInfo& info) {
   std::string text =
       formatted("%-6s %s, %.1f GiB, ", targetOf(info).c_str(), info.name.c_str(), gibibytes);
   if (!isGpu(info)) return text + formatted("%u threads\n", info.multiprocessors);
-  return text + formatted("%u SMs, sm_%d, CUDA %s\n       %s, PCI %s, compute mode %s\n",
+  return text + formatted("%u SMs, sm_%d, CUDA %s\n       %s, PCI %s, compute mode %s%s\n",
                           info.multiprocessors, info.computeCapability, driverVersion().c_str(),
                           info.uuid.c_str(), info.pciBusId.c_str(),
-                          std::string(toString(info.computeMode)).c_str());
+                          std::string(toString(info.computeMode)).c_str(),
+                          info.limitsKernelTime ? ", with a display's watchdog" : "");
 }
 
 JsonObject toJson(const DeviceInfo& info) {
@@ -45,6 +46,7 @@ JsonObject toJson(const DeviceInfo& info) {
       .add("compute_capability", info.computeCapability)
       .add("compute_mode", toString(info.computeMode))
       .add("integrated", info.integrated)
+      .add("limits_kernel_time", info.limitsKernelTime)
       .add("multiprocessors", info.multiprocessors)
       .add("max_threads_per_multiprocessor", info.maxThreadsPerMultiprocessor)
       .add("max_shared_bytes_per_block", info.maxSharedBytesPerBlock)

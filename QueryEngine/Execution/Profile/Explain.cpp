@@ -103,7 +103,7 @@ std::vector<PipelineProfile> pipelineProfiles(const Executable& executable,
     const Step& step = executable.program().steps[i];
     if (step.description.empty()) continue;
     PipelineProfile& entry = pipelines.emplace_back(
-        PipelineProfile{.name = step.description.front(), .ms = profile[i].kernelMs});
+        PipelineProfile{.name = step.description.front(), .ms = profile[i].kernelMs, .step = i});
     if (const auto* pipeline = std::get_if<Pipeline>(&step.work)) {
       entry.name = concat(++number, ": ", entry.name);
       entry.rows = profile[i].rowsIn;

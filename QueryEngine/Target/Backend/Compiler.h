@@ -6,12 +6,13 @@
 #include <string_view>
 #include <vector>
 
+#include "CudaMgr/Cuda/GpuModels.h"
 #include "QueryEngine/Device/Device.h"
 #include "QueryEngine/Ir/IrModule.h"
 
 namespace kiln {
 
-inline constexpr int kOldestComputeCapability = 75;
+using device::kOldestComputeCapability;
 
 /// What code is generated for, in LLVM's terms.
 struct Architecture {

@@ -114,7 +114,10 @@ void spinOnHost(const uint64_t* arguments, const HostWorker* worker) {
 
 std::unique_ptr<DeviceKernel> kernelOn(const Device& device, const char* name, HostFunction host) {
   if (isCpu(device)) return createDeviceKernel(device, host, name);
-  return createDeviceKernel(Module::load(device, selfTestKernelsFatbin()), name);
+  constexpr int kFirstDriverForFatbin = 13000;
+  const bool isOld = driverVersion() < kFirstDriverForFatbin;
+  return createDeviceKernel(
+      Module::load(device, isOld ? selfTestKernelsPtx() : selfTestKernelsFatbin()), name);
 }
 
 /// `memory` has room for three vectors. Returns the kernel's time.

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "kiln/bench/Report.h"
+#include "kiln/device/Compare.h"
 #include "kiln/device/DeviceKernel.h"
 
 namespace kiln::bench {
@@ -23,6 +24,11 @@ struct TimingOptions {
   double maxSeconds = 1;
 
   double watchdogSeconds = 10;  ///< For one sample.
+
+  /// Also reads a GPU's hardware counters through CUPTI, in a few more runs: cold if `cold` is set.
+  bool counters = false;
+  /// Runs each piece of work just once, and times nothing: for a profiler such as Nsight.
+  bool profile = false;
 };
 
 /// Anything that can be queued on a stream.
@@ -42,24 +48,85 @@ struct Work {
   uint64_t items = 0;
   bool crossesBus = false;
   std::optional<KernelUse> kernel;
+  uint64_t flops = 0;
+  std::string warning;
+
+  /// What all variants of a `Search` must agree on. Each is overwritten before the run that is
+  /// checked, so one that the work also reads needs `reset`.
+  std::vector<device::Elements> outputs;
 
   /// Launches of `kernel`, which must outlive the result, as must borrowed arguments.
   static Work launching(device::DeviceKernel& kernel, device::LaunchOptions options,
                         std::vector<device::Argument> arguments);
 };
 
+class Harness;
+
+/// One point of a sweep, as the body of a benchmark sees it.
+class State {
+ public:
+  const device::Device& device() const;
+  const SweepPoint& point() const { return point_; }
+  /// See `SweepPoint::number`.
+  int64_t number(std::string_view expression) const { return point_.number(expression); }
+  /// @throws InputError  There is no such parameter.
+  const std::string& text(std::string_view parameter) const;
+
+  /// Times the work, under the benchmark's name and this point. Call it once, or not at all to
+  /// leave the point out.
+  void measure(Work work);
+
+  Harness& harness() const { return harness_; }
+
+  /// For Kiln's own use.
+  State(Harness& harness, std::string name, SweepPoint point, std::function<void(const Work&)> take)
+      : harness_(harness),
+        name_(std::move(name)),
+        point_(std::move(point)),
+        take_(std::move(take)) {}
+
+ private:
+  Harness& harness_;
+  std::string name_;
+  SweepPoint point_;
+  std::function<void(const Work&)> take_;
+};
+
+struct Benchmark {
+  std::string name;
+  std::vector<Axis> axes;
+  /// Sets one point up, and calls `State::measure`. In a search it may be called twice for a point,
+  /// and for another point while `measure` runs.
+  std::function<void(State&)> body;
+};
+
+/// Makes some axes variants of one computation. They are judged apart at each point of the other
+/// axes, by the cold time if there is one. The `Work::outputs` of each must be those of the first.
+struct Search {
+  enum class Kind : uint8_t {
+    Compare,  ///< Times all with their samples interleaved, against the first.
+    Tune,     ///< Drops the slow ones after a few samples, and does that with the best few.
+  };
+  Kind kind = Kind::Compare;
+  std::vector<std::string> axes;  ///< With none, it is a plain sweep.
+  double tolerance = 1e-5;        ///< See `Comparer::compare`.
+};
+
 /// Times work on one device by that device's clock, and collects a report. The stream is held back
-/// until a sample's work is queued, so the host's cost of launching is not counted. For one thread
-/// at a time.
+/// until a sample's work is queued, so the host's cost of launching is not counted, and nor is the
+/// clock's own. For one thread at a time.
 class Harness {
  public:
   /// @throws InputError  An option is out of range.
   explicit Harness(const device::Device& device, TimingOptions options = {});
+  /// The same on a stream of the caller's choice, such as `Device::ambientStream`.
+  explicit Harness(const device::Stream& stream, TimingOptions options = {});
   Harness(Harness&&) noexcept;
   Harness& operator=(Harness&&) noexcept;
   ~Harness();
 
   const device::Device& device() const;
+  const TimingOptions& options() const;
   const Report& report() const;
   /// `observer` is called after each new row of the report. It may throw `InterruptedError` to end
   /// a sweep.
@@ -82,9 +149,14 @@ class Harness {
   void forEachPoint(const std::string& name, const std::vector<Axis>& axes,
                     const std::function<void(const SweepPoint&)>& measureAt);
 
+  /// The same for a benchmark, with its device's context current.
+  /// @throws InputError  The search names an axis that the benchmark lacks.
+  void run(const Benchmark& benchmark, const Search& search = {});
+
  private:
-  struct State;
-  std::unique_ptr<State> state_;
+  class Sampler;
+  class Variants;
+  std::unique_ptr<Sampler> sampler_;
 };
 
 }  // namespace kiln::bench

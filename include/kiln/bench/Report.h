@@ -56,6 +56,17 @@ struct KernelUse {
   double occupancy = 0;  ///< The share of the device's threads that can be resident.
 };
 
+/// What a GPU's hardware counted in one run.
+struct Counters {
+  uint64_t memoryReadBytes = 0;
+  uint64_t memoryWrittenBytes = 0;
+  uint64_t l2Bytes = 0;
+  uint64_t l1Bytes = 0;
+  double l2HitRate = 0;  ///< A share of 1, as are the next two.
+  double l1HitRate = 0;
+  double achievedOccupancy = 0;
+};
+
 struct Measurement {
   std::string name;
   SweepPoint parameters;
@@ -69,21 +80,37 @@ struct Measurement {
   std::string warning;  ///< Such as that the GPU was throttled.
   std::string error;    ///< Why there is no time.
 
+  /// By the host's clock, from the call that queues one hot run until it is seen to have ended.
+  std::optional<Timing> host;
+  uint64_t flops = 0;  ///< The floating-point operations of one run; 0 if unknown.
+  std::optional<Counters> counters;
+
+  /// Among variants: see `Search`.
+  enum class Verdict : uint8_t { None, Baseline, Faster, Same, Slower, Best, Dropped };
+  Verdict verdict = Verdict::None;
+  double ratio = 0;  ///< Its time over that of the baseline, or of the best.
+
   /// By the cold time, or else the hot one; 0 with neither.
   double bytesPerSecond() const;
   double itemsPerSecond() const;
+  double flopsPerSecond() const;
 };
 
 struct Report {
   std::string device;
   double peakBytesPerSecond = 0;  ///< Of a large read in the same run; 0 if nothing needed it.
   std::vector<Measurement> measurements;
+  double peakFlopsPerSecond = 0;  ///< Of a GPU's fp32 multiply-adds, if some work states its flops.
 
   std::string table() const;
   std::string csv() const;
   std::string json() const;
   /// A line chart for each sweep over a number, and bars for the rest.
   std::string svg() const;
+  /// An SVG of each row's flops a second against its flops for each byte, under the two peaks. The
+  /// bytes are those that memory moved if there are counters, and else the stated ones.
+  /// @throws InputError  No row has both flops and bytes.
+  std::string roofline() const;
 };
 
 enum class Change : uint8_t { WithinNoise, Faster, Slower };

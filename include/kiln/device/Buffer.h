@@ -87,6 +87,11 @@ class Buffer {
   /// Where the kernels of `device()` find it, host memory too.
   /// @throws InputError  It is plain host memory and the device is a GPU.
   uint64_t deviceAddress() const;
+  /// The same, for a launch through the CUDA runtime.
+  template <typename T>
+  T* devicePointer() const {
+    return reinterpret_cast<T*>(deviceAddress());
+  }
 
   /// These copy on the device's default stream, and wait.
   void write(size_t offset, const void* from, size_t bytes) const;

@@ -33,7 +33,7 @@ struct DeviceInfo {
   DeviceKind kind = DeviceKind::Cpu;
   int index = -1;             ///< The driver's ordinal; -1 for the CPU.
   std::string name;           ///< Such as "NVIDIA H100 80GB HBM3".
-  std::string uuid;           ///< As nvidia-smi spells it: "GPU-" and 36 characters.
+  std::string uuid;           ///< As nvidia-smi spells it: "GPU-" or "MIG-", and 36 more.
   std::string pciBusId;       ///< Such as "0000:3B:00.0".
   int computeCapability = 0;  ///< Such as 90.
   ComputeMode computeMode = ComputeMode::Default;
@@ -55,6 +55,8 @@ struct DeviceInfo {
   bool hasVirtualMemory = false;
   bool hasIpc = false;
   bool hasDmaBuf = false;
+  /// It drives a display, so a kernel that runs for seconds ends all use of CUDA in the process.
+  bool limitsKernelTime = false;
 };
 
 /// Why no GPU can be listed, if none can: no driver, one that is too old, or no device.
@@ -90,8 +92,19 @@ class Device {
   /// A GPU with its primary context, the one that the CUDA runtime uses.
   /// @throws DeviceError  There is no such GPU, or another process holds it exclusively.
   static Device gpu(int index = 0);
-  /// @param selector  An index, a PCI bus id, or a UUID (a prefix that only one GPU has will do).
+  /// @param selector  An index, a PCI bus id, or the UUID of a GPU or of a MIG instance (a prefix
+  ///                  that only one has will do).
   static Device gpu(std::string_view selector);
+
+  /// The device for Kiln's own kernels that a target names: "cpu", "gpu", "gpu:SELECTOR" or "auto".
+  /// The last is GPU 0, or the CPU if that is missing, too old or held by another process.
+  /// @param threads  As for `cpu`.
+  /// @throws DeviceError  The GPU that it names is one of those.
+  static Device forTarget(std::string_view target, unsigned threads = 0);
+
+  /// The same GPU with a new context, which shares no module, pool or queue with any other and ends
+  /// with its last handle. It costs as much memory as the first.
+  Device withPrivateContext() const;
 
   /// A GPU with the caller's `CUcontext`, by default the current one. The context must outlive
   /// every handle made from the result.
@@ -103,6 +116,13 @@ class Device {
 
   /// The non-blocking stream that serves calls which name none.
   Stream defaultStream() const;
+  /// Where code that names no stream works: CUDA's legacy default stream, or on the CPU the calling
+  /// thread itself.
+  Stream ambientStream() const;
+
+  /// Waits for the work of all its streams; on a GPU, also for what other libraries have queued in
+  /// its context.
+  void synchronize() const;
 
   MemoryUse memoryUse() const;
   /// Gives the memory that the pool has cached back to the system.

@@ -13,6 +13,11 @@ namespace kiln::device {
 
 class ModuleState;
 
+struct CompileOptions {
+  std::vector<std::string> options;    ///< For NVRTC, such as "-DTILE=32" or "--use_fast_math".
+  std::vector<std::string> templates;  ///< Kernels to instantiate, such as "scale<float>".
+};
+
 /// Code loaded on a GPU; `createDeviceKernel` gives its kernels. Loading waits for the kernels that
 /// are running. Unloading would too, so it is put off until the device is idle.
 class Module {
@@ -23,6 +28,14 @@ class Module {
   /// @throws UnsupportedError  It is for another GPU or a newer driver, or `device` is the CPU.
   static Module load(const Device& device, std::string_view image);
   static Module loadFile(const Device& device, const std::string& path);
+
+  /// Compiles a CUDA source with the NVRTC that is installed, and loads it. The source may include
+  /// its neighbours, CUB and the toolkit's other headers, `<cstdint>` and its like, and
+  /// kiln/device/Stop.cuh.
+  /// @throws InputError  It does not compile; the message holds the log.
+  /// @throws UnsupportedError  There is no NVRTC.
+  static Module compileFile(const Device& device, const std::string& path,
+                            const CompileOptions& options = {});
 
   /// The cubin that the driver makes of `ptx` for `device`. Waits for no kernel.
   static std::string assemble(const Device& device, std::string_view ptx);

@@ -16,6 +16,13 @@ namespace kiln::device {
 
 struct LayoutNode;
 
+/// When a `Packer` copies each piece with `Stream::copy`, which needs no compiling: always for one
+/// piece, and otherwise within both of these.
+struct PackerOptions {
+  uint64_t mostPlainCopies = 8;
+  size_t leastPlainCopyBytes = size_t{256} << 10;  ///< On average.
+};
+
 /// Which bytes of a buffer are meant, and in which order. Immutable, and cheap to copy. Offsets and
 /// strides are in bytes. The makers throw `InputError` for a size that no memory has.
 class MemoryLayout {
@@ -35,7 +42,7 @@ class MemoryLayout {
   /// Why a `Packer` would refuse it, if it would.
   std::optional<std::string> whyUnsupported() const;
   /// Whether its pieces are so few and large that a `Packer` copies each with `Stream::copy`.
-  bool usesPlainCopies() const;
+  bool usesPlainCopies(const PackerOptions& options = {}) const;
 
   /// For Kiln's own use.
   const LayoutNode& node() const { return *node_; }
@@ -55,7 +62,7 @@ class MemoryLayout {
 class Packer {
  public:
   /// @throws UnsupportedError  See `MemoryLayout::whyUnsupported`.
-  Packer(const Device& device, MemoryLayout layout);
+  Packer(const Device& device, MemoryLayout layout, PackerOptions options = {});
   Packer(Packer&&) noexcept;
   Packer& operator=(Packer&&) noexcept;
   ~Packer();

@@ -30,6 +30,7 @@ struct ValidationReport {
     uint64_t offset;
     uint8_t expected;
     uint8_t actual;
+    uint64_t writer = 0;  ///< In whose buffer it is; see `Validator::start`.
   };
   uint64_t chunks = 0;  ///< Checked to a verdict, as are `bytes`.
   uint64_t bytes = 0;
@@ -70,10 +71,14 @@ class Validator {
   /// `markers` has a uint64_t for each chunk of `data`. The writer sets it to 0 before it changes
   /// the chunk, and afterwards to the generation that it wrote, from 1 on. A chunk is checked once
   /// for each generation that the validator sees.
-  /// @throws InputError  It is running already, or the markers do not fit.
-  void start(const Buffer& data, const Buffer& markers);
-  /// The figures since `start`.
+  /// @param writer  The caller's id for it. Further calls add writers, each with its own buffers.
+  /// @throws InputError  It follows that writer already, or the markers do not fit.
+  void start(const Buffer& data, const Buffer& markers, uint64_t writer = 0);
+  /// The figures since `start`, of all writers. The first mismatch is that of the lowest id.
   ValidationReport report() const;
+  /// The same of one.
+  /// @throws InputError  There is no such writer.
+  ValidationReport report(uint64_t writer) const;
   /// Checks the chunks that are ready by now, and ends. Rethrows what made the thread fail.
   ValidationReport stop();
 
