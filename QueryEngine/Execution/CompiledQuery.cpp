@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "QueryEngine/Codegen/SqlValues/Evaluate.h"
+#include "QueryEngine/Device/LaunchLimit.h"
 #include "QueryEngine/Execution/Memory/BudgetedRun.h"
 #include "QueryEngine/Execution/Parts/PartRunner.h"
 #include "QueryEngine/Execution/Parts/PlanPlace.h"
@@ -52,6 +53,12 @@ class CompiledQuery final : public PreparedQuery {
           !std::ranges::all_of(executable_.program().delegated, &Program::Delegated::isLookup);
       if (!query.mayFallBack || !isOwnFault) throw;
       throw UnsupportedError(error.what());
+    } catch (const LongKernelError& error) {
+      if (request.onDevice) throw;
+      report.steps.clear();
+      result = runInParts(executable_.query(), nullptr, *toolchain_->lastResort(), stop, request,
+                          report.parts);
+      result.notice = concat("ran on the CPU. ", error.what());
     } catch (const LackingCall& refused) {
       const auto change = [&](QueryInput& query) {
         if (!delegateIfAllowed(query, *refused.call, executable_.device())) throw refused;

@@ -101,8 +101,8 @@ std::string explainQuery(QueryInput input, const Toolchain& toolchain, ExplainSt
   const Backend& backend = offline ? *offlineBackend : *toolchain.backend;
 
   loadAndOptimize(input, device, stop);
-  Program program =
-      generateFor(input, offline ? *makeCudaTarget() : *toolchain.target, device, stop);
+  Program program = generateFor(
+      input, offline ? *makeCudaTarget(computeCapability) : *toolchain.target, device, stop);
   if (stage == ExplainStage::Plan) return concat(describePlan(input), '\n', describeSteps(program));
 
   std::string text;

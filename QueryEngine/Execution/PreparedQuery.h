@@ -48,10 +48,11 @@ struct PipelineProfile {
   uint64_t bytes = 0;  ///< That it must read of its source.
   double ms = 0;
   PipelineKernel::Resources resources;
+  size_t step = 0;  ///< As the timer was told.
 };
 
 /// Calls `launch`, which queues a step's kernels, and returns their time.
-using PipelineTimer = std::function<double(Queue& queue, FunctionRef<void()> launch)>;
+using PipelineTimer = std::function<double(Queue& queue, size_t step, FunctionRef<void()> launch)>;
 
 /// What varies from one run of a query to the next.
 struct RunRequest {

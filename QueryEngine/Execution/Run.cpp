@@ -9,6 +9,7 @@
 
 #include "QueryEngine/Codegen/SqlValues/Evaluate.h"
 #include "QueryEngine/Device/HostArray.h"
+#include "QueryEngine/Device/LaunchLimit.h"
 #include "QueryEngine/Execution/Memory/ChunkStream.h"
 #include "QueryEngine/Execution/Memory/Shortage.h"
 #include "QueryEngine/Execution/Parameters.h"
@@ -92,6 +93,7 @@ Run::Run(const Executable& executable, BoundInputs inputs, const StopToken& stop
 // NOLINTNEXTLINE(misc-no-recursion): loops nest.
 StepProfile Run::runStep(size_t index) {
   frame_.stop().check();
+  step_ = index;
   const Step& step = program_.steps[index];
   // Names the step in NVIDIA's profilers, for a few nanoseconds when none is attached.
   const boost::scope::scope_exit range([] { nvtxRangePop(); }, !step.description.empty());
@@ -154,7 +156,7 @@ double Run::timed(FunctionRef<void()> work) {
 }
 
 double Run::timedKernels(FunctionRef<void()> work) {
-  return request_.timer ? request_.timer(*queue_, work) : timed(work);
+  return request_.timer ? request_.timer(*queue_, step_, work) : timed(work);
 }
 
 bool Run::attempt(const Pipeline& pipeline, TieredKernel& kernel, StepProfile& profile) {
@@ -196,6 +198,7 @@ void Run::launchAll(const Pipeline& pipeline, TieredKernel& kernel, size_t first
     profile.groups = std::max(profile.groups, groups);
   };
   Pace pace(pipeline, kernel, maxRows);
+  TimedRows timedRows(executable_.device(), pipeline.grain.quickRows, Grain::kAlignment);
   if (chunks) profile.streamedBytes += chunks->fetch(0);
   // Chunks that are streamed to the device follow one another from row 0.
   const Frame::Range range = frame_.range.value_or(Frame::Range{0, frame_[pipeline.rows]});
@@ -214,8 +217,9 @@ void Run::launchAll(const Pipeline& pipeline, TieredKernel& kernel, size_t first
     frame_.stop().check();
     if (chunks) chunks->expose();
     if (chunks || begin == first) setArguments(pipeline, firstCounter);
-    const uint64_t count = std::min(rows - begin, chunks ? chunks->chunkRows() : pace.rows());
-    launch(begin, count);
+    const uint64_t count =
+        std::min(rows - begin, chunks ? chunks->chunkRows() : timedRows.atMost(pace.rows()));
+    timedRows.time(count, [&] { launch(begin, count); });
     profile.rowsIn += count;
     pace.advance(profile.rowsIn, rows - begin - count);
 

@@ -63,6 +63,7 @@ class Run {
 
   ControlBlock control_{};  ///< As last read.
   bool pending_ = false;    ///< Whether kernels were queued since.
+  size_t step_ = 0;
   size_t nextCounter_ = 0;
   std::vector<uint64_t> arguments_;
   DeviceMemory spilled_;

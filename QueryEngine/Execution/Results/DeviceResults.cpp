@@ -5,6 +5,7 @@
 namespace kiln {
 
 std::string_view resultKernelsFatbin();
+std::string_view resultKernelsPtx();
 
 namespace {
 
@@ -45,7 +46,8 @@ class GpuArrayBuilder {
 
   void launch(const std::string& kernel, std::initializer_list<device::Argument> arguments) {
     constexpr unsigned kBlockSize = 256;
-    launchBuiltIn(frame_.device(), frame_.queue(), resultKernelsFatbin(), kernel, 0, kBlockSize,
+    launchBuiltIn(frame_.device(), frame_.queue(),
+                  imageForDriver(resultKernelsFatbin, resultKernelsPtx), kernel, 0, kBlockSize,
                   arguments);
   }
 
