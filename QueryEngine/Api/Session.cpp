@@ -90,8 +90,13 @@ struct Session::State : Router {
       throw InputError(
           "Analyzing runs the query, so it goes with neither IR, PTX nor an architecture");
     }
-    if (options.analyze)
-      return compileOnly(call, statement, options.tables).query->analyze(call->stop);
+    if (options.analyze || options.counters) {
+      if (options.counters) engine().settledDevices(call->stop);
+      const ReadyQuery ready = compileOnly(call, statement, options.tables);
+      std::string text = ready.query->analyze(call->stop);
+      if (!options.counters) return text;
+      return text + describeCounters(*ready.query, ready.devices->first(), call->stop);
+    }
     return withPlan(
         call, statement, options.tables,
         [capability, stage = stageOf(options.emit),

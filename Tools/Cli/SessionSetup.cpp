@@ -18,6 +18,7 @@ bool isTarget(std::string_view text) {
   }
   if (text == "gpu:all") return true;
   if (text == "auto" || text == "cpu" || text == "gpu") return true;
+  if (text.starts_with("gpu:GPU-") || text.starts_with("gpu:MIG-")) return true;
   return text.starts_with("gpu:") && text.size() > 4 &&
          text.find_first_not_of("0123456789", 4) == std::string_view::npos;
 }

@@ -74,11 +74,13 @@ ExitStatus runExplain(Arguments arguments) {
     return isArchitecture(value);
   };
   options.flag("analyze", explain.analyze, "Run the query, and add rows and times to the plan");
+  options.flag("counters", explain.counters, "The same, with a GPU's hardware counters");
   options.choice("emit", "plan|ir|ptx", emit, "What to show; plan by default");
   options.custom("arch", "sm_NN", takeArchitecture, "Generate code for this GPU, present or not");
   SqlOptions sql;
   if (!sql.parse(options, arguments)) return kDone;
   if (sql.input.isTerminal()) throw UsageError("Give a query to explain");
+  explain.analyze |= explain.counters;
   if (explain.analyze && (emit != "plan" || !explain.arch.empty())) {
     throw UsageError("--analyze runs the plan on this machine: it excludes --emit and --arch");
   }

@@ -108,6 +108,7 @@ struct ExplainOptions {
   std::stop_token stop;  ///< Like the next two, as in `QueryOptions`.
   std::vector<SqlParameter> parameters;
   std::map<std::string, SessionTable> tables;
+  bool counters = false;  ///< With `analyze`, on a GPU: add each pipeline's hardware counters.
 };
 
 /// The rows that `Session::stream` has yet to give. They keep its database open. Thread-safe.
