@@ -48,6 +48,6 @@ function(kiln_test name)
   add_executable(${name} ${sources})
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR})
   target_compile_options(${name} PRIVATE -O0)  # Tests take longer to optimise than to run.
-  target_link_libraries(${name} PRIVATE ${ARGN} GTest::gmock_main)
+  target_link_libraries(${name} PRIVATE ${ARGN} kiln::gtest GTest::gmock_main)
   add_test(NAME ${name} COMMAND ${name})
 endfunction()

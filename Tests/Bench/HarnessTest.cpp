@@ -74,6 +74,22 @@ TEST(Reports, EveryFormatQuotesWhatItMust) {
   EXPECT_THAT(report.svg(), HasSubstr("f&#60;a,\"b\"&#62; n=1Mi"));
 }
 
+TEST(Reports, ARooflineHasTheRowsWithFlopsAndBytes) {
+  Report report{"GPU", 1e12, {{.name = "plain", .hot = Timing::of({1}), .bytes = 1000}}, 1e13};
+  EXPECT_ERROR(report.roofline(), InputError, "flops");
+  report.measurements.push_back(
+      {.name = "busy", .hot = Timing::of({1}), .bytes = 1'000'000, .flops = 1'000'000'000});
+  const std::string stated = report.roofline();
+  EXPECT_THAT(stated, testing::AllOf(HasSubstr("1: busy"), testing::Not(HasSubstr("plain")),
+                                     HasSubstr("1000 GB/s, 10000 GFLOP/s")));
+  report.measurements.back().counters = {.memoryReadBytes = 4 << 20, .l2HitRate = 0.25};
+  EXPECT_NE(report.roofline(), stated);
+  EXPECT_THAT(report.table(),
+              testing::ContainsRegex("memory read.*\nbusy +4.0 MiB +0 B +0 B +25%"));
+  EXPECT_THAT(report.json(),
+              HasSubstr(R"("flops_per_second": 1e+12, "memory_read_bytes": 4194304)"));
+}
+
 TEST(Sampling, StopsWhenTheNoiseIsLowOrTheSamplesAreSpent) {
   Harness harness(Device::cpu(), {.warmUpSeconds = 0, .maxSamples = 500, .maxSeconds = 1000});
   const auto alternating = [&](double other) {
@@ -155,6 +171,40 @@ TEST_P(Harnesses, TheWatchdogStopsAKernelThatPolls) {
   EXPECT_EQ(kernel->stopReason(), device::StopReason::Watchdog);
 }
 
+TEST_P(Harnesses, GiveTheHostsTimeAndRunOnceForAProfiler) {
+  int runs = 0;
+  const Work work{.run = [&](const Stream&) {
+    ++runs;
+    std::this_thread::sleep_for(2ms);
+  }};
+  const Measurement row = Harness(target(), {.profile = true}).measure(work);
+  EXPECT_EQ(runs, 1);
+  EXPECT_FALSE(row.cold || row.hot);
+  EXPECT_GE(Harness(target(), {.minSamples = 1, .maxSamples = 1}).measure(work).host.value().minMs,
+            2);
+}
+
+TEST_P(Harnesses, CountWhatMemoryMoves) {
+  TimingOptions options = kBrief;
+  options.counters = true;
+  std::optional<Harness> harness;
+  try {
+    harness.emplace(target(), options);
+  } catch (const UnsupportedError& error) {
+    if (onGpu()) GTEST_SKIP() << error.what();
+    EXPECT_THAT(error.what(), HasSubstr("The CPU has no hardware counters"));
+    return;
+  }
+  constexpr unsigned kCount = 64 << 20;
+  const auto kernel =
+      createDeviceKernel(device::Module::load(target(), testKernelsPtx()), "addOffset");
+  const Counters counters =
+      harness->measure(Work::launching(*kernel, {}, {allocate<int>(kCount), kCount}))
+          .counters.value();
+  EXPECT_NEAR(counters.memoryReadBytes / (4.0 * kCount), 1, 0.05);
+  EXPECT_GT(counters.achievedOccupancy, 0.25);
+}
+
 ON_BOTH_TARGETS(Harnesses);
 
 class UserArguments : public testing::Test {
@@ -195,6 +245,55 @@ TEST_F(UserArguments, AreFilledAsTheySay) {
   EXPECT_EQ(*static_cast<const int16_t*>(scalar.list()[0].data()), 6);
 }
 
+TEST_F(UserArguments, MayBeSmallFloats) {
+  EXPECT_THAT(valuesOf<uint16_t>("bf16[2]=iota"), ElementsAre(0, 0x3F80));
+  EXPECT_THAT(valuesOf<uint8_t>("e4m3[1]=-1000"), ElementsAre(0xFE));
+  EXPECT_THAT(valuesOf<uint8_t>("e5m2[1]=1.5"), ElementsAre(0x3E));
+  const std::string path = npy<uint16_t>("b.npy", "{'descr': '<V2', 'shape': (1,), }", {0x4040});
+  EXPECT_ERROR(make({.arguments = {path}}), InputError, "bf16:x.npy");
+  EXPECT_ERROR(make({.arguments = {"e4m3:" + path}}), InputError, "<V2");
+  Work work;
+  EXPECT_NO_THROW(make({.arguments = {"bf16:" + path}, .expected = {{1, "3"}}}).review(work));
+  EXPECT_ERROR(make({.arguments = {"bf16[1]=2"}, .expected = {{1, path}}}).review(work),
+               ExecutionError, "is 2, not 3");
+}
+
+TEST_F(UserArguments, MayBeStructsThatAreLaidOutAsInC) {
+  struct Parameters {
+    int8_t flag;
+    const float* in;
+    struct {
+      int16_t low;
+      int32_t high;
+    } range;
+    float* out;
+    uint8_t last;
+  } given{};
+  const KernelArguments arguments =
+      make({.arguments = {"{i8=-1, f32[n]=2, {i16=4,i32={n}}, out:f32[n], u8=9}"},
+            .expected = {{1, "5"}}});
+  ASSERT_EQ(arguments.list()[0].size(), sizeof(given));
+  std::memcpy(&given, arguments.list()[0].data(), sizeof(given));
+  EXPECT_THAT((std::tuple(given.flag, given.in[2], given.range.low, given.range.high, given.last)),
+              testing::FieldsAre(-1, 2, 4, 3, 9));
+  Work work;
+  EXPECT_ERROR(arguments.review(work), ExecutionError, "3 of 3");
+  std::fill_n(given.out, 3, 5);
+  arguments.review(work);
+  EXPECT_EQ(work.bytes, 24U);
+}
+
+TEST_F(UserArguments, ServeTheNextPointWhereTheyAreAlike) {
+  const UserKernel kernel{.arguments = {"f32[4]=1", "f32[4]=v"}};
+  const auto first =
+      std::make_shared<const KernelArguments>(cpu_, kernel, SweepPoint{{{"v", "2"}}});
+  first->list()[0].buffer().write(std::vector<float>{7});
+  const KernelArguments second(cpu_, kernel, {{{"v", "3"}}}, first);
+  EXPECT_EQ(second.list()[0].buffer().hostPointer(), first->list()[0].buffer().hostPointer());
+  EXPECT_THAT(second.list()[0].buffer().read<float>(), testing::Each(1));
+  EXPECT_THAT(second.list()[1].buffer().read<float>(), testing::Each(3));
+}
+
 TEST_F(UserArguments, AreCheckedAndOnlyChangedInputsAreReset) {
   const UserKernel kernel{.arguments = {"f32[n]=1", "f32[n]=2", "out:f32[n]"},
                           .expected = {{3, npy<float>("y.npy", floats_, {1, 2, 3})}}};
@@ -216,7 +315,8 @@ TEST_F(UserArguments, AreCheckedAndOnlyChangedInputsAreReset) {
 }
 
 TEST_F(UserArguments, BadOnesAreExplained) {
-  for (const char* bad : {"f32", "f8[1]", "f32[n", "out:i32=1", "q=1", ""}) {
+  for (const char* bad : {"{i32=1", "{}", "{i32=1,}", "{{i32=1}", "f32]", "f32", "f8[1]", "f32[n",
+                          "out:i32=1", "q=1", ""}) {
     EXPECT_ERROR(make({.arguments = {bad}}), InputError, "write TYPE=VALUE") << bad;
   }
   const auto expectBad = [&](const std::string& argument, const char* words) {

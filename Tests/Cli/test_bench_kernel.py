@@ -42,7 +42,39 @@ __global__ void reverse(T* out, const T* in) {
 }
 }
 __global__ void polite() { while (!kiln::device::shouldStop()) {} }
-__global__ void deaf(volatile int* zero) { while (*zero == 0) {} }
+__global__ void deaf(volatile int* zero) {
+  for (const long long start = clock64(); *zero == 0 && clock64() - start < 10000000000;) {}
+}
+"""
+
+LIBRARIES = """
+#include <stdint.h>
+#include <cstdint>
+#include <cstdio>
+#include <limits>
+#include <type_traits>
+#include <cub/block/block_reduce.cuh>
+#include <cuda_bf16.h>
+#include <cuda_fp8.h>
+struct Job { std::uint8_t factor; const __nv_bfloat16* a; const __nv_fp8_e4m3* b; float* sum; };
+static_assert(std::is_signed_v<int64_t> && std::numeric_limits<std::uint8_t>::max() == 255);
+__global__ void dot(Job job) {
+  const float own = job.factor * float(job.a[threadIdx.x]) * float(job.b[threadIdx.x]);
+  const float sum = cub::BlockReduce<float, 64>().Sum(own);
+  if (threadIdx.x == 0) *job.sum = sum;
+}
+"""
+DOT = ["--arg", "{u8=2, bf16[64]=1.5, e4m3[64]=-3, out:f32[1]}", "--grid", "1", "--block", "64"]
+
+GRIDS = """
+#define FIRST blockIdx.x * blockDim.x + threadIdx.x
+__global__ void once(float* x, int n) { if (FIRST < n) x[FIRST] += 1; }
+__global__ void loops(float* x, int n) {
+  for (int i = FIRST; i < n - SHORT; i += gridDim.x * blockDim.x) x[i] += 1;
+}
+__global__ void count(const float* x, int n, int* sum) {
+  if (FIRST < n) atomicAdd(sum, x[FIRST] < 2);
+}
 """
 
 
@@ -90,6 +122,12 @@ class BenchKernelTest(BenchKernelCase):
         self.assertEqual((rows[0]["items"], rows[-1]["name"]), (4, "total"))
         self.assertGreater(rows[-1]["cold_ms"], rows[0]["cold_min_ms"])
 
+    def test_a_query_runs_once_for_a_profiler_and_has_counters_only_on_a_gpu(self) -> None:
+        query = "SELECT sum(i) FROM range(9) t(i)"
+        self.assertIsNone(self.rows("--sql", query, "--profile")[0]["cold_ms"])
+        error = self.kiln("explain", "--counters", "--target", "cpu", query, status=1).stderr
+        self.assertIn("The CPU has no hardware counters", error)
+
     def test_ctrl_c_keeps_the_rows_so_far(self) -> None:
         endless = ["--sweep", "size=4..400000:+4", "--sweep", "count=4", "--target", "cpu"]
         process = self.start(*BRIEF, "gather", *endless)
@@ -135,6 +173,15 @@ class BenchKernelTest(BenchKernelCase):
         rows = self.rows("k.cu", env=env | {"KILN_NVRTC": "missing.so"}, status=1)
         self.assertIn("needs NVRTC", rows[0]["error"])
 
+    def test_a_source_may_use_the_standard_headers_and_cub(self) -> None:
+        self.write("k.cu", LIBRARIES)
+        # For an imitated GPU it becomes PTX, which is what the stand-in reads.
+        env = os.environ | {"KILN_CUDA_DRIVER": str(STAND_IN), "KILN_IMITATE_GPU": "sm_86"}
+        error = self.rows("k.cu", *DOT, "--expect", "1=-1", env=env, status=1)[0]["error"]
+        if "needs NVRTC" in error:
+            self.skipTest("There is no NVRTC")
+        self.assertIn("Argument 1 is not as expected", error)
+
 
 class GpuBenchKernelTest(BenchKernelCase):
     def setUp(self) -> None:
@@ -142,10 +189,13 @@ class GpuBenchKernelTest(BenchKernelCase):
         if "gpu:0" not in self.kiln("devices").stdout:
             self.skipTest("There is no GPU")
 
-    def source(self, *arguments: str, status: int = 0) -> str:
+    def require_nvrtc(self) -> None:
         self.write("k.cu", SOURCE)
         if "needs NVRTC" in self.kiln(*BRIEF, "k.cu", status=1).stdout:
             self.skipTest("There is no NVRTC")
+
+    def source(self, *arguments: str, status: int = 0) -> str:
+        self.require_nvrtc()
         result = self.kiln(*BRIEF, "k.cu", *arguments, status=status)
         return result.stdout + result.stderr
 
@@ -166,6 +216,36 @@ class GpuBenchKernelTest(BenchKernelCase):
         table = self.source("demo::reverse<float>", "-DPAD=0,96Ki", *arguments, *shape)
         self.assertRegex(table, r"PAD=0 block=64 .*\n.*PAD=96Ki block=64")
         self.assertIn('"PAD" is undefined', self.source("demo::reverse<int>", status=1))
+
+    def test_a_struct_of_small_floats_reaches_cub(self) -> None:
+        self.require_nvrtc()
+        self.write("k.cu", LIBRARIES)
+        self.rows("k.cu", *DOT, "--expect", "1=-576")
+
+    def test_the_default_grid_never_skips_data_in_silence(self) -> None:
+        self.require_nvrtc()
+        self.write("k.cu", GRIDS)
+        call = ["k.cu", "-DSHORT=0", "--sweep", "n=1k,4M", "--arg", "f32[n]", "--arg", "i32=n"]
+        for name, more in (("once", []), ("count", ["--arg", "i32[1]=0"])):
+            small, large = self.rows(*call, name, *more, status=1)
+            self.assertIsNone(small["error"])
+            self.assertIn("--grid '(n+block-1)/block'", large["error"])
+        self.assertNotIn("grid", self.rows(*call, "loops")[1]["warning"] or "")
+        self.rows(*call, "once", "--grid", "resident")
+
+    def test_tunes_macros_and_blocks_and_compares_kernels(self) -> None:
+        self.require_nvrtc()
+        self.write("k.cu", GRIDS)
+        arguments = ["--arg", "f32[1M]", "--arg", "i32=1M"]
+        tuning = ["-DSHORT=0,1", "--tune", "SHORT,block"]
+        rows = self.rows("k.cu", "loops", *arguments, *tuning, status=1)
+        self.assertEqual((len(rows), rows[-1]["verdict"]), (12, "best"))
+        for row in rows:
+            self.assertEqual(
+                "element 999999" in str(row["error"]), row["parameters"]["SHORT"] == "1"
+            )
+        both = ["--sweep", "k=once,loops", "--versus", "k", "--grid", "1M/block+1", "-DSHORT=0"]
+        self.assertGreater(self.rows("k.cu", "{k}", *arguments, *both)[1]["ratio"], 0)
 
     def test_the_watchdog_ends_kernels_that_do_not(self) -> None:
         limit = ["--timeout", "0.1"]

@@ -1,24 +1,17 @@
 #pragma once
 
-#include <gmock/gmock.h>
-
 #include <numeric>
 #include <string_view>
 #include <vector>
 
-#include "kiln/device/DeviceKernel.h"
+#include "kiln/GTest.h"
 
 /// Expects `statement` to throw a `Type` whose message holds `words`.
 #define EXPECT_ERROR(statement, Type, words) \
   EXPECT_THAT([&] { (void)(statement); },    \
               testing::ThrowsMessage<kiln::Type>(testing::HasSubstr(words)))
 
-#define ON_BOTH_TARGETS(Suite)                                                                \
-  INSTANTIATE_TEST_SUITE_P(                                                                   \
-      , Suite, testing::Values(kiln::device::DeviceKind::Cpu, kiln::device::DeviceKind::Gpu), \
-      [](const auto& test) {                                                                  \
-        return test.param == kiln::device::DeviceKind::Cpu ? "Cpu" : "Gpu";                   \
-      })
+#define ON_BOTH_TARGETS(Suite) KILN_ON_TARGETS(Suite, testing::Values("cpu", "gpu"))
 
 namespace kiln {
 std::string_view testKernelsPtx();
@@ -27,22 +20,26 @@ std::string_view testKernelsFatbin();
 
 namespace kiln::device {
 
-class GpuFixture : public testing::Test {
+/// With time enough for a run under a sanitizer, and no context that Kiln did not make current.
+template <typename Base>
+class Patient : public Base {
  protected:
   void SetUp() override {
-    if (const auto why = whyNoGpu()) GTEST_SKIP() << *why;
+    Base::SetUp();
+    this->leaveContext();
+    if (this->isReady()) this->setTimeout(1200);
   }
+};
+
+class GpuFixture : public Patient<gtest::GpuTest> {
+ protected:
   static Device gpu() { return Device::gpu(); }
   static Module testModule() { return Module::load(gpu(), testKernelsFatbin()); }
 };
 
-class TargetFixture : public testing::TestWithParam<DeviceKind> {
+class TargetFixture : public Patient<gtest::DeviceTest> {
  protected:
-  void SetUp() override {
-    if (!onGpu()) return;
-    if (const auto why = whyNoGpu()) GTEST_SKIP() << *why;
-  }
-  static bool onGpu() { return GetParam() == DeviceKind::Gpu; }
+  static bool onGpu() { return GetParam() == "gpu"; }
   static Device target() { return onGpu() ? Device::gpu() : Device::cpu(); }
 };
 

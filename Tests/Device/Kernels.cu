@@ -67,6 +67,11 @@ KERNEL spin(unsigned* gaveUp) {
   }
 }
 
+KERNEL spinDeaf() {
+  for (const Patience patience; !patience.isOver();) {
+  }
+}
+
 KERNEL spinOnControl(kiln::device::Control* control, unsigned* gaveUp) {
   for (const Patience patience; !kiln::device::shouldStop(control);) {
     if (patience.isOver()) {

@@ -109,6 +109,62 @@ TEST_F(StandIn, AHeldGpuIsExplainedAndTheOthersWork) {
   EXPECT_THAT(stripePeers(Device::gpu(0)), ElementsAre(Device::gpu(0)));
 }
 
+TEST_F(StandIn, AGpuThatIsTooOldOrHeldGivesTheCpuOnlyToAuto) {
+  machine().gpus[0].computeCapability = 70;
+  EXPECT_EQ(Device::forTarget("auto"), Device::cpu());
+  EXPECT_ERROR(Device::forTarget("gpu"), DeviceError, "too old: it is sm_70");
+  EXPECT_ERROR(bench::Harness(Device::gpu(0)), DeviceError, "too old");
+  closeUnusedGpus();
+  machine().gpus[0] = machine().gpus[kHeld];
+  EXPECT_EQ(Device::forTarget("auto"), Device::cpu());
+  EXPECT_ERROR(Device::forTarget("gpu:0"), DeviceError, "another process");
+  EXPECT_EQ(Device::forTarget("gpu:1").info().index, 1);
+  for (const char* unknown : {"", "tpu", "gpu:", "gpu:x", "gpu:-1"}) {
+    EXPECT_ERROR(Device::forTarget(unknown), InputError, "Unknown target") << unknown;
+  }
+}
+
+TEST_F(StandIn, AMigInstanceIsChosenByItsUuid) {
+  machine().gpus[2].name = "NVIDIA A100-SXM4-40GB MIG 1g.5gb";
+  const std::string uuid = "MIG-a2a2a2a2-a2a2-a2a2-a2a2-a2a2a2a2a2a2";
+  EXPECT_EQ(listGpus()[2].uuid, uuid);
+  EXPECT_EQ(Device::gpu(uuid).info().index, 2);
+  EXPECT_EQ(Device::forTarget("gpu:MIG-a2").info().index, 2);
+  EXPECT_ERROR(Device::gpu("MIG-b"), DeviceError, uuid);
+}
+
+TEST_F(StandIn, AnImitatedGpuHasThatCardsLimits) {
+  setenv("KILN_IMITATE_GPU", "sm_75,display", 1);
+  {
+    const Device gpu = Device::gpu(0);
+    EXPECT_EQ(gpu.info().computeCapability, 75);
+    EXPECT_TRUE(gpu.info().limitsKernelTime);
+    const auto kernel = createDeviceKernel(Module::load(gpu, testKernelsPtx()), "spin");
+    EXPECT_EQ(kernel->occupancy(128).residentBlocks, 132U * 8);
+    EXPECT_EQ(kernel->occupancy(128, 36'864).residentBlocks, 132U);
+    EXPECT_ERROR(kernel->occupancy(128, 65'537), InputError, "at most 65536");
+  }
+  for (const char* wrong : {"sm_100", "t4", "sm_"}) {
+    setenv("KILN_IMITATE_GPU", wrong, 1);
+    EXPECT_ERROR(Device::gpu(1), DeviceError, "KILN_IMITATE_GPU takes") << wrong;
+  }
+  unsetenv("KILN_IMITATE_GPU");
+}
+
+TEST_F(StandIn, PtxThatExportsAFunctionIsCompiledAsAWhole) {
+  const Module module =
+      Module::load(Device::gpu(0), ".version 7.8\n.weak .func g() { }\n.entry f() { }");
+  EXPECT_THAT(module.kernelNames(), ElementsAre("f"));
+}
+
+TEST_F(StandIn, EveryFailureInAPrivateContextLeavesNothing) {
+  sweep([] {
+    const Device own = Device::gpu(0).withPrivateContext();
+    EXPECT_THAT(bufferOf(own, {3}).read<int>(), ElementsAre(3));
+    own.synchronize();
+  });
+}
+
 TEST_F(StandIn, TheCallersContextStaysCurrent) {
   const Device callers = Device::gpu(1);
   const DeviceScope scope(callers);
@@ -247,9 +303,11 @@ TEST_F(StandIn, AnOlderDriverDoesWithoutItsNewerCalls) {
     createDeviceKernel(module, "spin")->launch({}, {plain});
     EXPECT_ERROR(createDeviceKernel(module, "absent"), InputError, "no kernel");
     EXPECT_ERROR(module.kernelNames(), UnsupportedError, "too old");
-    EXPECT_ERROR(DmaBuf::of(plain), UnsupportedError, "CUDA 11.4");
+    // Its own kernels come as PTX.
+    EXPECT_NO_THROW(bench::Harness{Device::gpu()});
+    EXPECT_NO_THROW(openDevice(TargetKind::Cuda, 0, std::make_shared<ThreadPool>(1)));
   };
-  EXPECT_EXIT(exitWithVerdict({.driverVersion = 11040}, checks), testing::ExitedWithCode(0), "");
+  EXPECT_EXIT(exitWithVerdict({.driverVersion = 11080}, checks), testing::ExitedWithCode(0), "");
 }
 
 TEST_F(StandIn, ThePcieMappingIsAskedOnlyOfADriverThatHasIt) {
@@ -270,7 +328,8 @@ TEST_F(StandIn, AnUnusableDriverSaysWhy) {
     std::fputs(whyNoGpu().value().c_str(), stderr);
   };
   const auto passed = testing::ExitedWithCode(0);
-  EXPECT_EXIT(exitWithVerdict({.driverVersion = 10020}, explain), passed, "too old.*CUDA 10.2");
+  EXPECT_EXIT(exitWithVerdict({.driverVersion = 11070}, explain), passed,
+              "too old.*CUDA 11.7.*driver 520");
   EXPECT_EXIT(exitWithVerdict({.gpus = {}}, explain), passed, "finds no GPU");
   EXPECT_EXIT(exitWithVerdict({.failFrom = 2, .failTo = UINT64_MAX}, explain), passed, "cuInit");
   EXPECT_EXIT((setenv("KILN_CUDA_DRIVER", "/no/libcuda.so", 1), exitWithVerdict({}, explain)),

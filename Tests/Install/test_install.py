@@ -7,7 +7,7 @@ import sys
 import unittest
 from pathlib import Path
 
-from outside import BARE, BUILD, ENCODED, new_folder, run, snippets, write_encoded
+from outside import BARE, BUILD, ENCODED, ROOT, new_folder, run, snippets, write_encoded
 
 ADBC_QUERY = """
 import pyarrow  # It brings its own C++ runtime into the process first.
@@ -73,6 +73,29 @@ class InstallTest(unittest.TestCase):
                     path.startswith(("/lib", "/usr/lib") if is_the_systems else str(self.prefix)),
                     listing,
                 )
+
+    def test_the_kernel_authors_kit(self) -> None:
+        """Its GoogleTest is the toolchain's, which the system's compiler can only compile for."""
+        work = self.folder / "kit"
+        shutil.copytree(ROOT / "Tests/Kit", work)
+        (work / "CMakeLists.txt").write_text("""
+            cmake_minimum_required(VERSION 3.25)
+            project(Kit CXX)
+            find_package(GTest REQUIRED)
+            find_package(Kiln REQUIRED)
+            add_executable(bench Benchmarks.cpp)
+            target_link_libraries(bench PRIVATE kiln::bench_main)
+            add_library(tests OBJECT Failures.cpp)
+            target_link_libraries(tests PRIVATE kiln::gtest)
+        """)
+        compiler = shutil.which("c++", path=os.defpath) or "clang++"
+        settings = f"-DCMAKE_CXX_COMPILER={compiler}", f"-DKiln_ROOT={self.prefix}"
+        run(
+            "cmake", "-G", "Ninja", "-B", "build", f"-DGTest_ROOT={sys.prefix}", *settings, cwd=work
+        )
+        run("cmake", "--build", "build", cwd=work)
+        table = run(work / "build/bench", "copying", "--samples", "1", cwd=work, env=BARE)
+        self.assertIn("From=double type2=int8_t", table)
 
     def test_programs_build_against_it(self) -> None:
         """With the system's compiler, and so its older libstdc++, if it has one."""

@@ -136,6 +136,19 @@ TEST_P(Packing, FewLargePiecesAreCopiedAndNothingIsNoWork) {
   expectBothWays(strided(0, 8, block(4)));
 }
 
+TEST_P(Packing, TheLimitsOfPlainCopiesAreSettings) {
+  const auto layout = MemoryLayout::strided(20, 8, MemoryLayout::contiguous(4));
+  constexpr PackerOptions kEager{.mostPlainCopies = 20, .leastPlainCopyBytes = 4};
+  EXPECT_TRUE(layout.usesPlainCopies(kEager));
+  EXPECT_FALSE(layout.usesPlainCopies({.mostPlainCopies = 19, .leastPlainCopyBytes = 4}));
+  EXPECT_FALSE(layout.usesPlainCopies({.mostPlainCopies = 20, .leastPlainCopyBytes = 5}));
+  const Buffer packed = allocate<int>(20);
+  Packer(target(), layout, kEager).pack(target().defaultStream(), packed, upload(countFrom(0, 40)));
+  std::vector<int> even = countFrom(0, 20);
+  for (int& value : even) value *= 2;
+  EXPECT_THAT(packed, gtest::Holds(even));
+}
+
 TEST_P(Packing, BetweenAllKindsOfMemory) {
   const Shape shape = indexed({9000, 0, 4000}, strided(30, 96, block(48)));
   const Packer packer(target(), shape.layout);

@@ -153,6 +153,29 @@ TEST_P(Validating, AWriterThatNeverWaitsCausesNoError) {
   EXPECT_EQ(report.errors, 0U);
 }
 
+TEST_P(Validating, SeveralWritersAreToldApartByTheirIds) {
+  Validator validator(target(), {}, {.chunkBytes = kChunk});
+  const Stream stream = target().defaultStream();
+  for (const uint64_t writer : {70, 9}) {
+    const Buffer data = Buffer::allocate(target(), 2 * kChunk);
+    const Buffer markers = zeroMarkers(2);
+    validator.start(data, markers, writer);
+    EXPECT_ERROR(validator.start(data, markers, writer), InputError, "running already");
+    validator.fill(stream, data, 0, 1);
+    if (writer == 70) stream.fill(data.slice(5, 1), ~DataPattern().byteAt(5, 1));
+    mark(stream, markers, 0, 1);
+    if (writer == 9) mark(stream, markers, 1, 1);
+    stream.synchronize();
+  }
+  const ValidationReport all = validator.stop();
+  EXPECT_EQ(all.chunks, 3U);
+  EXPECT_EQ(all.firstMismatch.value().writer, 70U);
+  EXPECT_EQ(validator.report(70).errors, 1U);
+  EXPECT_EQ(validator.report(9).errors, 0U);
+  EXPECT_EQ(validator.report(9).chunks, 2U);
+  EXPECT_ERROR(validator.report(0), InputError, "no writer 0");
+}
+
 TEST_P(Validating, RefusesWhatDoesNotFit) {
   EXPECT_ERROR(Validator(target(), {}, {.chunkBytes = 0}), InputError, "chunk");
   Validator validator(target(), {}, {.chunkBytes = kChunk});

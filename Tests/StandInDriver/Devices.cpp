@@ -50,7 +50,9 @@ const Gpu& gpuAt(CUdevice device) {
 
 int attributeOf(const Gpu& gpu, CUdevice_attribute attribute) {
   const std::map<CUdevice_attribute, int> values = {
-      {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 9},
+      {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, gpu.computeCapability / 10},
+      {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, gpu.computeCapability % 10},
+      {CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT, gpu.drivesDisplay},
       {CU_DEVICE_ATTRIBUTE_COMPUTE_MODE, gpu.mode},
       {CU_DEVICE_ATTRIBUTE_INTEGRATED, gpu.integrated},
       {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 132},
@@ -64,9 +66,6 @@ int attributeOf(const Gpu& gpu, CUdevice_attribute attribute) {
       {CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY, gpu.modern},
       {CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, gpu.modern},
       {CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED, gpu.modern}};
-  const bool unknown =
-      attribute == CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED && machine().driverVersion < 11070;
-  require(!unknown, CUDA_ERROR_INVALID_VALUE);
   return values.contains(attribute) ? values.at(attribute) : 0;
 }
 
@@ -158,8 +157,8 @@ CUresult cuDeviceGetCount(int* count) {
 CUresult cuDeviceGet(CUdevice* device, int ordinal) {
   return call(Needs::Nothing, [&] { gpuAt(*device = ordinal); });
 }
-CUresult cuDeviceGetName(char* name, int length, CUdevice) {
-  return call(Needs::Nothing, [&] { std::snprintf(name, length, "Stand-in"); });
+CUresult cuDeviceGetName(char* name, int length, CUdevice device) {
+  return call(Needs::Nothing, [&] { std::snprintf(name, length, "%s", gpuAt(device).name); });
 }
 CUresult cuDeviceGetPCIBusId(char* id, int length, CUdevice device) {
   return call(Needs::Nothing, [&] { std::snprintf(id, length, "0000:%02X:00.0", 0x3A + device); });
@@ -194,6 +193,14 @@ CUresult cuDevicePrimaryCtxRelease(CUdevice device) {
     std::erase_if(model().enabledPeers,
                   [&](auto pair) { return pair.first == device || pair.second == device; });
   });
+}
+extern "C" CUresult cuCtxCreate_v2(CUcontext* context, unsigned, CUdevice device) {
+  return call(Needs::Nothing, [&] {
+    contextStack.entries[contextStack.depth++] = *context = create<CUctx_st>(device);
+  });
+}
+CUresult cuCtxDestroy(CUcontext context) {
+  return call(Needs::NothingToRelease, [&] { destroy(context); });
 }
 CUresult cuCtxGetCurrent(CUcontext* context) {
   return call(Needs::Nothing, [&] { *context = currentContext(); });

@@ -32,11 +32,14 @@ Variable readVariable(std::istream& words) {
 
 std::string ptxIn(const char* image) {
   uint64_t bytes = 0;
-  if (std::string_view(image, 4) == ELFMAG) {
+  if (image[0] == '/' || image[0] == '.') {
+    bytes = std::strlen(image);
+  } else if (std::string_view(image, 4) == ELFMAG) {
     Elf64_Ehdr header;
     std::memcpy(&header, image, sizeof(header));
     bytes = header.e_phoff;
   } else {
+    require(machine().driverVersion >= CUDA_VERSION, CUDA_ERROR_INVALID_IMAGE);  // A fatbin.
     std::memcpy(&bytes, image + 8, sizeof(bytes));
     bytes += 16;
   }
@@ -111,6 +114,8 @@ CUresult cuLinkAddData(CUlinkState link, CUjitInputType, void* data, size_t, con
       std::snprintf(use(link).log, 100, "Parsing error near '%s'", &ptx[ptx.rfind('\n') + 1]);
       require(false, CUDA_ERROR_INVALID_PTX);
     }
+    // The real one refuses only those that take more registers than their kernel may.
+    require(ptx.find(".weak .func") == std::string::npos, CUDA_ERROR_INVALID_PTX);
     Elf64_Ehdr header{.e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64},
                       .e_machine = EM_CUDA,
                       .e_phoff = sizeof(Elf64_Ehdr) + ptx.size()};
@@ -196,6 +201,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned gridX, unsigned, unsigned,
     useStream(stream);
     expect(function->gpu == currentGpu(), CUDA_ERROR_INVALID_HANDLE, "a foreign kernel");
     require(sharedBytes <= function->maxSharedBytes, CUDA_ERROR_INVALID_VALUE);
+    if (function->name != "readBack") ++record().launches;
     record().lastGridX = gridX;
     record().lastBlockX = blockX;
     if (function->name == "readBack") readBack(arguments);

@@ -22,6 +22,9 @@ struct Gpu {
   bool modern = true;  ///< Whether it has pools, virtual and managed memory, and DMA-BUF.
   size_t granularity = 2 << 20;
   size_t memoryBytes = 256 << 20;
+  int computeCapability = 90;
+  bool drivesDisplay = false;
+  const char* name = "Stand-in";
 };
 
 struct Machine {
@@ -52,6 +55,7 @@ struct Record {
   int implicitWaits = 0;                   ///< Frees and unloads while a stream was busy.
   int directPeerCopies = 0;
   int stagedPeerCopies = 0;
+  int launches = 0;
   unsigned lastGridX = 0;
   unsigned lastBlockX = 0;
 };
