@@ -51,5 +51,6 @@ void awaitDefaultStream(int gpu);
 void bindFunctions(nb::module_& module);
 void bindTensors(nb::module_& module);
 void bindCluster(nb::module_& module);
+void bindBench(nb::module_& module);
 
 }  // namespace kiln::python

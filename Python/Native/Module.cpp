@@ -73,4 +73,5 @@ NB_MODULE(_native, module) {
   kiln::python::bindSession(module);
   kiln::python::bindTensors(module);
   kiln::python::bindCluster(module);
+  kiln::python::bindBench(module);
 }

@@ -5,7 +5,7 @@
 [(10,)]
 """
 
-from . import _native, adbc
+from . import _native, adbc, bench
 from ._connection import Connection, connect, default_connection, register, sql
 from ._result import Result
 from ._tensors import Tensor
@@ -35,6 +35,7 @@ __all__ = [
     "TimeoutError",
     "UnsupportedError",
     "adbc",
+    "bench",
     "connect",
     "default_connection",
     "register",

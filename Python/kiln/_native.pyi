@@ -195,3 +195,48 @@ class ClusterWorker:
     def prepare(
         self, plan_json: str, inputs: list[object], stop: ClusterStop, /
     ) -> ClusterProgram: ...
+
+class TimingOptions:
+    cold: bool
+    hot: bool
+    warm_up: float
+    min_samples: int
+    max_samples: int
+    max_noise: float
+    max_time: float
+    timeout: float
+    counters: bool
+    profile: bool
+
+class BenchState:
+    def measure(
+        self,
+        run: object,
+        reset: object,
+        bytes: int,
+        items: int,
+        flops: int,
+        outputs: list[object],
+        /,
+    ) -> None: ...
+
+class Harness:
+    def __init__(self, target: str, stream: int, options: TimingOptions, /) -> None: ...
+    def run(
+        self,
+        name: str,
+        axes: list[tuple[str, list[str]]],
+        body: object,
+        variants: list[str],
+        tunes: bool,
+        tolerance: float,
+        /,
+    ) -> None: ...
+    def table(self) -> str: ...
+    def json(self) -> str: ...
+    def csv(self) -> str: ...
+    def svg(self) -> str: ...
+    def roofline(self) -> str: ...
+
+def axis_values(text: str, /) -> list[str]: ...
+def work_out(text: str, /) -> int: ...
