@@ -71,10 +71,10 @@ class AdbcTest(ConnectionTest):
         self.assertEqual(option("kiln.native"), "true")
         self.rows("SELECT jaccard(k, v::TEXT), count(*) FROM t GROUP BY 1")
         self.assertIn("jaccard(k, ", option("kiln.delegated"))
-        self.assertEqual(self.rows("SELECT current_query() > ''"), [(True,)])
-        self.assertIn("current_query", option("kiln.fallback_reason"))
+        self.assertEqual(self.rows("SELECT stats(1) > ''"), [(True,)])
+        self.assertIn("stats", option("kiln.fallback_reason"))
         self.cursor.adbc_statement.set_options(**{"kiln.executor": "native"})
-        self.assert_status("NOT_IMPLEMENTED", "current_query", self.rows, "SELECT current_query()")
+        self.assert_status("NOT_IMPLEMENTED", "stats", self.rows, "SELECT stats(1)")
         self.assertIn(
             self.target.upper(), self.connection.adbc_connection.get_option("kiln.device")
         )
