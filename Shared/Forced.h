@@ -32,6 +32,8 @@ enum class Forced : uint8_t {
   ShortRanges,     ///< Every query streams, in the shortest ranges and waves.
   Delegation,      ///< Where any expression may go to DuckDB, every third call does.
   LazyEntries,     ///< The first row with an entry works out its functions, however few there are.
+  TeamTables,      ///< Groups meet in a team's memory however few the rows; a cache there is tiny.
+  ScaledSums,      ///< Floats are summed as integers wherever they may be.
 };
 
 /// In the order of `Forced`.
@@ -40,7 +42,7 @@ inline constexpr std::string_view kForcedNames[]{
     "replicas",         "low_estimates", "high_estimates", "plain_strings", "quick_code",
     "tuned_code",       "huge_code",     "prefetching",    "radix_sorts",   "few_blocks",
     "joins_as_written", "device_loads",  "strict_loads",   "wide_sums",     "short_ranges",
-    "delegation",       "lazy_entries"};
+    "delegation",       "lazy_entries",  "team_tables",    "scaled_sums"};
 
 bool isForced(Forced choice);
 

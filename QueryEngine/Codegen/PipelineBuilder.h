@@ -26,6 +26,8 @@ class PipelineBuilder final : public ValueContext {
   Pipeline& pipeline() { return pipeline_; }
   std::string_view atomicScope() const { return builder_.traits().atomicScope; }
 
+  /// Where the rows of this launch end.
+  Value endRow() { return word(kEndWord); }
   /// A slot's value, usable anywhere in the kernel. More than 64 bits take a wide slot.
   Value argument(Slot slot, IrType type = kI64);
   Value pointer(Slot slot);

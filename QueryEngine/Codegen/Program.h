@@ -159,7 +159,8 @@ struct Failure {
   enum class Kind : uint8_t {
     Error,
     Unsupported,  ///< Kiln has no code for a value, which may be a valid one.
-    SumInDoubt,   ///< What `CodegenOptions::wideSums` prevents.
+    SumInDoubt,   ///< What `FloatSums::Wide` prevents.
+    SumOffScale,  ///< What `FloatSums::Bounded` does.
   };
   std::string message;
   std::optional<Facts> culprit;  ///< Of the value in `ControlBlock::detail`, for the "{}".

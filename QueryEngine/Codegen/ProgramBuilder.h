@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "QueryEngine/Codegen/FloatSums.h"
 #include "QueryEngine/Codegen/Program.h"
 #include "QueryEngine/Plan/HostValues.h"
 #include "QueryEngine/Storage/ForeignEvaluator.h"
@@ -18,7 +19,7 @@ struct CodegenOptions {
   const StopToken& stop;
   UserFunctions functions;
   uint64_t memoryLimitBytes = UINT64_MAX;
-  bool wideSums = false;  ///< See Structures/RoundedSum.h.
+  FloatSums floatSums = FloatSums::Scaled;
   /// Lets it refuse a query that DuckDB would run far sooner.
   bool mayFallBack = false;
   Delegation delegation = Delegation::Lookups;

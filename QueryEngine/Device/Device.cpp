@@ -22,12 +22,14 @@ static_assert(offsetof(CpuWorker, cursor) == offsetof(device::HostWorker, cursor
 
 class LoadedKernel final : public PipelineKernel {
  public:
-  explicit LoadedKernel(std::unique_ptr<device::DeviceKernel> kernel) : kernel_(std::move(kernel)) {
-    const device::Occupancy occupancy = kernel_->occupancy();
+  explicit LoadedKernel(std::unique_ptr<device::DeviceKernel> kernel, unsigned blockSize = 0,
+                        size_t dynamicSharedBytes = 0)
+      : kernel_(std::move(kernel)) {
+    const device::Occupancy occupancy = kernel_->occupancy(blockSize, dynamicSharedBytes);
     resources_.maxGroups = occupancy.residentBlocks;
     if (!device::isGpu(kernel_->stream().device())) return;
     resources_.registers = kernel_->attributes().registers;
-    resources_.sharedBytes = kernel_->attributes().staticSharedBytes;
+    resources_.sharedBytes = kernel_->attributes().staticSharedBytes + dynamicSharedBytes;
     resources_.blockSize = occupancy.blockSize;
     resources_.occupancy = occupancy.fraction;
   }
@@ -102,9 +104,14 @@ class EngineDevice final : public ComputeDevice {
   }
 
   std::shared_ptr<PipelineKernel> loadPtx(const std::string& ptx, const std::string& entry,
-                                          unsigned blockSize) override {
-    return std::make_shared<LoadedKernel>(device::createDeviceKernel(
-        device::Module::load(device_, ptx), entry, {.blockSize = blockSize, .parameterCount = 1}));
+                                          unsigned blockSize, size_t dynamicSharedBytes) override {
+    // A kernel that knows its block size asks for no more shared memory than its static arrays
+    // need.
+    const device::GpuKernelOptions options{.blockSize = dynamicSharedBytes == 0 ? blockSize : 0,
+                                           .parameterCount = 1};
+    return std::make_shared<LoadedKernel>(
+        device::createDeviceKernel(device::Module::load(device_, ptx), entry, options), blockSize,
+        dynamicSharedBytes);
   }
 
   std::shared_ptr<PipelineKernel> loadHostCode(void* function, const std::string& name,

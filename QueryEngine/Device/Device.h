@@ -111,7 +111,8 @@ class ComputeDevice : public std::enable_shared_from_this<ComputeDevice> {
 
   /// Loads a generated kernel on a GPU, from PTX or its cubin. Threads assemble in parallel.
   virtual std::shared_ptr<PipelineKernel> loadPtx(const std::string& ptx, const std::string& entry,
-                                                  unsigned blockSize) = 0;
+                                                  unsigned blockSize,
+                                                  size_t dynamicSharedBytes = 0) = 0;
   /// Wraps a generated CPU kernel; `owner` keeps its code alive.
   virtual std::shared_ptr<PipelineKernel> loadHostCode(void* function, const std::string& name,
                                                        std::shared_ptr<void> owner) = 0;

@@ -104,8 +104,13 @@ class StreamQueue final : public Queue {
   void launch(const PipelineKernel& kernel, unsigned groups,
               std::span<const uint64_t> arguments) override {
     KILN_CHECK(groups >= 1);
+    const PipelineKernel::Resources& use = kernel.resources();
+    const size_t dynamicBytes = use.sharedBytes - kernelOf(kernel).attributes().staticSharedBytes;
     launchWithinLimit(lane_.stream, lane_.control, [&] {
-      kernelOf(kernel).launch({.grid = {groups}, .stream = &lane_.stream},
+      kernelOf(kernel).launch({.grid = {groups},
+                               .block = {use.blockSize},
+                               .sharedBytes = dynamicBytes,
+                               .stream = &lane_.stream},
                               {device::Argument::borrow(arguments.data(), arguments.size_bytes())});
     });
   }

@@ -35,15 +35,15 @@ class CompiledQuery final : public PreparedQuery {
 
   ResultSet run(const StopToken& stop, const RunRequest& request) const override {
     if (const auto delegating = known(delegating_)) return delegating->run(stop, request);
+    if (const auto wide = known(wideSums_)) return wide->run(stop, request);
     Report report;
     const bool profiling = request.steps != nullptr || request.pipelines != nullptr;
     ResultSet result;
     try {
       result = run(stop, request, profiling, report);
-    } catch (const SumInDoubtError&) {
-      return variant(
-                 wideSums_, [](QueryInput& query) { query.wideSums = true; }, stop)
-          ->run(stop, request);
+    } catch (const SumInDoubtError& doubt) {
+      const auto widen = [&](QueryInput& query) { query.floatSums = doubt.needed; };
+      return variant(wideSums_, widen, stop)->run(stop, request);
     } catch (const ShortageError& error) {
       // A list for some aggregates, and delegated rows, take memory that DuckDB alone would not.
       const QueryInput& query = executable_.query();

@@ -104,7 +104,7 @@ Program generateFor(QueryInput& query, const Target& target, const ComputeDevice
       .stop = stop,
       .functions = query.functions,
       .memoryLimitBytes = device.memoryUse().limit,
-      .wideSums = query.wideSums || isForced(Forced::WideSums),
+      .floatSums = isForced(Forced::WideSums) ? FloatSums::Wide : query.floatSums,
       .mayFallBack = query.mayFallBack,
       .delegation = query.delegation,
       .evaluateRows = [evaluator = query.evaluator](const DelegatedRows& work, Frame& frame) {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "QueryEngine/Arrow/ArrowStream.h"
+#include "QueryEngine/Codegen/FloatSums.h"
 #include "QueryEngine/Device/Device.h"
 #include "QueryEngine/Plan/HostValues.h"
 #include "QueryEngine/Plan/Plan.h"
@@ -105,7 +106,7 @@ struct QueryInput {
   bool mayFallBack = false;          ///< See `CodegenOptions`.
   bool loadsOnHost = false;          ///< Its columns are to be cut up for several devices.
   std::optional<size_t> wavedTable;  ///< It is not loaded, but read by `runInWaves`.
-  bool wideSums = false;             ///< See `CodegenOptions`.
+  FloatSums floatSums = FloatSums::Scaled;
   /// If given, the kernels count what they ask of memory, and each run leaves the outcome here.
   std::shared_ptr<bench::QueryTraffic> traffic;
 };

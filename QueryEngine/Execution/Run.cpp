@@ -265,7 +265,8 @@ void Run::settle() {
   KILN_CHECK(control_.status != ControlBlock::kStopped);
   if (control_.status >= ControlBlock::kFirstError) {
     const Failure& failure = program_.failures.at(control_.status - ControlBlock::kFirstError);
-    if (failure.kind == Failure::Kind::SumInDoubt) throw SumInDoubtError();
+    if (failure.kind == Failure::Kind::SumInDoubt) throw SumInDoubtError(FloatSums::Wide);
+    if (failure.kind == Failure::Kind::SumOffScale) throw SumInDoubtError(FloatSums::Bounded);
     if (failure.call) throw LackingCall(notSupported(failure.message), *failure.call);
     if (failure.kind == Failure::Kind::Unsupported) throw notSupported(failure.message);
     throw ExecutionError(describeFailure(failure, control_, *queue_));

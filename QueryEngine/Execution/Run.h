@@ -6,9 +6,11 @@
 
 namespace kiln {
 
-/// The query must be compiled again with `QueryInput::wideSums`.
+/// The query must be compiled again with other `QueryInput::floatSums`.
 struct SumInDoubtError : UnsupportedError {
-  SumInDoubtError() : UnsupportedError("The last bit of a float sum is in doubt") {}
+  explicit SumInDoubtError(FloatSums needed)
+      : UnsupportedError("The last bit of a float sum is in doubt"), needed(needed) {}
+  FloatSums needed;
 };
 
 /// What one step did in one run.

@@ -21,6 +21,7 @@ struct IrModule {
   std::unique_ptr<llvm::Module> module;
   std::string entry;       ///< The kernel function.
   unsigned blockSize = 0;  ///< Threads for each block on a GPU.
+  size_t sharedBytes = 0;  ///< Of its `dynamicArray`.
 };
 
 }  // namespace kiln

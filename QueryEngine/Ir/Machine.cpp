@@ -127,6 +127,12 @@ Value staticArray(Emitter& emit, size_t bytes, unsigned space) {
   return {emit, builder.CreateAddrSpaceCast(array, builder.getPtrTy())};
 }
 
+void resizeArray(const Value& array, size_t bytes) {
+  auto* global = llvm::cast<llvm::GlobalVariable>(array.raw()->stripPointerCasts());
+  global->replaceInitializer(
+      llvm::UndefValue::get(llvm::ArrayType::get(array.emitter().llvmType(kI8), bytes)));
+}
+
 Value dynamicArray(Emitter& emit, unsigned space) {
   llvm::IRBuilderBase& builder = emit.builder();
   auto* array = new llvm::GlobalVariable(  // The module owns it.

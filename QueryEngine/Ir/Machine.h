@@ -36,6 +36,7 @@ Value pushLane(const Value& vector, const Value& first);
 Value pointerInSpace(const Value& address, unsigned space);
 /// A new, uninitialised array in one of LLVM's address spaces, aligned to 16 bytes.
 Value staticArray(Emitter& emit, size_t bytes, unsigned space);
+void resizeArray(const Value& array, size_t bytes);
 /// The same for the one array whose size the launch gives.
 Value dynamicArray(Emitter& emit, unsigned space);
 

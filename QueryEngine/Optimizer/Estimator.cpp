@@ -233,6 +233,8 @@ ColumnEstimate Estimator::estimate(const ExprPtr& expr, const Estimate& input) {
   if (const Sample* values = hasFact(*expr, Fact::Coarsens) ? sample(expr, input) : nullptr) {
     const size_t seen = values->distinctValues();
     if (seen < values->size() / 2) most = static_cast<double>(seen);
+  } else if (hasFact(*expr, Fact::Rounds) && expr->type.isFloating()) {
+    result.isExtracted = true;
   } else if (expr->type.isString()) {
     result.isExtracted |= contains(*expr, &extracts);
   }

@@ -242,7 +242,7 @@ class LlvmBackend final : public Backend {
   }
 
   std::shared_ptr<PipelineKernel> load(const std::string& code, const SavedIr& ir) {
-    if (isGpu()) return device_->loadPtx(code, ir.entry, ir.blockSize);
+    if (isGpu()) return device_->loadPtx(code, ir.entry, ir.blockSize, ir.sharedBytes);
     HostCode host = loadObjectFile(code, ir.entry);
     return device_->loadHostCode(host.entry, ir.entry, std::move(host.owner));
   }

@@ -200,6 +200,30 @@ class CpuWorkerCode final : public Worker {
     failCheck("a CPU worker has no private bytes", __FILE__, __LINE__);
   }
 
+  size_t mostTeamBytes() const override { return kStagingBytes; }
+
+  Value teamMemory(size_t bytes) override {
+    const Value memory = emit_.stackBytes(bytes);
+    emit_.at(emit_.entry(), [&] {
+      emit_.callIntrinsic(
+          "llvm.memset", kVoid,
+          {memory, emit_.constant(kI8, 0), emit_.constant(kI64, bytes), emit_.boolean(false)});
+    });
+    return memory;
+  }
+
+  void forEachInTeam(uint64_t count, FunctionRef<void(const Value&)> body) override {
+    emit_.forRange(emit_.constant(kI32, 0), count, 1, body, Unroll::Never);
+  }
+
+  void addWords(const Value& array, const Value& offset, std::span<const Value> words) override {
+    for (size_t i = 0; i < words.size(); ++i) {
+      emit_.ifThen(words[i] != 0, [&] {
+        atomicUpdate(AtomicOp::Add, array + (offset + i * sizeof(uint64_t)), words[i], "");
+      });
+    }
+  }
+
   void reduce(const std::vector<Value>& values,
               FunctionRef<Value(size_t, const Value&, const Value&)> /*combine*/,
               FunctionRef<void(const std::vector<Value>&)> deliver) override {

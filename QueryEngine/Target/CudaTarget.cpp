@@ -14,6 +14,8 @@ namespace kiln {
 namespace {
 
 constexpr int kBlockSize = 128;
+constexpr int kLargestBlock = 1024;
+constexpr size_t kDriverBytesPerBlock = 1024;  // Of shared memory.
 constexpr int kWarpsPerBlock = kBlockSize / Warp::kLanes;
 constexpr int kTileRowsPerLane = 8;
 constexpr size_t kQueueBytesPerWarp = sizeof(uint32_t) * Warp::kLanes * (kTileRowsPerLane + 1);
@@ -85,9 +87,14 @@ class UnrolledCursor final : public RowCursor {
   Anchor top_;
 };
 
+struct SharedMemory {
+  size_t bytesPerBlock;
+  size_t bytesPerMultiprocessor;
+};
+
 class CudaWorkerCode final : public Worker {
  public:
-  explicit CudaWorkerCode(Emitter& emit) : emit_(emit), warp_(emit) {
+  CudaWorkerCode(Emitter& emit, SharedMemory shared) : emit_(emit), warp_(emit), shared_(shared) {
     emit.ir().blockSize = kBlockSize;
   }
 
@@ -159,6 +166,56 @@ class CudaWorkerCode final : public Worker {
     };
   }
 
+  size_t mostTeamBytes() const override {
+    constexpr size_t kStoreBytes = size_t{4} * kLargestBlock;
+    return (shared_.bytesPerBlock - queueBytes(kLargestBlock)) / kStoreBytes * kStoreBytes;
+  }
+
+  Value teamMemory(size_t bytes) override {
+    // The smallest blocks of which a multiprocessor holds as many threads as the largest has.
+    unsigned& block = emit_.ir().blockSize;
+    const auto wholeStores = [&] { return (bytes + 4 * block - 1) / (4 * block) * (4 * block); };
+    while (block < kLargestBlock &&
+           (wholeStores() + queueBytes(block) + kDriverBytesPerBlock) * (kLargestBlock / block) >
+               shared_.bytesPerMultiprocessor) {
+      block *= 2;
+    }
+    emit_.ir().sharedBytes = wholeStores();
+
+    const Value memory = dynamicArray(emit_, kSharedSpace);
+    // Before any warp can leave the kernel.
+    emit_.at(emit_.entry(), [&] {
+      const Value own = memory + warp_.special("tid.x") * 4;
+      for (size_t byte = 0; byte < wholeStores(); byte += size_t{4} * block) {
+        emit_.store(own + byte, emit_.constant(kI32, 0));
+      }
+      synchronizeBlock();
+    });
+    return memory;
+  }
+
+  void forEachInTeam(uint64_t count, FunctionRef<void(const Value&)> body) override {
+    synchronizeBlock();
+    emit_.forRange(warp_.special("tid.x"), count, emit_.ir().blockSize, body, Unroll::Never);
+  }
+
+  /// The cache takes one request for all of a sector that the lanes of one instruction add to.
+  void addWords(const Value& array, const Value& offset, std::span<const Value> words) override {
+    constexpr size_t kMostAtOnce = 8;
+    const auto add = [&](const Value& word, const Value& position, const Value& start) {
+      emit_.ifThen(word != 0, [&] {
+        atomicUpdate(AtomicOp::Add, emit_.element(array + start, kI64, position), word,
+                     kDeviceScope);
+      });
+    };
+    for (size_t first = 0; first < words.size(); first += kMostAtOnce) {
+      const auto some = words.subspan(first, std::min(kMostAtOnce, words.size() - first));
+      const Value start = offset + first * sizeof(uint64_t);
+      if (some.size() == 1) return add(some[0], emit_.constant(kI32, 0), start);
+      warp_.transpose(start, some, add);
+    }
+  }
+
   void reduce(const std::vector<Value>& values,
               FunctionRef<Value(size_t, const Value&, const Value&)> combine,
               FunctionRef<void(const std::vector<Value>&)> deliver) override {
@@ -183,9 +240,12 @@ class CudaWorkerCode final : public Worker {
   }
 
   Grain finish(size_t argumentWords, bool heavyRows) override {
+    const IrModule& ir = emit_.ir();
+    if (queues_.exists()) resizeArray(queues_, queueBytes(ir.blockSize));
     emit_.finish();
     addGpuEntry(emit_, argumentWords);
-    return {.minRowsPerGroup = static_cast<uint64_t>(kBlockSize) * rowsPerLane_,
+    return {.minRowsPerGroup =
+                std::max<uint64_t>(uint64_t{ir.blockSize} * rowsPerLane_, ir.sharedBytes / 4),
             .maxRowsPerGroup = kBlockSize * kMaxRowsPerLane,
             .quickRows = heavyRows ? Grain::kAlignment : uint64_t{1} << 20};
   }
@@ -197,7 +257,16 @@ class CudaWorkerCode final : public Worker {
   }
 
   Value warpInBlock() { return shiftRightUnsigned(warp_.special("tid.x"), 5); }
-  Value warpNumber() { return warp_.special("ctaid.x") * kWarpsPerBlock + warpInBlock(); }
+  Value warpsInBlock() { return shiftRightUnsigned(warp_.special("ntid.x"), 5); }
+  Value warpNumber() { return warp_.special("ctaid.x") * warpsInBlock() + warpInBlock(); }
+
+  size_t queueBytes(unsigned block) const {
+    return queues_.exists() ? kQueueBytesPerWarp * (block / Warp::kLanes) : 0;
+  }
+
+  void synchronizeBlock() {
+    emit_.callIntrinsic("llvm.nvvm.barrier.cta.sync.all", kVoid, {emit_.constant(kI32, 0)});
+  }
 
   Value cycles() { return emit_.callIntrinsic("llvm.nvvm.read.ptx.sreg.clock", kI32, {}); }
   /// Also if the clock has jumped, as when a warp is moved to another multiprocessor.
@@ -234,7 +303,7 @@ class CudaWorkerCode final : public Worker {
   void forEachTile(const RowLoop& loop, FunctionRef<void(const Value&, const Bool& isLast)> body) {
     const int tileRows = Warp::kLanes * rowsPerLane_;
     const Value rows = (loop.end - loop.begin).to(kI32);
-    const Value step = warp_.special("nctaid.x") * (Int128{kWarpsPerBlock} * tileRows);
+    const Value step = warp_.special("nctaid.x") * warpsInBlock() * tileRows;
     emit_.block([&](Label stopped) {
       emit_.forRange(
           warpNumber() * tileRows, rows, step,
@@ -283,8 +352,8 @@ class CudaWorkerCode final : public Worker {
   }
 
   void forEachQueued(const RowLoop& loop, FunctionRef<void(const RowCursor&)> consume) {
-    const Value queue = staticArray(emit_, kQueueBytesPerWarp * kWarpsPerBlock, kSharedSpace) +
-                        warpInBlock() * kQueueBytesPerWarp;
+    queues_ = staticArray(emit_, kQueueBytesPerWarp * kWarpsPerBlock, kSharedSpace);
+    const Value queue = queues_ + warpInBlock() * kQueueBytesPerWarp;
     const Variable queued = emit_.variable(emit_.constant(kI32, 0));
 
     forEachTile(loop, [&](const Value& offset, const Bool& isLast) {
@@ -324,6 +393,8 @@ class CudaWorkerCode final : public Worker {
 
   Emitter& emit_;
   Warp warp_;
+  SharedMemory shared_;
+  Value queues_;
   Variable nextCheck_;
   int rowsPerLane_ = 1;
   bool unrolled_ = false;
@@ -333,8 +404,7 @@ class CudaWorkerCode final : public Worker {
 /// threads. With the queues, a block also stays within the 48 KiB that every GPU grants.
 size_t privateBytesOn(const device::DeviceInfo& gpu) {
   constexpr size_t kMostBytes = 304;
-  constexpr size_t kOtherBytesPerBlock =
-      kQueueBytesPerWarp * kWarpsPerBlock + 1024;  // The driver's.
+  constexpr size_t kOtherBytesPerBlock = kQueueBytesPerWarp * kWarpsPerBlock + kDriverBytesPerBlock;
   const size_t blocks = std::max(3U, gpu.maxThreadsPerMultiprocessor / 4 / kBlockSize);
   const size_t perBlock = std::max(gpu.sharedBytesPerMultiprocessor / blocks, kOtherBytesPerBlock);
   return std::min(kMostBytes, (perBlock - kOtherBytesPerBlock) / kBlockSize / 4 * 4);
@@ -349,15 +419,19 @@ class CudaTarget final : public Target {
                 .privateBytes = privateBytesOn(gpu),
                 // A lane can get a little more than its share of rows from a queue.
                 .maxRowsPerWorker = 2 * kMaxRowsPerLane,
-                .heapChunkBytes = 128} {}
+                .heapChunkBytes = 128,
+                .addsWordsAtOnce = true,
+                .maxRowsPerTeam = 2 * kMaxRowsPerLane * kBlockSize},
+        shared_{gpu.maxSharedBytesPerBlock, gpu.sharedBytesPerMultiprocessor} {}
 
   const Traits& traits() const override { return traits_; }
   std::unique_ptr<Worker> startKernel(Emitter& emit) const override {
-    return std::make_unique<CudaWorkerCode>(emit);
+    return std::make_unique<CudaWorkerCode>(emit, shared_);
   }
 
  private:
   Traits traits_;
+  SharedMemory shared_;
 };
 
 }  // namespace

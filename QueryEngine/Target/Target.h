@@ -111,6 +111,19 @@ class Worker {
   /// element's address. All arrays of a kernel share `Traits::privateBytes`.
   virtual std::function<Value(const Value& index)> privateArray(IrType type, size_t count) = 0;
 
+  /// Within `consume`: the most that `teamMemory` gives. A team is a GPU's block, or one CPU
+  /// thread.
+  virtual size_t mostTeamBytes() const = 0;
+  /// Zeroed, fast memory that the workers of a team share. A kernel has it once, and then no
+  /// `privateArray`.
+  virtual Value teamMemory(size_t bytes) = 0;
+  /// After the loop: waits for the team, and shares out the kI32 numbers below `count` in it.
+  virtual void forEachInTeam(uint64_t count, FunctionRef<void(const Value&)> body) = 0;
+
+  /// Atomically adds each kI64 to one of the words from `offset` bytes into `array`, which must be
+  /// usable anywhere in the kernel.
+  virtual void addWords(const Value& array, const Value& offset, std::span<const Value> words) = 0;
+
   /// After the loop: folds `values` over the workers that can do so cheaply, and has one of them
   /// `deliver` the outcome.
   virtual void reduce(const std::vector<Value>& values,
@@ -145,6 +158,10 @@ class Target {
     bool sharesHostMemory = false;
     /// A worker that takes a long branch holds up no other.
     bool branchesFreely = false;
+    /// `Worker::addWords` takes little longer for several than for one.
+    bool addsWordsAtOnce = false;
+    /// As `maxRowsPerWorker`.
+    uint64_t maxRowsPerTeam = Grain::kMaxLaunchRows;
   };
 
   virtual ~Target() = default;

@@ -37,6 +37,31 @@ Value Warp::from(const Value& source, const Value& value, const Operand& lanes) 
   return result.bitcast(value.type());
 }
 
+void Warp::transpose(const Value& tag, std::span<const Value> words,
+                     FunctionRef<void(const Value&, const Value&, const Value&)> take) const {
+  const Value lanes = activeLanes();
+  const Value rank = countOnes(lanes & special("lanemask.lt"));
+  const auto count = static_cast<Int128>(words.size());
+  emit_.forRange(
+      emit_.constant(kI32, 0), count, 1,
+      [&](const Value& round) {
+        const Value item = round * countOnes(lanes) + rank;
+        const Value owner = divideUnsigned(item, count);
+        const Value position = item - owner * count;
+        Value source =
+            emit_.constant(kI32, 0);  // Becomes the last lane with `owner` lanes below it.
+        for (int step = kLanes / 2; step > 0; step /= 2) {
+          const Value below = countOnes(lanes & ((emit_.constant(kI32, 1) << (source + step)) - 1));
+          source = select(below <= owner, source + step, source);
+        }
+        Value word = from(source, words[0], lanes);
+        for (size_t i = 1; i < words.size(); ++i)
+          word = select(position == i, from(source, words[i], lanes), word);
+        take(word, position, from(source, tag, lanes));
+      },
+      Unroll::Never);
+}
+
 Value Warp::runningSum(const Value& value) const {
   Value sum = value;
   for (int distance = 1; distance < kLanes; distance *= 2) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <span>
+
 #include "QueryEngine/Ir/Emitter.h"
 
 namespace kiln {
@@ -25,6 +27,12 @@ class Warp {
   Value from(const Value& source, const Value& value, const Operand& lanes = -1) const;
   /// The sum of a kI32 over this lane and those below it.
   Value runningSum(const Value& value) const;
+
+  /// Shares out the kI64 `words` of the lanes that are here, so that neighbouring lanes get those
+  /// of one. `take` gets a word, its position, and the `tag` of the lane that it is from.
+  void transpose(
+      const Value& tag, std::span<const Value> words,
+      FunctionRef<void(const Value& word, const Value& position, const Value& tag)> take) const;
 
  private:
   Value shuffle(std::string_view mode, const Value& value, const Operand& lane, int bound,

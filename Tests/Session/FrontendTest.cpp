@@ -168,7 +168,7 @@ TEST_F(FrontendTest, NamesWhatItCannotTranslate) {
   run("CREATE TABLE odd (id INT, either UNION(i INT), name VARCHAR COLLATE nocase)");
   const std::pair<const char*, const char*> cases[] = {
       {"SELECT rank(ORDER BY id) OVER (ORDER BY k) FROM a", "ORDER BY inside rank"},
-      {"SELECT stats(id) FROM a", "volatile function stats"},
+      {"SELECT stats(id) FROM a", "stats, which describes"},
       {"SELECT id FROM a ORDER BY s COLLATE nocase", "nocase"},
       {"SELECT id FROM odd WHERE name = 'x'", "nocase"},
       {"SELECT either FROM odd", "UNION"},

@@ -40,6 +40,7 @@ std::vector<std::optional<ColumnId>> splitKeys(PipelineBuilder& kernel, const Ag
     }
     if (compared) {
       grouped.key.push_back(keyPart(source->read(kernel)));
+      grouped.keySources.push_back(source);
       grouped.sortedKey = grouped.sortedKey && source->isSorted();
       columns.push_back(carried ? std::nullopt : std::optional(key.column));
     }

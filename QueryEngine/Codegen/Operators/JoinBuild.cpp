@@ -50,7 +50,7 @@ BuiltJoin::BuiltJoin(Query& query, const Node& node, const Join& join) : join_(j
       if (join_.keys.empty() && !join_.uniqueBuild && !areFew) {
         bounds_ = findRangeBounds(join_.conditions, build.output);
       }
-      insert(query, kernel, row, build.estimatedRows);
+      insert(query, kernel, row, node);
     });
     table_->finish(query.builder());
   }
@@ -102,8 +102,7 @@ bool BuiltJoin::tryPositional(Query& query, const Node& build) {
   return true;
 }
 
-void BuiltJoin::insert(Query& query, PipelineBuilder& kernel, const Row& input,
-                       double estimatedRows) {
+void BuiltJoin::insert(Query& query, PipelineBuilder& kernel, const Row& input, const Node& node) {
   Emitter& emit = kernel.emitter();
   const bool markable = yieldsBuildRows(join_.kind);
   const bool testsExistence = buildOutput_.empty() && hasNoConditions() && !join_.markCondition &&
@@ -112,7 +111,9 @@ void BuiltJoin::insert(Query& query, PipelineBuilder& kernel, const Row& input,
   Row row = input;
   BuildRow build{.row = row,
                  .payload = {.copied = buildTested_, .deferred = buildOutput_},
-                 .estimatedRows = estimatedRows,
+                 .estimatedRows = node.inputs[1]->estimatedRows,
+                 .estimatedProbes = node.inputs[0]->estimatedRows,
+                 .estimatedMatches = node.estimatedRows,
                  .unique = join_.uniqueBuild || testsExistence,
                  .mayRepeat = !join_.uniqueBuild,
                  .markable = markable,
@@ -156,6 +157,11 @@ void BuiltJoin::forEachMatch(PipelineBuilder& kernel, const Row& probe,
                              const Variable* progress) const {
   Emitter& emit = kernel.emitter();
   kernel.describe(description_);
+  if (std::ranges::all_of(join_.keys, [](const Join::Key& key) { return key.probe->isColumn(); })) {
+    std::vector<Lazy> sources;
+    for (const Join::Key& key : join_.keys) sources.push_back(probe[key.probe->column]);
+    table_->prefetch(kernel, sources);
+  }
   emit.block([&](Label none) {
     Key key;
     for (const Join::Key& each : join_.keys) {

@@ -32,7 +32,7 @@ class BuiltJoin {
   /// `x IN (subquery)` with nothing else to match is a search for x, and two facts about the rest.
   void takeMarkAsKey(const std::vector<ColumnId>& buildColumns);
   bool tryPositional(Query& query, const Node& build);
-  void insert(Query& query, PipelineBuilder& kernel, const Row& row, double estimatedRows);
+  void insert(Query& query, PipelineBuilder& kernel, const Row& row, const Node& node);
 
   Join join_;
   std::vector<ColumnId> buildOutput_;

@@ -137,7 +137,8 @@ struct Runs {
 }  // namespace
 
 std::optional<RowSet> tryAggregateRuns(Query& query, const Node& node) {
-  if (query.builder().options().wideSums) return std::nullopt;  // They need a table.
+  if (query.builder().options().floatSums == FloatSums::Wide)
+    return std::nullopt;  // They need a table.
   const auto& aggregate = std::get<Aggregate>(node.op);
   const Node& source = belowRowOperators(*node.inputs[0]);
   const auto* scan = source.as<Scan>();

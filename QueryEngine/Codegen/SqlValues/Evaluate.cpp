@@ -1,6 +1,7 @@
 #include "QueryEngine/Codegen/SqlValues/Evaluate.h"
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 #include <unordered_map>
 
@@ -77,6 +78,30 @@ ColumnPtr dictionaryOfResults(const Expr& expr) {
     if (const auto* text = std::get_if<std::string>(&expr.args[i]->value)) texts.push_back(*text);
   }
   return texts.empty() ? nullptr : makeDictionary(std::move(texts));
+}
+
+/// Adds `Facts::magnitude` to the result of plain arithmetic.
+SqlValue withMagnitude(SqlValue result, const FunctionCall& call) {
+  if (!result.type().isFloating()) return result;
+  const auto of = [&](size_t i) {
+    const Facts& facts = call[i].facts;
+    if (!facts.type.isNumeric() || facts.type.isFloating()) return facts.magnitude;
+    const double most =
+        std::max(-static_cast<double>(facts.range.min), static_cast<double>(facts.range.max));
+    return most / std::pow(10.0, facts.type.scale());
+  };
+  const bool isBinary = call.args.size() == 2;
+  const auto* divisor =
+      isBinary && call[1].constant ? std::get_if<double>(&*call[1].constant) : nullptr;
+  double& magnitude = result.facts.magnitude;
+  if (call.name == "cast" || call.name == "abs" || call.name == "-" || call.name == "+") {
+    magnitude = of(0) + (isBinary ? of(1) : 0);
+  } else if (call.name == "*") {
+    magnitude = of(0) * of(1);
+  } else {
+    magnitude = call.name == "/" && divisor != nullptr ? of(0) / std::abs(*divisor) : NAN;
+  }
+  return result;
 }
 
 /// Walks an expression. `live` says whether the row needs a value: where it does not, nothing is
@@ -157,7 +182,7 @@ class Evaluator {
     if (expr.function.starts_with(UserFunction::kPrefix)) return callUserFunction(call);
     if (const auto foreign = byOnlyArgument(expr, call)) return *foreign;
     return delegatingRefusals(call, expr, args, isTried_, [&] {
-      if (!expr.isCall("try_cast")) return call.dispatch();
+      if (!expr.isCall("try_cast")) return withMagnitude(call.dispatch(), call);
       call.name = "cast";
       // Of a nested value, only the item that fails becomes NULL.
       if (expr.type.isNested()) call.unsupported("in TRY_CAST");

@@ -62,7 +62,8 @@ Facts unite(const Facts& a, const Facts& b) {
           .nullable = a.nullable || b.nullable,
           .range = a.range.unite(b.range),
           .dictionary = a.dictionary,
-          .ascii = a.ascii && b.ascii};
+          .ascii = a.ascii && b.ascii,
+          .magnitude = a.magnitude + b.magnitude};
 }
 
 SqlValue conform(ValueContext& context, const SqlValue& value, const Facts& facts) {

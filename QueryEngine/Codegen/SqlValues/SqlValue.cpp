@@ -115,6 +115,7 @@ SqlValue literalValue(ValueContext& context, const Scalar& value, const Type& ty
   if (isNull(value)) return SqlValue::null(context.emitter(), type);
   SqlValue result = argumentFor(context, value, type);
   result.constant = value;
+  if (const auto* number = std::get_if<double>(&value)) result.facts.magnitude = std::abs(*number);
   return result;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <limits>
 #include <optional>
 
 #include "QueryEngine/Ir/Emitter.h"
@@ -18,6 +19,8 @@ struct Facts {
   ColumnPtr dictionary;
   /// Of a string: no byte is above 127. Of a nested value, none of the strings inside it.
   bool ascii = false;
+  /// Of a float: how far from 0 its values are expected to lie, or NaN. It proves nothing.
+  double magnitude = std::numeric_limits<double>::quiet_NaN();
 
   /// What holds for every value of a type.
   static Facts ofAny(const Type& type);

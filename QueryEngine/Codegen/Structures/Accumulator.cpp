@@ -27,23 +27,30 @@ Value pickString(PipelineBuilder& kernel, const Value& a, const Value& b, bool l
   return picked.get();
 }
 
-/// Adds a word at a time. A carry is added later than its word, but additions commute.
-void addWide(PipelineBuilder& kernel, const Value& address, const Value& value) {
+}  // namespace
+
+void addByWords(PipelineBuilder& kernel, const std::vector<Value>& addresses, const Value& value) {
   Emitter& emit = kernel.emitter();
-  Value carry = emit.constant(kI64, 0);
-  for (int shift = 0; shift < value.type().bits; shift += 64) {
-    const Value word = (value >> shift).to(kI64) + carry;
+  const IrType type = IrType::integer(value.type().bits / static_cast<int>(addresses.size()));
+  Value carry = emit.constant(type, 0);
+  for (int shift = 0; const Value& address : addresses) {
+    const Value word = (value >> shift).to(type) + carry;
     const Variable carried = emit.variable(lessUnsigned(word, carry));
     emit.ifThen(word != 0, [&] {
-      const Value before =
-          atomicUpdate(AtomicOp::Add, address + shift / 8, word, kernel.atomicScope());
+      const Value before = atomicUpdate(AtomicOp::Add, address, word, kernel.atomicScope());
       carried.set(lessUnsigned(before + word, word));
     });
-    carry = carried.get().toUnsigned(kI64);
+    carry = carried.get().toUnsigned(type);
+    shift += type.bits;
   }
 }
 
-}  // namespace
+std::vector<IrType> typesFor(const std::vector<Accumulator>& accumulators, uint64_t rows) {
+  std::vector<IrType> types;
+  types.reserve(accumulators.size());
+  for (const Accumulator& accumulator : accumulators) types.push_back(accumulator.typeFor(rows));
+  return types;
+}
 
 std::optional<Range> rangeOfSum(const Range& range, uint64_t rows) {
   Range total;
@@ -66,7 +73,8 @@ SqlValue unpackString(const Value& packed, Int128 maxBytes, bool ascii) {
 }
 
 Accumulator Accumulator::sum(const Range& range, uint64_t maxRows) {
-  Accumulator sum{.kind = Kind::Sum, .range = range, .neverZero = !range.contains(0)};
+  Accumulator sum{
+      .kind = Kind::Sum, .range = range, .neverZero = !range.contains(0), .maxRows = maxRows};
   sum.type = sum.typeFor(maxRows);
   return sum;
 }
@@ -144,10 +152,10 @@ Bool Accumulator::updateShared(PipelineBuilder& kernel, const Value& address,
       emit.ifThen(lost != 0,
                   [&] { atomicUpdate(AtomicOp::Add, address + sizeof(double), lost, scope); });
     });
-  } else if (type.bits > 64) {
-    addWide(kernel, address, value);
   } else {
-    emit.ifThen(value != 0, [&] { atomicUpdate(AtomicOp::Add, address, value, scope); });
+    std::vector<Value> words;
+    for (int byte = 0; byte < type.bytes(); byte += 8) words.push_back(address + byte);
+    addByWords(kernel, words, value);
   }
   return emit.boolean(false);
 }

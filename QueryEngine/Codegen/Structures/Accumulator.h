@@ -30,6 +30,7 @@ struct Accumulator {
   bool neverZero = false;  ///< Once a row has contributed.
   bool onlyMarks = false;  ///< Its value is never read, but to tell a group from an empty slot.
   std::shared_ptr<const UserState> user;
+  uint64_t maxRows = UINT64_MAX;  ///< Of a Sum.
 
   /// A sum of at most `maxRows` contributions.
   static Accumulator sum(const Range& range, uint64_t maxRows);
@@ -44,6 +45,8 @@ struct Accumulator {
 
   /// Whether `updateShared` lacks atomic operations for it, so that a lock must guard it.
   bool needsLock() const;
+  /// Whether its state tells a group from an empty slot.
+  bool marksGroups() const { return neverZero && (kind != Kind::Sum || type.bits <= 64); }
   bool holdsDoubles() const { return kind == Kind::FloatSum || kind == Kind::BoundedSum; }
   /// Whether a state is only ever in a table, and its `Value` is its address there.
   bool staysInTable() const { return kind == Kind::WideSum; }
@@ -53,6 +56,12 @@ struct Accumulator {
   /// @return  True only if an earlier update is known to have reached it.
   Bool updateShared(PipelineBuilder& kernel, const Value& address, const Value& value) const;
 };
+
+std::vector<IrType> typesFor(const std::vector<Accumulator>& accumulators, uint64_t rows);
+
+/// Adds to an integer that other workers update too, whose equal words have these addresses, from
+/// the lowest up. A carry is added later than its word, but additions commute.
+void addByWords(PipelineBuilder& kernel, const std::vector<Value>& addresses, const Value& value);
 
 /// Every value that a sum of up to `rows` values of `range` can take, if 128 bits hold them.
 std::optional<Range> rangeOfSum(const Range& range, uint64_t rows);

@@ -10,6 +10,8 @@
 // The join table for any keys. Rows are collected first, so the buckets are sized from their true
 // number and never fill up; then each row links itself to the front of its bucket's chain, which
 // costs the same however skewed the keys are. Links count from 1, and 0 ends a chain.
+// If the table is probed more often than it has rows, each row's link, key and columns are copied
+// into one record on the way, so that a probe finds them in one access.
 
 namespace kiln {
 namespace {
@@ -25,27 +27,25 @@ class ChainedTable final : public MarkableJoinTable {
         wantedKeySets_(build.wantedKeySets),
         maxBitmapBits_(build.maxBitmapBits),
         estimatedRows_(build.estimatedRows),
+        estimatedProbes_(build.estimatedProbes),
+        payload_(build.payload),
         buffer_(kernel, build.row, build.payload),
         shift_(kernel.builder().addSlot()),
-        heads_(kernel.builder().addSlot()),
-        links_(kernel.builder().addSlot()) {
+        heads_{kernel.builder().addSlot(), kI32, sizeof(uint32_t)} {
+    if (2 * build.estimatedMatches >= build.estimatedRows) {
+      for (const ColumnId id : payload_.deferred) {
+        if (!build.row[id]->facts().isPlainString()) payload_.copied.push_back(id);
+      }
+    }
     const uint64_t domain = keys_.domain().value_or(UINT64_MAX);
     if (static_cast<double>(domain) <= std::max(4096.0, 6 * build.estimatedRows)) buckets_ = domain;
     if (isForced(Forced::HashJoins) && !keyless_) buckets_.reset();
 
-    if (!keys_.domain()) {
-      for (const Facts& facts : keys_.parts()) keyParts_.push_back(buffer_.layout().add(facts));
-    } else if (!keyless_) {
-      packedKeys_ = buffer_.layout().addArray(keys_.packedType());
-    }
+    addKeyArrays(buffer_.layout());
     buffer_.append(kernel, build.estimatedRows, [&] {
-      std::vector<Cell> cells;
-      if (packedKeys_) cells.push_back({packedKeys_, keys_.pack(kernel, build.key)});
-      for (size_t i = 0; i < keyParts_.size(); ++i) {
-        for (Cell& cell : keyParts_[i]->encode(kernel, build.key[i])) cells.push_back(cell);
-      }
-      return cells;
+      return keyCells(kernel, build.key, packedKeys_ ? keys_.pack(kernel, build.key) : Value());
     });
+    columns_ = buffer_.columns();
   }
 
   std::string kind() const override {
@@ -61,13 +61,63 @@ class ChainedTable final : public MarkableJoinTable {
     if (markable_) addMarks(builder, buffer_.rowSet(""));
     if (keyless_) return;
     scanRowSet(builder, buffer_.rowSet("the build side"),
-               [&](PipelineBuilder& kernel, const Row& row) {
-                 link(kernel, row.flow.position->read(kernel).bits.toUnsigned(kI64));
-               });
+               [&](PipelineBuilder& kernel, const Row& row) { link(kernel, row); });
   }
 
   void forEachEntry(PipelineBuilder& kernel, const Key& foreign,
                     FunctionRef<void(const Value&)> body, const Variable* progress) const override {
+    if (suitsEntries(foreign)) return forEntryOfCode(kernel, foreign[0], body, progress);
+    walkChain(kernel, foreign, body, progress);
+  }
+
+  void prefetch(PipelineBuilder& kernel, std::span<const Lazy> keySources) const override {
+    for (size_t i = 0; i < keySources.size(); ++i) {
+      if (keys_.parts()[i].dictionary != keySources[i]->facts().dictionary) return;
+    }
+    const auto withBucket = [&](unsigned rowsOn, FunctionRef<void(const Value&)> use) {
+      const auto ahead =
+          keyAhead(kernel, keySources, rowsOn, 32 * estimatedRows_, estimatedProbes_);
+      if (!ahead) return;
+      kernel.emitter().block([&](Label absent) {
+        const Key key = keys_.adopt(kernel, *ahead, absent);
+        use(bucketOf(kernel, key, packedKeys_ ? keys_.pack(kernel, key) : Value()));
+      });
+    };
+    const unsigned rowsOn = kernel.builder().traits().prefetchRows;
+    withBucket(rowsOn, [&](const Value& bucket) { heads_.prefetchRecord(kernel, bucket); });
+    withBucket(rowsOn / 2, [&](const Value& bucket) {
+      links_->prefetchRecord(kernel, maximum(loadLink(kernel, heads_, bucket) - 1, 0));
+    });
+  }
+
+  Row rowAt(const Lazy& entry) const override { return columns_.rowAt(entry); }
+
+ private:
+  /// Whether to search once for each entry of the probe side's dictionary, and not for each row.
+  bool suitsEntries(const Key& foreign) const {
+    return unique_ && foreign.size() == 1 && keys_.parts()[0].isPlainString() &&
+           foreign[0].facts.isCoded() && !foreign[0].facts.nullable &&
+           2 * static_cast<double>(foreign[0].facts.dictionary->rows()) <= estimatedProbes_;
+  }
+
+  void forEntryOfCode(PipelineBuilder& kernel, const SqlValue& code,
+                      FunctionRef<void(const Value&)> body, const Variable* progress) const {
+    const SqlValue link = kernel.perEntry(code, [&](ValueContext& context, const SqlValue& text) {
+      auto& each = dynamic_cast<PipelineBuilder&>(context);
+      const Variable found = each.emitter().variable(each.emitter().constant(kI64, 0));
+      walkChain(each, {text}, [&](const Value& entry) { found.set(entry + 1); }, nullptr);
+      return SqlValue::integer(TypeId::Int64, found.get(), {0, UINT32_MAX});
+    });
+    Bool isNew = link.bits != 0;
+    if (progress != nullptr) {
+      isNew = isNew & (progress->get() == kNotStarted);
+      progress->set(0);
+    }
+    kernel.emitter().ifThen(isNew, [&] { body(link.bits - 1); });
+  }
+
+  void walkChain(PipelineBuilder& kernel, const Key& foreign, FunctionRef<void(const Value&)> body,
+                 const Variable* progress) const {
     Emitter& emit = kernel.emitter();
     const Variable next =
         progress != nullptr ? *progress : emit.variable(emit.constant(kI64, kNotStarted));
@@ -82,7 +132,7 @@ class ChainedTable final : public MarkableJoinTable {
                      [&] {
                        const Value entry = next.get() - 1;
                        const auto advance = [&] {
-                         next.set(keyless_ ? entry : loadLink(kernel, links_, entry));
+                         next.set(keyless_ ? entry : loadLink(kernel, *links_, entry));
                        };
                        // Where one match ends the search, the first entry's link is seldom read.
                        if (!unique_) {
@@ -100,11 +150,26 @@ class ChainedTable final : public MarkableJoinTable {
     });
   }
 
-  Row rowAt(const Lazy& entry) const override { return buffer_.columns().rowAt(entry); }
+  static Value loadLink(PipelineBuilder& kernel, const Array& array, const Value& index) {
+    return array.load(kernel, index).toUnsigned(kI64);
+  }
 
- private:
-  static Value loadLink(PipelineBuilder& kernel, Slot array, const Value& index) {
-    return Array{array, kI32, sizeof(uint32_t)}.load(kernel, index).toUnsigned(kI64);
+  void addKeyArrays(Layout& layout) {
+    keyParts_.clear();
+    if (!keys_.domain()) {
+      for (const Facts& facts : keys_.parts()) keyParts_.push_back(layout.add(facts));
+    } else if (!keyless_) {
+      packedKeys_ = layout.addArray(keys_.packedType());
+    }
+  }
+
+  std::vector<Cell> keyCells(PipelineBuilder& kernel, const Key& key, const Value& packed) const {
+    std::vector<Cell> cells;
+    if (packedKeys_) cells.push_back({packedKeys_, packed});
+    for (size_t i = 0; i < keyParts_.size(); ++i) {
+      for (Cell& cell : keyParts_[i]->encode(kernel, key[i])) cells.push_back(cell);
+    }
+    return cells;
   }
 
   Value bucketOf(PipelineBuilder& kernel, const Key& key, const Value& packed) const {
@@ -129,11 +194,27 @@ class ChainedTable final : public MarkableJoinTable {
     }
   }
 
-  void link(PipelineBuilder& kernel, const Value& entry) {
-    Emitter& emit = kernel.emitter();
+  void link(PipelineBuilder& kernel, const Row& row) {
     kernel.describe(concat("link into a ", kind()));
+    const Value entry = row.flow.position->read(kernel).bits.toUnsigned(kI64);
+    const Value packed = packedKeys_ ? packedKeys_->load(kernel, entry) : Value();
+    const Key key = packedKeys_ ? keys_.unpack(kernel, packed) : wideKeyAt(kernel, entry);
+
+    Layout records(kernel.builder(), Layout::Order::Records);
+    links_ = records.addArray(kI32);
+    const bool copies = estimatedProbes_ >= estimatedRows_;
+    if (copies) {
+      addKeyArrays(records);
+      columns_ = RowLayout(records, row, payload_);
+    }
+    records.seal();
+    if (copies) {
+      storeCells(kernel, keyCells(kernel, key, packed), entry);
+      storeCells(kernel, columns_.encode(kernel), entry);
+    }
+
     kernel.pipeline().start.emplace_back([rows = buffer_.rows(), buckets = buckets_, shift = shift_,
-                                          heads = heads_, links = links_](Frame& frame) {
+                                          heads = heads_.address, records](Frame& frame) {
       if (frame[rows] >= UINT32_MAX) {
         throw ExecutionError(concat("The build side of a join has ", frame[rows],
                                     " rows, and the limit is ", UINT32_MAX - 1));
@@ -141,15 +222,13 @@ class ChainedTable final : public MarkableJoinTable {
       const uint64_t count = buckets.value_or(std::bit_ceil(2 * frame[rows] + 64));
       frame[shift] = 64 - std::countr_zero(count);
       frame.allocateZeroed(heads, count * sizeof(uint32_t));
-      frame.allocate(links, (frame[rows] + 1) * sizeof(uint32_t));
+      records.allocate(frame, frame[rows]);
     });
 
-    const Value packed = packedKeys_ ? packedKeys_->load(kernel, entry) : Value();
-    const Key key = packedKeys_ ? keys_.unpack(kernel, packed) : wideKeyAt(kernel, entry);
-    const Value head =
-        emit.element(kernel.writablePointer(heads_), kI32, bucketOf(kernel, key, packed));
-    emit.store(emit.element(kernel.writablePointer(links_), kI32, entry),
-               atomicUpdate(AtomicOp::Exchange, head, entry.to(kI32) + 1, kernel.atomicScope()));
+    kernel.writablePointer(heads_.address);
+    const Value head = heads_.element(kernel, bucketOf(kernel, key, packed));
+    links_->store(kernel, entry,
+                  atomicUpdate(AtomicOp::Exchange, head, entry.to(kI32) + 1, kernel.atomicScope()));
     kernel.countOutput();
 
     for (const size_t position : wantedKeySets_) {
@@ -166,13 +245,16 @@ class ChainedTable final : public MarkableJoinTable {
   std::vector<size_t> wantedKeySets_;
   uint64_t maxBitmapBits_;
   double estimatedRows_;
+  double estimatedProbes_;
+  KeptColumns payload_;  ///< Of a record.
   RowBuffer buffer_;
+  RowLayout columns_;                ///< Like the keys, those of `buffer_` or of the records.
   std::optional<uint64_t> buckets_;  ///< If each possible key has its own.
   ArrayPtr packedKeys_;
   std::vector<StoredPtr> keyParts_;  ///< If keys do not pack.
   Slot shift_;
-  Slot heads_;
-  Slot links_;
+  Array heads_;
+  ArrayPtr links_;
 };
 
 }  // namespace

@@ -23,10 +23,6 @@ constexpr uint64_t kSharedReplicaSlots = uint64_t{1} << 19;
 
 constexpr uint64_t kMaxHashSlots = uint64_t{1} << 40;
 
-uint64_t slotsFor(double groups) {
-  return std::bit_ceil(std::max(kMinHashSlots, static_cast<uint64_t>(std::min(groups, 1e15) * 2)));
-}
-
 /// How many of its replicas a table uses when each has `slots`.
 uint64_t replicasInUse(unsigned replicas, bool exclusive, uint64_t slots, uint64_t affordable) {
   if (exclusive) return replicas;
@@ -34,59 +30,11 @@ uint64_t replicasInUse(unsigned replicas, bool exclusive, uint64_t slots, uint64
   return std::bit_floor(std::clamp<uint64_t>(inAll / slots, 1, replicas));
 }
 
-struct LockedUpdate {
-  Accumulator accumulator;
-  Value address;
-  Value value;
-};
-
-/// The lock is a version number, which is odd while a worker writes. So the many workers that would
-/// change nothing can see that without taking it.
-void updateUnderLock(PipelineBuilder& kernel, const Value& lock,
-                     const std::vector<LockedUpdate>& updates) {
-  Emitter& emit = kernel.emitter();
-  const std::string_view scope = kernel.atomicScope();
-  emit.loop([&](Label done) {
-    Bool mayChange = emit.boolean(false);
-    for (const auto& [accumulator, address, value] : updates) {
-      mayChange = mayChange | accumulator.mayChange(kernel, address, value);
-    }
-    emit.jumpIf(!mayChange, done);
-    emit.block([&](Label again) {
-      const Value version = atomicLoad(kI32, lock, Ordering::Acquire, scope);
-      emit.jumpIf((version & 1) != 0, again);
-      std::vector<Value> states;
-      for (const auto& [accumulator, address, value] : updates) {
-        Value& state = states.emplace_back(emit.constant(accumulator.type, 0));
-        for (int bit = 0; bit < accumulator.type.bits; bit += 64) {
-          const Value word = atomicLoad(kI64, address + bit / 8, Ordering::Acquire, scope);
-          state = state | (word.toUnsigned(accumulator.type) << bit);
-        }
-      }
-      emit.jumpIf(atomicLoad(kI32, lock, Ordering::Relaxed, scope) != version, again);
-
-      Bool changes = emit.boolean(false);
-      for (size_t i = 0; i < updates.size(); ++i) {
-        const Value next = updates[i].accumulator.combine(kernel, states[i], updates[i].value);
-        changes = changes | (next != std::exchange(states[i], next));
-      }
-      emit.jumpIf(!changes, done);
-      emit.jumpIf(
-          atomicCompareExchange(lock, version, version + 1, Ordering::Acquire, scope) != version,
-          again);
-      for (size_t i = 0; i < updates.size(); ++i) {
-        for (int bit = 0; bit < states[i].type().bits; bit += 64) {
-          atomicStore(updates[i].address + bit / 8, (states[i] >> bit).to(kI64), Ordering::Release,
-                      scope);
-        }
-      }
-      atomicStore(lock, version + 2, Ordering::Release, scope);
-      emit.jump(done);
-    });
-  });
-}
-
 }  // namespace
+
+uint64_t GroupTable::slotsFor(double groups) {
+  return std::bit_ceil(std::max(kMinHashSlots, static_cast<uint64_t>(std::min(groups, 1e15) * 2)));
+}
 
 GroupTable::GroupTable(PipelineBuilder& kernel, Shape shape, const Row& row,
                        const KeptColumns& payload)
@@ -104,13 +52,10 @@ GroupTable::GroupTable(PipelineBuilder& kernel, Shape shape, const Row& row,
   if (!shape_.keys.domain()) {
     for (const Facts& facts : shape_.keys.parts()) keyParts_.push_back(layout_->add(facts));
   }
-  for (const Accumulator& accumulator : shape_.accumulators) {
-    states_.push_back(layout_->addArray(accumulator.type));
-    if (accumulator.needsLock() && !exclusive_ && !locks_) locks_ = layout_->addArray(kI32);
-  }
+  states_ = GroupStates(*layout_, shape_.accumulators, exclusive_);
   payload_ = RowLayout(*layout_, row, payload);
   layout_->seal();
-  kernel.writablePointer((tags_ ? tags_ : states_.at(0))->address);
+  kernel.writablePointer((tags_ ? tags_ : states_.any())->address);
 
   if (shape_.direct) {
     sizeArray(kernel);
@@ -143,7 +88,7 @@ void GroupTable::sizeHashTable(PipelineBuilder& kernel) {
   pipeline.start.emplace_back([slots = replicaSlots_, shift = shift_, expected,
                                rowBytes = layout_->rowBytes()](Frame& frame) {
     // An estimate alone never takes most of the memory.
-    const uint64_t affordable = std::bit_floor(frame.device().memoryUse().limit / 8 / rowBytes);
+    const uint64_t affordable = std::bit_floor(frame.device().memoryUse().limit / 4 / rowBytes);
     if (frame[slots] == 0) frame[slots] = std::max(kMinHashSlots, std::min(expected, affordable));
     frame[shift] = 64 - std::countr_zero(frame[slots]);
   });
@@ -307,44 +252,13 @@ Key GroupTable::wideKeyAt(PipelineBuilder& kernel, const Value& slot) const {
   return key;
 }
 
-void GroupTable::accumulate(PipelineBuilder& kernel, const Value& slot,
-                            const std::vector<Value>& values) const {
-  Emitter& emit = kernel.emitter();
-  std::vector<LockedUpdate> locked;
-  // Whoever is first to reach one accumulator marks the group, which spares all others an access.
-  Bool isMarked = emit.boolean(false);
-  for (size_t i = 0; i < values.size(); ++i) {
-    const Accumulator& accumulator = shape_.accumulators[i];
-    const Value value = accumulator.convert(values[i], accumulator.type);
-    const Value address = states_[i]->element(kernel, slot);
-    if (exclusive_ && !accumulator.staysInTable()) {
-      emit.store(address, accumulator.combine(kernel, emit.load(accumulator.type, address), value));
-    } else if (accumulator.needsLock()) {
-      locked.push_back({accumulator, address, value});
-    } else if (accumulator.onlyMarks) {
-      emit.ifThen(!isMarked, [&] { accumulator.updateShared(kernel, address, value); });
-    } else {
-      const Bool wasInUse = accumulator.updateShared(kernel, address, value);
-      if (isMarked.isAlways(false)) isMarked = wasInUse;
-    }
-  }
-  if (!locked.empty()) updateUnderLock(kernel, locks_->element(kernel, slot), locked);
+void GroupTable::prefetch(PipelineBuilder& kernel, const Value& slot) const {
+  (tags_ ? tags_ : states_.any())->prefetchRecord(kernel, slot);
 }
 
-void GroupTable::prefetch(PipelineBuilder& kernel, const Value& slot) const {
-  constexpr size_t kLineBytes = 64;
-  Emitter& emit = kernel.emitter();
-  const ArrayPtr& first = tags_ ? tags_ : states_[0];
-  const Value record = first->element(kernel, slot) + -first->offset;
-  const auto line = [&](size_t offset) {
-    const Value forWriting = emit.constant(kI32, 1);
-    const Value intoEveryCache = emit.constant(kI32, 3);
-    const Value asData = emit.constant(kI32, 1);
-    emit.callIntrinsic("llvm.prefetch", kVoid,
-                       {record + offset, forWriting, intoEveryCache, asData});
-  };
-  for (size_t offset = 0; offset < slotBytes(); offset += kLineBytes) line(offset);
-  if (!std::has_single_bit(slotBytes())) line(slotBytes() - 1);
+void GroupTable::prefetchGroup(PipelineBuilder& kernel, const Key& key) const {
+  prefetch(kernel, replicaStart(kernel) +
+                       shiftRightUnsigned(shape_.keys.hash(kernel, key), kernel.argument(shift_)));
 }
 
 RowSet GroupTable::slots() const {
@@ -356,14 +270,11 @@ RowSet GroupTable::slots() const {
       shape_.direct ? (shape_.keys.domain().value_or(0) + 256) * shape_.replicas : kMaxHashSlots;
   if (keyless) return slots;
 
-  ArrayPtr marker = tags_;
-  for (size_t i = 0; !marker; ++i) {
-    if (shape_.accumulators.at(i).neverZero) marker = states_[i];
-  }
+  const Array marker = tags_ ? *tags_ : states_.marker();
   slots.present = [marker](PipelineBuilder& kernel) {
     return RowTest{
-        .inputs = {marker->testInput(kernel)},
-        .lanewise = marker->type.bits <= 64,
+        .inputs = {marker.testInput(kernel)},
+        .lanewise = marker.type.bits <= 64,
         .passes = [](std::span<const Value> stored, const Bool&) { return stored[0] != 0; }};
   };
   return slots;
@@ -382,11 +293,7 @@ GroupTable::Group GroupTable::groupAt(PipelineBuilder& kernel, const Lazy& slot)
   } else {
     group.key = shape_.keys.unpack(kernel, index);
   }
-  for (size_t i = 0; i < states_.size(); ++i) {
-    group.states.push_back(shape_.accumulators[i].staysInTable()
-                               ? states_[i]->element(kernel, index)
-                               : states_[i]->load(kernel, index));
-  }
+  group.states = states_.load(kernel, index);
   return group;
 }
 

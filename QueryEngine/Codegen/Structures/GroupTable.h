@@ -1,6 +1,6 @@
 #pragma once
 
-#include "QueryEngine/Codegen/Structures/Accumulator.h"
+#include "QueryEngine/Codegen/Structures/GroupStates.h"
 #include "QueryEngine/Codegen/Structures/RowSet.h"
 #include "QueryEngine/Codegen/Tuples/KeyLayout.h"
 #include "QueryEngine/Codegen/Tuples/RowLayout.h"
@@ -15,7 +15,7 @@ class GroupTable {
  public:
   struct Shape {
     KeyLayout keys;
-    std::vector<Accumulator> accumulators;  ///< Of an array with keys: one must be `neverZero`.
+    std::vector<Accumulator> accumulators;  ///< Of an array with keys: one `marksGroups`.
     bool direct = false;
     unsigned replicas = 1;
     double estimatedGroups = 0;
@@ -36,6 +36,9 @@ class GroupTable {
   /// A table that `kernel` fills. `payload` are columns of `row` that the key determines.
   GroupTable(PipelineBuilder& kernel, Shape shape, const Row& row, const KeptColumns& payload);
 
+  /// Of a hash table.
+  static uint64_t slotsFor(double groups);
+
   const Shape& shape() const { return shape_; }
   const KeptColumns& payloadColumns() const { return payloadColumns_; }
   std::string kind() const;
@@ -48,6 +51,8 @@ class GroupTable {
   /// loop.
   Value beginFind(PipelineBuilder& kernel, const Key& key) const;
   Value endFind(PipelineBuilder& kernel, const Value& begun, Label whenFull) const;
+  /// Of a hash table: asks for the memory of a key that is to come.
+  void prefetchGroup(PipelineBuilder& kernel, const Key& key) const;
   bool canFindInHalves() const { return shape_.direct || (keyParts_.empty() && !hasPayload_); }
   /// For later pipelines: the slot of a key in a hash table of wide keys that has no replicas; of
   /// a missing one, an empty slot.
@@ -56,7 +61,9 @@ class GroupTable {
   SqlValue numbered(const Value& slot) const;
   /// Folds a value into each accumulator.
   void accumulate(PipelineBuilder& kernel, const Value& slot,
-                  const std::vector<Value>& values) const;
+                  const std::vector<Value>& values) const {
+    states_.accumulate(kernel, slot, values);
+  }
   size_t slotBytes() const { return layout_->rowBytes(); }
 
   /// The slots of all replicas, for later pipelines. The caller sets `rowAt`, using `groupAt`.
@@ -87,8 +94,7 @@ class GroupTable {
   RowLayout payload_;
   ArrayPtr tags_;                    ///< Of a hash table; 0 in an empty slot.
   std::vector<StoredPtr> keyParts_;  ///< Of one whose keys do not pack.
-  std::vector<ArrayPtr> states_;
-  ArrayPtr locks_;
+  GroupStates states_;
 
   Slot replicaSlots_;
   Slot replicaMask_;
@@ -96,5 +102,7 @@ class GroupTable {
   Slot shift_;
   size_t crowded_ = 0;  ///< A counter.
 };
+
+using GroupTablePtr = std::shared_ptr<const GroupTable>;
 
 }  // namespace kiln

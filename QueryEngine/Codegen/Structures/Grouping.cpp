@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "QueryEngine/Codegen/Structures/Bitmap.h"
+#include "QueryEngine/Codegen/Structures/GroupingCosts.h"
 #include "Shared/Forced.h"
 #include "Shared/Log.h"
 #include "Shared/Text.h"
@@ -10,45 +11,12 @@
 namespace kiln {
 namespace {
 
-/// Above this many groups, workers rarely meet in one.
-constexpr double kFewGroups = 16384;
-/// Tables that each worker has to itself pay while they stay in its caches.
-constexpr double kMaxExclusiveGroups = 1 << 19;
-
-/// Whether clearing and scanning a slot for each possible key costs less than hashing.
-bool suitsArray(const KeyLayout& keys, double groups, double rows) {
-  if (!keys.domain() || (isForced(Forced::HashGroups) && *keys.domain() > 1)) return false;
-  const auto slots = static_cast<double>(*keys.domain());
-  return slots <= std::max(4096.0, 8 * groups) || (groups > kFewGroups && slots <= rows);
-}
-
-unsigned chooseReplicas(const ProgramBuilder& builder, const GroupedRow& input, double slots) {
-  const Target::Traits& traits = builder.traits();
-  if (isForced(Forced::Replicas) && slots <= kMaxExclusiveGroups) return traits.replicas;
-  // Too few replicas cost far more than too many, so a tiny table trusts no estimate.
-  const double rows =
-      slots <= 256 ? static_cast<double>(input.row.flow.maxRows) : input.estimatedRows;
-  // At some 32 bytes a slot, the replicas may take an eighth of the memory.
-  const auto affordable =
-      static_cast<double>(builder.options().memoryLimitBytes) / 256 / traits.replicas;
-  const bool pays =
-      traits.exclusiveReplicas
-          ? slots <= std::min(kMaxExclusiveGroups, affordable) &&
-                rows >= 2 * slots * traits.replicas
-          : std::min(input.estimatedGroups, slots) <= kFewGroups && rows >= 64 * slots;
-  return pays && rows >= 16384 ? traits.replicas : 1;
-}
-
 std::vector<IrType> workerTypes(PipelineBuilder& kernel, const GroupedRow& input) {
   const Flow& flow = input.row.flow;
   const uint64_t rows = flow.expands
                             ? flow.maxRows
                             : std::min(flow.maxRows, kernel.builder().traits().maxRowsPerWorker);
-  std::vector<IrType> types;
-  types.reserve(input.accumulators.size());
-  for (const Accumulator& accumulator : input.accumulators)
-    types.push_back(accumulator.typeFor(rows));
-  return types;
+  return typesFor(input.accumulators, rows);
 }
 
 /// One accumulator's state. Words that may be doubles stay apart: as one wide integer, they would
@@ -194,7 +162,6 @@ void aggregateRuns(PipelineBuilder& kernel, const GroupTablePtr& table, const Gr
 }
 
 bool suitsPrefetching(PipelineBuilder& kernel, const GroupTable& table, const GroupedRow& input) {
-  constexpr uint64_t kCacheBytes = uint64_t{1} << 20;
   constexpr size_t kMostSlotBytes = 256;
   if (kernel.builder().traits().prefetchRows == 0 || !table.canFindInHalves()) return false;
   const uint64_t slots = table.shape().direct
@@ -251,13 +218,19 @@ void aggregateAfterPrefetch(PipelineBuilder& kernel, const GroupTablePtr& table,
 }
 
 /// An array tells its groups from empty slots by an accumulator that is not zero.
-void markPresence(Emitter& emit, GroupedRow& input) {
-  const auto marks = [](const Accumulator& accumulator) { return accumulator.neverZero; };
-  if (std::any_of(input.accumulators.begin(), input.accumulators.end(), marks)) return;
+void markPresence(PipelineBuilder& kernel, GroupedRow& input) {
+  if (std::ranges::any_of(input.accumulators, &Accumulator::marksGroups)) return;
   if (input.key.empty() && !input.accumulators.empty()) return;
-  input.accumulators.push_back(
-      {.kind = Accumulator::Kind::Max, .type = kI32, .neverZero = true, .onlyMarks = true});
-  input.contributions.push_back(emit.constant(kI32, 1));
+  // A count takes no access of its own, if it is added with other sums.
+  const bool counts =
+      kernel.builder().traits().addsWordsAtOnce &&
+      std::ranges::count(input.accumulators, Accumulator::Kind::Sum, &Accumulator::kind) > 0;
+  input.accumulators.push_back(counts ? Accumulator::sum({1, 1}, input.row.flow.maxRows)
+                                      : Accumulator{.kind = Accumulator::Kind::Max,
+                                                    .type = kI32,
+                                                    .neverZero = true,
+                                                    .onlyMarks = true});
+  input.contributions.push_back(kernel.emitter().constant(kI32, 1));
 }
 
 }  // namespace
@@ -268,7 +241,7 @@ GroupTablePtr aggregateRow(PipelineBuilder& kernel, GroupedRow input) {
   const uint64_t domain = shape.keys.domain().value_or(UINT64_MAX);
   shape.maxGroups = std::min(domain, input.row.flow.maxRows);
   shape.direct = suitsArray(shape.keys, input.estimatedGroups, input.estimatedRows);
-  if (shape.direct) markPresence(kernel.emitter(), input);
+  if (shape.direct) markPresence(kernel, input);
   shape.accumulators = input.accumulators;
 
   size_t stateBytes = 0;
@@ -280,10 +253,13 @@ GroupTablePtr aggregateRow(PipelineBuilder& kernel, GroupedRow input) {
                          !isForced(Forced::SharedGroups);
   const bool inRuns =
       canLeaveTable && input.sortedKey && shape.keys.domain() && kernel.worker().visitsNeighbours();
+  std::optional<TeamTable::Size> team;
   if (!inRegisters && !privately && !inRuns) {
     shape.replicas =
         chooseReplicas(kernel.builder(), input,
                        shape.direct ? static_cast<double>(domain) : input.estimatedGroups);
+    if (!input.key.empty()) team = chooseTeamTable(kernel, input, shape);
+    if (team) shape.replicas = 1;
   }
 
   auto table = std::make_shared<const GroupTable>(kernel, shape, input.row, input.payload);
@@ -297,9 +273,18 @@ GroupTablePtr aggregateRow(PipelineBuilder& kernel, GroupedRow input) {
   } else if (inRuns) {
     method = "runs of equal keys, then ";
     aggregateRuns(kernel, table, input);
+  } else if (team) {
+    method =
+        team->isCache ? "common keys in each team's memory, then " : "in each team's memory, then ";
+    TeamTable::accumulate(kernel, input.row.flow, table, *team, table->find(kernel, input.key).slot,
+                          input.contributions);
   } else if (suitsPrefetching(kernel, *table, input)) {
     aggregateAfterPrefetch(kernel, table, input);
   } else {
+    const double bytes = 2 * input.estimatedGroups * static_cast<double>(table->slotBytes());
+    const auto upcoming =
+        keyAhead(kernel, input.keySources, traits.prefetchRows, bytes, input.estimatedRows);
+    if (upcoming && !shape.direct) table->prefetchGroup(kernel, *upcoming);
     table->accumulate(kernel, table->find(kernel, input.key).slot, input.contributions);
   }
   kernel.describe(concat("aggregate ", method, "into ", table->kind()));
@@ -340,8 +325,8 @@ GroupTablePtr mergeReplicas(ProgramBuilder& builder, const GroupTablePtr& table)
   return merged;
 }
 
-Bool isFirstWithKey(PipelineBuilder& kernel, const Flow& flow, const Key& key,
-                    double estimatedKeys) {
+Bool isFirstWithKey(PipelineBuilder& kernel, const Flow& flow, const Key& key, double estimatedKeys,
+                    const std::optional<Key>& upcoming) {
   KeyLayout keys(key);
   const uint64_t domain = keys.domain().value_or(UINT64_MAX);
   // A hash table takes some 200 bits for each key.
@@ -356,6 +341,7 @@ Bool isFirstWithKey(PipelineBuilder& kernel, const Flow& flow, const Key& key,
                          .estimatedGroups = estimatedKeys,
                          .maxGroups = std::min(domain, flow.maxRows)},
                         Row(), {});
+  if (upcoming) seen.prefetchGroup(kernel, *upcoming);
   return seen.find(kernel, key).isNew;
 }
 

@@ -14,13 +14,12 @@ struct GroupedRow {
   std::vector<Value> contributions;  ///< One for each accumulator.
   double estimatedRows = 0;
   double estimatedGroups = 0;
+  std::vector<Lazy> keySources;  ///< What each part of `key` was read from. Optional.
 };
 
-using GroupTablePtr = std::shared_ptr<const GroupTable>;
-
 /// Emits the aggregation of a row by the method that suits the shape of its groups: private
-/// accumulators for very few, replicated tables for few, an array for dense keys, runs for sorted
-/// ones, and otherwise a hash table.
+/// accumulators for very few, a table for each team or replicated tables for few, an array for
+/// dense keys, runs for sorted ones, and otherwise a hash table.
 GroupTablePtr aggregateRow(PipelineBuilder& kernel, GroupedRow input);
 
 /// The same into a further table of a kernel, which leaves the workers' own memory to the first.
@@ -31,7 +30,8 @@ GroupTablePtr aggregateAside(PipelineBuilder& kernel, const GroupedRow& input, b
 GroupTablePtr mergeReplicas(ProgramBuilder& builder, const GroupTablePtr& table);
 
 /// Emits a test that is true for exactly one of the rows that have this key.
-Bool isFirstWithKey(PipelineBuilder& kernel, const Flow& flow, const Key& key,
-                    double estimatedKeys);
+/// @param upcoming  See `keyAhead`.
+Bool isFirstWithKey(PipelineBuilder& kernel, const Flow& flow, const Key& key, double estimatedKeys,
+                    const std::optional<Key>& upcoming);
 
 }  // namespace kiln

@@ -14,6 +14,8 @@ struct BuildRow {
   Lazy keyColumn;  ///< If the key is one plain column.
   KeptColumns payload;
   double estimatedRows;
+  double estimatedProbes;
+  double estimatedMatches;
   bool unique;     ///< No two rows have equal keys, or one of them is as good as all.
   bool mayRepeat;  ///< Rows may have equal keys.
   bool markable;   ///< Probes mark the rows that they match, for a later scan.
@@ -42,6 +44,9 @@ class JoinTable {
                             FunctionRef<void(const Value&)> body,
                             const Variable* progress) const = 0;
   static constexpr int kNotStarted = -1;
+
+  /// Emits requests for the memory that later rows will probe, if that pays.
+  virtual void prefetch(PipelineBuilder& /*kernel*/, std::span<const Lazy> /*keySources*/) const {}
 
   virtual Row rowAt(const Lazy& entry) const = 0;
 

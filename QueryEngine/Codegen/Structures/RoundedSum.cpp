@@ -73,7 +73,8 @@ void addDoubleToWideSum(PipelineBuilder& kernel, const Value& state, const Value
 }  // namespace
 
 Accumulator roundedSumAccumulator(PipelineBuilder& kernel) {
-  if (kernel.builder().options().wideSums) return {Accumulator::Kind::WideSum, kFixedPoint};
+  if (kernel.builder().options().floatSums == FloatSums::Wide)
+    return {Accumulator::Kind::WideSum, kFixedPoint};
   return {Accumulator::Kind::BoundedSum, kBoundedSum};
 }
 

@@ -6,7 +6,7 @@
 //
 // The quick state is a `DoubleSum` and a bound on what even that has lost, which is nearly always
 // nothing, or too little to change the rounded sum. Where it might, the kernel gives up, and the
-// query is generated again with `CodegenOptions::wideSums`: a state in fixed point that loses
+// query is generated again with `FloatSums::Wide`: a state in fixed point that loses
 // nothing. That one is too large for registers, so it stays in its table and is read by address.
 
 namespace kiln {

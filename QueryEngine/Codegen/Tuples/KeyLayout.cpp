@@ -2,6 +2,7 @@
 
 #include "QueryEngine/Codegen/SqlValues/Evaluate.h"
 #include "QueryEngine/Codegen/SqlValues/StringPasses.h"
+#include "Shared/Forced.h"
 
 namespace kiln {
 namespace {
@@ -73,6 +74,20 @@ SqlValue adoptPart(PipelineBuilder& kernel, const SqlValue& value, const Facts& 
 SqlValue keyPart(const SqlValue& value) {
   return value.type().isFloating() || value.type() == TypeId::Interval ? orderedInteger(value)
                                                                        : value;
+}
+
+std::optional<Key> keyAhead(PipelineBuilder& kernel, std::span<const Lazy> sources, unsigned rows,
+                            double tableBytes, double rowsHere) {
+  // Where few rows get here, most of what is fetched would be for others.
+  const bool pays =
+      tableBytes > kCacheBytes && 4 * rowsHere >= static_cast<double>(kernel.knownRows());
+  if (rows == 0 || !(pays || isForced(Forced::Prefetching)) || sources.empty() ||
+      !std::ranges::all_of(sources, &LazyValue::canLookAhead)) {
+    return std::nullopt;
+  }
+  Key key;
+  for (const Lazy& source : sources) key.push_back(keyPart(source->ahead(kernel, rows)));
+  return key;
 }
 
 Value mixBits(const Value& bits) {

@@ -64,6 +64,15 @@ bool LazyValue::isSorted() const {
   return origin() && origin()->statistics().sorted && index_->cursor_ != nullptr;
 }
 
+bool LazyValue::canLookAhead() const {
+  return column_ && index_->cursor_ != nullptr && !facts_.isPlainString();
+}
+
+SqlValue LazyValue::ahead(PipelineBuilder& kernel, unsigned rows) const {
+  const Value last = kernel.endRow() - 1;
+  return column_->load(kernel, minimum(index_->cursor_->row() + rows, last));
+}
+
 void Row::extend(const Row& other) {
   for (const auto& [column, value] : other.columns_) columns_[column] = value;
 }

@@ -30,6 +30,10 @@ class LazyValue {
   ColumnPtr origin() const { return column_ ? column_->origin : nullptr; }
   /// Whether this is a table's column that never decreases over the rows of the loop.
   bool isSorted() const;
+  /// Whether this is loaded at the loop's row, and is no plain string.
+  bool canLookAhead() const;
+  /// Then, what it is that many rows on, or in the last row.
+  SqlValue ahead(PipelineBuilder& kernel, unsigned rows) const;
 
  private:
   Facts facts_;

@@ -20,6 +20,20 @@ void Array::store(PipelineBuilder& kernel, const Value& index, const Value& valu
   kernel.emitter().store(element(kernel, index), value);
 }
 
+void Array::prefetchRecord(PipelineBuilder& kernel, const Value& index) const {
+  constexpr int kLineBytes = 64;
+  Emitter& emit = kernel.emitter();
+  const Value record = element(kernel, index) + -offset;
+  const auto line = [&](int byte) {
+    const Value forWriting = emit.constant(kI32, kernel.writes(address) ? 1 : 0);
+    const Value intoEveryCache = emit.constant(kI32, 3);
+    const Value asData = emit.constant(kI32, 1);
+    emit.callIntrinsic("llvm.prefetch", kVoid, {record + byte, forWriting, intoEveryCache, asData});
+  };
+  for (int byte = 0; byte < stride; byte += kLineBytes) line(byte);
+  if ((stride & (stride - 1)) != 0) line(stride - 1);
+}
+
 RowTest::Input Array::testInput(PipelineBuilder& kernel) const {
   kernel.countRead(address, stride, true);
   return {kernel.scannedPointer(address) + offset, type, stride};
@@ -120,6 +134,7 @@ StoredPtr describeColumn(ProgramBuilder& builder, const ColumnUse& use) {
       break;
     case Encoding::Kind::Floating:
       type.kind = IrType::Kind::Float;
+      stored->facts.magnitude = std::max(-statistics.floatMin, statistics.floatMax);
       break;
     case Encoding::Kind::Dictionary:
       stored->facts.dictionary = use.column->dictionary();

@@ -18,6 +18,8 @@ struct Array {
   /// `cursor`, if given, is at `index`.
   Value load(PipelineBuilder& kernel, const Value& index, const RowCursor* cursor = nullptr) const;
   void store(PipelineBuilder& kernel, const Value& index, const Value& value) const;
+  /// Asks for all `stride` bytes of a row, which need not exist.
+  void prefetchRecord(PipelineBuilder& kernel, const Value& index) const;
   RowTest::Input testInput(PipelineBuilder& kernel) const;
 };
 

@@ -92,7 +92,7 @@ QueryInput copyOf(const QueryInput& query) {
           .delegation = std::min(query.delegation, Delegation::Lookups),
           .timeZone = query.timeZone,
           .functions = query.functions,
-          .wideSums = query.wideSums};
+          .floatSums = query.floatSums};
 }
 
 std::vector<const Node*> allNodes(const Plan& plan) {

@@ -311,7 +311,8 @@ std::string dumpFolder() {
   return folder == nullptr ? "" : folder;
 }
 
-SavedIr::SavedIr(const IrModule& ir) : entry(ir.entry), blockSize(ir.blockSize) {
+SavedIr::SavedIr(const IrModule& ir)
+    : entry(ir.entry), blockSize(ir.blockSize), sharedBytes(ir.sharedBytes) {
   llvm::SmallString<0> bytes;
   {
     llvm::BitcodeWriter writer(bytes);
@@ -319,12 +320,13 @@ SavedIr::SavedIr(const IrModule& ir) : entry(ir.entry), blockSize(ir.blockSize) 
     writer.writeStrtab();
   }
   bitcode = std::string(bytes);
-  key = fingerprint(concat(bitcode, entry, " ", blockSize));
+  key = fingerprint(concat(bitcode, entry, " ", blockSize, " ", sharedBytes));
 }
 
 IrModule SavedIr::restore() const {
   IrModule ir(entry);
   ir.blockSize = blockSize;
+  ir.sharedBytes = sharedBytes;
   auto module = llvm::parseBitcodeFile({bitcode, "kiln"}, *ir.context);
   if (!module) throw LlvmFailure(llvm::toString(module.takeError()));
   ir.module = std::move(*module);

@@ -81,6 +81,7 @@ struct SavedIr {
   std::string bitcode;
   std::string entry;
   unsigned blockSize;
+  size_t sharedBytes;
   std::string key;  ///< The `fingerprint` of the others.
 };
 

@@ -136,7 +136,15 @@ void AggregateInput::dropRepeats() {
                                 ? value
                                 : computeIf(!value.isNull, comparable).nullIf(value.isNull)));
     }
-    first.set(isFirstWithKey(kernel(), grouped().row.flow, key, keys));
+    std::vector<Lazy> sources = grouped().keySources;
+    sources.push_back(unread_);
+    std::optional<Key> upcoming;
+    if (sources.size() == key.size() && !values_[0].type().isNested() &&
+        unread_->facts().type == values_[0].type()) {
+      upcoming = keyAhead(kernel(), sources, kernel().builder().traits().prefetchRows, 32 * keys,
+                          grouped().estimatedRows);
+    }
+    first.set(isFirstWithKey(kernel(), grouped().row.flow, key, keys, upcoming));
   });
   counts_ = first.test();
 }

@@ -30,7 +30,7 @@ Value absolute(const Value& x) { return floatIntrinsic("llvm.fabs", x); }
 
 /// An exact state for each row of a window would be too large.
 bool sumsExactly(const AggregateInput& input) {
-  return input.kernel().builder().options().wideSums && !input.isInFrames();
+  return input.kernel().builder().options().floatSums == FloatSums::Wide && !input.isInFrames();
 }
 
 size_t exactSum(AggregateInput& input, size_t operand) {

@@ -2,6 +2,8 @@
 #include "QueryEngine/Codegen/SqlValues/Calendar.h"
 #include "QueryEngine/Codegen/SqlValues/Evaluate.h"
 #include "QueryEngine/Codegen/Structures/RoundedSum.h"
+#include "QueryEngine/Codegen/Structures/ScaledSum.h"
+#include "Shared/Forced.h"
 #include "Shared/Packed.h"
 
 namespace kiln {
@@ -48,11 +50,31 @@ Finalizer sumOfIntegers(AggregateInput& input, const AggregateCall& call) {
       });
 }
 
+/// It pays where integers are added quicker than doubles, and often enough to risk a second try.
+std::optional<ScaledSum> scaledSumOf(const AggregateInput& input) {
+  constexpr double kFewestRows = 1 << 22;
+  const ProgramBuilder& builder = input.kernel().builder();
+  const GroupedRow& grouped = input.grouped();
+  const bool pays = builder.traits().addsWordsAtOnce && !grouped.key.empty() &&
+                    grouped.estimatedRows >= kFewestRows;
+  if (builder.options().floatSums != FloatSums::Scaled || !(pays || isForced(Forced::ScaledSums)))
+    return std::nullopt;
+  return ScaledSum::of(input.value().facts, input.maxRows());
+}
+
 std::function<Value(PipelineBuilder&, const States&)> roundedSum(AggregateInput& input) {
   // Frames are folded in a fixed order, so a smaller state gives the same bits every time too.
   if (input.isInFrames()) {
     return [sum = input.floatSum()](PipelineBuilder& kernel, const States& states) {
       return sum(kernel, states).rounded();
+    };
+  }
+  if (const std::optional<ScaledSum> scaled = scaledSumOf(input)) {
+    const Bounded value =
+        scaled->integerOf(input.kernel(), input.value().bits.to(kF64), input.counts());
+    return [scaled, sum = integerSum(input, "scaled sum", value)](PipelineBuilder& kernel,
+                                                                  const States& states) {
+      return scaled->rounded(kernel, sum(kernel, states).as(kI128));
     };
   }
   const size_t sum = input.accumulate("rounded sum", roundedSumAccumulator(input.kernel()),

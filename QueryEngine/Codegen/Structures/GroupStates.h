@@ -1,0 +1,50 @@
+#pragma once
+
+#include "QueryEngine/Codegen/Structures/Accumulator.h"
+#include "QueryEngine/Codegen/Tuples/Layout.h"
+
+namespace kiln {
+
+/// The accumulators in the records of a table of groups.
+///
+/// Where workers share the table, its integer sums lie side by side in words that never carry into
+/// each other, so that one access can add to them all: two narrow sums share a word, and a wide one
+/// is spread over several, 32 bits of each contribution to a word.
+class GroupStates {
+ public:
+  GroupStates() = default;
+  /// Adds arrays to `layout`, whose order is Records.
+  /// @param exclusive  No two workers update one record.
+  GroupStates(Layout& layout, std::vector<Accumulator> accumulators, bool exclusive);
+
+  /// Folds a value into each accumulator.
+  void accumulate(PipelineBuilder& kernel, const Value& slot,
+                  const std::vector<Value>& values) const;
+  std::vector<Value> load(PipelineBuilder& kernel, const Value& slot) const;
+
+  /// One of its arrays.
+  const ArrayPtr& any() const { return words_.empty() ? own_.at(0) : words_[0]; }
+  /// The state of an accumulator that `marksGroups`.
+  Array marker() const;
+
+ private:
+  /// A word has `bits` of an accumulator's contributions, from `from` on, at `at`.
+  struct Piece {
+    size_t accumulator;
+    size_t word;
+    int from;
+    int bits;
+    int at;
+  };
+
+  void addWords(Layout& layout);
+
+  std::vector<Accumulator> accumulators_;
+  bool exclusive_ = false;
+  std::vector<ArrayPtr> own_;  ///< For each accumulator; null if it is in `words_`.
+  std::vector<ArrayPtr> words_;
+  std::vector<Piece> pieces_;
+  ArrayPtr locks_;
+};
+
+}  // namespace kiln
