@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <filesystem>
 #include <list>
+#include <ranges>
 #include <thread>
 
 #include "QueryEngine/DuckDb/CApi.h"
@@ -65,9 +66,10 @@ std::string withRemedy(std::string message) {
                 "DuckDB: kiln.duckdb.connect(path) in Python; see docs/duckdb.md");
 }
 
-std::shared_ptr<Database> Database::open(const std::string& path, unsigned threads) {
+std::shared_ptr<Database> Database::open(const std::string& path, unsigned threads,
+                                         const Config& config) {
   if (path.empty() || path.starts_with(":memory:")) {
-    return std::shared_ptr<Database>(new Database("", threads));
+    return std::shared_ptr<Database>(new Database("", threads, config));
   }
   static auto& files = *new OpenFiles;  // A database may close after the static objects went.
   const std::string file = localPath(path);
@@ -79,11 +81,18 @@ std::shared_ptr<Database> Database::open(const std::string& path, unsigned threa
   for (;; files.closed.wait(lock)) {
     const auto found = std::ranges::find_if(files.entries, isSame);
     if (found == files.entries.end()) break;
-    if (auto shared = found->database.lock()) return shared;
+    auto shared = found->database.lock();
+    if (!shared) continue;
+    if (shared->config_ == config) return shared;
+    lock.unlock();  // `shared` may be its last owner by now, and closing takes the lock.
+    throw InputError(concat("The database ", path,
+                            " is open in this process with other settings or another read-only "
+                            "mode. Ask for the same, or close its connections first"));
   }
 
-  requireUnlockedHere(file, false);
-  const std::shared_ptr<Database> opened(new Database(path, threads));
+  const auto mode = config.find("access_mode");
+  requireUnlockedHere(file, mode != config.end() && lowerCase(mode->second) == "read_only");
+  const std::shared_ptr<Database> opened(new Database(path, threads, config));
   Connection(opened).lockAttachedFiles();
   const auto entry =
       files.entries.insert(files.entries.end(), {std::filesystem::absolute(file, error)});
@@ -97,15 +106,18 @@ std::shared_ptr<Database> Database::open(const std::string& path, unsigned threa
   return shared;
 }
 
-Database::Database(const std::string& path, unsigned threads) : threads_(threads) {
+Database::Database(const std::string& path, unsigned threads, Config chosen)
+    : threads_(threads), config_(chosen) {
   // Instances of one cache refuse to attach a file that another has open.
   static auto* const cache = DUCK(create_instance_cache)();
   duckdb_config created = nullptr;
   DUCK(create_config)(&created);
   const auto config = duck::own(created, DUCK(destroy_config));
-  const std::pair<const char*, std::string> settings[] = {
+  const auto [spill, isDefault] = chosen.try_emplace("temp_directory");
+  if (isDefault || !spill->second.empty())
+    spill->second = makeSpillFolder(localPath(spill->second));
+  const Config defaults = {
       {"threads", std::to_string(threads)},
-      {"temp_directory", makeSpillFolder()},
       {"autoinstall_known_extensions", "false"},
       {"arrow_lossless_conversion", "true"},
       // It misses a file that is written again within a second, and Kiln keeps what it has read.
@@ -113,7 +125,12 @@ Database::Database(const std::string& path, unsigned threads) : threads_(threads
       // Any failed assertion, as in the CSV reader, would cost the user all tables in memory.
       // `Connection` tells a fatal error, and one that aborts a transaction.
       {"disable_database_invalidation", "true"}};
-  for (const auto& [name, value] : settings) DUCK(set_config)(created, name, value.c_str());
+  chosen.insert(defaults.begin(), defaults.end());
+  // Backwards, since enable_external_access = false would refuse a later temp_directory.
+  for (const auto& [name, value] : std::views::reverse(chosen)) {
+    if (DUCK(set_config)(created, name.c_str(), value.c_str()) != DuckDBSuccess)
+      throw InputError(concat("DuckDB refuses the value given for the setting ", name));
+  }
 
   duckdb_database opened = nullptr;
   char* failure = nullptr;

@@ -22,9 +22,13 @@ class SqlFunctions;
 /// An instance of DuckDB. It spills into a folder that only it uses and only its user can enter.
 class Database {
  public:
+  /// DuckDB's settings, by their names in lower case.
+  using Config = std::map<std::string, std::string>;
+
   /// The one instance that a file has in this process. An empty `path` gives a new one in memory.
-  /// @throws InputError  DuckDB or the file cannot be opened.
-  static std::shared_ptr<Database> open(const std::string& path, unsigned threads);
+  /// @throws InputError  DuckDB or the file cannot be opened, or is open with another `config`.
+  static std::shared_ptr<Database> open(const std::string& path, unsigned threads,
+                                        const Config& config = {});
   Database(const Database&) = delete;
   Database& operator=(const Database&) = delete;
   ~Database();
@@ -55,13 +59,14 @@ class Database {
 
  private:
   friend class Connection;
-  Database(const std::string& path, unsigned threads);
+  Database(const std::string& path, unsigned threads, Config chosen);
 
   struct Closer {
     void operator()(_duckdb_database* handle) const;
   };
 
   unsigned threads_;
+  const Config config_;
   std::timed_mutex mutex_;
   std::shared_ptr<const void> keepers_ = std::make_shared<char>();
   std::shared_ptr<std::atomic<uint64_t>> version_ = std::make_shared<std::atomic<uint64_t>>();

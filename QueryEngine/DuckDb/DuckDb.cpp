@@ -279,6 +279,16 @@ TextRows Connection::queryText(const BoundSql& sql, const StopToken& stop) {
   return rows;
 }
 
+void Connection::trackProgress() {
+  if (tryExecute("SET enable_progress_bar_print = false"))
+    tryExecute("SET enable_progress_bar = true");
+}
+
+std::optional<double> Connection::progress() const {
+  const double percent = DUCK(query_progress)(state_->handle.get()).percentage;
+  return percent > 0 ? std::optional(percent / 100) : std::nullopt;
+}
+
 void Connection::lockAttachedFiles() {
   std::map<std::string, bool> files;
   for (const auto& row :

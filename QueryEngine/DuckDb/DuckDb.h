@@ -66,6 +66,11 @@ class Connection {
   /// Every column must be a VARCHAR. A NULL gives the empty string.
   TextRows queryText(const BoundSql& sql, const StopToken& stop);
 
+  /// Makes DuckDB work out `progress`, which slows its statements a little.
+  void trackProgress();
+  /// How much of the running statement is done, from 0 to 1, if that is known. For any thread.
+  std::optional<double> progress() const;
+
   /// Whether a statement has failed in a way that aborts a transaction. DuckDB does not keep track
   /// of that for a database which survives its assertions, so the owner of the transaction must.
   bool hasFailed = false;

@@ -11,6 +11,12 @@
 
 namespace kiln {
 
+bool RunningCalls::hasAny(const void* owner) {
+  checkNotForked();
+  const std::scoped_lock lock(mutex_);
+  return std::ranges::count(calls_, owner, &Call::owner) > 0;
+}
+
 void RunningCalls::awaitAll(const void* owner) {
   std::unique_lock lock(mutex_);
   ended_.wait(lock, [&] { return std::ranges::count(calls_, owner, &Call::owner) == 0; });

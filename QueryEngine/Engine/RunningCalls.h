@@ -28,6 +28,7 @@ class RunningCalls {
                 const std::stop_token& callersStop = {});
 
   void interrupt(const void* owner);
+  bool hasAny(const void* owner);
   void awaitAll(const void* owner);
 
  private:

@@ -161,8 +161,8 @@ class Frontend::Reading {
 };
 
 Frontend::Frontend(const std::string& database, unsigned threads, bool safeCsv,
-                   std::shared_ptr<Registry> registry)
-    : Frontend(Database::open(database, threads), !database.empty(), safeCsv, registry,
+                   std::shared_ptr<Registry> registry, const Database::Config& config)
+    : Frontend(Database::open(database, threads, config), !database.empty(), safeCsv, registry,
                TableCache::makeShared(threads, registry)) {}
 
 Frontend::Frontend(const Frontend& first, std::shared_ptr<Registry> registry)

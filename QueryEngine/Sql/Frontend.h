@@ -52,7 +52,8 @@ class Frontend {
   /// @param database  A file, or empty for a database in memory.
   /// @param threads  At least 1.
   Frontend(const std::string& database, unsigned threads, bool safeCsv = false,
-           std::shared_ptr<Registry> registry = std::make_shared<Registry>());
+           std::shared_ptr<Registry> registry = std::make_shared<Registry>(),
+           const Database::Config& config = {});
   /// Another connection to the database of `first`, with which it shares resident columns.
   Frontend(const Frontend& first, std::shared_ptr<Registry> registry);
 
@@ -121,6 +122,8 @@ class Frontend {
   // The next few need no turn.
 
   const std::shared_ptr<Database>& database() const { return database_; }
+  /// Only for what it allows any thread.
+  Connection& connection() const { return *connection_; }
   /// Whether a turn would first have to compute the rest of a query that streams.
   bool isStreaming() const { return isStreaming_; }
   /// As the last statement that streams, or `scratch`, has set it.
