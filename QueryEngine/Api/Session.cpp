@@ -48,6 +48,19 @@ QueryOptions withoutFallback(QueryOptions options) {
   return options;
 }
 
+/// With all that DuckDB is to start with in `settings`, by names in lower case.
+SessionOptions normalized(SessionOptions options) {
+  for (auto& [name, value] : std::exchange(options.settings, {}))
+    options.settings[lowerCase(name)] = std::move(value);
+  if (options.readOnly) options.settings["access_mode"] = "read_only";
+  if (const auto threads = options.settings.find("threads");
+      threads != options.settings.end() && options.threads == 0) {
+    const std::string& text = threads->second;
+    std::from_chars(text.data(), text.data() + text.size(), options.threads);
+  }
+  return options;
+}
+
 }  // namespace
 
 SessionTable::SessionTable(Owned<ArrowArrayStream> rows) {
@@ -108,6 +121,7 @@ struct Session::State : Router {
 };
 
 Session::Session(SessionOptions options) {
+  options = normalized(std::move(options));
   auto engine = std::make_shared<Engine>(
       RuntimeOptions{options.target, options.threads, options.memoryLimitBytes});
   state_ = std::make_shared<State>(std::move(engine), std::move(options));
@@ -115,7 +129,7 @@ Session::Session(SessionOptions options) {
 
 Session::Session(const Runtime& runtime, SessionOptions options)
     : state_(std::make_shared<State>(std::shared_ptr<Engine>(runtime.state_, &runtime.state()),
-                                     std::move(options))) {}
+                                     normalized(std::move(options)))) {}
 
 Session::Session(std::shared_ptr<State> state) : state_(std::move(state)) {}
 
@@ -219,6 +233,8 @@ bench::QueryTraffic Session::traffic(std::string_view query) {
       .query->run(call->stop);
   return *traffic;
 }
+
+StatementProgress Session::progress() const { return state_->progress(); }
 
 void Session::interrupt() {
   state_->engine().calls().interrupt(static_cast<Router*>(state_.get()));

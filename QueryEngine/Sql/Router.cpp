@@ -65,16 +65,24 @@ std::string firstLineOf(const Error& error) {
 Router::Router(std::shared_ptr<Engine> engine, SessionOptions options, const Router* first)
     : engine_(std::move(engine)),
       options_(std::move(options)),
-      frontend_(first != nullptr ? Frontend(first->frontend_, {engine_, &engine_->registry()})
-                                 : Frontend(options_.database, engine_->threads().threads(),
-                                            options_.safeCsv, {engine_, &engine_->registry()})),
+      frontend_(first != nullptr
+                    ? Frontend(first->frontend_, {engine_, &engine_->registry()})
+                    : Frontend(options_.database, engine_->threads().threads(), options_.safeCsv,
+                               {engine_, &engine_->registry()}, options_.settings)),
       memory_(first != nullptr ? first->memory_
                                : std::make_shared<MemoryShare>(engine_, frontend_.database(),
                                                                frontend_.scratchAsItIs())),
       plans_(engine_->registry(), kCachedQueries),
       lookahead_(
           std::bind_front(&Router::prepareAhead, this), [this] { return begin(); },
-          engine_->threads().threads() / 2) {}
+          engine_->threads().threads() / 2) {
+  if (options_.tracksProgress) frontend_.connection().trackProgress();
+  const auto isSet = [this](const char* name) { return options_.settings.contains(name); };
+  if (first == nullptr && (isSet("memory_limit") || isSet("max_memory")) &&
+      engine_->optionalHostLimit() == 0) {
+    memory_->followSetting(false, frontend_.scratchAsItIs());
+  }
+}
 
 Router::~Router() {
   lookahead_.expect({});
@@ -97,8 +105,11 @@ Scratch& Router::scratch(const StopToken& stop) {
   return frontend_.isStreaming() ? frontend_.scratchAsItIs() : lock(stop)->scratch(stop);
 }
 
-QueryInput Router::inputFor(const Locked& frontend, BoundQuery& bound,
-                            const StopToken& stop) const {
+StatementProgress Router::progress() const {
+  return engine_->calls().hasAny(this) ? meter_.read(frontend_.connection()) : StatementProgress();
+}
+
+QueryInput Router::inputFor(const Locked& frontend, BoundQuery& bound, const StopToken& stop) {
   QueryInput input{.plan = std::move(bound.plan),
                    .tables = std::move(bound.tables),
                    .evaluator = &frontend->scratch(stop),
@@ -106,12 +117,12 @@ QueryInput Router::inputFor(const Locked& frontend, BoundQuery& bound,
                    .timeZone = bound.isGregorian ? bound.timeZone : "",
                    .functions = std::move(bound.functions),
                    .mayRunOnce = true};
-  if (options_.onLoadProgress) {
-    input.onLoad = [this](const LoadProgress& load) {
-      const std::scoped_lock oneAtATime(showingProgress_);
-      options_.onLoadProgress(load.table, load.rowsDone, load.rowsTotal, load.finished);
-    };
-  }
+  input.onLoad = [this](const LoadProgress& load) {
+    meter_.noteLoad(load);
+    if (!options_.onLoadProgress) return;
+    const std::scoped_lock oneAtATime(showingProgress_);
+    options_.onLoadProgress(load.table, load.rowsDone, load.rowsTotal, load.finished);
+  };
   return input;
 }
 
@@ -233,7 +244,8 @@ Result Router::run(const CallPtr& call, Prepared prepared, Taker taker) {
   const ReadyQuery& ready = *prepared.ready;
   const RunRequest request{.onDevice = taker == Taker::Device,
                            .byRanges = taker == Taker::Whole,
-                           .streams = taker == Taker::Reader || taker == Taker::Writer};
+                           .streams = taker == Taker::Reader || taker == Taker::Writer,
+                           .progress = meter_.beginRun()};
   ResultSet rows =
       prepared.rows ? std::move(*prepared.rows) : engine_->run(ready, call->stop, request);
   Result result{.schema = arrowSchema(rows.fields, ready.timeZone),
@@ -290,6 +302,7 @@ Result Router::write(const CallPtr& call, const Locked& frontend, const Statemen
     if (statement.storesInnerQuery()) throw;
     reason = firstLineOf(error);  // The statement may never ask for the row that fails.
   }
+  if (!rows.more) meter_.enter(StatementProgress::Stage::InDuckDb);
   if (!rows.native) {
     Result result = toResult(frontend->run(statement, stop, {.letsOthersRun = true}));
     result.fallbackReason = std::move(reason);
@@ -318,6 +331,7 @@ Result Router::runInDuckDb(const CallPtr& call, Statement statement, Executor ex
         const bool setsLimit = setsMemoryLimit(statement);
         if (triesKiln && !onlyReads && !setsLimit && !statement.isQuery())
           return {write(call, frontend, statement, executor), nullptr};
+        meter_.enter(StatementProgress::Stage::InDuckDb);
         // A baseline is not to pay for binding twice, unless another connection may be waiting.
         const bool letsOthersRun = triesKiln || streams || memory_.use_count() > 1;
         StatementResult rows =
@@ -407,6 +421,7 @@ Result Router::execute(std::string_view sql, const QueryOptions& how, Taker take
   if (isForced(Forced::ShortRanges)) taker = Taker::Reader;
   if (how.onDevice) taker = Taker::Device;
   const CallPtr call = begin(how.timeoutSeconds, how.stop);
+  meter_.enter(StatementProgress::Stage::Preparing);
   const bool wasInTransaction = frontend_.inTransaction();
   try {
     return engine_->onAnyDevice(how.onDevice, call->stop, [&] {
@@ -431,6 +446,7 @@ Result Router::execute(std::string_view sql, const QueryOptions& how, Taker take
 std::string Router::withPlan(const CallPtr& call, Statement query,
                              const std::map<std::string, SessionTable>& tables,
                              std::function<std::string(QueryInput, const StopToken&)> use) {
+  meter_.enter(StatementProgress::Stage::Preparing);
   return runAside<std::string>(call, true,
                                [this, query = std::move(query), tables = sourcesOf(tables),
                                 use = std::move(use)](const StopToken& stop) {

@@ -5,6 +5,7 @@
 #include "QueryEngine/Sql/Frontend.h"
 #include "QueryEngine/Sql/Lookahead.h"
 #include "QueryEngine/Sql/MemoryShare.h"
+#include "QueryEngine/Sql/ProgressMeter.h"
 #include "Shared/Stopwatch.h"
 #include "kiln/Session.h"
 
@@ -52,6 +53,8 @@ class Router : public std::enable_shared_from_this<Router> {
     return engine_->calls().begin(this, timeoutSeconds, stop);
   }
 
+  StatementProgress progress() const;
+
   /// @param taker  `Whole`, or `Reader` if a query may return with its first rows.
   Result execute(std::string_view sql, const QueryOptions& how, Taker taker,
                  Language language = Language::Sql);
@@ -75,7 +78,7 @@ class Router : public std::enable_shared_from_this<Router> {
     std::optional<Result> done;     ///< If it had to run under the lock.
   };
 
-  QueryInput inputFor(const Locked& frontend, BoundQuery& bound, const StopToken& stop) const;
+  QueryInput inputFor(const Locked& frontend, BoundQuery& bound, const StopToken& stop);
   /// A query that needs the front end at most to load.
   struct Bound {
     QueryInput input;
@@ -121,7 +124,8 @@ class Router : public std::enable_shared_from_this<Router> {
   PlanCache plans_;
   std::atomic<int> waitingForLock_ = 0;
   Admission loadsAhead_{3};  ///< Some keep the bus busy while others begin or finish.
-  mutable std::mutex showingProgress_;
+  std::mutex showingProgress_;
+  ProgressMeter meter_;
   Lookahead lookahead_;
 };
 

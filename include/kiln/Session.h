@@ -32,6 +32,22 @@ struct SessionOptions {
       onLoadProgress;
   /// In every CSV file that the session writes, keeps spreadsheets from running text as formulas.
   bool safeCsv = false;
+  /// Opens `database`, which must exist, so that no statement can change it. Other processes may
+  /// then read it too. Temporary tables and COPY TO still work.
+  bool readOnly = false;
+  /// DuckDB's settings by name, as the database starts with them. `threads` and `memory_limit` hold
+  /// for Kiln too. Sessions that share a file must agree on these and on `readOnly`.
+  std::map<std::string, std::string> settings;
+  /// Gives `Session::progress` a share for statements in DuckDB too, which slows them a little.
+  bool tracksProgress = false;
+};
+
+/// What a session is doing.
+struct StatementProgress {
+  enum class Stage : uint8_t { Idle, Preparing, Loading, Running, InDuckDb };
+  Stage stage = Stage::Idle;
+  std::string text;             ///< For people, such as "Loading lineitem, 1.2 million rows".
+  std::optional<double> share;  ///< Of this stage, from 0 to 1, where that is known.
 };
 
 /// A statement names a table that does not exist.
@@ -143,6 +159,9 @@ struct Result {
   /// The expressions of a native query that DuckDB worked out.
   std::vector<std::string> delegated;
 
+  /// It is of an EXPLAIN: each row's second column is text to be shown as it is.
+  bool isExplanation = false;
+
   std::shared_ptr<MoreRows> more;  ///< The rows after `batches`, if any; see `Session::stream`.
 };
 
@@ -230,6 +249,10 @@ class Session {
   /// @throws UnsupportedError  It would fall back.
   bench::QueryTraffic traffic(std::string_view query);
 
+  /// How far the statement that began last has come. It never waits for that statement, so another
+  /// thread can poll it. A result with rows yet to be computed counts as running.
+  StatementProgress progress() const;
+
   /// Makes every call that is running now throw `InterruptedError`. Not for a signal handler.
   void interrupt();
 
@@ -249,9 +272,22 @@ class Session {
 struct Script {
   std::vector<std::string> statements;  ///< Those that end in a semicolon, without it.
   std::string rest;                     ///< What follows, unless only blanks and comments.
+  std::vector<size_t> lines;            ///< Where each statement, and then `rest`, begins; from 1.
 };
 
 /// Splits SQL at the semicolons outside strings, quoted names and comments.
 Script splitScript(std::string_view sql);
+
+struct ScriptError {
+  size_t line = 0;      ///< That the message points to; or else the statement's first.
+  std::string message;  ///< Its "LINE n:", if any, counts from the top of the script.
+};
+
+/// Places the message of a statement that begins on `firstLine` of a script.
+ScriptError placeInScript(std::string_view message, size_t firstLine);
+
+/// A statement's parameters, each once: "1", "2" and so on, or their names in lower case.
+/// @throws InputError  It has both kinds.
+std::vector<std::string> parameterNames(std::string_view statement);
 
 }  // namespace kiln
