@@ -164,6 +164,12 @@ void Session::registerTable(std::string_view table, const SessionTable& rows) {
   state_->lockToChange(call->stop)->registerTable(std::string(table), rows.source(), call->stop);
 }
 
+void Session::registerOwnTable(std::string_view table, const SessionTable& rows) {
+  const CallPtr call = state_->begin();
+  state_->lockToChange(call->stop)
+      ->registerTable(std::string(table), rows.source(), call->stop, false);
+}
+
 void Session::unregister(std::string_view table) {
   if (!state_->lockToChange(state_->begin()->stop)->unregister(std::string(table))) {
     throw InputError(concat("Nothing is registered as ", quoteName(table)));

@@ -629,10 +629,10 @@ void Frontend::registerFile(const std::string& table, const std::string& path,
 }
 
 void Frontend::registerTable(const std::string& table, std::shared_ptr<ColumnSource> rows,
-                             const StopToken& stop) {
+                             const StopToken& stop, bool isShared) {
   catchUp();
   noteChange();
-  registrations_.add(table, std::move(rows), true, stop);
+  registrations_.add(table, std::move(rows), isShared, stop);
 }
 
 void Frontend::registerFunction(const UserFunctionPtr& function) {

@@ -98,7 +98,7 @@ class Frontend {
 
   void registerFile(const std::string& table, const std::string& path, const StopToken& stop);
   void registerTable(const std::string& table, std::shared_ptr<ColumnSource> rows,
-                     const StopToken& stop);
+                     const StopToken& stop, bool isShared = true);
   void registerFunction(const UserFunctionPtr& function);
   /// Says whether a file or a table was registered under that name.
   bool unregister(const std::string& table);

@@ -87,7 +87,7 @@ void Registrations::add(const std::string& name, std::shared_ptr<ColumnSource> r
   stop.check();
   const RegistrationPtr previous = find(name);
   defineRows(name, {std::make_shared<Table>(name, rows), std::move(rows)}, isShared);
-  publish(name, previous);
+  if (isShared) publish(name, previous);
 }
 
 void Registrations::publish(const std::string& name, const RegistrationPtr& previous) {
@@ -108,8 +108,9 @@ void Registrations::followEngine() {
   }
   for (const auto& [name, rows] : tables) {
     try {
-      if (const auto entry = find(name); !entry || entry->table != rows.table)
-        defineRows(name, rows, true);
+      const auto entry = find(name);
+      if (entry && entry->rows && !entry->isShared) continue;
+      if (!entry || entry->table != rows.table) defineRows(name, rows, true);
     } catch (const InputError&) {  // NOLINT(bugprone-empty-catch)
       // A temporary table keeps its name.
     }
@@ -151,6 +152,7 @@ bool Registrations::remove(const std::string& name) {
   const RegistrationPtr previous = find(name);
   if (!previous) return false;
   dropView(name);
+  if (!previous->isShared) followed_.reset();  // It may have hidden one of the engine's.
   publish(name, previous);
   return true;
 }

@@ -206,6 +206,9 @@ class Session {
   /// @throws InputError  They have no column, or a temporary table of that name exists.
   void registerTable(std::string_view table, const SessionTable& rows);
 
+  /// The same, but only this session sees it, in place of any shared table of that name.
+  void registerOwnTable(std::string_view table, const SessionTable& rows);
+
   /// Removes a registered file or table. Queries that are running keep it.
   /// @throws InputError  Nothing is registered under that name.
   void unregister(std::string_view table);
