@@ -9,6 +9,7 @@
 #include "QueryEngine/Optimizer/Optimizer.h"
 #include "QueryEngine/Plan/Functions.h"
 #include "QueryEngine/Plan/PlanDocument.h"
+#include "QueryEngine/Readers/OnDemandSource.h"
 #include "QueryEngine/Sql/OpenQuery.h"
 #include "QueryEngine/Sql/Output/WriteFiles.h"
 #include "QueryEngine/Sql/Parameters.h"
@@ -228,6 +229,11 @@ std::pair<TablePtr, std::shared_ptr<ColumnSource>> Frontend::lend(const std::str
                                                                   const StopToken& stop) {
   if (key == Scratch::kKey && innerRows_) return {nullptr, innerRows_};
   const RegistrationPtr entry = registrations_.findByKey(key);
+  if (entry && dynamic_cast<OnDemandSource*>(entry->rows.get()) != nullptr) {
+    const auto table = std::make_shared<Table>(entry->name, entry->rows);
+    table->retire();  // So that no later query uses its plan.
+    return {table, entry->rows};
+  }
   if (entry && entry->rows) return {entry->table, entry->rows};
   if (!entry && !key.starts_with(kCsvKey)) throw InputError("These rows are no longer registered");
   if (bindsAhead_)
