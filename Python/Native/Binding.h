@@ -5,7 +5,7 @@
 #include <functional>
 #include <stop_token>
 
-#include "kiln/ArrowDevice.h"
+#include "kiln/Session.h"
 
 namespace kiln::python {
 
@@ -42,12 +42,22 @@ nb::capsule toCapsule(Owned<Struct> value) {
 
 /// Runs `work` without the GIL. On the main thread Python's signal handlers run meanwhile, and if
 /// one raises, as Ctrl-C's does, `work` is asked to stop and that exception is thrown.
-void runInterruptibly(const std::function<void(std::stop_token)>& work);
+/// @param onWait  If given, the main thread calls it now and then with the seconds that have
+/// passed,
+///                and in that case at last with None.
+void runInterruptibly(const std::function<void(std::stop_token)>& work, nb::handle onWait = {},
+                      std::stop_source stop = {});
 
-void bindSession(nb::module_& module);
+using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+
+/// For a result with `QueryOptions::onDevice`.
+nb::object toDeviceRows(Result result);
+
 /// CUDA's, on which other libraries queue their work.
 void awaitDefaultStream(int gpu);
 
+void bindRows(nb::module_& module);
+void bindSession(nb::module_& module);
 void bindFunctions(nb::module_& module);
 void bindTensors(nb::module_& module);
 void bindCluster(nb::module_& module);

@@ -8,7 +8,7 @@
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
-#include "Python/Native/Binding.h"
+#include "Python/Native/Rows.h"
 #include "kiln/detail/Cluster.h"
 
 namespace kiln::python {
@@ -61,7 +61,7 @@ void bindPlanner(nb::module_& module) {
       .def_ro("description", &ClusterPlan::description)
       .def_ro("reusable", &ClusterPlan::reusable)
       .def("finish", [](const ClusterPlan& self, nb::handle rows) {
-        return ClusterPlanner::finish(self, streamOf(rows));
+        return Rows(ClusterPlanner::finish(self, streamOf(rows)));
       });
   nb::class_<ClusterPlanner>(module, "ClusterPlanner")
       .def(nb::init<>(), Unlocked())

@@ -1,17 +1,17 @@
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include "Python/Native/Binding.h"
-#include "kiln/Session.h"
+#include "Python/Native/Rows.h"
+#include "kiln/detail/Tables.h"
 
 namespace kiln::python {
 namespace {
 
 using Parameters = std::vector<SqlParameter>;
 using Tables = std::map<std::string, SessionTable>;
-using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
 
 /// A session waits for its threads when it ends, and they may need the GIL to release a buffer.
 struct HeldSession {
@@ -26,24 +26,39 @@ struct HeldSession {
   std::unique_ptr<Session> session;
 };
 
-Result execute(HeldSession& self, const std::string& sql, const Parameters& parameters,
-               const Tables& tables, Executor executor, double timeoutSeconds, bool onDevice) {
+/// How a statement's rows are handed over.
+enum class Delivery : uint8_t { Whole, Stream, OnDevice };
+
+nb::object execute(HeldSession& self, const std::string& sql, const Parameters& parameters,
+                   const Tables& tables, Executor executor, double timeoutSeconds,
+                   Delivery delivery, const nb::object& onWait) {
+  const std::stop_source stop;
+  const QueryOptions options{.executor = executor,
+                             .timeoutSeconds = timeoutSeconds,
+                             .stop = stop.get_token(),
+                             .parameters = parameters,
+                             .tables = tables,
+                             .onDevice = delivery == Delivery::OnDevice};
   Result result;
-  runInterruptibly([&](std::stop_token stop) {
-    result = self.session->execute(sql, {.executor = executor,
-                                         .timeoutSeconds = timeoutSeconds,
-                                         .stop = std::move(stop),
-                                         .parameters = parameters,
-                                         .tables = tables,
-                                         .onDevice = onDevice});
-  });
-  return result;
+  const auto run = [&](const std::stop_token&) {
+    result = delivery == Delivery::Stream ? self.session->stream(sql, options)
+                                          : self.session->execute(sql, options);
+  };
+  try {
+    runInterruptibly(run, onWait, stop);
+  } catch (const nb::python_error&) {
+    const nb::gil_scoped_release unlocked;  // The rows to come wait for threads, which may need it.
+    result = {};
+    throw;
+  }
+  if (options.onDevice) return toDeviceRows(std::move(result));
+  return nb::cast(Rows(std::move(result), stop, onWait));
 }
 
 std::string_view viewOf(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 
-Result executeSubstrait(HeldSession& self, const nb::bytes& plan, const Parameters& parameters,
-                        const Tables& tables, Executor executor, double timeoutSeconds) {
+Rows executeSubstrait(HeldSession& self, const nb::bytes& plan, const Parameters& parameters,
+                      const Tables& tables, Executor executor, double timeoutSeconds) {
   Result result;
   runInterruptibly([&, bytes = viewOf(plan)](std::stop_token stop) {
     result = self.session->executeSubstrait(bytes, {.executor = executor,
@@ -52,7 +67,7 @@ Result executeSubstrait(HeldSession& self, const nb::bytes& plan, const Paramete
                                                     .parameters = parameters,
                                                     .tables = tables});
   });
-  return result;
+  return Rows(std::move(result));
 }
 
 std::string explainSubstrait(HeldSession& self, const nb::bytes& plan, const Parameters& parameters,
@@ -108,7 +123,29 @@ SessionTable tableFromGpuBatch(nb::handle schemaCapsule, nb::handle arrayCapsule
   return {std::move(schema), ArrowDeviceArray{*rows, gpu, ARROW_DEVICE_CUDA}};
 }
 
+/// @param read  Takes the positions of columns, and gives a stream's capsule.
+SessionTable tableOnDemand(const SessionTable& model, nb::object read) {
+  const std::shared_ptr<PyObject> held(read.release().ptr(), [](PyObject* function) {
+    if (!nb::is_alive()) return;
+    const nb::gil_scoped_acquire locked;
+    Py_DECREF(function);
+  });
+  return detail::tableOnDemand(model, [held](std::span<const size_t> columns) {
+    const nb::gil_scoped_acquire locked;
+    try {
+      const nb::handle function = held.get();
+      return fromCapsule<ArrowArrayStream>(function(std::vector(columns.begin(), columns.end())));
+    } catch (const nb::python_error& error) {
+      throw InputError(nb::str(error.value()).c_str());
+    }
+  });
+}
+
 void bindInputs(nb::module_& module) {
+  nb::enum_<Delivery>(module, "Delivery")
+      .value("WHOLE", Delivery::Whole)
+      .value("STREAM", Delivery::Stream)
+      .value("ON_DEVICE", Delivery::OnDevice);
   nb::enum_<Executor>(module, "Executor")
       .value("AUTO", Executor::Auto)
       .value("NATIVE", Executor::Native)
@@ -120,6 +157,7 @@ void bindInputs(nb::module_& module) {
   nb::class_<SessionTable>(module, "Table")
       .def_static("from_stream", tableFromStream<ArrowArrayStream>)
       .def_static("spool", spooledTable)
+      .def_static("on_demand", tableOnDemand)
       .def_static("from_device_stream", tableFromStream<ArrowDeviceArrayStream>)
       .def_static("from_device_array", tableFromDeviceArray)
       .def_static("from_gpu_batch", tableFromGpuBatch);
@@ -130,51 +168,23 @@ void bindInputs(nb::module_& module) {
   });
 }
 
-/// Arrow has no type for an interval that is too long for nanoseconds, but Python has one, so
-/// such a column passes as plain bytes.
-nb::capsule takeStream(Result& self) {
-  const Owned<ArrowSchema> original = std::move(self.schema);
-  if (!original) return toCapsule(toArrowStream({}));
-  std::vector<ArrowSchema> columns(original->n_children);
-  std::vector<ArrowSchema*> pointers;
-  for (size_t i = 0; i < columns.size(); ++i) {
-    columns[i] = *original->children[i];
-    if (self.typeNames.at(i) == "INTERVAL") columns[i].metadata = nullptr;
-    pointers.push_back(&columns[i]);
-  }
-  ArrowSchema lent = *original;
-  lent.children = pointers.data();
-  lent.release = [](ArrowSchema* schema) { schema->release = nullptr; };
-  return toCapsule(toArrowStream({.schema = Owned(&lent), .batches = std::move(self.batches)}));
-}
-
-void bindResult(nb::module_& module) {
-  nb::class_<Result>(module, "Rows")
-      .def_ro("types", &Result::typeNames)
-      .def_ro("rows_changed", &Result::rowsChanged)
-      .def_ro("native", &Result::native)
-      .def_ro("fallback_reason", &Result::fallbackReason)
-      .def_ro("delegated", &Result::delegated)
-      .def_ro("notice", &Result::notice)
-      .def_ro("load_ms", &Result::loadMs)
-      .def_ro("compile_ms", &Result::compileMs)
-      .def("take_stream", takeStream);
-}
-
 }  // namespace
 
 void bindSession(nb::module_& module) {
   bindInputs(module);
-  bindResult(module);
   nb::class_<HeldSession>(module, "Session")
       .def(
           "__init__",
           [](HeldSession* self, std::string database, std::string target, unsigned threads,
-             uint64_t memoryLimitBytes) {
+             uint64_t memoryLimitBytes, bool readOnly, std::map<std::string, std::string> settings,
+             bool tracksProgress) {
             new (self) HeldSession(Session({.target = std::move(target),
                                             .threads = threads,
                                             .memoryLimitBytes = memoryLimitBytes,
-                                            .database = std::move(database)}));
+                                            .database = std::move(database),
+                                            .readOnly = readOnly,
+                                            .settings = std::move(settings),
+                                            .tracksProgress = tracksProgress}));
           },
           WithoutGil())
       .def(
@@ -183,7 +193,8 @@ void bindSession(nb::module_& module) {
             new (self) HeldSession(first.session->connect());
           },
           WithoutGil())
-      .def("execute", execute)
+      .def("execute", execute, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
+           nb::arg().none())
       .def("explain", explain)
       .def("execute_substrait", executeSubstrait)
       .def("explain_substrait", explainSubstrait)
@@ -197,8 +208,9 @@ void bindSession(nb::module_& module) {
           WithoutGil())
       .def(
           "register_table",
-          [](HeldSession& self, const std::string& name, const SessionTable& rows) {
-            self.session->registerTable(name, rows);
+          [](HeldSession& self, const std::string& name, const SessionTable& rows, bool isShared) {
+            isShared ? self.session->registerTable(name, rows)
+                     : self.session->registerOwnTable(name, rows);
           },
           WithoutGil())
       .def(
@@ -215,6 +227,13 @@ void bindSession(nb::module_& module) {
           "register_aggregate",
           [](HeldSession& self, const BitcodeAggregate& code) {
             self.session->registerAggregate(code);
+          },
+          WithoutGil())
+      .def(
+          "progress",
+          [](HeldSession& self) {
+            StatementProgress now = self.session->progress();
+            return std::pair(std::move(now.text), now.share);
           },
           WithoutGil())
       .def("interrupt", [](HeldSession& self) { self.session->interrupt(); }, WithoutGil());

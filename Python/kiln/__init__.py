@@ -5,39 +5,27 @@
 [(10,)]
 """
 
-from . import _native, adbc, bench
-from ._connection import Connection, connect, default_connection, register, sql
+from . import _default, _native, _pep249, adbc, bench, errors, sqltypes
+from ._connection import Connection
+from ._default import *  # noqa: F403
+from ._dlpack import Tensor
+from ._pep249 import *  # noqa: F403
+from ._relation import Relation
 from ._result import Result
-from ._tensors import Tensor
-from .errors import (
-    DeviceError,
-    Error,
-    ExecutionError,
-    InputError,
-    InterruptedError,
-    OutOfMemoryError,
-    TimeoutError,
-    UnsupportedError,
-)
+from ._training import Batches
+from .errors import *  # noqa: F403
+from .sqltypes import BINARY, DATETIME, NUMBER, ROWID, STRING
 
 __version__: str = _native.VERSION
 
+DuckDBPyConnection = Connection
+DuckDBPyRelation = Relation
+
 __all__ = [
-    "Connection",
-    "DeviceError",
-    "Error",
-    "ExecutionError",
-    "InputError",
-    "InterruptedError",
-    "OutOfMemoryError",
-    "Result",
-    "Tensor",
-    "TimeoutError",
-    "UnsupportedError",
-    "adbc",
-    "bench",
-    "connect",
-    "default_connection",
-    "register",
-    "sql",
-]
+    "BINARY", "DATETIME", "NUMBER", "ROWID", "STRING", "Batches", "Connection",
+    "DuckDBPyConnection", "DuckDBPyRelation", "Relation", "Result", "Tensor", "adbc", "bench",
+    "sqltypes",
+]  # fmt: skip
+__all__ += _default.__all__
+__all__ += _pep249.__all__
+__all__ += errors.__all__

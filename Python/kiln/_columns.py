@@ -17,6 +17,7 @@ from typing import Any
 import pyarrow
 
 from ._arrow import is_text
+from ._tables import is_instance
 from ._tensors import is_tensor, to_numpy
 from .errors import InputError
 
@@ -56,12 +57,6 @@ _FINER_UNITS = {
     **{f"timedelta64[{unit}]": "m8[s]" for unit in "WDhm"},
     "float16": "float32",
 }
-
-
-def is_instance(value: object, module: str, *classes: str) -> bool:
-    """Imports nothing, since a library that is not loaded has no instances."""
-    library = sys.modules.get(module)
-    return library is not None and any(isinstance(value, getattr(library, x)) for x in classes)
 
 
 def _kind_of(of: type) -> str:
@@ -176,8 +171,11 @@ def _from_objects(values: Sequence[Any], nan_is_null: bool) -> Any:
 
 
 def _from_numpy(array: Any, nan_is_null: bool) -> Any:
+    if array.ndim == 2 and array.shape[1] > 0:
+        items = _from_numpy(array.reshape(-1), nan_is_null)
+        return pyarrow.FixedSizeListArray.from_arrays(items, array.shape[1])
     if array.ndim != 1:
-        raise ValueError(f"it has {array.ndim} dimensions, and a column has 1")
+        raise ValueError(f"its shape is {array.shape}, and not (rows,) or (rows, items)")
     if array.dtype.kind in "OUS":  # pyarrow ends a string of a fixed width at its first zero.
         items = array.tolist()
         if items or array.dtype.kind != "U":

@@ -1,36 +1,36 @@
-"""Connections, and the default one."""
+"""Connections."""
 
 from __future__ import annotations
 
-import atexit
 import contextlib
 import json
 import os
 import re
-import sys
-import threading
-import time
-import weakref
-from collections.abc import Callable, Iterator, Sequence
-from types import FrameType
-from typing import Any, Literal, TypeVar
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal
 
 from . import _native
+from ._dlpack import Tensor
+from ._fetching import ALL, Description, Fetching, Row, describe
+from ._inserts import execute_many
+from ._link import Link, Tables, links, seconds_of
 from ._parameters import Parameters, to_parameters
+from ._progress import has_display
+from ._relation import Path, new_name
 from ._result import Result
-from ._tables import can_be_table, to_table
-from ._tensors import Tensor, query_tensors
-from .errors import Error, InputError
+from ._sources import Sources
+from ._sql import literal, quoted
+from ._tables import is_instance, to_table
+from ._training import Batches, Nulls, TensorQuery, query_matrix, query_tensors
+from .errors import InvalidInputException, TransactionException, invalid
+
+if TYPE_CHECKING:
+    import pyarrow
 
 ExecutorName = Literal["auto", "native", "strict", "duckdb"]
-_Outcome = TypeVar("_Outcome")
-_Tables = dict[str, _native.Table]
 
 _EXECUTORS = {executor.name.lower(): executor for executor in _native.Executor}
 _SIZE = re.compile(r"\s*(\d+\.?\d*)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
-
-_connections: weakref.WeakSet[Connection] = weakref.WeakSet()
-_exiting = False
 
 
 def _bytes(size: int | str | None) -> int:
@@ -42,28 +42,12 @@ def _bytes(size: int | str | None) -> int:
         count = int(float(match[1]) * (1024 if match[3] else 1000) ** power)
         if 0 < count < 2**63:
             return count
-    raise InputError(f"The memory limit {size!r} is neither a number of bytes nor like '4GB'")
-
-
-def _seconds(timeout: float | None) -> float:
-    if timeout is not None and not timeout > 0:
-        raise InputError(f"A timeout must be more than 0 seconds, not {timeout}")
-    return timeout or 0
-
-
-def _checked(query: object) -> str:
-    if not isinstance(query, str):
-        raise InputError(f"SQL must be a str, not {type(query).__name__}")
-    try:
-        query.encode()
-    except UnicodeEncodeError as error:
-        raise InputError(f"The SQL is not valid Unicode: {error}") from error
-    return query
+    raise invalid(f"The memory limit {size!r} is neither a number of bytes nor like '4GB'")
 
 
 def _executor(name: str) -> _native.Executor:
     if name not in _EXECUTORS:
-        raise InputError(f"Unknown executor {name!r}: use one of {', '.join(_EXECUTORS)}")
+        raise invalid(f"Unknown executor {name!r}: use one of {', '.join(_EXECUTORS)}")
     return _EXECUTORS[name]
 
 
@@ -78,41 +62,29 @@ def _plan_bytes(plan: Any) -> bytes:
     try:
         return bytes(memoryview(plan))
     except TypeError:
-        raise InputError(
+        raise invalid(
             f"A Substrait plan must be bytes, JSON or a message, not {type(plan).__name__}"
         ) from None
 
 
-def _find_variable(name: str, caller: FrameType) -> Any:
-    """As in SQL, case does not matter, though an exact match comes first."""
-    scopes = (dict(caller.f_locals), dict(caller.f_globals))
-    exact = [scope[name] for scope in scopes if name in scope]
-    others = [v for scope in scopes for k, v in scope.items() if k.lower() == name.lower()]
-    return next(filter(can_be_table, exact[:1] or others), None)
+def _setting(value: Any) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)
 
 
-def _with_variables(run: Callable[[_Tables], _Outcome], caller: FrameType) -> _Outcome:
-    """Runs a statement, with the caller's variables for the tables that the database lacks."""
-    tables: _Tables = {}
-    while True:
-        try:
-            return run(tables)
-        except InputError as error:
-            missing = error.missing_table
-            if missing is None or missing in tables:
-                raise
-            data = _find_variable(missing, caller)
-            if data is None:
-                raise
-        tables[missing] = to_table(data)
+class Connection(Fetching, Sources):
+    """A database and the device that queries it. Many threads may use it at once.
 
+    It is also the cursor of PEP 249, as DuckDB's is.
+    """
 
-class Connection:
-    """A database and the device that queries it. Many threads may use it at once."""
+    _own: _native.Rows | None = None
+    """The rows of the `execute` that returned this object, if one did."""
 
     def __init__(
         self,
-        path: str | os.PathLike[str] | None = None,
+        path: Path | None = None,
+        read_only: bool = False,
+        config: Mapping[str, Any] | None = None,
         *,
         target: str = "auto",
         threads: int | None = None,
@@ -121,55 +93,153 @@ class Connection:
         """
         Args:
             path: A DuckDB file, which is made if need be. By default the database is in memory.
+                Connections to ":memory:NAME" share one for as long as any is open.
+            read_only: No statement can change the file, and other processes may read it too.
+            config: DuckDB's settings, by name.
             target: "auto" (a GPU if there is one), "cpu", "gpu" or "gpu:N".
             threads: By default one for each core.
             memory_limit: Of the device, in bytes or like "4GB". By default most of what is free.
         """
         if threads is not None and not 1 <= threads <= 4096:
-            raise InputError(f"There must be from 1 to 4096 threads, not {threads}")
-        database = "" if path in (None, ":memory:") else os.path.expanduser(str(path))
-        self._open(_native.Session(database, target, threads or 0, _bytes(memory_limit)))
+            raise invalid(f"There must be from 1 to 4096 threads, not {threads}")
+        if not isinstance(path, str | os.PathLike | None):
+            raise invalid(f"A database is named by a path, not by a {type(path).__name__}")
+        name = "" if path in (None, ":memory:") else os.path.expanduser(str(path))
+        for link in list(links):
+            if link.shared_name == name and link.session is not None and not read_only:
+                self._link = link.another(is_cursor=False)
+                return
+        settings = {str(key).lower(): _setting(value) for key, value in (config or {}).items()}
+        shows = settings.pop("enable_progress_bar", "true") == "true" and has_display()
+        session = _native.Session(
+            name, target, threads or 0, _bytes(memory_limit), bool(read_only), settings, shows
+        )
+        self._link = Link(session, _native.MatrixMaker(threads or 0), shows)
+        self._link.shared_name = name if name.startswith(":memory:") else None
 
-    def _open(self, session: _native.Session) -> None:
-        self._calls: set[object] = set()
-        self._cursors: weakref.WeakSet[Connection] = weakref.WeakSet()
-        self._session: _native.Session | None = session
-        self._process = os.getpid()
-        _connections.add(self)
-
-    @contextlib.contextmanager
-    def _call(self) -> Iterator[_native.Session]:
-        call = object()
-        self._calls.add(call)
-        try:
-            session = self._session
-            if session is None:
-                raise InputError("The connection is closed")
-            yield session
-        except Error:
-            if _exiting and threading.current_thread().daemon:
-                raise SystemExit from None  # Ends the thread without a traceback.
-            raise
-        finally:
-            self._calls.discard(call)
+    @staticmethod
+    def _over(link: Link) -> Connection:
+        connection = Connection.__new__(Connection)
+        connection._link = link
+        return connection
 
     @property
     def device(self) -> str:
         """Such as "GPU 0 (NVIDIA H100 80GB HBM3)" or "CPU (16 threads)"."""
-        with self._call() as session:
+        with self._link.call() as session:
             return session.device_name()
 
     def cursor(self) -> Connection:
         """Another connection to the same database, device and resident columns.
 
-        Its transaction, temporary tables, settings and registered files are its own. Closing this
+        Its transaction, temporary tables, settings and what it registers are its own. Closing this
         connection closes it too.
         """
-        cursor = Connection.__new__(Connection)
-        with self._call() as session:
-            cursor._open(_native.Session(session))
-            self._cursors.add(cursor)
-        return cursor
+        return self._over(self._link.another(is_cursor=True))
+
+    duplicate = cursor
+
+    def _opened(self, rows: _native.Rows) -> Connection:
+        """What is returned keeps these rows, even if another thread executes before the fetch."""
+        holder = self if self._own is not None else self._over(self._link)
+        holder._own = self._link.latest = rows
+        holder.arraysize = self.arraysize
+        return holder
+
+    def _last_rows(self) -> _native.Rows | None:
+        return self._own or self._link.latest
+
+    def _forget_rows(self) -> None:
+        """After a failure there is nothing to fetch. Rows that no one holds stop being computed."""
+        self._link.latest = None
+        if self._own is not None:
+            self._own = _native.Rows.status(False, -1)
+
+    def execute(self, query: str, parameters: Parameters = None) -> Connection:
+        """Runs one or more statements. Fetch the last one's rows from what is returned, or here.
+
+        A large result is computed as it is fetched. A write gives one row, its Count.
+        """
+        self._forget_rows()
+        rows = self._link.script(query, to_parameters(parameters), delivery=_native.Delivery.STREAM)
+        if not rows.types:
+            counts = rows.rows_changed >= 0 or query.lstrip()[:6].lower() == "create"
+            rows = _native.Rows.status(counts, rows.rows_changed)
+        return self._opened(rows)
+
+    def executemany(self, query: str, parameters: Iterable[Parameters] | None = None) -> Connection:
+        """Runs a statement with each list or dict of values. After a failure, earlier runs stay."""
+        self._forget_rows()
+        last, changed = execute_many(self._link, query, parameters)
+        has_rows = last is not None and last.types
+        return self._opened(last if has_rows else _native.Rows.status(changed >= 0, changed))
+
+    @property
+    def description(self) -> Description | None:
+        """The name and type of each column of the last `execute`, as in PEP 249."""
+        rows = self._last_rows()
+        return describe(rows.names, rows.types) if rows else None
+
+    @property
+    def rowcount(self) -> int:
+        """How many rows the last `execute` or `executemany` changed; -1 after a query."""
+        rows = self._last_rows()
+        return rows.rows_changed if rows else -1
+
+    def _cursor(self) -> _native.Rows:
+        rows = self._last_rows()
+        if rows is None:
+            with self._link.call():
+                raise invalid("No open result set: call execute first")
+        return rows
+
+    def _whole(self) -> _native.Rows:
+        rows = self._cursor()
+        spent = rows.peek(0)
+        if self._link.latest is rows:
+            self._link.latest = spent
+        if self._own is rows:
+            self._own = spent
+        return rows
+
+    def fetchall(self) -> list[Row]:
+        return self._cursor().tuples(ALL)
+
+    def arrow(self, rows_per_batch: int = 1_000_000) -> pyarrow.RecordBatchReader:
+        return self.to_arrow_reader(rows_per_batch)
+
+    def setinputsizes(self, sizes: object) -> None:
+        """Of PEP 249, like `setoutputsize`. Neither has an effect."""
+
+    def setoutputsize(self, size: int, column: int | None = None) -> None: ...
+
+    def begin(self) -> Connection:
+        self._link.execute("BEGIN")
+        return self
+
+    def commit(self) -> Connection:
+        """Outside a transaction each statement commits itself, and this does nothing."""
+        try:
+            self._link.execute("COMMIT")
+        except TransactionException as error:
+            # Only its words tell this from a conflict.
+            if "no transaction is active" not in str(error):
+                raise
+        return self
+
+    def rollback(self) -> Connection:
+        self._link.execute("ROLLBACK")
+        return self
+
+    def checkpoint(self) -> Connection:
+        self._link.execute("CHECKPOINT")
+        return self
+
+    def load_extension(self, extension: str) -> None:
+        self._link.execute(f"LOAD {literal(extension)}")
+
+    def install_extension(self, extension: str, *, force_install: bool = False) -> None:
+        self._link.execute(f"{'FORCE ' if force_install else ''}INSTALL {literal(extension)}")
 
     def sql(
         self,
@@ -191,30 +261,19 @@ class Connection:
                 "duckdb", DuckDB runs every query.
             timeout: In seconds, for each statement.
         """
-        return self._sql(query, params, executor, timeout, sys._getframe(1))
+        how = {"executor": _executor(executor), "seconds": seconds_of(timeout)}
+        return Result(self._link.script(query, to_parameters(params), **how), self._link)
 
-    def _sql(
-        self,
-        query: str,
-        params: Parameters,
-        executor: str,
-        timeout: float | None,
-        caller: FrameType,
-    ) -> Result:
-        how, seconds = _executor(executor), _seconds(timeout)
+    query = from_query = sql
 
-        def execute(statement: str, parameters: list[_native.Parameter]) -> _native.Rows:
-            def run(tables: _Tables) -> _native.Rows:
-                with self._call() as session:
-                    return session.execute(statement, parameters, tables, how, seconds, False)
-
-            return _with_variables(run, caller)
-
-        parameters = to_parameters(params)
-        *earlier, last = (";" in _checked(query) and _native.split_script(query)) or [query]
-        for statement in earlier:
-            execute(statement, [])
-        return Result(execute(last, parameters))
+    def append(self, table_name: str, df: Any, *, by_name: bool = False) -> Connection:
+        """Inserts the rows of a data frame, without its index, or of any other table in memory."""
+        if is_instance(df, "pandas", "DataFrame"):
+            df = df.reset_index(drop=True)
+        name, matching = new_name(), "NAME" if by_name else "POSITION"
+        insert = f"INSERT INTO {quoted(table_name)} BY {matching} SELECT * FROM {name}"
+        self._link.execute(insert, (), {name: to_table(df)}, _native.Executor.DUCKDB)
+        return self
 
     def substrait(
         self,
@@ -232,13 +291,12 @@ class Connection:
             params: A list, for its dynamic parameters.
         """
         data, parameters = _plan_bytes(plan), to_parameters(params)
-        how, seconds = _executor(executor), _seconds(timeout)
+        how, seconds = _executor(executor), seconds_of(timeout)
 
-        def run(tables: _Tables) -> _native.Rows:
-            with self._call() as session:
-                return session.execute_substrait(data, parameters, tables, how, seconds)
+        def run(session: _native.Session, _: str, tables: Tables) -> _native.Rows:
+            return session.execute_substrait(data, parameters, tables, how, seconds)
 
-        return Result(_with_variables(run, sys._getframe(1)))
+        return Result(self._link.with_variables(run), self._link)
 
     def explain_substrait(
         self, plan: Any, params: Parameters = None, *, analyze: bool = False
@@ -246,57 +304,99 @@ class Connection:
         """`explain` for a Substrait plan."""
         data, parameters = _plan_bytes(plan), to_parameters(params)
 
-        def run(tables: _Tables) -> str:
-            with self._call() as session:
-                return session.explain_substrait(data, parameters, tables, analyze)
+        def run(session: _native.Session, _: str, tables: Tables) -> str:
+            return session.explain_substrait(data, parameters, tables, analyze)
 
-        return _with_variables(run, sys._getframe(1))
+        return self._link.with_variables(run)
 
     def tensors(
-        self, query: str, params: Parameters = None, *, timeout: float | None = None
+        self,
+        query: str,
+        params: Parameters = None,
+        *,
+        dtype: Any = None,
+        nulls: Nulls = "error",
+        timeout: float | None = None,
     ) -> dict[str, Tensor]:
         """Runs a query, and leaves each column on the device for `torch.from_dlpack` and the like.
 
-        Columns must be numbers or booleans, with no NULL. A HUGEINT becomes an int64, and a
-        DECIMAL a float64.
+        Columns hold numbers or booleans. One of arrays, or of lists of one length, has two
+        dimensions.
+
+        Args:
+            dtype: As for `matrix`. By default each column keeps its type, but a HUGEINT becomes an
+                int64 and a DECIMAL a float64.
+            nulls: With "nan", a NULL in a tensor of floats is NaN.
         """
-        parameters, seconds = to_parameters(params), _seconds(timeout)
-        statements = _native.split_script(_checked(query))
-        if len(statements) != 1:
-            raise InputError(f"Tensors come from one query, not {len(statements)} statements")
+        return query_tensors(TensorQuery(self._link, query, params, nulls, timeout), dtype)
 
-        def run(tables: _Tables) -> dict[str, Tensor]:
-            with self._call() as session:
-                return query_tensors(session, statements[0], parameters, tables, seconds)
+    def matrix(
+        self,
+        query: str,
+        params: Parameters = None,
+        *,
+        dtype: Any = "float32",
+        nulls: Nulls = "error",
+        timeout: float | None = None,
+    ) -> Tensor:
+        """Runs a query, and gives its rows as one matrix on the device.
 
-        return _with_variables(run, sys._getframe(1))
+        Each number is a feature, as is each item of an array, or of lists of one length.
+
+        Args:
+            dtype: A name such as "bfloat16", or a type of NumPy's or PyTorch's.
+            nulls: With "nan", a NULL is NaN.
+        """
+        return query_matrix(TensorQuery(self._link, query, params, nulls, timeout), dtype)
+
+    def batches(
+        self,
+        query: str,
+        params: Parameters = None,
+        *,
+        size: int,
+        labels: str | Sequence[str] = (),
+        dtype: Any = "float32",
+        nulls: Nulls = "error",
+        shuffle: bool = False,
+        seed: int | None = None,
+        drop_last: bool = False,
+        timeout: float | None = None,
+    ) -> Batches:
+        """`matrix` in minibatches of `size` rows, which stay on the device.
+
+        Args:
+            labels: Columns that are no features, and come beside them as `tensors` gives them.
+            shuffle: Gives each epoch another order, which follows from `seed` if there is one.
+            drop_last: Leaves out a last batch that has fewer rows.
+        """
+        rows = TensorQuery(self._link, query, params, nulls, timeout)
+        return Batches(rows, size, labels, dtype, shuffle, seed, drop_last)
 
     def explain(self, query: str, params: Parameters = None, *, analyze: bool = False) -> str:
         """Kiln's plan for a query; with `analyze`, the rows and times of a run too."""
-        parameters = to_parameters(params)
+        return self._link.explain(query, to_parameters(params), analyze)
 
-        def run(tables: _Tables) -> str:
-            with self._call() as session:
-                return session.explain(_checked(query), parameters, tables, analyze)
-
-        return _with_variables(run, sys._getframe(1))
-
-    def register(self, name: str, data: Any) -> None:
+    def register(self, name: str, data: Any) -> Connection:
         """Names `data` as a read-only table, whose columns stay on the device once used.
 
-        `data` is a path (of a Parquet or CSV file, or a folder or glob of them), anything with
-        Arrow's PyCapsule interface, a tensor, or a dict of columns. The table is a snapshot,
-        which later changes to `data` do not reach. A file that changes is read again.
+        `data` is a path (of a file, or a folder or glob of them), anything with Arrow's PyCapsule
+        interface, a tensor, or a dict of columns. The table is a snapshot, which later changes to
+        `data` do not reach. A file that changes is read again, and a LazyFrame or a Dataset by
+        each query.
         """
-        with self._call() as session:
-            if isinstance(data, str | os.PathLike):
+        if isinstance(data, str | os.PathLike):
+            with self._link.call() as session:
                 session.register_file(name, os.fspath(data))
-            else:
-                session.register_table(name, to_table(data, snapshot=True))
+        else:
+            self._link.register(name, to_table(data, snapshot=True))
+        return self
 
-    def unregister(self, name: str) -> None:
-        with self._call() as session:
+    def unregister(self, name: str) -> Connection:
+        """Does nothing if there is no such table."""
+        with self._link.call() as session, contextlib.suppress(InvalidInputException):
             session.unregister(name)
+        return self
 
     def create_function(
         self,
@@ -305,20 +405,23 @@ class Connection:
         parameters: Sequence[object] | None = None,
         returns: object = None,
         *,
+        return_type: object = None,
         sees_nulls: bool = False,
-    ) -> None:
+    ) -> Connection:
         """Compiles a function with Numba, for SQL to call on either device.
 
         Args:
             parameters: SQL's types, or Python's; by default, like `returns`, its annotations.
+            return_type: DuckDB's name for `returns`.
             sees_nulls: It gets None for a NULL, as does any parameter whose type allows None.
                 Otherwise a NULL argument gives NULL without a call.
         """
         from ._functions import compile_function
 
-        code = compile_function(name, function, parameters, returns, sees_nulls)
-        with self._call() as session:
+        code = compile_function(name, function, parameters, returns or return_type, sees_nulls)
+        with self._link.call() as session:
             session.register_function(code)
+        return self
 
     def create_aggregate(
         self,
@@ -339,22 +442,17 @@ class Connection:
         from ._functions import compile_aggregate
 
         code = compile_aggregate(name, (init, update, merge, finish), parameters, returns)
-        with self._call() as session:
+        with self._link.call() as session:
             session.register_aggregate(code)
 
     def interrupt(self) -> None:
         """Makes the queries that other threads are running now raise `InterruptedError`."""
-        with self._call() as session:
+        with self._link.call() as session:
             session.interrupt()
 
     def close(self) -> None:
         """Stops what is running, and frees the database and the device's memory."""
-        session, self._session = self._session, None
-        while session is not None and self._calls and self._process == os.getpid():
-            session.interrupt()
-            time.sleep(0.001)
-        for cursor in list(self._cursors):
-            cursor.close()
+        self._link.close()
 
     def __enter__(self) -> Connection:
         return self
@@ -363,53 +461,4 @@ class Connection:
         self.close()
 
     def __repr__(self) -> str:
-        return "<kiln.Connection, closed>" if self._session is None else f"<kiln on {self.device}>"
-
-
-def connect(
-    path: str | os.PathLike[str] | None = None,
-    *,
-    target: str = "auto",
-    threads: int | None = None,
-    memory_limit: int | str | None = None,
-) -> Connection:
-    """Opens a new `Connection`."""
-    return Connection(path, target=target, threads=threads, memory_limit=memory_limit)
-
-
-_default: Connection | None = None
-_default_lock = threading.Lock()
-
-
-def default_connection() -> Connection:
-    """The connection of `kiln.sql` and `kiln.register`. It is opened when first needed."""
-    global _default
-    with _default_lock:
-        if _default is None or (_default._session is None and not _exiting):
-            _default = connect()
-        return _default
-
-
-def sql(
-    query: str,
-    params: Parameters = None,
-    *,
-    executor: ExecutorName = "auto",
-    timeout: float | None = None,
-) -> Result:
-    """`Connection.sql` on the default connection."""
-    return default_connection()._sql(query, params, executor, timeout, sys._getframe(1))
-
-
-def register(name: str, data: Any) -> None:
-    """`Connection.register` on the default connection."""
-    default_connection().register(name, data)
-
-
-@atexit.register
-def _close_all() -> None:
-    """No query may still run, nor a thread wait for the GIL, while the interpreter shuts down."""
-    global _exiting
-    _exiting = True
-    for connection in list(_connections):
-        connection.close()
+        return "<kiln.Connection, closed>" if self._link.session is None else "<kiln.Connection>"

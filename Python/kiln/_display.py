@@ -2,13 +2,13 @@
 
 import html
 import unicodedata
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
+from . import _native
+from ._fetching import take
 from .errors import ExecutionError
+from .sqltypes import NUMBER
 
-_MOST_ROWS = 20
 _MOST_CHARACTERS = 50
 _GAP = "…"
 
@@ -18,9 +18,9 @@ def _shortened(text: str) -> str:
     return shown if len(shown) <= _MOST_CHARACTERS else shown[: _MOST_CHARACTERS - 1] + _GAP
 
 
-def _cell(value_at: Callable[[int], Any], row: int) -> str:
+def _cell(row: _native.Rows, column: int) -> str:
     try:
-        value = value_at(row)
+        (value,) = row.values(column, True)
     except ExecutionError:  # Python's dates end at the year 9999.
         return "(out of range)"
     if value is None:
@@ -43,23 +43,27 @@ class Preview:
     summary: str
 
     @staticmethod
-    def of(table: Any, types: list[str], columns: list[Callable[[int], Any]]) -> "Preview":
-        from pyarrow import types as arrow
+    def of(rows: _native.Rows, most_rows: int, has_more: bool) -> "Preview":
+        """With `has_more`, these are only the first rows of a query."""
+        types, count = rows.types, rows.size
 
         def cells(first: int, end: int) -> list[list[str]]:
-            return [[_cell(column, row) for column in columns] for row in range(first, end)]
+            rest, lines = rows.peek(end), []
+            rest.skip(first)
+            while (row := take(rest, 1)).size > 0:
+                lines.append([_cell(row, column) for column in range(len(types))])
+            return lines
 
-        count, half = table.num_rows, _MOST_ROWS // 2
-        summary = f"{count:,} row{'' if count == 1 else 's'}"
-        if count <= _MOST_ROWS:
-            rows = cells(0, count)
+        summary = f"{'Over ' if has_more else ''}{count:,} row{'' if count == 1 else 's'}"
+        if count <= most_rows and not has_more:
+            shown = cells(0, count)
         else:
-            rows = [*cells(0, half), [_GAP] * len(types), *cells(count - half, count)]
-            summary += f" ({_MOST_ROWS} shown)"
-        tests = (arrow.is_integer, arrow.is_floating, arrow.is_decimal)
-        numeric = [any(test(field.type) for test in tests) for field in table.schema]
-        names = [_shortened(name) for name in table.column_names]
-        return Preview(names, [_shortened(name) for name in types], numeric, rows, summary)
+            last = 0 if has_more else most_rows // 2
+            shown = [*cells(0, most_rows - last), [_GAP] * len(types), *cells(count - last, count)]
+            summary += f" ({most_rows} shown)"
+        numeric = [sql_type == NUMBER for sql_type in types]
+        names = [_shortened(name) for name in rows.names]
+        return Preview(names, [_shortened(name) for name in types], numeric, shown, summary)
 
     def text(self) -> str:
         lines = [self.names, self.types, *self.rows]

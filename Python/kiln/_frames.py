@@ -8,9 +8,10 @@ import pyarrow
 from pyarrow import types
 
 from ._arrow import holds, is_text
-from ._columns import FAILURES, is_instance, to_column
+from ._columns import FAILURES, to_column
+from ._tables import is_instance
 from ._tensors import is_tensor, matrix_columns
-from .errors import InputError
+from .errors import InputError, invalid
 
 
 def _refused(name: str, rows: int, reason: object) -> tuple[Any, Any]:
@@ -43,9 +44,9 @@ def _from_dict(columns: Mapping[Any, Any]) -> Any:
         try:
             arrays.append(to_column(values))
         except FAILURES as error:
-            raise InputError(f"The values of {name} do not make a column: {error}") from error
+            raise invalid(f"The values of {name} do not make a column: {error}") from error
         if len(arrays[-1]) != len(arrays[0]):
-            raise InputError(f"The column {name} has {len(arrays[-1])} rows, not {len(arrays[0])}")
+            raise invalid(f"The column {name} has {len(arrays[-1])} rows, not {len(arrays[0])}")
     return pyarrow.table(arrays, names=[str(name) for name in columns])
 
 
@@ -87,7 +88,7 @@ def _read(data: Any, snapshot: bool) -> Any:
         batches = map(_copy_batch, reader) if snapshot else reader
         return pyarrow.Table.from_batches(batches, reader.schema)
     except (*FAILURES, OSError) as error:
-        raise InputError(f"The Arrow data cannot be read as a table: {error}") from error
+        raise invalid(f"The Arrow data cannot be read as a table: {error}") from error
 
 
 def from_stream(data: Any, spool: Callable[[object], Any]) -> Any:
@@ -115,7 +116,7 @@ def from_stream(data: Any, spool: Callable[[object], Any]) -> Any:
         cause = failures[0] if failures else error
         if not isinstance(cause, Exception):  # Such as Ctrl-C.
             raise cause from None
-        raise InputError(f"The Arrow data cannot be read as a table: {cause}") from cause
+        raise invalid(f"The Arrow data cannot be read as a table: {cause}") from cause
 
 
 def to_arrow_table(data: Any, snapshot: bool) -> Any:

@@ -1,8 +1,6 @@
 import enum
-from collections.abc import Mapping, Sequence
-from typing import overload
-
-from ._tensors import Tensor
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, overload
 
 VERSION: str
 
@@ -11,6 +9,16 @@ class Executor(enum.Enum):
     NATIVE = 1
     DUCKDB = 2
     STRICT = 3
+
+class Delivery(enum.Enum):
+    WHOLE = 0
+    STREAM = 1
+    ON_DEVICE = 2
+
+class Narrowing(enum.Enum):
+    NONE = 0
+    FLOAT16 = 1
+    BFLOAT16 = 2
 
 class Parameter:
     def __init__(self, text: str | None, sql_type: str, name: str, /) -> None: ...
@@ -21,6 +29,8 @@ class Table:
     @staticmethod
     def spool(capsule: object, /) -> Table: ...
     @staticmethod
+    def on_demand(model: Table, read: Callable[[list[int]], object], /) -> Table: ...
+    @staticmethod
     def from_device_stream(capsule: object, /) -> Table: ...
     @staticmethod
     def from_device_array(schema: object, array: object, /) -> Table: ...
@@ -28,7 +38,10 @@ class Table:
     def from_gpu_batch(schema: object, array: object, gpu: int, /) -> Table: ...
 
 class Rows:
+    names: list[str]
     types: list[str]
+    size: int
+    is_computing: bool
     rows_changed: int
     native: bool
     fallback_reason: str
@@ -36,7 +49,36 @@ class Rows:
     notice: str
     load_ms: float
     compile_ms: float
-    def take_stream(self) -> object: ...
+    @staticmethod
+    def status(counts: bool, rows_changed: int, /) -> Rows: ...
+    def peek(self, count: int, /) -> Rows: ...
+    def skip(self, count: int, /) -> None: ...
+    def tuples(self, count: int, /) -> list[tuple[Any, ...]]: ...
+    def close(self) -> None: ...
+    def values(self, column: int, is_for_show: bool, /) -> list[Any]: ...
+    def stream(self) -> object: ...
+    def table(self) -> Table: ...
+
+class DeviceRows:
+    def __len__(self) -> int: ...
+
+class Memory:
+    gpu: int
+    def copy(self, offset: int, size: int, gpu: int, /) -> Memory: ...
+    def array(self, offset: int, shape: Sequence[int], code: int, bits: int, /) -> Any: ...
+
+class MatrixMaker:
+    def __init__(self, threads: int, /) -> None: ...
+    def make(
+        self,
+        rows: DeviceRows,
+        columns: Sequence[int],
+        narrowing: Narrowing,
+        null_is_nan: bool,
+        seed: int | None,
+        may_share: bool,
+        /,
+    ) -> tuple[Memory, int, int]: ...
 
 class Function:
     def __init__(
@@ -50,7 +92,17 @@ class Aggregate:
 
 class Session:
     @overload
-    def __init__(self, database: str, target: str, threads: int, memory_limit: int, /) -> None: ...
+    def __init__(
+        self,
+        database: str,
+        target: str,
+        threads: int,
+        memory_limit: int,
+        read_only: bool,
+        settings: Mapping[str, str],
+        tracks_progress: bool,
+        /,
+    ) -> None: ...
     @overload
     def __init__(self, first: Session, /) -> None: ...
     def execute(
@@ -60,9 +112,10 @@ class Session:
         tables: Mapping[str, Table],
         executor: Executor,
         timeout: float,
-        on_device: bool,
+        delivery: Delivery,
+        on_wait: Callable[[float | None], None] | None,
         /,
-    ) -> Rows: ...
+    ) -> Any: ...
     def explain(
         self,
         sql: str,
@@ -90,13 +143,13 @@ class Session:
     ) -> str: ...
     def device_name(self) -> str: ...
     def register_file(self, name: str, path: str, /) -> None: ...
-    def register_table(self, name: str, rows: Table, /) -> None: ...
+    def register_table(self, name: str, rows: Table, is_shared: bool, /) -> None: ...
     def register_function(self, code: Function, /) -> None: ...
     def register_aggregate(self, code: Aggregate, /) -> None: ...
     def unregister(self, name: str, /) -> None: ...
+    def progress(self) -> tuple[str, float | None]: ...
     def interrupt(self) -> None: ...
 
-def take_tensors(rows: Rows, names: list[str], are_flags: list[bool], /) -> list[Tensor]: ...
 def split_script(sql: str, /) -> list[str]: ...
 
 class ClusterLayout:

@@ -7,7 +7,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from . import _native
-from .errors import InputError
+from ._sql import quoted
+from .errors import invalid
 
 Parameters = Sequence[Any] | Mapping[str, Any] | None
 
@@ -18,6 +19,8 @@ _ANY = "INT4"  # Stands for the type of the elements of a list that has only NUL
 
 def _plain(value: Any) -> Any:
     """The Python value that a scalar of NumPy, pandas, Arrow or PyTorch stands for."""
+    if isinstance(value, str | int | float | bytes | memoryview | None):
+        return value
     if type(value).__name__ in ("NAType", "NaTType"):
         return None
     if hasattr(value, "as_py"):
@@ -33,7 +36,7 @@ def _integer_type(value: int) -> str:
     for name, bits in _INTEGER_BITS.items():
         if -(1 << (bits - 1)) <= value < 1 << (bits - 1):
             return name
-    raise InputError(f"The parameter {value} does not fit in a HUGEINT")
+    raise invalid(f"The parameter {value} does not fit in a HUGEINT")
 
 
 def _decimal_type(values: Sequence[decimal.Decimal]) -> str:
@@ -42,11 +45,19 @@ def _decimal_type(values: Sequence[decimal.Decimal]) -> str:
     scale = max(0, *(-int(value.as_tuple().exponent) for value in values))
     whole = max(1 if scale == 0 else 0, *(value.adjusted() + 1 for value in values))
     if whole + scale > _MOST_DIGITS:
-        raise InputError(f"The parameter {values[0]} has more than {_MOST_DIGITS} digits")
+        raise invalid(f"The parameter {values[0]} has more than {_MOST_DIGITS} digits")
     return f"DECIMAL({whole + scale},{scale})"
 
 
-def _list(values: Sequence[Any]) -> tuple[str, str]:
+def _item(text: str | None, sql_type: str) -> str:
+    """A value within the text of a nested one."""
+    if text is None or sql_type.endswith("[]") or sql_type.startswith(("STRUCT", "MAP")):
+        return text or "NULL"
+    return "'" + text.replace("\\", "\\\\").replace("'", "\\'") + "'"
+
+
+def _items(values: Sequence[Any]) -> tuple[list[str], str]:
+    """Their texts, and the type that holds them all."""
     items = [_plain(value) for value in values]
     spelled = [_spell(item) for item in items]
     present = [item for item in items if item is not None]
@@ -61,14 +72,24 @@ def _list(values: Sequence[Any]) -> tuple[str, str]:
     elif types <= {*_INTEGER_BITS, "DOUBLE"}:
         common = "DOUBLE"
     else:
-        raise InputError(f"A list parameter mixes the types {', '.join(sorted(types))}")
+        raise invalid(f"A list parameter mixes the types {', '.join(sorted(types))}")
 
-    def element(text: str | None) -> str:
-        if text is None or common.endswith("[]"):
-            return text or "NULL"
-        return "'" + text.replace("\\", "\\\\").replace("'", "\\'") + "'"
+    return [_item(text, common) for text, _ in spelled], common
 
-    return "[" + ", ".join(element(text) for text, _ in spelled) + "]", common + "[]"
+
+def _dict(values: Mapping[Any, Any]) -> tuple[str, str]:
+    """As in DuckDB, the lists `key` and `value` make a MAP, and all else a STRUCT."""
+    if values.keys() == {"key", "value"} and all(isinstance(x, list) for x in values.values()):
+        (keys, key_type), (items, item_type) = _items(values["key"]), _items(values["value"])
+        if len(keys) == len(items):
+            entries = ", ".join(map("{}={}".format, keys, items))
+            return "{" + entries + "}", f"MAP({key_type}, {item_type})"
+    if not values:
+        return "{}", f"MAP({_ANY}, {_ANY})"
+    members = {str(name): _spell(_plain(value)) for name, value in values.items()}
+    texts = (f"{_item(name, '')}: {_item(*member)}" for name, member in members.items())
+    types = (f"{quoted(name)} {sql_type or _ANY}" for name, (_, sql_type) in members.items())
+    return "{" + ", ".join(texts) + "}", f"STRUCT({', '.join(types)})"
 
 
 def _spell(value: Any) -> tuple[str | None, str]:
@@ -97,13 +118,16 @@ def _spell(value: Any) -> tuple[str | None, str]:
         case datetime.timedelta():
             parts = f"{value.days} days {value.seconds} seconds {value.microseconds} microseconds"
             return parts, "INTERVAL"
-        case bytes() | bytearray():
-            return "".join(f"\\x{byte:02X}" for byte in value), "BLOB"
+        case bytes() | bytearray() | memoryview():
+            return "".join(f"\\x{byte:02X}" for byte in bytes(value)), "BLOB"
         case uuid.UUID():
             return str(value), "UUID"
         case list() | tuple():
-            return _list(value)
-    raise InputError(f"A parameter cannot be of type {type(value).__name__}")
+            items, common = _items(value)
+            return f"[{', '.join(items)}]", f"{common}[]"
+        case Mapping():
+            return _dict(value)
+    raise invalid(f"A parameter cannot be of type {type(value).__name__}")
 
 
 def _parameter(value: Any, name: str) -> _native.Parameter:
@@ -117,5 +141,5 @@ def to_parameters(values: Parameters) -> list[_native.Parameter]:
     if isinstance(values, Mapping):
         return [_parameter(value, str(name)) for name, value in values.items()]
     if isinstance(values, str | bytes) or not hasattr(values, "__iter__"):
-        raise InputError(f"Parameters go in a list or a dict: write [{values!r}]")
+        raise invalid(f"Parameters go in a list or a dict: write [{values!r}]")
     return [_parameter(value, "") for value in values]

@@ -1,48 +1,48 @@
-"""A statement's rows, and their conversions."""
+"""A statement's rows, and how they came about."""
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+import functools
 
 from . import _native
 from ._display import Preview
-from .errors import Error, ExecutionError
-
-if TYPE_CHECKING:
-    import pandas
-    import polars
-    import pyarrow
-
-    from ._values import Column
+from ._fetching import ALL, Description, describe
+from ._link import Link, Tables
+from ._relation import Relation, new_name
 
 
-class _Capsule:
-    def __init__(self, stream: object) -> None:
-        self._stream = stream
+class Result(Relation):
+    """All the rows of a statement, in host memory. They may be read after the connection closes."""
 
-    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        return self._stream
-
-
-class Result:
-    """All the rows of a statement, in host memory. It may outlive its connection."""
-
-    def __init__(self, rows: _native.Rows) -> None:
+    def __init__(self, rows: _native.Rows, link: Link | None = None) -> None:
+        """A step that is built on it runs in `link`, or else in the default connection."""
         self._rows = rows
-        self._table: pyarrow.Table | Error | None = None
-        self._lock = threading.Lock()
+        self._conditions = ()
+        self._open = None
+        self._source = self.alias = new_name()
+        if link is not None:
+            self._link = link
 
-    @property
-    def columns(self) -> list[str]:
-        """The names of the columns; none if the statement returns no rows."""
-        return list(self._taken().column_names)
+    @functools.cached_property
+    def _link(self) -> Link:  # type: ignore[override]
+        from ._default import default_connection
 
-    @property
-    def types(self) -> list[str]:
-        """The SQL type of each column."""
-        return self._rows.types
+        return default_connection()._link
+
+    @functools.cached_property
+    def _tables(self) -> Tables:  # type: ignore[override]
+        return {self._source: self._as_table()}
+
+    def _query_in(self, link: Link) -> tuple[str | None, Tables]:
+        return self._select(), self._tables
+
+    def _whole(self) -> _native.Rows:
+        return self._rows.peek(ALL)
+
+    @functools.cached_property
+    def description(self) -> Description:
+        """For each column its name and type. There are none if the statement returns no rows."""
+        return describe(self._rows.names, self._rows.types)
 
     @property
     def rows_changed(self) -> int | None:
@@ -79,79 +79,17 @@ class Result:
         """The time spent planning and compiling."""
         return self._rows.compile_ms
 
-    def _taken(self) -> pyarrow.Table:
-        import pyarrow
-
-        with self._lock:
-            if self._table is None:
-                try:
-                    stream = _Capsule(self._rows.take_stream())
-                    self._table = pyarrow.RecordBatchReader.from_stream(stream).read_all()
-                except Error as error:
-                    self._table = error
-        if isinstance(self._table, Error):
-            raise self._table
-        return self._table
-
-    def _columns(self, rows: pyarrow.Table) -> list[Column]:
-        from ._values import Column
-
-        return list(map(Column, rows.column_names, self.types, rows.columns))
-
-    def arrow(self) -> pyarrow.Table:
-        """The rows as an Arrow table, without a copy. A HUGEINT is a decimal128(38, 0)."""
-        from ._values import is_long_interval
-
-        table = self._taken()
-        for field, sql_type in zip(table.schema, self.types, strict=True):
-            if is_long_interval(field.type, sql_type):
-                raise ExecutionError(
-                    f"An INTERVAL in the column {field.name} has over 292 years in hours, which"
-                    " Arrow's intervals cannot hold; use fetchall(), pandas() or polars()"
-                )
-        return table
-
-    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        return self.arrow().__arrow_c_stream__(requested_schema)
-
-    def pandas(self) -> pandas.DataFrame:
-        """A pandas data frame. Integers with a NULL get a nullable type, and so stay exact."""
-        import pandas
-
-        columns = [column.pandas() for column in self._columns(self._taken())]
-        return pandas.DataFrame(dict(enumerate(columns))).set_axis(self.columns, axis="columns")
-
-    def polars(self) -> polars.DataFrame:
-        """A Polars data frame."""
-        from ._values import to_polars
-
-        return to_polars(self._columns(self._taken()), self.columns)
-
-    def __iter__(self) -> Iterator[tuple[Any, ...]]:
-        runs = [column.runs(4096) for column in self._columns(self._taken())]
-        for run in zip(*runs, strict=True):
-            yield from zip(*run, strict=True)
-
-    def fetchall(self) -> list[tuple[Any, ...]]:
-        """Every row, as a tuple of Python's values."""
-        return list(self)
-
-    def fetchone(self) -> tuple[Any, ...] | None:
-        """The first row, if there is one. A result has no cursor, so this never moves on."""
-        return next(iter(self), None)
-
     def __len__(self) -> int:
-        return int(self._taken().num_rows)
+        return self._rows.size
 
-    def _preview(self) -> Preview:
-        table = self._taken()
-        return Preview.of(table, self.types, [column.at for column in self._columns(table)])
+    def _preview(self, most_rows: int = 20) -> Preview:
+        return Preview.of(self._rows, most_rows, has_more=False)
 
     def __repr__(self) -> str:
         if not self.types:
             changed = self.rows_changed
             return "<kiln.Result: done>" if changed is None else f"<kiln.Result: {changed} changed>"
-        return self._preview().text()
+        return super().__repr__()
 
     def _repr_html_(self) -> str | None:
-        return self._preview().html() if self.types else None
+        return super()._repr_html_() if self.types else None

@@ -206,12 +206,12 @@ class ResultValuesTest(ConnectionTest):
                 FROM (SELECT UUID '{KEY}' AS key, INTERVAL 2 DAYS AS d)"""
         )
         span = datetime.timedelta(2)
-        spans = ([{"d": span}, None], [span])
-        self.assertEqual(result.fetchall(), [(KEY, [KEY, None], *spans)])
-        self.assertEqual(result.polars().rows(), [(str(KEY), [str(KEY), None], *spans)])
+        spans = [{"d": span}, None]
+        self.assertEqual(result.fetchall(), [(KEY, [KEY, None], spans, (span,))])
+        self.assertEqual(result.polars().rows(), [(str(KEY), [str(KEY), None], spans, [span])])
         self.assertEqual(result.pandas().iloc[0, :2].tolist(), [KEY, [KEY, None]])
         others = self.db.sql("SELECT MAP {1: d}, union_value(d := d) FROM (SELECT to_days(2) d)")
-        self.assertEqual(others.fetchall(), [([(1, span)], span)])
+        self.assertEqual(others.fetchall(), [({1: span}, span)])
 
     def test_types_that_arrow_lacks(self) -> None:
         for sql, value in (

@@ -135,7 +135,8 @@ class ResultTest(ConnectionTest):
         self.assertEqual(lines[:2], ["     i  s", "BIGINT  VARCHAR"])
         self.assertEqual(lines[-2:], ["   999  <b>", "1,000 rows (20 shown)"])
         self.assertIn("&lt;b&gt;</td>", result._repr_html_() or "")
-        self.assertIn("out of range", repr(self.db.sql("SELECT 'infinity'::DATE")))
+        self.assertIn("\ninfinity\n", repr(self.db.sql("SELECT 'infinity'::DATE")))
+        self.assertIn("out of range", repr(self.db.sql("SELECT DATE '10000-01-01'")))
 
     def test_errors_have_types(self) -> None:
         self.assertRaisesRegex(kiln.InputError, "syntax error", self.db.sql, "SELEC 1")

@@ -163,7 +163,7 @@ class SubstraitTest(ConnectionTest):
             (literal(emptyList={"type": DATE}), []),
             (
                 literal(map={"keyValues": [{"key": {"string": "k"}, "value": {"i32": 1}}]}),
-                [("k", 1)],
+                {"k": 1},
             ),
         ]
         self.assertEqual(self.values(*(case for case, _ in cases)), [right for _, right in cases])

@@ -21,8 +21,10 @@ class TensorChecks(ConnectionTest):
         self.assert_both("FROM t WHERE flag", [(0, True, "a"), (4, True, "c")])
         matrix = self.make([[1.5, 2.0], [3.0, 4.0]])
         self.assertEqual(self.db.sql("SELECT sum(column0) FROM matrix").fetchall(), [(4.5,)])
-        with self.assertRaisesRegex(kiln.InputError, "values of wide"):
-            self.db.register("t", {"wide": matrix})
+        self.db.register("t", {"id": self.make([7, 8]), "e": matrix.T})
+        self.assert_both("FROM t", [(7, (1.5, 3.0)), (8, (2.0, 4.0))])
+        with self.assertRaisesRegex(kiln.InputError, "values of deep"):
+            self.db.register("t", {"deep": self.make([[[1]]])})
         with self.assertRaisesRegex(kiln.InputError, "short has 1 rows, not 3"):
             self.db.register("t", {**columns, "short": self.make([1])})
 

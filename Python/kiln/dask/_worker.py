@@ -11,8 +11,8 @@ from typing import Any, Protocol
 import pyarrow as pa
 from distributed import get_worker
 
+from .._arrow import Capsule
 from .._native import ClusterProgram, ClusterStop, ClusterTable, ClusterWorker
-from .._result import _Capsule
 from ..errors import InputError
 from ._memory import MemoryLimit
 
@@ -132,7 +132,7 @@ class Runtime:
             self._keep(key, program, shares)
         streams, delegated = program.run(task.shuffle_to, stop)
         earlier = (piece.delegated for x in inputs if not isinstance(x, Share) for piece in x)
-        return [pa.table(_Capsule(stream)) for stream in streams], set(delegated).union(*earlier)
+        return [pa.table(Capsule(stream)) for stream in streams], set(delegated).union(*earlier)
 
     def _keep(
         self, key: tuple[str, tuple[int, ...]], program: ClusterProgram, shares: list[Share]
