@@ -10,7 +10,7 @@ import sysconfig
 import unittest
 from pathlib import Path
 
-from outside import BARE, ENCODED, ROOT, new_folder, run, write_encoded
+from outside import BARE, ENCODED, ROOT, new_folder, run, snippets, write_encoded
 
 MOST_BYTES = 60_000_000
 
@@ -46,19 +46,26 @@ class WheelTest(unittest.TestCase):
     def test_from_git_to_a_query(self) -> None:
         folder = new_folder(type(self))
         commit_working_tree(folder / "repository")
-        pip = [sys.executable, "-m", "pip", "--no-cache-dir"]
+        pip = [sys.executable, "-m", "pip", "--cache-dir", folder / "cache"]
         alone = ["--no-deps", "--no-index"]
-        source = f"git+file://{folder}/repository"
+        commit = run("git", "rev-parse", "HEAD", cwd=folder / "repository").strip()
+        source = f"git+file://{folder}/repository@{commit}"
         run(*pip, "wheel", *alone, "--no-build-isolation", source, cwd=folder, env=dict(os.environ))
         [wheel] = folder.glob("kiln_sql-*.whl")
         print(wheel.name, "has", wheel.stat().st_size, "bytes")
         self.assertLessEqual(wheel.stat().st_size, MOST_BYTES)
 
-        python = folder / "venv/bin/python"
-        run(sys.executable, "-m", "venv", "--without-pip", "venv", cwd=folder)
-        run(*pip, "--python", python, "install", *alone, wheel, cwd=folder)
-        [packages] = folder.glob("venv/lib/*/site-packages")
-        (packages / "pyarrow").symlink_to(Path(sysconfig.get_path("platlib"), "pyarrow"))
+        # pip has kept what it built of that commit, so installing from its URL builds nothing.
+        (folder / "example.txt").write_text("".join(snippets("README.md", "pycon")))
+        for name, origin in (("from_url", f"kiln-sql @ {source}"), ("venv", wheel)):
+            python = folder / name / "bin/python"
+            run(sys.executable, "-m", "venv", "--without-pip", name, cwd=folder)
+            run(*pip, "--python", python, "install", *alone, origin, cwd=folder)
+            [packages] = folder.glob(f"{name}/lib/*/site-packages")
+            (packages / "pyarrow").symlink_to(Path(sysconfig.get_path("platlib"), "pyarrow"))
+            report = run(python, "-m", "doctest", "-v", "example.txt", cwd=folder, env=BARE)
+            self.assertRegex(report, r"\n[1-9]\d* passed")
+
         write_encoded(folder)
         lines = run(python, "-c", QUERY, cwd=folder, env=BARE).splitlines()
         self.assertEqual(lines, ["[(42,)]", ENCODED["shift_jis"], "True", "[]"])
