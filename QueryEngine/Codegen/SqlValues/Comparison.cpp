@@ -73,7 +73,8 @@ SqlValue orderedFloat(const SqlValue& value) {
   const Type type = isDouble ? TypeId::Int64 : TypeId::Int32;
   const Int128 quietNan = isDouble ? 0x7FF8'0000'0000'0000 : 0x7FC0'0000;
   const Value bits = (value.bits + 0).bitcast(isDouble ? kI64 : kI32);  // -0.0 + 0 is 0.0.
-  return SqlValue::integer(type, select(!isNan(value), flipNegative(bits), quietNan), type.range());
+  return SqlValue::integer(type, select(!isNan(value), flipNegative(bits), quietNan),
+                           {-quietNan, quietNan});
 }
 
 using Test = Bool (*)(ValueContext&, const SqlValue&, const SqlValue&);

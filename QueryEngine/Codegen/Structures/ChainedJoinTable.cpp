@@ -95,25 +95,47 @@ class ChainedTable final : public MarkableJoinTable {
  private:
   /// Whether to search once for each entry of the probe side's dictionary, and not for each row.
   bool suitsEntries(const Key& foreign) const {
-    return unique_ && foreign.size() == 1 && keys_.parts()[0].isPlainString() &&
-           foreign[0].facts.isCoded() && !foreign[0].facts.nullable &&
+    return foreign.size() == 1 && keys_.parts()[0].isPlainString() && foreign[0].facts.isCoded() &&
+           !foreign[0].facts.nullable &&
            2 * static_cast<double>(foreign[0].facts.dictionary->rows()) <= estimatedProbes_;
   }
 
   void forEntryOfCode(PipelineBuilder& kernel, const SqlValue& code,
                       FunctionRef<void(const Value&)> body, const Variable* progress) const {
-    const SqlValue link = kernel.perEntry(code, [&](ValueContext& context, const SqlValue& text) {
+    // The link of the first match, and in the lowest bit whether there are more.
+    const SqlValue known = kernel.perEntry(code, [&](ValueContext& context, const SqlValue& text) {
       auto& each = dynamic_cast<PipelineBuilder&>(context);
       const Variable found = each.emitter().variable(each.emitter().constant(kI64, 0));
-      walkChain(each, {text}, [&](const Value& entry) { found.set(entry + 1); }, nullptr);
-      return SqlValue::integer(TypeId::Int64, found.get(), {0, UINT32_MAX});
+      each.emitter().block([&](Label done) {
+        const auto note = [&](const Value& entry) {
+          const Bool isFirst = found.get() == 0;
+          found.set(select(isFirst, (entry + 1) << 1, found.get() | 1));
+          each.emitter().jumpIf(!isFirst, done);
+        };
+        walkChain(each, {text}, note, nullptr);
+      });
+      const uint64_t links = std::min<uint64_t>(maxEntries(), UINT32_MAX);
+      return SqlValue::integer(TypeId::Int64, found.get(), {0, 2 * Int128{links} + 1});
     });
-    Bool isNew = link.bits != 0;
-    if (progress != nullptr) {
-      isNew = isNew & (progress->get() == kNotStarted);
-      progress->set(0);
-    }
-    kernel.emitter().ifThen(isNew, [&] { body(link.bits - 1); });
+    Emitter& emit = kernel.emitter();
+    const Value bits = known.bits.to(kI64);
+    const Variable next =
+        progress != nullptr ? *progress : emit.variable(emit.constant(kI64, kNotStarted));
+    next.set(select(next.get() == kNotStarted, bits >> 1, next.get()));
+    emit.whileLoop([&] { return next.get() != 0; },
+                   [&] {
+                     const Value entry = next.get() - 1;
+                     next.set(0);
+                     emit.block([&](Label skip) {
+                       emit.ifThen(emit.boolean(!unique_) & ((bits & 1) != 0), [&] {
+                         next.set(loadLink(kernel, *links_, entry));
+                         kernel.poll();
+                         requireKey(kernel, entry, keys_.adopt(kernel, {code}, skip), Value(),
+                                    skip);
+                       });
+                       body(entry);
+                     });
+                   });
   }
 
   void walkChain(PipelineBuilder& kernel, const Key& foreign, FunctionRef<void(const Value&)> body,

@@ -119,9 +119,17 @@ Value GroupTable::replicaStart(PipelineBuilder& kernel) const {
 GroupTable::Found GroupTable::find(PipelineBuilder& kernel, const Key& key) const {
   if (!shape_.direct) {
     const Value packed = keyParts_.empty() ? shape_.keys.pack(kernel, key) : Value();
-    const Found found = probe(kernel, key, packed, [&] { kernel.abandonRow(); });
-    kernel.emitter().ifThen(found.isNew,
-                            [&] { storeCells(kernel, payload_.encode(kernel), found.slot); });
+    Found found;
+    const auto search = [&] {
+      found = probe(kernel, key, packed);
+      kernel.emitter().ifThen(found.isNew,
+                              [&] { storeCells(kernel, payload_.encode(kernel), found.slot); });
+    };
+    if (std::ranges::any_of(shape_.keys.parts(), &Facts::isPlainString)) {
+      search();  // Comparing strings polls.
+    } else {
+      kernel.worker().together(search);
+    }
     return found;
   }
   // All rows of a group store the same payload, so it does not matter which comes last.
@@ -139,14 +147,12 @@ Value GroupTable::beginFind(PipelineBuilder& kernel, const Key& key) const {
   return begun;
 }
 
-Value GroupTable::endFind(PipelineBuilder& kernel, const Value& begun, Label whenFull) const {
-  if (shape_.direct) return begun;
-  const auto leave = [&] { kernel.emitter().jump(whenFull); };
-  return probe(kernel, {}, begun.to(shape_.keys.packedType()), leave).slot;
+Value GroupTable::endFind(PipelineBuilder& kernel, const Value& begun) const {
+  return shape_.direct ? begun : probe(kernel, {}, begun.to(shape_.keys.packedType())).slot;
 }
 
-GroupTable::Found GroupTable::probe(PipelineBuilder& kernel, const Key& key, const Value& packed,
-                                    FunctionRef<void()> leave) const {
+GroupTable::Found GroupTable::probe(PipelineBuilder& kernel, const Key& key,
+                                    const Value& packed) const {
   Emitter& emit = kernel.emitter();
   const Value hash =
       packed.exists() ? mixBits(packed.toUnsigned(kI64)) : shape_.keys.hash(kernel, key);
@@ -169,8 +175,8 @@ GroupTable::Found GroupTable::probe(PipelineBuilder& kernel, const Key& key, con
         Unroll::Never);
     atomicStore(kernel.counterAddress(crowded_), emit.constant(kI64, 1), Ordering::Relaxed,
                 kernel.atomicScope());
+    // The row goes on with another's group, since the table will be thrown away.
     kernel.stopWith(ControlBlock::kSinkFull);
-    leave();
   });
   return {slot.get(), isNew.test()};
 }
@@ -203,9 +209,14 @@ Value GroupTable::claimTag(PipelineBuilder& kernel, const Value& address, const 
   Emitter& emit = kernel.emitter();
   const std::string_view scope = kernel.atomicScope();
   const Ordering ordering = keyParts_.empty() ? Ordering::Relaxed : Ordering::Acquire;
+  // A packed tag never changes once it is set, so a cache that has it is right.
   const Variable seen =
-      emit.variable(exclusive_ ? emit.load(tag.type(), address)
-                               : atomicLoad(tag.type(), address, ordering, scope));
+      emit.variable(exclusive_ || keyParts_.empty() ? emit.load(tag.type(), address)
+                                                    : emit.constant(tag.type(), 0));
+  if (!exclusive_) {
+    emit.ifThen(seen.get() == 0,
+                [&] { seen.set(atomicLoad(tag.type(), address, ordering, scope)); });
+  }
   emit.ifThen(seen.get() == 0, [&] {
     if (exclusive_) {
       emit.store(address, tag);

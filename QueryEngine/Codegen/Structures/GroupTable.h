@@ -50,7 +50,7 @@ class GroupTable {
   /// gives a kI64 that is never -1, and asks for the group's memory. The second may come after the
   /// loop.
   Value beginFind(PipelineBuilder& kernel, const Key& key) const;
-  Value endFind(PipelineBuilder& kernel, const Value& begun, Label whenFull) const;
+  Value endFind(PipelineBuilder& kernel, const Value& begun) const;
   /// Of a hash table: asks for the memory of a key that is to come.
   void prefetchGroup(PipelineBuilder& kernel, const Key& key) const;
   bool canFindInHalves() const { return shape_.direct || (keyParts_.empty() && !hasPayload_); }
@@ -76,8 +76,7 @@ class GroupTable {
   Value replicaStart(PipelineBuilder& kernel) const;
   void prefetch(PipelineBuilder& kernel, const Value& slot) const;
   /// @param packed  Stands for the key, if that packs.
-  Found probe(PipelineBuilder& kernel, const Key& key, const Value& packed,
-              FunctionRef<void()> leave) const;
+  Found probe(PipelineBuilder& kernel, const Key& key, const Value& packed) const;
   /// Replaces a zero tag; returns the one that was there.
   Value claimTag(PipelineBuilder& kernel, const Value& address, const Value& tag) const;
   void tryPacked(PipelineBuilder& kernel, const Value& slot, const Value& tag,

@@ -191,14 +191,13 @@ void aggregateAfterPrefetch(PipelineBuilder& kernel, const GroupTablePtr& table,
   }
   const auto foldIn = [&kernel, &emit, table, slots, rings](const Value& place) {
     const Value slot = emit.load(kI64, emit.element(slots, kI64, place));
-    emit.block([&](Label done) {
-      emit.jumpIf(slot == kNoRow, done);
+    emit.ifThen(slot != kNoRow, [&] {
       std::vector<Value> values;
       values.reserve(rings.size());
       for (const auto& [ring, type] : rings) {
         values.push_back(emit.load(type, emit.element(ring, type, place)));
       }
-      table->accumulate(kernel, table->endFind(kernel, slot, done), values);
+      table->accumulate(kernel, table->endFind(kernel, slot), values);
     });
   };
 

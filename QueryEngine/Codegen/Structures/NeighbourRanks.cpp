@@ -11,8 +11,8 @@ NeighbourRanks::NeighbourRanks(PipelineBuilder& kernel, const Value& position,
     : width_(width) {
   const SqlValue number = orderedInteger(value);
   const Range& range = number.facts.range;
-  // No float is ordered as all ones, which stand for NULL.
-  const bool needsRoom = number.facts.nullable && !value.type().isFloating();
+  // NULL is all ones.
+  const bool needsRoom = number.facts.nullable && (range.span() & (range.span() + 1)) == 0;
   const int bits = bitWidth(range.span()) + (needsRoom ? 1 : 0);
   const IrType type = IrType::integer(static_cast<int>(std::bit_ceil(std::max(bits, 8) + 0U)));
   Layout layout(kernel.builder(), Layout::Order::Columns);

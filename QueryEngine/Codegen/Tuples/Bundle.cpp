@@ -15,7 +15,8 @@ Bundle::Bundle(Layout& layout, std::vector<Cell> cells) {
     for (; next != cells.end() && bytes + bytesOf(*next) <= kLineBytes; ++next) {
       bytes += bytesOf(word.cells.emplace_back(*next));
     }
-    word.array = layout.addArray(IrType::integer(8 * static_cast<int>(std::bit_ceil(bytes))));
+    bytes = std::min(std::bit_ceil(bytes), (bytes + 15) / 16 * 16);
+    word.array = layout.addArray(IrType::integer(8 * static_cast<int>(bytes)));
   }
 }
 
