@@ -6,6 +6,6 @@ target_include_directories(kiln_llvm SYSTEM INTERFACE ${LLVM_INCLUDE_DIRS})
 target_link_libraries(kiln_llvm INTERFACE ${llvm_libraries})
 
 foreach(layer Arrow Plan Device Ir Intrinsics Target Storage Readers Optimizer Split Codegen Import
-    Execution Engine DuckDb Sql Toolkit Bench Api Adbc)
+    Execution Engine Httpfs DuckDb Sql Toolkit Bench Api Adbc)
   add_subdirectory(${layer})
 endforeach()

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <condition_variable>
 #include <cstdlib>
 #include <filesystem>
@@ -14,6 +15,7 @@
 #include "QueryEngine/DuckDb/DuckDb.h"
 #include "QueryEngine/DuckDb/LentRows.h"
 #include "QueryEngine/DuckDb/SqlFunctions.h"
+#include "QueryEngine/Httpfs/Httpfs.h"
 #include "QueryEngine/Readers/FileWatch.h"
 #include "Shared/Scalar.h"
 #include "Shared/Text.h"
@@ -56,7 +58,42 @@ void mendDoubleToText(duckdb_database database) {
   DUCK(register_cast_function)(duck::connect(database).get(), function.get());
 }
 
+[[noreturn]] void refuseSetting(const std::string& name) {
+  throw InputError(concat("DuckDB refuses the value given for the setting ", name));
+}
+
+/// Takes out those that need httpfs and, if there are any, those that would keep it from loading.
+std::vector<std::pair<std::string, std::string>> takeLateSettings(Database::Config& config) {
+  std::vector<std::pair<std::string, std::string>> late;
+  for (const auto& [name, value] : config) {
+    const bool allowsUrl = name.starts_with("allowed_") && value.find("://") != std::string::npos;
+    if (isHttpfsSetting(name) || allowsUrl) late.emplace_back(name, value);
+  }
+  for (const char* name : {"enable_external_access", "lock_configuration"}) {
+    if (!late.empty() && config.contains(name)) late.emplace_back(name, config.at(name));
+  }
+  for (const auto& [name, value] : late) config.erase(name);
+  return late;
+}
+
 }  // namespace
+
+bool isHttpfsSetting(std::string_view name) {
+  static constexpr std::array<std::string_view, 12> kSettings{"allow_asterisks",
+                                                              "auto_fallback_to_full",
+                                                              "ca_cert",
+                                                              "enable_curl",
+                                                              "enable_global_s3",
+                                                              "enable_server_cert",
+                                                              "force_download",
+                                                              "hf_",
+                                                              "http",
+                                                              "merge_http",
+                                                              "s3_",
+                                                              "unsafe_disable_etag"};
+  return std::ranges::any_of(
+      kSettings, [lower = lowerCase(name)](auto start) { return lower.starts_with(start); });
+}
 
 std::string withRemedy(std::string message) {
   // Only its words tell this from any other error of a file.
@@ -125,11 +162,12 @@ Database::Database(const std::string& path, unsigned threads, Config chosen)
       // Any failed assertion, as in the CSV reader, would cost the user all tables in memory.
       // `Connection` tells a fatal error, and one that aborts a transaction.
       {"disable_database_invalidation", "true"}};
+  const auto late = takeLateSettings(chosen);
   chosen.insert(defaults.begin(), defaults.end());
   // Backwards, since enable_external_access = false would refuse a later temp_directory.
   for (const auto& [name, value] : std::views::reverse(chosen)) {
     if (DUCK(set_config)(created, name.c_str(), value.c_str()) != DuckDBSuccess)
-      throw InputError(concat("DuckDB refuses the value given for the setting ", name));
+      refuseSetting(name);
   }
 
   duckdb_database opened = nullptr;
@@ -139,6 +177,14 @@ Database::Database(const std::string& path, unsigned threads, Config chosen)
     throw InputError(withRemedy(duck::take(failure)));
   }
   handle_.reset(opened);
+  if (!late.empty()) {
+    const auto connection = duck::connect(opened);
+    hasHttpfs_ = httpfs().load(connection.get());
+    for (const auto& [name, value] : late) {
+      const std::string sql = concat("SET GLOBAL ", quoteName(name), " = ", quoteString(value));
+      if (DUCK(query)(connection.get(), sql.c_str(), nullptr) != DuckDBSuccess) refuseSetting(name);
+    }
+  }
   mendDoubleToText(opened);
   lentRows_ = std::make_unique<LentRows>(opened);
   functions_ = std::make_unique<SqlFunctions>(opened);

@@ -72,12 +72,16 @@ class Database {
   std::shared_ptr<std::atomic<uint64_t>> version_ = std::make_shared<std::atomic<uint64_t>>();
   uint64_t macroVersion_ = 0;
   std::atomic<bool> broken_ = false;  ///< After a fatal error of DuckDB's.
+  std::atomic<bool> hasHttpfs_ = false;
   std::list<PrivateFolder> spillFolders_;
   std::map<std::string, DatabaseFileLock> locks_;
   std::unique_ptr<LentRows> lentRows_;
   std::unique_ptr<SqlFunctions> functions_;
   std::unique_ptr<_duckdb_database, Closer> handle_;  ///< Last, so that it closes first.
 };
+
+/// Whether DuckDB may know this setting only once it has httpfs.
+bool isHttpfsSetting(std::string_view name);
 
 /// DuckDB's message about a file, and if that is a database too new for it, what opens that.
 std::string withRemedy(std::string message);

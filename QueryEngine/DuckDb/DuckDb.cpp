@@ -9,6 +9,8 @@
 #include "QueryEngine/DuckDb/CApi.h"
 #include "QueryEngine/DuckDb/LentRows.h"
 #include "QueryEngine/DuckDb/ResultArrow.h"
+#include "QueryEngine/Httpfs/Httpfs.h"
+#include "QueryEngine/Readers/Credentials.h"
 #include "Shared/Text.h"
 #include "kiln/Session.h"
 
@@ -47,8 +49,9 @@ struct Connection::State {
 /// One statement and its result. A stop interrupts it.
 class Connection::Call {
  public:
-  Call(Connection& connection, const StopToken& stop)
-      : hasFailed_(connection.hasFailed),
+  Call(Connection& connection, const BoundSql& sql, const StopToken& stop)
+      : connection_(connection),
+        sql_(sql.text),
         state_(*connection.state_),
         handle_(state_.handle.get()),
         stop_(stop) {
@@ -56,6 +59,8 @@ class Connection::Call {
     if (state_.database->broken_) {
       throw InputError("DuckDB had a fatal error; close every connection and open it again");
     }
+    const auto hasUrl = [](const std::string& text) { return text.find("://") != text.npos; };
+    if (hasUrl(sql.text) || std::ranges::any_of(sql.values, hasUrl)) connection.tryHttpfs();
     state_.borrower.begin(stop);
     // DuckDB forgets an interrupt whenever it starts a phase of a statement, so one is not enough.
     onStop_.emplace(stop, [this] {
@@ -169,7 +174,8 @@ class Connection::Call {
   }
 
   [[noreturn]] void fail(duckdb_error_type type, const char* text) {
-    const std::string message = forUsers(text != nullptr ? text : "DuckDB failed");
+    const std::string message =
+        withoutCredentials(forUsers(text != nullptr ? text : "DuckDB failed"), sql_);
     if (type == DUCKDB_ERROR_FATAL && !state_.database->broken_.exchange(true)) {
       DUCK(query)(handle_, "PRAGMA disable_checkpoint_on_shutdown", nullptr);
     }
@@ -177,9 +183,11 @@ class Connection::Call {
         DUCKDB_ERROR_BINDER,     DUCKDB_ERROR_CATALOG,
         DUCKDB_ERROR_CONNECTION, DUCKDB_ERROR_PARAMETER_NOT_ALLOWED,
         DUCKDB_ERROR_PARSER,     DUCKDB_ERROR_PERMISSION};
-    if (std::ranges::count(kHarmless, type) == 0) hasFailed_ = true;
+    if (std::ranges::count(kHarmless, type) == 0) connection_.hasFailed = true;
     stop_.check();
     state_.borrower.rethrowFailure();
+    // DuckDB would advise a download. The type of this error varies with what needed the extension.
+    if (message.find("INSTALL httpfs") != std::string::npos) connection_.requireHttpfs();
     switch (type) {
       case DUCKDB_ERROR_OUT_OF_MEMORY:
         throw OutOfMemoryError(message);
@@ -201,7 +209,8 @@ class Connection::Call {
     }
   }
 
-  bool& hasFailed_;
+  Connection& connection_;
+  std::string sql_;
   State& state_;
   duckdb_connection handle_;
   const StopToken& stop_;
@@ -218,7 +227,9 @@ Connection::Connection(std::shared_ptr<Database> database, Lender lender)
 
 Connection::~Connection() = default;
 
-void Connection::execute(const BoundSql& sql, const StopToken& stop) { Call(*this, stop).run(sql); }
+void Connection::execute(const BoundSql& sql, const StopToken& stop) {
+  Call(*this, sql, stop).run(sql);
+}
 
 bool Connection::tryExecute(const std::string& sql) noexcept {
   try {
@@ -236,12 +247,12 @@ bool Connection::tryCreateView(const char* name, ArrowArrayStream& rows) {
 
 void Connection::check(const std::string& sql, const StopToken& stop) {
   // A PIVOT becomes several statements, of which the last binds only once the others have run.
-  if (Call call(*this, stop); call.isOneStatement(sql)) call.prepare(sql);
+  if (Call call(*this, sql, stop); call.isOneStatement(sql)) call.prepare(sql);
 }
 
 ArrowRows Connection::query(const BoundSql& sql, const StopToken& stop,
                             const std::function<void()>& onPlanned) {
-  Call call(*this, stop);
+  Call call(*this, sql, stop);
   onPlanned ? call.runOncePlanned(sql, false, onPlanned) : call.run(sql);
   if (DUCK(result_return_type)(call.result()) != DUCKDB_RESULT_TYPE_QUERY_RESULT) {
     // duckdb_rows_changed leaves out CREATE TABLE AS.
@@ -256,7 +267,7 @@ ArrowRows Connection::query(const BoundSql& sql, const StopToken& stop,
 }
 
 TextRows Connection::queryText(const BoundSql& sql, const StopToken& stop) {
-  Call call(*this, stop);
+  Call call(*this, sql, stop);
   call.run(sql);
   TextRows rows;
   while (const auto chunk = call.fetch()) {
@@ -300,9 +311,35 @@ void Connection::lockAttachedFiles() {
   state_->database->lockFiles(files);
 }
 
+void Connection::requireHttpfs() {
+  std::atomic<bool>& isLoaded = state_->database->hasHttpfs_;
+  if (!isLoaded && !httpfs().load(handle()))
+    throw InputError("Remote files are out of reach, since enable_external_access is off");
+  isLoaded = true;
+}
+
+bool Connection::tryHttpfs() {
+  try {
+    requireHttpfs();
+    return true;
+  } catch (const InputError&) {
+    return false;
+  }
+}
+
+std::shared_ptr<Connection> Connection::twin(Lender lender) const {
+  auto other = std::make_shared<Connection>(state_->database, std::move(lender));
+  httpfs().copySettings(handle(), other->handle());
+  return other;
+}
+
+const Database& Connection::database() const { return *state_->database; }
+
+duckdb_connection Connection::handle() const { return state_->handle.get(); }
+
 Cursor::Cursor(Connection& connection, const BoundSql& sql, const StopToken& stop,
                const std::function<void()>& onPlanned)
-    : call_(std::make_unique<Connection::Call>(connection, stop)) {
+    : call_(std::make_unique<Connection::Call>(connection, sql, stop)) {
   onPlanned ? call_->runOncePlanned(sql, true, onPlanned) : call_->stream(sql);
 }
 

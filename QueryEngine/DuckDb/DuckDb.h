@@ -11,7 +11,10 @@
 #include "QueryEngine/Storage/ColumnSource.h"
 #include "kiln/Error.h"
 
+struct _duckdb_connection;  // NOLINT(bugprone-reserved-identifier,readability-identifier-naming)
+
 // DuckDB's failures arrive as the `kiln::Error` of their kind, and never as an `UnsupportedError`.
+// They hold no credential.
 
 namespace kiln {
 
@@ -77,6 +80,17 @@ class Connection {
 
   /// Call it when a database may have been attached or detached; see `DatabaseFileLock`.
   void lockAttachedFiles();
+
+  /// Gives the database the httpfs extension, as any SQL with a URL in it does.
+  /// @throws InputError  Kiln was installed without it, or the database's settings forbid it.
+  void requireHttpfs();
+  /// The same, but it only says whether it could.
+  bool tryHttpfs();
+  /// After either: a new connection with the settings of this one, which must not be changing.
+  std::shared_ptr<Connection> twin(Lender lender = {}) const;
+
+  const Database& database() const;
+  _duckdb_connection* handle() const;
 
  private:
   friend class Cursor;

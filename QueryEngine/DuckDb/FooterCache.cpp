@@ -14,9 +14,12 @@ namespace {
 constexpr uint64_t kLongFooterBytes = 32768;
 constexpr size_t kMostFilesRemembered = size_t{1} << 16;
 
-bool hasLongFooter(const std::string& path) { return footerBytesOf(path) >= kLongFooterBytes; }
+bool hasCostlyFooter(const std::string& path) {
+  return isUrl(path) || footerBytesOf(path) >= kLongFooterBytes;
+}
 
 bool isAsFirstMet(const std::string& path) {
+  if (isUrl(path)) return true;
   static std::mutex mutex;
   static std::map<std::string, FileWatch> firstMet;
   FileWatch now;
@@ -30,7 +33,7 @@ bool isAsFirstMet(const std::string& path) {
 
 uint64_t footerBytesOf(const std::string& path) {
   try {
-    return isPipe(path) ? 0 : parquet::File(localPath(path)).footerBytes();
+    return isPipe(path) || isUrl(path) ? 0 : parquet::File(localPath(path)).footerBytes();
   } catch (const InputError&) {
     return 0;
   }
@@ -38,7 +41,7 @@ uint64_t footerBytesOf(const std::string& path) {
 
 bool cacheFooters(std::span<const std::string> files, Connection& connection,
                   const StopToken& stop) {
-  if (std::ranges::none_of(files, hasLongFooter) || !std::ranges::all_of(files, isAsFirstMet)) {
+  if (std::ranges::none_of(files, hasCostlyFooter) || !std::ranges::all_of(files, isAsFirstMet)) {
     return false;
   }
   const char* isLocked = "SELECT system.main.current_setting('lock_configuration')::VARCHAR";

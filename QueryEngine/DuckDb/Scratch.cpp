@@ -132,10 +132,12 @@ std::vector<ColumnPtr> Scratch::evaluate(std::span<const ExprPtr> exprs,
   }
 }
 
-ArrowRows Scratch::toText(std::shared_ptr<ColumnSource> rows, const StopToken& stop) {
+ArrowRows Scratch::toText(std::shared_ptr<ColumnSource> rows, const std::vector<bool>& asJson,
+                          const StopToken& stop) {
   size_t position = 0;
-  const auto asText = [&position](const Field& field) {
-    return concat('#', ++position, "::VARCHAR",
+  const auto asText = [&](const Field& field) {
+    const bool isJson = position < asJson.size() && asJson[position];
+    return concat(isJson ? "to_json(#" : "(#", ++position, ")::VARCHAR",
                   field.name.empty() ? "" : " AS " + quoteName(field.name));
   };
   const std::string sql = concat("SELECT ", join(rows->schema(), ", ", asText), " FROM (",

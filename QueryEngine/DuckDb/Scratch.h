@@ -40,8 +40,9 @@ class Scratch final : public ForeignEvaluator {
                                   std::vector<Owned<ArrowArray>> rows, bool groups,
                                   const StopToken& stop) override;
 
-  /// Casts each column to VARCHAR.
-  ArrowRows toText(std::shared_ptr<ColumnSource> rows, const StopToken& stop);
+  /// Casts each column to VARCHAR, but spells as JSON those that `asJson` has a true for.
+  ArrowRows toText(std::shared_ptr<ColumnSource> rows, const std::vector<bool>& asJson,
+                   const StopToken& stop);
 
   /// A connection on which `selectLent`, with any key, gives `rows`.
   std::shared_ptr<Connection> lending(std::shared_ptr<ColumnSource> rows);

@@ -7,5 +7,5 @@ if(NOT TARGET zstd::libzstd_shared)  # LLVM may have found it.
 endif()
 find_library(KILN_LZ4_LIBRARY lz4 REQUIRED)
 kiln_layer(kiln_readers INTO kiln
-  USES ICU::uc ICU::i18n ZLIB::ZLIB zstd::libzstd_shared ${KILN_LZ4_LIBRARY})
+  USES kiln_nanoarrow_ipc ICU::uc ICU::i18n ZLIB::ZLIB zstd::libzstd_shared ${KILN_LZ4_LIBRARY})
 kiln_cuda_image(kiln_readers parquetKernels Parquet/OnDevice/Kernels.cu EVERY_GPU)

@@ -8,6 +8,9 @@
 #include <filesystem>
 #include <thread>
 
+#include "QueryEngine/Readers/Credentials.h"
+#include "QueryEngine/Readers/RemoteFile.h"
+
 namespace kiln {
 namespace {
 
@@ -43,7 +46,14 @@ bool FileWatch::add(const std::string& path) {
   return isRegular;
 }
 
+bool FileWatch::addFile(const Location& file) {
+  if (!file.remote) return add(file.path);
+  remote_.emplace(file.path, file.remote);
+  return true;
+}
+
 void FileWatch::add(const FileWatch& other) {
+  remote_.insert(other.remote_.begin(), other.remote_.end());
   stamps_.insert(other.stamps_.begin(), other.stamps_.end());
   seesEveryChange_ &= other.seesEveryChange_;
 }
@@ -51,7 +61,10 @@ void FileWatch::add(const FileWatch& other) {
 void FileWatch::addPattern(const std::string& pattern) {
   namespace fs = std::filesystem;
   const std::string path = localPath(pattern);
-  if (path.find("://") != std::string::npos) seesEveryChange_ = false;
+  if (isUrl(path)) {
+    seesEveryChange_ = false;
+    return;
+  }
   std::string root = path;
   bool isRecursive = true;
   ptrdiff_t levels = 0;
@@ -79,13 +92,33 @@ void FileWatch::addPattern(const std::string& pattern) {
   if (error || folders > kMaxWatchedFolders) seesEveryChange_ = false;
 }
 
+Location FileWatch::locationOf(const std::string& path) const {
+  const auto found = remote_.find(path);
+  return {path, found != remote_.end() ? found->second : nullptr};
+}
+
 FileWatch FileWatch::only(const std::string& path) const {
   FileWatch one;
-  one.stamps_.emplace(path, stamps_.at(path));
+  if (remote_.contains(path)) {
+    one.addFile(locationOf(path));
+  } else {
+    one.stamps_.emplace(path, stamps_.at(path));
+  }
   return one;
 }
 
 bool FileWatch::unchanged() const {
+  return localAreUnchanged() && std::ranges::all_of(remote_, [](const auto& entry) {
+           return namingFile(entry.first, [&] { return entry.second->isUnchanged(); });
+         });
+}
+
+bool FileWatch::seemsCurrent() const {
+  return seesEveryChange_ && localAreUnchanged() &&
+         std::ranges::all_of(remote_, [](const auto& entry) { return entry.second->isLasting(); });
+}
+
+bool FileWatch::localAreUnchanged() const {
   return std::ranges::all_of(
       stamps_, [](const auto& entry) { return stampOf(entry.first) == entry.second; });
 }
@@ -98,16 +131,33 @@ void Sweeper::sweepIfDue(FunctionRef<void()> sweep) {
   due_ = start + (std::chrono::steady_clock::now() - start) * kRestFactor;
 }
 
+bool isUrl(std::string_view path) {
+  const size_t colon = path.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789");
+  return colon > 0 && colon < path.size() && path.substr(colon).starts_with("://") &&
+         !path.starts_with("file:");
+}
+
+bool isWebUrl(std::string_view path) {
+  return path.starts_with("http://") || path.starts_with("https://");
+}
+
+std::string_view withoutQuery(std::string_view path) {
+  return isUrl(path) ? path.substr(0, path.find('?')) : path;
+}
+
 bool isGlob(std::string_view path) {
-  return path.find_first_of(kGlobCharacters) != std::string_view::npos;
+  return !isWebUrl(path) &&
+         withoutQuery(path).find_first_of(kGlobCharacters) != std::string_view::npos;
 }
 
 std::string escapeGlob(std::string_view path) {
+  if (isWebUrl(path)) return std::string(path);
+  const std::string_view name = withoutQuery(path);
   std::string escaped;
-  for (const char c : path) {
+  for (const char c : name) {
     escaped += isGlob({&c, 1}) ? std::string{'[', c, ']'} : std::string(1, c);
   }
-  return escaped;
+  return escaped.append(path.substr(name.size()));
 }
 
 std::string localPath(const std::string& path) {
@@ -125,7 +175,7 @@ bool isPipe(const std::string& path) {
 
 std::string displayName(const std::vector<std::string>& files) {
   if (files.empty()) return "(no files)";
-  const std::filesystem::path first = files[0];
+  const std::filesystem::path first = withoutQuery(plainPath(files[0]));
   const std::string folder = first.parent_path().filename().string();
   return files.size() == 1 || folder.empty() ? first.stem().string() : folder;
 }

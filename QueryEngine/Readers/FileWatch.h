@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -12,24 +13,36 @@
 
 namespace kiln {
 
+class RemoteFile;
+struct Location;
+
 /// Tells whether any of some files and folders changed, came or went since they were added.
 class FileWatch {
  public:
   /// Returns whether `path` is a regular file.
   bool add(const std::string& path);
+  /// The same; a remote file counts as one.
+  bool addFile(const Location& file);
   void add(const FileWatch& other);
 
   /// Watches a file, or each folder that decides what a glob or a folder's name expands to.
   void addPattern(const std::string& pattern);
 
+  /// With the version that is watched, if the file is remote.
+  Location locationOf(const std::string& path) const;
   /// A watch of one of the paths.
   FileWatch only(const std::string& path) const;
 
-  /// Costs one `stat` for each path.
+  /// Costs one `stat` for each path. It is enough after reads of a `RemoteFile`, which check.
+  bool localAreUnchanged() const;
+  /// The same, and one request for each remote file.
   bool unchanged() const;
-  /// The same, but false too where a change might not show: for remote files, for folders that are
-  /// too many, and for a file whose clock had not moved on since it was written.
-  bool isCurrent() const { return seesEveryChange_ && unchanged(); }
+  /// Without requests, and false too where a change might not show: for folders that are too many,
+  /// and for a file whose clock had not moved on since it was written. For a remote file it goes by
+  /// the last statement that has located it.
+  bool seemsCurrent() const;
+  /// The same, but false for any remote file.
+  bool isCurrent() const { return remote_.empty() && seemsCurrent(); }
 
   bool operator==(const FileWatch&) const = default;
 
@@ -38,6 +51,7 @@ class FileWatch {
   static Stamp stampOf(const std::string& path, bool* isRegular = nullptr);
 
   std::map<std::string, Stamp> stamps_;
+  std::map<std::string, std::shared_ptr<RemoteFile>> remote_;
   bool seesEveryChange_ = true;
 };
 
@@ -50,6 +64,14 @@ class Sweeper {
  private:
   std::chrono::steady_clock::time_point due_;
 };
+
+/// Whether it names a file on a server.
+bool isUrl(std::string_view path);
+/// Whether that is a plain web server, which lists no files.
+bool isWebUrl(std::string_view path);
+
+/// A path without the query of a URL, which tells nothing of the file's name or format.
+std::string_view withoutQuery(std::string_view path);
 
 bool isGlob(std::string_view path);
 

@@ -1,1 +1,1 @@
-kiln_layer(kiln_sql INTO kiln USES Boost::json kiln_nanoarrow)
+kiln_layer(kiln_sql INTO kiln USES Boost::json kiln_nanoarrow_ipc)

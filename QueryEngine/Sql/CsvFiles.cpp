@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "QueryEngine/Arrow/ArrowStream.h"
+#include "QueryEngine/Readers/Credentials.h"
 #include "Shared/Text.h"
 #include "Shared/ThreadPool.h"
 #include "kiln/Error.h"
@@ -30,17 +31,20 @@ void CsvFiles::findFilesAs(const Settings& settings) {
 
 CsvFiles::Entry& CsvFiles::find(const std::string& pattern,
                                 const std::shared_ptr<const void>& owner, const StopToken& stop) {
-  std::vector<std::string> files = expandGlob(pattern, globs_, stop);
-  if (files.empty()) throw InputError(concat("No file matches ", pattern));
+  const bool isRemote = std::ranges::any_of(tokenize(pattern), isUrl, &Token::text);
+  std::vector<std::string> files =
+      expandGlob(pattern, isRemote ? *remote_.connect() : globs_, stop);
+  if (files.empty()) throw InputError(concat("No file matches ", withPlainUrls(pattern)));
   std::ranges::transform(files, files.begin(), localPath);
+  const FileWatch remote = remote_.locate(files, stop);
   if (const auto known = entries_.find(files); known != entries_.end()) {
     const auto isOpen = [&](const auto& opened) { return opened.second == &known->second; };
     if (std::ranges::none_of(opened_, isOpen) && known->second.isOutdated()) entries_.erase(known);
   }
   if (!entries_.contains(files)) {
-    Entry entry{.owner = owner};
-    for (const std::string& file : files) entry.isPipe |= !entry.files.add(file);
-    entry.csv = std::make_shared<CsvTable>(files, threads_, stop);
+    Entry entry{.files = remote, .owner = owner};
+    for (const std::string& file : files) entry.isPipe |= !isUrl(file) && !entry.files.add(file);
+    entry.csv = std::make_shared<CsvTable>(files, threads_, stop, remote);
     entries_.emplace(files, std::move(entry));
   }
   Entry& entry = entries_.at(files);
@@ -117,8 +121,8 @@ std::string CsvFiles::notice() const {
 
 void CsvFiles::requireUnchanged() const {
   for (const auto& [pattern, entry] : opened_) {
-    if (entry->isPipe || entry->files.unchanged()) continue;
-    throw InputError(concat(pattern, " changed while it was read; try again"));
+    if (entry->isPipe || entry->files.localAreUnchanged()) continue;
+    throw InputError(concat(withPlainUrls(pattern), " changed while it was read; try again"));
   }
 }
 

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "QueryEngine/DuckDb/RemoteFiles.h"
 #include "QueryEngine/Readers/Csv/CsvTable.h"
 #include "QueryEngine/Sql/Catalog.h"
 #include "QueryEngine/Storage/Table.h"
@@ -15,8 +16,8 @@ namespace kiln {
 /// The CSV files that statements name by a path alone, each kept until it changes.
 class CsvFiles {
  public:
-  explicit CsvFiles(const std::shared_ptr<Database>& database)
-      : globs_(database), threads_(database->threads()) {}
+  CsvFiles(const std::shared_ptr<Database>& database, RemoteFiles& remote)
+      : remote_(remote), globs_(database), threads_(database->threads()) {}
 
   /// Before a statement is bound.
   /// @param checkFirst  Reads each file through as it is opened, for a statement that cannot be
@@ -52,12 +53,13 @@ class CsvFiles {
     std::shared_ptr<ColumnSource> source;
     TablePtr table;
 
-    bool isOutdated() const { return !isPipe && !files.isCurrent(); }
+    bool isOutdated() const { return !isPipe && !files.seemsCurrent(); }
   };
   Entry& find(const std::string& pattern, const std::shared_ptr<const void>& owner,
               const StopToken& stop);
   void readThrough(const CsvTable& csv, const StopToken& stop) const;
 
+  RemoteFiles& remote_;
   Connection globs_;  ///< The user's own is busy binding.
   std::string globSettings_;
   unsigned threads_;

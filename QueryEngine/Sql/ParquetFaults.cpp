@@ -1,10 +1,12 @@
 #include "QueryEngine/Sql/ParquetFaults.h"
 
 #include <algorithm>
-#include <filesystem>
+#include <functional>
+#include <ranges>
 #include <utility>
 
 #include "QueryEngine/DuckDb/ParquetRows.h"
+#include "QueryEngine/Readers/Credentials.h"
 #include "QueryEngine/Readers/Parquet/Pages.h"
 
 namespace kiln {
@@ -15,24 +17,8 @@ constexpr size_t kMostFilesKept = size_t{1} << 16;
 /// DuckDB may need little of a larger table, and checking it would take longer than the query.
 constexpr uint64_t kMostBytesChecked = uint64_t{1} << 30;
 
-/// The value of each folder such as year=2024 on the way to a file, by its key.
-std::map<std::string, std::string> partitionsOf(const std::string& path) {
-  std::map<std::string, std::string> partitions;
-  for (const auto& folder : std::filesystem::path(path).parent_path()) {
-    const std::string& name = folder.native();
-    const size_t equals = name.find('=');
-    if (equals == 0 || std::ranges::count(name, '=') != 1) continue;
-    partitions.emplace(name.substr(0, equals), name.substr(equals + 1));
-  }
-  return partitions;
-}
-
 bool isPartitionKey(const std::string& path, const std::string& name) {
   return partitionsOf(lowerCase(path)).contains(lowerCase(name));
-}
-
-bool isNullPartition(const std::string& value) {
-  return value == "__HIVE_DEFAULT_PARTITION__" || lowerCase(value) == "null";
 }
 
 /// SQL that is true where a column, nested or not, holds a NaN or a negative zero.
@@ -97,21 +83,35 @@ ScanMend ParquetFaults::inReading(const ParquetScan& scan, const NamedColumns& u
 void ParquetFaults::checkPages(const ParquetScan& scan, const NamedColumns& use,
                                const StopToken& stop) {
   if (files_.size() > kMostFilesKept) files_.clear();
-  uint64_t bytes = 0;
+  const FileWatch remote = remote_.locate(scan.files, stop);
+  std::vector<std::string> unknown;
   for (const std::string& path : scan.files) {
     stop.check();
-    File& file = files_[path];
-    if (file.columns.empty() || !file.stamp.isCurrent()) file = readFooter(path);
-    for (const auto& column : file.columns) bytes += use.reads(column.name) ? column.bytes : 0;
+    const File& file = files_[path];
+    if (file.columns.empty() || !file.stamp.seemsCurrent()) unknown.push_back(path);
+  }
+  std::mutex mutex;
+  ThreadPool(requestsAtOnce(unknown)).parallelFor(unknown.size(), [&](size_t i) {
+    stop.check();
+    File file = readFooter(remote.locationOf(unknown[i]));
+    const std::scoped_lock lock(mutex);
+    files_[unknown[i]] = std::move(file);
+  });
+
+  auto local = scan.files | std::views::filter(std::not_fn(isUrl));
+  uint64_t bytes = 0;
+  for (const std::string& path : local) {
+    for (const auto& column : files_[path].columns)
+      bytes += use.reads(column.name) ? column.bytes : 0;
   }
   if (bytes > kMostBytesChecked) return;
-  for (const std::string& path : scan.files) {
+  for (const std::string& path : local) {
     File& known = files_[path];
     const auto isDue = [&](const parquet::TopColumn& column) {
       return use.reads(column.name) && !known.checked.contains(column.firstChunk);
     };
     if (std::ranges::none_of(known.columns, isDue)) continue;
-    parquet::namingFile(path, [&] {
+    namingFile(path, [&] {
       const parquet::File file(path);
       const parquet::Footer footer = file.footer();
       for (const parquet::TopColumn& column : footer.columns) {
@@ -123,10 +123,10 @@ void ParquetFaults::checkPages(const ParquetScan& scan, const NamedColumns& use,
   }
 }
 
-ParquetFaults::File ParquetFaults::readFooter(const std::string& path) {
+ParquetFaults::File ParquetFaults::readFooter(const Location& location) {
   File file;
   try {
-    if (file.stamp.add(path)) file.columns = parquet::File(path).footer().columns;
+    if (file.stamp.addFile(location)) file.columns = parquet::File(location).footer().columns;
   } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): DuckDB decrypts it, or refuses.
   }
   return file;
@@ -210,7 +210,7 @@ void ParquetFaults::checkCasts(const ParquetScan& scan, const NamedColumns& use,
       if (own == type) continue;
       for (const std::string* path : paths) {
         if (!hasRow(*path, scan, castAlters(name, own, type), stop)) continue;
-        throw InputError(concat("Cannot read ", *path, ": ", castAltersMessage(name, type)));
+        cannotRead(*path, castAltersMessage(name, type));
       }
     }
   }
@@ -231,9 +231,11 @@ void ParquetFaults::distrustBounds(const ParquetScan& scan, const NamedColumns& 
       if (!wantsProof || !mend.fault.empty()) continue;
       const std::string name = quoteName(column.name);
       if (column.hadUnsoundBounds) {
-        mend.fault = concat("the bounds of ", name, " in ", path, " are in no declared order");
+        mend.fault =
+            concat("the bounds of ", name, " in ", plainPath(path), " are in no declared order");
       } else if (hasRow(path, scan, holdsOddFloat(column), stop)) {
-        mend.fault = concat("the statistics of ", name, " in ", path, " hide a NaN or -0.0");
+        mend.fault =
+            concat("the statistics of ", name, " in ", plainPath(path), " hide a NaN or -0.0");
       }
     }
   }
@@ -258,7 +260,7 @@ void ParquetFaults::distrustTotals(const ParquetScan& scan, const NamedColumns& 
     if (own == stored.end() && !isInPath && scan.files.size() > 1 &&
         use.mentions({"count", "count_star", "min", "max"})) {
       mend.keepsFiltersOut = true;
-      mend.fault = concat("the column ", quoteName(name), " is not in ", path);
+      mend.fault = concat("the column ", quoteName(name), " is not in ", plainPath(path));
     } else if (!use.extremes.empty() &&
                (isInPath || own == stored.end() || (own->hasLongBounds && type == "VARCHAR"))) {
       mend.opaque.insert(name);

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "QueryEngine/DuckDb/RemoteFiles.h"
 #include "QueryEngine/Readers/Parquet/Footer.h"
 #include "QueryEngine/Sql/Catalog.h"
 
@@ -46,11 +47,11 @@ struct ScanMend {
 };
 
 /// Finds where DuckDB 1.5.1 would misread a scan. What it learns of a file it keeps until the file
-/// changes. It looks into local files only.
+/// changes.
 class ParquetFaults {
  public:
-  ParquetFaults(Connection& connection, Catalog& catalog)
-      : connection_(connection), catalog_(catalog) {}
+  ParquetFaults(Connection& connection, Catalog& catalog, RemoteFiles& remote)
+      : connection_(connection), catalog_(catalog), remote_(remote) {}
 
   /// The faults of binding, which show in a plan.
   ScanMend inBinding(const ParquetScan& scan, const NamedColumns& use, const StopToken& stop);
@@ -61,7 +62,7 @@ class ParquetFaults {
   ScanMend inReading(const ParquetScan& scan, const NamedColumns& use, bool wantsProof,
                      const StopToken& stop);
 
-  /// @throws InputError  A page of a column in use does not match its checksum.
+  /// @throws InputError  A page of a column in use, in a local file, does not match its checksum.
   void checkPages(const ParquetScan& scan, const NamedColumns& use, const StopToken& stop);
 
  private:
@@ -74,7 +75,7 @@ class ParquetFaults {
   /// By the column's name in lower case, its name and type.
   using Columns = std::map<std::string, std::pair<std::string, std::string>>;
 
-  static File readFooter(const std::string& path);
+  static File readFooter(const Location& location);
   Columns describe(const std::string& paths, const std::string& options, const StopToken& stop);
   bool hasRow(const std::string& path, const ParquetScan& scan, const std::string& condition,
               const StopToken& stop);
@@ -88,6 +89,7 @@ class ParquetFaults {
 
   Connection& connection_;
   Catalog& catalog_;
+  RemoteFiles& remote_;
   std::map<std::string, File> files_;
 };
 

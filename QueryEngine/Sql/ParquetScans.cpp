@@ -5,6 +5,9 @@
 #include <functional>
 
 #include "QueryEngine/DuckDb/FooterCache.h"
+#include "QueryEngine/Readers/Credentials.h"
+#include "QueryEngine/Sql/EmptyFiles.h"
+#include "QueryEngine/Sql/Output/FileWrite.h"
 #include "QueryEngine/Sql/TableMentions.h"
 
 // NOLINTBEGIN(misc-no-recursion): no definition is entered from within itself.
@@ -28,7 +31,9 @@ struct ScanContext {
   std::string definition;              ///< The name of the view or macro that has been entered.
 };
 
-bool isParquetPath(const std::string& path) { return lowerCase(path).ends_with(".parquet"); }
+bool isParquetPath(const std::string& path) {
+  return lowerCase(withoutQuery(path)).ends_with(".parquet");
+}
 
 /// The arguments of a call, as SQL that stands alone: each placeholder is its value.
 std::vector<std::string> argumentsAt(const Statement& text, size_t open) {
@@ -115,6 +120,7 @@ class ParquetScans::Walk {
   Walk(ParquetScans& owner, bool reads, const StopToken& stop)
       : connection_(owner.connection_),
         catalog_(owner.catalog_),
+        remote_(owner.remote_),
         faults_(owner.faults_),
         reads_(reads),
         stop_(stop) {}
@@ -162,13 +168,17 @@ class ParquetScans::Walk {
             return mendScan(text, table, mentions.readsUnnamedColumns, context());
           } else if (table.open == 0 && isDefined) {
             return mendView(table, context());
+          } else if (table.open != 0 ? isTextReader(name) && !isDefined
+                                     : table.name.size() == 1 && isJsonPath(name)) {
+            return withoutEmptyFiles(text, table, context());
           }
           return "";
         });
   }
 
   std::vector<std::string> files;  ///< Those that are scanned.
-  bool mayCacheFooters = true;     ///< False if there may be others.
+  FileWatch passedOver;
+  bool mayCacheFooters = true;  ///< False if there may be others.
 
  private:
   std::string enter(const std::string& name, const std::string& sql, ScanContext context) {
@@ -255,10 +265,12 @@ class ParquetScans::Walk {
       const size_t begin = tokens[table.firstToken].begin;
       call = text.text().substr(begin, tokens[table.lastToken].begin - begin);
     }
-    const bool isOneFile = tokenize(scan.paths).size() == 1 && !isGlob(scan.paths) &&
-                           lowerCase(scan.paths).ends_with(".parquet'");
+    const Tokens paths = tokenize(scan.paths);
+    const bool isOneFile = paths.size() == 1 && paths[0].kind == Token::Kind::String &&
+                           !isGlob(paths[0].text) && isParquetPath(paths[0].text);
     if (!reads_ && isOneFile && table.columnAliases.empty()) {
-      files.push_back(tokenize(scan.paths)[0].text);
+      files.push_back(paths[0].text);
+      locate({&paths[0].text, 1});
       return "";
     }
 
@@ -279,12 +291,40 @@ class ParquetScans::Walk {
     if (mend.fault.empty() && (edit != Edit::Freely || !mend.isSubquery())) return "";
     if (edit == Edit::Never || (hasStar && mend.isSubquery() && !mend.virtualColumns.empty())) {
       throw InputError(concat(
-          "DuckDB would misread ", scan.paths, context.definition.empty() ? "" : " in ",
-          context.definition, ": ", mend.fault, ". Read the files in a plain FROM clause of the ",
+          "DuckDB would misread ", withPlainUrls(scan.paths),
+          context.definition.empty() ? "" : " in ", context.definition, ": ", mend.fault,
+          ". Read the files in a plain FROM clause of the ",
           "statement or of a view, and give read_parquet the options for any virtual columns"));
     }
     call += mend.options + ')';
     return mend.isSubquery() ? subqueryOf(call, mend) : call;
+  }
+
+  std::string withoutEmptyFiles(const Statement& text, const TableMention& table,
+                                const ScanContext& context) {
+    const std::string pattern =
+        table.open != 0 ? argumentsAt(text, table.open)[0] : quoteString(table.path());
+    const Tokens paths = tokenize(pattern);
+    if (context.edit == Edit::Never || (paths.size() == 1 && !isGlob(paths[0].text)) ||
+        (table.open == 0 && catalog_.hasRelation(table.path(), stop_))) {
+      return "";
+    }
+    std::vector<std::string> found = filesOf(pattern);
+    const std::vector<std::string> empty =
+        takeEmptyFiles(found, remote_.locate(found, stop_), stop_);
+    if (empty.empty()) return "";
+    for (const std::string& path : empty) passedOver.addPattern(path);
+    const auto spell = [](const std::string& path) { return quoteString(escapeGlob(path)); };
+    const std::string list = concat("([", join(found, ", ", spell), ']');
+    if (table.open == 0) return concat("system.main.read_json", list, ')');
+
+    // The options stay as they are written, with their parameters.
+    const Tokens& tokens = text.tokens();
+    const auto all = std::span(tokens).subspan(table.open + 1, table.lastToken - table.open - 1);
+    const size_t end = splitAtOuterCommas(all)[0].back().end;
+    const size_t begin = tokens[table.firstToken].begin;
+    return concat(text.text().substr(begin, tokens[table.open].begin - begin), list,
+                  text.text().substr(end, tokens[table.lastToken].end - end));
   }
 
   ScanMend mendOf(ParquetScan& scan, Edit edit, const ScanContext& context) {
@@ -301,11 +341,22 @@ class ParquetScans::Walk {
       if (scan.files.empty() || (&paths != candidates.data() && !isParquetPath(scan.files[0]))) {
         continue;
       }
+      // An object store gives an ETag, and a filter may leave few of a glob's files.
+      if (std::ranges::any_of(scan.files, isWebUrl)) locate(scan.files);
       ScanMend mend = reads_ ? faults_.inReading(scan, context.use, edit != Edit::Freely, stop_)
                              : faults_.inBinding(scan, context.use, stop_);
       if (!mend.fault.empty() || edit != Edit::Never) return mend;
     }
     return {};
+  }
+
+  /// This also ends a statement at the first server that does not answer, before DuckDB asks again.
+  void locate(std::span<const std::string> paths) {
+    const FileWatch located = remote_.locate(paths, stop_);
+    for (const std::string& path : paths) {
+      const RemoteFilePtr file = located.locationOf(path).remote;
+      mayCacheFooters &= !file || file->hasEtag();
+    }
   }
 
   /// None where DuckDB will have something to say about `paths`.
@@ -328,6 +379,7 @@ class ParquetScans::Walk {
 
   Connection& connection_;
   Catalog& catalog_;
+  RemoteFiles& remote_;
   ParquetFaults& faults_;
   bool reads_;
   const StopToken& stop_;
@@ -337,6 +389,7 @@ class ParquetScans::Walk {
 void ParquetScans::forgetLastStatement(const StopToken& stop) {
   if (cachesFooters_) stopCachingFooters(connection_, stop);
   cachesFooters_ = hasHugeFooters_ = false;
+  passedOver_ = {};
 }
 
 std::optional<Statement> ParquetScans::check(const Statement& statement, const StopToken& stop,
@@ -349,6 +402,7 @@ std::optional<Statement> ParquetScans::check(const Statement& statement, const S
                          (verb == "explain" && statement.onlyReads());
   Walk walk(*this, use == Use::Run && !onlyBinds, stop);
   const std::string mended = walk.mend(statement, {});
+  passedOver_ = std::move(walk.passedOver);
   cachesFooters_ = walk.mayCacheFooters && cacheFooters(walk.files, connection_, stop);
   constexpr uint64_t kHugeFooterBytes = 1 << 20;
   hasHugeFooters_ = cachesFooters_ && std::ranges::any_of(walk.files, [](const std::string& file) {

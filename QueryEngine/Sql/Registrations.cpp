@@ -3,12 +3,42 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "QueryEngine/Readers/ArrowFiles.h"
+#include "QueryEngine/Readers/Credentials.h"
+#include "QueryEngine/Readers/Csv/CsvText.h"
 #include "QueryEngine/Readers/TableReference.h"
 #include "QueryEngine/Sql/Paths.h"
 #include "Shared/Text.h"
 #include "kiln/Error.h"
 
 namespace kiln {
+namespace {
+
+bool startsWithMarkedArray(const Location& file, const StopToken& stop) try {
+  return CsvText(file, stop).read(0, 4) == "\xEF\xBB\xBF[";
+} catch (const InputError&) {
+  return false;  // DuckDB says what is wrong with it as JSON.
+}
+
+/// @throws InputError  The files are empty, or their first records are no JSON.
+std::string selectJson(const std::string& pattern, const Location& first, Connection& connection,
+                       const StopToken& stop) {
+  // Behind a byte-order mark, DuckDB would take an array of records for one value.
+  const bool isArray = startsWithMarkedArray(first, stop);
+  const std::string arguments = concat(pattern, ", format = ", isArray ? "'array'" : "'auto'");
+  // It would also guess at the order in "01-02-24", and take "1-2-3" for a date.
+  const std::string sql = concat(
+      R"(SELECT system.main.bool_or(system.main.regexp_matches(json, '"\d\d?-\d\d?-\d+[" ]'))::VARCHAR )",
+      "FROM (FROM system.main.read_json_objects(", arguments, ") LIMIT 20480)");
+  const std::string hasOddDates = connection.queryText(sql, stop).at(0).at(0);
+  if (hasOddDates.empty()) cannotRead(first.path, "it holds no record, and so has no columns");
+  return concat("FROM read_json(", arguments,
+                hasOddDates == "true"
+                    ? ", dateformat = '%Y stays text', timestampformat = '%Y stays text')"
+                    : ")");
+}
+
+}  // namespace
 
 /// What a statement does to the temporary view whose name is at `position`.
 Registrations::Effect Registrations::effectOn(const Statement& statement, size_t position) {
@@ -57,8 +87,8 @@ void Registrations::define(Registration entry, const std::string& query, const S
   if (entry.name.empty()) throw InputError("A registered table needs a name");
   const std::string name = lowerCase(entry.name);
   const Statement plain(
-      concat(entries_.contains(name) || !entry.rows ? "CREATE OR REPLACE" : "CREATE", " TEMP VIEW ",
-             quoteName(entry.name), " AS ", query));
+      concat(entries_.contains(name) || !entry.path.empty() ? "CREATE OR REPLACE" : "CREATE",
+             " TEMP VIEW ", quoteName(entry.name), " AS ", query));
   const Statement create = parquet_.check(plain, stop, ParquetScans::Use::Register).value_or(plain);
   // The view is bound at once, so its rows must already be here.
   RegistrationPtr previous =
@@ -117,26 +147,51 @@ void Registrations::followEngine() {
   }
 }
 
+std::string Registrations::patternOf(const std::string& path, const StopToken& stop) {
+  return patternFor(path,
+                    [&](const std::string& sql) { return expandGlob(sql, connection_, stop); });
+}
+
 void Registrations::addFiles(const std::string& name, const std::string& path,
                              const StopToken& stop) {
   std::error_code error;
-  Registration entry{.name = name,
-                     .key = newKey(),
-                     .path = std::filesystem::absolute(localPath(path), error).string()};
-  const bool isWatched = !isPipe(entry.path);  // A pipe is read once, and its rows are kept.
+  const bool isRemote = isUrl(path);
+  Registration entry{
+      .name = name,
+      .key = newKey(),
+      .path = isRemote ? path : std::filesystem::absolute(localPath(path), error).string()};
+  const bool isWatched =
+      !isRemote && !isPipe(entry.path);  // A pipe is read once, and its rows are kept.
   if (isWatched) entry.files.addPattern(entry.path);
-  entry.pattern = patternFor(entry.path);
+  entry.pattern = patternOf(entry.path, stop);
   const std::vector<std::string> files =
       path.empty() ? std::vector<std::string>() : expandGlob(entry.pattern, connection_, stop);
   if (files.empty()) {
-    throw InputError(concat(isGlob(path) ? "No file matches " : "No such file: ", path));
+    throw InputError(concat(isGlob(path) ? "No file matches " : "No such file: ", plainPath(path)));
   }
   for (const std::string& file : files) {
     if (isWatched) entry.files.add(file);
   }
-  const std::string query = isParquetFile(files[0])
-                                ? concat("FROM read_parquet(", entry.pattern, ')')
-                                : selectLentCsv(quoteString(entry.key));
+  if (isRemote) {
+    entry.matches = files;
+    entry.files = remote_.locate({files.data(), 1}, stop);
+  }
+
+  std::string query = selectLentCsv(quoteString(entry.key));
+  const Location first = entry.files.locationOf(files[0]);
+  const FileFormat format = formatOf(first);
+  if (!isRemote && !isWatched && format != FileFormat::Csv)
+    cannotRead(path, "only CSV can come through a pipe");
+  if (format == FileFormat::Parquet) {
+    query = concat("FROM read_parquet(", entry.pattern, ')');
+  } else if (format == FileFormat::Json) {
+    query = selectJson(entry.pattern, first, connection_, stop);
+  } else if (format == FileFormat::Arrow) {
+    entry.files.add(remote_.locate(files, stop));
+    entry.rows = openArrowFiles(files, entry.files, stop);
+    entry.table = std::make_shared<Table>(name, entry.rows);
+    query = selectLent(entry.key, entry.rows->schema());
+  }
   const RegistrationPtr previous = find(name);
   define(std::move(entry), query, stop);
   publish(name, previous);
@@ -168,12 +223,27 @@ RegistrationPtr Registrations::findByKey(const std::string& key) const {
   return found != entries_.end() ? found->second : nullptr;
 }
 
+bool Registrations::isCurrent(const Registration& entry, const StopToken& stop) {
+  if (entry.matches.empty()) {
+    // DuckDB never opens Arrow files, and so would not apply its limits on access to them.
+    if (entry.rows && !entry.path.empty()) expandGlob(entry.pattern, connection_, stop);
+    return entry.files.isCurrent();
+  }
+  if (patternOf(entry.path, stop) != entry.pattern ||
+      expandGlob(entry.pattern, connection_, stop) != entry.matches) {
+    return false;
+  }
+  // The first gives a view its columns. Its query looks at the others, unless they are Arrow files.
+  remote_.locate(std::span(entry.matches).first(entry.rows ? entry.matches.size() : 1), stop);
+  return entry.files.seemsCurrent();
+}
+
 bool Registrations::refresh(Dependencies& dependencies, const StopToken& stop) {
   bool changed = false;
   for (const std::string& name : dependencies.names) {
     const RegistrationPtr entry = find(name);
     if (!entry) continue;
-    if (!entry->files.isCurrent()) {
+    if (!isCurrent(*entry, stop)) {
       addFiles(entry->name, entry->path, stop);
       changed = true;
     }

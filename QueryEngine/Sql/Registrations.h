@@ -11,7 +11,7 @@
 
 namespace kiln {
 
-/// What a registered name stands for: rows in memory, or files.
+/// What a registered name stands for: rows in memory, or files. Arrow files are both.
 struct Registration {
   std::string name;
   std::string key;  ///< Under which its rows are lent.
@@ -19,7 +19,8 @@ struct Registration {
   TablePtr table;
   bool isShared = false;  ///< Whether the engine has it too.
   std::string path;
-  std::string pattern;  ///< SQL for the files of `path`.
+  std::string pattern;               ///< SQL for the files of `path`.
+  std::vector<std::string> matches;  ///< Those, if they are remote.
   FileWatch files;
 };
 
@@ -30,10 +31,11 @@ using RegistrationPtr = std::shared_ptr<const Registration>;
 class Registrations {
  public:
   Registrations(Connection& connection, Catalog& catalog, ParquetScans& parquet,
-                std::shared_ptr<Registry> registry)
+                RemoteFiles& remote, std::shared_ptr<Registry> registry)
       : connection_(connection),
         catalog_(catalog),
         parquet_(parquet),
+        remote_(remote),
         registry_(std::move(registry)) {}
 
   /// Takes over what other handles have done to the engine's tables.
@@ -42,7 +44,7 @@ class Registrations {
   /// @throws InputError  A temporary table has the name, or `rows` have no column.
   void add(const std::string& name, std::shared_ptr<ColumnSource> rows, bool isShared,
            const StopToken& stop);
-  /// Of a Parquet or CSV file, or a folder or glob of them.
+  /// Of a Parquet, CSV, JSON or Arrow file, or a folder or glob of them, local or remote.
   void addFiles(const std::string& name, const std::string& path, const StopToken& stop);
   /// Says whether there was one.
   bool remove(const std::string& name);
@@ -71,6 +73,8 @@ class Registrations {
 
   void define(Registration entry, const std::string& query, const StopToken& stop);
   void defineRows(const std::string& name, const NamedTable& rows, bool isShared);
+  std::string patternOf(const std::string& path, const StopToken& stop);
+  bool isCurrent(const Registration& entry, const StopToken& stop);
   void dropView(const std::string& name);
   /// Tells the engine that `previous`, which may be null, has given way to what now has this name.
   void publish(const std::string& name, const RegistrationPtr& previous);
@@ -81,6 +85,7 @@ class Registrations {
   Connection& connection_;
   Catalog& catalog_;
   ParquetScans& parquet_;
+  RemoteFiles& remote_;
   std::shared_ptr<Registry> registry_;
   std::optional<uint64_t> followed_;  ///< The registry's version.
   std::set<std::string> publishedInTransaction_;

@@ -54,7 +54,7 @@ std::string StandIns::replaceCall(const TableMention& table, const Statement& qu
   if (!isTextReader(function) || !isDuckDbs) return "";
 
   const Tokens& tokens = query.tokens();
-  const auto paths = literalPaths(tokens, table.open);
+  const auto paths = catalog_.pathsOf(tokens, table.open, stop_);
   if (!paths) throw notSupported(function, " with a computed path");
   const size_t begin = tokens[table.open].begin;
   const std::string_view name =

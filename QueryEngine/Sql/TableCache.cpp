@@ -16,12 +16,12 @@ namespace {
 /// Between two queries. Finding where each lies takes about as long as making it.
 constexpr size_t kMostEdits = 16;
 
-FileWatch watchRegularFiles(const std::vector<std::string>& paths) {
-  FileWatch files;
+/// @param remote  Of the URLs among them.
+FileWatch watchRegularFiles(const std::vector<std::string>& paths, FileWatch remote) {
+  FileWatch files = std::move(remote);
   for (const std::string& path : paths) {
-    if (!files.add(path)) {
-      throw UnsupportedError(
-          concat("Kiln reads only regular local files, and ", path, " is not one"));
+    if (!isUrl(path) && !files.add(path)) {
+      throw UnsupportedError(concat("Kiln reads only regular files, and ", path, " is not one"));
     }
   }
   return files;
@@ -44,11 +44,13 @@ std::shared_ptr<TableCache::Shared> TableCache::makeShared(unsigned threads,
 }
 
 TableCache::TableCache(std::shared_ptr<Database> database, std::shared_ptr<Connection> connection,
-                       std::shared_ptr<Scratch> scratch, std::shared_ptr<Shared> shared)
+                       std::shared_ptr<Scratch> scratch, std::shared_ptr<Shared> shared,
+                       RemoteFiles& remote)
     : database_(std::move(database)),
       connection_(std::move(connection)),
       scratch_(std::move(scratch)),
-      shared_(std::move(shared)) {}
+      shared_(std::move(shared)),
+      remote_(remote) {}
 
 void TableCache::drop(const Names& changed) {
   for (std::vector<Entry>* entries : {&own_, &shared_->committed}) {
@@ -173,8 +175,8 @@ void TableCache::endTransaction(bool committed) {
 
 void TableCache::dropChangedFiles() {
   sweeper_.sweepIfDue([this] {
-    shared_->parquet.dropIf([](const ParquetFiles& files) { return !files.stamps.isCurrent(); });
-    std::erase_if(calls_, [](const auto& entry) { return !entry.second->files.isCurrent(); });
+    shared_->parquet.dropIf([](const ParquetFiles& files) { return !files.stamps.seemsCurrent(); });
+    std::erase_if(calls_, [](const auto& entry) { return !entry.second->files.seemsCurrent(); });
   });
 }
 
@@ -183,10 +185,11 @@ TablePtr TableCache::openParquet(const TableReference& reference, Plan& pruned, 
   ParquetCache& parquet = shared_->parquet;
   if (std::exchange(shared_->reader, scratch_) != scratch_)
     parquet.dropIf(&ParquetFiles::dependsOnSettings);
+  const FileWatch remote = remote_.locate(reference.files, stop);
   std::shared_ptr<const ParquetFiles> known = parquet.find(reference);
-  if (!known || !known->stamps.isCurrent()) {
+  if (!known || !known->stamps.seemsCurrent()) {
     parquet.dropIf([&](const ParquetFiles& list) { return &list == known.get(); });
-    known = parquet.add(reference, watchRegularFiles(reference.files), stop);
+    known = parquet.add(reference, watchRegularFiles(reference.files, remote), stop);
   }
   files.add(known->stamps);
   if (known->schema.size() > reference.schema.size()) chooseLeaves(pruned, table, *known);
@@ -228,11 +231,11 @@ std::shared_ptr<ReaderCall> TableCache::describeCall(const Statement& call,
       expandGlob(concat('[', join(paths, ", ", quoteString), ']'), *connection_, stop);
   if (files.empty()) throw UnsupportedError(concat("Kiln finds no regular file for ", call.text()));
 
-  FileWatch watch = watchRegularFiles(files);
+  FileWatch watch = watchRegularFiles(files, remote_.locate(files, stop));
   BoundSql sql = boundSql(call);
   const std::pair key(sql.text, sql.values);
   if (const auto known = calls_.find(key);
-      known != calls_.end() && known->second->files == watch && watch.isCurrent()) {
+      known != calls_.end() && known->second->files == watch && watch.seemsCurrent()) {
     return known->second;
   }
   auto reader = std::make_shared<ReaderCall>(

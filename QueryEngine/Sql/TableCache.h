@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "QueryEngine/DuckDb/RemoteFiles.h"
 #include "QueryEngine/DuckDb/Scratch.h"
 #include "QueryEngine/DuckDb/StoredRows.h"
 #include "QueryEngine/Engine/Registry.h"
@@ -35,7 +36,7 @@ class TableCache {
   static std::shared_ptr<Shared> makeShared(unsigned threads, std::shared_ptr<Registry> registry);
 
   TableCache(std::shared_ptr<Database> database, std::shared_ptr<Connection> connection,
-             std::shared_ptr<Scratch> scratch, std::shared_ptr<Shared> shared);
+             std::shared_ptr<Scratch> scratch, std::shared_ptr<Shared> shared, RemoteFiles& remote);
   const std::shared_ptr<Shared>& shared() const { return shared_; }
 
   /// Drops what `statement` may change. Call it whether or not the statement succeeds.
@@ -94,6 +95,7 @@ class TableCache {
   std::shared_ptr<Connection> connection_;
   std::shared_ptr<Scratch> scratch_;
   std::shared_ptr<Shared> shared_;
+  RemoteFiles& remote_;
   Sweeper sweeper_;
   std::vector<Entry> own_;  ///< Temporary tables, and all that a transaction sees.
   bool inTransaction_ = false;

@@ -160,10 +160,10 @@ std::string TableMention::path() const { return join(name, ".", std::identity())
 std::string aliasOf(const TableMention& table) {
   if (!table.alias.empty()) return table.alias;
   std::string path = table.path();
-  const bool isFile =
-      lowerCase(path).ends_with(".parquet") || (table.name.size() == 1 && isJsonPath(path));
+  const bool isFile = lowerCase(withoutQuery(path)).ends_with(".parquet") ||
+                      (table.name.size() == 1 && isJsonPath(path));
   if (table.open != 0 || !isFile) return table.name.back();
-  if (isGlob(path)) return path;
+  if (path.find_first_of("*?[") != std::string::npos) return path;  // In a URL too.
   const size_t begin = path.find_first_not_of('.', path.rfind('/') + 1);
   return path.substr(begin, path.find('.', begin) - begin);
 }

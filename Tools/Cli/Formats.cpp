@@ -47,7 +47,7 @@ bool startsFormula(std::string_view text) {
 }
 
 /// Spells out some rows at a time, at least once, and drops each batch once it is done.
-void forEachPiece(Session& session, Result result,
+void forEachPiece(Session& session, Result result, const std::vector<bool>& asJson,
                   const std::function<void(const TextResult&, bool isFirst)>& visit) {
   constexpr int64_t kPieceValues = int64_t{1} << 18;
   size_t position = 0;
@@ -64,7 +64,7 @@ void forEachPiece(Session& session, Result result,
       values += batch->length * result.schema->n_children;
       piece.batches.push_back(std::move(batch));
     }
-    visit(TextResult(session, std::move(piece)), isFirst);
+    visit(TextResult(session, std::move(piece), asJson), isFirst);
   }
 }
 
@@ -117,34 +117,72 @@ std::string jsonValue(const CellView& cell, ValueKind kind) {
   return text;
 }
 
+bool isNestedOrJson(std::string_view type) {
+  return type.ends_with(']') || type.starts_with("STRUCT(") || type.starts_with("MAP(") ||
+         type.starts_with("UNION(") || type == "JSON" || type == "VARIANT";
+}
+
+/// Adds DuckDB's JSON, with its numbers as `jsonValue` spells those of a column.
+void appendNested(std::string_view json, std::string& out) {
+  for (size_t at = 0, end = 0; at < json.size(); at = end) {
+    if (json[at] == '"') {
+      for (end = at + 1; end < json.size() && json[end] != '"';) end += json[end] == '\\' ? 2 : 1;
+      out += json.substr(at, ++end - at);
+      continue;
+    }
+    end = std::max(std::min(json.find_first_of("[]{},:", at), json.size()), at + 1);
+    std::string word = lowerCase(json.substr(at, end - at));
+    if (word.ends_with("infinity")) word.resize(word.size() - 5);
+    out += jsonValue(word, ValueKind::Double);
+  }
+}
+
 void printJson(Session& session, Result result) {
+  std::vector<bool> isNested;
+  std::ranges::transform(result.typeNames, std::back_inserter(isNested), isNestedOrJson);
   std::string out = "[";
   const char* opening = "{";
-  forEachPiece(session, std::move(result), [&](const TextResult& piece, bool /*isFirst*/) {
-    const auto& columns = piece.columns();
-    std::vector<std::string> keys;
-    keys.reserve(columns.size());
-    for (const ResultColumn& column : columns) keys.push_back(jsonString(column.name) + ':');
-    piece.forEachRow([&](std::span<const CellView> cells) {
-      out += opening;
-      opening = ",\n{";
-      for (size_t i = 0; i < cells.size(); ++i) {
-        out.append(keys[i]).append(jsonValue(cells[i], columns[i].kind)) += ',';
-      }
-      out.back() = '}';
-      printIfLong(out);
-    });
-  });
+  forEachPiece(session, std::move(result), isNested,
+               [&](const TextResult& piece, bool /*isFirst*/) {
+                 const auto& columns = piece.columns();
+                 std::vector<std::string> keys;
+                 keys.reserve(columns.size());
+                 for (const ResultColumn& column : columns)
+                   keys.push_back(jsonString(column.name) + ':');
+                 piece.forEachRow([&](std::span<const CellView> cells) {
+                   out += opening;
+                   opening = ",\n{";
+                   for (size_t i = 0; i < cells.size(); ++i) {
+                     out += keys[i];
+                     if (cells[i] && isNested[i]) {
+                       appendNested(*cells[i], out);
+                     } else {
+                       out += jsonValue(cells[i], columns[i].kind);
+                     }
+                     out += ',';
+                   }
+                   out.back() = '}';
+                   printIfLong(out);
+                 });
+               });
   print(out + "]\n");
 }
 
 }  // namespace
 
+bool isOutputName(std::string_view path) {
+  std::string name = lowerCase(path.substr(0, path.find('?', path.find("://"))));
+  const auto endsWith = [&](std::string_view extension) { return name.ends_with(extension); };
+  if (std::ranges::any_of(std::array{".parquet", ".arrow", ".feather"}, endsWith)) return true;
+  if (endsWith(".gz") || endsWith(".zst")) name.resize(name.rfind('.'));
+  return std::ranges::any_of(std::array{".csv", ".tsv", ".json", ".jsonl", ".ndjson"}, endsWith);
+}
+
 void printResult(Session& session, Result result, const PrintOptions& options) {
   if (options.format == "box") return printBox(session, std::move(result), options);
   if (options.format == "json") return printJson(session, std::move(result));
   std::string rest;
-  forEachPiece(session, std::move(result), [&](const TextResult& piece, bool isFirst) {
+  forEachPiece(session, std::move(result), {}, [&](const TextResult& piece, bool isFirst) {
     printCsv(piece, isFirst, options, rest);
   });
   print(rest);

@@ -14,6 +14,9 @@ struct PrintOptions {
   bool safeCsv = false;  ///< Whether no text in a CSV may start a spreadsheet's formula.
 };
 
+/// Whether `Session::write` knows its extension, which is worth asking before a long script.
+bool isOutputName(std::string_view path);
+
 /// Prints a result that has a schema to standard output.
 void printResult(Session& session, Result result, const PrintOptions& options);
 

@@ -11,6 +11,9 @@ namespace kiln::tools {
 struct TableFile {
   std::string name;
   std::string path;
+  /// JSON or Arrow that `--data` has found, which may be no table, or a copy of one. It gives way
+  /// to Parquet or CSV of its name, and is left out if it cannot be read.
+  bool isOptional = false;
 };
 
 /// The options that all commands with a session share.

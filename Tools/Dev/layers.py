@@ -22,13 +22,14 @@ MAY_USE: dict[str, list[str]] = {
 # The folders of QueryEngine. Each may use only those before it, Shared and CudaMgr.
 ENGINE_ORDER = [
     "Arrow", "Plan", "Device", "Ir", "Intrinsics", "Target", "Storage", "Readers", "Optimizer",
-    "Split", "Codegen", "Import", "Execution", "Engine", "DuckDb", "Sql", "Toolkit", "Bench", "Api",
-    "Adbc",
+    "Split", "Codegen", "Import", "Execution", "Engine", "Httpfs", "DuckDb", "Sql", "Toolkit",
+    "Bench", "Api", "Adbc",
 ]  # fmt: skip
 for rank, name in enumerate(ENGINE_ORDER):
     earlier = [f"QueryEngine/{other}" for other in ENGINE_ORDER[:rank]]
     MAY_USE[f"QueryEngine/{name}"] = ["Shared", "CudaMgr", *earlier]
 MAY_USE["QueryEngine/Extension"] = []  # A library of its own, inside another DuckDB.
+MAY_USE["QueryEngine/Httpfs"] = []  # One too, which is loaded when it is needed.
 MAY_USE["QueryEngine/Intrinsics"] = []  # It becomes bitcode, and is freestanding.
 
 # Within QueryEngine/Codegen, each of these may use only those after it.
@@ -40,7 +41,7 @@ CONFINED: dict[str, list[str]] = {
     "cuda.h": ["CudaMgr"],
     "cudaTypedefs.h": ["CudaMgr"],
     "arrow-adbc/": ["QueryEngine/Adbc"],
-    "duckdb": ["QueryEngine/DuckDb", "QueryEngine/Extension"],
+    "duckdb": ["QueryEngine/DuckDb", "QueryEngine/Extension", "QueryEngine/Httpfs"],
 }
 
 # These use no library but the standard one.

@@ -8,8 +8,7 @@ namespace kiln {
 
 constexpr size_t kCsvWindowBytes = size_t{1} << 16;
 
-CsvFile::CsvFile(std::string path, const StopToken& stop)
-    : text(std::move(path), stop), layout(text) {
+CsvFile::CsvFile(const Location& file, const StopToken& stop) : text(file, stop), layout(text) {
   const bool hasLineFeeds = text.read(0, kCsvWindowBytes).find('\n') != std::string::npos;
   const uint64_t bytes =
       hasLineFeeds ? std::max(text.seekableBytes(), layout.begin) - layout.begin : 0;

@@ -11,7 +11,7 @@ inline constexpr size_t kCsvPartBytes = size_t{8} << 20;
 /// One file of a table, in parts that can be read at once.
 class CsvFile {
  public:
-  CsvFile(std::string path, const StopToken& stop);
+  CsvFile(const Location& file, const StopToken& stop);
 
   size_t parts() const { return parts_.size(); }
   CsvRecords part(size_t index, const StopToken& stop) const;

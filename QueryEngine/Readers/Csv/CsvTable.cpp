@@ -275,18 +275,19 @@ class CsvTable::Source : public ColumnSource, public std::enable_shared_from_thi
   std::vector<Field> schema_;
 };
 
-CsvTable::CsvTable(std::vector<std::string> files, unsigned threads, const StopToken& stop)
+CsvTable::CsvTable(const std::vector<std::string>& files, unsigned threads, const StopToken& stop,
+                   const FileWatch& watch)
     : state_(std::make_shared<State>()) {
   State& state = *state_;
   state.threads = threads;
   state.files.resize(files.size());
-  ThreadPool(files.size() > 1 ? threads : 1).parallelFor(files.size(), [&](size_t i) {
-    stop.check();
-    state.files[i] = std::make_unique<CsvFile>(files[i], stop);
-  });
+  ThreadPool(files.size() > 1 ? std::max(threads, requestsAtOnce(files)) : 1)
+      .parallelFor(files.size(), [&](size_t i) {
+        stop.check();
+        state.files[i] = std::make_unique<CsvFile>(watch.locationOf(files[i]), stop);
+      });
   std::erase_if(state.files, [](const auto& file) { return file->layout.names.empty(); });
-  if (state.files.empty())
-    throw InputError(concat("Cannot read ", files.at(0), ": the file is empty"));
+  if (state.files.empty()) cannotRead(files.at(0), "the file is empty");
   state.matchColumns();
   const std::vector<CsvEvidence> sample = state.survey(false, stop);
   try {

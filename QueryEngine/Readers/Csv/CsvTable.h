@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "QueryEngine/Readers/FileWatch.h"
 #include "QueryEngine/Storage/ColumnSource.h"
 
 namespace kiln {
@@ -13,7 +14,9 @@ class CsvTable {
  public:
   /// Reads the first rows, to propose layout and types, and the rest only if those are ambiguous.
   /// A pipe is read to its end, and kept. @throws InputError
-  CsvTable(std::vector<std::string> files, unsigned threads, const StopToken& stop);
+  /// @param watch  Has the versions of those that are remote.
+  CsvTable(const std::vector<std::string>& files, unsigned threads, const StopToken& stop,
+           const FileWatch& watch = {});
 
   /// The rows under the types known now. It may outlive this object. A read that meets a value
   /// which does not fit fails, naming file, line and value. If wider types settle that, this gives

@@ -15,6 +15,7 @@
 #include <filesystem>
 #include <set>
 
+#include "QueryEngine/Readers/Credentials.h"
 #include "Shared/Text.h"
 #include "kiln/Error.h"
 
@@ -24,10 +25,6 @@ namespace {
 using Reader = CsvText::Reader;
 using std::placeholders::_1;
 constexpr size_t kPieceBytes = size_t{1} << 16;
-
-[[noreturn]] void cannotRead(const std::string& path, const std::string& cause) {
-  throw InputError(concat("Cannot read ", path, ": ", cause));
-}
 
 std::shared_ptr<FILE> ownFile(int descriptor, const std::string& path) {
   FILE* file = descriptor < 0 ? nullptr : fdopen(descriptor, "r");
@@ -188,12 +185,18 @@ std::string detectEncoding(std::string_view text, size_t validBytes) {
 
 }  // namespace
 
-CsvText::CsvText(std::string path, const StopToken& stop) : path_(std::move(path)) {
-  const std::shared_ptr<FILE> file = openFile(path_);
-  fstat(fileno(file.get()), &stamp_);
-  if (!S_ISREG(stamp_.st_mode)) {
-    spool_ = spoolPipe(fileno(file.get()), path_, stop);
-    fstat(fileno(spool_.get()), &stamp_);
+CsvText::CsvText(const Location& file, const StopToken& stop)
+    : path_(file.remote ? plainPath(file.path) : file.path) {
+  if (file.remote) {
+    remote_ = std::make_shared<RemoteCopy>(file);
+    stamp_.st_size = static_cast<off_t>(file.remote->bytes());
+  } else {
+    const std::shared_ptr<FILE> opened = openFile(path_);
+    fstat(fileno(opened.get()), &stamp_);
+    if (!S_ISREG(stamp_.st_mode)) {
+      spool_ = spoolPipe(fileno(opened.get()), path_, stop);
+      fstat(fileno(spool_.get()), &stamp_);
+    }
   }
   const std::string magic = read(0, 4);
   if (magic == "PK\3\4") cannotRead(path_, "it is a workbook or a ZIP archive. Save it as CSV");
@@ -213,10 +216,9 @@ CsvText::CsvText(std::string path, const StopToken& stop) : path_(std::move(path
   filters_.emplace_back(std::bind(decoded, _1, path_, encoding));
 }
 
-Reader CsvText::open(uint64_t offset) const {
+Reader CsvText::openLocal(uint64_t offset) const {
   const std::shared_ptr<FILE> file = spool_ ? spool_ : openFile(path_);
-  const uint64_t start = filters_.empty() ? offset : 0;
-  Reader reader = [this, file, at = start](std::span<char> out) mutable {
+  return [this, file, at = offset](std::span<char> out) mutable {
     const ssize_t count = pread(fileno(file.get()), out.data(), out.size(), at);
     struct stat now{};
     if (count < 0 || fstat(fileno(file.get()), &now) != 0) {
@@ -229,6 +231,11 @@ Reader CsvText::open(uint64_t offset) const {
     at += count;
     return static_cast<size_t>(count);
   };
+}
+
+Reader CsvText::open(uint64_t offset) const {
+  const uint64_t start = filters_.empty() ? offset : 0;
+  Reader reader = remote_ ? remote_->open(start) : openLocal(start);
   for (const auto& filter : filters_) reader = filter(std::move(reader));
   for (std::string skipped(offset - start, '\0'); !skipped.empty();) {
     const size_t count = reader(skipped);

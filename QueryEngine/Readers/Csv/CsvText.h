@@ -8,6 +8,7 @@
 #include <span>
 #include <string>
 
+#include "QueryEngine/Readers/RemoteFile.h"
 #include "Shared/StopToken.h"
 
 namespace kiln {
@@ -18,8 +19,9 @@ class CsvText {
   /// Fills the start of a buffer, and gives the count: 0 at the end.
   using Reader = std::function<size_t(std::span<char>)>;
 
-  CsvText(std::string path, const StopToken& stop);
+  CsvText(const Location& file, const StopToken& stop);
 
+  /// With no credential.
   const std::string& path() const { return path_; }
   /// 0 unless `open` is as quick at any offset.
   uint64_t seekableBytes() const { return filters_.empty() ? stamp_.st_size : 0; }
@@ -33,9 +35,12 @@ class CsvText {
                            const std::string& options) const;
 
  private:
+  Reader openLocal(uint64_t offset) const;
+
   std::string path_;
   struct stat stamp_{};
   std::shared_ptr<FILE> spool_;  ///< All that came through a pipe.
+  std::shared_ptr<const RemoteCopy> remote_;
   std::vector<std::function<Reader(Reader)>> filters_;
 };
 

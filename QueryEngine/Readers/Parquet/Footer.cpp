@@ -359,12 +359,19 @@ RowGroup readRowGroup(Thrift& in) {
 
 }  // namespace
 
-File::File(const std::string& path) : descriptor_(open(path.c_str(), O_RDONLY | O_CLOEXEC)) {
+File::File(const Location& file) : remote_(file.remote) {
+  if (remote_) {
+    size_ = remote_->bytes();
+    return;
+  }
+  descriptor_ = open(file.path.c_str(), O_RDONLY | O_CLOEXEC);
   if (descriptor_ < 0) failSystemCall();
   size_ = static_cast<uint64_t>(std::max<off_t>(lseek(descriptor_, 0, SEEK_END), 0));
 }
 
-File::~File() { close(descriptor_); }
+File::~File() {
+  if (!remote_) close(descriptor_);
+}
 
 DeviceMemory File::read(uint64_t offset, uint64_t bytes) const {
   if (offset > size_ || bytes > size_ - offset) damaged("it is cut off");
@@ -374,6 +381,11 @@ DeviceMemory File::read(uint64_t offset, uint64_t bytes) const {
 }
 
 void File::read(uint64_t offset, uint64_t bytes, char* to) const {
+  if (remote_) {
+    if (bytes == 0 || remote_->copyHeld(offset, bytes, to)) return;
+    if (const std::scoped_lock lock(opening_); !request_) request_ = remote_->open();
+    return request_(offset, bytes, to);
+  }
   for (uint64_t done = 0; done < bytes;) {
     const ssize_t got =
         pread(descriptor_, to + done, bytes - done, static_cast<off_t>(offset + done));

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "QueryEngine/Readers/Parquet/Format.h"
+#include "QueryEngine/Readers/RemoteFile.h"
 #include "QueryEngine/Storage/Column.h"
 #include "Shared/Scalar.h"
 #include "Shared/Text.h"
@@ -81,11 +82,12 @@ struct Footer {
   bool namesRepeat = false;
 };
 
-/// An open file. Thread-safe. Its errors leave out the path.
+/// An open file, local or remote, from which both decoders read. Thread-safe.
+/// Its errors leave out the path.
 class File {
  public:
   /// @throws InputError  Here and below.
-  explicit File(const std::string& path);
+  explicit File(const Location& file);
   File(const File&) = delete;
   File& operator=(const File&) = delete;
   ~File();
@@ -98,19 +100,12 @@ class File {
   Footer footer() const;
 
  private:
-  int descriptor_;
+  int descriptor_ = -1;
   uint64_t size_;
+  RemoteFilePtr remote_;
+  mutable std::mutex opening_;
+  mutable RemoteFile::Reader request_;  ///< For what no `Download` holds.
 };
-
-/// Puts the path in the errors of `work`.
-template <typename Work>
-auto namingFile(const std::string& path, const Work& work) {
-  try {
-    return work();
-  } catch (const InputError& error) {
-    throw InputError(concat("Cannot read ", path, ": ", error.what()));
-  }
-}
 
 inline std::string_view bytesOf(const DeviceMemory& memory) {
   return {static_cast<const char*>(memory.owner.get()), memory.bytes};

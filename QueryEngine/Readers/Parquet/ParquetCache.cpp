@@ -25,13 +25,18 @@ ParquetCache::FilesPtr ParquetCache::find(const TableReference& reference) const
 
 ParquetCache::FilesPtr ParquetCache::add(const TableReference& reference, FileWatch watch,
                                          const StopToken& stop) {
-  const auto open = [this](const std::string& path) {
+  std::mutex mutex;
+  const auto open = [&](const Location& file) {
     std::error_code error;
-    const std::string canonical = std::filesystem::canonical(localPath(path), error);
-    const std::string& key = error ? path : canonical;
+    const std::string canonical = std::filesystem::canonical(localPath(file.path), error);
+    const std::string& key = error || file.remote ? file.path : canonical;
+    std::unique_lock lock(mutex);
     const auto known = files_.find(key);
-    if (known != files_.end() && known->second->stamp.isCurrent()) return known->second;
-    return files_[key] = std::make_shared<ParquetFile>(key);
+    if (known != files_.end() && known->second->stamp.seemsCurrent()) return known->second;
+    lock.unlock();
+    auto opened = std::make_shared<ParquetFile>(Location(key, file.remote));
+    lock.lock();
+    return files_[key] = std::move(opened);
   };
   return lists_.emplace_back(
       std::make_shared<ParquetFiles>(reference, std::move(watch), stop, open));
@@ -44,7 +49,7 @@ void ParquetCache::dropIf(const std::function<bool(const ParquetFiles&)>& isOutd
     return true;
   });
   if (dropped == 0) return;
-  std::erase_if(files_, [](const auto& entry) { return !entry.second->stamp.isCurrent(); });
+  std::erase_if(files_, [](const auto& entry) { return !entry.second->stamp.seemsCurrent(); });
 }
 
 TablePtr ParquetCache::tableFor(const FilesPtr& files, const ParquetNeeds& needs, bool mayOverlap,

@@ -11,9 +11,9 @@ constexpr size_t kSpares = 3;
 
 }  // namespace
 
-ParquetFile::ParquetFile(const std::string& path) {
-  stamp.add(path);
-  footer = parquet::File(path).footer();
+ParquetFile::ParquetFile(const Location& file) {
+  stamp.addFile(file);
+  footer = parquet::File(file).footer();
 }
 
 ParquetFiles::ParquetFiles(TableReference reference, FileWatch watch, const StopToken& stop,
@@ -25,13 +25,14 @@ ParquetFiles::ParquetFiles(TableReference reference, FileWatch watch, const Stop
       keepsSegments(open != nullptr) {
   for (size_t i = 0; i < schema.size(); ++i) origins.push_back({i});
   if (open) addFields();
-  for (size_t i = 0; i < files.size(); ++i) {
+  ThreadPool(requestsAtOnce(table.files)).parallelFor(files.size(), [&](size_t i) {
     stop.check();
     File& file = files[i];
-    file.path = table.files[i];
-    file.stored = parquet::namingFile(file.path, [&] {
-      return open ? open(file.path) : std::make_shared<ParquetFile>(file.path);
-    });
+    static_cast<Location&>(file) = stamps.locationOf(table.files[i]);
+    file.stored = namingFile(
+        file.path, [&] { return open ? open(file) : std::make_shared<ParquetFile>(file); });
+  });
+  for (File& file : files) {
     matchElements(file);
     for (const parquet::RowGroup& group : file.footer().groups) groups.push_back({&file, &group});
   }

@@ -18,7 +18,7 @@ namespace kiln {
 /// One version of one file, and what has been decoded of it, for all the tables that have it.
 struct ParquetFile {
   /// @throws InputError  Its footer cannot be read.
-  explicit ParquetFile(const std::string& path);
+  explicit ParquetFile(const Location& file);
 
   FileWatch stamp;
   parquet::Footer footer;
@@ -27,12 +27,12 @@ struct ParquetFile {
   std::mutex mutex;  ///< Of that map.
 };
 
-using ParquetFileOpener = std::function<std::shared_ptr<ParquetFile>(const std::string& path)>;
+/// Thread-safe.
+using ParquetFileOpener = std::function<std::shared_ptr<ParquetFile>(const Location& file)>;
 
 /// A table's Parquet files, as their footers describe them. Thread-safe.
 struct ParquetFiles {
-  struct File {
-    std::string path;
+  struct File : Location {
     std::shared_ptr<ParquetFile> stored;
     /// For each field, what holds its values just as the table has them. Null where it takes DuckDB
     /// to convert them, or they come from elsewhere.

@@ -20,8 +20,6 @@ namespace {
 constexpr uint64_t kPartsPerThread = 4;
 constexpr uint64_t kFewestPartRows = uint64_t{1} << 16;
 
-using parquet::namingFile;
-
 struct ParquetPiece : parquet::GroupRows {
   const ParquetFiles::File* file;
 
@@ -189,6 +187,7 @@ class ParquetSource final : public SegmentSource {
     }
     onRows(0);
     readForeign(table, loading);
+    const Download download(lackingChunks(loading), workers);
 
     std::vector<ColumnPtr> columns(fields.size());
     if (workers.prefersDevice(rows_)) {
@@ -307,6 +306,25 @@ class ParquetSource final : public SegmentSource {
     }
   }
 
+  /// Those of remote files that a decoder is going to read.
+  std::vector<Download::Range> lackingChunks(const Loading& loading) const {
+    std::vector<Download::Range> ranges;
+    const bool takesFromDevice = loading.workers.prefersDevice(rows_);
+    for (size_t i = 0; i < pieces_.size(); ++i) {
+      const ParquetPiece& piece = pieces_[i];
+      for (size_t column = 0; piece.file->remote && column < loading.fields.size(); ++column) {
+        KeptSegments* const kept = loading.parts[column][i].kept;
+        const bool isOnDevice = takesFromDevice && kept != nullptr && kept->onDevice().column;
+        if (!loading.lacks(column, i) || isOnDevice) continue;
+        for (const parquet::Leaf* leaf : piece.file->leaves(loading.fields[column])) {
+          const parquet::Chunk& chunk = piece.group->chunks[leaf->chunk];
+          ranges.push_back({piece.file, chunk.offset, chunk.bytes});
+        }
+      }
+    }
+    return ranges;
+  }
+
   /// Null if the host must decode it.
   ColumnPtr loadOnDevice(size_t column, Loading& loading) const {
     const size_t field = loading.fields[column];
@@ -332,9 +350,8 @@ class ParquetSource final : public SegmentSource {
       if (!loading.lacks(column, i)) continue;
       if (piece.rows() < piece.group->rows) return nullptr;
       const parquet::Leaf* leaf = piece.file->leaf(field);
-      chunks.push_back({&piece.file->path, leaf,
-                        leaf != nullptr ? nullptr : &piece.file->nests.at(field), piece.group,
-                        firstRows_[i]});
+      chunks.push_back({piece.file, leaf, leaf != nullptr ? nullptr : &piece.file->nests.at(field),
+                        piece.group, firstRows_[i]});
       files.insert(piece.file);
     }
     const auto built = parquet::loadChunks(
@@ -383,7 +400,7 @@ class ParquetSource final : public SegmentSource {
       lock.unlock();
       loading.parts[column][i].segments = namingFile(piece.file->path, [&] {
         const size_t field = loading.fields[column];
-        const parquet::File file(piece.file->path);
+        const parquet::File file(*piece.file);
         const SegmentRoom room{arenas.at(column), &*loading.drafts[column], firstRows_[i], i};
         const StopToken& stop = loading.workers.stop;
         if (const parquet::Leaf* leaf = piece.file->leaf(field))
@@ -407,14 +424,14 @@ class ParquetSource final : public SegmentSource {
 
   void requireUnchanged(const std::set<const ParquetFiles::File*>& files) const {
     for (const ParquetFiles::File* file : files) {
-      if (files_->stamps.only(file->path).unchanged()) continue;
-      throw InputError(concat("Cannot read ", file->path, ": it changed meanwhile"));
+      if (files_->stamps.only(file->path).localAreUnchanged()) continue;
+      cannotRead(file->path, "it changed meanwhile");
     }
   }
 
   void checkPages(std::span<const ParquetPiece> part, std::span<const size_t> fields,
                   const StopToken& stop) const {
-    const parquet::File file(part[0].file->path);
+    const parquet::File file(*part[0].file);
     const parquet::Footer& footer = part[0].file->footer();
     for (const parquet::TopColumn& column : footer.columns) {
       const auto isColumn = [&, name = lowerCase(column.name)](size_t field) {

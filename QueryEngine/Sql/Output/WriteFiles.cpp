@@ -9,6 +9,7 @@
 #include <sstream>
 
 #include "QueryEngine/Arrow/ArrowCopy.h"
+#include "QueryEngine/Readers/Credentials.h"
 #include "QueryEngine/Readers/FileWatch.h"
 #include "QueryEngine/Sql/Output/FileWrite.h"
 #include "QueryEngine/Sql/Output/StagedOutput.h"
@@ -36,7 +37,7 @@ std::string formatOf(const FileWrite& write, const std::string& path, const Writ
   if (const auto option = write.options.find("format"); option != write.options.end()) {
     format = lowerCase(evaluateText(option->second, context));
   } else if (!write.isExport()) {
-    std::string name = lowerCase(path);
+    std::string name = lowerCase(withoutQuery(path));
     if (name.ends_with(".gz") || name.ends_with(".zst")) name.resize(name.rfind('.'));
     for (const std::string known : {"parquet", "json", "jsonl", "ndjson"}) {
       if (name.ends_with('.' + known)) format = known;
@@ -115,11 +116,32 @@ ArrowRows writeStaged(const FileWrite& write, const OutputTarget& target,
   return rows;
 }
 
+/// An object store shows a file only once it is whole.
+ArrowRows writeRemote(const FileWrite& write, const std::string& path,
+                      const WriteContext& context) {
+  ArrowRows rows = context.run(write.sql(path));
+  // httpfs does not send a file of no bytes, and so would leave an older one in its place.
+  const std::string name = lowerCase(withoutQuery(path));
+  const std::string format = formatOf(write, path, context);
+  if (rows.rowsChanged != 0 || name.ends_with(".gz") || name.ends_with(".zst") ||
+      write.options.contains("compression") || targetOf(write, path, context).isFolder) {
+    return rows;
+  }
+  if (format == "json" && !write.isSet("array", context)) {
+    context.run(concat("COPY (SELECT '\\x0A'::BLOB) TO ", quoteString(path), " (FORMAT blob)"));
+  } else if (format == "csv" && write.options.contains("header") &&
+             !write.isSet("header", context)) {
+    throw InputError(
+        concat("Cannot write ", plainPath(path),
+               ": with no rows and no header it would be empty, and an empty file cannot be sent"));
+  }
+  return rows;
+}
+
 ArrowRows writeTo(const FileWrite& write, const std::string& path,
                   const WriteContext& context) try {
-  // An object store shows a file only once it is whole.
-  const bool isRemote = path.find("://") < path.find('/');
-  if (isRemote || path == "/dev/null") return context.run(write.sql(path));
+  if (isUrl(path)) return writeRemote(write, path, context);
+  if (path == "/dev/null") return context.run(write.sql(path));
   const OutputTarget target = targetOf(write, path, context);
   if (!target.isConfined) return writeStaged(write, target, context);
 
@@ -172,18 +194,30 @@ ArrowRows runWritingFiles(const Statement& statement, const WriteContext& contex
 
 void writeQuery(const std::string& query, bool hasRows, const std::string& path,
                 const WriteContext& context) {
-  const std::string extension = lowerCase(fs::path(path).extension().string());
-  if (extension != ".parquet" && extension != ".csv" && extension != ".json") {
-    throw InputError(
-        concat("Cannot write ", path, ": its name must end in .parquet, .csv or .json"));
-  }
+  fs::path name = lowerCase(withoutQuery(path));
   FileWrite copy{.query = "FROM (" + query + ')'};  // Which makes repeated names differ.
-  const std::vector<std::string> names = guardCopiedValues(copy, extension.substr(1), context);
-  if (context.safeCsv && extension == ".csv") {
+  if (name.extension() == ".gz" || name.extension() == ".zst") {
+    copy.options["compression"] = name.extension() == ".gz" ? "gzip" : "zstd";
+    name.replace_extension();
+  }
+  const std::string extension = name.extension();
+  const bool isCsv = extension == ".csv" || extension == ".tsv";
+  const bool isJson = extension == ".json" || extension == ".jsonl" || extension == ".ndjson";
+  if (!isCsv && !isJson && (extension != ".parquet" || !copy.options.empty())) {
+    throw InputError(concat("Cannot write ", plainPath(path),
+                            ": its name must end in .parquet or .arrow, or in .csv, .tsv, .json or "
+                            ".jsonl, to which .gz or .zst may be added"));
+  }
+  const std::string format = isCsv ? "csv" : isJson ? "json" : "parquet";
+  const std::string separator = extension == ".tsv" ? "\t" : ",";
+  copy.options["format"] = format;
+  if (isCsv) copy.options["delimiter"] = quoteString(separator);
+  const std::vector<std::string> names = guardCopiedValues(copy, format, context);
+  if (context.safeCsv && isCsv) {
     // Every name gets quotes, as when printed. DuckDB quotes a name only along with its values.
     if (hasRows) {
       copy.options.insert({{"header", "false"},
-                           {"prefix", quoteString(join(names, ",", quoteName) + '\n')},
+                           {"prefix", quoteString(join(names, separator, quoteName) + '\n')},
                            {"suffix", quoteString("\n")}});
     } else {
       copy.options["force_quote"] = "*";

@@ -20,7 +20,7 @@ struct WriteContext {
 /// it succeeds, and fails rather than alter a value.
 ArrowRows runWritingFiles(const Statement& statement, const WriteContext& context);
 
-/// Writes the format that the extension names, replacing an older file only on success.
+/// Has DuckDB write the format that the extension names, replacing an older file only on success.
 void writeQuery(const std::string& query, bool hasRows, const std::string& path,
                 const WriteContext& context);
 

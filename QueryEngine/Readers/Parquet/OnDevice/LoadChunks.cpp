@@ -34,9 +34,9 @@ bool suitsKernels(const PagePlace& page, const ListedChunk& chunk) {
 std::vector<ListedChunk> listChunks(std::span<const GroupToLoad> groups,
                                     const LoadContext& workers) {
   std::vector<ListedChunk> chunks;
-  for (const auto& [path, only, nest, group, firstRow] : groups) {
+  for (const auto& [file, only, nest, group, firstRow] : groups) {
     for (const Leaf* leaf : nest != nullptr ? std::span(nest->leaves) : std::span(&only, 1))
-      chunks.push_back({path, leaf, group, firstRow});
+      chunks.push_back({file, leaf, group, firstRow});
   }
   const size_t inTask = chunks.size() / (8 * workers.pool.threads()) + 1;
   workers.forEach((chunks.size() + inTask - 1) / inTask, [&](size_t task) {
@@ -44,7 +44,7 @@ std::vector<ListedChunk> listChunks(std::span<const GroupToLoad> groups,
     for (size_t i = task * inTask; i < std::min(chunks.size(), (task + 1) * inTask); ++i) {
       ListedChunk& chunk = chunks[i];
       chunk.pages =
-          listPages(file.at(*chunk.path), chunk.chunk(), slotsOf(*chunk.leaf, *chunk.group));
+          listPages(file.at(*chunk.file), chunk.chunk(), slotsOf(*chunk.leaf, *chunk.group));
     }
   });
   return chunks;

@@ -7,7 +7,7 @@ namespace kiln::parquet {
 
 /// A row group's decodable chunks of one column, and their place in it.
 struct GroupToLoad {
-  const std::string* path;
+  const Location* file;
   const Leaf* leaf;  ///< One of these two.
   const Nest* nest;
   const RowGroup* group;

@@ -128,7 +128,7 @@ bool PageRound::send(ColumnStage& stage) {
     OpenFile file;
     forEachOverlap(
         pieces_, offset, bytes, [&](const Piece& piece, size_t skipped, size_t done, size_t count) {
-          file.at(*piece.chunk->path).read(piece.chunk->chunk().offset + skipped, count, to + done);
+          file.at(*piece.chunk->file).read(piece.chunk->chunk().offset + skipped, count, to + done);
         });
   });
   return stored_ != nullptr;

@@ -10,7 +10,7 @@
 namespace kiln::parquet {
 
 struct ListedChunk {
-  const std::string* path;
+  const Location* file;
   const Leaf* leaf;
   const RowGroup* group;
   uint64_t firstRow;  ///< Among those that are staged.
@@ -31,16 +31,16 @@ bool isCompressed(const PagePlace& page, const ListedChunk& chunk);
 /// The strings that it stages, at most.
 uint64_t entriesOf(const PagePlace& page, const Leaf& leaf);
 
-/// The last file that was asked for, by the address of its path.
+/// The last file that was asked for, by the address of its location.
 class OpenFile {
  public:
-  const File& at(const std::string& path) {
-    if (&path != std::exchange(path_, &path)) file_.emplace(path);
+  const File& at(const Location& location) {
+    if (&location != std::exchange(location_, &location)) file_.emplace(location);
     return *file_;
   }
 
  private:
-  const std::string* path_ = nullptr;
+  const Location* location_ = nullptr;
   std::optional<File> file_;
 };
 
