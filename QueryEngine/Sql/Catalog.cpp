@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "QueryEngine/Readers/Credentials.h"
 #include "Shared/Text.h"
 
 namespace kiln {
@@ -65,35 +66,42 @@ Settings fetchSettings(Connection& connection, const StopToken& stop) {
 }
 
 bool hasExtension(std::string_view path, std::initializer_list<std::string_view> extensions) {
-  std::string lower = lowerCase(path);
+  std::string lower = lowerCase(withoutQuery(path));
   if (lower.ends_with(".gz") || lower.ends_with(".zst")) lower.resize(lower.rfind('.'));
   return std::ranges::any_of(extensions,
                              [&](auto extension) { return lower.ends_with(extension); });
 }
 
 /// @param readerEnd  The position at which the latest call of a reader ends.
-void noteFiles(const Tokens& tokens, size_t position, size_t& readerEnd, Dependencies& found) {
+void noteFiles(const Tokens& tokens, size_t position, size_t& readerEnd, Dependencies& found,
+               Catalog& catalog, const StopToken& stop) {
+  const auto noteUrl = [&](const std::string& path) {
+    found.mayBeRemote |= isUrl(path);
+    found.namesCredentials |= isUrl(path) && plainPath(path) != path;
+  };
   const Token& token = tokens[position];
   const std::string lower = lowerCase(token.text);
+  const bool isParquet = withoutQuery(lower).ends_with(".parquet");
+  if (isUrl(lower) && (isParquet || isCsvPath(lower) || isJsonPath(lower))) noteUrl(token.text);
   if (token.kind == Token::Kind::String || !opensCall(tokens, position)) {
     if (token.kind == Token::Kind::Word || position < readerEnd) return;
-    if (lower.ends_with(".parquet")) found.files.addPattern(token.text);
+    if (isParquet) found.files.addPattern(token.text);
     if (isJsonPath(lower) || hasExtension(lower, {".duckdb", ".ddb", ".db", ".xlsx"})) {
       found.callsTextReader |= isJsonPath(lower);
       found.reusable = false;
       found.mayReadPipe |= isPipe(token.text);
     }
-    if (!isCsvPath(lower) || (position > 0 && tokens[position - 1].is("to"))) return;
-    const bool isRemote = localPath(lower).find("://") != std::string::npos;
-    (isRemote ? found.needsHiddenReader : found.namesCsvFile) = true;
+    found.namesCsvFile |= isCsvPath(lower) && (position == 0 || !tokens[position - 1].is("to"));
   } else if (lower.starts_with("read_") || lower.starts_with("parquet_") || lower == "sniff_csv") {
     readerEnd = closingParenthesis(tokens, position + 1);
     found.callsTextReader |= isTextReader(lower);
     found.needsHiddenReader |= callsHiddenReader(tokens, position);
-    const auto paths = literalPaths(tokens, position + 1);
+    const auto paths = catalog.pathsOf(tokens, position + 1, stop);
+    found.mayBeRemote |= !paths;
     if (!paths) found.reusable = false;
     found.mayReadPipe |= !paths && lower.find("parquet") == std::string::npos;
     for (const std::string& path : paths.value_or(std::vector<std::string>())) {
+      noteUrl(path);
       found.mayReadPipe |= isPipe(path);
       found.files.addPattern(path);
     }
@@ -263,7 +271,7 @@ Dependencies Catalog::dependencies(const Tokens& tokens, const StopToken& stop) 
     size_t readerEnd = 0;
     for (size_t i = 0; i < text.size(); ++i) {
       if (!text[i].canBeName()) continue;
-      noteFiles(text, i, readerEnd, found);
+      noteFiles(text, i, readerEnd, found, *this, stop);
       const std::string name = lowerCase(text[i].text);
       // A column may be named age; the function of one argument reads the clock.
       if (readsClock(name) || (name == "age" && opensCall(text, i))) found.reusable = false;
@@ -405,8 +413,29 @@ std::vector<std::string> expandGlob(const std::string& pattern, Connection& conn
   return files;
 }
 
-std::optional<std::vector<std::string>> literalPaths(const Tokens& tokens, size_t open) {
+std::optional<std::vector<std::string>> Catalog::pathsOf(const Tokens& tokens, size_t open,
+                                                         const StopToken& stop) {
   std::vector<std::string> paths;
+  // As in getvariable('files'), or CAST($1 AS VARCHAR[]).
+  const size_t close =
+      opensCall(tokens, open + 1) ? closingParenthesis(tokens, open + 2) : tokens.size();
+  const bool isAlone = close + 1 < tokens.size() && tokens[close + 1].isAnyOf({",", ")"}) &&
+                       tokens[open + 3].kind == Token::Kind::String;
+  const bool isVariable = isAlone && close == open + 4 && tokens[open + 1].is("getvariable");
+  const bool isList =
+      isAlone && close == open + 8 && tokens[open + 1].is("cast") && tokens[open + 5].is("varchar");
+  if (isVariable || isList) {
+    const std::string text = quoteString(tokens[open + 3].text);
+    const std::string value = isList ? concat("TRY_CAST(", text, " AS VARCHAR[])")
+                                     : concat("system.main.getvariable(", text, ')');
+    const std::string type =
+        connection_->queryText(concat("SELECT system.main.typeof(", value, ')'), stop).at(0).at(0);
+    if (type != "VARCHAR" && type != "VARCHAR[]") return std::nullopt;
+    const char* each = type == "VARCHAR" ? "(" : "system.main.unnest(";
+    for (auto& row : connection_->queryText(concat("SELECT ", each, value, ')'), stop))
+      paths.push_back(std::move(row[0]));
+    return paths;
+  }
   int depth = 0;
   for (size_t i = open + 1; i < tokens.size(); ++i) {
     const Token& token = tokens[i];

@@ -43,9 +43,11 @@ bool mayRetypeNumbers(const Tokens& definition);
 struct Dependencies {
   bool reusable = true;          ///< False if it may read the clock, or files that are not watched.
   bool callsTextReader = false;  ///< Or may, through the path of a JSON file.
-  bool namesCsvFile = false;     ///< A local one, by its path alone.
-  bool needsHiddenReader = false;  ///< See `callsHiddenReader`; a remote CSV file needs it too.
+  bool namesCsvFile = false;     ///< By its path alone.
+  bool needsHiddenReader = false;  ///< See `callsHiddenReader`.
   bool mayReadPipe = false;        ///< Through a reader of DuckDB's, which binding would consume.
+  bool mayBeRemote = false;
+  bool namesCredentials = false;   ///< In a URL.
   bool writesOtherTables = false;  ///< Such as the tables of a CSV's rejected rows.
   FileWatch files;
   std::set<std::string> names;  ///< In lower case.
@@ -71,6 +73,10 @@ class Catalog {
 
   const Settings& settings(const StopToken& stop);
   Dependencies dependencies(const Tokens& tokens, const StopToken& stop);
+  /// The paths that are the first argument of the call whose parenthesis is at `open`, as they are
+  /// written, or in a variable or a parameter. Nothing if they are computed.
+  std::optional<std::vector<std::string>> pathsOf(const Tokens& tokens, size_t open,
+                                                  const StopToken& stop);
 
   /// Of every view, macro, prepared statement and table with generated columns of this name, which
   /// is in lower case.
@@ -140,9 +146,5 @@ bool isTextReader(std::string_view function);
 /// connection this also applies the user's limits on access to files.
 std::vector<std::string> expandGlob(const std::string& pattern, Connection& connection,
                                     const StopToken& stop);
-
-/// The paths that are the first argument of the call whose parenthesis is at `open`, unless they
-/// are computed.
-std::optional<std::vector<std::string>> literalPaths(const Tokens& tokens, size_t open);
 
 }  // namespace kiln

@@ -9,10 +9,12 @@
 #include "QueryEngine/Optimizer/Optimizer.h"
 #include "QueryEngine/Plan/Functions.h"
 #include "QueryEngine/Plan/PlanDocument.h"
+#include "QueryEngine/Readers/Credentials.h"
 #include "QueryEngine/Readers/OnDemandSource.h"
 #include "QueryEngine/Sql/OpenQuery.h"
 #include "QueryEngine/Sql/Output/WriteFiles.h"
 #include "QueryEngine/Sql/Parameters.h"
+#include "QueryEngine/Sql/RemoteStatements.h"
 #include "QueryEngine/Sql/SelectList.h"
 #include "QueryEngine/Sql/StandIns.h"
 #include "Shared/Forced.h"
@@ -125,6 +127,8 @@ class Frontend::Reading {
   Reading(Frontend& owner, const Statement& original, ParquetScans::Use use, const StopToken& stop)
       : statement(pastCsvMacro(original)) {
     owner.statement_ = statement.identity();
+    owner.remote_.begin(statement.identity());
+    if (mayNeedHttpfs(statement)) owner.connection_->tryHttpfs();
     const bool runsOnce = owner.inTransaction_ || writesToPipe(statement);
     owner.csv_.begin(use == ParquetScans::Use::Run && runsOnce);
     owner.parquetScans_.forgetLastStatement(stop);
@@ -136,14 +140,17 @@ class Frontend::Reading {
       dependencies = owner.catalog_.dependencies(statement.tokens(), stop);
       dependencies.files.add(registered);
     }
+    if (dependencies.mayBeRemote) owner.connection_->tryHttpfs();
+    if (dependencies.namesCredentials) refuseToShowPaths(statement);
     if (auto checked = owner.parquetScans_.check(statement, stop, use))
       statement = std::move(*checked);
+    dependencies.files.add(owner.parquetScans_.passedOver());
 
     if (!dependencies.needsHiddenReader) return;
     if (dependencies.namesCsvFile) {
       throw InputError(
-          "A statement cannot name a local CSV file by its path alone beside a remote one, or "
-          "beside a stored view or macro that calls read_csv_auto. Write read_csv(...) for those");
+          "A statement cannot name a CSV file by its path alone beside a stored view or macro that "
+          "calls read_csv_auto. Write read_csv(...) for those");
     }
     owner.connection_->execute("DROP MACRO TABLE temp.main.read_csv_auto", stop);
     hidMacroOf_ = owner.connection_.get();
@@ -183,12 +190,13 @@ Frontend::Frontend(std::shared_ptr<Database> database, bool isFile, bool safeCsv
                                            innerRows_ = std::move(rows);
                                            return connection_;
                                          })),
+      remote_(connection_),
       catalog_(connection_, isFile, database_->macroVersion()),
-      tables_(database_, connection_, scratch_, shared),
-      csv_(database_),
-      parquetScans_(*connection_, catalog_),
+      tables_(database_, connection_, scratch_, shared, remote_),
+      csv_(database_, remote_),
+      parquetScans_(*connection_, catalog_, remote_),
       registry_(std::move(registry)),
-      registrations_(*connection_, catalog_, parquetScans_, registry_),
+      registrations_(*connection_, catalog_, parquetScans_, remote_, registry_),
       isFile_(isFile),
       safeCsv_(safeCsv) {
   scratch_->openEarly();
@@ -283,7 +291,7 @@ BoundQuery Frontend::bind(const Statement& query, const StopToken& stop, bool wi
     // If the query is at fault, DuckDB says so best about its very text.
     if (!willFallBack) connection_->check(overVariables(reading.statement), stop);
     if (query.replacePlan) throw;
-    throw UnsupportedError(error.what());
+    throw UnsupportedError(withoutCredentials(error.what(), query.text()));
   }
 }
 
@@ -437,7 +445,7 @@ void Frontend::endTransaction(const Statement& statement, const StopToken& stop)
   connection_->check(statement.text(), never);
   const bool aborted = isAborted();
   const bool commits = (statement.verb() == "commit" || statement.verb() == "end") && !aborted;
-  inTransaction_ = false;
+  inTransaction_ = remote_.hasOwnSecrets = false;
   catalog_.endTransaction();
   try {
     connection_->execute(aborted ? "ROLLBACK" : statement.text(), never);
@@ -460,6 +468,11 @@ StatementResult Frontend::run(const Statement& statement, const StopToken& stop,
     return {};
   }
   catchUp();
+  if (asksForHttpfs(statement)) {
+    connection_->requireHttpfs();
+    return {};
+  }
+  remote_.hasOwnSecrets |= inTransaction_ && changesSecret(statement);
   if (statement.mentions("setseed") && !std::exchange(isSeeded_, true)) noteChange();
   if (!statement.onlyReads()) {
     noteChange();
@@ -631,6 +644,7 @@ void Frontend::registerFile(const std::string& table, const std::string& path,
   catchUp();
   noteChange();
   csv_.begin(false);
+  remote_.begin(nullptr);
   registrations_.addFiles(table, path, stop);
 }
 

@@ -135,6 +135,7 @@ class Frontend {
 
   /// Set to the user's time zone. Unlike the rest, it may then be used by any thread.
   Scratch& scratch(const StopToken& stop);
+  const RemoteFiles& remoteFiles() const { return remote_; }
 
  private:
   class Reading;
@@ -164,6 +165,7 @@ class Frontend {
   std::shared_ptr<Connection> connection_;
   Connection settingsConnection_;  ///< Works even when the user's transaction has failed.
   std::shared_ptr<Scratch> scratch_;
+  RemoteFiles remote_;
   Catalog catalog_;
   TableCache tables_;
   CsvFiles csv_;
