@@ -6,11 +6,10 @@
 #include "QueryEngine/Api/States.h"
 #include "QueryEngine/Api/UserCode.h"
 #include "QueryEngine/Bench/QueryBenchmark.h"
-#include "QueryEngine/DuckDb/OrderedRows.h"
 #include "QueryEngine/Readers/ArrowSource.h"
 #include "QueryEngine/Readers/DeviceArrays.h"
 #include "QueryEngine/Readers/SpooledSource.h"
-#include "QueryEngine/Sql/Output/WriteFiles.h"
+#include "QueryEngine/Sql/Output/WriteResult.h"
 #include "QueryEngine/Sql/Router.h"
 #include "QueryEngine/Sql/StreamedRows.h"
 #include "QueryEngine/Sql/SubstraitQuery.h"
@@ -246,40 +245,24 @@ void Session::interrupt() {
   state_->engine().calls().interrupt(static_cast<Router*>(state_.get()));
 }
 
-Result Session::toText(Result result) {
+Result Session::toText(Result result, const std::vector<bool>& asJson) {
   if (!result.schema) return result;
   const CallPtr call = state_->begin();
   result.more = nullptr;
-  ArrowRows text = state_->scratch(call->stop).toText(takeRows(result), call->stop);
+  ArrowRows text = state_->scratch(call->stop).toText(takeRows(result), asJson, call->stop);
   result.schema = std::move(text.schema);
   result.batches = std::move(text.batches);
   return result;
 }
 
 void Session::write(Result result, std::string_view path) {
-  if (!result.schema) throw InputError(concat("There are no rows to write to ", path));
   const CallPtr call = state_->begin();
   const StopToken& stop = call->stop;
-  const bool hasRows = result.more || std::ranges::any_of(result.batches, [](const auto& batch) {
-                         return batch->length > 0;
-                       });
-  const std::shared_ptr<ColumnSource> rows = takeRows(result);
-  Scratch& scratch = state_->scratch(stop);
-  const auto connection = scratch.lending(rows);
-  const auto ordered = result.native
-                           ? OrderedRows::lend(scratch.database(), rows,
-                                               !lowerCase(path).ends_with(".parquet"), stop)
-                           : nullptr;
-  try {
-    writeQuery(ordered ? ordered->select() : selectLent("", rows->schema()), hasRows,
-               std::string(path),
-               {[&](const std::string& sql) { return connection->query(sql, stop); },
-                [&](const std::string& sql) { return connection->queryText(sql, stop); },
-                state_->options().safeCsv});
-  } catch (const Error&) {
-    if (ordered) ordered->rethrowFailure();
-    throw;
-  }
+  const auto connect = [&](Lender lender) {
+    return state_->lock(stop)->remoteFiles().connect(std::move(lender));
+  };
+  writeResult(std::move(result), std::string(path), state_->options().safeCsv,
+              state_->scratch(stop), connect, stop);
 }
 
 }  // namespace kiln

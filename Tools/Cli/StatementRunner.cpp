@@ -35,8 +35,7 @@ void StatementRunner::addTo(Options& options) {
   };
   const auto takeOutput = [this](const std::string& value) {
     outputFile = value;
-    const std::string name = lowerCase(value);
-    return name.ends_with(".parquet") || name.ends_with(".csv") || name.ends_with(".json");
+    return isOutputName(value);
   };
   const auto forbidFallback = [this](const std::string&) {
     if (query.executor != Executor::Strict) query.executor = Executor::Native;
@@ -50,7 +49,7 @@ void StatementRunner::addTo(Options& options) {
   options.custom("null", "TEXT", takeNull,
                  "How to show NULL: by default NULL in box, nothing in csv");
   options.custom("output,o", "FILE", takeOutput,
-                 "Write the result to a .parquet, .csv or .json file");
+                 "Write the result: .parquet, .arrow, .csv, .tsv, .jsonl, .csv.gz");
   options.flag("safe-csv", printing.safeCsv,
                "In CSV, keep spreadsheets from running text as formulas");
   options.flag("timer", timer, "Report each statement's time");

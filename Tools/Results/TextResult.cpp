@@ -40,12 +40,12 @@ uint64_t countRows(const Result& result) {
   return count;
 }
 
-TextResult::TextResult(Session& session, Result result) {
+TextResult::TextResult(Session& session, Result result, const std::vector<bool>& asJson) {
   for (int64_t i = 0; i < result.schema->n_children; ++i) {
     const std::string& type = result.typeNames.at(i);
     columns_.push_back({result.schema->children[i]->name, type, kindOf(type)});
   }
-  text_ = session.toText(std::move(result));
+  text_ = session.toText(std::move(result), asJson);
 }
 
 void TextResult::forEachRow(const std::function<void(std::span<const CellView>)>& visit) const {

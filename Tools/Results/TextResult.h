@@ -31,7 +31,8 @@ uint64_t countRows(const Result& result);
 class TextResult {
  public:
   /// `result` must have a schema.
-  TextResult(Session& session, Result result);
+  /// @param asJson  See `Session::toText`.
+  TextResult(Session& session, Result result, const std::vector<bool>& asJson = {});
 
   const std::vector<ResultColumn>& columns() const { return columns_; }
 

@@ -199,7 +199,8 @@ class Session {
   /// The most that columns and working memory have taken of the device's memory at once.
   uint64_t peakMemoryBytes() const;
 
-  /// Names a Parquet or CSV file, or a folder or glob of them. A file that changes is read again.
+  /// Names a Parquet, CSV, JSON or Arrow file, or a folder or glob of them, by a path or a URL. A
+  /// file that changes is read again.
   void registerFile(std::string_view table, std::string_view path);
 
   /// Names rows as a temporary, read-only table, in place of what was registered under that name.
@@ -260,9 +261,11 @@ class Session {
   void interrupt();
 
   /// The same `batches` with every column as utf8, spelled as `CAST(x AS VARCHAR)` spells it.
-  Result toText(Result result);
+  /// @param asJson  By column, whether to spell it as `to_json(x)` does instead.
+  Result toText(Result result, const std::vector<bool>& asJson = {});
 
-  /// Writes a .parquet, .csv or .json file. On failure an older file of that name is kept.
+  /// Writes the format that the extension names: see docs/formats.md. On failure an older file of
+  /// that name is kept.
   void write(Result result, std::string_view path);
 
  private:
