@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+import sys
 import tempfile
 import unittest
 from pathlib import Path
@@ -15,6 +16,9 @@ BARE = {"PATH": "/nonexistent", "KILN_CACHE_DIR": "off"}
 
 # Each needs a converter of ICU's data, and has enough text for its encoding to be told.
 ENCODED = {
+    "big5": "我們早上坐火車離開城市。晚上到了一個有大湖的地方。大家都說這是一次很好的旅行",
+    "euc_jp": "朝の電車はとても混んでいたので、私たちは駅から会社まで歩いて行きました",
+    "gb18030": "我们早上坐火车离开城市。晚上到了一个有大湖的地方。大家都说这是一次很好的旅行",
     "euc_kr": "우리는 아침에 기차를 타고 도시를 떠나서 저녁에 큰 호수가 있는 마을에 도착했습니다",
     "shift_jis": "朝の電車はとても混んでいたので、私たちは駅から会社まで歩いて行きました",
 }
@@ -25,6 +29,18 @@ def write_encoded(folder: Path) -> None:
     for encoding, text in ENCODED.items():
         rows = "".join(f"{row},{text}\n" for row in range(20))
         (folder / f"{encoding}.csv").write_text("id,note\n" + rows, encoding=encoding)
+
+
+def served_parquet(folder: Path, test: unittest.TestCase) -> str:
+    """The URL, on loopback, of a file whose column `i` adds up to 42."""
+    sys.path.append(str(ROOT / "Tests/Remote"))
+    from front import Front, folder_origin
+
+    copy = "COPY (SELECT unnest([40, 2]) AS i) TO 'served.parquet'"
+    run(BUILD / "bin/kiln", "sql", copy, cwd=folder, env=BARE)
+    front = Front(folder_origin(folder))
+    test.addCleanup(front.close)
+    return f"{front.url}/served.parquet"
 
 
 def snippets(page: str, language: str) -> list[str]:

@@ -8,9 +8,10 @@ import shutil
 import sys
 import sysconfig
 import unittest
+import zipfile
 from pathlib import Path
 
-from outside import BARE, ENCODED, ROOT, new_folder, run, snippets, write_encoded
+from outside import BARE, ENCODED, ROOT, new_folder, run, served_parquet, snippets, write_encoded
 
 MOST_BYTES = 60_000_000
 
@@ -21,6 +22,14 @@ print(kiln.sql("SELECT sum(i) FROM t", executor="native").fetchall())
 print(kiln.sql("SELECT note FROM 'shift_jis.csv'").fetchone()[0])
 print(os.path.exists(kiln.adbc.driver_path()))
 print([line for line in open("/proc/self/maps") if "/lib/libduckdb" in line])
+"""
+
+REMOTE = """
+import kiln, sys
+try:
+    print(kiln.sql(f"SELECT sum(i) FROM '{sys.argv[1]}'", executor="native").fetchall())
+except kiln.InputError as error:
+    print(error)
 """
 
 IN_DUCKDB = """
@@ -70,6 +79,17 @@ class WheelTest(unittest.TestCase):
         lines = run(python, "-c", QUERY, cwd=folder, env=BARE).splitlines()
         self.assertEqual(lines, ["[(42,)]", ENCODED["shift_jis"], "True", "[]"])
         self.assertTrue((packages / "kiln/py.typed").exists())
+
+        url = served_parquet(folder, self)
+        self.assertIn("kiln-sql-remote", run(python, "-c", REMOTE, url, cwd=folder, env=BARE))
+        remote = f"{source}#subdirectory=Python/Remote"
+        run(*pip, "wheel", *alone, "--no-build-isolation", remote, cwd=folder, env=dict(os.environ))
+        [part] = folder.glob("kiln_sql_remote-*.whl")
+        print(part.name, "has", part.stat().st_size, "bytes")
+        with zipfile.ZipFile(wheel) as core, zipfile.ZipFile(part) as added:
+            self.assertEqual(set(core.namelist()) & set(added.namelist()), set())
+        run(*pip, "--python", python, "install", *alone, part, cwd=folder)
+        self.assertEqual(run(python, "-c", REMOTE, url, cwd=folder, env=BARE), "[(42,)]\n")
 
         host = Path(run(sys.executable, ROOT / "Tests/Extension/host.py", cwd=folder).strip())
         for part in [*host.glob("duckdb"), *host.glob("duckdb-*"), *host.glob("_duckdb*")]:

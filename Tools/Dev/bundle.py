@@ -18,7 +18,7 @@ from elf import is_elf
 from project import CPP_SUFFIXES, ROOT, all_files, cache_folder, core_count
 from relocate import PRIVATE, relocate
 
-LIMIT_MIB = 57
+LIMIT_MIB, REMOTE_MIB = 57, 12
 TOP = "kiln"
 PACKAGES_OWN = ("python/kiln/lib/", "python/kiln/share/")  # The bundle has these at its top.
 ENVIRONMENT = Path(sys.prefix).resolve()
@@ -33,7 +33,7 @@ def _files_under(folder: Path, name: str) -> dict[str, Path]:
     return {f"{name}/{file.relative_to(folder)}": file for file in files}
 
 
-def _stage(build: Path) -> Path:
+def _stage(build: Path, with_remote: bool) -> Path:
     """An installed Kiln, and beside it the build's other programs and its Python package.
 
     There is room for one libkiln, so all use the variant that tests link.
@@ -53,7 +53,13 @@ def _stage(build: Path) -> Path:
             (stage / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(file, stage / name)
             binaries += [stage / name] if is_elf(file) else []
-    relocate(stage, binaries, ENVIRONMENT / "lib/libduckdb.so", "llvm-strip")
+    relocate(
+        stage,
+        binaries,
+        ENVIRONMENT / "lib/libduckdb.so",
+        "llvm-strip",
+        "all" if with_remote else "core",
+    )
     return stage
 
 
@@ -115,16 +121,17 @@ def main() -> None:
     parser.add_argument(
         "--add", action="append", default=[], metavar="[NAME=]PATH", help="another file or folder"
     )
+    parser.add_argument("--remote", action="store_true", help="add what reads HTTP and S3")
     parser.add_argument("--build", type=Path, default=ROOT / "build/release")
     arguments = parser.parse_args()
 
-    stage = _stage(arguments.build)
+    stage = _stage(arguments.build, arguments.remote)
     pack(_members(stage, arguments.add), arguments.build, arguments.output)
     shutil.rmtree(stage)
     mebibytes = arguments.output.stat().st_size / 2**20
     print(f"{arguments.output}: {mebibytes:.1f} MiB. Unpack it and run {TOP}/run-tests.")
-    if mebibytes >= LIMIT_MIB:
-        sys.exit(f"That is over the limit of {LIMIT_MIB} MiB")
+    if mebibytes >= (limit := LIMIT_MIB + REMOTE_MIB * arguments.remote):
+        sys.exit(f"That is over the limit of {limit} MiB")
 
 
 if __name__ == "__main__":

@@ -11,6 +11,9 @@ from pathlib import Path
 
 # Word breaking, transliteration, and how each language spells names and numbers.
 _UNUSED = re.compile(rb"[^/]+/(brkitr|translit|curr|lang|rbnf|region|unit|zone)/.*")
+# Of the large converters, those for the encodings that ICU can detect, and the tables they extend.
+_LARGE_BYTES = 16384
+_DETECTABLE = re.compile(rb"[^/]+/(gb18030|euc-jp|ibm-943_|ibm-970_|ibm-1373_|windows-950-).*")
 _HEADER = re.compile(rb"(..)\xda\x27.{8}CmnD", re.DOTALL)
 
 
@@ -23,6 +26,8 @@ def blank_unused(library: Path) -> None:
     [count] = struct.unpack_from("<I", data, table)
     items = [struct.unpack_from("<II", data, table + 4 + 8 * i) for i in range(count)]
     for (name, start), (_, end) in itertools.pairwise(items):
-        if _UNUSED.fullmatch(data[table + name : data.index(0, table + name)]):
+        item = data[table + name : data.index(0, table + name)]
+        is_large_converter = item.endswith(b".cnv") and end - start > _LARGE_BYTES
+        if _UNUSED.fullmatch(item) or (is_large_converter and not _DETECTABLE.fullmatch(item)):
             data[table + start : table + end] = bytes(end - start)
     library.write_bytes(data)
