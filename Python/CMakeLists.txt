@@ -31,11 +31,17 @@ endif()
 # As in a wheel, the package has private libraries, since Python may have loaded others.
 if(KILN_INSTALL_DEPENDENCIES AND NOT SKBUILD AND NOT KILN_SANITIZER)
   set_property(TARGET kiln-python PROPERTY LINK_DEPENDS ${PROJECT_SOURCE_DIR}/Tools/Dev/relocate.py)
+  set(libraries lib/libkiln.so lib/libkiln_device.so)
+  if(TARGET kiln_httpfs)
+    list(APPEND libraries lib/libkiln_httpfs.so)
+    set_property(TARGET kiln-python APPEND PROPERTY LINK_DEPENDS $<TARGET_FILE:kiln_httpfs>)
+  endif()
+  list(TRANSFORM libraries PREPEND ${PROJECT_BINARY_DIR}/ OUTPUT_VARIABLE built)
   add_custom_command(TARGET kiln-python POST_BUILD VERBATIM WORKING_DIRECTORY ${package}
     COMMAND ${CMAKE_COMMAND} -E rm -rf lib
     COMMAND ${CMAKE_COMMAND} -E make_directory lib
-    COMMAND ${CMAKE_COMMAND} -E copy $<TARGET_FILE:kiln> $<TARGET_FILE:kiln_device> lib
-    COMMAND ${KILN_RELOCATE} . lib/libkiln.so lib/libkiln_device.so $<TARGET_FILE_NAME:kiln-python>)
+    COMMAND ${CMAKE_COMMAND} -E copy ${built} lib
+    COMMAND ${KILN_RELOCATE} . ${libraries} $<TARGET_FILE_NAME:kiln-python>)
 endif()
 
 file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/kiln

@@ -7,7 +7,17 @@ import sys
 import unittest
 from pathlib import Path
 
-from outside import BARE, BUILD, ENCODED, ROOT, new_folder, run, snippets, write_encoded
+from outside import (
+    BARE,
+    BUILD,
+    ENCODED,
+    ROOT,
+    new_folder,
+    run,
+    served_parquet,
+    snippets,
+    write_encoded,
+)
 
 ADBC_QUERY = """
 import pyarrow  # It brings its own C++ runtime into the process first.
@@ -37,6 +47,11 @@ class InstallTest(unittest.TestCase):
         command = [str(self.prefix / "bin/kiln"), "sql", "--no-fallback", "--format", "csv", query]
         self.assertEqual(run(*command, cwd=self.folder, env=BARE), "m\n42\n")
 
+    def test_remote_files(self) -> None:
+        query = f"SELECT sum(i) AS n FROM '{served_parquet(self.folder, self)}'"
+        command = [str(self.prefix / "bin/kiln"), "sql", "--no-fallback", "--format", "csv", query]
+        self.assertEqual(run(*command, cwd=self.folder, env=BARE), "n\n42\n")
+
     def test_the_trimmed_icu_has_all_that_duckdb_uses(self) -> None:
         script = """
             SELECT count(*), sum(hash(name, abbrev, utc_offset)) FROM pg_timezone_names();
@@ -65,10 +80,10 @@ class InstallTest(unittest.TestCase):
         self.assertEqual(self.by_manifest, "[(42,)] true\n")
 
     def test_nothing_comes_from_the_toolchain_or_the_build(self) -> None:
-        for binary in ("bin/kiln", "lib/kiln/libduckdb.so"):
+        for binary in ("bin/kiln", "lib/kiln/libduckdb.so", "lib/kiln/klnhttpfs.so"):
             listing = run("ldd", self.prefix / binary, cwd=self.folder)
             for name, path in re.findall(r"(\S+) => (\S+)", listing):
-                is_the_systems = re.match(r"lib(c|m|dl|rt|pthread|gcc_s)\.", name)
+                is_the_systems = re.match(r"lib(c|m|dl|rt|pthread|resolv|gcc_s)\.", name)
                 self.assertTrue(
                     path.startswith(("/lib", "/usr/lib") if is_the_systems else str(self.prefix)),
                     listing,
