@@ -7,7 +7,7 @@ endif()
 link_libraries(kiln_no_kernel_cache)
 
 # What `./dev quick` leaves out.
-set(slow "^(CApi|Dask|Differential|Extension|Hosts|Install|Wheel)Tests$|^Stress|^PtxAssembles$|OnThreeDevices$")
+set(slow "^(CApi|Dask|Differential|Extension|Hosts|Install|S3|Web|Wheel)Tests$|^Stress|^PtxAssembles$|OnThreeDevices$")
 
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
 foreach(suite ${suites})

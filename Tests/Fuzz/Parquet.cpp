@@ -31,7 +31,7 @@ void forEachExample(const std::string& path, std::initializer_list<const char*> 
 
 /// Whatever a footer claims, a chunk that decodes has its group's rows. Kernels give the same, or
 /// none.
-void decodeChunks(const std::string& path) {
+void decodeChunks(const Location& path) {
   static const auto kCpu = openDevice(TargetKind::Cpu, 0, std::make_shared<ThreadPool>(1), 1 << 28);
   const File file(path);
   const Footer footer = file.footer();

@@ -122,7 +122,7 @@ TEST_F(FilesTest, WritesEachFormatOrKeepsTheOldFile) {
   EXPECT_EQ(duckDb("FROM " + quoteString(folder / "out.parquet")), duckDb(query));
   EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder.path()), {}), 3);
   EXPECT_THAT([&] { session.write(execute(query, Executor::DuckDb), folder / "out.txt"); },
-              failsWith<InputError>(".parquet, .csv or .json"));
+              failsWith<InputError>("must end in .parquet"));
 }
 
 }  // namespace
