@@ -12,6 +12,15 @@ std::string grouped(uint64_t number) {
   return text;
 }
 
+/// A line with a bar for a step's share of the time.
+std::string shareLine(double ms, double allMs) {
+  constexpr int kCells = 40;
+  const double share = allMs > 0 ? ms / allMs : 0;
+  std::string text = "     ";
+  for (int i = 0; i < kCells; ++i) text += i + 0.5 <= share * kCells ? "█" : "░";
+  return concat(text, ' ', formatFixed(share * 100, 0), "%\n");
+}
+
 std::string describeSteps(const Program& program, FunctionRef<std::string(size_t)> figures) {
   std::string text;
   size_t number = 0;
@@ -74,8 +83,10 @@ std::string describeRun(const Executable& executable, const std::vector<StepProf
   for (const StepProfile& step : profile) deviceMs += step.setUpMs + step.kernelMs;
   const std::string steps = describeSteps(program, [&](size_t i) {
     const auto* pipeline = std::get_if<Pipeline>(&program.steps[i].work);
-    if (pipeline == nullptr) return concat("     ", formatFixed(profile[i].kernelMs, 3), " ms\n");
-    return pipelineFigures(*pipeline, executable.kernel(i).resources(), profile[i]);
+    const std::string share = shareLine(profile[i].setUpMs + profile[i].kernelMs, deviceMs);
+    if (pipeline == nullptr)
+      return concat(share, "     ", formatFixed(profile[i].kernelMs, 3), " ms\n");
+    return share + pipelineFigures(*pipeline, executable.kernel(i).resources(), profile[i]);
   });
   const ComputeDevice::MemoryUse use = executable.device().memoryUse();
   return concat(steps, "Memory: ", formatBytes(executable.workingBytes()), " for working; peak ",
