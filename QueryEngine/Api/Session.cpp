@@ -20,22 +20,6 @@
 namespace kiln {
 namespace {
 
-int computeCapability(const std::string& arch) {
-  int number = 0;
-  const char* end = arch.data() + arch.size();
-  if (arch.empty()) return 0;
-  if (!arch.starts_with("sm_") || std::from_chars(&arch[3], end, number).ptr != end ||
-      number <= 0) {
-    throw InputError(concat("Unknown architecture '", arch, "': write it as sm_90"));
-  }
-  return number;
-}
-
-ExplainStage stageOf(ExplainOptions::Emit emit) {
-  if (emit == ExplainOptions::Emit::Plan) return ExplainStage::Plan;
-  return emit == ExplainOptions::Emit::Ir ? ExplainStage::Ir : ExplainStage::Ptx;
-}
-
 Statement requireQuery(Statement statement, std::string_view otherwise) {
   if (!statement.isQuery()) throw InputError(concat("Only a query ", otherwise));
   return statement;
@@ -80,43 +64,6 @@ SessionTable SessionTable::spool(Owned<ArrowArrayStream> rows) {
 
 struct Session::State : Router {
   using Router::Router;
-
-  /// Compiles a query for the device that "auto" settles on, without running it.
-  ReadyQuery compileOnly(const CallPtr& call, Statement query,
-                         const std::map<std::string, SessionTable>& tables,
-                         const std::shared_ptr<bench::QueryTraffic>& traffic = {}) {
-    engine().settledDevices(call->stop);
-    const auto ready = std::make_shared<ReadyQuery>();
-    withPlan(call, std::move(query), tables, [=, this](QueryInput input, const StopToken& stop) {
-      input.traffic = traffic;
-      *ready = engine().prepare(std::move(input), stop);
-      return "";
-    });
-    return *ready;
-  }
-
-  std::string explain(const CallPtr& call, const Statement& statement,
-                      const ExplainOptions& options) {
-    const int capability = computeCapability(options.arch);
-    if (options.analyze && (options.emit != ExplainOptions::Emit::Plan || capability != 0)) {
-      throw InputError(
-          "Analyzing runs the query, so it goes with neither IR, PTX nor an architecture");
-    }
-    if (options.analyze || options.counters) {
-      if (options.counters) engine().settledDevices(call->stop);
-      const ReadyQuery ready = compileOnly(call, statement, options.tables);
-      std::string text = ready.query->analyze(call->stop);
-      if (!options.counters) return text;
-      return text + describeCounters(*ready.query, ready.devices->first(), call->stop);
-    }
-    return withPlan(
-        call, statement, options.tables,
-        [capability, stage = stageOf(options.emit),
-         devices = capability == 0 ? engine().settledDevices(call->stop) : engine().devices()](
-            QueryInput input, const StopToken& stop) {
-          return devices->explain(std::move(input), stage, capability, stop);
-        });
-  }
 };
 
 Session::Session(SessionOptions options) {
@@ -212,19 +159,19 @@ std::string Session::explain(std::string_view query, const ExplainOptions& optio
   const Statement statement = state_->withPivotValues(
       call, requireQuery(whole.asInnerQuery().value_or(whole), "can be explained"),
       {.tables = options.tables});
-  return state_->explain(call, statement, options);
+  return state_->explain(call, statement, options, Executor::Native);
 }
 
 std::string Session::explainSubstrait(std::string_view plan, const ExplainOptions& options) {
   const CallPtr call = state_->begin(options.timeoutSeconds, options.stop);
-  return state_->explain(call, substraitQuery(plan, options.parameters), options);
+  return state_->explain(call, substraitQuery(plan, options.parameters), options, Executor::Native);
 }
 
 bench::Report Session::benchmark(std::string_view query, const bench::TimingOptions& options) {
   const CallPtr call = state_->begin();
   const Statement statement = requireQuery(Statement(query), "has pipelines to time");
   const ReadyQuery ready =
-      state_->compileOnly(call, state_->withPivotValues(call, statement, {}), {});
+      state_->compileOnly(call, state_->withPivotValues(call, statement, {}), {}, Executor::Native);
   return measurePipelines(
       *ready.query, ready.devices->first(),
       [this](double seconds) { return state_->begin(seconds); }, options);
@@ -234,7 +181,9 @@ bench::QueryTraffic Session::traffic(std::string_view query) {
   const CallPtr call = state_->begin();
   const auto traffic = std::make_shared<bench::QueryTraffic>();
   const Statement statement = requireQuery(Statement(query), "has pipelines to count");
-  state_->compileOnly(call, state_->withPivotValues(call, statement, {}), {}, traffic)
+  state_
+      ->compileOnly(call, state_->withPivotValues(call, statement, {}), {}, Executor::Native,
+                    traffic)
       .query->run(call->stop);
   return *traffic;
 }

@@ -32,12 +32,6 @@ bool computesNothing(const Plan& plan) {
   return node->as<Scan>() != nullptr || node->as<Values>() != nullptr;
 }
 
-Frontend::LentTables sourcesOf(const std::map<std::string, SessionTable>& tables) {
-  Frontend::LentTables sources;
-  for (const auto& [name, rows] : tables) sources.emplace(name, rows.source());
-  return sources;
-}
-
 /// Tells apart any two statements that differ in their text or their parameters.
 std::string cacheKey(std::string_view sql, std::span<const SqlParameter> parameters) {
   std::string key = concat(sql.size(), ' ', sql);
@@ -53,11 +47,6 @@ bool setsMemoryLimit(const Statement& statement) {
   return (verb == "set" || verb == "reset" || verb == "pragma") &&
          !statement.mentions("variable") &&
          (statement.names("memory_limit") || statement.names("max_memory"));
-}
-
-std::string firstLineOf(const Error& error) {
-  const std::string_view text = error.what();
-  return std::string(text.substr(0, text.find('\n')));
 }
 
 }  // namespace
@@ -103,6 +92,17 @@ Router::Locked Router::lockToChange(const StopToken& stop) {
 
 Scratch& Router::scratch(const StopToken& stop) {
   return frontend_.isStreaming() ? frontend_.scratchAsItIs() : lock(stop)->scratch(stop);
+}
+
+Frontend::LentTables Router::sourcesOf(const std::map<std::string, SessionTable>& tables) {
+  Frontend::LentTables sources;
+  for (const auto& [name, rows] : tables) sources.emplace(name, rows.source());
+  return sources;
+}
+
+std::string Router::reasonOf(const Error& error) {
+  const std::string_view text = error.what();
+  return std::string(text.substr(0, text.find('\n')));
 }
 
 StatementProgress Router::progress() const {
@@ -295,12 +295,12 @@ Result Router::write(const CallPtr& call, const Locked& frontend, const Statemen
     } else if (bound)
       rows = run(call, compile(std::move(*bound), "", stop), taker);
   } catch (const UnsupportedError& error) {
-    reason = firstLineOf(error);
+    reason = reasonOf(error);
   } catch (const OutOfMemoryError& error) {
-    reason = firstLineOf(error);
+    reason = reasonOf(error);
   } catch (const ExecutionError& error) {
     if (statement.storesInnerQuery()) throw;
-    reason = firstLineOf(error);  // The statement may never ask for the row that fails.
+    reason = reasonOf(error);  // The statement may never ask for the row that fails.
   }
   if (!rows.more) meter_.enter(StatementProgress::Stage::InDuckDb);
   if (!rows.native) {
@@ -389,6 +389,7 @@ Result Router::route(const CallPtr& call, std::string_view sql, const QueryOptio
                      : statement.emplace(Statement(sql).withParameters(how.parameters));
   };
   if (!prepared.ready && parsed().empty()) return {};
+  if (!prepared.ready && parsed().verb() == "explain") return runExplain(call, parsed(), how);
   if (!prepared.ready && (!triesKiln || !parsed().isQuery())) {
     return runInDuckDb(call, parsed(), how.executor, streams, tables);
   }
@@ -408,7 +409,7 @@ Result Router::route(const CallPtr& call, std::string_view sql, const QueryOptio
   } catch (const UnsupportedError& reason) {
     if (how.executor != Executor::Auto) throw;
     Result result = runInDuckDb(call, parsed(), how.executor, streams, tables);
-    result.fallbackReason = firstLineOf(reason);
+    result.fallbackReason = reasonOf(reason);
     return result;
   }
 }
@@ -441,22 +442,6 @@ Result Router::execute(std::string_view sql, const QueryOptions& how, Taker take
     if (wasInTransaction) frontend_.failTransaction();
     throw;
   }
-}
-
-std::string Router::withPlan(const CallPtr& call, Statement query,
-                             const std::map<std::string, SessionTable>& tables,
-                             std::function<std::string(QueryInput, const StopToken&)> use) {
-  meter_.enter(StatementProgress::Stage::Preparing);
-  return runAside<std::string>(call, true,
-                               [this, query = std::move(query), tables = sourcesOf(tables),
-                                use = std::move(use)](const StopToken& stop) {
-                                 const Locked frontend = lock(stop, tables);
-                                 std::string text;
-                                 frontend->bindAndLoad(query, false, stop, [&](BoundQuery& bound) {
-                                   text = use(inputFor(frontend, bound, stop), stop);
-                                 });
-                                 return text;
-                               });
 }
 
 }  // namespace kiln

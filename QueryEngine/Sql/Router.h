@@ -59,13 +59,16 @@ class Router : public std::enable_shared_from_this<Router> {
   Result execute(std::string_view sql, const QueryOptions& how, Taker taker,
                  Language language = Language::Sql);
 
-  /// Binds a query on a side thread, and there hands its plan and tables to `use`.
-  /// @throws UnsupportedError  It would fall back.
   /// `query`, with the values of each PIVOT found and spelled out.
   Statement withPivotValues(const CallPtr& call, const Statement& query, QueryOptions how);
-  std::string withPlan(const CallPtr& call, Statement query,
-                       const std::map<std::string, SessionTable>& tables,
-                       std::function<std::string(QueryInput, const StopToken&)> use);
+
+  /// Compiles a query for the device that "auto" settles on, without running it.
+  /// @throws UnsupportedError  Like the next, if it would fall back.
+  ReadyQuery compileOnly(const CallPtr& call, Statement query,
+                         const std::map<std::string, SessionTable>& tables, Executor executor,
+                         const std::shared_ptr<bench::QueryTraffic>& traffic = {});
+  std::string explain(const CallPtr& call, const Statement& query, const ExplainOptions& options,
+                      Executor executor);
 
  private:
   Router(std::shared_ptr<Engine> engine, SessionOptions options, const Router* first);
@@ -78,6 +81,8 @@ class Router : public std::enable_shared_from_this<Router> {
     std::optional<Result> done;     ///< If it had to run under the lock.
   };
 
+  static Frontend::LentTables sourcesOf(const std::map<std::string, SessionTable>& tables);
+  static std::string reasonOf(const Error& error);
   QueryInput inputFor(const Locked& frontend, BoundQuery& bound, const StopToken& stop);
   /// A query that needs the front end at most to load.
   struct Bound {
@@ -114,6 +119,12 @@ class Router : public std::enable_shared_from_this<Router> {
                Executor executor);
   Result runInDuckDb(const CallPtr& call, Statement statement, Executor executor, bool streams,
                      Frontend::LentTables tables);
+  /// Binds a query on a side thread, and there hands its plan and tables to `use`.
+  std::string withPlan(const CallPtr& call, Statement query,
+                       const std::map<std::string, SessionTable>& tables, Executor executor,
+                       std::function<std::string(QueryInput, const StopToken&)> use);
+  /// Answers SQL's EXPLAIN with Kiln's plan if Kiln would run the query, and else with DuckDB's.
+  Result runExplain(const CallPtr& call, const Statement& statement, const QueryOptions& how);
   Result route(const CallPtr& call, std::string_view sql, const QueryOptions& how, Taker taker,
                Language language = Language::Sql);
 

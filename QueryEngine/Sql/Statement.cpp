@@ -238,6 +238,17 @@ bool Statement::storesInnerQuery() const {
          (tokens_[0].is("insert") && !mentions("conflict") && !tokens_[1].is("or"));
 }
 
+std::optional<Statement::Explain> Statement::asExplain() const {
+  const size_t count = tokens_.size();
+  if (verb_ != "explain" || count < 2) return std::nullopt;
+  const bool hasOptions = count > 4 && tokens_[1].is("(") && !startsQuery(tokens_[2]);
+  const bool analyzes = tokens_[hasOptions ? 2 : 1].isAnyOf({"analyze", "analyse"});
+  if (hasOptions && (!analyzes || !tokens_[3].is(")"))) return std::nullopt;
+  const size_t first = 1 + (analyzes ? 1 : 0) + (hasOptions ? 2 : 0);
+  if (first == count) return std::nullopt;
+  return Explain{text_.substr(tokens_[first].begin), analyzes};
+}
+
 std::optional<Statement::Lookup> Statement::asLookup() const {
   const size_t count = tokens_.size();
   const auto find = [&](std::string_view word) {

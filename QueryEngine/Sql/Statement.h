@@ -67,6 +67,13 @@ class Statement {
   /// Whether the statement reads that query once, with all its rows and columns.
   bool storesInnerQuery() const;
 
+  struct Explain {
+    std::string statement;
+    bool analyzes = false;
+  };
+  /// Of an EXPLAIN that has no option but ANALYZE.
+  std::optional<Explain> asExplain() const;
+
   /// A query of one table, whose rows must have given values in some columns.
   struct Lookup {
     std::string table;  ///< In lower case like the next, and without its schema.
