@@ -179,11 +179,12 @@ bool isOutputName(std::string_view path) {
 }
 
 void printResult(Session& session, Result result, const PrintOptions& options) {
-  if (options.format == "box") return printBox(session, std::move(result), options);
+  if (options.format == "box" || options.format == "line")
+    return printBox(session, std::move(result), options);
   if (options.format == "json") return printJson(session, std::move(result));
   std::string rest;
   forEachPiece(session, std::move(result), {}, [&](const TextResult& piece, bool isFirst) {
-    printCsv(piece, isFirst, options, rest);
+    printCsv(piece, isFirst && options.hasHeader, options, rest);
   });
   print(rest);
 }
