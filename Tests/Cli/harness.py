@@ -89,12 +89,20 @@ class Terminal:
     def type(self, keys: str) -> None:
         os.write(self._master, keys.encode())
 
+    def read_more(self, awaited: str) -> None:
+        if not select.select([self._master], [], [], PATIENCE_SECONDS)[0]:
+            raise AssertionError(f"Waited for {awaited!r}, and saw {self._unread!r}")
+        data = os.read(self._master, 65536)
+        self._unread += data
+        self.notice(data)
+
+    def notice(self, data: bytes) -> None:
+        """Gets all that the terminal receives."""
+
     def read_to(self, text: str) -> str:
         """What appears before `text` does."""
         while text.encode() not in self._unread:
-            if not select.select([self._master], [], [], PATIENCE_SECONDS)[0]:
-                raise AssertionError(f"Waited for {text!r}, and saw {self._unread!r}")
-            self._unread += os.read(self._master, 65536)
+            self.read_more(text)
         before, _, self._unread = self._unread.partition(text.encode())
         return before.decode()
 

@@ -4,7 +4,8 @@
 
 namespace kiln::tools {
 
-/// Prints a result as a table with lines around it, for people to read.
+/// Prints a result for people to read: as a table with lines around it, or with a field on each
+/// line if the format is "line" or a terminal is too narrow.
 void printBox(Session& session, Result result, const PrintOptions& options);
 
 }  // namespace kiln::tools

@@ -1,20 +1,23 @@
 #include "Tools/Cli/Console.h"
 
+#include <fcntl.h>
 #include <langinfo.h>
 #include <poll.h>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <cerrno>
-#include <chrono>
 #include <clocale>
 #include <cstdio>
+#include <cstdlib>
 #include <mutex>
 #include <string>
 #include <system_error>
+#include <utility>
 
 #include "Tools/Cli/CtrlC.h"
+#include "Tools/Cli/Printable.h"
 #include "Tools/Results/Strings.h"
 #include "kiln/Error.h"
 
@@ -43,37 +46,60 @@ std::string harmless(std::string_view text) {
   return result;
 }
 
-class ProgressLine {
+class StatusLine {
  public:
-  /// Draws at most ten times a second, and not at all for work that is over sooner.
-  void update(std::string text) {
+  void allow(bool isAllowed) {
     const std::scoped_lock lock(mutex_);
-    const auto now = Clock::now();
-    const bool isDue = due_ != Clock::time_point() && now >= due_;
-    if (isDue || due_ == Clock::time_point()) due_ = now + std::chrono::milliseconds(100);
-    if (!isDue) return;
+    isAllowed_ = isAllowed;
+    erase();
+  }
+
+  void show(std::string_view text) {
+    const std::scoped_lock lock(mutex_);
     const size_t width = terminalWidth(STDERR_FILENO);
-    if (width > 0 && text.size() >= width) text.resize(width - 1);
-    writeToStandardError("\r" + text + "\x1b[K");
+    const pid_t foreground = tcgetpgrp(STDERR_FILENO);
+    if (!isAllowed_ || text.empty() || width < 4) return erase();
+    if (foreground != -1 && foreground != getpgrp()) return;
+    // Room is left for the ^C that the terminal echoes.
+    writeToStandardError("\r" + printable(text, width - 3).text + "\x1b[K");
     isVisible_ = true;
   }
 
-  void erase() {
+  void writeAbove(std::string_view text) {
     const std::scoped_lock lock(mutex_);
-    if (isVisible_) writeToStandardError("\r\x1b[K");
-    isVisible_ = false;
-    due_ = {};
+    erase();
+    writeToStandardError(text);
   }
 
  private:
-  using Clock = std::chrono::steady_clock;
+  void erase() {
+    if (std::exchange(isVisible_, false)) writeToStandardError("\r\x1b[K");
+  }
 
   std::mutex mutex_;
-  Clock::time_point due_;
+  bool isAllowed_ = false;
   bool isVisible_ = false;
 };
 
-ProgressLine progressLine;
+StatusLine statusLine;
+
+struct Output {
+  explicit Output(int opened = STDOUT_FILENO, std::string path = "standard output")
+      : descriptor(opened), name(std::move(path)), isTerminal(isatty(opened) != 0) {
+    struct stat status{};
+    isFile = fstat(opened, &status) == 0 && S_ISREG(status.st_mode);
+  }
+
+  int descriptor;
+  std::string name;
+  bool isTerminal;
+  bool isFile = false;
+};
+
+Output& output() {
+  static Output current;
+  return current;
+}
 
 }  // namespace
 
@@ -83,24 +109,45 @@ void useUtf8() {
 }
 
 void print(std::string_view text) {
-  static const bool isTerminal = isatty(STDOUT_FILENO) != 0;
-  const std::string shown = isTerminal ? harmless(text) : "";
-  if (isTerminal) text = shown;
-  progressLine.erase();
+  const Output& out = output();
+  const std::string shown = out.isTerminal ? harmless(text) : "";
+  if (out.isTerminal) text = shown;
+  if (!out.isFile) statusLine.allow(false);
   while (!text.empty()) {
     throwIfSignalled();
-    const ssize_t written = write(STDOUT_FILENO, text.data(), text.size());
+    const ssize_t written = write(out.descriptor, text.data(), text.size());
     if (written >= 0) {
       text.remove_prefix(written);
-    } else if (errno == EPIPE) {
+    } else if (errno == EPIPE && !isOutputRedirected()) {
       throw ReaderLeft();
     } else if (errno == EAGAIN) {
-      pollfd output{STDOUT_FILENO, POLLOUT, 0};
-      poll(&output, 1, -1);
+      pollfd wait{out.descriptor, POLLOUT, 0};
+      poll(&wait, 1, -1);
     } else if (errno != EINTR) {
-      throw Error("Cannot write to standard output: " + std::generic_category().message(errno));
+      throw Error("Cannot write to " + out.name + ": " + std::generic_category().message(errno));
     }
   }
+}
+
+void redirectOutput(const std::string& path) {
+  Output next;
+  if (!path.empty()) {
+    const int opened = open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+    if (opened < 0)
+      throw InputError("Cannot write " + path + ": " + std::generic_category().message(errno));
+    next = Output(opened, path);
+  }
+  if (isOutputRedirected()) close(output().descriptor);
+  output() = std::move(next);
+}
+
+bool isOutputRedirected() { return output().descriptor != STDOUT_FILENO; }
+
+size_t outputWidth() { return terminalWidth(output().descriptor); }
+
+std::string withHome(const std::string& path) {
+  const char* home = std::getenv("HOME");
+  return home != nullptr && path.starts_with("~/") ? home + path.substr(1) : path;
 }
 
 void printIfLong(std::string& pending) {
@@ -109,28 +156,22 @@ void printIfLong(std::string& pending) {
   pending.clear();
 }
 
-void printNote(std::string_view line) {
-  progressLine.erase();
-  writeToStandardError(harmless(line) + '\n');
-}
+void printNote(std::string_view line) { statusLine.writeAbove(harmless(line) + '\n'); }
 
 void printError(const std::exception& error) {
   printNote("kiln: " + std::string(trimmed(error.what())));
 }
 
-void showLoadProgress(std::string_view table, uint64_t rowsDone, uint64_t rowsTotal,
-                      bool finished) {
-  static const bool isTerminal = isatty(STDERR_FILENO) != 0;
-  if (!isTerminal) return;
-  if (finished) return progressLine.erase();
-  const auto done = static_cast<double>(rowsDone);
-  const std::string share =
-      rowsTotal == 0
-          ? ""
-          : formatted("%3.0f%%, ", std::min(100.0, 100 * done / static_cast<double>(rowsTotal)));
-  progressLine.update(formatted("Loading %s%.1f million rows of ", share.c_str(), done / 1e6) +
-                      harmless(table));
+bool beginStatus() {
+  static const bool canRedraw = [] {
+    const char* terminal = std::getenv("TERM");
+    return isatty(STDERR_FILENO) != 0 && (terminal == nullptr || std::string(terminal) != "dumb");
+  }();
+  statusLine.allow(canRedraw);
+  return canRedraw;
 }
+
+void showStatus(std::string_view text) { statusLine.show(text); }
 
 size_t terminalWidth(int descriptor) {
   winsize size{};

@@ -1,12 +1,17 @@
 #include "Tools/Cli/LineEditor.h"
 
 #include <histedit.h>
+#include <poll.h>
+#include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
 #include <utility>
 
+#include "Tools/Cli/Console.h"
+#include "Tools/Cli/Printable.h"
 #include "Tools/Results/Strings.h"
 #include "kiln/Error.h"
 
@@ -47,6 +52,67 @@ unsigned char onDown(EditLine* editor, int) {
   return press(editor, hasNewline(afterCursor(editor)) ? kLineDown : kNewerEntry);
 }
 
+bool continuesCharacter(char byte) { return (byte & 0xc0) == 0x80; }
+
+/// What all begin with, in any case, as the first spells it.
+std::string commonStart(const std::vector<std::string>& choices) {
+  std::string start = choices.front();
+  for (const std::string& choice : choices) {
+    const std::string a = lowerCase(start);
+    const std::string b = lowerCase(choice);
+    size_t size = std::ranges::mismatch(a, b).in1 - a.begin();
+    while (size > 0 && continuesCharacter(start[size])) --size;
+    start.resize(size);
+  }
+  return start;
+}
+
+/// In columns that fit the terminal.
+std::string listed(std::vector<std::string> choices) {
+  constexpr size_t kMostLines = 15;
+  std::ranges::sort(choices, {}, lowerCase);
+  const size_t width = std::max<size_t>(terminalWidth(STDERR_FILENO), 20);
+  size_t cell = 0;
+  for (const std::string& choice : choices)
+    cell = std::max(cell, printable(choice, width - 2).width + 2);
+  const size_t columns = width / cell;
+  const size_t shown = std::min(choices.size(), columns * kMostLines);
+  std::string text;
+  for (size_t i = 0; i < shown; ++i) {
+    const Printable choice = printable(choices[i], width - 2);
+    text += (i % columns == 0 ? "\n" : "") + choice.text + std::string(cell - choice.width, ' ');
+  }
+  if (shown < choices.size()) text += formatted("\nand %zu more", choices.size() - shown);
+  return text;
+}
+
+/// Whether more keys have come already, as they do in a paste.
+bool isTypedAhead() {
+  pollfd input{STDIN_FILENO, POLLIN, 0};
+  return poll(&input, 1, 0) > 0;
+}
+
+class Entries {
+ public:
+  explicit Entries(const std::string& file) {
+    if (!history_) throw std::bad_alloc();
+    change(H_SETSIZE, kHistorySize);
+    change(H_SETUNIQUE, 1);
+    change(H_LOAD, file.c_str());
+  }
+
+  template <typename... Arguments>
+  void change(int operation, Arguments... arguments) {
+    HistEvent event;
+    history(history_.get(), &event, operation, arguments...);
+  }
+
+  History* get() const { return history_.get(); }
+
+ private:
+  std::unique_ptr<History, decltype(&history_end)> history_{history_init(), history_end};
+};
+
 EditLine* openEditor() {
   // A bundled ncurses looks for terminals only where it was built.
   // NOLINTNEXTLINE(concurrency-mt-unsafe)
@@ -57,11 +123,9 @@ EditLine* openEditor() {
 }  // namespace
 
 struct LineEditor::State {
-  std::string prompt;
-  std::string historyFile;
-  bool (*isComplete)(std::string_view);
+  Options options;
   bool isDiscarded = false;
-  std::unique_ptr<History, decltype(&history_end)> entries{history_init(), history_end};
+  Entries entries{options.historyFile};
   std::unique_ptr<EditLine, decltype(&el_end)> editor{openEditor(), el_end};
 
   static State& of(EditLine* editor) {
@@ -70,11 +134,12 @@ struct LineEditor::State {
     return *static_cast<State*>(state);
   }
 
-  static char* promptOf(EditLine* editor) { return of(editor).prompt.data(); }
+  static char* promptOf(EditLine* editor) { return of(editor).options.prompt.data(); }
 
   static unsigned char onEnter(EditLine* editor, int) {
     const LineInfo* line = el_line(editor);
-    if (of(editor).isComplete({line->buffer, line->lastchar})) return press(editor, kAccept);
+    if (of(editor).options.isComplete({line->buffer, line->lastchar}))
+      return press(editor, kAccept);
     return el_insertstr(editor, "\n") == 0 ? CC_REFRESH : CC_ERROR;
   }
 
@@ -83,10 +148,23 @@ struct LineEditor::State {
     return press(editor, kAccept);
   }
 
-  template <typename... Arguments>
-  void changeHistory(int operation, Arguments... arguments) {
-    HistEvent event;
-    history(entries.get(), &event, operation, arguments...);
+  static unsigned char onTab(EditLine* editor, int) {
+    const std::string before(beforeCursor(editor));
+    if (trimmed(before.substr(before.rfind('\n') + 1)).empty() || isTypedAhead())
+      return el_insertstr(editor, "\t") == 0 ? CC_REFRESH : CC_ERROR;
+    const std::string after(afterCursor(editor));
+    const auto [typedBytes, choices] = of(editor).options.complete(before, after);
+    if (choices.empty()) return CC_ERROR;
+    const std::string typed = before.substr(before.size() - typedBytes);
+    const std::string start = commonStart(choices);
+    if (choices.size() > 1 && start.size() <= typed.size()) {
+      // The list goes below the whole input, which is then drawn again.
+      printNote(std::string(std::ranges::count(after, '\n'), '\n') + listed(choices));
+      return CC_REDISPLAY;
+    }
+    el_deletestr(editor,
+                 static_cast<int>(typed.size() - std::ranges::count_if(typed, continuesCharacter)));
+    return el_insertstr(editor, start.c_str()) == 0 ? CC_REFRESH : CC_ERROR;
   }
 
   void bind(const char* key, const char* action) const {
@@ -98,6 +176,7 @@ struct LineEditor::State {
     el_set(editor.get(), EL_ADDFN, "kiln-up", "Previous line, or older entry", onUp);
     el_set(editor.get(), EL_ADDFN, "kiln-down", "Next line, or newer entry", onDown);
     el_set(editor.get(), EL_ADDFN, "kiln-discard", "Discard the input", onCtrlC);
+    el_set(editor.get(), EL_ADDFN, "kiln-complete", "Complete a name", onTab);
     // While editing, Ctrl-C is a key. As a signal it could slip in just before a read, and be lost.
     el_set(editor.get(), EL_SETTY, "-d", "-intr", nullptr);
     bind("^C", "kiln-discard");
@@ -110,20 +189,15 @@ struct LineEditor::State {
     for (const char* key : {"\\e[A", "\\eOA"}) bind(key, "kiln-up");
     for (const char* key : {"\\e[B", "\\eOB"}) bind(key, "kiln-down");
     bind("\\e[3~", "ed-delete-next-char");
-    bind("^I", "ed-insert");
+    bind("^I", "kiln-complete");
     bind("^R", "em-inc-search-prev");
     bind("^W", "ed-delete-prev-word");
   }
 };
 
-LineEditor::LineEditor(std::string prompt, std::string historyFile,
-                       bool (*isComplete)(std::string_view))
-    : state_(new State{std::move(prompt), std::move(historyFile), isComplete}) {
+LineEditor::LineEditor(Options options) : state_(new State{std::move(options)}) {
   EditLine* editor = state_->editor.get();
-  if (editor == nullptr || !state_->entries) throw Error("Cannot set up the terminal");
-  state_->changeHistory(H_SETSIZE, kHistorySize);
-  state_->changeHistory(H_SETUNIQUE, 1);
-  state_->changeHistory(H_LOAD, state_->historyFile.c_str());
+  if (editor == nullptr) throw Error("Cannot set up the terminal");
   el_set(editor, EL_CLIENTDATA, state_.get());
   el_set(editor, EL_HIST, history, state_->entries.get());
   el_set(editor, EL_PROMPT, State::promptOf);
@@ -144,9 +218,12 @@ std::optional<std::string> LineEditor::read() {
   }
   if (std::exchange(state_->isDiscarded, false)) return "";
   std::string input(trimmed(line));
-  if (!input.empty()) {
-    state_->changeHistory(H_ENTER, input.c_str());
-    state_->changeHistory(H_SAVE, state_->historyFile.c_str());
+  if (input.empty()) return input;
+  state_->entries.change(H_ENTER, input.c_str());
+  if (const Options& options = state_->options; !options.isPrivate(input)) {
+    Entries stored(options.historyFile);  // With what other prompts have added.
+    stored.change(H_ENTER, input.c_str());
+    stored.change(H_SAVE, options.historyFile.c_str());
   }
   return input;
 }

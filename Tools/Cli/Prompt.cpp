@@ -1,32 +1,17 @@
 #include "Tools/Cli/Prompt.h"
 
+#include <algorithm>
+#include <array>
 #include <cstdlib>
 
+#include "Tools/Cli/Completion.h"
 #include "Tools/Cli/Console.h"
 #include "Tools/Cli/CtrlC.h"
-#include "Tools/Cli/LineEditor.h"
-#include "Tools/Cli/SqlInput.h"
+#include "Tools/Cli/Shell.h"
 #include "Tools/Results/Strings.h"
-#include "Tools/Results/TextResult.h"
 
 namespace kiln::tools {
 namespace {
-
-constexpr std::string_view kHelp =
-    R"(A statement runs once it ends in a semicolon; until then Enter starts a new line.
-The arrow keys move through its lines and through history; Ctrl-R searches history.
-Ctrl-C stops a statement or discards the input.
-
-.tables                 List the tables and views
-.schema TABLE           List a table's columns
-.explain QUERY          Show how Kiln runs a query
-.analyze QUERY          Run it, and show rows and times
-.format box|csv|json    Choose how results print; only box shortens them
-.timer on|off           Report each statement's time
-.help                   Show this help
-.quit                   Leave; so does Ctrl-D)";
-
-bool isDotCommand(std::string_view input) { return trimmed(input).starts_with('.'); }
 
 bool isComplete(std::string_view input) {
   return isDotCommand(input) || splitScript(input).rest.empty();
@@ -39,57 +24,31 @@ std::string historyFile() {
   return home == nullptr ? "" : std::string(home) + "/.kiln_history";
 }
 
-void listTables(Session& session) {
-  std::string names;
-  for (const Row& row : askDuckDb(session, "SHOW TABLES").rows())
-    names += row[0].value_or("") + '\n';
-  print(names);
-}
-
-void describeTable(Session& session, const std::string& table, PrintOptions printing) {
-  const std::string query = "SELECT column_name, column_type FROM (DESCRIBE " + table + ")";
-  printing.shorten = false;
-  printResult(session, session.execute(query, {.executor = Executor::DuckDb}), printing);
-}
-
-/// Returns whether to go on.
-bool runDotCommand(Session& session, StatementRunner& runner, std::string_view line) {
-  if (line.ends_with(';')) line.remove_suffix(1);
-  const std::string name(line.substr(0, line.find_first_of(" \t\n")));
-  const std::string argument(trimmed(line.substr(name.size())));
-  if (name == ".quit" || name == ".exit") return false;
-
-  if (name == ".help") {
-    printNote(kHelp);
-  } else if (name == ".tables") {
-    listTables(session);
-  } else if (name == ".schema" && !argument.empty()) {
-    describeTable(session, argument, runner.printing);
-  } else if ((name == ".explain" || name == ".analyze") && !argument.empty()) {
-    const ExplainOptions options{.analyze = name == ".analyze",
-                                 .timeoutSeconds = runner.query.timeoutSeconds};
-    print(std::string(trimmed(session.explain(argument, options))) + '\n');
-  } else if (name == ".format" && (argument == "box" || argument == "csv" || argument == "json")) {
-    runner.printing.format = argument;
-  } else if (name == ".timer" && (argument == "on" || argument == "off")) {
-    runner.timer = argument == "on";
-  } else {
-    throw InputError("Unknown command or argument: " + std::string(line) + ". Try .help");
+/// Errs on the safe side: all that a mistake costs is a line of history.
+bool mayHoldCredential(std::string_view input) {
+  static constexpr std::array kWords{
+      "secret",         "password",      "token",       "access_key", "key_id",
+      "encryption_key", "authorization", "parquet_key", "credential", "connection_string"};
+  const std::string text = lowerCase(input);
+  if (text.find_first_of("'\"$=") != std::string::npos &&
+      std::ranges::any_of(kWords, [&](const char* word) { return text.find(word) != text.npos; })) {
+    return true;
   }
-  return true;
+  // A URL with a user, or with a query such as a signature.
+  for (size_t url = text.find("://"); url != std::string::npos; url = text.find("://", url + 1)) {
+    if (text.find_first_of("@?", url) < text.find('\'', url)) return true;
+  }
+  return false;
 }
 
 /// Returns whether to go on.
-bool runInput(Session& session, StatementRunner& runner, const std::string& input) {
+bool runInput(Shell& shell, const std::string& input) {
   try {
-    if (isDotCommand(input)) return runDotCommand(session, runner, trimmed(input));
-    for (const std::string& statement : statementsOf(input)) {
-      throwIfSignalled();
-      runner.run(session, statement);
-      runner.writeOutputFile(session);
+    for (const ScriptItem& item : itemsOf(input)) {
+      const bool goesOn = shell.run("", {&item, 1});
+      shell.writeOutputFile();
+      if (!goesOn) return false;
     }
-  } catch (const ReaderLeft&) {
-    throw;
   } catch (const std::exception& error) {
     if (acknowledgeCtrlC()) printNote("");  // Past the ^C that the terminal echoed.
     printError(error);
@@ -102,12 +61,18 @@ bool runInput(Session& session, StatementRunner& runner, const std::string& inpu
 void runPrompt(Session& session, StatementRunner& runner) {
   printNote("Kiln on " + session.deviceName() + ". End statements with a semicolon, or try .help");
   runner.printing.shorten = true;
-  LineEditor editor("kiln> ", historyFile(), isComplete);
+  runner.reportsChanges = true;
+  Shell shell(session, runner);
+  LineEditor editor({.prompt = "kiln> ",
+                     .historyFile = historyFile(),
+                     .isComplete = isComplete,
+                     .isPrivate = mayHoldCredential,
+                     .complete = std::bind_front(complete, std::ref(session))});
   while (!mustEnd() && !runner.hasReaderLeft()) {
     const auto input = editor.read();
     if (!input) break;
     acknowledgeCtrlC();
-    if (!runInput(session, runner, *input)) break;
+    if (!runInput(shell, *input)) break;
     acknowledgeCtrlC();
   }
   acknowledgeCtrlC();

@@ -7,7 +7,7 @@
 #include <optional>
 #include <span>
 
-#include "Tools/Cli/Console.h"
+#include "Tools/Cli/Progress.h"
 #include "Tools/Results/Strings.h"
 #include "Tools/Results/TextResult.h"
 
@@ -105,7 +105,7 @@ std::vector<TableFile> tablesIn(const std::string& folder) {
 }
 
 Session openSession(SessionOptions options) {
-  options.onLoadProgress = showLoadProgress;
+  if (!options.tracksProgress) options.onLoadProgress = showLoadProgress;
   try {
     return Session(options);
   } catch (const DeviceError& error) {

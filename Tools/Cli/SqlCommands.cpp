@@ -1,12 +1,9 @@
-#include <optional>
-
 #include "Tools/Cli/Commands.h"
 #include "Tools/Cli/Console.h"
 #include "Tools/Cli/CtrlC.h"
 #include "Tools/Cli/Prompt.h"
 #include "Tools/Cli/SessionSetup.h"
-#include "Tools/Cli/SqlInput.h"
-#include "Tools/Cli/StatementRunner.h"
+#include "Tools/Cli/Shell.h"
 
 namespace kiln::tools {
 namespace {
@@ -21,7 +18,11 @@ struct SqlOptions {
     input.addTo(options);
     setup.addTo(options);
     runner.addTo(options);
+    options.flag("read-only", setup.session.readOnly, "Open --db so that nothing can change it");
     if (!options.parse(arguments)) return false;
+    if (setup.session.readOnly && setup.session.database.empty())
+      throw UsageError("--read-only is for a database: name it with --db");
+    setup.session.tracksProgress = beginStatus();
     input.open();
     runner.query.timeoutSeconds = setup.timeoutSeconds;
     setup.session.safeCsv = runner.printing.safeCsv;
@@ -55,10 +56,10 @@ ExitStatus runSql(Arguments arguments) {
   if (sql.input.isTerminal()) {
     runPrompt(session, sql.runner);
   } else {
-    // A timed statement has the machine to itself.
-    if (!sql.runner.timer) session.prepareAhead(sql.input.knownStatements());
-    sql.input.forEachStatement([&](const std::string& next) { sql.runner.run(session, next); });
-    sql.runner.finishScript(session);
+    Shell shell(session, sql.runner);
+    sql.input.read([&](const auto& items) { return shell.run(sql.input.name(), items); });
+    sql.runner.checkEndOfScript(session);
+    shell.writeOutputFile();
   }
   return kDone;
 }
@@ -87,18 +88,18 @@ ExitStatus runExplain(Arguments arguments) {
   if (!sql.runner.outputFile.empty())
     throw UsageError("An explanation is text: use > FILE, not -o");
   explain.emit = emitNamed(emit);
-  explain.timeoutSeconds = sql.setup.timeoutSeconds;
 
   Session session = sql.setup.open();
   const InterruptScope interruptible(session);
-  std::optional<std::string> last;
-  sql.input.forEachStatement([&](const std::string& next) {
-    if (last) sql.runner.run(session, *last);
-    last = next;
+  std::vector<ScriptItem> script;
+  sql.input.read([&](const auto& items) {
+    script.insert(script.end(), items.begin(), items.end());
+    return true;
   });
-  if (!last) throw UsageError("Give a query to explain");
-  const std::string text = session.explain(*last, explain);
-  print(text.ends_with('\n') ? text : text + '\n');
+  if (script.empty() || script.back().isCommand) throw UsageError("Give a query to explain");
+  Shell shell(session, sql.runner);
+  if (shell.run(sql.input.name(), std::span(script).first(script.size() - 1)))
+    shell.explain(sql.input.name(), script.back(), explain);
   return kDone;
 }
 

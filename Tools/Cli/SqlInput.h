@@ -9,7 +9,19 @@
 
 namespace kiln::tools {
 
-/// Every statement of a whole script; the last needs no semicolon.
+/// A statement or a dot command.
+struct ScriptItem {
+  std::string text;
+  size_t line = 1;
+  bool isCommand = false;
+};
+
+/// Whether the line is one, provided that no statement is unfinished before it.
+bool isDotCommand(std::string_view line);
+
+/// All of a whole script; its last statement needs no semicolon.
+/// @throws InputError  It is in UTF-16.
+std::vector<ScriptItem> itemsOf(std::string_view script);
 std::vector<std::string> statementsOf(std::string_view script);
 
 /// Where a command's SQL comes from: its argument, a file, or standard input.
@@ -24,11 +36,12 @@ class SqlInput {
   /// Whether a person is to type the SQL.
   bool isTerminal() const;
 
-  /// None if they come from standard input.
-  std::vector<std::string> knownStatements() const;
+  /// For errors. Empty for an argument of one line, in which they are easy to find.
+  std::string name() const;
 
-  /// From standard input, each statement is handed over as soon as its line is complete.
-  void forEachStatement(const std::function<void(const std::string&)>& visit) const;
+  /// Hands over the whole script, or from standard input each item as soon as its line is
+  /// complete, for as long as `visit` returns true.
+  void read(const std::function<bool(const std::vector<ScriptItem>&)>& visit) const;
 
  private:
   std::vector<std::string> script_;  // One at most.

@@ -1,10 +1,12 @@
 #include "Tools/Cli/StatementRunner.h"
 
 #include <algorithm>
+#include <cinttypes>
 #include <utility>
 
 #include "Tools/Cli/Console.h"
 #include "Tools/Cli/CtrlC.h"
+#include "Tools/Cli/Progress.h"
 #include "Tools/Cli/Stopwatch.h"
 #include "Tools/Results/Strings.h"
 #include "Tools/Results/TextResult.h"
@@ -16,6 +18,23 @@ std::string describeTime(const Result& result, double totalMs) {
   if (!result.native) return formatted("Time: %.3f ms in DuckDB", totalMs);
   return formatted("Time: %.3f ms on %s (load %.1f ms, compile %.1f ms)", totalMs,
                    result.device.c_str(), result.loadMs, result.compileMs);
+}
+
+std::string describeChanges(std::string_view statement, int64_t rows) {
+  const std::string start = lowerCase(statement.substr(0, 8));
+  const char* verb = "changed";
+  if (start.starts_with("insert")) verb = "inserted";
+  if (start.starts_with("update")) verb = "updated";
+  if (start.starts_with("delete") || start == "truncate") verb = "deleted";
+  if (start.starts_with("create") || start.starts_with("copy")) verb = "written";
+  return formatted("%" PRId64 " %s %s", rows, rows == 1 ? "row" : "rows", verb);
+}
+
+void printExplanation(Session& session, Result result) {
+  for (const Row& row : TextResult(session, std::move(result)).rows()) {
+    const std::string text = row.back().value_or("");
+    print(text.ends_with('\n') ? text : text + '\n');
+  }
 }
 
 /// Whether a transaction is open while a database file can be written.
@@ -45,21 +64,24 @@ void StatementRunner::addTo(Options& options) {
     query.executor = Executor::Strict;
     return true;
   };
-  options.choice("format", "box|csv|json", printing.format, "How to print results; box by default");
+  options.choice("format", kFormats, printing.format, "How to print results; box by default");
   options.custom("null", "TEXT", takeNull,
                  "How to show NULL: by default NULL in box, nothing in csv");
   options.custom("output,o", "FILE", takeOutput,
                  "Write the result: .parquet, .arrow, .csv, .tsv, .jsonl, .csv.gz");
   options.flag("safe-csv", printing.safeCsv,
                "In CSV, keep spreadsheets from running text as formulas");
+  options.custom("param", "NAME=VALUE", std::bind_front(&Parameters::set, &parameters),
+                 "The value of $NAME; NAME:TYPE=VALUE also gives its type");
   options.flag("timer", timer, "Report each statement's time");
   options.custom("no-fallback", nullptr, forbidFallback, "Fail rather than run a query in DuckDB");
   options.custom("no-delegation", nullptr, forbidDelegation,
                  "Fail rather than leave any part of a query to DuckDB");
 }
 
-void StatementRunner::run(Session& session, const std::string& statement) {
-  if (kept_.more) kept_.more->computeAll();  // A script stops at the first statement that fails.
+bool StatementRunner::run(Session& session, const std::string& statement) {
+  query.parameters = parameters.valuesFor(statement);
+  const ShowingProgress progress(session);
   const Stopwatch stopwatch;
   Result result = session.stream(statement, query);
   if (timer && result.more) result.more->computeAll();
@@ -74,8 +96,18 @@ void StatementRunner::run(Session& session, const std::string& statement) {
   }
   if (!result.notice.empty()) printNote("kiln: " + result.notice);
   mayBeInTransaction_ |= !result.schema;
+  if (reportsChanges && result.rowsChanged >= 0)
+    printNote(describeChanges(statement, result.rowsChanged));
+  const bool isKept = result.schema && !outputFile.empty();
   if (result.schema) deliver(session, std::move(result));
   if (timer) printNote(time);
+  return isKept;
+}
+
+void StatementRunner::computeKept(const Session& session) const {
+  if (!kept_.more) return;
+  const ShowingProgress progress(session);
+  kept_.more->computeAll();
 }
 
 void StatementRunner::deliver(Session& session, Result result) {
@@ -84,8 +116,17 @@ void StatementRunner::deliver(Session& session, Result result) {
     kept_ = std::move(result);
     return;
   }
+  if (hasReaderLeft_ && !isOutputRedirected()) return;
+  printUnlessReaderLeft([&] {
+    if (result.isExplanation && (printing.format == "box" || printing.format == "line"))
+      return printExplanation(session, std::move(result));
+    printResult(session, std::move(result), printing);
+  });
+}
+
+void StatementRunner::printUnlessReaderLeft(const std::function<void()>& work) {
   try {
-    if (!hasReaderLeft_) printResult(session, std::move(result), printing);
+    work();
   } catch (const ReaderLeft&) {
     hasReaderLeft_ = true;
   }
@@ -95,10 +136,11 @@ void StatementRunner::writeOutputFile(Session& session) {
   if (!kept_.schema) return;
   Result result = std::exchange(kept_, {});
   throwIfSignalled();
+  const ShowingProgress progress(session);
   session.write(std::move(result), outputFile);
 }
 
-void StatementRunner::finishScript(Session& session) {
+void StatementRunner::checkEndOfScript(Session& session) const {
   if (mayBeInTransaction_ && mayLoseChanges(session)) {
     throw InputError(
         "The script ends inside a transaction, which is rolled back. End it with COMMIT or "
@@ -107,7 +149,6 @@ void StatementRunner::finishScript(Session& session) {
   if (!outputFile.empty() && !kept_.schema) {
     throw InputError("No statement returned rows, so " + outputFile + " was not written");
   }
-  writeOutputFile(session);
 }
 
 }  // namespace kiln::tools
