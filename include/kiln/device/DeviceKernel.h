@@ -21,7 +21,7 @@ namespace kiln::device {
 /// stopping them stops no other user of their module. `kiln/device/Stop.cuh` has the device's side.
 class KernelControl {
  public:
-  static constexpr size_t kBytes = 256;
+  static constexpr size_t kBytes = 272;
 
   /// The block's start. The rest is zero at first, and the kernels' to use.
   struct Header {
