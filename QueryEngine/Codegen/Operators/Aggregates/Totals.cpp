@@ -29,11 +29,16 @@ IntegerTotal integerSum(AggregateInput& input, std::string_view name, const Boun
                                         [&] { return value.bits(); });
   const Range range =
       rangeOfSum(value.range(), input.maxRows()).value_or(Range{kInt128Min, kInt128Max});
-  return [state, range](PipelineBuilder& kernel, const States& states) {
+  const ExprPtr sum = call("sum", TypeId::Int128, input.source().operands);
+  return [state, range, sum](PipelineBuilder& kernel, const States& states) {
     const Value& total = states[state];
     if (total.type().bits > 128) {
+      const Expr* outer = std::exchange(kernel.currentCall, sum.get());
+      const auto arguments = std::exchange(kernel.currentArguments, {});
       kernel.raiseIf(total.to(kI128).to(total.type()) != total,
                      "Overflow in a sum: it does not fit a HUGEINT");
+      kernel.currentCall = outer;
+      kernel.currentArguments = arguments;
     }
     return Bounded(total, range);
   };
