@@ -59,7 +59,9 @@ Settings fetchSettings(Connection& connection, const StopToken& stop) {
   for (const auto& [name, expected] : kAssumedSettings) {
     const std::string& value = row[position++];
     if (value != expected) {
-      settings.whyNotNative = concat("Kiln does not support the setting ", name, " = ", value);
+      settings.whyNotNative +=
+          concat(settings.whyNotNative.empty() ? "Kiln does not support" : "; nor", " the setting ",
+                 name, " = ", value);
     }
   }
   return settings;

@@ -52,7 +52,7 @@ Statement pastCsvMacro(const Statement& statement) {
   return text.size() == statement.text().size() ? statement : statement.withText(text);
 }
 
-void nameOutputs(Plan& plan, const std::vector<SqlColumn>& columns) {
+void nameOutputs(Plan& plan, const std::vector<SqlColumn>& columns, Causes& causes) {
   if (columns.size() != plan.outputs.size()) {
     throw UnsupportedError("DuckDB's plan does not have the columns of its result");
   }
@@ -61,8 +61,8 @@ void nameOutputs(Plan& plan, const std::vector<SqlColumn>& columns) {
     if (type.id() == TypeId::Other ||
         (type.id() != TypeId::Enum && !type.isNested() && type.name() != columns[i].type)) {
       const bool isCollated = type.name().starts_with("VARCHAR ");  // DESCRIBE does not say.
-      throw notSupported("the column ", columns[i].name, " of type ",
-                         isCollated ? type.name() : columns[i].type);
+      causes.add(notSupported("the column ", columns[i].name, " of type ",
+                              isCollated ? type.name() : columns[i].type));
     }
     plan.outputs[i].name = columns[i].name;
   }
@@ -336,7 +336,8 @@ BoundQuery Frontend::translate(Reading& reading, const StopToken& stop) {
       overVariables(dependencies.callsTextReader ? standIns.rewrite(query) : query);
   TranslatedPlan translated = plan(sql, stop);
   if (dependencies.names.contains("setseed") && !std::exchange(isSeeded_, true)) noteChange();
-  refuseWhatSettingsChange(translated.plan, settings, isSeeded_);
+  Causes causes;
+  causes.attempt([&] { refuseWhatSettingsChange(translated.plan, settings, isSeeded_); });
   if (dependencies.names.contains("current_query")) fillInQuery(translated.plan, query.text());
   database_->functions().nameCalls(translated.plan);
 
@@ -353,7 +354,7 @@ BoundQuery Frontend::translate(Reading& reading, const StopToken& stop) {
     if (std::ranges::any_of(columns, StandIns::showsIn, &SqlColumn::name)) {
       columns = describeQuery(overVariables(query), *connection_, stop);
     }
-    nameOutputs(translated.plan, columns);
+    nameOutputs(translated.plan, columns, causes);
   }
 
   BoundQuery bound{.plan = std::move(translated.plan),
@@ -365,6 +366,8 @@ BoundQuery Frontend::translate(Reading& reading, const StopToken& stop) {
   dependencies.files.add(standIns.files());
   csv_.addTo(dependencies);
   pruneColumns(bound.plan);  // Files ask which columns are used.
+  addLackingColumns(bound.plan, causes);
+  causes.throwIfAny();
   for (const TableReference& table : translated.tables) {
     if (table.isParquet()) {
       bound.tables.push_back(tables_.openParquet(table, bound.plan, bound.tables.size(),

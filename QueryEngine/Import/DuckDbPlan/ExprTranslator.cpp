@@ -150,11 +150,12 @@ class ExprTranslator {
   static Type resultType(const Json& expr) { return translateType(member(expr, "return_type")); }
 
   ExprPtr column(uint64_t index, const Json& expr) {
+    if (input_.empty() && lambda_ == nullptr) return columnRef(0, resultType(expr));
     if (index >= (lambda_ != nullptr ? lambda_->size() : input_.size()))
       unsupported("a plan that refers to a column it lacks");
     if (lambda_ != nullptr) return asType((*lambda_)[index], resultType(expr));
     if (input_[index] == kPseudoColumn)
-      unsupported(concat("the pseudo-column ", textAt(expr, "alias")));
+      unsupported(concat("the hidden column ", textAt(expr, "alias")));
     return asType(plan_.ref(input_[index]), resultType(expr));
   }
 
@@ -166,6 +167,7 @@ class ExprTranslator {
   /// Beneath a lateral table function, DuckDB leaves columns as an operator's number and a
   /// position.
   ExprPtr unresolvedReference(const Json& expr) {
+    if (input_.empty() && lambda_ == nullptr) return column(0, expr);
     const Json& binding = member(expr, "binding");
     if (unsignedAt(binding, "table_index") != inputIndex_ || unsignedAt(expr, "depth") != 0 ||
         lambda_ != nullptr) {

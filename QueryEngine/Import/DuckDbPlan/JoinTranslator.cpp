@@ -58,7 +58,8 @@ Join joinOf(const Json& json, const Relation& left, const Relation& right, Plan&
   if (const Json* condition = findMember(json, "condition")) {
     const Columns both = concatenated(left.columns, right.columns);
     const ExprPtr test = translateExpr(*condition, plan, both);
-    if (join.kind == JoinKind::Mark) unsupported("a mark join on an arbitrary condition");
+    if (join.kind == JoinKind::Mark)
+      unsupported("IN, ANY or EXISTS with this condition, unless it only filters");
     join = joinOn(join.kind, test, *left.node, *right.node);
   } else {
     for (const Json& comparison : listAt(json, "conditions")) {

@@ -18,7 +18,7 @@ namespace {
 [[noreturn]] void unsupportedOperator(std::string_view type) {
   std::string name(type.starts_with("LOGICAL_") ? type.substr(sizeof "LOGICAL_" - 1) : type);
   std::ranges::replace(name, '_', ' ');
-  unsupported(name);
+  unsupported(name == "CHUNK GET" ? "reading the rows of DESCRIBE or SHOW" : name);
 }
 
 std::optional<uint64_t> translateBound(const Json& bound) {
@@ -81,7 +81,52 @@ class PlanTranslator {
     return std::move(target_);
   }
 
+  /// Tries each operator on its own, over inputs whose columns are unknown, for what it lacks.
+  static void survey(const Json& op, Causes& causes) {
+    for (const Json& input : listAt(op, "children")) survey(input, causes);
+    const std::string_view type = textAt(op, "type");
+    if (type == "LOGICAL_DELIM_GET" || type == "LOGICAL_CTE_REF" ||
+        (type == "LOGICAL_GET" && isListFunction(op) && !listAt(op, "children").empty())) {
+      return;  // These are nothing on their own.
+    }
+    PlanTranslator alone;
+    alone.surveys_ = true;
+    alone.plan_.addColumn("unknown", TypeId::Boolean);
+    // Grouping sets would copy an input that is not there.
+    if (type != "LOGICAL_AGGREGATE_AND_GROUP_BY" &&
+        causes.attempt([&] { alone.plan_.root = alone.translate(op).node; })) {
+      if (type == "LOGICAL_GET") addLackingColumns(alone.plan_, causes);
+    } else {
+      alone.surveyParts(op, causes);
+    }
+  }
+
  private:
+  /// Tries each expression of an operator on its own, and the parts of those that fail.
+  void surveyParts(const Json& whole, Causes& causes) {
+    const auto visit = [&](const Json& part) {
+      if (!part.is_structured()) return;
+      const Json* kind = part.is_object() ? findMember(part, "expression_class") : nullptr;
+      if (kind == nullptr && part.is_object() && findMember(part, "children") != nullptr) return;
+      if (kind == nullptr || textOf(*kind) == "BOUND_UNNEST" ||
+          !causes.attempt([&] { tryAlone(part, textOf(*kind)); })) {
+        surveyParts(part, causes);
+      }
+    };
+    if (whole.is_array()) return void(std::ranges::for_each(whole.as_array(), visit));
+    for (const auto& entry : whole.as_object()) visit(entry.value());
+  }
+
+  void tryAlone(const Json& expr, std::string_view kind) {
+    if (kind == "BOUND_AGGREGATE") {
+      translateAggregate(expr, plan_, {});
+    } else if (kind == "BOUND_WINDOW") {
+      translateWindowExpr(expr, plan_, {});
+    } else {
+      translateExpr(expr, plan_, {});
+    }
+  }
+
   /// The left side of a delimiter join, and its expressions whose distinct values the right reads.
   struct Delimiter {
     SharedRows rows;
@@ -131,7 +176,7 @@ class PlanTranslator {
   Relation child(const Json& op, size_t position) {
     const JsonArray& children = listAt(op, "children");
     if (position >= children.size()) unsupported(concat(textAt(op, "type"), " without its input"));
-    return translate(children[position]);
+    return surveys_ ? Relation{makeNode(Values{})} : translate(children[position]);
   }
 
   Relation scan(const Json& op) {
@@ -170,7 +215,8 @@ class PlanTranslator {
     Values node{.columns = columns};
     for (const Json& row : listAt(op, "expressions")) {
       std::vector<ExprPtr>& fields = node.rows.emplace_back();
-      for (const Json& field : listOf(row)) fields.push_back(translateExpr(field, plan_, {}));
+      for (const Json& field : listOf(row))
+        fields.push_back(translateExpr(field, plan_, {kPseudoColumn}));
     }
     return {makeNode(std::move(node)), columns};
   }
@@ -293,7 +339,8 @@ class PlanTranslator {
   }
 
   Relation delimiterJoin(const Json& op) {
-    if (flagAt(op, "delim_flipped")) unsupported("flipped delimiter joins");
+    if (surveys_) return plainJoin(op);
+    if (flagAt(op, "delim_flipped")) unsupported("a correlated subquery in this place");
     if (textAt(op, "join_type") == "INNER" && findMember(op, "conditions") != nullptr &&
         onlyExpandsDelimiter(listAt(op, "children").at(1))) {
       return lateralUnnest(op);
@@ -339,7 +386,7 @@ class PlanTranslator {
       return std::move(delimiters_.back().itself.value());
     if (delimiters_.empty() || delimiters_.back().keys->empty() ||
         delimiters_.back().keys->size() != listAt(op, "chunk_types").size()) {
-      unsupported("a delimiter scan without its join");
+      unsupported("a correlated subquery in this place");
     }
     Relation input = readRows(plan_, delimiters_.back().rows);
     Aggregate node;
@@ -394,6 +441,7 @@ class PlanTranslator {
   std::map<uint64_t, SharedRows> ctes_;  ///< By DuckDB's table index.
   size_t depth_ = 0;
   size_t joins_ = 0;
+  bool surveys_ = false;
 };
 
 }  // namespace
@@ -406,7 +454,26 @@ TranslatedPlan translatePlan(std::string_view json) {
   }
   const JsonArray& plans = listAt(document, "plans");
   if (plans.size() != 1) unsupported("a query that takes several statements");
-  return PlanTranslator().run(plans[0]);
+  try {
+    return PlanTranslator().run(plans[0]);
+  } catch (const UnsupportedError& first) {
+    Causes causes;
+    causes.add(first);
+    causes.attempt([&] { PlanTranslator::survey(plans[0], causes); });
+    throw causes.error();
+  }
+}
+
+void addLackingColumns(const Plan& plan, Causes& causes) {
+  forEachNode(plan, [&](const Node& node) {
+    const auto* scan = node.as<Scan>();
+    if (scan == nullptr) return;
+    for (const Scan::Binding& binding : scan->columns) {
+      const Field& column = plan.columns[binding.column];
+      if (column.type.id() == TypeId::Other)
+        causes.add(notSupported("the column ", column.name, " of type ", column.type.name()));
+    }
+  });
 }
 
 }  // namespace kiln

@@ -5,6 +5,7 @@
 
 #include "QueryEngine/Plan/Plan.h"
 #include "QueryEngine/Readers/TableReference.h"
+#include "Shared/Causes.h"
 
 namespace kiln {
 
@@ -19,5 +20,8 @@ struct TranslatedPlan {
 /// Turns the output of DuckDB's `json_serialize_plan` into a plan with the same result.
 /// @throws UnsupportedError  It is an error, or has something that a `Plan` cannot say.
 TranslatedPlan translatePlan(std::string_view json);
+
+/// Notes each column that the plan scans, and whose type Kiln lacks.
+void addLackingColumns(const Plan& plan, Causes& causes);
 
 }  // namespace kiln

@@ -17,7 +17,7 @@ Relation translateSample(const Json& op, Relation input) {
     Sort first{{{bits}}, static_cast<uint64_t>(std::get<Int128>(size))};
     return {makeNode(std::move(first), std::move(input.node)), input.columns};
   }
-  if (textAt(options, "method") == "Reservoir") unsupported("a reservoir of a percentage");
+  if (textAt(options, "method") == "Reservoir") unsupported("a reservoir SAMPLE of a percentage");
   const ExprPtr passes = call("<", TypeId::Boolean,
                               {call("fraction_of_bits", TypeId::Double, {bits}),
                                literal(std::get<double>(size) / 100, TypeId::Double)});

@@ -13,7 +13,7 @@ ColumnId columnFor(Plan& plan, const Json& json, const Expr& expr) {
 }
 
 Columns selectColumns(const Columns& columns, const JsonArray& positions) {
-  if (positions.empty()) return columns;
+  if (positions.empty() || columns.empty()) return columns;
   Columns selected;
   for (const Json& position : positions) {
     if (unsignedOf(position) >= columns.size()) unsupported("a plan that keeps a column it lacks");

@@ -3,7 +3,8 @@
 #include "QueryEngine/Import/DuckDbPlan/ExprTranslator.h"
 #include "QueryEngine/Import/DuckDbPlan/PlanTranslator.h"
 
-// What the files that translate operators share.
+// What the files that translate operators share. An input with no columns stands for one that is
+// unknown, and what is made of it only shows whether the operator is supported.
 
 namespace kiln {
 
@@ -46,6 +47,8 @@ Relation translateAsofJoin(const Json& join, Relation left, Relation right, Plan
 /// A LOGICAL_AGGREGATE_AND_GROUP_BY, with any grouping sets.
 Relation translateGrouping(const Json& op, Relation input, Plan& plan);
 Relation translateDistinct(const Json& op, Relation input, Plan& plan);
+/// A window with this one function.
+Window translateWindowExpr(const Json& expr, Plan& plan, const Columns& input);
 /// A LOGICAL_WINDOW: a node for each way in which its functions partition and order rows.
 Relation translateWindows(const Json& op, Relation input, Plan& plan);
 /// A LOGICAL_UNION, LOGICAL_INTERSECT or LOGICAL_EXCEPT.

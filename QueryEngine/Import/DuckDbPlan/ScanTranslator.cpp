@@ -13,7 +13,7 @@ ExprPtr translateTableFilter(const Json& filter, const Plan& plan, ColumnId colu
                              ExprPtr value = nullptr) {
   const std::string_view kind = textAt(filter, "filter_type");
   if (kind == "OPTIONAL_FILTER" || kind == "DYNAMIC_FILTER") return nullptr;
-  if (column == kPseudoColumn) unsupported("filters on pseudo-columns");
+  if (column == kPseudoColumn) unsupported("a condition on a hidden column, such as rowid");
   if (kind == "EXPRESSION_FILTER" && !value)
     return translateExpr(member(filter, "expr"), plan, {column});
   if (!value) value = plan.ref(column);

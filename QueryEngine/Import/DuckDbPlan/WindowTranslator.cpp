@@ -71,7 +71,7 @@ std::pair<Aggregate::Function, Type> translateWindowCall(const Json& expr, const
   }
   const std::string_view name = type.substr(type.find('_') + 1);
   Aggregate::Function call{.name = name == "RANK_DENSE" ? "dense_rank" : lowerCase(name)};
-  if (Window::Function{call}.isAggregate()) unsupported(concat(type, " in a window"));
+  if (Window::Function{call}.isAggregate()) unsupported(concat("the window function ", call.name));
   if (!listAt(expr, "arg_orders").empty()) unsupported(concat("ORDER BY inside ", call.name));
   if (flagAt(expr, "distinct") || findMember(expr, "filters") != nullptr) {
     unsupported(concat("DISTINCT or FILTER on ", call.name));
@@ -89,7 +89,8 @@ std::pair<Aggregate::Function, Type> translateWindowCall(const Json& expr, const
   return {std::move(call), translateType(member(expr, "return_type"))};
 }
 
-/// A window with this one function.
+}  // namespace
+
 Window translateWindowExpr(const Json& expr, Plan& plan, const Columns& input) {
   allowOnly(
       expr, "a window function",
@@ -115,8 +116,6 @@ Window translateWindowExpr(const Json& expr, Plan& plan, const Columns& input) {
   }
   return window;
 }
-
-}  // namespace
 
 Relation translateWindows(const Json& op, Relation input, Plan& plan) {
   allowOnly(op, "a window", kOperatorKeys, {"window_index", "expressions"});

@@ -32,7 +32,7 @@ ExprPtr withGuardsOfEffects(const ExprPtr& expr) {
 }  // namespace
 
 ColumnId realColumn(ColumnId column) {
-  if (column == kPseudoColumn) throw notSupported("pseudo-columns");
+  if (column == kPseudoColumn) throw notSupported("a hidden column, such as rowid");
   return column;
 }
 
