@@ -40,6 +40,9 @@ struct RunProgress {
   std::atomic<uint64_t> stepsDone{0};
   std::atomic<uint64_t> steps{0};
   std::atomic<uint64_t> rows{0};  ///< That kernels were launched for.
+  /// Of a run that repeats its steps for ranges or waves of one source; 0 where that is not known.
+  std::atomic<uint64_t> sourceRowsDone{0};
+  std::atomic<uint64_t> sourceRows{0};
 };
 
 /// One pipeline, or one step of precompiled kernels, in one run.

@@ -157,7 +157,8 @@ void Router::load(Bound& bound, const StopToken& stop) {
   if (bound.ready.devices) return;
   engine_->load(bound.input, bound.used, bound.ready, stop);
   if (!bound.input.wavedTable) return;
-  bound.rows = runInWaves(bound.input, bound.taker, bound.ready.devices->toolchains[0], stop);
+  bound.rows = runInWaves(bound.input, bound.taker, bound.ready.devices->toolchains[0], stop,
+                          *meter_.beginRun());
   bound.input.wavedTable.reset();
   if (!bound.rows) engine_->load(bound.input, bound.used, bound.ready, stop);
 }
@@ -245,7 +246,7 @@ Result Router::run(const CallPtr& call, Prepared prepared, Taker taker) {
   const RunRequest request{.onDevice = taker == Taker::Device,
                            .byRanges = taker == Taker::Whole,
                            .streams = taker == Taker::Reader || taker == Taker::Writer,
-                           .progress = meter_.beginRun()};
+                           .progress = prepared.rows ? nullptr : meter_.beginRun()};
   ResultSet rows =
       prepared.rows ? std::move(*prepared.rows) : engine_->run(ready, call->stop, request);
   Result result{.schema = arrowSchema(rows.fields, ready.timeZone),

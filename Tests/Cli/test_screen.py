@@ -95,7 +95,7 @@ class WideTableTest(KilnTest):
     def test_wide_and_control_characters(self) -> None:
         self.write(
             "odd.sql",
-            'CREATE VIEW odd AS SELECT repeat(\'日本語\', 30 + i) AS "名\x1b[2J\n前", '
+            "CREATE VIEW odd AS SELECT repeat('日本語', 30 + i) AS \"名\x1b[2J\n前\", "
             "repeat('e\u0301🙂\a\u202e', 20) AS b, 10::HUGEINT << (100 + i) AS n FROM range(5) r(i)",
         )
         self.terminal.enter(".read odd.sql")
@@ -117,7 +117,9 @@ class WideTableTest(KilnTest):
         self.terminal.enter(".output")
         lines = (self.folder / "all.txt").read_text().splitlines()
         self.assertEqual((len(lines), lines[1].count("column_")), (4 + 100 + 2, 27))
-        self.assertIn("│ 100 │", " ".join(self.terminal.enter("SELECT count(*) FROM wide;").split()))
+        self.assertIn(
+            "│ 100 │", " ".join(self.terminal.enter("SELECT count(*) FROM wide;").split())
+        )
 
     def test_writes_count_their_rows(self) -> None:
         for statement, expected in [
@@ -186,7 +188,10 @@ class ProgressTest(KilnTest):
         terminal = Screen(self)
         terminal.enter(SETUP_ENDLESS + ";")
         slow = "UPDATE big SET i = 0 WHERE md5(repeat(i::VARCHAR, 20000)) = ''"
-        for statement, doing in [(ENDLESS, "Running"), (slow, "Running in DuckDB")]:
+        for statement, doing in [
+            (ENDLESS, r"Running step \d+ of \d+"),
+            (slow, "Running in DuckDB"),
+        ]:
             terminal.clear()
             terminal.type(statement + ";\r")
             terminal.wait_for(rf" *\d+\.\d s  ([█░]{{20}} +\d+%  )?{doing}")

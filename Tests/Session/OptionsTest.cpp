@@ -82,6 +82,17 @@ TEST_F(OptionsTest, AnotherThreadSeesProgress) {
   EXPECT_GT(foreign.share.value_or(0), 0);
 }
 
+TEST_F(OptionsTest, AStreamsProgressFollowsItsRows) {
+  const Result result = session.stream("SELECT i * 2 FROM range(50000000) r(i)");
+  double before = 0;
+  for (uint64_t rows = 0; rows < 25'000'000; rows += result.more->next()->length) {
+    const double share = session.progress().share.value_or(0);
+    EXPECT_GE(share, before);
+    before = share;
+  }
+  EXPECT_NEAR(before, 0.7, 0.25);
+}
+
 TEST(ScriptTest, KnowsItsLinesAndParameters) {
   EXPECT_EQ(splitScript("-- a\nSELECT 'x\ny'; SELECT 2;\n\n/* b\n*/ SELECT").lines,
             (std::vector<size_t>{2, 3, 6}));

@@ -62,8 +62,12 @@ bool mayRefuse(const Plan& plan) {
 class WaveRunner final : public ForeignEvaluator {
  public:
   WaveRunner(QueryInput query, size_t table, std::shared_ptr<Toolchain> toolchain,
-             const StopToken& stop)
-      : query_(std::move(query)), table_(table), toolchain_(std::move(toolchain)), stop_(stop) {
+             const StopToken& stop, RunProgress& progress)
+      : query_(std::move(query)),
+        table_(table),
+        toolchain_(std::move(toolchain)),
+        stop_(stop),
+        progress_(progress) {
     uint64_t otherBytes = 0;
     forEachNode(query_.plan, [&](const Node& node) {
       if (const auto* series = node.as<Series>())
@@ -138,6 +142,8 @@ class WaveRunner final : public ForeignEvaluator {
     rest_ = std::exchange(result.more, nullptr);
     result.totalRows.reset();
     result.batches = counted(std::move(result.batches));
+    progress_.sourceRowsDone = rowsIn_;
+    progress_.sourceRows = whole.knownRows().value_or(0);
     rowsIn_ += rows->rows();
     return result;
   }
@@ -151,6 +157,7 @@ class WaveRunner final : public ForeignEvaluator {
   const size_t table_;
   const std::shared_ptr<Toolchain> toolchain_;
   const StopToken& stop_;
+  RunProgress& progress_;
   std::vector<size_t> fields_;
   uint64_t position_ = 0;
   uint64_t bytes_ = 0;
@@ -174,11 +181,11 @@ ResultSet runOnce(const std::shared_ptr<const PreparedQuery>& query, Taker taker
 
 std::optional<ResultSet> foldWaves(QueryInput query, size_t table, const PlanPlace& aggregate,
                                    Taker taker, const std::shared_ptr<Toolchain>& toolchain,
-                                   const StopToken& stop) {
+                                   const StopToken& stop, RunProgress& progress) {
   const PlanPlace partial = splitAt(query.plan, aggregate, false);
   QueryInput each = copyOf(query);
   narrowTo(each, partial);
-  WaveRunner waves(std::move(each), table, toolchain, stop);
+  WaveRunner waves(std::move(each), table, toolchain, stop, progress);
   std::optional<ResultSet> first = waves.begin();
   if (!first) return std::nullopt;
   TableBuilder partials(first->fields, *toolchain->device, stop);
@@ -222,7 +229,8 @@ std::optional<size_t> chooseWavedTable(const QueryInput& input, const UsedFields
 }
 
 std::optional<ResultSet> runInWaves(const QueryInput& input, Taker taker,
-                                    std::shared_ptr<Toolchain> toolchain, const StopToken& stop) {
+                                    std::shared_ptr<Toolchain> toolchain, const StopToken& stop,
+                                    RunProgress& progress) {
   const size_t position = input.wavedTable.value();
   const Table& table = *input.tables[position];
   const std::optional<PlanPlace> top = topOfWaves(input, table);
@@ -231,10 +239,10 @@ std::optional<ResultSet> runInWaves(const QueryInput& input, Taker taker,
     return few ? std::optional(runOnce(few, taker, stop)) : std::nullopt;
   }
   if (top->in(input.plan)->as<Aggregate>() != nullptr) {
-    return foldWaves(copyOf(input), position, *top, taker, toolchain, stop);
+    return foldWaves(copyOf(input), position, *top, taker, toolchain, stop, progress);
   }
   const auto waves =
-      std::make_shared<WaveRunner>(copyOf(input), position, std::move(toolchain), stop);
+      std::make_shared<WaveRunner>(copyOf(input), position, std::move(toolchain), stop, progress);
   const bool usesJoin = std::ranges::any_of(
       allNodes(input.plan), [](const Node* node) { return node->as<Join>() != nullptr; });
   std::optional<ResultSet> result =

@@ -26,6 +26,7 @@ std::optional<size_t> chooseWavedTable(const QueryInput& input, const UsedFields
 /// @param input  All its tables but `wavedTable` are loaded.
 /// @return  Nothing if the query needs the whole table after all, as for its dictionaries.
 std::optional<ResultSet> runInWaves(const QueryInput& input, Taker taker,
-                                    std::shared_ptr<Toolchain> toolchain, const StopToken& stop);
+                                    std::shared_ptr<Toolchain> toolchain, const StopToken& stop,
+                                    RunProgress& progress);
 
 }  // namespace kiln

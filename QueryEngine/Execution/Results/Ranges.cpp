@@ -46,6 +46,7 @@ class ResultRanges {
         program_(executable.program()),
         run_(executable, std::move(inputs), stop, request, false),
         frame_(run_.frame()),
+        progress_(request.progress),
         streams_(request.streams),
         rowBytes_(guessRowBytes(program_)) {
     for (size_t step = 0; step < program_.firstRangedStep; ++step) {
@@ -119,6 +120,10 @@ class ResultRanges {
     wantedBytes_ = std::min(4 * wantedBytes_, mostBytes);
     if (!wasShort_) longest_ = std::min(8 * longest_, Grain::kMaxLaunchRows);
     done_ += length;
+    if (progress_ != nullptr) {
+      progress_->sourceRowsDone = done_;
+      progress_->sourceRows = rows_;
+    }
     return result;
   }
 
@@ -126,6 +131,7 @@ class ResultRanges {
   const Program& program_;
   Run run_;
   Frame& frame_;
+  RunProgress* const progress_;
   const bool streams_;
   std::vector<uint64_t> slots_;  ///< As the steps that block have left them.
   uint64_t rows_ = 0;
