@@ -2,6 +2,7 @@
 
 #include <charconv>
 
+#include "QueryEngine/Plan/Functions.h"
 #include "QueryEngine/Sql/Router.h"
 #include "Shared/Text.h"
 
@@ -57,6 +58,11 @@ ReadyQuery Router::compileOnly(const CallPtr& call, Statement query,
   const auto ready = std::make_shared<ReadyQuery>();
   withPlan(call, std::move(query), tables, executor,
            [=, this](QueryInput input, const StopToken& stop) {
+             if (hasEffects(input.plan)) {
+               throw UnsupportedError(
+                   "Timing a query runs it more than once, and so Kiln times none that calls a "
+                   "function with an effect, such as nextval");
+             }
              input.traffic = traffic;
              *ready = engine_->prepare(std::move(input), stop);
              return "";
