@@ -14,12 +14,30 @@
 namespace kiln {
 namespace {
 
-/// The two words from which the host rebuilds a value for a message.
-std::pair<Value, Value> detailWords(const SqlValue& value) {
-  if (value.facts.isPlainString()) return {value.bits.to(kI64), value.length.toUnsigned(kI64)};
-  const Value wide = value.type().isFloating() ? value.bits.to(kF64).bitcast(kI64).to(kI128)
-                                               : value.bits.to(kI128);
-  return {wide.to(kI64), (wide >> 64).to(kI64)};
+/// Adds the words from which the host rebuilds a value for a message.
+void addDetail(const SqlValue& value, std::vector<Value>& words) {
+  const Value& bits = value.bits;
+  words.push_back(value.type().isFloating() ? bits.to(kF64).bitcast(kI64) : bits.to(kI64));
+  if (Failure::wordsFor(value.facts) == 1) return;
+  words.push_back(value.facts.isPlainString() ? value.length.toUnsigned(kI64)
+                                              : (bits >> 64).to(kI64));
+}
+
+/// Notes the arguments of the failure's call that its text does not show. They are at hand in
+/// registers, and only the code for a failed row touches them. A string would have to be kept.
+void addOperands(std::span<const SqlValue> arguments, Failure& failure, std::vector<Value>& words) {
+  const std::vector<ExprPtr>& written = failure.call->args;
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const Facts& facts = arguments[i].facts;
+    const auto isSame = [&](const ExprPtr& other) { return sameExpr(*other, *written[i]); };
+    if (written[i]->isLiteral() || facts.type.isString() ||
+        std::ranges::any_of(std::span(written).first(i), isSame) ||
+        words.size() + Failure::wordsFor(facts) > ControlBlock::kDetailWords) {
+      continue;
+    }
+    failure.operands.emplace_back(i, facts);
+    addDetail(arguments[i], words);
+  }
 }
 
 }  // namespace
@@ -34,7 +52,7 @@ PipelineBuilder::PipelineBuilder(ProgramBuilder& builder, std::string source, Sl
   builder.options().stop.check();
   emit_.at(emit_.entry(), [&] { control_ = worker_->devicePointer(word(kControlWord)); });
   output_ = workerVariable(kI64);
-  error_ = {emit_.variable(kI32), emit_.variable(kI64), emit_.variable(kI64)};
+  for (Variable& part : error_) part = emit_.variable(&part == error_.data() ? kI32 : kI64);
 }
 
 void PipelineBuilder::generate(std::vector<RowTest> tests, bool dense,
@@ -68,8 +86,10 @@ void PipelineBuilder::emitRow(const RowCursor& cursor,
                                                emit_.constant(kI32, ControlBlock::kRunning),
                                                error_[0].get(), Ordering::Relaxed, atomicScope());
     emit_.ifThen(before == ControlBlock::kRunning, [&] {
-      emit_.store(control_ + offsetof(ControlBlock, detail), error_[1].get());
-      emit_.store(control_ + (offsetof(ControlBlock, detail) + sizeof(uint64_t)), error_[2].get());
+      for (size_t i = 0; i < detailWords_; ++i) {
+        emit_.store(control_ + (offsetof(ControlBlock, detail) + i * sizeof(uint64_t)),
+                    error_.at(1 + i).get());
+      }
     });
   });
 }
@@ -280,12 +300,13 @@ Value PipelineBuilder::allocateBytes(const Value& length) {
   return writablePointer(heap.address) + offset;
 }
 
-void PipelineBuilder::raise(const Value& status, const Value& firstDetail,
-                            const Value& secondDetail) {
+void PipelineBuilder::raise(const Value& status, std::span<const Value> detail) {
   raises_ = true;
+  detailWords_ = std::max(detailWords_, detail.size());
   error_[0].set(status);
-  error_[1].set(firstDetail);
-  error_[2].set(secondDetail);
+  // A word that was left as it is would have to be carried from row to row.
+  for (size_t i = 0; i < ControlBlock::kDetailWords; ++i)
+    error_.at(1 + i).set(i < detail.size() ? detail[i] : emit_.constant(kI64, 0));
   emit_.jump(onError_);
 }
 
@@ -293,14 +314,18 @@ void PipelineBuilder::raiseIf(const Bool& condition, std::string message, const 
   emit_.ifRarely(condition, [&] {
     std::vector<Failure>& failures = builder_.program().failures;
     const Value status = argument(kI32, ControlBlock::kFirstError + failures.size());
-    failures.push_back({std::move(message)});
-    std::pair detail{emit_.constant(kI64, 0), emit_.constant(kI64, 0)};
+    Failure& failure = failures.emplace_back(Failure{std::move(message)});
+    if (currentCall != nullptr && !currentCall->isCall("error"))
+      failure.call = std::make_shared<Expr>(*currentCall);
+    std::vector<Value> detail;
     if (culprit != nullptr) {
-      failures.back().culprit = culprit->facts;
-      detail = detailWords(*culprit);
+      failure.culprit = culprit->facts;
+      addDetail(*culprit, detail);
       if (culprit->facts.isPlainString()) keepStrings();
+    } else if (failure.call) {
+      addOperands(currentArguments, failure, detail);
     }
-    raise(status, detail.first, detail.second);
+    raise(status, detail);
   });
 }
 
@@ -396,7 +421,8 @@ SqlValue PipelineBuilder::perEntry(const SqlValue& coded,
       });
     });
     if (each.raises_) {
-      error = {errors->addArray(kI32), errors->addArray(kI64), errors->addArray(kI64)};
+      for (size_t i = 0; i <= each.detailWords_; ++i)
+        error.push_back(errors->addArray(i == 0 ? kI32 : kI64));
       errors->seal();
       for (size_t i = 0; i < error.size(); ++i) {
         error[i]->store(each, cursor.row(), each.error_.at(i).get());
@@ -411,7 +437,9 @@ SqlValue PipelineBuilder::perEntry(const SqlValue& coded,
   if (!error.empty()) {
     const Value status = error[0]->load(*this, coded.bits);
     emit_.ifRarely(status != 0, [&] {
-      raise(status, error[1]->load(*this, coded.bits), error[2]->load(*this, coded.bits));
+      std::vector<Value> detail;
+      for (size_t i = 1; i < error.size(); ++i) detail.push_back(error[i]->load(*this, coded.bits));
+      raise(status, detail);
     });
   }
   return result->load(*this, coded.bits);
@@ -455,14 +483,14 @@ SqlValue PipelineBuilder::evaluateExternally(const Expr& expr, const SqlValue& c
   const CodegenOptions& options = builder_.options();
   const std::string text = toString(expr, [](ColumnId) { return "entry"; });
   if (options.evaluator == nullptr || options.delegation == Delegation::Nothing) {
-    throw UnsupportedError(concat("Only DuckDB can work out ", text));
+    throw UnsupportedError("only DuckDB can work it out");
   }
   const Column& entries = *coded.facts.dictionary;
   constexpr double kEntriesThatCostLittle = 1024;
   if (options.mayFallBack &&
       static_cast<double>(entries.rows()) > kEntriesThatCostLittle + 16 * expectedRows) {
     throw UnsupportedError(
-        concat("only a few rows need ", text, ", of ", entries.rows(), " values"));
+        concat("only a few rows need it, of a column with ", entries.rows(), " values"));
   }
   const ColumnPtr values = options.evaluator->evaluate(expr, entries, options.stop);
   builder_.program().delegated.push_back({std::make_shared<Expr>(written), true});

@@ -106,7 +106,7 @@ class PipelineBuilder final : public ValueContext {
  private:
   Value word(size_t position, IrType type = kI64);
   void emitRow(const RowCursor& cursor, FunctionRef<void(const RowCursor&)> consume);
-  void raise(const Value& status, const Value& firstDetail, const Value& secondDetail);
+  void raise(const Value& status, std::span<const Value> detail);
   void addHeap();
 
   ProgramBuilder& builder_;
@@ -128,7 +128,9 @@ class PipelineBuilder final : public ValueContext {
   Anchor rowStart_;
   Label rowEnd_;
   Label onError_;
-  std::array<Variable, 3> error_;  ///< The status, and the two words of detail.
+  /// The status, and the words of detail.
+  std::array<Variable, 1 + ControlBlock::kDetailWords> error_;
+  size_t detailWords_ = 0;  ///< The most that any error has.
   bool raises_ = false;
 
   std::optional<Label> onRefusal_;

@@ -165,7 +165,14 @@ struct Failure {
   std::string message;
   std::optional<Facts> culprit;  ///< Of the value in `ControlBlock::detail`, for the "{}".
   Kind kind = Kind::Error;
-  ExprPtr call;  ///< That refuses the value, if it is one.
+  ExprPtr call;  ///< That fails or refuses the value, if it is one.
+  /// If there is no culprit, those of the call's arguments that are in `ControlBlock::detail`.
+  std::vector<std::pair<size_t, Facts>> operands;
+
+  /// What such a value takes of `ControlBlock::detail`.
+  static size_t wordsFor(const Facts& facts) {
+    return facts.isPlainString() || facts.irType().bits > 64 ? 2 : 1;
+  }
 };
 
 struct ColumnUse {

@@ -16,12 +16,13 @@ struct ControlBlock {
   static constexpr uint32_t kHeapFull = 3;    ///< The same for computed strings.
   static constexpr uint32_t kFirstError = 4;  ///< From here on, the query's own errors.
   static constexpr int kCounters = 27;
+  static constexpr int kDetailWords = 4;
 
   uint32_t status;
   uint32_t unused;
   uint64_t nextRelayNs;
-  uint64_t hostStopFlag;  ///< The device's address of a uint32_t in host memory.
-  uint64_t detail[2];     ///< The value that caused the first error.
+  uint64_t hostStopFlag;          ///< The device's address of a uint32_t in host memory.
+  uint64_t detail[kDetailWords];  ///< The values that caused the first error.
   uint64_t counters[kCounters];
 };
 

@@ -6,11 +6,13 @@
 
 #include "QueryEngine/Codegen/Generate.h"
 #include "QueryEngine/Codegen/SqlValues/Evaluate.h"
+#include "QueryEngine/Execution/ExprText.h"
 #include "QueryEngine/Execution/Memory/Residency.h"
 #include "QueryEngine/Execution/Profile/Traffic.h"
 #include "QueryEngine/Execution/Results/DelegatedRows.h"
 #include "QueryEngine/Optimizer/Delegate.h"
 #include "QueryEngine/Plan/PlanDocument.h"
+#include "Shared/Causes.h"
 #include "Shared/Forced.h"
 #include "Shared/Stopwatch.h"
 #include "Shared/Unsupported.h"
@@ -87,6 +89,43 @@ void delegateAggregatesIfWorthIt(QueryInput& query, const ComputeDevice& device)
   });
 }
 
+/// `first`, and every other function of the plan that Kiln has no code for.
+UnsupportedError withOtherLacks(const UnsupportedError& first, const Plan& plan) {
+  Causes causes;
+  causes.add(first);
+  const auto add = [&](std::string_view kind, const std::string& name,
+                       std::span<const ExprPtr> args) {
+    const std::string types =
+        join(typesOf(args), ", ", [](const Type& type) { return type.name(); });
+    causes.add(notSupported("the ", kind, ' ', name, '(', types, ')'));
+  };
+  const auto addIfForeign = [&](const Expr& part) {
+    const bool isOwn = part.isCall(kDelegatedFunction) || part.isCall(kWindowFunction) ||
+                       part.isCall(kSortKeyFunction) || part.isCall(kOrderKeyFunction) ||
+                       part.isCall(kEffectFunction);
+    if (part.kind != Expr::Kind::Call || isOwn || !isForeignCall(part)) return false;
+    if (part.isCall("cast") || part.isCall("try_cast")) {
+      causes.add(notSupported("a cast from ", part.args[0]->type.name(), " to ", part.type.name()));
+    } else {
+      add("function", part.function, part.args);
+    }
+    return false;
+  };
+  forEachNode(plan, [&](const Node& node) {
+    forEachExpr(node, [&](const ExprPtr& expr) { contains(*expr, addIfForeign); });
+    const auto* aggregate = node.as<Aggregate>();
+    if (aggregate == nullptr) return;
+    for (const Aggregate::Function& function : aggregate->functions) {
+      const auto args = withoutOrder(function.args);
+      if (findOverload(FunctionKind::Aggregate, function.name, typesOf(args),
+                       plan.columns[function.column].type) == nullptr) {
+        add("aggregate", function.name, args);
+      }
+    }
+  });
+  return causes.error();
+}
+
 }  // namespace
 
 bool delegateIfAllowed(QueryInput& query, const Expr& call, const ComputeDevice& device) {
@@ -112,7 +151,7 @@ Program generateFor(QueryInput& query, const Target& target, const ComputeDevice
       }};
   if (const auto effect = delegateEffects(query.plan);
       effect && (query.delegation < Delegation::IfCheaper || !isWorthIt(query, device))) {
-    throw notSupported(query.plan.columns[*effect].name);
+    throw withOtherLacks(notSupported(query.plan.columns[*effect].name), query.plan);
   }
   if (isForced(Forced::Delegation) && query.delegation == Delegation::Anything)
     delegateSome(query.plan);
@@ -124,7 +163,10 @@ Program generateFor(QueryInput& query, const Target& target, const ComputeDevice
       if (query.traffic) countTraffic(program, query.traffic);
       return program;
     } catch (const LackingCall& lacking) {
-      if (tries == kMostDelegated || !delegateIfAllowed(query, *lacking.call, device)) throw;
+      if (tries == kMostDelegated || !delegateIfAllowed(query, *lacking.call, device))
+        throw LackingCall(withOtherLacks(lacking, query.plan), *lacking.call);
+    } catch (const UnsupportedError& error) {
+      throw withOtherLacks(error, query.plan);
     }
   }
 }
@@ -153,11 +195,7 @@ Executable::Executable(QueryInput query, const Toolchain& toolchain, const StopT
   planLifetimes();
 }
 
-std::string Executable::textOf(const Expr& expr) const {
-  const std::vector<Field>& columns = query_.plan.columns;
-  return toString(expr,
-                  [&](ColumnId id) { return id < columns.size() ? columns[id].name : "value"; });
-}
+std::string Executable::textOf(const Expr& expr) const { return textForUser(expr, query_.plan); }
 
 void Executable::noteRun(const StopToken& stop) const {
   const bool repeats = hasRun_ || hasRun_.exchange(true);

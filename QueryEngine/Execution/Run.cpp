@@ -13,6 +13,7 @@
 #include "QueryEngine/Execution/Memory/ChunkStream.h"
 #include "QueryEngine/Execution/Memory/Shortage.h"
 #include "QueryEngine/Execution/Parameters.h"
+#include "QueryEngine/Execution/Results/Failures.h"
 #include "QueryEngine/Execution/Results/Results.h"
 #include "Shared/Log.h"
 #include "Shared/Stopwatch.h"
@@ -267,9 +268,10 @@ void Run::settle() {
     const Failure& failure = program_.failures.at(control_.status - ControlBlock::kFirstError);
     if (failure.kind == Failure::Kind::SumInDoubt) throw SumInDoubtError(FloatSums::Wide);
     if (failure.kind == Failure::Kind::SumOffScale) throw SumInDoubtError(FloatSums::Bounded);
+    if (failure.kind == Failure::Kind::Error)
+      throw ExecutionError(describeFailure(failure, control_, *queue_, executable_.query().plan));
     if (failure.call) throw LackingCall(notSupported(failure.message), *failure.call);
-    if (failure.kind == Failure::Kind::Unsupported) throw notSupported(failure.message);
-    throw ExecutionError(describeFailure(failure, control_, *queue_));
+    throw notSupported(failure.message);
   }
 }
 

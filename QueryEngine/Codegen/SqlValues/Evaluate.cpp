@@ -129,8 +129,10 @@ class Evaluator {
     if (const auto index = parameterIndex(expr))
       return context_.parameter(*index, expr.type).as(expr.type);
     const boost::scope::scope_exit leave(
-        [this, outer = std::exchange(context_.currentCall, &expr)] {
+        [this, outer = std::exchange(context_.currentCall, &expr),
+         arguments = std::exchange(context_.currentArguments, {})] {
           context_.currentCall = outer;
+          context_.currentArguments = arguments;
         });
     try {
       return valueOfCall(expr, live).as(expr.type);
@@ -180,6 +182,8 @@ class Evaluator {
     }
     for (const ExprPtr& arg : args) call.args.push_back(value(*arg, live));
     if (expr.function.starts_with(UserFunction::kPrefix)) return callUserFunction(call);
+    // A function that sees NULLs may fail where its arguments hold no value.
+    if (!isSplitField(expr) && !hasFact(expr, Fact::Raw)) context_.currentArguments = call.args;
     if (const auto foreign = byOnlyArgument(expr, call)) return *foreign;
     return delegatingRefusals(call, expr, args, isTried_, [&] {
       if (!expr.isCall("try_cast")) return withMagnitude(call.dispatch(), call);

@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include <optional>
+#include <span>
 #include "QueryEngine/Codegen/SqlValues/SqlValue.h"
 #include "QueryEngine/Plan/HostValues.h"
 
@@ -28,6 +29,8 @@ class ValueContext {
 
   /// The call that is being emitted, which DuckDB takes over if it refuses a value.
   const Expr* currentCall = nullptr;
+  /// Its arguments, for the message of an error, where they are known and none is NULL.
+  std::span<const SqlValue> currentArguments;
 
   /// A constant that is passed as an argument, and so is no part of the kernel's code. For a float
   /// type, `bits` is its bit pattern. Usable anywhere in the kernel.

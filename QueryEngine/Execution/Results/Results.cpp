@@ -16,20 +16,6 @@ constexpr uint64_t kBatchRows = uint64_t{1} << 16;
 /// Fewer values than this are widened sooner than other threads wake.
 constexpr uint64_t kParallelValues = uint64_t{1} << 15;
 
-Scalar culpritValue(const Facts& facts, const ControlBlock& control, Queue& queue) {
-  constexpr uint64_t kLongestQuote = 200;
-  if (facts.type.isFloating()) return std::bit_cast<double>(control.detail[0]);
-  if (facts.isCoded()) return facts.dictionary->at(control.detail[0]);
-  if (!facts.isPlainString()) {
-    return static_cast<Int128>((UInt128{control.detail[1]} << 64) | control.detail[0]);
-  }
-  std::string text(std::min(control.detail[1], kLongestQuote), '\0');
-  if (!text.empty()) queue.download(text.data(), control.detail[0], text.size());
-  if (text.size() == control.detail[1]) return text;
-  while (!text.empty() && (text.back() & 0x80) != 0) text.pop_back();  // Cuts no character.
-  return text + "...";
-}
-
 /// Whole batches of one column, which one thread fetches and widens.
 struct Piece {
   size_t column;
@@ -123,16 +109,6 @@ ResultSet fetchResult(const Program& program, Frame& frame, bool inFiles) {
         arrowBatch(static_cast<int64_t>(rowsOf(batch)), std::move(arrays[batch])));
   }
   return result;
-}
-
-std::string describeFailure(const Failure& failure, const ControlBlock& control, Queue& queue) {
-  std::string message = failure.message;
-  const size_t gap = message.find("{}");
-  if (gap != std::string::npos && failure.culprit) {
-    const Facts& facts = *failure.culprit;
-    message.replace(gap, 2, toString(culpritValue(facts, control, queue), facts.type));
-  }
-  return message;
 }
 
 }  // namespace kiln

@@ -18,7 +18,4 @@ ResultSet leaveResult(const Program& program, Frame& frame);
 /// One column of it, as one array on the host.
 Owned<ArrowArray> fetchColumn(const Program& program, const ResultColumn& column, Frame& frame);
 
-/// The message for an error that a kernel recorded in `control`.
-std::string describeFailure(const Failure& failure, const ControlBlock& control, Queue& queue);
-
 }  // namespace kiln
