@@ -72,7 +72,7 @@ Names filesStarting(const std::string& typed) {
 
 std::vector<Row> ask(Session& session, const std::string& query) {
   try {
-    return TextResult(session, session.execute(query, {Executor::DuckDb, 3})).rows();
+    return askDuckDb(session, query).rows();
   } catch (const Error&) {
     return {};
   }

@@ -148,7 +148,7 @@ struct LineEditor::State {
     return press(editor, kAccept);
   }
 
-  static unsigned char onTab(EditLine* editor, int) {
+  static unsigned char onTab(EditLine* editor, int) try {
     const std::string before(beforeCursor(editor));
     if (trimmed(before.substr(before.rfind('\n') + 1)).empty() || isTypedAhead())
       return el_insertstr(editor, "\t") == 0 ? CC_REFRESH : CC_ERROR;
@@ -158,13 +158,16 @@ struct LineEditor::State {
     const std::string typed = before.substr(before.size() - typedBytes);
     const std::string start = commonStart(choices);
     if (choices.size() > 1 && start.size() <= typed.size()) {
-      // The list goes below the whole input, which is then drawn again.
-      printNote(std::string(std::ranges::count(after, '\n'), '\n') + listed(choices));
+      // The list takes the place of the rest of the input, which is then drawn again below it.
+      if (!after.empty()) std::fputs("\x1b[J", stderr);
+      printNote(listed(choices));
       return CC_REDISPLAY;
     }
     el_deletestr(editor,
                  static_cast<int>(typed.size() - std::ranges::count_if(typed, continuesCharacter)));
     return el_insertstr(editor, start.c_str()) == 0 ? CC_REFRESH : CC_ERROR;
+  } catch (const std::exception&) {  // It must not pass through libedit.
+    return CC_ERROR;
   }
 
   void bind(const char* key, const char* action) const {
