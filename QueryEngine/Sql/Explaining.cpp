@@ -1,5 +1,6 @@
 // The part of the router that describes a query instead of giving its rows.
 
+#include <boost/algorithm/string/case_conv.hpp>
 #include <charconv>
 
 #include "QueryEngine/Plan/Functions.h"
@@ -119,7 +120,8 @@ Result Router::runExplain(const CallPtr& call, const Statement& statement,
   }
   if (writes) {
     answer(statement);  // For the sake of an error outside the query.
-    text += "DuckDB then writes these rows.\n";
+    text += concat("DuckDB then runs the ", boost::to_upper_copy(subject.verb()),
+                   " with these rows.\n");
   }
   const SqlParameter cells[] = {{asked->analyzes ? "analyzed_plan" : "physical_plan"}, {text}};
   Result result =

@@ -95,19 +95,18 @@ class WideTableTest(KilnTest):
     def test_wide_and_control_characters(self) -> None:
         self.write(
             "odd.sql",
-            "CREATE VIEW odd AS SELECT repeat('日本語', 30 + i) AS \"名\x1b[2J\n前\", "
-            "repeat('e\u0301🙂\a\u202e', 20) AS b, 10::HUGEINT << (100 + i) AS n FROM range(5) r(i)",
+            "CREATE TABLE odd AS SELECT repeat('日本語', 30 + i) AS \"名\x1b[2J\n前\", "
+            "repeat('e\u0301🙂\a\u202e', 20) AS b, "
+            "10::HUGEINT << (100 + i) AS n FROM range(5) r(i)",
         )
         self.terminal.enter(".read odd.sql")
-        box = [line for line in self.terminal.show("FROM odd;") if not line.startswith("kiln:")]
-        self.assertEqual(len(box), 10)
-        self.terminal.enter("CREATE TABLE stored AS FROM odd;")
-        box = self.terminal.show("FROM stored;")
+        box = self.terminal.show("FROM odd;")
         self.assert_aligned(box)
+        self.assertEqual(len(box), 10)
         self.assertIn(r"名\x1b[2J\n前", box[1])
         self.assertIn(r"\x07\u202e", box[4])
         self.assertIn(str(10 << 100), box[4])
-        lines = self.terminal.show("FROM stored LIMIT 1;")
+        lines = self.terminal.show("FROM odd LIMIT 1;")
         self.assertEqual("".join(line.strip() for line in lines).count("日本語"), 30)
         self.assertTrue(lines[1].startswith(" " * 16), lines)
 
@@ -155,7 +154,7 @@ class CompletionTest(KilnTest):
         ]:
             terminal.complete(keys, expected)
         terminal.type("FROM pet\t")
-        self.assertEqual(terminal.read_to_prompt().split()[-2:], ["petals", "pets"])
+        self.assertEqual(terminal.read_to("kiln> ").split()[2:4], ["petals", "pets"])
 
     def test_pasted_tabs_stay_and_a_transaction_is_unharmed(self) -> None:
         self.write("damaged.parquet", "PAR1")

@@ -5,7 +5,9 @@ import re
 
 from harness import ENDLESS, SETUP_ENDLESS, KilnTest
 
-WRONG_ON_11 = "-- a; b\nSELECT 'x\n.y' AS a;\n.timer off\n\n/*\n.c */ SELECT 2 b; SELECT\n1,\n\n2,\nnope;\n"
+WRONG_ON_11 = (
+    "-- a; b\nSELECT 'x\n.y' AS a;\n.timer off\n\n/*\n.c */ SELECT 2 b; SELECT\n1,\n\n2,\nnope;\n"
+)
 
 
 class PlaceTest(KilnTest):
