@@ -186,7 +186,7 @@ class ProgressTest(KilnTest):
     def test_a_long_statement_shows_progress_and_leaves_none(self) -> None:
         terminal = Screen(self)
         terminal.enter(SETUP_ENDLESS + ";")
-        slow = "UPDATE big SET i = 0 WHERE md5(repeat(i::VARCHAR, 20000)) = ''"
+        slow = f"UPDATE big SET i = ({ENDLESS})"
         for statement, doing in [
             (ENDLESS, r"Running step \d+ of \d+"),
             (slow, "Running in DuckDB"),
