@@ -64,6 +64,13 @@ SessionTable SessionTable::spool(Owned<ArrowArrayStream> rows) {
 
 struct Session::State : Router {
   using Router::Router;
+
+  std::string describe(const CallPtr& call, const Statement& query, const ExplainOptions& options) {
+    if (!options.counters) return explain(call, query, options, Executor::Native);
+    const ReadyQuery ready = compileOnly(call, query, options.tables, Executor::Native);
+    const std::string steps = ready.query->analyze(call->stop);
+    return steps + describeCounters(*ready.query, ready.devices->first(), call->stop);
+  }
 };
 
 Session::Session(SessionOptions options) {
@@ -159,12 +166,12 @@ std::string Session::explain(std::string_view query, const ExplainOptions& optio
   const Statement statement = state_->withPivotValues(
       call, requireQuery(whole.asInnerQuery().value_or(whole), "can be explained"),
       {.tables = options.tables});
-  return state_->explain(call, statement, options, Executor::Native);
+  return state_->describe(call, statement, options);
 }
 
 std::string Session::explainSubstrait(std::string_view plan, const ExplainOptions& options) {
   const CallPtr call = state_->begin(options.timeoutSeconds, options.stop);
-  return state_->explain(call, substraitQuery(plan, options.parameters), options, Executor::Native);
+  return state_->describe(call, substraitQuery(plan, options.parameters), options);
 }
 
 bench::Report Session::benchmark(std::string_view query, const bench::TimingOptions& options) {
