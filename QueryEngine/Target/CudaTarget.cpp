@@ -131,12 +131,6 @@ class CudaWorkerCode final : public Worker {
     });
   }
 
-  void together(FunctionRef<void()> body) override {
-    const Value lanes = warp_.activeLanes();
-    body();
-    warp_.synchronize(lanes);
-  }
-
   void append(Append row) override {
     const Value lanes = warp_.activeLanes();
     const Value leader = countTrailingZeros(lanes);

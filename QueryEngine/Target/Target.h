@@ -101,9 +101,6 @@ class Worker {
   /// every time. Most polls read no memory.
   virtual void poll(const Value& control, Label stopped) = 0;
 
-  /// Emits `body`, which nothing may jump out of. Workers that move in step are in step after it.
-  virtual void together(FunctionRef<void()> body) { body(); }
-
   /// Emits the append of a row, in no fixed order. It is complete when the kernel ends.
   virtual void append(Append row) = 0;
 

@@ -15,8 +15,8 @@ Bool Warp::any(const Bool& condition) const {
       emit_.callIntrinsic("llvm.nvvm.vote.any.sync", kI1, {emit_.constant(kI32, -1), condition}));
 }
 
-void Warp::synchronize(const Operand& lanes) const {
-  emit_.callIntrinsic("llvm.nvvm.bar.warp.sync", kVoid, {emit_.materialize(lanes, kI32)});
+void Warp::synchronize() const {
+  emit_.callIntrinsic("llvm.nvvm.bar.warp.sync", kVoid, {emit_.constant(kI32, -1)});
 }
 
 Value Warp::shuffle(std::string_view mode, const Value& value, const Operand& lane, int bound,

@@ -21,7 +21,7 @@ class Warp {
 
   Bool any(const Bool& condition) const;
   /// Also orders the lanes' accesses to memory.
-  void synchronize(const Operand& lanes = -1) const;
+  void synchronize() const;
 
   /// `value`, of any type, as lane `source` has it.
   Value from(const Value& source, const Value& value, const Operand& lanes = -1) const;

@@ -13,7 +13,7 @@ import shlex
 import sys
 from typing import Any, TypeVar
 
-from .. import _connection
+from .. import _default
 from ..errors import InputError, UnsupportedError
 from . import _build
 
@@ -56,7 +56,7 @@ def load(
         raise InputError(f"Expected a connection of duckdb, and got a {type(connection).__name__}")
     if target != "auto" or memory_limit is not None:
         # Later, an error of Kiln's would only leave every query to DuckDB.
-        _connection.connect(target=target, memory_limit=memory_limit).close()
+        _default.connect(target=target, memory_limit=memory_limit).close()
     failure = entry(connection, target.encode(), _connection._bytes(memory_limit))
     if failure is not None:
         raise InputError(failure.decode(errors="replace"))

@@ -119,17 +119,9 @@ Value GroupTable::replicaStart(PipelineBuilder& kernel) const {
 GroupTable::Found GroupTable::find(PipelineBuilder& kernel, const Key& key) const {
   if (!shape_.direct) {
     const Value packed = keyParts_.empty() ? shape_.keys.pack(kernel, key) : Value();
-    Found found;
-    const auto search = [&] {
-      found = probe(kernel, key, packed);
-      kernel.emitter().ifThen(found.isNew,
-                              [&] { storeCells(kernel, payload_.encode(kernel), found.slot); });
-    };
-    if (std::ranges::any_of(shape_.keys.parts(), &Facts::isPlainString)) {
-      search();  // Comparing strings polls.
-    } else {
-      kernel.worker().together(search);
-    }
+    const Found found = probe(kernel, key, packed);
+    kernel.emitter().ifThen(found.isNew,
+                            [&] { storeCells(kernel, payload_.encode(kernel), found.slot); });
     return found;
   }
   // All rows of a group store the same payload, so it does not matter which comes last.
@@ -175,7 +167,8 @@ GroupTable::Found GroupTable::probe(PipelineBuilder& kernel, const Key& key,
         Unroll::Never);
     atomicStore(kernel.counterAddress(crowded_), emit.constant(kI64, 1), Ordering::Relaxed,
                 kernel.atomicScope());
-    // The row goes on with another's group, since the table will be thrown away.
+    // The row goes on with another's group, since the table will be thrown away. With one way out
+    // of the search, workers that move in step meet again right after it.
     kernel.stopWith(ControlBlock::kSinkFull);
   });
   return {slot.get(), isNew.test()};
