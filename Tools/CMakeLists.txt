@@ -10,7 +10,8 @@ set(isCommand $<IN_LIST:$<TARGET_PROPERTY:NAME>,kiln-cli$<SEMICOLON>kiln_bench_m
 target_link_libraries(kiln_results INTERFACE $<IF:${isCommand},kiln,kiln::kiln> PRIVATE Boost::json)
 
 # What the command shares with kiln::bench_main.
-set(shared Cli/Console.cpp Cli/CtrlC.cpp Cli/Options.cpp Harness/HarnessOptions.cpp)
+set(shared Cli/Console.cpp Cli/CtrlC.cpp Cli/Options.cpp Cli/Printable.cpp
+  Harness/HarnessOptions.cpp)
 list(TRANSFORM shared PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 add_library(kiln_options STATIC ${shared})
 target_include_directories(kiln_options PRIVATE ${PROJECT_SOURCE_DIR}/include)
