@@ -15,7 +15,7 @@ struct ColumnEstimate {
   double domain = 1;
   const Column* base = nullptr;  ///< The table's column that the values come from.
   const Scan* scan = nullptr;    ///< Set while a sample of that scan's rows stands for them.
-  /// Strings that are taken out of others, or rounded floats, of which `distinct` is no more than a bound.
+  /// Strings that are taken out of others, or rounded floats: `distinct` is then only a bound.
   bool isExtracted = false;
   /// The share of its table's rows, all in one run, that a join on a sorted key can have matched.
   double matchedRun = 1;

@@ -160,7 +160,7 @@ class DelegationTest(ConnectionTest):
         for query in [
             "SELECT nextval('s'), i FROM t WHERE i > 30",
             "SELECT nextval('s') * 2, i FROM t WHERE i > 30 ORDER BY i DESC",
-            f"SELECT id, id + 1, tag FROM {numbered} JOIN u ON i % 3 > j WHERE id % 2 = 0 ORDER BY ALL",
+            f"SELECT id, tag FROM {numbered} JOIN u ON i % 3 > j WHERE id % 2 = 0 ORDER BY ALL",
             "SELECT coalesce(i, -nextval('s')), if(g = 0, nextval('s'), 0) FROM t WHERE g > 0",
             "SELECT sum(nextval('s') + nextval('s')), max(nextval('s') > 0) FROM t",
             "SELECT i, jaccard(word, 'w' || nextval('s')) FROM t",

@@ -13,7 +13,7 @@ import shlex
 import sys
 from typing import Any, TypeVar
 
-from .. import _default
+from .. import _connection, _default
 from ..errors import InputError, UnsupportedError
 from . import _build
 
