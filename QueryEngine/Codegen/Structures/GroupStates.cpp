@@ -62,8 +62,9 @@ void updateUnderLock(PipelineBuilder& kernel, const Value& lock,
 
 }  // namespace
 
-GroupStates::GroupStates(Layout& layout, std::vector<Accumulator> accumulators, bool exclusive)
-    : accumulators_(std::move(accumulators)), exclusive_(exclusive) {
+GroupStates::GroupStates(Layout& layout, std::vector<Accumulator> accumulators, bool exclusive,
+                         bool searched)
+    : accumulators_(std::move(accumulators)), exclusive_(exclusive), searched_(searched) {
   if (!exclusive) addWords(layout);
   for (size_t i = 0; i < accumulators_.size(); ++i) {
     const bool isInWords = std::ranges::count(pieces_, i, &Piece::accumulator) > 0;
@@ -115,8 +116,12 @@ void GroupStates::accumulate(PipelineBuilder& kernel, const Value& slot,
           words[word] | ((value >> from).to(IrType::integer(bits)).toUnsigned(kI64) << at);
     }
     const Array& first = *words_[0];
-    kernel.worker().addWords(kernel.writablePointer(first.address),
-                             slot * first.stride + first.offset, words);
+    const size_t atOnce = searched_ ? 1 : words.size();
+    for (size_t i = 0; i < words.size(); i += atOnce) {
+      kernel.worker().addWords(kernel.writablePointer(first.address),
+                               slot * first.stride + words_[i]->offset,
+                               std::span(words).subspan(i, atOnce));
+    }
   }
 
   std::vector<LockedUpdate> locked;

@@ -15,7 +15,8 @@ class GroupStates {
   GroupStates() = default;
   /// Adds arrays to `layout`, whose order is Records.
   /// @param exclusive  No two workers update one record.
-  GroupStates(Layout& layout, std::vector<Accumulator> accumulators, bool exclusive);
+  /// @param searched  A search finds a record, after which workers that moved in step no longer do.
+  GroupStates(Layout& layout, std::vector<Accumulator> accumulators, bool exclusive, bool searched);
 
   /// Folds a value into each accumulator.
   void accumulate(PipelineBuilder& kernel, const Value& slot,
@@ -41,6 +42,7 @@ class GroupStates {
 
   std::vector<Accumulator> accumulators_;
   bool exclusive_ = false;
+  bool searched_ = false;
   std::vector<ArrayPtr> own_;  ///< For each accumulator; null if it is in `words_`.
   std::vector<ArrayPtr> words_;
   std::vector<Piece> pieces_;

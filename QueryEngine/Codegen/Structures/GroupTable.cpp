@@ -52,7 +52,7 @@ GroupTable::GroupTable(PipelineBuilder& kernel, Shape shape, const Row& row,
   if (!shape_.keys.domain()) {
     for (const Facts& facts : shape_.keys.parts()) keyParts_.push_back(layout_->add(facts));
   }
-  states_ = GroupStates(*layout_, shape_.accumulators, exclusive_);
+  states_ = GroupStates(*layout_, shape_.accumulators, exclusive_, !shape_.direct);
   payload_ = RowLayout(*layout_, row, payload);
   layout_->seal();
   kernel.writablePointer((tags_ ? tags_ : states_.any())->address);
@@ -167,8 +167,7 @@ GroupTable::Found GroupTable::probe(PipelineBuilder& kernel, const Key& key,
         Unroll::Never);
     atomicStore(kernel.counterAddress(crowded_), emit.constant(kI64, 1), Ordering::Relaxed,
                 kernel.atomicScope());
-    // The row goes on with another's group, since the table will be thrown away. With one way out
-    // of the search, workers that move in step meet again right after it.
+    // The row goes on with another's group, since the table will be thrown away.
     kernel.stopWith(ControlBlock::kSinkFull);
   });
   return {slot.get(), isNew.test()};
