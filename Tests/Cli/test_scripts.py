@@ -30,6 +30,12 @@ class PlaceTest(KilnTest):
             self.assertTrue(error.endswith("LINE 11: nope\n         ^\n"), error)
         self.assertTrue(self.error("SELECT nope").startswith("kiln: Binder Error"))
 
+    def test_a_refused_argument_shows_no_credential(self) -> None:
+        url = "http://me:hidden@127.0.0.1:1/a.xyz?signature=hidden"
+        for before in ("-o", "--table", "SELECT 2"):
+            error = self.error("SELECT 1", before, url, status=2)
+            self.assertNotIn("hidden", error)
+
     def test_other_errors_give_the_first_line_of_their_statement(self) -> None:
         self.write("ok.sql", "\n\n\nSELECT 1;")
         late = "SELECT (i - 9000000)::UTINYINT FROM range(9000000, 9000300) r(i)"

@@ -15,6 +15,12 @@ namespace {
 
 namespace po = boost::program_options;
 
+/// For a message. The rest of a URL may hold a credential.
+std::string upToUrl(const std::string& value) {
+  const size_t scheme = value.find("://");
+  return scheme == std::string::npos ? value : value.substr(0, scheme) + "://...";
+}
+
 /// Reads a number from the start of `text`, and leaves what follows it.
 template <typename Number>
 bool takeNumber(std::string_view& text, Number& number) {
@@ -121,14 +127,14 @@ void Options::positional(std::vector<std::string>& target, size_t most) {
 void Options::takeOption(const std::string& name, const std::string& value) const {
   for (const Option& option : options_) {
     if (split(option.name, ',').front() != name || option.take(value)) continue;
-    throw UsageError(formatted("'%s' is not valid for --%s %s (%s)", value.c_str(), name.c_str(),
-                               option.meta, option.help));
+    throw UsageError(formatted("'%s' is not valid for --%s %s (%s)", upToUrl(value).c_str(),
+                               name.c_str(), option.meta, option.help));
   }
 }
 
 void Options::takePositional(const std::string& value) const {
   if (positional_ == nullptr || positional_->size() == mostPositional_) {
-    throw UsageError("Unexpected argument '" + value + "'");
+    throw UsageError("Unexpected argument '" + upToUrl(value) + "'");
   }
   positional_->push_back(value);
 }

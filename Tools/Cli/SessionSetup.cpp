@@ -124,6 +124,7 @@ void SessionSetup::addTo(Options& options) {
   const auto takeTable = [this](const std::string& value) {
     const size_t equals = value.find('=');
     if (equals == 0 || equals == std::string::npos || equals + 1 == value.size()) return false;
+    if (value.find("://") < equals) return false;  // A URL with no name.
     namedTables.push_back({value.substr(0, equals), value.substr(equals + 1)});
     return true;
   };
