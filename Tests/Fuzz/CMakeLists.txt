@@ -1,6 +1,6 @@
 # Only a build with KILN_SANITIZER=address gives libFuzzer the coverage that guides it.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-foreach(name Bench/BenchCompare Console CtrlC Options)
+foreach(name Bench/BenchCompare Console CtrlC Options Printable)
   list(APPEND sources ${PROJECT_SOURCE_DIR}/Tools/Cli/${name}.cpp)
 endforeach()
 add_executable(fuzz EXCLUDE_FROM_ALL ${sources})
