@@ -69,8 +69,8 @@ SPECIAL = {
     "json_serialize_plan": "'SELECT j FROM u'",
     "current_schemas": "true",
     "currval nextval": "'numbers'",
-    "setseed": "(i + j) / 100",
-    "sleep_ms": "(i + j) // 40",
+    "setseed": "(coalesce(i, 0) + j) / 100",  # DuckDB checks the bytes beneath a NULL.
+    "sleep_ms": "(coalesce(i, 0) + j) // 40",
     "array_cross_product": f"{ARGUMENTS['FLOAT[ANY]']}, [1, 2, 3]::FLOAT[3]",
     "array_reduce list_reduce reduce": f"{LIST}, lambda x, y: x * j + y",
     "array_select list_select": f"{LIST}, [j, 1]",
@@ -173,6 +173,15 @@ class DelegationTest(ConnectionTest):
                 rows = self.db.sql(query, executor=executor).fetchall()
                 answers.append((rows, self.db.sql("SELECT nextval('s')").fetchall()))
             self.assertEqual(answers[1:], answers[:1] * 2, query)
+
+    def test_between_takes_one_number_for_each_row(self) -> None:
+        self.db.sql("CREATE TEMP SEQUENCE s")
+        result = self.db.sql(
+            """SELECT count_if(nextval('s') BETWEEN 3 AND 30)
+               FROM (SELECT i FROM t JOIN u USING (g) GROUP BY i)"""
+        )
+        self.assertEqual(result.fetchall(), [(28,)])
+        self.assertEqual(self.db.sql("SELECT currval('s')").fetchall(), [(40,)])
 
     def test_a_write_numbers_the_rows_of_a_native_query(self) -> None:
         self.db.sql("CREATE TABLE many AS SELECT i // 100 AS k, i % 5 AS g FROM range(300000) r(i)")

@@ -1,6 +1,7 @@
 #include "QueryEngine/Import/Relational/Relation.h"
 
 #include <map>
+#include <set>
 
 #include "Shared/Unsupported.h"
 
@@ -10,10 +11,14 @@ namespace {
 ExprPtr bits() { return call(std::string(kRandomBitsFunction), TypeId::UInt64, {}); }
 
 // NOLINTNEXTLINE(misc-no-recursion): as deep as the expression.
-ExprPtr withoutMarks(const ExprPtr& expr) {
+ExprPtr withoutMarks(const ExprPtr& expr, std::set<ExprPtr>& seen) {
   // NOLINTNEXTLINE(misc-no-recursion)
-  return rewrite(expr, [](const ExprPtr& part) {
-    return part->isCall(kEffectFunction) ? withoutMarks(part->args[0]) : nullptr;
+  return rewrite(expr, [&](const ExprPtr& part) -> ExprPtr {
+    if (!part->isCall(kEffectFunction)) return nullptr;
+    // One call in two places would be spelled, and so made, twice.
+    if (!seen.insert(part->args[1]).second)
+      throw notSupported("a function with an effect in BETWEEN");
+    return withoutMarks(part->args[0], seen);
   });
 }
 
@@ -23,7 +28,8 @@ ExprPtr withGuardsOfEffects(const ExprPtr& expr) {
   return rewrite(expr, [&](const ExprPtr& part) -> ExprPtr {
     for (size_t i = 0; i < part->args.size(); ++i) {
       if ((!guards(*part, i) && !isEffect(*part)) || !contains(*part->args[i], isEffect)) continue;
-      return withEffect(withoutMarks(part));
+      std::set<ExprPtr> seen;
+      return withEffect(withoutMarks(part, seen));
     }
     return nullptr;
   });
