@@ -22,7 +22,7 @@ enum class Forced : uint8_t {
   QuickCode,       ///< The CPU's kernels begin quick however many the rows, but for the next two.
   TunedCode,       ///< They begin tuned however few.
   HugeCode,        ///< They are tuned as huge ones are.
-  Prefetching,     ///< Of an array of groups, however small.
+  Prefetching,     ///< From every table, however small.
   RadixSorts,      ///< On a GPU, however few the rows.
   FewBlocks,       ///< A GPU sorts with two blocks, so that each takes several tiles.
   JoinsAsWritten,  ///< DuckDB does not order them before Kiln does.

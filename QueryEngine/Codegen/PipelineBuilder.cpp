@@ -58,7 +58,11 @@ PipelineBuilder::PipelineBuilder(ProgramBuilder& builder, std::string source, Sl
 void PipelineBuilder::generate(std::vector<RowTest> tests, bool dense,
                                FunctionRef<void(const RowCursor&)> consume) {
   worker_->forEachRow({control_, word(kBeginWord), word(kEndWord), std::move(tests), dense},
-                      [&](const RowCursor& cursor) { emitRow(cursor, consume); });
+                      [&](const RowCursor& cursor) {
+                        row_ = cursor.row();
+                        emitStage([&] { consume(cursor); });
+                      });
+  for (const Backlog& backlog : backlogs_) backlog.workOff();
   for (const auto& code : epilogue_) code();
   emit_.ifRarely(word(kProfilingWord) != 0, [&] { addToCounter(0, output_.get()); });
   const size_t words = std::min(kFirstSlotWord + pipeline_.arguments.size(), kMaxArgumentWords);
@@ -68,15 +72,31 @@ void PipelineBuilder::generate(std::vector<RowTest> tests, bool dense,
   builder_.program().steps.push_back({std::move(description_), std::move(pipeline_)});
 }
 
-void PipelineBuilder::emitRow(const RowCursor& cursor,
-                              FunctionRef<void(const RowCursor&)> consume) {
+bool PipelineBuilder::gainsByPrefetching(double bytes, double rows, double cacheBytes) const {
+  constexpr double kFewestRows = 1 << 15;
+  constexpr unsigned kMostStages = 16;  // Each takes room on the stack.
+  // The next row would take the room of the strings that this one has made.
+  if (!builder_.traits().prefetches || heap_ || laterStages_ >= kMostStages) return false;
+  return (bytes > cacheBytes && rows >= kFewestRows) || isForced(Forced::Prefetching);
+}
+
+void PipelineBuilder::later(const Value& place, FunctionRef<void(const Value&)> prefetch,
+                            FunctionRef<void()> rest) {
+  ++laterStages_;
+  const auto outer = std::tuple(stageStart_, rowEnd_, onError_, onStop_, heapChunk_);
+  heapChunk_.reset();
+  backlogs_.push_front(Backlog(place, prefetch, [&] { emitStage(rest); }));
+  std::tie(stageStart_, rowEnd_, onError_, onStop_, heapChunk_) = outer;
+}
+
+void PipelineBuilder::emitStage(FunctionRef<void()> body) {
   emit_.block([&](Label rowEnd) {
     rowEnd_ = rowEnd;
     emit_.block([&](Label failed) {
       onError_ = failed;
       onStop_ = rowEnd;
-      rowStart_ = emit_.anchor();
-      consume(cursor);
+      stageStart_ = emit_.anchor();
+      body();
       reuseRoomOfRow();
       onStop_.reset();
       emit_.jump(rowEnd);
@@ -151,8 +171,19 @@ Variable PipelineBuilder::workerVariable(IrType type, Int128 initial) {
 }
 
 Variable PipelineBuilder::rowVariable(IrType type) {
+  if (laterStages_ == 0) return stageVariable(type);
+  const Variable variable = workerVariable(type);
+  const Variable owner = workerVariable(kI64);
+  emit_.at(stageStart_, [&] {
+    variable.set(select(owner.get() == row_, variable.get(), 0));
+    owner.set(row_);
+  });
+  return variable;
+}
+
+Variable PipelineBuilder::stageVariable(IrType type) {
   const Variable variable = emit_.variable(type);
-  emit_.at(rowStart_, [&] { variable.set(0); });
+  emit_.at(stageStart_, [&] { variable.set(0); });
   return variable;
 }
 
@@ -244,7 +275,7 @@ void PipelineBuilder::addHeap() {
 const PipelineBuilder::HeapChunk& PipelineBuilder::heapChunk() {
   if (!heapChunk_)
     heapChunk_ = {workerVariable(kI64), workerVariable(kI64), workerVariable(kI64),
-                  rowVariable(kI64), rowVariable(kI1)};
+                  stageVariable(kI64), stageVariable(kI1)};
   return *heapChunk_;
 }
 
@@ -270,7 +301,7 @@ void PipelineBuilder::reuseRoomOfRow() {
   if (!heap_) return;
   const HeapChunk& own = heapChunk();
   const Variable before = emit_.variable(kI64);
-  emit_.at(rowStart_, [&] { before.set(own.next.get()); });
+  emit_.at(stageStart_, [&] { before.set(own.next.get()); });
   reuseRoomFrom(before.get());
 }
 

@@ -1,14 +1,21 @@
 #pragma once
 
 #include <array>
+#include <deque>
 #include <limits>
 #include <map>
 #include <set>
 
 #include "QueryEngine/Codegen/ProgramBuilder.h"
 #include "QueryEngine/Codegen/RareValues.h"
+#include "QueryEngine/Ir/Backlog.h"
 
 namespace kiln {
+
+/// A larger table is worth prefetching from.
+inline constexpr double kCacheBytes = 2 << 20;
+/// A larger one is in no cache, so that even a rare miss costs much.
+inline constexpr double kLastCacheBytes = 16 << 20;
 
 /// One pipeline while it is generated: its code, its arguments, and what the host does around it.
 class PipelineBuilder final : public ValueContext {
@@ -55,6 +62,15 @@ class PipelineBuilder final : public ValueContext {
   void abandonRow() { emit_.jump(rowEnd_); }
   /// Emits `body`, whose polls leave only it and not the row. So it can also run after the loop.
   void cutShortIfStopped(FunctionRef<void()> body);
+
+  /// Whether about `rows` rows that each visit some place in `bytes` of memory gain by prefetching
+  /// it, and going on `later`.
+  bool gainsByPrefetching(double bytes, double rows, double cacheBytes = kCacheBytes) const;
+  /// If so: emits `rest`, which runs once some hundred more rows have come this far, in their
+  /// order. It may use the row's values, but can hand nothing back, and cannot jump out.
+  /// @param prefetch  Asks for the memory at a `place`, which is a kI64.
+  void later(const Value& place, FunctionRef<void(const Value&)> prefetch,
+             FunctionRef<void()> rest);
 
   /// About how many rows reach the code that is emitted next.
   double expectedRows = std::numeric_limits<double>::infinity();
@@ -105,7 +121,10 @@ class PipelineBuilder final : public ValueContext {
 
  private:
   Value word(size_t position, IrType type = kI64);
-  void emitRow(const RowCursor& cursor, FunctionRef<void(const RowCursor&)> consume);
+  /// Emits a row's code, or a `later` part of it.
+  void emitStage(FunctionRef<void()> body);
+  /// A variable that is 0 each time the stage starts.
+  Variable stageVariable(IrType type);
   void raise(const Value& status, std::span<const Value> detail);
   void addHeap();
 
@@ -125,7 +144,10 @@ class PipelineBuilder final : public ValueContext {
   Variable output_;
   bool aside_ = false;
 
-  Anchor rowStart_;
+  Value row_;
+  std::deque<Backlog> backlogs_;  ///< Each comes before those that it feeds.
+  unsigned laterStages_ = 0;      ///< That were begun.
+  Anchor stageStart_;
   Label rowEnd_;
   Label onError_;
   /// The status, and the words of detail.

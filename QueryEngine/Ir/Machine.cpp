@@ -90,6 +90,14 @@ Value loadLanes(IrType vector, const Value& address) {
   return value;
 }
 
+Value gatherLanes(IrType type, const Value& array, const Value& indexes) {
+  Emitter& emit = array.emitter();
+  llvm::Value* addresses =
+      emit.builder().CreateGEP(emit.llvmType(type), array.raw(), indexes.raw());
+  return {emit, emit.builder().CreateMaskedGather(emit.llvmType(type.vector(indexes.type().lanes)),
+                                                  addresses, llvm::Align(type.bytes()))};
+}
+
 void storeUnaligned(const Value& address, const Value& value) {
   address.emitter().builder().CreateAlignedStore(value.raw(), address.raw(), llvm::Align(1));
 }

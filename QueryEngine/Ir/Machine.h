@@ -23,6 +23,8 @@ void atomicStore(const Value& address, const Value& value, Ordering ordering,
 
 /// A vector that is aligned only as its lanes are.
 Value loadLanes(IrType vector, const Value& address);
+/// The elements of a read-only array at a vector of indexes, which are not negative.
+Value gatherLanes(IrType type, const Value& array, const Value& indexes);
 void storeUnaligned(const Value& address, const Value& value);
 void copyBytes(const Value& to, const Value& from, const Value& count);
 

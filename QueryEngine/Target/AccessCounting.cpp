@@ -7,11 +7,14 @@
 #include <llvm/IR/IntrinsicInst.h>
 #include <llvm/IR/IntrinsicsNVPTX.h>
 #include <llvm/IR/Module.h>
+#include <llvm/Transforms/Utils/Cloning.h>
 #include <llvm/Transforms/Utils/PromoteMemToReg.h>
 
 #include <array>
 #include <map>
 #include <optional>
+
+#include "Shared/Log.h"
 
 namespace kiln {
 namespace {
@@ -26,6 +29,7 @@ class AccessCounter {
         onGpu_(onGpu) {}
 
   CountedArrays run() {
+    inlineBacklogs();
     promoteVariables();
     std::vector<llvm::Instruction*> instructions;
     for (llvm::Instruction& instruction : llvm::instructions(body_)) {
@@ -44,6 +48,17 @@ class AccessCounter {
   using Variables = std::array<llvm::Value*, kFields>;
 
   unsigned lineBytes() const { return onGpu_ ? 32 : 64; }
+
+  void inlineBacklogs() {
+    for (llvm::Function& function : *body_.getParent()) {
+      if (function.isDeclaration() || !function.hasFnAttribute(llvm::Attribute::NoInline)) continue;
+      while (!function.use_empty()) {
+        llvm::InlineFunctionInfo unused;
+        auto& call = llvm::cast<llvm::CallBase>(*function.user_back());
+        KILN_CHECK(llvm::InlineFunction(call, unused).isSuccess());
+      }
+    }
+  }
 
   /// So that an address which passes through a variable can be traced.
   void promoteVariables() {

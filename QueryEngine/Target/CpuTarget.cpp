@@ -1,121 +1,17 @@
 #include <algorithm>
 #include <cstddef>
 
-#include "QueryEngine/Target/Target.h"
+#include "QueryEngine/Target/Selection.h"
 #include "Shared/Log.h"
 
-// Workers claim morsels of rows. Within one, each batch is narrowed to a selection vector, first by
-// vector tests and then by one branch-free pass for each other test, and the survivors are
-// consumed.
+// Workers claim morsels of rows, and consume what passes the tests in each batch of one.
 
 namespace kiln {
 namespace {
 
-constexpr int kVectorRows = 64;
-constexpr int kBatchRows = 2048;
 constexpr int kMaxMorselRows = 32768;
 constexpr int kPollsPerCheck = 256;
 constexpr size_t kStagingBytes = 32768;
-
-bool hostCompressesVectors() {
-#ifdef __x86_64__
-  return __builtin_cpu_supports("avx512vbmi2");
-#else
-  return false;
-#endif
-}
-
-bool runsOnVectors(const RowTest& test) {
-  return test.lanewise &&
-         std::all_of(test.inputs.begin(), test.inputs.end(),
-                     [](const auto& input) { return input.stride == input.type.bytes(); });
-}
-
-/// The offsets, within one batch, of the rows that have passed so far.
-class Selection {
- public:
-  Selection(const Value& first, const Value& rows)
-      : emit_(first.emitter()),
-        first_(first),
-        rows_(rows),
-        offsets_(emit_.stackBytes(sizeof(uint16_t) * (kBatchRows + kVectorRows))),
-        count_(emit_.variable(rows)) {}
-
-  /// Must come before any `keepIf`.
-  void keepIfAll(const std::vector<const RowTest*>& tests) {
-    count_.set(0);
-    emit_.forRange(
-        emit_.constant(kI64, 0), rows_, kVectorRows,
-        [&](const Value& offset) {
-          Bool pass = emit_.boolean(true);
-          for (const RowTest* test : tests) pass = pass & apply(*test, offset, kVectorRows);
-          const Value beyond = maximum(offset + kVectorRows - rows_, 0);
-          const Value inside = shiftRightUnsigned(emit_.constant(kI64, -1), beyond);
-          pushMask(offset, emit_.materialize(pass, kI1.vector(kVectorRows)).bitcast(kI64) & inside);
-        },
-        Unroll::Never);
-    everyRow_ = false;
-  }
-
-  void keepIf(const RowTest& test) {
-    const Variable kept = emit_.variable(emit_.constant(kI64, 0));
-    forEachOffset([&](const Value& offset) {
-      emit_.store(slot(kept.get()), offset.to(kI16));
-      kept.set(kept.get() + apply(test, offset, 1).toUnsigned(kI64));
-    });
-    count_.set(kept.get());
-    everyRow_ = false;
-  }
-
-  void forEachOffset(FunctionRef<void(const Value&)> body) {
-    emit_.forRange(emit_.constant(kI64, 0), count_.get(), 1, [&](const Value& i) {
-      body(everyRow_ ? i : emit_.load(kI16, slot(i)).toUnsigned(kI64));
-    });
-  }
-
- private:
-  Value slot(const Value& index) { return emit_.element(offsets_, kI16, index); }
-
-  Bool apply(const RowTest& test, const Value& offset, int lanes) {
-    std::vector<Value> stored;
-    stored.reserve(test.inputs.size());
-    for (const RowTest::Input& input : test.inputs) {
-      stored.push_back(input.load(first_ + offset, lanes));
-    }
-    return test.passes(stored, emit_.boolean(true));
-  }
-
-  void pushMask(const Value& offset, const Value& mask) {
-    if (!hostCompressesVectors()) {
-      const Variable rest = emit_.variable(mask);
-      emit_.whileLoop([&] { return rest.get() != 0; },
-                      [&] {
-                        const Value row = offset + countTrailingZeros(rest.get());
-                        emit_.store(slot(count_.get()), row.to(kI16));
-                        count_.set(count_.get() + 1);
-                        rest.set(rest.get() & (rest.get() - 1));
-                      });
-      return;
-    }
-    constexpr int kLanes = 32;
-    constexpr IrType kOffsets = kI16.vector(kLanes);
-    for (int half = 0; half < kVectorRows; half += kLanes) {
-      const Value bits = shiftRightUnsigned(mask, half).to(kI32);
-      const Value all = laneNumbers(emit_, kOffsets) + (offset + half).to(kI16);
-      storeUnaligned(slot(count_.get()),
-                     emit_.callIntrinsic("llvm.experimental.vector.compress", kOffsets,
-                                         {all, bits.bitcast(kI1.vector(kLanes)), all}));
-      count_.set(count_.get() + countOnes(bits).toUnsigned(kI64));
-    }
-  }
-
-  Emitter& emit_;
-  Value first_;
-  Value rows_;
-  Value offsets_;
-  Variable count_;
-  bool everyRow_ = true;
-};
 
 /// Collects appended rows on the worker's stack, so that it claims room for many at a time.
 class StagedRows {
@@ -176,7 +72,8 @@ class CpuWorkerCode final : public Worker {
       const Value end = minimum(begin + morsel, loop.end);
       emit_.forRange(begin, end, kBatchRows, [&](const Value& first) {
         emit_.jumpIf(stopRequested(loop.control), done);
-        forEachInBatch(loop.tests, first, minimum(end - first, kBatchRows), consume);
+        forEachSelected(loop.tests, first, minimum(end - first, kBatchRows),
+                        [&](const Value& row) { consume(RowCursor(row)); });
       });
     });
   }
@@ -254,20 +151,6 @@ class CpuWorkerCode final : public Worker {
     return atomicLoad(kI32, status, Ordering::Relaxed, "") != ControlBlock::kRunning;
   }
 
-  static void forEachInBatch(const std::vector<RowTest>& tests, const Value& first,
-                             const Value& rows, FunctionRef<void(const RowCursor&)> consume) {
-    Selection selection(first, rows);
-    std::vector<const RowTest*> vectorTests;
-    for (const RowTest& test : tests) {
-      if (runsOnVectors(test)) vectorTests.push_back(&test);
-    }
-    if (!vectorTests.empty()) selection.keepIfAll(vectorTests);
-    for (const RowTest& test : tests) {
-      if (!runsOnVectors(test)) selection.keepIf(test);
-    }
-    selection.forEachOffset([&](const Value& offset) { consume(RowCursor(first + offset)); });
-  }
-
   Emitter& emit_;
   Variable pollsLeft_;
   std::vector<StagedRows> staged_;
@@ -282,7 +165,7 @@ class CpuTarget final : public Target {
                 .privateBytes = 0,
                 .maxRowsPerWorker = Grain::kMaxLaunchRows,
                 .heapChunkBytes = 8192,
-                .prefetchRows = 32,
+                .prefetches = true,
                 .sharesHostMemory = true,
                 .branchesFreely = true} {}
 

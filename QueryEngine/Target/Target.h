@@ -27,6 +27,8 @@ struct RowTest {
   std::vector<Input> inputs;
   /// Whether `passes` is plain arithmetic, and so also takes vectors.
   bool lanewise = false;
+  /// Whether it takes vectors too, but then reads a table at one place for each lane.
+  bool gathers = false;
   /// Gets the row's element of each input, and whether the answer matters.
   std::function<Bool(std::span<const Value> stored, const Bool& active)> passes;
 };
@@ -151,9 +153,8 @@ class Target {
     uint64_t maxRowsPerWorker;
     /// What a worker takes from a shared heap at a time.
     unsigned heapChunkBytes;
-    /// How many rows ahead a worker should prefetch to hide a miss of the caches: a power of two,
-    /// or 0 if other workers hide it.
-    unsigned prefetchRows = 0;
+    /// A worker waits for each miss of the caches, unless it prefetches. Else others hide it.
+    bool prefetches = false;
     /// The host can follow the addresses that kernels store.
     bool sharesHostMemory = false;
     /// A worker that takes a long branch holds up no other.

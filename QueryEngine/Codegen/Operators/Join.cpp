@@ -37,7 +37,7 @@ void probeInner(PipelineBuilder& kernel, const BuiltJoin& join, const Row& probe
     if (marks) join.markableTable().mark(kernel, entry);
     Row row = match;
     row.flow = joinedFlow(probe, join.table(), false);
-    consume(kernel, row);
+    join.consumeJoined(kernel, row, consume);
   });
 }
 
@@ -61,7 +61,7 @@ void probeLeft(PipelineBuilder& kernel, const BuiltJoin& join, const Row& probe,
     yielded.set(emit.boolean(true));
     Row row = padded(probe, join.table(), match.get(), kernel);
     row.flow = joinedFlow(probe, join.table(), true);
-    consume(kernel, row);
+    join.consumeJoined(kernel, row, consume);
     emit.jumpIf(emit.boolean(join.table().unique()) | (match.get() == kNoMatch), done);
   });
 }
@@ -111,7 +111,7 @@ RowSet translateOuter(Query& query, const Node& node, const BuiltJoin& join, boo
     return buffer.rowSet("joined rows");
   };
   std::vector<RowSet> parts;
-  produce(query, *node.inputs[0], RowCost::Heavy, [&](PipelineBuilder& kernel, const Row& probe) {
+  join.produceProbes(query, *node.inputs[0], [&](PipelineBuilder& kernel, const Row& probe) {
     (full ? probeLeft : probeInner)(kernel, join, probe, true,
                                     [&](PipelineBuilder&, const Row& row) {
                                       parts.push_back(collect(kernel, row, node.output));
@@ -139,7 +139,7 @@ void produceJoin(Query& query, const Node& node, const Join& plan, Consumer cons
   const size_t firstStep = query.builder().program().steps.size();
   const BuiltJoin join(query, node, plan);
   query.builder().claimSteps(firstStep, node);
-  produce(query, *node.inputs[0], RowCost::Heavy, [&](PipelineBuilder& kernel, const Row& probe) {
+  join.produceProbes(query, *node.inputs[0], [&](PipelineBuilder& kernel, const Row& probe) {
     if (plan.kind == JoinKind::Inner) {
       probeInner(kernel, join, probe, false, consume);
     } else if (plan.kind == JoinKind::Left) {
@@ -161,8 +161,9 @@ RowSet translate(Query& query, const Node& node, const Join& plan) {
   if (plan.kind == JoinKind::Right || plan.kind == JoinKind::Full) {
     return translateOuter(query, node, join, plan.kind == JoinKind::Full);
   }
-  produce(query, *node.inputs[0], RowCost::Heavy,
-          [&](PipelineBuilder& kernel, const Row& probe) { markMatches(kernel, join, probe); });
+  join.produceProbes(query, *node.inputs[0], [&](PipelineBuilder& kernel, const Row& probe) {
+    markMatches(kernel, join, probe);
+  });
   return join.markableTable().rowsMarked(plan.kind == JoinKind::RightSemi);
 }
 

@@ -30,7 +30,8 @@ std::string_view kindName(JoinKind kind) {
 
 }  // namespace
 
-BuiltJoin::BuiltJoin(Query& query, const Node& node, const Join& join) : join_(join) {
+BuiltJoin::BuiltJoin(Query& query, const Node& node, const Join& join)
+    : join_(join), estimatedRows_(node.estimatedRows) {
   const Node& build = *node.inputs[1];
   if (join.kind == JoinKind::Mark) takeMarkAsKey(build.output);
 
@@ -152,23 +153,35 @@ void BuiltJoin::insert(Query& query, PipelineBuilder& kernel, const Row& input, 
   kernel.describe(concat("build join ", join_.id, " (", table_->kind(), ')'));
 }
 
+Key BuiltJoin::keyOf(PipelineBuilder& kernel, const Row& probe, Label none) const {
+  Key key;
+  for (const Join::Key& each : join_.keys) {
+    const SqlValue part = keyPart(probe.evaluate(kernel, *each.probe));
+    if (!each.nullSafe) kernel.emitter().jumpIf(part.isNull, none);
+    key.push_back(each.nullSafe ? part : part.assumeNotNull());
+  }
+  return key;
+}
+
+void BuiltJoin::produceProbes(Query& query, const Node& probes, Consumer consume) const {
+  std::vector<ExprPtr> keys;
+  for (const Join::Key& key : join_.keys) keys.push_back(key.probe);
+  produce(query, probes, RowCost::Heavy, [&](PipelineBuilder& kernel, const Row& probe) {
+    // Prefetching works the keys out once more.
+    if (addCost(RowCost::Light, keys) == RowCost::Heavy) return consume(kernel, probe);
+    table_->afterPrefetch(
+        kernel, [&](Label none) { return keyOf(kernel, probe, none); },
+        [&] { consume(kernel, probe); });
+  });
+}
+
 void BuiltJoin::forEachMatch(PipelineBuilder& kernel, const Row& probe,
                              FunctionRef<void(const Row&, const Value&)> body,
                              const Variable* progress) const {
   Emitter& emit = kernel.emitter();
   kernel.describe(description_);
-  if (std::ranges::all_of(join_.keys, [](const Join::Key& key) { return key.probe->isColumn(); })) {
-    std::vector<Lazy> sources;
-    for (const Join::Key& key : join_.keys) sources.push_back(probe[key.probe->column]);
-    table_->prefetch(kernel, sources);
-  }
   emit.block([&](Label none) {
-    Key key;
-    for (const Join::Key& each : join_.keys) {
-      const SqlValue part = keyPart(probe.evaluate(kernel, *each.probe));
-      if (!each.nullSafe) emit.jumpIf(part.isNull, none);
-      key.push_back(each.nullSafe ? part : part.assumeNotNull());
-    }
+    Key key = keyOf(kernel, probe, none);
     for (const RangeBound& bound : bounds_) {
       emit.jumpIf(kernel.argument(markable_->entryCount()) == 0, none);  // A limit may fail.
       const SqlValue limit = probe.evaluate(kernel, *bound.limit);
@@ -185,6 +198,31 @@ void BuiltJoin::forEachMatch(PipelineBuilder& kernel, const Row& probe,
     };
     table_->forEachEntry(kernel, key, tryEntry, progress);
   });
+}
+
+void BuiltJoin::consumeJoined(PipelineBuilder& kernel, const Row& row, Consumer consume) const {
+  Lazy index;
+  std::vector<ArrayPtr> arrays;
+  double bytes = 0;
+  for (const ColumnId id : buildOutput_) {
+    const ColumnPtr column = row[id]->origin();
+    if (!column || column->statistics().sequential || (index && row[id]->index() != index))
+      continue;
+    index = row[id]->index();
+    arrays.push_back(row[id]->column()->values);
+    bytes += static_cast<double>(column->rows() * arrays.back()->stride);
+  }
+  const bool inOrder = std::ranges::any_of(join_.keys, [&](const Join::Key& key) {
+    return key.probe->isColumn() && row[key.probe->column]->isSorted();
+  });
+  if (!index || inOrder || !kernel.gainsByPrefetching(bytes, estimatedRows_, kLastCacheBytes / 2))
+    return consume(kernel, row);
+  kernel.later(
+      index->read(kernel).bits.toUnsigned(kI64),
+      [&](const Value& place) {
+        for (const ArrayPtr& array : arrays) array->prefetchRecord(kernel, place);
+      },
+      [&] { consume(kernel, row); });
 }
 
 SqlValue BuiltJoin::mark(PipelineBuilder& kernel, const Row& probe) const {

@@ -19,11 +19,18 @@ class BuiltJoin {
   /// The columns of the build side that are used above the join.
   const std::vector<ColumnId>& buildOutput() const { return buildOutput_; }
 
+  /// `produce` for the probe side, which prefetches what its rows will search.
+  void produceProbes(Query& query, const Node& probes, Consumer consume) const;
+
   /// Emits `body` for each match of `probe`, with the two rows as one and the entry.
   /// @param progress  See `JoinTable::forEachEntry`.
   void forEachMatch(PipelineBuilder& kernel, const Row& probe,
                     FunctionRef<void(const Row&, const Value& entry)> body,
                     const Variable* progress = nullptr) const;
+
+  /// Emits `consume` for a joined row; if that pays, `later`, when the columns that the build side
+  /// left in large tables have arrived.
+  void consumeJoined(PipelineBuilder& kernel, const Row& row, Consumer consume) const;
 
   /// The mark of a probe row in a Mark join.
   SqlValue mark(PipelineBuilder& kernel, const Row& probe) const;
@@ -31,10 +38,12 @@ class BuiltJoin {
  private:
   /// `x IN (subquery)` with nothing else to match is a search for x, and two facts about the rest.
   void takeMarkAsKey(const std::vector<ColumnId>& buildColumns);
+  Key keyOf(PipelineBuilder& kernel, const Row& probe, Label none) const;
   bool tryPositional(Query& query, const Node& build);
   void insert(Query& query, PipelineBuilder& kernel, const Row& row, const Node& node);
 
   Join join_;
+  double estimatedRows_;
   std::vector<ColumnId> buildOutput_;
   std::vector<ColumnId> buildTested_;
   std::vector<RangeBound> bounds_;  ///< If the table is searched by them.

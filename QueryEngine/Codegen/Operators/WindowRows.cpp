@@ -177,6 +177,11 @@ void WindowRows::sort() {
     layout->allocate(frame, frame[rows]);
   });
   kernel.generate({}, false, [&](const RowCursor& cursor) {
+    if (builder_.traits().prefetches) {
+      constexpr int kRowsAhead = 64;
+      const Value ahead = minimum(cursor.row() + kRowsAhead, kernel.endRow() - 1);
+      unsorted_->prefetch(kernel, order.load(kernel, ahead));
+    }
     storeCells(kernel, unsorted_->load(kernel, order.load(kernel, cursor.row())), cursor.row());
     kernel.countOutput();
   });

@@ -8,7 +8,8 @@ Value wordOf(const Value& index) { return shiftRightUnsigned(index, 5); }
 }  // namespace
 
 Value bitInWord(const Value& index) {
-  return index.emitter().constant(kI32, 1) << (index.toUnsigned(kI32) & 31);
+  return index.emitter().constant(kI32.vector(index.type().lanes), 1)
+         << (index.toUnsigned(kI32) & 31);
 }
 
 Bitmap::Bitmap(PipelineBuilder& writer, std::function<uint64_t(Frame&)> words)
@@ -27,6 +28,7 @@ Value Bitmap::address(PipelineBuilder& kernel, const Value& word) const {
 }
 
 Value Bitmap::loadWord(PipelineBuilder& kernel, const Value& word) const {
+  if (word.type().lanes > 1) return gatherLanes(kI32, kernel.pointer(words_), word);
   return kernel.writes(words_)
              ? atomicLoad(kI32, address(kernel, word), Ordering::Relaxed, kernel.atomicScope())
              : kernel.emitter().loadInvariant(kI32, address(kernel, word));

@@ -70,29 +70,54 @@ class ChainedTable final : public MarkableJoinTable {
     walkChain(kernel, foreign, body, progress);
   }
 
-  void prefetch(PipelineBuilder& kernel, std::span<const Lazy> keySources) const override {
-    for (size_t i = 0; i < keySources.size(); ++i) {
-      if (keys_.parts()[i].dictionary != keySources[i]->facts().dictionary) return;
-    }
-    const auto withBucket = [&](unsigned rowsOn, FunctionRef<void(const Value&)> use) {
-      const auto ahead =
-          keyAhead(kernel, keySources, rowsOn, 32 * estimatedRows_, estimatedProbes_);
-      if (!ahead) return;
-      kernel.emitter().block([&](Label absent) {
-        const Key key = keys_.adopt(kernel, *ahead, absent);
-        use(bucketOf(kernel, key, packedKeys_ ? keys_.pack(kernel, key) : Value()));
-      });
+  void afterPrefetch(PipelineBuilder& kernel, KeyOf keyOf,
+                     FunctionRef<void()> probe) const override {
+    if (keyless_ || !kernel.gainsByPrefetching(estimatedBytes(), estimatedProbes_)) return probe();
+    Emitter& emit = kernel.emitter();
+    const Variable bucket = emit.variable(emit.constant(kI64, 0));
+    bool sameCodes = true;
+    emit.block([&](Label none) {
+      const Key foreign = keyOf(none);
+      // Other codes are looked up in a table, which would be made twice.
+      for (size_t i = 0; i < foreign.size(); ++i) {
+        sameCodes = sameCodes && foreign[i].facts.dictionary == keys_.parts()[i].dictionary;
+      }
+      if (!sameCodes) return;
+      const Key key = keys_.adopt(kernel, foreign, none);
+      bucket.set(
+          bucketOf(kernel, key, packedKeys_ ? keys_.pack(kernel, key) : Value()).toUnsigned(kI64));
+    });
+    if (!sameCodes) return probe();
+    const Value home = bucket.get();
+    const auto linked = [&](const Array& links, const Value& index) {
+      return maximum(loadLink(kernel, links, index) - 1, 0);
     };
-    const unsigned rowsOn = kernel.builder().traits().prefetchRows;
-    withBucket(rowsOn, [&](const Value& bucket) { heads_.prefetchRecord(kernel, bucket); });
-    withBucket(rowsOn / 2, [&](const Value& bucket) {
-      links_->prefetchRecord(kernel, maximum(loadLink(kernel, heads_, bucket) - 1, 0));
+    const auto prefetchEntry = [&](const Value& entry) {
+      links_->prefetchRecord(kernel, entry);
+      if (!hasRecords() && packedKeys_) packedKeys_->prefetchRecord(kernel, entry);
+    };
+    afterHead(kernel, home, [&] {
+      const Value first = linked(heads_, home);
+      kernel.later(first, prefetchEntry, [&] {
+        if (!kernel.gainsByPrefetching(estimatedBytes(), estimatedProbes_, kLastCacheBytes))
+          return probe();
+        kernel.later(linked(*links_, first), prefetchEntry, probe);
+      });
     });
   }
 
   Row rowAt(const Lazy& entry) const override { return columns_.rowAt(entry); }
 
  private:
+  bool hasRecords() const { return estimatedProbes_ >= estimatedRows_; }
+  double estimatedBytes() const { return 32 * estimatedRows_; }
+
+  void afterHead(PipelineBuilder& kernel, const Value& bucket, FunctionRef<void()> rest) const {
+    kernel.later(
+        bucket.toUnsigned(kI64), [&](const Value& each) { heads_.prefetchRecord(kernel, each); },
+        rest);
+  }
+
   /// Whether to search once for each entry of the probe side's dictionary, and not for each row.
   bool suitsEntries(const Key& foreign) const {
     return foreign.size() == 1 && keys_.parts()[0].isPlainString() && foreign[0].facts.isCoded() &&
@@ -224,13 +249,12 @@ class ChainedTable final : public MarkableJoinTable {
 
     Layout records(kernel.builder(), Layout::Order::Records);
     links_ = records.addArray(kI32);
-    const bool copies = estimatedProbes_ >= estimatedRows_;
-    if (copies) {
+    if (hasRecords()) {
       addKeyArrays(records);
       columns_ = RowLayout(records, row, payload_);
     }
-    records.seal();
-    if (copies) {
+    records.seal(estimatedRows_);
+    if (hasRecords()) {
       storeCells(kernel, keyCells(kernel, key, packed), entry);
       storeCells(kernel, columns_.encode(kernel), entry);
     }
@@ -248,9 +272,18 @@ class ChainedTable final : public MarkableJoinTable {
     });
 
     kernel.writablePointer(heads_.address);
-    const Value head = heads_.element(kernel, bucketOf(kernel, key, packed));
-    links_->store(kernel, entry,
-                  atomicUpdate(AtomicOp::Exchange, head, entry.to(kI32) + 1, kernel.atomicScope()));
+    const Value bucket = bucketOf(kernel, key, packed);
+    const auto linkToFront = [&] {
+      const Value head = heads_.element(kernel, bucket);
+      links_->store(
+          kernel, entry,
+          atomicUpdate(AtomicOp::Exchange, head, entry.to(kI32) + 1, kernel.atomicScope()));
+    };
+    if (kernel.gainsByPrefetching(2 * heads_.stride * estimatedRows_, estimatedRows_)) {
+      afterHead(kernel, bucket, linkToFront);
+    } else {
+      linkToFront();
+    }
     kernel.countOutput();
 
     for (const size_t position : wantedKeySets_) {

@@ -60,16 +60,28 @@ void updateUnderLock(PipelineBuilder& kernel, const Value& lock,
   });
 }
 
+bool suitRecordLock(const std::vector<Accumulator>& accumulators) {
+  int atomics = 0;
+  for (const Accumulator& each : accumulators) {
+    if (each.needsLock() || each.staysInTable() || each.user) return false;
+    if (!each.onlyMarks) atomics += each.holdsDoubles() ? 3 : 1;
+  }
+  return atomics >= 3;
+}
+
 }  // namespace
 
-GroupStates::GroupStates(Layout& layout, std::vector<Accumulator> accumulators, bool exclusive,
+GroupStates::GroupStates(Layout& layout, std::vector<Accumulator> accumulators, Sharing sharing,
                          bool searched)
-    : accumulators_(std::move(accumulators)), exclusive_(exclusive), searched_(searched) {
-  if (!exclusive) addWords(layout);
+    : accumulators_(std::move(accumulators)), searched_(searched) {
+  if (sharing == Sharing::MayLock && suitRecordLock(accumulators_))
+    recordLocks_ = layout.addArray(kI8);
+  exclusive_ = sharing == Sharing::None || recordLocks_;
+  if (!exclusive_) addWords(layout);
   for (size_t i = 0; i < accumulators_.size(); ++i) {
     const bool isInWords = std::ranges::count(pieces_, i, &Piece::accumulator) > 0;
     own_.push_back(isInWords ? nullptr : layout.addArray(accumulators_[i].type));
-    if (accumulators_[i].needsLock() && !exclusive && !locks_) locks_ = layout.addArray(kI32);
+    if (accumulators_[i].needsLock() && !exclusive_ && !locks_) locks_ = layout.addArray(kI32);
   }
 }
 
@@ -124,6 +136,15 @@ void GroupStates::accumulate(PipelineBuilder& kernel, const Value& slot,
     }
   }
 
+  const Value recordLock = recordLocks_ ? recordLocks_->element(kernel, slot) : Value();
+  if (recordLocks_) {
+    emit.loop([&](Label taken) {
+      emit.jumpIf(atomicCompareExchange(recordLock, emit.constant(kI8, 0), emit.constant(kI8, 1),
+                                        Ordering::Acquire, kernel.atomicScope()) == 0,
+                  taken);
+    });
+  }
+
   std::vector<LockedUpdate> locked;
   // Whoever is first to reach one accumulator marks the group, which spares all others an access.
   Bool isMarked = emit.boolean(false);
@@ -144,6 +165,8 @@ void GroupStates::accumulate(PipelineBuilder& kernel, const Value& slot,
     }
   }
   if (!locked.empty()) updateUnderLock(kernel, locks_->element(kernel, slot), locked);
+  if (recordLocks_)
+    atomicStore(recordLock, emit.constant(kI8, 0), Ordering::Release, kernel.atomicScope());
 }
 
 std::vector<Value> GroupStates::load(PipelineBuilder& kernel, const Value& slot) const {

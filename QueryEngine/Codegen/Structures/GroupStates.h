@@ -12,11 +12,17 @@ namespace kiln {
 /// is spread over several, 32 bits of each contribution to a word.
 class GroupStates {
  public:
+  enum class Sharing : uint8_t {
+    None,     ///< No two workers update one record.
+    Atomics,  ///< They may, and do not wait for each other.
+    MayLock,  ///< One lock stands in for several atomic operations.
+  };
+
   GroupStates() = default;
   /// Adds arrays to `layout`, whose order is Records.
-  /// @param exclusive  No two workers update one record.
   /// @param searched  A search finds a record, after which workers that moved in step no longer do.
-  GroupStates(Layout& layout, std::vector<Accumulator> accumulators, bool exclusive, bool searched);
+  GroupStates(Layout& layout, std::vector<Accumulator> accumulators, Sharing sharing,
+              bool searched);
 
   /// Folds a value into each accumulator.
   void accumulate(PipelineBuilder& kernel, const Value& slot,
@@ -41,12 +47,13 @@ class GroupStates {
   void addWords(Layout& layout);
 
   std::vector<Accumulator> accumulators_;
-  bool exclusive_ = false;
+  bool exclusive_ = false;  ///< Perhaps through `recordLocks_`.
   bool searched_ = false;
   std::vector<ArrayPtr> own_;  ///< For each accumulator; null if it is in `words_`.
   std::vector<ArrayPtr> words_;
   std::vector<Piece> pieces_;
   ArrayPtr locks_;
+  ArrayPtr recordLocks_;
 };
 
 }  // namespace kiln

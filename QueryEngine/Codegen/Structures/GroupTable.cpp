@@ -42,7 +42,6 @@ GroupTable::GroupTable(PipelineBuilder& kernel, Shape shape, const Row& row,
       exclusive_(kernel.builder().traits().exclusiveReplicas &&
                  shape_.replicas == kernel.builder().traits().replicas),
       payloadColumns_(payload),
-      hasPayload_(!payload.copied.empty() || !payload.deferred.empty()),
       layout_(std::make_shared<Layout>(kernel.builder(), Layout::Order::Records)),
       replicaSlots_(kernel.builder().addSlot()),
       replicaMask_(kernel.builder().addSlot()),
@@ -52,9 +51,13 @@ GroupTable::GroupTable(PipelineBuilder& kernel, Shape shape, const Row& row,
   if (!shape_.keys.domain()) {
     for (const Facts& facts : shape_.keys.parts()) keyParts_.push_back(layout_->add(facts));
   }
-  states_ = GroupStates(*layout_, shape_.accumulators, exclusive_, !shape_.direct);
+  using Sharing = GroupStates::Sharing;
+  const Sharing shared =
+      kernel.builder().traits().branchesFreely ? Sharing::MayLock : Sharing::Atomics;
+  states_ = GroupStates(*layout_, shape_.accumulators, exclusive_ ? Sharing::None : shared,
+                        !shape_.direct);
   payload_ = RowLayout(*layout_, row, payload);
-  layout_->seal();
+  layout_->seal(expectedSlots());
   kernel.writablePointer((tags_ ? tags_ : states_.any())->address);
 
   if (shape_.direct) {
@@ -71,6 +74,11 @@ GroupTable::GroupTable(PipelineBuilder& kernel, Shape shape, const Row& row,
     frame[total] = used * frame[each];
     layout->allocateZeroed(frame, frame[total]);
   });
+}
+
+double GroupTable::expectedSlots() const {
+  return shape_.direct ? static_cast<double>(shape_.keys.domain().value_or(0))
+                       : 2 * shape_.estimatedGroups;
 }
 
 void GroupTable::sizeArray(PipelineBuilder& kernel) {
@@ -116,38 +124,52 @@ Value GroupTable::replicaStart(PipelineBuilder& kernel) const {
   return replica.toUnsigned(kI64) * kernel.argument(replicaSlots_);
 }
 
-GroupTable::Found GroupTable::find(PipelineBuilder& kernel, const Key& key) const {
+Value GroupTable::homeOf(PipelineBuilder& kernel, const Key& key) const {
+  if (!shape_.direct) return shape_.keys.hash(kernel, key);
+  return replicaStart(kernel) + shape_.keys.pack(kernel, key).toUnsigned(kI64);
+}
+
+GroupTable::Found GroupTable::find(PipelineBuilder& kernel, const Key& key,
+                                   const Value& home) const {
   if (!shape_.direct) {
     const Value packed = keyParts_.empty() ? shape_.keys.pack(kernel, key) : Value();
-    const Found found = probe(kernel, key, packed);
+    const auto hash = [&] {
+      return packed.exists() ? mixBits(packed.toUnsigned(kI64)) : shape_.keys.hash(kernel, key);
+    };
+    const Found found = probe(kernel, key, packed, home.exists() ? home : hash());
     kernel.emitter().ifThen(found.isNew,
                             [&] { storeCells(kernel, payload_.encode(kernel), found.slot); });
     return found;
   }
   // All rows of a group store the same payload, so it does not matter which comes last.
-  const Value slot = replicaStart(kernel) + shape_.keys.pack(kernel, key).toUnsigned(kI64);
+  const Value slot = home.exists() ? home : homeOf(kernel, key);
   storeCells(kernel, payload_.encode(kernel), slot);
   return {.slot = slot};
 }
 
-Value GroupTable::beginFind(PipelineBuilder& kernel, const Key& key) const {
-  const Value begun =
-      shape_.direct ? find(kernel, key).slot : shape_.keys.pack(kernel, key).toUnsigned(kI64);
-  prefetch(kernel, shape_.direct ? begun
-                                 : replicaStart(kernel) +
-                                       shiftRightUnsigned(mixBits(begun), kernel.argument(shift_)));
-  return begun;
+void GroupTable::prefetch(PipelineBuilder& kernel, const Value& home) const {
+  if (shape_.direct) return states_.any()->prefetchRecord(kernel, home);
+  const Value slot = replicaStart(kernel) + shiftRightUnsigned(home, kernel.argument(shift_));
+  // The next is often searched too, and costs little on the same page.
+  for (const int step : {0, 1}) tags_->prefetchRecord(kernel, slot + step);
 }
 
-Value GroupTable::endFind(PipelineBuilder& kernel, const Value& begun) const {
-  return shape_.direct ? begun : probe(kernel, {}, begun.to(shape_.keys.packedType())).slot;
+void GroupTable::add(PipelineBuilder& kernel, const Key& key, const std::vector<Value>& values,
+                     double rows) const {
+  constexpr size_t kMostSlotBytes = 512;
+  const double bytes = expectedSlots() * static_cast<double>(layout_->rowBytes());
+  if (layout_->rowBytes() > kMostSlotBytes || !kernel.gainsByPrefetching(bytes, rows)) {
+    return accumulate(kernel, find(kernel, key).slot, values);
+  }
+  const Value home = homeOf(kernel, key);
+  kernel.later(
+      home, [&](const Value& each) { prefetch(kernel, each); },
+      [&] { accumulate(kernel, find(kernel, key, home).slot, values); });
 }
 
-GroupTable::Found GroupTable::probe(PipelineBuilder& kernel, const Key& key,
-                                    const Value& packed) const {
+GroupTable::Found GroupTable::probe(PipelineBuilder& kernel, const Key& key, const Value& packed,
+                                    const Value& hash) const {
   Emitter& emit = kernel.emitter();
-  const Value hash =
-      packed.exists() ? mixBits(packed.toUnsigned(kI64)) : shape_.keys.hash(kernel, key);
   const Value home = shiftRightUnsigned(hash, kernel.argument(shift_));
   const Value start = replicaStart(kernel);
   const Variable slot = emit.variable(kI64);
@@ -253,15 +275,6 @@ Key GroupTable::wideKeyAt(PipelineBuilder& kernel, const Value& slot) const {
   Key key;
   for (const StoredPtr& part : keyParts_) key.push_back(part->load(kernel, slot));
   return key;
-}
-
-void GroupTable::prefetch(PipelineBuilder& kernel, const Value& slot) const {
-  (tags_ ? tags_ : states_.any())->prefetchRecord(kernel, slot);
-}
-
-void GroupTable::prefetchGroup(PipelineBuilder& kernel, const Key& key) const {
-  prefetch(kernel, replicaStart(kernel) +
-                       shiftRightUnsigned(shape_.keys.hash(kernel, key), kernel.argument(shift_)));
 }
 
 RowSet GroupTable::slots() const {

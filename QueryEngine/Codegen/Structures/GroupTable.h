@@ -45,15 +45,14 @@ class GroupTable {
 
   /// Emits the search for a group, which adds it, with the payload of the constructor's row, if it
   /// is missing.
-  Found find(PipelineBuilder& kernel, const Key& key) const;
-  /// For a table with no payload, or an array, whose keys pack: `find` in two halves. The first
-  /// gives a kI64 that is never -1, and asks for the group's memory. The second may come after the
-  /// loop.
-  Value beginFind(PipelineBuilder& kernel, const Key& key) const;
-  Value endFind(PipelineBuilder& kernel, const Value& begun) const;
-  /// Of a hash table: asks for the memory of a key that is to come.
-  void prefetchGroup(PipelineBuilder& kernel, const Key& key) const;
-  bool canFindInHalves() const { return shape_.direct || (keyParts_.empty() && !hasPayload_); }
+  /// @param home  If given, from `homeOf`.
+  Found find(PipelineBuilder& kernel, const Key& key, const Value& home = {}) const;
+  /// A key's slot in an array, or else its hash.
+  Value homeOf(PipelineBuilder& kernel, const Key& key) const;
+  void prefetch(PipelineBuilder& kernel, const Value& home) const;
+  /// Emits `find` and `accumulate`, for one of about `rows` rows. They may happen `later`.
+  void add(PipelineBuilder& kernel, const Key& key, const std::vector<Value>& values,
+           double rows) const;
   /// For later pipelines: the slot of a key in a hash table of wide keys that has no replicas; of
   /// a missing one, an empty slot.
   SqlValue slotOf(PipelineBuilder& kernel, const Key& key) const;
@@ -64,19 +63,19 @@ class GroupTable {
                   const std::vector<Value>& values) const {
     states_.accumulate(kernel, slot, values);
   }
-  size_t slotBytes() const { return layout_->rowBytes(); }
 
   /// The slots of all replicas, for later pipelines. The caller sets `rowAt`, using `groupAt`.
   RowSet slots() const;
   Group groupAt(PipelineBuilder& kernel, const Lazy& slot) const;
 
  private:
+  double expectedSlots() const;
   void sizeArray(PipelineBuilder& kernel);
   void sizeHashTable(PipelineBuilder& kernel);
   Value replicaStart(PipelineBuilder& kernel) const;
-  void prefetch(PipelineBuilder& kernel, const Value& slot) const;
   /// @param packed  Stands for the key, if that packs.
-  Found probe(PipelineBuilder& kernel, const Key& key, const Value& packed) const;
+  Found probe(PipelineBuilder& kernel, const Key& key, const Value& packed,
+              const Value& hash) const;
   /// Replaces a zero tag; returns the one that was there.
   Value claimTag(PipelineBuilder& kernel, const Value& address, const Value& tag) const;
   void tryPacked(PipelineBuilder& kernel, const Value& slot, const Value& tag,
@@ -88,7 +87,6 @@ class GroupTable {
   Shape shape_;
   bool exclusive_;  ///< No two workers share a replica.
   KeptColumns payloadColumns_;
-  bool hasPayload_;
   std::shared_ptr<Layout> layout_;
   RowLayout payload_;
   ArrayPtr tags_;                    ///< Of a hash table; 0 in an empty slot.

@@ -5,7 +5,6 @@
 #include "QueryEngine/Codegen/Structures/Bitmap.h"
 #include "QueryEngine/Codegen/Structures/GroupingCosts.h"
 #include "Shared/Forced.h"
-#include "Shared/Log.h"
 #include "Shared/Text.h"
 
 namespace kiln {
@@ -161,61 +160,6 @@ void aggregateRuns(PipelineBuilder& kernel, const GroupTablePtr& table, const Gr
   kernel.afterLoop(endRun);
 }
 
-bool suitsPrefetching(PipelineBuilder& kernel, const GroupTable& table, const GroupedRow& input) {
-  constexpr size_t kMostSlotBytes = 256;
-  if (kernel.builder().traits().prefetchRows == 0 || !table.canFindInHalves()) return false;
-  const uint64_t slots = table.shape().direct
-                             ? table.shape().keys.domain().value_or(0)
-                             : static_cast<uint64_t>(std::min(2 * input.estimatedGroups, 1e15));
-  const bool misses = !input.sortedKey && slots > kCacheBytes / table.slotBytes();
-  return table.slotBytes() <= kMostSlotBytes && (misses || isForced(Forced::Prefetching));
-}
-
-/// A row waits in a ring while its group is fetched, and a later row folds it in.
-void aggregateAfterPrefetch(PipelineBuilder& kernel, const GroupTablePtr& table,
-                            const GroupedRow& input) {
-  constexpr int kNoRow = -1;
-  Emitter& emit = kernel.emitter();
-  const size_t length = kernel.builder().traits().prefetchRows;
-  const Value slots = emit.stackBytes(length * sizeof(uint64_t));
-  emit.at(emit.entry(), [&] {
-    for (size_t i = 0; i < length; ++i) {
-      emit.store(slots + i * sizeof(uint64_t), emit.constant(kI64, kNoRow));
-    }
-  });
-  std::vector<std::pair<Value, IrType>> rings;
-  rings.reserve(input.contributions.size());
-  for (const Value& value : input.contributions) {
-    KILN_CHECK(value.type().bytes() > 0);
-    rings.emplace_back(emit.stackBytes(length * value.type().bytes()), value.type());
-  }
-  const auto foldIn = [&kernel, &emit, table, slots, rings](const Value& place) {
-    const Value slot = emit.load(kI64, emit.element(slots, kI64, place));
-    emit.ifThen(slot != kNoRow, [&] {
-      std::vector<Value> values;
-      values.reserve(rings.size());
-      for (const auto& [ring, type] : rings) {
-        values.push_back(emit.load(type, emit.element(ring, type, place)));
-      }
-      table->accumulate(kernel, table->endFind(kernel, slot), values);
-    });
-  };
-
-  const Value slot = table->beginFind(kernel, input.key);
-  const Variable next = kernel.workerVariable(kI32);
-  const Value place = next.get();
-  foldIn(place);
-  emit.store(emit.element(slots, kI64, place), slot);
-  for (size_t i = 0; i < rings.size(); ++i) {
-    const auto& [ring, type] = rings[i];
-    emit.store(emit.element(ring, type, place), input.contributions[i]);
-  }
-  next.set((place + 1) & (length - 1));
-  kernel.afterLoop([&emit, foldIn, length] {
-    emit.forRange(emit.constant(kI32, 0), length, 1, foldIn, Unroll::Never);
-  });
-}
-
 /// An array tells its groups from empty slots by an accumulator that is not zero.
 void markPresence(PipelineBuilder& kernel, GroupedRow& input) {
   if (std::ranges::any_of(input.accumulators, &Accumulator::marksGroups)) return;
@@ -277,14 +221,8 @@ GroupTablePtr aggregateRow(PipelineBuilder& kernel, GroupedRow input) {
         team->isCache ? "common keys in each team's memory, then " : "in each team's memory, then ";
     TeamTable::accumulate(kernel, input.row.flow, table, *team, table->find(kernel, input.key).slot,
                           input.contributions);
-  } else if (suitsPrefetching(kernel, *table, input)) {
-    aggregateAfterPrefetch(kernel, table, input);
   } else {
-    const double bytes = 2 * input.estimatedGroups * static_cast<double>(table->slotBytes());
-    const auto upcoming =
-        keyAhead(kernel, input.keySources, traits.prefetchRows, bytes, input.estimatedRows);
-    if (upcoming && !shape.direct) table->prefetchGroup(kernel, *upcoming);
-    table->accumulate(kernel, table->find(kernel, input.key).slot, input.contributions);
+    table->add(kernel, input.key, input.contributions, input.estimatedRows);
   }
   kernel.describe(concat("aggregate ", method, "into ", table->kind()));
   kernel.countOutput();
@@ -317,7 +255,7 @@ GroupTablePtr mergeReplicas(ProgramBuilder& builder, const GroupTablePtr& table)
   scanRowSet(builder, partial, [&](PipelineBuilder& kernel, const Row& row) {
     const GroupTable::Group group = table->groupAt(kernel, row.flow.position);
     merged = std::make_shared<GroupTable>(kernel, shape, group.payload, table->payloadColumns());
-    merged->accumulate(kernel, merged->find(kernel, group.key).slot, group.states);
+    merged->add(kernel, group.key, group.states, shape.estimatedGroups);
     kernel.describe(concat("merge into ", merged->kind()));
     kernel.countOutput();
   });
@@ -340,7 +278,7 @@ Bool isFirstWithKey(PipelineBuilder& kernel, const Flow& flow, const Key& key, d
                          .estimatedGroups = estimatedKeys,
                          .maxGroups = std::min(domain, flow.maxRows)},
                         Row(), {});
-  if (upcoming) seen.prefetchGroup(kernel, *upcoming);
+  if (upcoming) seen.prefetch(kernel, seen.homeOf(kernel, *upcoming));
   return seen.find(kernel, key).isNew;
 }
 

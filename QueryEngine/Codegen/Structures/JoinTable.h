@@ -45,8 +45,13 @@ class JoinTable {
                             const Variable* progress) const = 0;
   static constexpr int kNotStarted = -1;
 
-  /// Emits requests for the memory that later rows will probe, if that pays.
-  virtual void prefetch(PipelineBuilder& /*kernel*/, std::span<const Lazy> /*keySources*/) const {}
+  /// Gives a probe's key, or jumps to the label if nothing can match.
+  using KeyOf = FunctionRef<Key(Label none)>;
+  /// Emits `probe`; if that pays, `later`, when the memory that it will search has arrived.
+  virtual void afterPrefetch(PipelineBuilder& /*kernel*/, KeyOf /*keyOf*/,
+                             FunctionRef<void()> probe) const {
+    probe();
+  }
 
   virtual Row rowAt(const Lazy& entry) const = 0;
 

@@ -34,6 +34,10 @@ std::vector<Cell> Bundle::encode() const {
   return encoded;
 }
 
+void Bundle::prefetch(PipelineBuilder& kernel, const Value& index) const {
+  for (const Word& word : words_) word.array->prefetchRecord(kernel, index);
+}
+
 std::vector<Cell> Bundle::load(PipelineBuilder& kernel, const Value& index) const {
   std::vector<Cell> loaded;
   for (const auto& [array, cells] : words_) {

@@ -13,6 +13,7 @@ class Bundle {
 
   /// What to store for the constructor's cells.
   std::vector<Cell> encode() const;
+  void prefetch(PipelineBuilder& kernel, const Value& index) const;
   /// Loads a row, and gives the arrays of those cells with its values.
   std::vector<Cell> load(PipelineBuilder& kernel, const Value& index) const;
 

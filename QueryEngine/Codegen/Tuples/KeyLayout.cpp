@@ -76,17 +76,18 @@ SqlValue keyPart(const SqlValue& value) {
                                                                        : value;
 }
 
-std::optional<Key> keyAhead(PipelineBuilder& kernel, std::span<const Lazy> sources, unsigned rows,
+std::optional<Key> keyAhead(PipelineBuilder& kernel, std::span<const Lazy> sources,
                             double tableBytes, double rowsHere) {
+  constexpr unsigned kRowsAhead = 32;
   // Where few rows get here, most of what is fetched would be for others.
   const bool pays =
       tableBytes > kCacheBytes && 4 * rowsHere >= static_cast<double>(kernel.knownRows());
-  if (rows == 0 || !(pays || isForced(Forced::Prefetching)) || sources.empty() ||
-      !std::ranges::all_of(sources, &LazyValue::canLookAhead)) {
+  if (!kernel.builder().traits().prefetches || !(pays || isForced(Forced::Prefetching)) ||
+      sources.empty() || !std::ranges::all_of(sources, &LazyValue::canLookAhead)) {
     return std::nullopt;
   }
   Key key;
-  for (const Lazy& source : sources) key.push_back(keyPart(source->ahead(kernel, rows)));
+  for (const Lazy& source : sources) key.push_back(keyPart(source->ahead(kernel, kRowsAhead)));
   return key;
 }
 

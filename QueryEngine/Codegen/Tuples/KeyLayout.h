@@ -10,12 +10,9 @@ using Key = std::vector<SqlValue>;
 /// A value as part of a `Key`: equal exactly when SQL says so.
 SqlValue keyPart(const SqlValue& value);
 
-/// A larger table is worth prefetching from.
-inline constexpr uint64_t kCacheBytes = uint64_t{1} << 20;
-
 /// The key that `sources` give some rows on, if the target gains by prefetching for it in a table
-/// of that size, which about `rowsHere` rows visit.
-std::optional<Key> keyAhead(PipelineBuilder& kernel, std::span<const Lazy> sources, unsigned rows,
+/// of that size, which about `rowsHere` rows visit. For code that cannot go on `later`.
+std::optional<Key> keyAhead(PipelineBuilder& kernel, std::span<const Lazy> sources,
                             double tableBytes, double rowsHere);
 
 /// A bijection on kI64 whose high bits depend on all of the input.

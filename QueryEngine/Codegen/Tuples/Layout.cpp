@@ -50,7 +50,7 @@ StoredPtr Layout::add(const Facts& facts) {
   return stored;
 }
 
-void Layout::seal() {
+void Layout::seal(double randomRows) {
   if (empty()) return;
   std::stable_sort(arrays_.begin(), arrays_.end(), [](const auto& a, const auto& b) {
     return alignmentOf(a->type) > alignmentOf(b->type);
@@ -66,6 +66,12 @@ void Layout::seal() {
     rowBytes_ += array->type.bytes();
   }
   if (order_ == Order::Records) rowBytes_ = roundUp(rowBytes_, alignmentOf(arrays_.front()->type));
+  // A record that straddles two lines costs two misses.
+  const size_t padded = std::bit_ceil(rowBytes_);
+  if (builder_->traits().prefetches && padded <= 64 && 3 * padded <= 4 * rowBytes_ &&
+      randomRows * static_cast<double>(rowBytes_) > 2 * kLastCacheBytes) {
+    rowBytes_ = padded;
+  }
   for (const auto& array : arrays_) {
     array->stride = order_ == Order::Records ? static_cast<int>(rowBytes_) : array->type.bytes();
   }

@@ -19,7 +19,8 @@ class Layout {
   /// In the narrowest form that `facts` allow.
   StoredPtr add(const Facts& facts);
   /// Fixes where each array lies.
-  void seal();
+  /// @param randomRows  About how many records it will have, if they are visited at random.
+  void seal(double randomRows = 0);
 
   bool empty() const { return arrays_.empty(); }
   size_t rowBytes() const { return rowBytes_; }

@@ -141,8 +141,7 @@ void AggregateInput::dropRepeats() {
     std::optional<Key> upcoming;
     if (sources.size() == key.size() && !values_[0].type().isNested() &&
         unread_->facts().type == values_[0].type()) {
-      upcoming = keyAhead(kernel(), sources, kernel().builder().traits().prefetchRows, 32 * keys,
-                          grouped().estimatedRows);
+      upcoming = keyAhead(kernel(), sources, 32 * keys, grouped().estimatedRows);
     }
     first.set(isFirstWithKey(kernel(), grouped().row.flow, key, keys, upcoming));
   });
