@@ -7,6 +7,24 @@
 #include "Shared/Forced.h"
 
 namespace kiln {
+namespace {
+
+std::vector<uint32_t> fetchBits(Frame& frame, Slot words, const Range& keys) {
+  std::vector<uint32_t> bits(static_cast<size_t>(keys.span()) / 32 + 1);
+  frame.queue().download(bits.data(), frame[words], bits.size() * sizeof(uint32_t));
+  return bits;
+}
+
+/// The positions of the first and the last bit that is set, or else {0, 0}.
+Range rangeOfBits(const std::vector<uint32_t>& bits) {
+  const auto first = std::ranges::find_if(bits, std::identity());
+  if (first == bits.end()) return {0, 0};
+  const auto last = std::find_if(bits.rbegin(), bits.rend(), std::identity()).base() - 1;
+  return {(first - bits.begin()) * 32 + std::countr_zero(*first),
+          (last - bits.begin()) * 32 + 31 - std::countl_zero(*last)};
+}
+
+}  // namespace
 
 bool KeySet::accepts(const Facts& facts) {
   return !facts.isPlainString() && facts.irType() != kI128;
@@ -69,13 +87,15 @@ KeySet::BloomBits KeySet::bloomBits(PipelineBuilder& kernel, Slot shift, const V
           bitInWord(picks) | bitInWord(picks >> 5) | bitInWord(picks >> 10)};
 }
 
-std::function<KeySet::Copy(Frame&)> KeySet::fetcher() const {
+bool KeySet::isSmallBitmap() const {
   constexpr UInt128 kMostBits = 1 << 18;
-  if (!isExact() || facts_.isCoded() || facts_.range.span() >= kMostBits) return {};
+  return isExact() && !facts_.isCoded() && facts_.range.span() < kMostBits;
+}
+
+std::function<KeySet::Copy(Frame&)> KeySet::fetcher() const {
+  if (!isSmallBitmap()) return {};
   return [words = bitmap_.words(), all = facts_.range](Frame& frame) {
-    std::vector<uint32_t> bits(static_cast<size_t>(all.span()) / 32 + 1);
-    frame.queue().download(bits.data(), frame[words], bits.size() * sizeof(uint32_t));
-    return [bits = std::move(bits), all](const Range& range) {
+    return [bits = fetchBits(frame, words, all), all](const Range& range) {
       const Int128 last = std::min(range.max, all.max) - all.min;
       for (Int128 i = std::max(range.min, all.min) - all.min; i <= last; ++i) {
         if ((bits[static_cast<size_t>(i / 32)] >> i % 32 & 1) != 0) return true;
@@ -85,12 +105,35 @@ std::function<KeySet::Copy(Frame&)> KeySet::fetcher() const {
   };
 }
 
+/// The keys often lie close together, as the days of a month do, and vectors test that for little.
+RowTest KeySet::testOfRange(PipelineBuilder& kernel, const StoredColumn& column) const {
+  const Slot least = kernel.builder().addSlot();
+  const Slot span = kernel.builder().addSlot();
+  kernel.pipeline().start.emplace_back([least, span, words = bitmap_.words(), all = facts_.range,
+                                        own = column.facts.range, base = column.base,
+                                        step = column.step](Frame& frame) {
+    const auto stored = [&](Int128 bit) {
+      return static_cast<uint64_t>((std::clamp(all.min + bit, own.min, own.max) - base) / step);
+    };
+    const Range bits = rangeOfBits(fetchBits(frame, words, all));
+    frame[least] = stored(bits.min);
+    frame[span] = stored(bits.max) - frame[least];
+  });
+  const IrType type = column.values->type;
+  return {.inputs = {column.values->testInput(kernel)},
+          .lanewise = true,
+          .passes = [least = kernel.argument(least, type), span = kernel.argument(span, type)](
+                        std::span<const Value> stored, const Bool&) {
+            return lessEqualUnsigned(stored[0] - least, span);
+          }};
+}
+
 std::vector<RowTest> KeySet::tests(PipelineBuilder& kernel, const StoredColumn& column) const {
   if (!column.holdsIntegers() || column.facts.type == TypeId::Interval ||
       column.facts.dictionary != facts_.dictionary || !accepts(column.facts)) {
     return {};
   }
-  RowTest test{.inputs = {column.values->testInput(kernel)}};
+  RowTest test{.inputs = {column.values->testInput(kernel)}, .gathers = true};
   if (bloomShift_) {
     test.passes = [&kernel, column, bitmap = bitmap_, shift = *bloomShift_](
                       std::span<const Value> stored, const Bool& active) {
@@ -100,6 +143,9 @@ std::vector<RowTest> KeySet::tests(PipelineBuilder& kernel, const StoredColumn& 
     return {test};
   }
   std::vector<RowTest> tests;
+  if (kernel.builder().traits().sharesHostMemory && isSmallBitmap() && column.values->isPacked()) {
+    tests.push_back(testOfRange(kernel, column));
+  }
   if (foldMask_ && !(column.origin && column.origin->statistics().sorted)) {
     test.passes = [&kernel, column, folded = folded_, mask = kernel.argument(*foldMask_, kI32)](
                       std::span<const Value> stored, const Bool& active) {

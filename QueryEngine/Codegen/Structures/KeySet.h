@@ -34,6 +34,10 @@ class KeySet {
   };
   static BloomBits bloomBits(PipelineBuilder& kernel, Slot shift, const Value& key);
 
+  /// Whether the host can afford to read the set in each run.
+  bool isSmallBitmap() const;
+  RowTest testOfRange(PipelineBuilder& kernel, const StoredColumn& column) const;
+
   void addToBloomFilter(PipelineBuilder& writer, const SqlValue& key);
   void addToFolded(PipelineBuilder& writer, const SqlValue& key, double estimatedKeys);
 
