@@ -91,14 +91,8 @@ const Column* scannedColumn(const Node& node, ColumnId column, Tables tables) {
   return tables[scan->table]->column(binding->field).get();
 }
 
-bool looksUnique(const Column& column) {
-  const ColumnStatistics& statistics = column.statistics();
-  return column.encoding().kind != Encoding::Kind::Flat && column.type().equalMeansSame() &&
-         statistics.distinct >= 0.8 * static_cast<double>(column.rows() - statistics.nulls);
-}
-
 bool isIndexed(const Column& column) {
-  return column.encoding().kind == Encoding::Kind::Integer && looksUnique(column) &&
+  return column.encoding().kind == Encoding::Kind::Integer && column.looksUnique() &&
          (column.statistics().sequential || column.hasRankIndex());
 }
 

@@ -49,9 +49,6 @@ bool ignoresUnmatched(JoinKind kind, size_t input);
 /// The column of a table that `column` is, if the node is a Scan that defines it.
 const Column* scannedColumn(const Node& node, ColumnId column, Tables tables);
 
-/// Whether it is worth asking for a proof of uniqueness, which may read the whole column.
-bool looksUnique(const Column& column);
-
 /// Whether a join can find a value's row without building anything.
 bool isIndexed(const Column& column);
 

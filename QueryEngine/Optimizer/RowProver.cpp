@@ -138,7 +138,7 @@ RowFacts RowProver::ofScan(const Node& node) {
   for (const auto& [field, id] : scan.columns) {
     const ColumnPtr column = tables_[scan.table]->column(field);
     if (column->statistics().nulls == 0) facts.nonNull.add(id);
-    if (looksUnique(*column)) facts.dependencies.push_back({{id}, facts.identity, true, &*column});
+    if (column->looksUnique()) facts.dependencies.push_back({{id}, facts.identity, true, &*column});
   }
   return facts;
 }

@@ -207,7 +207,8 @@ std::string summarize(const Column& share, size_t shares) {
   ShareSummary summary{.rows = share.rows(),
                        .encoding = share.encoding(),
                        .statistics = share.statistics(),
-                       .unique = optimizer::looksUnique(share) && share.isUnique(),
+                       .unique = share.encoding().kind != Encoding::Kind::Flat &&
+                                 share.looksUnique() && share.isUnique(),
                        .indexed = optimizer::isIndexed(share)};
   json::array numbers;
   forEachNumber(summary, [&](auto... number) { (numbers.push_back(toWords(number)), ...); });

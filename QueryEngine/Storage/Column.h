@@ -91,6 +91,13 @@ class Column {
     return {{0, rows(), statistics().nulls, statistics().range}};
   }
 
+  /// Whether it is worth asking `isUnique`, which may read the whole column.
+  bool looksUnique() const {
+    constexpr uint64_t kMostTextBytes = uint64_t{1} << 26;
+    const ColumnStatistics& own = statistics();
+    return (encoding().kind != Encoding::Kind::Flat || own.totalBytes <= kMostTextBytes) &&
+           type().equalMeansSame() && own.distinct >= 0.8 * static_cast<double>(rows() - own.nulls);
+  }
   /// Whether it is proved that no value but NULL repeats. Worked out when first asked.
   virtual bool isUnique() const = 0;
 

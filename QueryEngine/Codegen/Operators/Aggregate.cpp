@@ -18,6 +18,13 @@ RowCost costOf(const Aggregate& aggregate) {
   return addCost(RowCost::Light, expressions);
 }
 
+/// Whether a value is the text of a table's row, which no other row has.
+bool namesItsRow(const LazyValue& value) {
+  const ColumnPtr column = value.origin();
+  return column && value.facts().isPlainString() && !value.facts().nullable &&
+         column->looksUnique() && column->isUnique();
+}
+
 /// Evaluates the keys into `row`, and sorts them into the compared and the merely carried.
 /// @return  The column of each part of the key, unless that is carried too.
 std::vector<std::optional<ColumnId>> splitKeys(PipelineBuilder& kernel, const Aggregate& aggregate,
@@ -31,16 +38,17 @@ std::vector<std::optional<ColumnId>> splitKeys(PipelineBuilder& kernel, const Ag
     row.bind(key.column, source);
     const bool compared = !key.dependent || !anyIndependent;
     // What is compared of a float or an interval does not say how it was written.
+    const bool byRow = compared && namesItsRow(*source);
     const bool carried =
-        !compared || key.value->type.isFloating() || key.value->type == TypeId::Interval;
+        !compared || byRow || key.value->type.isFloating() || key.value->type == TypeId::Interval;
     if (carried) {
       // Rows of one group may race to store these, so each must be whole in one store.
       const bool mayDefer = source->index() && !source->index()->facts().nullable;
       (mayDefer ? grouped.payload.deferred : grouped.payload.copied).push_back(key.column);
     }
     if (compared) {
-      grouped.key.push_back(keyPart(source->read(kernel)));
-      grouped.keySources.push_back(source);
+      grouped.keySources.push_back(byRow ? source->index() : source);
+      grouped.key.push_back(keyPart(grouped.keySources.back()->read(kernel)));
       grouped.sortedKey = grouped.sortedKey && source->isSorted();
       columns.push_back(carried ? std::nullopt : std::optional(key.column));
     }
