@@ -4,12 +4,13 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <memory>
 #include <numeric>
-#include <random>
 #include <utility>
 #include <vector>
 
 #include "QueryEngine/Device/Sort/Sorters.h"
+#include "QueryEngine/Device/Sort/Splitters.h"
 
 namespace kiln::sorting {
 namespace {
@@ -20,8 +21,7 @@ constexpr size_t kMaxInsertionRows = 20;
 constexpr size_t kMaxSelectedRows = 4096;
 constexpr size_t kBucketRows = 32768;
 constexpr size_t kMaxBuckets = 1024;
-constexpr size_t kSamplesPerBucket = 16;
-constexpr int kMaxDigitBits = 11;
+constexpr int kMaxDigitBits = 12;
 constexpr uint32_t kBatchRows = 256;
 
 using Items = std::span<Item>;
@@ -63,7 +63,8 @@ void forEachBatch(const Job& job, uint32_t begin, uint32_t end, FunctionRef<void
 /// are equal they are replaced by the next part of the keys.
 class RadixSorter {
  public:
-  RadixSorter(const Job& job, Items items) : job_(job), scratch_(items.size()) {
+  RadixSorter(const Job& job, Items items)
+      : job_(job), scratch_(std::make_unique_for_overwrite<Item[]>(items.size())) {
     add({items, job.keys.countInPrefix, 0});
   }
 
@@ -72,10 +73,14 @@ class RadixSorter {
       job_.stop.check();
       const Range range = pending_.back();
       pending_.pop_back();
-      uint64_t differing = 0;
-      for (const Item& item : range.items) differing |= item.word ^ range.items[0].word;
-      if (differing != 0) {
-        splitByDigit(range, std::bit_width(differing));
+      uint64_t least = UINT64_MAX;
+      uint64_t greatest = 0;
+      for (const Item& item : range.items) {
+        least = std::min(least, item.word);
+        greatest = std::max(greatest, item.word);
+      }
+      if (least != greatest) {
+        splitByDigit(range, least, std::bit_width(greatest - least));
       } else {
         loadNextWords(range);
       }
@@ -105,18 +110,19 @@ class RadixSorter {
     }
   }
 
-  void splitByDigit(const Range& range, int differingBits) {
+  void splitByDigit(const Range& range, uint64_t least, int differingBits) {
     const Items items = range.items;
-    const int bits = std::min({differingBits, kMaxDigitBits, std::bit_width(items.size() / 4)});
+    const int bits = std::min({differingBits, kMaxDigitBits, std::bit_width(items.size() / 2)});
     const size_t digits = size_t{1} << bits;
     const auto digit = [&](const Item& item) {
-      return item.word >> (differingBits - bits) & (digits - 1);
+      return (item.word - least) >> (differingBits - bits);
     };
     std::fill_n(offsets_.begin(), digits, 0);
     for (const Item& item : items) ++offsets_[digit(item)];
     std::exclusive_scan(offsets_.begin(), offsets_.begin() + digits, offsets_.begin(), 0U);
     for (const Item& item : items) scratch_[offsets_[digit(item)]++] = item;
-    std::copy_n(scratch_.begin(), items.size(), items.begin());
+    std::copy_n(scratch_.get(), items.size(), items.begin());
+    if (bits == differingBits && job_.keys.countInPrefix == job_.keys.count) return;
 
     uint32_t begin = 0;
     for (const uint32_t end : std::span(offsets_).first(digits)) {
@@ -150,7 +156,7 @@ class RadixSorter {
   }
 
   const Job& job_;
-  std::vector<Item> scratch_;
+  std::unique_ptr<Item[]> scratch_;
   std::vector<Range> pending_;
   std::array<uint32_t, 1 << kMaxDigitBits> offsets_{};
 };
@@ -223,46 +229,11 @@ void selectFirst(const Job& job, uint32_t* out) {
   writeRowNumbers(all, out);
 }
 
-class Splitters {
- public:
-  /// `buckets` is a power of two.
-  Splitters(const Job& job, size_t buckets) : keys_(job.keys) {
-    std::minstd_rand random;  // NOLINT(*-msc*,*-random-generator-seed): any spread will do.
-    std::uniform_int_distribution<uint32_t> anyRow(0, job.rows - 1);
-    std::vector<Item> samples(buckets * kSamplesPerBucket);
-    for (Item& sample : samples) sample = keys_.item(anyRow(random));
-    std::ranges::sort(samples, orderOf(keys_));
-    for (size_t i = 1; i < buckets; ++i) splitters_.push_back(samples[i * kSamplesPerBucket]);
-  }
-
-  /// Sets `buckets` to how many splitters come before each item. The searches advance together and
-  /// by prefix alone, so that none waits for a load or mispredicts a branch.
-  void classify(Items batch, uint16_t* buckets) const {
-    std::fill_n(buckets, batch.size(), 0);
-    for (size_t step = (splitters_.size() + 1) / 2; step > 0; step /= 2) {
-      for (size_t i = 0; i < batch.size(); ++i) {
-        const size_t half = size_t{2} * buckets[i];  // Counted in units of `step`.
-        const bool isPast = splitters_[(half + 1) * step - 1].word < batch[i].word;
-        buckets[i] = static_cast<uint16_t>(half + static_cast<size_t>(isPast));
-      }
-    }
-    for (size_t i = 0; i < batch.size(); ++i) {
-      const auto next = splitters_.begin() + buckets[i];
-      if (next == splitters_.end() || next->word != batch[i].word) continue;
-      buckets[i] += std::lower_bound(next, splitters_.end(), batch[i], orderOf(keys_)) - next;
-    }
-  }
-
- private:
-  const Keys& keys_;
-  std::vector<Item> splitters_;
-};
-
 void sortInBuckets(const Job& job, uint32_t* out) {
   ThreadPool& pool = job.device.threadPool();
   const size_t wanted = std::max<size_t>(job.rows / kBucketRows, size_t{2} * pool.threads());
-  const size_t buckets = std::bit_ceil(std::min(wanted, kMaxBuckets));
-  const Splitters splitters(job, buckets);
+  const Splitters splitters(job, std::min(wanted, kMaxBuckets));
+  const size_t buckets = splitters.buckets();
   const Chunks chunks(job);
 
   const DeviceMemory bucketMemory = job.queue.allocate(job.rows * sizeof(uint16_t));
@@ -288,13 +259,22 @@ void sortInBuckets(const Job& job, uint32_t* out) {
   const DeviceMemory itemMemory = job.queue.allocate(starts.back() * sizeof(Item));
   auto* items = elementsOf<Item>(itemMemory);
   chunks.forEach([&](size_t chunk) {
-    chunks.forEachItemOf(chunk, [&](const Item& item) {
+    constexpr size_t kAheadBytes = 128;
+    chunks.forEachItemOf(chunk, [&, next = cursors[chunk].data()](const Item& item) {
       const size_t bucket = bucketOf[item.row];
-      if (bucket < needed) items[cursors[chunk][bucket]++] = item;
+      if (bucket >= needed) return;
+      const uint32_t position = next[bucket]++;
+      if (!splitters.holdsOneKey(bucket)) {
+        items[position] = item;
+        __builtin_prefetch(reinterpret_cast<const char*>(items + position) + kAheadBytes, 1);
+      } else if (position < job.limit) {
+        out[position] = item.row;
+      }
     });
   });
 
   pool.parallelFor(needed, [&](size_t bucket) {
+    if (splitters.holdsOneKey(bucket)) return;
     const uint32_t start = starts[bucket];
     const Items share(items + start, items + starts[bucket + 1]);
     RadixSorter(job, share).run();
