@@ -23,7 +23,8 @@ class AsofTable {
   AsofTable(Query& query, const Node& node, const AsofJoin& join)
       : join_(join),
         descending_(join.nearest->function[0] == '<'),
-        strict_(join.nearest->function.size() == 1) {
+        strict_(join.nearest->function.size() == 1),
+        estimatedRows_(node.inputs[1]->estimatedRows) {
     const Node& build = *node.inputs[1];
     const auto keysOf = [&](PipelineBuilder& kernel, const Row& row) {
       std::vector<SortKey> keys;
@@ -42,6 +43,30 @@ class AsofTable {
     if (keys_.domain() && static_cast<double>(*keys_.domain()) <= 8 * build.estimatedRows + 4096) {
       addDirectory(query.builder());
     }
+  }
+
+  /// Emits `probe`; if that pays, `later`, when the rows of its key have arrived.
+  void afterPrefetch(PipelineBuilder& kernel, const Row& row, double rows,
+                     FunctionRef<void()> probe) const {
+    const auto isPlainNumber = [](const Join::Key& key) {
+      return key.probe->isColumn() && !key.probe->type.isString();
+    };
+    if (!begins_ || join_.keys.empty() || !std::ranges::all_of(join_.keys, isPlainNumber) ||
+        !kernel.gainsByPrefetching(estimatedRows_ * moments_->values->stride, rows)) {
+      return probe();
+    }
+    Emitter& emit = kernel.emitter();
+    const Variable middle = emit.variable(emit.constant(kI64, 0));
+    emit.block([&](Label absent) {
+      const Key given = asofKey(kernel, join_, row, &Join::Key::probe);
+      const RowSpan span = candidates(kernel, keys_.adopt(kernel, given, absent));
+      middle.set((span.begin + span.end) >> 1);
+    });
+    const auto prefetch = [&](const Value& place) {
+      const int rowsInLine = 64 / moments_->values->stride;
+      for (const int line : {-1, 0, 1}) moments_->values->prefetchRecord(kernel, place + Int128{line} * rowsInLine);
+    };
+    kernel.later(middle.get(), prefetch, probe);
   }
 
   /// The position of the partner of `probe`, or NULL.
@@ -157,6 +182,7 @@ class AsofTable {
   const AsofJoin& join_;
   bool descending_;
   bool strict_;
+  double estimatedRows_;
   KeyLayout keys_;
   RowSet rows_;
   std::vector<StoredPtr> parts_;
@@ -171,7 +197,7 @@ void produceAsofJoin(Query& query, const Node& node, const AsofJoin& join, Consu
   const size_t firstStep = query.builder().program().steps.size();
   const AsofTable table(query, node, join);
   query.builder().claimSteps(firstStep, node);
-  produce(query, *node.inputs[0], RowCost::Heavy, [&](PipelineBuilder& kernel, const Row& probe) {
+  const auto search = [&](PipelineBuilder& kernel, const Row& probe) {
     kernel.describe("search for the nearest row");
     const SqlValue match = table.find(kernel, probe);
     Row row = probe;
@@ -183,6 +209,10 @@ void produceAsofJoin(Query& query, const Node& node, const AsofJoin& join, Consu
       row.extend(table.rowAt(kernel, join.keepsUnmatched ? match : match.assumeNotNull()));
       consume(kernel, row);
     });
+  };
+  const Node& probes = *node.inputs[0];
+  produce(query, probes, RowCost::Heavy, [&](PipelineBuilder& kernel, const Row& probe) {
+    table.afterPrefetch(kernel, probe, probes.estimatedRows, [&] { search(kernel, probe); });
   });
 }
 
