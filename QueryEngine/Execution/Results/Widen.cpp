@@ -21,6 +21,18 @@ void visitAnyWidth(int width, const Visit& visit) {
   }
 }
 
+struct PlainStrings {
+  const std::byte* addresses;
+  const std::byte* lengths;
+  uint64_t shift;  ///< From the device's heap to its copy.
+
+  std::string_view operator()(uint64_t row) const {
+    const auto length = loadAt<uint32_t>(lengths, row);
+    if (length == 0) return {};
+    return {reinterpret_cast<const char*>(loadAt<uint64_t>(addresses, row) + shift), length};
+  }
+};
+
 class ArrayBuilder {
  public:
   ArrayBuilder(const NarrowColumn& column, uint64_t first, uint64_t rows, SegmentArena* arena)
@@ -44,7 +56,7 @@ class ArrayBuilder {
     if (type.isFloating()) {
       std::copy_n(values_, rows_ * source_.width, add<std::byte>(rows_ * source_.width));
     } else if (source_.facts.isPlainString()) {
-      addStrings([this](uint64_t row) { return plainString(row); });
+      addStrings(plainStrings());
     } else {
       visitAnyWidth(source_.width, [&]<typename Stored>(Stored) { addFrom<Stored>(type); });
     }
@@ -64,7 +76,7 @@ class ArrayBuilder {
         return loadAt<Stored>(values_, row);
       };
       values[row] = entries == nullptr
-                        ? plainString(row)
+                        ? plainStrings()(row)
                         : entries->whole().stringAt(static_cast<uint64_t>(source_.base) +
                                                     visitWidth(source_.width, code));
       if (values[row].empty()) values[row] = "";
@@ -144,31 +156,32 @@ class ArrayBuilder {
     addStrings(entryOf, entries.rows == 0 ? nullptr : text + entries.storedAt(entries.rows));
   }
 
-  std::string_view plainString(uint64_t row) const {
-    const auto length = loadAt<uint32_t>(column_.lengths, first_ + row);
-    if (length == 0) return {};
-    const uint64_t text = reinterpret_cast<uint64_t>(column_.heap) +
-                          loadAt<uint64_t>(values_, row) - column_.heapAddress;
-    return {reinterpret_cast<const char*>(text), length};
+  PlainStrings plainStrings() const {
+    return {values_, column_.lengths + first_ * sizeof(uint32_t),
+            reinterpret_cast<uint64_t>(column_.heap) - column_.heapAddress};
   }
 
   /// @param readable  If given, all from any text up to here may be read.
   template <typename Text>
   void addStrings(Text text, const char* readable = nullptr) {
     constexpr int32_t kShort = 16;
-    auto* offsets = add<int32_t>(rows_ + 1);
+    constexpr uint64_t kRowsAhead = 24;
+    const uint64_t rows = rows_;
+    auto* __restrict offsets = add<int32_t>(rows + 1);
     uint64_t end = 0;
     offsets[0] = 0;
-    for (uint64_t row = 0; row < rows_; ++row) {
+    for (uint64_t row = 0; row < rows; ++row) {
       if (!isNull(row)) end += text(row).size();
       offsets[row + 1] = static_cast<int32_t>(end);
     }
     if (end > INT32_MAX) {
       throw ExecutionError(
-          concat("The column \"", source_.name, "\" has over 2 GiB of text in ", rows_, " rows"));
+          concat("The column \"", source_.name, "\" has over 2 GiB of text in ", rows, " rows"));
     }
-    char* bytes = add<char>(end + kShort);
-    for (uint64_t row = 0, rows = rows_; row < rows; ++row) {
+    char* __restrict bytes = add<char>(end + kShort);
+    for (uint64_t row = 0; row < rows; ++row) {
+      if (readable == nullptr && row + kRowsAhead < rows && !isNull(row + kRowsAhead))
+        __builtin_prefetch(text(row + kRowsAhead).data());
       const int32_t length = offsets[row + 1] - offsets[row];
       if (length == 0) continue;
       const char* const from = text(row).data();
