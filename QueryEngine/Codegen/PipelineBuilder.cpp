@@ -52,6 +52,10 @@ PipelineBuilder::PipelineBuilder(ProgramBuilder& builder, std::string source, Sl
   builder.options().stop.check();
   emit_.at(emit_.entry(), [&] { control_ = worker_->devicePointer(word(kControlWord)); });
   output_ = workerVariable(kI64);
+  makeErrorVariables();
+}
+
+void PipelineBuilder::makeErrorVariables() {
   for (Variable& part : error_) part = emit_.variable(&part == error_.data() ? kI32 : kI64);
 }
 
@@ -83,10 +87,11 @@ bool PipelineBuilder::gainsByPrefetching(double bytes, double rows, double cache
 void PipelineBuilder::later(const Value& place, FunctionRef<void(const Value&)> prefetch,
                             FunctionRef<void()> rest) {
   ++laterStages_;
-  const auto outer = std::tuple(stageStart_, rowEnd_, onError_, onStop_, heapChunk_);
+  const auto outer = std::tuple(stageStart_, rowEnd_, onError_, onStop_, error_, heapChunk_);
   heapChunk_.reset();
+  makeErrorVariables();
   backlogs_.push_front(Backlog(place, prefetch, [&] { emitStage(rest); }));
-  std::tie(stageStart_, rowEnd_, onError_, onStop_, heapChunk_) = outer;
+  std::tie(stageStart_, rowEnd_, onError_, onStop_, error_, heapChunk_) = outer;
 }
 
 void PipelineBuilder::emitStage(FunctionRef<void()> body) {

@@ -126,6 +126,7 @@ class PipelineBuilder final : public ValueContext {
   /// A variable that is 0 each time the stage starts.
   Variable stageVariable(IrType type);
   void raise(const Value& status, std::span<const Value> detail);
+  void makeErrorVariables();
   void addHeap();
 
   ProgramBuilder& builder_;

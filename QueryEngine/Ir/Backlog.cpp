@@ -134,7 +134,8 @@ void Backlog::lendVariables(const Region& region) {
     if (variable == nullptr || variable->getAllocatedType()->isArrayTy()) continue;
     llvm::Instruction* own = start.Insert(variable->clone());
     region.replace(variable, own);
-    if (std::ranges::none_of(variable->users(), isInEntry)) continue;
+    if (variable->use_empty()) continue;
+    KILN_CHECK(std::ranges::any_of(variable->users(), isInEntry));
     llvm::Type* type = variable->getAllocatedType();
     llvm::Value* box = emit_->stackBytes((type->getScalarSizeInBits() + 64) / 8).raw();
     start.CreateStore(start.CreateLoad(type, box), own);

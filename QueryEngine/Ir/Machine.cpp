@@ -102,6 +102,14 @@ void storeUnaligned(const Value& address, const Value& value) {
   address.emitter().builder().CreateAlignedStore(value.raw(), address.raw(), llvm::Align(1));
 }
 
+void prefetchLine(const Value& address, bool forWriting) {
+  Emitter& emit = address.emitter();
+  const Value intoEveryCache = emit.constant(kI32, 3);
+  const Value asData = emit.constant(kI32, 1);
+  emit.callIntrinsic("llvm.prefetch", kVoid,
+                     {address, emit.constant(kI32, forWriting ? 1 : 0), intoEveryCache, asData});
+}
+
 void copyBytes(const Value& to, const Value& from, const Value& count) {
   to.emitter().builder().CreateMemCpy(to.raw(), llvm::Align(1), from.raw(), llvm::Align(1),
                                       count.raw());

@@ -26,6 +26,8 @@ Value loadLanes(IrType vector, const Value& address);
 /// The elements of a read-only array at a vector of indexes, which are not negative.
 Value gatherLanes(IrType type, const Value& array, const Value& indexes);
 void storeUnaligned(const Value& address, const Value& value);
+/// Asks for a line of memory, which need not exist.
+void prefetchLine(const Value& address, bool forWriting);
 void copyBytes(const Value& to, const Value& from, const Value& count);
 
 /// The vector of kI16 or kI32 lanes 0, 1, 2, ...

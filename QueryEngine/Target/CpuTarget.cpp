@@ -60,7 +60,8 @@ class CpuWorkerCode final : public Worker {
 
   void forEachRow(const RowLoop& loop, FunctionRef<void(const RowCursor&)> consume) override {
     emit_.ifRarely(stopRequested(loop.control), [&] { emit_.returnNow(); });
-    pollsLeft_ = emit_.variable(emit_.constant(kI32, kPollsPerCheck));
+    emit_.at(emit_.entry(),
+             [&] { pollsLeft_ = emit_.variable(emit_.constant(kI32, kPollsPerCheck)); });
     // Several morsels for each worker even out their speeds.
     const Value share =
         divideUnsigned(loop.end - loop.begin, field(kI64, offsetof(CpuWorker, count)) * 8);

@@ -153,6 +153,18 @@ TEST_P(SortTest, TiesKeepTheirOrder) {
   expectSorts(rows, {tiedWords(rows, 1), strings(rows, "all the same", 0, false)}, kLimits);
 }
 
+TEST_P(SortTest, CommonKeysAmongRareOnes) {
+  const size_t rows = orFewer(200'000);
+  for (const uint64_t common : {uint64_t{0}, uint64_t{1}, uint64_t{1} << 40, UINT64_MAX - 1}) {
+    // Two neighbours are common, the words beside them are rare, and the rest lie far away.
+    const auto word = [&](size_t row) {
+      if (row % 10 < 7) return common + random_() % 2;
+      return row % 1000 == 9 ? common - 2 + random_() % 6 : random_() >> random_() % 64;
+    };
+    expectSorts(rows, {words(rows, 64, word)}, {rows / 2, kAll});
+  }
+}
+
 TEST_P(SortTest, InputInOrderAndReversed) {
   const size_t rows = orFewer(40'000);
   expectSorts(rows, {words(rows, 16, [](size_t row) { return row; })}, kLimits);

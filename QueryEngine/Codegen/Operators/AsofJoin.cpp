@@ -64,7 +64,8 @@ class AsofTable {
     });
     const auto prefetch = [&](const Value& place) {
       const int rowsInLine = 64 / moments_->values->stride;
-      for (const int line : {-1, 0, 1}) moments_->values->prefetchRecord(kernel, place + Int128{line} * rowsInLine);
+      for (const int line : {-1, 0, 1})
+        moments_->values->prefetchRecord(kernel, place + Int128{line} * rowsInLine);
     };
     kernel.later(middle.get(), prefetch, probe);
   }

@@ -98,10 +98,17 @@ class ChainedTable final : public MarkableJoinTable {
     };
     afterHead(kernel, home, [&] {
       const Value first = linked(heads_, home);
+      const auto afterText = [&] {
+        const auto text = std::ranges::find_if(
+            keyParts_, [](const StoredPtr& part) { return part->facts.isPlainString(); });
+        if (text == keyParts_.end()) return probe();
+        kernel.later((*text)->values->load(kernel, first),
+                     [](const Value& address) { prefetchLine(address.to(kPtr), false); }, probe);
+      };
       kernel.later(first, prefetchEntry, [&] {
         if (!kernel.gainsByPrefetching(estimatedBytes(), estimatedProbes_, kLastCacheBytes))
-          return probe();
-        kernel.later(linked(*links_, first), prefetchEntry, probe);
+          return afterText();
+        kernel.later(linked(*links_, first), prefetchEntry, afterText);
       });
     });
   }

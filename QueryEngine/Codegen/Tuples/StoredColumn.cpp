@@ -22,14 +22,8 @@ void Array::store(PipelineBuilder& kernel, const Value& index, const Value& valu
 
 void Array::prefetchRecord(PipelineBuilder& kernel, const Value& index) const {
   constexpr int kLineBytes = 64;
-  Emitter& emit = kernel.emitter();
   const Value record = element(kernel, index) + -offset;
-  const auto line = [&](int byte) {
-    const Value forWriting = emit.constant(kI32, kernel.writes(address) ? 1 : 0);
-    const Value intoEveryCache = emit.constant(kI32, 3);
-    const Value asData = emit.constant(kI32, 1);
-    emit.callIntrinsic("llvm.prefetch", kVoid, {record + byte, forWriting, intoEveryCache, asData});
-  };
+  const auto line = [&](int byte) { prefetchLine(record + byte, kernel.writes(address)); };
   for (int byte = 0; byte < stride; byte += kLineBytes) line(byte);
   if ((stride & (stride - 1)) != 0) line(stride - 1);
 }

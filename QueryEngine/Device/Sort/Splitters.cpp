@@ -27,7 +27,9 @@ void Splitters::isolateCommonWords() {
   for (auto next = splitters_.begin(); next != splitters_.end();) {
     const uint64_t word = next->word;
     const auto end = std::ranges::upper_bound(splitters_, word, {}, &Item::word);
-    const auto followsLast = [&] { return kept.empty() ? word == 0 : kept.back().word == word - 1; };
+    const auto followsLast = [&] {
+      return kept.empty() ? word == 0 : kept.back().word == word - 1;
+    };
     if (end - next > 1 && !followsLast()) kept.push_back({word - 1, 0});
     holdsOneKey_.resize(kept.size());
     holdsOneKey_.push_back(followsLast() ? 1 : 0);

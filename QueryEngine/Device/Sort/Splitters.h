@@ -28,7 +28,8 @@ class Splitters {
   std::vector<Item> splitters_;  ///< The last item that each bucket may have.
   std::vector<uint8_t> holdsOneKey_;
 
-  std::vector<uint64_t> words_;  ///< Of the splitters, and as many of the greatest as a search needs.
+  std::vector<uint64_t>
+      words_;  ///< Of the splitters, and as many of the greatest as a search needs.
   /// The words from the first splitter's to the last's are cut into even cells, and this has how
   /// many splitters come before each.
   std::vector<uint16_t> directory_;
