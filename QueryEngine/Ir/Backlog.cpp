@@ -23,6 +23,15 @@ bool isInEntry(const llvm::Value* value) {
   return instruction == nullptr || instruction->getParent()->isEntryBlock();
 }
 
+/// With the type and alignment of `variable`.
+void copyAs(llvm::IRBuilderBase& builder, llvm::Value* variable, llvm::Value* from,
+            llvm::Value* to) {
+  const auto& like = llvm::cast<llvm::AllocaInst>(*variable);
+  builder.CreateAlignedStore(
+      builder.CreateAlignedLoad(like.getAllocatedType(), from, like.getAlign()), to,
+      like.getAlign());
+}
+
 }  // namespace
 
 /// Neighbouring blocks, which are entered at the first and left from the last.
@@ -108,7 +117,8 @@ size_t Backlog::noteValues(const Region& region, Anchor visit, const Value& visi
   std::vector<llvm::Value*> values = region.inputs();
   std::erase_if(values, isInEntry);
   const auto bytesOf = [&](llvm::Value* value) {
-    return std::max(Value(*emit_, value).type().bytes(), 1);
+    const IrType type = Value(*emit_, value).type();
+    return std::max(type.bytes() * type.lanes, 1);
   };
   size_t bytes = 1;
   for (llvm::Value* value : values) bytes += bytesOf(value);
@@ -137,9 +147,9 @@ void Backlog::lendVariables(const Region& region) {
     if (variable->use_empty()) continue;
     KILN_CHECK(std::ranges::any_of(variable->users(), isInEntry));
     llvm::Type* type = variable->getAllocatedType();
-    llvm::Value* box = emit_->stackBytes((type->getScalarSizeInBits() + 64) / 8).raw();
-    start.CreateStore(start.CreateLoad(type, box), own);
-    end.CreateStore(end.CreateLoad(type, own), box);
+    llvm::Value* box = emit_->stackBytes(type->getPrimitiveSizeInBits() / 8 + 8).raw();
+    copyAs(start, variable, box, own);
+    copyAs(end, variable, own, box);
     loans_.push_back({variable, box});
   }
 }
@@ -164,16 +174,9 @@ void Backlog::moveToFunction(const Region& region) {
 
 void Backlog::workOff() const {
   llvm::IRBuilderBase& builder = emit_->builder();
-  const auto typeOf = [](const Loan& loan) {
-    return llvm::cast<llvm::AllocaInst>(loan.variable)->getAllocatedType();
-  };
-  for (const Loan& loan : loans_) {
-    builder.CreateStore(builder.CreateLoad(typeOf(loan), loan.variable), loan.box);
-  }
+  for (const auto& [variable, box] : loans_) copyAs(builder, variable, variable, box);
   builder.CreateCall(function_, arguments_);
-  for (const Loan& loan : loans_) {
-    builder.CreateStore(builder.CreateLoad(typeOf(loan), loan.box), loan.variable);
-  }
+  for (const auto& [variable, box] : loans_) copyAs(builder, variable, box, variable);
 }
 
 }  // namespace kiln

@@ -168,7 +168,8 @@ class CpuTarget final : public Target {
                 .heapChunkBytes = 8192,
                 .prefetches = true,
                 .sharesHostMemory = true,
-                .branchesFreely = true} {}
+                .branchesFreely = true,
+                .hasVectors = true} {}
 
   const Traits& traits() const override { return traits_; }
   std::unique_ptr<Worker> startKernel(Emitter& emit) const override {

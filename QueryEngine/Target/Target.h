@@ -161,6 +161,8 @@ class Target {
     bool branchesFreely = false;
     /// `Worker::addWords` takes little longer for several than for one.
     bool addsWordsAtOnce = false;
+    /// Arithmetic on a short vector costs as much as on one number.
+    bool hasVectors = false;
     /// As `maxRowsPerWorker`.
     uint64_t maxRowsPerTeam = Grain::kMaxLaunchRows;
   };

@@ -5,6 +5,7 @@
 #include "QueryEngine/Codegen/SqlValues/Evaluate.h"
 #include "QueryEngine/Codegen/Structures/DoubleSum.h"
 #include "QueryEngine/Codegen/Structures/RoundedSum.h"
+#include "QueryEngine/Codegen/Structures/ScaledSum.h"
 #include "QueryEngine/Codegen/Structures/UserState.h"
 #include "Shared/Log.h"
 
@@ -87,6 +88,7 @@ IrType Accumulator::typeFor(uint64_t rows) const {
 
 Value Accumulator::convert(const Value& value, IrType target) const {
   if (staysInTable() || user) return value;
+  if (kind == Kind::SlicedSum) return value.bitcast(target);
   return kind == Kind::Sum && range.min < 0 ? value.to(target) : value.toUnsigned(target);
 }
 
@@ -98,6 +100,8 @@ Value Accumulator::combine(PipelineBuilder& kernel, const Value& a, const Value&
       return addBoundedSums(a, b);
     case Kind::FloatSum:
       return (DoubleSum::unpack(a) + DoubleSum::unpack(b)).pack();
+    case Kind::SlicedSum:
+      return (a.bitcast(ScaledSum::kSlices) + b.bitcast(ScaledSum::kSlices)).bitcast(type);
     case Kind::Or:
       return a | b;
     case Kind::Xor:
@@ -143,6 +147,11 @@ Bool Accumulator::updateShared(PipelineBuilder& kernel, const Value& address,
     });
   } else if (kind == Kind::WideSum) {
     addToWideSum(kernel, address, value);
+  } else if (kind == Kind::SlicedSum) {
+    for (int lane = 0; lane < ScaledSum::kSlices.lanes; ++lane) {
+      atomicUpdate(AtomicOp::Add, address + lane * sizeof(double),
+                   emit.extractLane(value.bitcast(ScaledSum::kSlices), lane), scope);
+    }
   } else if (kind == Kind::FloatSum) {
     // The value that the addition found tells exactly what it rounded away.
     const DoubleSum part = DoubleSum::unpack(value);

@@ -16,6 +16,7 @@ struct Accumulator {
     FloatSum,    ///< Of packed `DoubleSum`s.
     BoundedSum,  ///< The quick state of RoundedSum.h.
     WideSum,     ///< Its exact state.
+    SlicedSum,   ///< Of `ScaledSum::slicesOf`.
     Max,         ///< Of unsigned integers.
     Or,
     Xor,
@@ -47,7 +48,9 @@ struct Accumulator {
   bool needsLock() const;
   /// Whether its state tells a group from an empty slot.
   bool marksGroups() const { return neverZero && (kind != Kind::Sum || type.bits <= 64); }
-  bool holdsDoubles() const { return kind == Kind::FloatSum || kind == Kind::BoundedSum; }
+  bool holdsDoubles() const {
+    return kind == Kind::FloatSum || kind == Kind::BoundedSum || kind == Kind::SlicedSum;
+  }
   /// Whether a state is only ever in a table, and its `Value` is its address there.
   bool staysInTable() const { return kind == Kind::WideSum; }
   /// Of one that needs a lock: a test without it, which spares most rows from taking it.

@@ -4,6 +4,7 @@
 
 #include "QueryEngine/Codegen/Structures/Bitmap.h"
 #include "QueryEngine/Codegen/Structures/GroupingCosts.h"
+#include "QueryEngine/Codegen/Structures/ScaledSum.h"
 #include "Shared/Forced.h"
 #include "Shared/Text.h"
 
@@ -23,8 +24,10 @@ std::vector<IrType> workerTypes(PipelineBuilder& kernel, const GroupedRow& input
 class LocalPart {
  public:
   LocalPart(PipelineBuilder& kernel, const Accumulator& accumulator, IrType type) : type_(type) {
-    if (!accumulator.holdsDoubles() && !accumulator.user) {
-      words_.push_back(kernel.workerVariable(type));
+    const bool isVector = accumulator.kind == Accumulator::Kind::SlicedSum;
+    if (isVector || (!accumulator.holdsDoubles() && !accumulator.user)) {
+      word_ = isVector ? ScaledSum::kSlices : type;
+      words_.push_back(kernel.workerVariable(word_));
       return;
     }
     word_ = accumulator.user ? kI64 : kF64;
@@ -32,7 +35,7 @@ class LocalPart {
   }
 
   Value get() const {
-    if (words_.size() == 1) return words_[0].get();
+    if (words_.size() == 1) return words_[0].get().bitcast(type_);
     Value state = words_[0].get().bitcast(kI64).toUnsigned(type_);
     for (size_t i = 1; i < words_.size(); ++i) {
       state = state | (words_[i].get().bitcast(kI64).toUnsigned(type_) << (64 * i));
@@ -41,7 +44,7 @@ class LocalPart {
   }
 
   void set(const Value& state) const {
-    if (words_.size() == 1) return words_[0].set(state);
+    if (words_.size() == 1) return words_[0].set(state.bitcast(word_));
     for (size_t i = 0; i < words_.size(); ++i) {
       words_[i].set(shiftRightUnsigned(state, 64 * i).to(kI64).bitcast(word_));
     }

@@ -55,14 +55,12 @@ Finalizer sumOfIntegers(AggregateInput& input, const AggregateCall& call) {
       });
 }
 
-/// It pays where integers are added quicker than doubles, and often enough to risk a second try.
-std::optional<ScaledSum> scaledSumOf(const AggregateInput& input) {
+/// It must be added quicker than doubles, and often enough to risk a second try.
+std::optional<ScaledSum> scaledSumOf(const AggregateInput& input, bool isQuicker, Forced choice) {
   constexpr double kFewestRows = 1 << 22;
-  const ProgramBuilder& builder = input.kernel().builder();
-  const GroupedRow& grouped = input.grouped();
-  const bool pays = builder.traits().addsWordsAtOnce && !grouped.key.empty() &&
-                    grouped.estimatedRows >= kFewestRows;
-  if (builder.options().floatSums != FloatSums::Scaled || !(pays || isForced(Forced::ScaledSums)))
+  const bool pays = isQuicker && input.grouped().estimatedRows >= kFewestRows;
+  if (input.kernel().builder().options().floatSums != FloatSums::Scaled ||
+      !(pays || isForced(choice)))
     return std::nullopt;
   return ScaledSum::of(input.value().facts, input.maxRows());
 }
@@ -74,12 +72,28 @@ std::function<Value(PipelineBuilder&, const States&)> roundedSum(AggregateInput&
       return sum(kernel, states).rounded();
     };
   }
-  if (const std::optional<ScaledSum> scaled = scaledSumOf(input)) {
+  const Target::Traits& traits = input.kernel().builder().traits();
+  const GroupedRow& grouped = input.grouped();
+  if (const auto scaled =
+          scaledSumOf(input, traits.addsWordsAtOnce && !grouped.key.empty(), Forced::ScaledSums)) {
     const Bounded value =
         scaled->integerOf(input.kernel(), input.value().bits.to(kF64), input.counts());
     return [scaled, sum = integerSum(input, "scaled sum", value)](PipelineBuilder& kernel,
                                                                   const States& states) {
       return scaled->rounded(kernel, sum(kernel, states).as(kI128));
+    };
+  }
+  constexpr double kMostSlicedGroups = 1 << 14;  // Their states are larger, and must stay in cache.
+  if (const auto scaled =
+          scaledSumOf(input, grouped.estimatedGroups <= kMostSlicedGroups, Forced::SlicedSums);
+      scaled && traits.hasVectors && scaled->suitsSlices(input.maxRows())) {
+    const Accumulator slices{Accumulator::Kind::SlicedSum,
+                             IrType::integer(64 * ScaledSum::kSlices.lanes)};
+    const size_t sum = input.accumulate("sliced sum", slices, [&] {
+      return scaled->slicesOf(input.kernel(), input.value().bits.to(kF64), input.counts());
+    });
+    return [scaled, sum](PipelineBuilder& kernel, const States& states) {
+      return scaled->rounded(kernel, ScaledSum::integerOfSlices(states[sum]));
     };
   }
   const size_t sum = input.accumulate("rounded sum", roundedSumAccumulator(input.kernel()),
