@@ -35,6 +35,7 @@ enum class Forced : uint8_t {
   TeamTables,      ///< Groups meet in a team's memory however few the rows; a cache there is tiny.
   ScaledSums,      ///< Floats are summed as integers wherever they may be.
   SlicedSums,      ///< The same, in the slices of a vector, on a CPU.
+  VectorKeys,      ///< A CPU tests a join's keys on vectors however few the rows.
 };
 
 /// In the order of `Forced`.
@@ -43,7 +44,8 @@ inline constexpr std::string_view kForcedNames[]{
     "replicas",         "low_estimates", "high_estimates", "plain_strings", "quick_code",
     "tuned_code",       "huge_code",     "prefetching",    "radix_sorts",   "few_blocks",
     "joins_as_written", "device_loads",  "strict_loads",   "wide_sums",     "short_ranges",
-    "delegation",       "lazy_entries",  "team_tables",    "scaled_sums",   "sliced_sums"};
+    "delegation",       "lazy_entries",  "team_tables",    "scaled_sums",   "sliced_sums",
+    "vector_keys"};
 
 bool isForced(Forced choice);
 

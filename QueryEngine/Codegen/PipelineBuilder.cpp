@@ -77,8 +77,8 @@ void PipelineBuilder::generate(std::vector<RowTest> tests, bool dense,
 }
 
 bool PipelineBuilder::gainsByPrefetching(double bytes, double rows, double cacheBytes) const {
-  constexpr double kFewestRows = 1 << 15;
-  constexpr unsigned kMostStages = 16;  // Each takes room on the stack.
+  constexpr double kFewestRows = 1 << 17;  // To repay the compiling.
+  constexpr unsigned kMostStages = 16;     // Each takes room on the stack.
   // The next row would take the room of the strings that this one has made.
   if (!builder_.traits().prefetches || heap_ || laterStages_ >= kMostStages) return false;
   return (bytes > cacheBytes && rows >= kFewestRows) || isForced(Forced::Prefetching);

@@ -28,7 +28,7 @@ void produceScan(Query& query, const Node& node, std::span<const ExprPtr> condit
     const KeySet* keys = query.keySet(filter);
     const StoredPtr column = set.stored ? set.stored(filter.column) : nullptr;
     if (keys == nullptr || !column) continue;
-    const std::vector<RowTest> own = keys->tests(kernel, *column);
+    const std::vector<RowTest> own = keys->tests(kernel, *column, set.maxRows);
     if (own.empty()) continue;
     tests.insert(tests.end(), own.begin(), own.end());
     if (scan != nullptr)

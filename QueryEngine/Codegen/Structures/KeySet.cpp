@@ -128,12 +128,17 @@ RowTest KeySet::testOfRange(PipelineBuilder& kernel, const StoredColumn& column)
           }};
 }
 
-std::vector<RowTest> KeySet::tests(PipelineBuilder& kernel, const StoredColumn& column) const {
+std::vector<RowTest> KeySet::tests(PipelineBuilder& kernel, const StoredColumn& column,
+                                   uint64_t rows) const {
   if (!column.holdsIntegers() || column.facts.type == TypeId::Interval ||
       column.facts.dictionary != facts_.dictionary || !accepts(column.facts)) {
     return {};
   }
-  RowTest test{.inputs = {column.values->testInput(kernel)}, .gathers = true};
+  // Over fewer rows, vectors do not repay their compiling.
+  const auto exceeds = [&](uint64_t least) {
+    return rows >= least || isForced(Forced::VectorKeys);
+  };
+  RowTest test{.inputs = {column.values->testInput(kernel)}, .gathers = exceeds(1 << 22)};
   if (bloomShift_) {
     test.passes = [&kernel, column, bitmap = bitmap_, shift = *bloomShift_](
                       std::span<const Value> stored, const Bool& active) {
@@ -143,7 +148,8 @@ std::vector<RowTest> KeySet::tests(PipelineBuilder& kernel, const StoredColumn& 
     return {test};
   }
   std::vector<RowTest> tests;
-  if (kernel.builder().traits().sharesHostMemory && isSmallBitmap() && column.values->isPacked()) {
+  if (kernel.builder().traits().sharesHostMemory && isSmallBitmap() && column.values->isPacked() &&
+      exceeds(1 << 20)) {
     tests.push_back(testOfRange(kernel, column));
   }
   if (foldMask_ && !(column.origin && column.origin->statistics().sorted)) {

@@ -21,7 +21,8 @@ class KeySet {
 
   bool isExact() const { return !bloomShift_; }
   /// Tests that a column's value may be in the set: none unless the two can be compared as stored.
-  std::vector<RowTest> tests(PipelineBuilder& kernel, const StoredColumn& column) const;
+  std::vector<RowTest> tests(PipelineBuilder& kernel, const StoredColumn& column,
+                             uint64_t rows) const;
   /// For the host: whether a set has a key in a range.
   using Copy = std::function<bool(const Range&)>;
   /// What fetches that once the set is built; empty unless it is a small bitmap.
