@@ -396,9 +396,13 @@ class ClusterTest(unittest.TestCase):
         self.cluster.register(
             "kept", dask.dataframe.from_pandas(_shuffled(5), npartitions=2).persist()
         )
+        gc.disable()  # Failed attempts leave cycles, which must not hold the workers' columns.
+        self.addCleanup(gc.enable)
         self.client.restart()
         self.assertEqual(self.rows(query), [(2000, 10, 29)])
         self.assertRaisesRegex(kiln.InputError, "persisted", self.rows, "FROM kept")
+        self.cluster.close()
+        self.wait_until(_resident_shares, lambda count: count == 0)
 
     def test_paused_workers(self) -> None:
         self.addCleanup(self.client.run, _pause, False)

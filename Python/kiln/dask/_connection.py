@@ -181,6 +181,8 @@ class Connection:
         self.interrupt()
         with self._lock:
             self._plans.clear()
+            for table in self._tables.values():
+                table.keep_only([])
             self._tables = {}
 
     def __enter__(self) -> Connection:
@@ -297,7 +299,7 @@ class Connection:
         found = [known for known in self._tables if known.lower() == name.lower()]
         for known in found:
             self._planner.drop_table(known)
-            del self._tables[known]
+            self._tables.pop(known).keep_only([])
         return bool(found)
 
     def _refresh(self, tables: list[Table], call: Call) -> bool:

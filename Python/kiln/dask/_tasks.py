@@ -109,6 +109,7 @@ class Graph:
             results = gather(self._client, futures, call, set(self._workers.values()))
         except BaseException:
             self._cancel(futures)
+            self._held.clear()  # The traceback may keep this graph until a garbage collection.
             raise
         # A client sends one message in 10 ms, so releasing them now would hold up the next query.
         self._client.loop.add_callback(self._client.loop.call_later, _KEEP_SECONDS, futures.clear)
