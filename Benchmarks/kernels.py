@@ -21,7 +21,7 @@ SOURCE = Path(__file__).with_name("Kernels.cu")
 CASES = {"add": [1 << 10, 1 << 20, 1 << 24], "gather": [1 << 25], "multiply": [1 << 22]}
 POINTS = [(name, n) for name, sizes in CASES.items() for n in sizes]
 BLOCK = 256
-REPEATS = 3
+REPEATS = 7
 
 Row = dict[str, Any]
 
@@ -57,7 +57,7 @@ def beside_ncu() -> None:
         "dram__bytes_write.sum": ("memory_written_bytes", 1),
         "lts__t_bytes.sum": ("l2_bytes", 1),
     }
-    print("kernel, n, metric, Kiln, Nsight Compute, ratio")
+    print("kernel, n, metric, Kiln, Nsight Compute, ratio, its least and most over its median")
     for kernel, sizes in CASES.items():
         shape = f"--sweep=n={','.join(map(str, sizes))}", f"--block={BLOCK}", "--grid=n/block"
         rows = measure(command(kernel, *shape, "--cache=cold", "--counters"))
@@ -65,10 +65,10 @@ def beside_ncu() -> None:
         for i, (n, row) in enumerate(zip(sizes, rows, strict=True)):
             for metric, (field, scale) in fields.items():
                 ours = row[field] * scale
-                theirs = statistics.median(launches[metric][i * REPEATS : (i + 1) * REPEATS])
-                print(
-                    f"{kernel}, {n}, {metric}, {ours:.0f}, {theirs:.0f}, {ours / (theirs or 1):.3f}"
-                )
+                each = launches[metric][i * REPEATS : (i + 1) * REPEATS]
+                theirs = statistics.median(each)
+                ratios = (f"{value / (theirs or 1):.3f}" for value in (ours, min(each), max(each)))
+                print(kernel, n, metric, f"{ours:.0f}", f"{theirs:.0f}", *ratios, sep=", ")
 
 
 def beside_nvbench(*options: str) -> None:
@@ -118,11 +118,11 @@ def beside_nvbench(*options: str) -> None:
         share = 0.4 * seconds["NVBench"][point] / REPEATS
         with_kiln("Kiln for longer", point, max_noise=0, max_time=share)
 
-    print(f"kernel, n, tool, cold median in us, range of {REPEATS} medians in us, seconds for one")
+    print(f"kernel, n, tool, cold median and deviation of {REPEATS} medians in us, seconds for one")
     for point, (name, n) in enumerate(POINTS):
         for tool, all_medians in medians.items():
             own = all_medians[point]
-            figures = statistics.median(own), max(own) - min(own), seconds[tool][point] / REPEATS
+            figures = statistics.median(own), statistics.stdev(own), seconds[tool][point] / REPEATS
             print(name, n, tool, *(f"{figure:.3f}" for figure in figures), sep=", ")
 
 

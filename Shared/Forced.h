@@ -36,6 +36,9 @@ enum class Forced : uint8_t {
   ScaledSums,      ///< Floats are summed as integers wherever they may be.
   SlicedSums,      ///< The same, in the slices of a vector, on a CPU.
   VectorKeys,      ///< A CPU tests a join's keys on vectors however few the rows.
+  Partitions,      ///< In place of a hash table of groups; with low estimates, they are tiny.
+  MergedRows,      ///< A GPU's lanes merge their rows of one group however few the rows.
+  SecondPasses,    ///< Rows that pass a test of text are listed before they are grouped.
 };
 
 /// In the order of `Forced`.
@@ -45,7 +48,7 @@ inline constexpr std::string_view kForcedNames[]{
     "tuned_code",       "huge_code",     "prefetching",    "radix_sorts",   "few_blocks",
     "joins_as_written", "device_loads",  "strict_loads",   "wide_sums",     "short_ranges",
     "delegation",       "lazy_entries",  "team_tables",    "scaled_sums",   "sliced_sums",
-    "vector_keys"};
+    "vector_keys", "partitions", "merged_rows", "second_passes"};
 
 bool isForced(Forced choice);
 

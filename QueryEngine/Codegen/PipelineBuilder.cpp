@@ -66,6 +66,21 @@ void PipelineBuilder::generate(std::vector<RowTest> tests, bool dense,
                         row_ = cursor.row();
                         emitStage([&] { consume(cursor); });
                       });
+  finish();
+}
+
+void PipelineBuilder::generateByTeams(FunctionRef<void(const Value&)> consume) {
+  worker_->forEachTileInTeams({control_, word(kBeginWord), word(kEndWord)},
+                              [&](const Value& first) {
+                                emitStage([&] {
+                                  onStop_.reset();
+                                  consume(first);
+                                });
+                              });
+  finish();
+}
+
+void PipelineBuilder::finish() {
   for (const Backlog& backlog : backlogs_) backlog.workOff();
   for (const auto& code : epilogue_) code();
   emit_.ifRarely(word(kProfilingWord) != 0, [&] { addToCounter(0, output_.get()); });

@@ -27,6 +27,9 @@ class PipelineBuilder final : public ValueContext {
   /// @param dense  See `RowLoop`.
   void generate(std::vector<RowTest> tests, bool dense,
                 FunctionRef<void(const RowCursor&)> consume);
+  /// The same with `Worker::forEachTileInTeams`. No worker may leave its team, so `consume` cannot
+  /// fail, and polls only in `cutShortIfStopped`.
+  void generateByTeams(FunctionRef<void(const Value& firstRow)> consume);
 
   ProgramBuilder& builder() { return builder_; }
   Worker& worker() { return *worker_; }
@@ -121,6 +124,7 @@ class PipelineBuilder final : public ValueContext {
 
  private:
   Value word(size_t position, IrType type = kI64);
+  void finish();
   /// Emits a row's code, or a `later` part of it.
   void emitStage(FunctionRef<void()> body);
   /// A variable that is 0 each time the stage starts.

@@ -8,6 +8,7 @@ namespace {
 
 llvm::AtomicOrdering toLlvm(Ordering ordering) {
   if (ordering == Ordering::Relaxed) return llvm::AtomicOrdering::Monotonic;
+  if (ordering == Ordering::Both) return llvm::AtomicOrdering::AcquireRelease;
   return ordering == Ordering::Acquire ? llvm::AtomicOrdering::Acquire
                                        : llvm::AtomicOrdering::Release;
 }
@@ -65,7 +66,8 @@ Value atomicCompareExchange(const Value& address, const Value& expected, const V
   Emitter& emit = address.emitter();
   llvm::Value* pair = emit.builder().CreateAtomicCmpXchg(
       address.raw(), expected.raw(), desired.raw(), llvm::Align(desired.type().bytes()),
-      toLlvm(ordering), llvm::AtomicOrdering::Monotonic, scopeId(emit, scope));
+      toLlvm(ordering),
+      ordering == Ordering::Both ? llvm::AtomicOrdering::Acquire : llvm::AtomicOrdering::Monotonic, scopeId(emit, scope));
   return {emit, emit.builder().CreateExtractValue(pair, 0)};
 }
 

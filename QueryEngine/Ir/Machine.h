@@ -10,7 +10,7 @@
 namespace kiln {
 
 enum class AtomicOp : uint8_t { Add, MaxUnsigned, Or, Xor, Exchange };
-enum class Ordering : uint8_t { Relaxed, Acquire, Release };
+enum class Ordering : uint8_t { Relaxed, Acquire, Release, Both };
 
 /// `scope` is LLVM's name for the threads that take part; empty for all of the system.
 /// The first two return the value that was there before.

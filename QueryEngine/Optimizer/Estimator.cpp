@@ -153,8 +153,19 @@ double domainBeside(const ColumnEstimate& key, const ColumnEstimate& other) {
   return other.domain < all / 2 ? key.domain * std::max(skipped, 1.0) : key.domain;
 }
 
-double compoundDomain(double product, double largest, double baseRowsA, double baseRowsB) {
-  return std::min(product, std::max(largest, std::min(baseRowsA, baseRowsB)));
+void CompoundKey::add(double domain, const ColumnEstimate& a, const ColumnEstimate& b) {
+  constexpr double kBeyondNoise = 1.15;
+  product_ *= domain;
+  largest_ = std::max(largest_, domain);
+  const Column* larger = (rowsA_ > rowsB_ ? a : b).base;
+  const Column* smaller = (rowsA_ > rowsB_ ? b : a).base;
+  isOfLarger_ |= larger != nullptr && smaller != nullptr &&
+                 larger->statistics().distinct > kBeyondNoise * smaller->statistics().distinct;
+}
+
+double CompoundKey::domain() const {
+  const double rows = isOfLarger_ ? std::max(rowsA_, rowsB_) : std::min(rowsA_, rowsB_);
+  return std::min(product_, std::max(largest_, rows));
 }
 
 Estimate Estimator::estimate(const Node& node) {
@@ -369,22 +380,20 @@ Matches Estimator::matches(const Join& join, const Estimate& probe, const Estima
     }
   }
 
-  double product = 1;
-  double largest = 1;
+  CompoundKey compound(probe.baseRows, build.baseRows);
   double probeShare = 1;
   double buildShare = 1;
   for (const Join::Key& key : keys) {
     const ColumnEstimate probed = estimate(key.probe, probe);
     const ColumnEstimate built = estimate(key.build, build);
     const double domain = std::max(domainBeside(probed, built), domainBeside(built, probed));
-    product *= domain;
-    largest = std::max(largest, domain);
+    compound.add(domain, probed, built);
     probeShare *= std::min(1.0, built.distinct / domain);
     buildShare *= std::min(1.0, probed.distinct / domain);
   }
-  const double domain = compoundDomain(product, largest, probe.baseRows, build.baseRows);
+  const double domain = compound.domain();
   const double candidates = probe.rows * build.rows / domain;
-  if (domain < product) {
+  if (domain < compound.product()) {
     probeShare = std::max(probeShare, -std::expm1(-build.rows / domain));
     buildShare = std::max(buildShare, -std::expm1(-probe.rows / domain));
   }

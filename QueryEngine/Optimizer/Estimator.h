@@ -52,9 +52,25 @@ double thinned(double distinct, double rows, double share);
 /// a year of a calendar, the values that `key` skips count too.
 double domainBeside(const ColumnEstimate& key, const ColumnEstimate& other);
 
-/// The number of values of a key whose columns have `product` combinations and at most `largest`
-/// values each. Such a key usually identifies the rows of the smaller table.
-double compoundDomain(double product, double largest, double baseRowsA, double baseRowsB);
+/// The number of values of a key of several columns that joins two tables. Such a key usually
+/// identifies the rows of the smaller, unless the larger has values that the smaller lacks, as sales
+/// have beside their returns.
+class CompoundKey {
+ public:
+  CompoundKey(double baseRowsA, double baseRowsB) : rowsA_(baseRowsA), rowsB_(baseRowsB) {}
+
+  void add(double domain, const ColumnEstimate& a, const ColumnEstimate& b);
+  /// The combinations of its columns' values.
+  double product() const { return product_; }
+  double domain() const;
+
+ private:
+  double rowsA_;
+  double rowsB_;
+  double product_ = 1;
+  double largest_ = 1;
+  bool isOfLarger_ = false;
+};
 
 /// Estimates row counts from statistics and samples. While one is in use, shared nodes must keep
 /// their positions.

@@ -294,21 +294,17 @@ class GraphMaker {
   }
 
   double correlation(size_t a, size_t b) const {
-    double product = 1;
-    double largest = 1;
+    CompoundKey key(graph_.relations[a].estimate.baseRows, graph_.relations[b].estimate.baseRows);
     for (const Class& keys : graph_.classes) {
       if (!includes(keys.relations, only(a) | only(b))) continue;
-      double domain = 1;
-      for (const Class::Member& member : keys.members) {
-        if (member.relation == a || member.relation == b) {
-          domain = std::max(domain, member.profile.domain);
-        }
-      }
-      product *= domain;
-      largest = std::max(largest, domain);
+      const auto memberOf = [&](size_t relation) -> const Class::Member& {
+        return *std::ranges::find(keys.members, relation, &Class::Member::relation);
+      };
+      key.add(std::max(memberOf(a).profile.domain, memberOf(b).profile.domain),
+              analyses_.estimator.estimate(memberOf(a).value, all_),
+              analyses_.estimator.estimate(memberOf(b).value, all_));
     }
-    return product / compoundDomain(product, largest, graph_.relations[a].estimate.baseRows,
-                                    graph_.relations[b].estimate.baseRows);
+    return key.product() / key.domain();
   }
 
   const JoinAnalyses& analyses_;

@@ -59,24 +59,19 @@ class CpuWorkerCode final : public Worker {
   Value devicePointer(const Value& address) override { return address.to(kPtr); }
 
   void forEachRow(const RowLoop& loop, FunctionRef<void(const RowCursor&)> consume) override {
-    emit_.ifRarely(stopRequested(loop.control), [&] { emit_.returnNow(); });
-    emit_.at(emit_.entry(),
-             [&] { pollsLeft_ = emit_.variable(emit_.constant(kI32, kPollsPerCheck)); });
     // Several morsels for each worker even out their speeds.
     const Value share =
         divideUnsigned(loop.end - loop.begin, field(kI64, offsetof(CpuWorker, count)) * 8);
     const Value morsel = minimum((share + kVectorRows) & -kVectorRows, kMaxMorselRows);
-    const Value cursor = field(kPtr, offsetof(CpuWorker, cursor));
-    emit_.loop([&](Label done) {
-      const Value begin = loop.begin + atomicUpdate(AtomicOp::Add, cursor, morsel, "");
-      emit_.jumpIf(begin >= loop.end, done);
-      const Value end = minimum(begin + morsel, loop.end);
-      emit_.forRange(begin, end, kBatchRows, [&](const Value& first) {
-        emit_.jumpIf(stopRequested(loop.control), done);
-        forEachSelected(loop.tests, first, minimum(end - first, kBatchRows),
-                        [&](const Value& row) { consume(RowCursor(row)); });
-      });
+    forEachBatch(loop, morsel, kBatchRows, [&](const Value& first, const Value& end) {
+      forEachSelected(loop.tests, first, minimum(end - first, kBatchRows),
+                      [&](const Value& row) { consume(RowCursor(row)); });
     });
+  }
+
+  void forEachTileInTeams(const RowLoop& loop, FunctionRef<void(const Value&)> consume) override {
+    forEachBatch(loop, emit_.constant(kI64, Grain::kAlignment), Grain::kAlignment,
+                 [&](const Value& first, const Value&) { consume(first); });
   }
 
   bool visitsNeighbours() const override { return true; }
@@ -110,7 +105,9 @@ class CpuWorkerCode final : public Worker {
     return memory;
   }
 
-  void forEachInTeam(uint64_t count, FunctionRef<void(const Value&)> body) override {
+  void waitForTeam() override {}
+
+  void forEachInTeam(const Value& count, FunctionRef<void(const Value&)> body) override {
     emit_.forRange(emit_.constant(kI32, 0), count, 1, body, Unroll::Never);
   }
 
@@ -122,9 +119,7 @@ class CpuWorkerCode final : public Worker {
     }
   }
 
-  void reduce(const std::vector<Value>& values,
-              FunctionRef<Value(size_t, const Value&, const Value&)> /*combine*/,
-              FunctionRef<void(const std::vector<Value>&)> deliver) override {
+  void reduce(const std::vector<Value>& values, Combine /*combine*/, Deliver deliver) override {
     deliver(values);
   }
 
@@ -138,6 +133,24 @@ class CpuWorkerCode final : public Worker {
   }
 
  private:
+  /// `body` gets a batch's first row, and the end of its morsel.
+  void forEachBatch(const RowLoop& loop, const Value& morsel, Int128 batchRows,
+                    FunctionRef<void(const Value&, const Value&)> body) {
+    emit_.ifRarely(stopRequested(loop.control), [&] { emit_.returnNow(); });
+    emit_.at(emit_.entry(),
+             [&] { pollsLeft_ = emit_.variable(emit_.constant(kI32, kPollsPerCheck)); });
+    const Value cursor = field(kPtr, offsetof(CpuWorker, cursor));
+    emit_.loop([&](Label done) {
+      const Value begin = loop.begin + atomicUpdate(AtomicOp::Add, cursor, morsel, "");
+      emit_.jumpIf(begin >= loop.end, done);
+      const Value end = minimum(begin + morsel, loop.end);
+      emit_.forRange(begin, end, batchRows, [&](const Value& first) {
+        emit_.jumpIf(stopRequested(loop.control), done);
+        body(first, end);
+      });
+    });
+  }
+
   Value field(IrType type, size_t offset) {
     return emit_.loadInvariant(type, emit_.functionArgument(1) + offset);
   }

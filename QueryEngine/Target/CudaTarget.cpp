@@ -113,13 +113,45 @@ class CudaWorkerCode final : public Worker {
     if (loop.dense) {
       forEachUnrolled(loop, consume);
     } else if (loop.tests.empty()) {
-      forEachTile(loop, [&](const Value& offset, const Bool& /*isLast*/) {
+      forEachTile(loop, allLanes(), [&](const Value& offset, const Bool& /*isLast*/) {
         const Value row = loop.begin + offset.toUnsigned(kI64);
         emit_.ifThen(row < loop.end, [&] { consume(RowCursor(row)); });
       });
     } else {
       forEachQueued(loop, consume);
     }
+  }
+
+  void forEachTileInTeams(const RowLoop& loop, FunctionRef<void(const Value&)> consume) override {
+    byTeams_ = true;
+    emit_.ir().blockSize = kLargestBlock;
+    rowsPerLane_ = Grain::kAlignment / kLargestBlock;
+    nextCheck_ = emit_.variable(cycles() + kCyclesPerCheck / 4);
+    // One thread decides for all, since a team that lost some would read what nobody wrote.
+    const Value leaves = staticArray(emit_, sizeof(uint32_t), kSharedSpace);
+    const auto rowsOf = [&](std::string_view blocks) {
+      return warp_.special(blocks).toUnsigned(kI64) * Grain::kAlignment;
+    };
+    const Value own = loop.begin + rowsOf("ctaid.x");
+    emit_.block([&](Label stopped) {
+      emit_.forRange(
+          own, loop.end, rowsOf("nctaid.x"),
+          [&](const Value& first) {
+            emit_.ifThen(warp_.special("tid.x") == 0, [&] {
+              emit_.store(leaves, emit_.constant(kI32, 0));
+              emit_.ifThen(isCheckDue(), [&] {
+                emit_.store(leaves, stopRequested(loop.control).toUnsigned(kI32));
+                nextCheck_.set(cycles() + kCyclesPerCheck);
+              });
+              emit_.ifThen(first == own,
+                           [&] { emit_.store(leaves, status(loop.control)); });
+            });
+            waitForTeam();
+            emit_.jumpIf(emit_.load(kI32, leaves) != 0, stopped);
+            consume(first);
+          },
+          Unroll::Never);
+    });
   }
 
   bool visitsNeighbours() const override { return unrolled_; }
@@ -189,19 +221,24 @@ class CudaWorkerCode final : public Worker {
       for (size_t byte = 0; byte < wholeStores(); byte += size_t{4} * block) {
         emit_.store(own + byte, emit_.constant(kI32, 0));
       }
-      synchronizeBlock();
+      waitForTeam();
     });
     return memory;
   }
 
-  void forEachInTeam(uint64_t count, FunctionRef<void(const Value&)> body) override {
-    synchronizeBlock();
+  void waitForTeam() override {
+    emit_.callIntrinsic("llvm.nvvm.barrier.cta.sync.all", kVoid, {emit_.constant(kI32, 0)});
+  }
+
+  void forEachInTeam(const Value& count, FunctionRef<void(const Value&)> body) override {
+    waitForTeam();
     emit_.forRange(warp_.special("tid.x"), count, emit_.ir().blockSize, body, Unroll::Never);
   }
 
   /// The cache takes one request for all of a sector that the lanes of one instruction add to.
   void addWords(const Value& array, const Value& offset, std::span<const Value> words) override {
     constexpr size_t kMostAtOnce = 8;
+    constexpr int kFewLanes = 4;  // Their requests cost less than sharing out the words.
     const auto add = [&](const Value& word, const Value& position, const Value& start) {
       emit_.ifThen(word != 0, [&] {
         atomicUpdate(AtomicOp::Add, emit_.element(array + start, kI64, position), word,
@@ -212,13 +249,25 @@ class CudaWorkerCode final : public Worker {
       const auto some = words.subspan(first, std::min(kMostAtOnce, words.size() - first));
       const Value start = offset + first * sizeof(uint64_t);
       if (some.size() == 1) return add(some[0], emit_.constant(kI32, 0), start);
-      warp_.transpose(start, some, add);
+      emit_.ifThenElse(
+          emit_.boolean(!unrolled_) & (countOnes(warp_.activeLanes()) <= kFewLanes),
+          [&] {
+            for (size_t i = 0; i < some.size(); ++i) add(some[i], emit_.constant(kI32, i), start);
+          },
+          [&] { warp_.transpose(start, some, add); });
     }
   }
 
-  void reduce(const std::vector<Value>& values,
-              FunctionRef<Value(size_t, const Value&, const Value&)> combine,
-              FunctionRef<void(const std::vector<Value>&)> deliver) override {
+  /// In an unrolled loop, neighbouring rows are one lane's.
+  int mostMerged() const override { return unrolled_ ? 1 : Warp::kLanes; }
+
+  void mergeEqual(std::span<const Value> key, const std::vector<Value>& values, Combine combine,
+                  Deliver deliver) override {
+    std::vector<Value> merged = values;
+    emit_.ifThen(warp_.mergeEqual(key, merged, combine), [&] { deliver(merged); });
+  }
+
+  void reduce(const std::vector<Value>& values, Combine combine, Deliver deliver) override {
     std::vector<Variable> totals;
     totals.reserve(values.size());
     for (const Value& value : values) totals.push_back(emit_.variable(value));
@@ -244,8 +293,8 @@ class CudaWorkerCode final : public Worker {
     if (queues_.exists()) resizeArray(queues_, queueBytes(ir.blockSize));
     emit_.finish();
     addGpuEntry(emit_, argumentWords);
-    return {.minRowsPerGroup =
-                std::max<uint64_t>(uint64_t{ir.blockSize} * rowsPerLane_, ir.sharedBytes / 4),
+    const uint64_t tile = uint64_t{ir.blockSize} * (queues_.exists() && heavyRows ? 1 : rowsPerLane_);
+    return {.minRowsPerGroup = byTeams_ ? tile : std::max<uint64_t>(tile, ir.sharedBytes / 4),
             .maxRowsPerGroup = kBlockSize * kMaxRowsPerLane,
             .quickRows = heavyRows ? Grain::kAlignment : uint64_t{1} << 20};
   }
@@ -258,14 +307,12 @@ class CudaWorkerCode final : public Worker {
 
   Value warpInBlock() { return shiftRightUnsigned(warp_.special("tid.x"), 5); }
   Value warpsInBlock() { return shiftRightUnsigned(warp_.special("ntid.x"), 5); }
+  Value warpsInGrid() { return warp_.special("nctaid.x") * warpsInBlock(); }
+  Value allLanes() { return emit_.constant(kI32, Warp::kLanes); }
   Value warpNumber() { return warp_.special("ctaid.x") * warpsInBlock() + warpInBlock(); }
 
   size_t queueBytes(unsigned block) const {
     return queues_.exists() ? kQueueBytesPerWarp * (block / Warp::kLanes) : 0;
-  }
-
-  void synchronizeBlock() {
-    emit_.callIntrinsic("llvm.nvvm.barrier.cta.sync.all", kVoid, {emit_.constant(kI32, 0)});
   }
 
   Value cycles() { return emit_.callIntrinsic("llvm.nvvm.read.ptx.sreg.clock", kI32, {}); }
@@ -300,15 +347,17 @@ class CudaWorkerCode final : public Worker {
   }
 
   /// Calls `body` with the kI32 offset of the lane's first row in each tile of this warp.
-  void forEachTile(const RowLoop& loop, FunctionRef<void(const Value&, const Bool& isLast)> body) {
-    const int tileRows = Warp::kLanes * rowsPerLane_;
+  /// @param lanes  A power of two. The others repeat the rows of so many.
+  void forEachTile(const RowLoop& loop, const Value& lanes,
+                   FunctionRef<void(const Value&, const Bool& isLast)> body) {
+    const Value tileRows = lanes * rowsPerLane_;
     const Value rows = (loop.end - loop.begin).to(kI32);
-    const Value step = warp_.special("nctaid.x") * warpsInBlock() * tileRows;
+    const Value step = warpsInGrid() * tileRows;
     emit_.block([&](Label stopped) {
       emit_.forRange(
           warpNumber() * tileRows, rows, step,
           [&](const Value& tile) {
-            body(tile + warp_.lane() * rowsPerLane_, tile + step >= rows);
+            body(tile + (warp_.lane() & (lanes - 1)) * rowsPerLane_, tile + step >= rows);
             warp_.synchronize();
             emit_.ifRarely(warp_.any(isCheckDue()), [&] {
               emit_.jumpIf(warp_.any(stopRequested(loop.control)), stopped);
@@ -337,7 +386,7 @@ class CudaWorkerCode final : public Worker {
   }
 
   void forEachUnrolled(const RowLoop& loop, FunctionRef<void(const RowCursor&)> consume) {
-    forEachTile(loop, [&](const Value& offset, const Bool& /*isLast*/) {
+    forEachTile(loop, allLanes(), [&](const Value& offset, const Bool& /*isLast*/) {
       const LaneRows rows{loop.begin + offset.toUnsigned(kI64), rowsPerLane_};
       const Anchor top = emit_.anchor();
       const Value mask = selectRows(loop, offset, rows);
@@ -356,9 +405,15 @@ class CudaWorkerCode final : public Worker {
     const Value queue = queues_ + warpInBlock() * kQueueBytesPerWarp;
     const Variable queued = emit_.variable(emit_.constant(kI32, 0));
 
-    forEachTile(loop, [&](const Value& offset, const Bool& isLast) {
+    // Few rows are spread over all warps, since each may have many matches.
+    const Value share = divideUnsigned((loop.end - loop.begin - 1).to(kI32), warpsInGrid());
+    const Value lanes = minimum(
+        emit_.constant(kI32, 1) << (-countLeadingZeros(share / kTileRowsPerLane | 3) + 32),
+        Warp::kLanes);
+
+    forEachTile(loop, lanes, [&](const Value& offset, const Bool& isLast) {
       const LaneRows rows{loop.begin + offset.toUnsigned(kI64), rowsPerLane_};
-      const Value mask = selectRows(loop, offset, rows);
+      const Value mask = select(warp_.lane() < lanes, selectRows(loop, offset, rows), 0);
       emit_.ifThen(warp_.any(mask != 0), [&] { enqueue(queue, queued, offset, mask); });
 
       const Value enough = select(isLast, emit_.constant(kI32, 1), Warp::kLanes);
@@ -398,6 +453,7 @@ class CudaWorkerCode final : public Worker {
   Variable nextCheck_;
   int rowsPerLane_ = 1;
   bool unrolled_ = false;
+  bool byTeams_ = false;
 };
 
 /// What a thread can have while a multiprocessor still holds three blocks, and a quarter of its

@@ -119,18 +119,33 @@ class Worker {
   /// Zeroed, fast memory that the workers of a team share. A kernel has it once, and then no
   /// `privateArray`.
   virtual Value teamMemory(size_t bytes) = 0;
-  /// After the loop: waits for the team, and shares out the kI32 numbers below `count` in it.
-  virtual void forEachInTeam(uint64_t count, FunctionRef<void(const Value&)> body) = 0;
+  /// In place of `forEachRow`: every worker of one team runs `consume` with the first row of each
+  /// tile of `Grain::kAlignment` rows. The loop has no tests.
+  virtual void forEachTileInTeams(const RowLoop& loop, FunctionRef<void(const Value&)> consume) = 0;
+  /// There, or after the loop: what the team has written before is seen by all of it afterwards.
+  virtual void waitForTeam() = 0;
+  /// Waits for the team, and shares out the kI32 numbers below `count` in it.
+  virtual void forEachInTeam(const Value& count, FunctionRef<void(const Value&)> body) = 0;
 
   /// Atomically adds each kI64 to one of the words from `offset` bytes into `array`, which must be
   /// usable anywhere in the kernel.
   virtual void addWords(const Value& array, const Value& offset, std::span<const Value> words) = 0;
 
+  using Combine = FunctionRef<Value(size_t position, const Value&, const Value&)>;
+  using Deliver = FunctionRef<void(const std::vector<Value>&)>;
+
+  /// Within `consume`: the most rows that `mergeEqual` makes into one.
+  virtual int mostMerged() const { return 1; }
+  /// Folds `values` over workers that are here together with the same `key`, if there are enough of
+  /// them, and has one for each key `deliver` the outcome. `combine` may not branch.
+  virtual void mergeEqual(std::span<const Value> /*key*/, const std::vector<Value>& values,
+                          Combine /*combine*/, Deliver deliver) {
+    deliver(values);
+  }
+
   /// After the loop: folds `values` over the workers that can do so cheaply, and has one of them
   /// `deliver` the outcome.
-  virtual void reduce(const std::vector<Value>& values,
-                      FunctionRef<Value(size_t position, const Value&, const Value&)> combine,
-                      FunctionRef<void(const std::vector<Value>&)> deliver) = 0;
+  virtual void reduce(const std::vector<Value>& values, Combine combine, Deliver deliver) = 0;
 
   /// Ends the emitter's function and adds the kernel's entry.
   /// @param heavyRows  One row can take very long, so even a few are worth spreading.

@@ -62,6 +62,49 @@ void Warp::transpose(const Value& tag, std::span<const Value> words,
       Unroll::Never);
 }
 
+Value Warp::where(const Value& lanes, const Bool& condition) const {
+  return emit_.callIntrinsic("llvm.nvvm.vote.ballot.sync", kI32, {lanes, condition});
+}
+
+Bool Warp::mergeEqual(std::span<const Value> key, std::vector<Value>& values,
+                      FunctionRef<Value(size_t, const Value&, const Value&)> combine) const {
+  constexpr int kEnoughRepeats = 8;
+  const Value lanes = activeLanes();
+  const Value below = lanes & special("lanemask.lt");
+  const Value neighbour = select(below == 0, lane(), countLeadingZeros(below) ^ 31);
+  const Value digest = key[0].to(kI32);
+  const Value repeats = where(lanes, from(neighbour, digest, lanes) == digest);
+
+  std::vector<Variable> totals;
+  totals.reserve(values.size());
+  for (const Value& value : values) totals.push_back(emit_.variable(value));
+  const Variable counts = emit_.variable(emit_.boolean(true));
+  emit_.ifThen(countOnes(repeats) > kEnoughRepeats, [&] {
+    Value equal = lanes;
+    for (const Value& word : key) {
+      const std::string name = concat("llvm.nvvm.match.any.sync.i", word.type().bits);
+      equal = equal & emit_.callIntrinsic(name, kI32, {lanes, word});
+    }
+    counts.set((equal & below) == 0);
+    // In each round every second lane with a key hands its values to the one before it.
+    const Variable rank = emit_.variable(countOnes(equal & below));
+    const Variable later = emit_.variable(equal & special("lanemask.gt"));
+    emit_.whileLoop([&] { return where(lanes, later.get() != 0) != 0; },
+                    [&] {
+                      const Bool takes = later.get() != 0;
+                      const Value giver = select(takes, countTrailingZeros(later.get()), lane());
+                      for (size_t i = 0; i < totals.size(); ++i) {
+                        const Value own = totals[i].get();
+                        totals[i].set(select(takes, combine(i, own, from(giver, own, lanes)), own));
+                      }
+                      later.set(later.get() & ~where(lanes, (rank.get() & 1) != 0));
+                      rank.set(rank.get() >> 1);
+                    });
+  });
+  for (size_t i = 0; i < values.size(); ++i) values[i] = totals[i].get();
+  return counts.test();
+}
+
 Value Warp::runningSum(const Value& value) const {
   Value sum = value;
   for (int distance = 1; distance < kLanes; distance *= 2) {

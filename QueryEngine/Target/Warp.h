@@ -34,7 +34,14 @@ class Warp {
       const Value& tag, std::span<const Value> words,
       FunctionRef<void(const Value& word, const Value& position, const Value& tag)> take) const;
 
+  /// Where many of the lanes that are here have their neighbour's `key`, folds the `values` of all
+  /// with one key into the lowest's. Gives whether this lane's still count.
+  Bool mergeEqual(std::span<const Value> key, std::vector<Value>& values,
+                  FunctionRef<Value(size_t position, const Value&, const Value&)> combine) const;
+
  private:
+  /// Which of `lanes`, all of which are here, meet the condition.
+  Value where(const Value& lanes, const Bool& condition) const;
   Value shuffle(std::string_view mode, const Value& value, const Operand& lane, int bound,
                 const Operand& lanes) const;
 

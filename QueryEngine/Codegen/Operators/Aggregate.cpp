@@ -2,7 +2,9 @@
 
 #include "QueryEngine/Codegen/Operators/AggregateFunctions.h"
 #include "QueryEngine/Codegen/Operators/Operators.h"
+#include "QueryEngine/Optimizer/Partial.h"
 #include "QueryEngine/Plan/Functions.h"
+#include "Shared/Forced.h"
 
 namespace kiln {
 namespace {
@@ -16,6 +18,23 @@ RowCost costOf(const Aggregate& aggregate) {
     if (function.filter) expressions.push_back(function.filter);
   }
   return addCost(RowCost::Light, expressions);
+}
+
+/// Whether to list the rows that pass a test of text, and to group them in another pipeline. Where
+/// workers move in step, the few that pass would hold up the others.
+bool suitsSecondPass(Query& query, const Node& node) {
+  constexpr double kManyRows = 1 << 22;
+  const Node* filter = node.inputs[0].get();
+  while (filter->as<Compute>() && !isRowSet(*filter)) filter = filter->inputs[0].get();
+  if (!filter->as<Filter>() || !filter->inputs[0]->as<Scan>() || readsOrder(node) ||
+      node.as<Aggregate>()->keys.empty() ||
+      addCost(RowCost::Light, filter->as<Filter>()->conditions) == RowCost::Light) {
+    return false;
+  }
+  const double rows = filter->inputs[0]->estimatedRows;
+  return isForced(Forced::SecondPasses) || (!query.builder().traits().branchesFreely &&
+                                            rows >= kManyRows && 8 * filter->estimatedRows <= rows &&
+         costOf(*node.as<Aggregate>()) == RowCost::Heavy);
 }
 
 /// Whether a value is the text of a table's row, which no other row has.
@@ -37,8 +56,8 @@ std::vector<std::optional<ColumnId>> splitKeys(PipelineBuilder& kernel, const Ag
     const Lazy source = row.evaluateLazily(kernel, *key.value);
     row.bind(key.column, source);
     const bool compared = !key.dependent || !anyIndependent;
-    // What is compared of a float or an interval does not say how it was written.
     const bool byRow = compared && namesItsRow(*source);
+    // What is compared of a float or an interval does not say how it was written.
     const bool carried =
         !compared || byRow || key.value->type.isFloating() || key.value->type == TypeId::Interval;
     if (carried) {
@@ -62,12 +81,12 @@ RowSet translate(Query& query, const Node& node, const Aggregate& aggregate) {
   if (aggregate.delegated) return delegateAggregate(query, node, aggregate);
   if (std::optional<RowSet> runs = tryAggregateRuns(query, node)) return std::move(*runs);
   const Node& input = *node.inputs[0];
-  GroupTablePtr table;
+  PendingGroups pending;
   std::vector<std::optional<ColumnId>> keyColumns;
   std::vector<Finalizer> finalizers;
   LaterSteps later;
 
-  produce(query, input, costOf(aggregate), [&](PipelineBuilder& kernel, const Row& source) {
+  const auto consume = [&](PipelineBuilder& kernel, const Row& source) {
     Row row = source;
     GroupedRow grouped{.row = row,
                        .estimatedRows = input.estimatedRows,
@@ -77,9 +96,14 @@ RowSet translate(Query& query, const Node& node, const Aggregate& aggregate) {
     for (const Aggregate::Function& function : aggregate.functions) {
       finalizers.push_back(functions.add(function, query.plan().columns[function.column].type));
     }
-    table = aggregateRow(kernel, grouped);
-  });
-  table = mergeReplicas(query.builder(), table);
+    pending = aggregateRow(kernel, grouped);
+  };
+  if (suitsSecondPass(query, node)) {
+    scanRowSet(query.builder(), materialize(query, input, {.deferred = input.output}, {}), consume);
+  } else {
+    produce(query, input, costOf(aggregate), consume);
+  }
+  const GroupTablePtr table = pending();
   for (const auto& step : later) step();
 
   RowSet groups = table->slots();

@@ -88,6 +88,7 @@ class Analysis {
       return connect(expr.isCall("and") != negated, expr.args,
                      [&](const Expr& arg) { return of(arg, negated); });
     }
+    if (expr.isCall("is_null") && !negated) return ofNull(*expr.args[0]);
     const auto wanted = [negated](Comparison c) { return negated ? c.negated() : c; };
     const Comparison equals = wanted({false, true, false});
     if (expr.isColumn()) return ofComparison(equals, expr, *literal(Int128{1}, expr.type));
@@ -138,6 +139,14 @@ class Analysis {
     const bool suits = column && !column->facts.isPlainString() &&
                        column->values->type.bits <= 64 && column->facts.irType() != kI128;
     return suits ? column : nullptr;
+  }
+
+  /// Beneath a NULL lies 0.
+  std::optional<Predicate> ofNull(const Expr& expr) const {
+    const StoredPtr column = storedOf(expr);
+    if (!column || !column->holdsIntegers()) return std::nullopt;
+    return Predicate{
+        .kind = Predicate::Kind::Within, .column = column, .range = {0, 0}, .exact = false};
   }
 
   std::optional<Predicate> ofComparison(Comparison comparison, const Expr& a, const Expr& b) const {

@@ -125,7 +125,8 @@ bool gainsByCollectingBest(const Flow& flow, uint64_t limit) {
 }
 
 RowsToSort collectBest(PipelineBuilder& kernel, const Row& row, const KeptColumns& kept,
-                       const std::vector<SortKey>& keys, uint64_t limit) {
+                       const std::vector<SortKey>& keys, uint64_t limit, double estimatedRows) {
+  constexpr double kRowsWorthSamples = 1 << 22;
   ProgramBuilder& builder = kernel.builder();
   kernel.describe("collect the best rows");
   const auto best = std::make_shared<BestRows>(builder, limit);
@@ -156,6 +157,7 @@ RowsToSort collectBest(PipelineBuilder& kernel, const Row& row, const KeptColumn
 
   Pipeline& pipeline = kernel.pipeline();
   pipeline.samples = best->samples;
+  if (estimatedRows >= kRowsWorthSamples) builder.program().slots[best->samples.index] = 2 * limit;
   // First of all, while the strings of the attempt before are still there.
   pipeline.start.emplace(
       pipeline.start.begin(),

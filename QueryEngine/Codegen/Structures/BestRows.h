@@ -19,8 +19,8 @@ bool gainsByCollectingBest(const Flow& flow, uint64_t limit);
 ///
 /// When the buffer fills, the last of its first `limit` rows becomes a bound, and the pipeline runs
 /// again for the rows within that. Before then it tries a sample from all over its source, so that
-/// rows in the worst order give a good bound too.
+/// rows in the worst order give a good bound too. If millions of rows are expected, it begins so.
 RowsToSort collectBest(PipelineBuilder& kernel, const Row& row, const KeptColumns& kept,
-                       const std::vector<SortKey>& keys, uint64_t limit);
+                       const std::vector<SortKey>& keys, uint64_t limit, double estimatedRows);
 
 }  // namespace kiln

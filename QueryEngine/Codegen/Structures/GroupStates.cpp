@@ -117,16 +117,31 @@ void GroupStates::addWords(Layout& layout) {
   while (words_.size() < words) words_.push_back(layout.addArray(kI64));
 }
 
+std::vector<Value> GroupStates::wordsOf(Emitter& emit, const std::vector<Value>& values) const {
+  std::vector<Value> words(words_.size(), emit.constant(kI64, 0));
+  for (const auto& [i, word, from, bits, at] : pieces_) {
+    const Value value = accumulators_[i].convert(values[i], accumulators_[i].type);
+    words[word] = words[word] | ((value >> from).to(IrType::integer(bits)).toUnsigned(kI64) << at);
+  }
+  return words;
+}
+
+std::vector<Cell> GroupStates::startWith(PipelineBuilder& kernel,
+                                         const std::vector<Value>& values) const {
+  std::vector<Cell> cells;
+  for (const Value& word : wordsOf(kernel.emitter(), values))
+    cells.push_back({words_[cells.size()], word});
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (own_[i]) cells.push_back({own_[i], accumulators_[i].convert(values[i], own_[i]->type)});
+  }
+  return cells;
+}
+
 void GroupStates::accumulate(PipelineBuilder& kernel, const Value& slot,
                              const std::vector<Value>& values) const {
   Emitter& emit = kernel.emitter();
   if (!words_.empty()) {
-    std::vector<Value> words(words_.size(), emit.constant(kI64, 0));
-    for (const auto& [i, word, from, bits, at] : pieces_) {
-      const Value value = accumulators_[i].convert(values[i], accumulators_[i].type);
-      words[word] =
-          words[word] | ((value >> from).to(IrType::integer(bits)).toUnsigned(kI64) << at);
-    }
+    const std::vector<Value> words = wordsOf(emit, values);
     const Array& first = *words_[0];
     const size_t atOnce = searched_ ? 1 : words.size();
     for (size_t i = 0; i < words.size(); i += atOnce) {

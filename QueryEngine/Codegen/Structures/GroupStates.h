@@ -27,6 +27,8 @@ class GroupStates {
   /// Folds a value into each accumulator.
   void accumulate(PipelineBuilder& kernel, const Value& slot,
                   const std::vector<Value>& values) const;
+  /// What a record holds once these values alone are folded into it.
+  std::vector<Cell> startWith(PipelineBuilder& kernel, const std::vector<Value>& values) const;
   std::vector<Value> load(PipelineBuilder& kernel, const Value& slot) const;
 
   /// One of its arrays.
@@ -45,6 +47,7 @@ class GroupStates {
   };
 
   void addWords(Layout& layout);
+  std::vector<Value> wordsOf(Emitter& emit, const std::vector<Value>& values) const;
 
   std::vector<Accumulator> accumulators_;
   bool exclusive_ = false;  ///< Perhaps through `recordLocks_`.

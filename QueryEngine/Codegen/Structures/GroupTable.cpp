@@ -6,14 +6,9 @@
 #include "QueryEngine/Codegen/SqlValues/Bounded.h"
 #include "Shared/Text.h"
 
-// A slot's tag is its packed key plus 1. Keys that do not pack are stored beside the tag, which is
-// then kBusy while they are written, and afterwards their hash with kReadyBit set.
-
 namespace kiln {
 namespace {
 
-constexpr int kBusy = 1;
-constexpr int kReadyBit = 2;
 /// Runs of occupied slots reach this length when a large table is about 70% full.
 constexpr int kMaxProbes = 128;
 constexpr uint64_t kMinHashSlots = 256;
@@ -43,22 +38,21 @@ GroupTable::GroupTable(PipelineBuilder& kernel, Shape shape, const Row& row,
                  shape_.replicas == kernel.builder().traits().replicas),
       payloadColumns_(payload),
       layout_(std::make_shared<Layout>(kernel.builder(), Layout::Order::Records)),
+      keys_(shape_.keys),
       replicaSlots_(kernel.builder().addSlot()),
       replicaMask_(kernel.builder().addSlot()),
       totalSlots_(kernel.builder().addSlot()),
       shift_(kernel.builder().addSlot()) {
-  if (!shape_.direct) tags_ = layout_->addArray(shape_.keys.packedType());
-  if (!shape_.keys.domain()) {
-    for (const Facts& facts : shape_.keys.parts()) keyParts_.push_back(layout_->add(facts));
-  }
+  while (!shape_.direct && words_.size() < keys_.count())
+    words_.push_back(layout_->addArray(keys_.type()));
   using Sharing = GroupStates::Sharing;
   const Sharing shared =
       kernel.builder().traits().branchesFreely ? Sharing::MayLock : Sharing::Atomics;
   states_ = GroupStates(*layout_, shape_.accumulators, exclusive_ ? Sharing::None : shared,
-                        !shape_.direct);
+                        !shape_.direct && !shape_.list && !shape_.mostlyFound);
   payload_ = RowLayout(*layout_, row, payload);
   layout_->seal(expectedSlots());
-  kernel.writablePointer((tags_ ? tags_ : states_.any())->address);
+  kernel.writablePointer((shape_.direct ? states_.any() : words_[0])->address);
 
   if (shape_.direct) {
     sizeArray(kernel);
@@ -67,12 +61,13 @@ GroupTable::GroupTable(PipelineBuilder& kernel, Shape shape, const Row& row,
   }
   kernel.pipeline().start.emplace_back([layout = layout_, each = replicaSlots_, mask = replicaMask_,
                                         total = totalSlots_, replicas = shape_.replicas,
-                                        exclusive = exclusive_](Frame& frame) {
+                                        exclusive = exclusive_, list = shape_.list](Frame& frame) {
     const uint64_t affordable = frame.device().memoryUse().limit / 16 / layout->rowBytes();
     const uint64_t used = replicasInUse(replicas, exclusive, frame[each], affordable);
     frame[mask] = std::bit_ceil(used) - 1;
-    frame[total] = used * frame[each];
-    layout->allocateZeroed(frame, frame[total]);
+    frame[total] = used * frame[each] + (list ? frame[list->room] : 0);
+    layout->allocate(frame, frame[total]);
+    layout->clear(frame, used * frame[each]);
   });
 }
 
@@ -90,11 +85,14 @@ void GroupTable::sizeArray(PipelineBuilder& kernel) {
 void GroupTable::sizeHashTable(PipelineBuilder& kernel) {
   crowded_ = kernel.addCounter();
   const uint64_t enough = slotsFor(static_cast<double>(shape_.maxGroups));
-  const uint64_t expected = std::min(enough, slotsFor(shape_.estimatedGroups * 1.1));
 
   Pipeline& pipeline = kernel.pipeline();
-  pipeline.start.emplace_back([slots = replicaSlots_, shift = shift_, expected,
-                               rowBytes = layout_->rowBytes()](Frame& frame) {
+  pipeline.start.emplace_back([slots = replicaSlots_, shift = shift_, enough, list = shape_.list,
+                               estimate = shape_.estimatedGroups * 1.1, expands = shape_.expands,
+                               source = pipeline.rows, rowBytes = layout_->rowBytes()](Frame& frame) {
+    double groups = list ? static_cast<double>(frame[list->hashedGroups]) : estimate;
+    if (!expands) groups = std::min(groups, static_cast<double>(frame[source]));
+    const uint64_t expected = std::min(enough, slotsFor(groups));
     // An estimate alone never takes most of the memory.
     const uint64_t affordable = std::bit_floor(frame.device().memoryUse().limit / 4 / rowBytes);
     if (frame[slots] == 0) frame[slots] = std::max(kMinHashSlots, std::min(expected, affordable));
@@ -124,34 +122,40 @@ Value GroupTable::replicaStart(PipelineBuilder& kernel) const {
   return replica.toUnsigned(kI64) * kernel.argument(replicaSlots_);
 }
 
-Value GroupTable::homeOf(PipelineBuilder& kernel, const Key& key) const {
-  if (!shape_.direct) return shape_.keys.hash(kernel, key);
+Value GroupTable::slotInArray(PipelineBuilder& kernel, const Key& key) const {
   return replicaStart(kernel) + shape_.keys.pack(kernel, key).toUnsigned(kI64);
 }
 
-GroupTable::Found GroupTable::find(PipelineBuilder& kernel, const Key& key,
-                                   const Value& home) const {
-  if (!shape_.direct) {
-    const Value packed = keyParts_.empty() ? shape_.keys.pack(kernel, key) : Value();
-    const auto hash = [&] {
-      return packed.exists() ? mixBits(packed.toUnsigned(kI64)) : shape_.keys.hash(kernel, key);
-    };
-    const Found found = probe(kernel, key, packed, home.exists() ? home : hash());
-    kernel.emitter().ifThen(found.isNew,
-                            [&] { storeCells(kernel, payload_.encode(kernel), found.slot); });
-    return found;
-  }
+GroupTable::Found GroupTable::find(PipelineBuilder& kernel, const Key& key) const {
+  if (!shape_.direct) return find(kernel, keys_.encode(kernel, key));
   // All rows of a group store the same payload, so it does not matter which comes last.
-  const Value slot = home.exists() ? home : homeOf(kernel, key);
+  const Value slot = slotInArray(kernel, key);
   storeCells(kernel, payload_.encode(kernel), slot);
   return {.slot = slot};
 }
 
-void GroupTable::prefetch(PipelineBuilder& kernel, const Value& home) const {
-  if (shape_.direct) return states_.any()->prefetchRecord(kernel, home);
-  const Value slot = replicaStart(kernel) + shiftRightUnsigned(home, kernel.argument(shift_));
+GroupTable::Found GroupTable::find(PipelineBuilder& kernel, const KeyWords::Words& words) const {
+  return probe(kernel, words, keys_.hash(words));
+}
+
+Value GroupTable::list(PipelineBuilder& kernel, const Value& number, const KeyWords::Words& words,
+                       const std::vector<Value>& values) const {
+  std::vector<Cell> cells = states_.startWith(kernel, values);
+  for (size_t i = 0; i < words.size(); ++i) cells.push_back({words_[i], words[i]});
+  for (Cell& cell : payload_.encode(kernel)) cells.push_back(std::move(cell));
+  const Value slot = kernel.argument(replicaSlots_) + number;
+  storeRecord(kernel, cells, slot);
+  return slot;
+}
+
+void GroupTable::prefetch(PipelineBuilder& kernel, const Key& key) const {
+  prefetchHome(kernel, keys_.hash(keys_.encode(kernel, key)));
+}
+
+void GroupTable::prefetchHome(PipelineBuilder& kernel, const Value& hash) const {
+  const Value slot = replicaStart(kernel) + shiftRightUnsigned(hash, kernel.argument(shift_));
   // The next is often searched too, and costs little on the same page.
-  for (const int step : {0, 1}) tags_->prefetchRecord(kernel, slot + step);
+  for (const int step : {0, 1}) words_[0]->prefetchRecord(kernel, slot + step);
 }
 
 void GroupTable::add(PipelineBuilder& kernel, const Key& key, const std::vector<Value>& values,
@@ -161,50 +165,114 @@ void GroupTable::add(PipelineBuilder& kernel, const Key& key, const std::vector<
   if (layout_->rowBytes() > kMostSlotBytes || !kernel.gainsByPrefetching(bytes, rows)) {
     return accumulate(kernel, find(kernel, key).slot, values);
   }
-  const Value home = homeOf(kernel, key);
+  if (shape_.direct) {
+    const Value slot = slotInArray(kernel, key);
+    return kernel.later(
+        slot, [&](const Value& each) { states_.any()->prefetchRecord(kernel, each); },
+        [&] {
+          storeCells(kernel, payload_.encode(kernel), slot);
+          accumulate(kernel, slot, values);
+        });
+  }
+  const KeyWords::Words words = keys_.encode(kernel, key);
+  const Value hash = keys_.hash(words);
   kernel.later(
-      home, [&](const Value& each) { prefetch(kernel, each); },
-      [&] { accumulate(kernel, find(kernel, key, home).slot, values); });
+      hash, [&](const Value& each) { prefetchHome(kernel, each); },
+      [&] { accumulate(kernel, probe(kernel, words, hash).slot, values); });
 }
 
-GroupTable::Found GroupTable::probe(PipelineBuilder& kernel, const Key& key, const Value& packed,
+GroupTable::Found GroupTable::probe(PipelineBuilder& kernel, const KeyWords::Words& words,
                                     const Value& hash) const {
   Emitter& emit = kernel.emitter();
   const Value home = shiftRightUnsigned(hash, kernel.argument(shift_));
   const Value start = replicaStart(kernel);
   const Variable slot = emit.variable(kI64);
-  const Variable isNew = emit.variable(kI1);
-
-  emit.block([&](Label found) {
+  const Variable isNew = emit.variable(emit.boolean(false));
+  const auto forEachSlot = [&](FunctionRef<void()> visit) {
     emit.forRange(
         emit.constant(kI32, 0), kMaxProbes, 1,
         [&](const Value& step) {
           slot.set(start + ((home + step.toUnsigned(kI64)) & (kernel.argument(replicaSlots_) - 1)));
-          if (packed.exists()) {
-            tryPacked(kernel, slot.get(), packed + 1, isNew, found);
-          } else {
-            tryWide(kernel, slot.get(), key, hash, isNew, found);
-          }
+          visit();
         },
         Unroll::Never);
-    atomicStore(kernel.counterAddress(crowded_), emit.constant(kI64, 1), Ordering::Relaxed,
-                kernel.atomicScope());
-    // The row goes on with another's group, since the table will be thrown away.
-    kernel.stopWith(ControlBlock::kSinkFull);
+  };
+
+  // A GPU's lanes come together again after a loop only if it has no atomic operations.
+  const Variable seen = emit.variable(emit.constant(keys_.type(), 0));
+  if (shape_.mostlyFound) {
+    emit.block([&](Label done) {
+      forEachSlot([&] {
+        seen.set(words_[0]->load(kernel, slot.get()));
+        emit.jumpIf((seen.get() == words[0]) | (seen.get() == 0), done);
+      });
+    });
+  }
+  emit.block([&](Label found) {
+    if (shape_.mostlyFound) emit.jumpIf(seen.get() == words[0], found);
+    emit.block([&](Label claimed) {
+      forEachSlot([&] {
+        emit.block([&](Label taken) {
+          isNew.set(claim(kernel, slot.get(), words, taken));
+          emit.jump(claimed);
+        });
+      });
+      atomicStore(kernel.counterAddress(crowded_), emit.constant(kI64, 1), Ordering::Relaxed,
+                  kernel.atomicScope());
+      // The row goes on with another's group, since the table will be thrown away.
+      kernel.stopWith(ControlBlock::kSinkFull);
+    });
+    emit.ifThen(isNew.test(), [&] { storeCells(kernel, payload_.encode(kernel), slot.get()); });
   });
   return {slot.get(), isNew.test()};
 }
 
+// Each word is set once, by whoever comes first with all the words before it. So a cache that has a
+// word is right, and a slot that one worker has begun may be completed by another.
+Bool GroupTable::claim(PipelineBuilder& kernel, const Value& slot, const KeyWords::Words& words,
+                       Label taken) const {
+  Emitter& emit = kernel.emitter();
+  const std::string_view scope = kernel.atomicScope();
+  Bool wasEmpty = emit.boolean(false);
+  for (size_t i = 0; i < words.size(); ++i) {
+    const Value address = words_[i]->element(kernel, slot);
+    // The bytes of a string that this kernel made must be seen with their address.
+    const bool publishes = keys_.isAddress(i) && kernel.heap() && !exclusive_;
+    const Variable seen = emit.variable(emit.constant(keys_.type(), 0));
+    emit.ifThen(!wasEmpty, [&] {
+      if (!publishes) seen.set(emit.load(keys_.type(), address));
+      if (exclusive_) return;
+      emit.ifThen(seen.get() == 0, [&] {
+        seen.set(atomicLoad(keys_.type(), address,
+                            publishes ? Ordering::Acquire : Ordering::Relaxed, scope));
+      });
+    });
+    emit.ifThen(seen.get() == 0, [&] {
+      if (exclusive_) return emit.store(address, words[i]);
+      seen.set(atomicCompareExchange(address, seen.get(), words[i],
+                                     publishes ? Ordering::Both : Ordering::Relaxed, scope));
+    });
+    wasEmpty = seen.get() == 0;
+    emit.ifThenElse(
+        wasEmpty,
+        [&] {
+          if (keys_.isAddress(i)) kernel.keepStrings();
+        },
+        [&] { keys_.requireSame(kernel, words, i, seen.get(), taken); });
+  }
+  return wasEmpty;
+}
+
 SqlValue GroupTable::slotOf(PipelineBuilder& kernel, const Key& key) const {
   Emitter& emit = kernel.emitter();
-  const Value hash = shape_.keys.hash(kernel, key);
-  const Variable slot = emit.variable(shiftRightUnsigned(hash, kernel.argument(shift_)));
+  const KeyWords::Words words = keys_.encode(kernel, key);
+  const Variable slot =
+      emit.variable(shiftRightUnsigned(keys_.hash(words), kernel.argument(shift_)));
   emit.loop([&](Label found) {
-    const Value tag = tags_->load(kernel, slot.get());
-    emit.jumpIf(tag == 0, found);
+    emit.jumpIf(words_[0]->load(kernel, slot.get()) == 0, found);
     emit.block([&](Label otherKey) {
-      emit.jumpIf(tag != (hash | kReadyBit), otherKey);
-      KeyLayout::requireEqual(kernel, wideKeyAt(kernel, slot.get()), key, otherKey);
+      for (size_t i = 0; i < words.size(); ++i)
+        keys_.requireSame(kernel, words, i, words_[i]->load(kernel, slot.get()), otherKey);
       emit.jump(found);
     });
     slot.set((slot.get() + 1) & (kernel.argument(replicaSlots_) - 1));
@@ -219,64 +287,6 @@ SqlValue GroupTable::numbered(const Value& slot) const {
   return Bounded(slot, {0, INT64_MAX}).within(range).typed(TypeId::Int64);
 }
 
-Value GroupTable::claimTag(PipelineBuilder& kernel, const Value& address, const Value& tag) const {
-  Emitter& emit = kernel.emitter();
-  const std::string_view scope = kernel.atomicScope();
-  const Ordering ordering = keyParts_.empty() ? Ordering::Relaxed : Ordering::Acquire;
-  // A packed tag never changes once it is set, so a cache that has it is right.
-  const Variable seen =
-      emit.variable(exclusive_ || keyParts_.empty() ? emit.load(tag.type(), address)
-                                                    : emit.constant(tag.type(), 0));
-  if (!exclusive_) {
-    emit.ifThen(seen.get() == 0,
-                [&] { seen.set(atomicLoad(tag.type(), address, ordering, scope)); });
-  }
-  emit.ifThen(seen.get() == 0, [&] {
-    if (exclusive_) {
-      emit.store(address, tag);
-    } else {
-      seen.set(atomicCompareExchange(address, seen.get(), tag, ordering, scope));
-    }
-  });
-  return seen.get();
-}
-
-void GroupTable::tryPacked(PipelineBuilder& kernel, const Value& slot, const Value& tag,
-                           const Variable& isNew, Label found) const {
-  const Value seen = claimTag(kernel, tags_->element(kernel, slot), tag);
-  isNew.set(seen == 0);
-  kernel.emitter().jumpIf((seen == 0) | (seen == tag), found);
-}
-
-void GroupTable::tryWide(PipelineBuilder& kernel, const Value& slot, const Key& key,
-                         const Value& hash, const Variable& isNew, Label found) const {
-  Emitter& emit = kernel.emitter();
-  const Value address = tags_->element(kernel, slot);
-  const Value ready = hash | kReadyBit;
-  emit.loop([&](Label otherKey) {
-    const Value seen = claimTag(kernel, address, emit.constant(kI64, kBusy));
-    isNew.set(seen == 0);
-    emit.ifThen(seen == 0, [&] {
-      for (size_t i = 0; i < key.size(); ++i) {
-        storeCells(kernel, keyParts_[i]->encode(kernel, key[i]), slot);
-      }
-      atomicStore(address, ready, Ordering::Release, kernel.atomicScope());
-      emit.jump(found);
-    });
-    emit.ifThen(seen != kBusy, [&] {
-      emit.jumpIf(seen != ready, otherKey);
-      KeyLayout::requireEqual(kernel, wideKeyAt(kernel, slot), key, otherKey);
-      emit.jump(found);
-    });
-  });
-}
-
-Key GroupTable::wideKeyAt(PipelineBuilder& kernel, const Value& slot) const {
-  Key key;
-  for (const StoredPtr& part : keyParts_) key.push_back(part->load(kernel, slot));
-  return key;
-}
-
 RowSet GroupTable::slots() const {
   RowSet slots{.name = "groups", .rows = totalSlots_, .maxRows = 1};
   // Positions, not groups: only an array's can be bounded.
@@ -286,7 +296,7 @@ RowSet GroupTable::slots() const {
       shape_.direct ? (shape_.keys.domain().value_or(0) + 256) * shape_.replicas : kMaxHashSlots;
   if (keyless) return slots;
 
-  const Array marker = tags_ ? *tags_ : states_.marker();
+  const Array marker = shape_.direct ? states_.marker() : *words_[0];
   slots.present = [marker](PipelineBuilder& kernel) {
     return RowTest{
         .inputs = {marker.testInput(kernel)},
@@ -299,10 +309,10 @@ RowSet GroupTable::slots() const {
 GroupTable::Group GroupTable::groupAt(PipelineBuilder& kernel, const Lazy& slot) const {
   const Value index = slot->read(kernel).bits.toUnsigned(kI64);
   Group group{.payload = payload_.rowAt(slot)};
-  if (!keyParts_.empty()) {
-    group.key = wideKeyAt(kernel, index);
-  } else if (tags_) {
-    group.key = shape_.keys.unpack(kernel, tags_->load(kernel, index) - 1);
+  if (!shape_.direct) {
+    KeyWords::Words words;
+    for (const ArrayPtr& array : words_) words.push_back(array->load(kernel, index));
+    group.key = keys_.decode(kernel, words);
   } else if (shape_.replicas > 1) {
     group.key =
         shape_.keys.unpack(kernel, remainderUnsigned(index, kernel.argument(replicaSlots_)));

@@ -2,7 +2,7 @@
 
 #include "QueryEngine/Codegen/Structures/GroupStates.h"
 #include "QueryEngine/Codegen/Structures/RowSet.h"
-#include "QueryEngine/Codegen/Tuples/KeyLayout.h"
+#include "QueryEngine/Codegen/Tuples/KeyWords.h"
 #include "QueryEngine/Codegen/Tuples/RowLayout.h"
 
 namespace kiln {
@@ -20,6 +20,15 @@ class GroupTable {
     unsigned replicas = 1;
     double estimatedGroups = 0;
     uint64_t maxGroups = 0;
+    bool expands = true;      ///< There may be more groups than the pipeline's source has rows.
+    bool mostlyFound = false;  ///< Few rows are the first of their group.
+
+    /// Slots after those of a hash table, for groups that are known not to be in it.
+    struct List {
+      Slot room;
+      Slot hashedGroups;  ///< In place of `estimatedGroups`.
+    };
+    std::optional<List> list;
   };
 
   struct Found {
@@ -45,16 +54,19 @@ class GroupTable {
 
   /// Emits the search for a group, which adds it, with the payload of the constructor's row, if it
   /// is missing.
-  /// @param home  If given, from `homeOf`.
-  Found find(PipelineBuilder& kernel, const Key& key, const Value& home = {}) const;
-  /// A key's slot in an array, or else its hash.
-  Value homeOf(PipelineBuilder& kernel, const Key& key) const;
-  void prefetch(PipelineBuilder& kernel, const Value& home) const;
+  Found find(PipelineBuilder& kernel, const Key& key) const;
+  /// Of a hash table.
+  Found find(PipelineBuilder& kernel, const KeyWords::Words& words) const;
+  /// Writes a group of one row as entry `number` of the list, and gives its slot.
+  Value list(PipelineBuilder& kernel, const Value& number, const KeyWords::Words& words,
+             const std::vector<Value>& values) const;
+  /// Of a hash table.
+  void prefetch(PipelineBuilder& kernel, const Key& key) const;
   /// Emits `find` and `accumulate`, for one of about `rows` rows. They may happen `later`.
   void add(PipelineBuilder& kernel, const Key& key, const std::vector<Value>& values,
            double rows) const;
-  /// For later pipelines: the slot of a key in a hash table of wide keys that has no replicas; of
-  /// a missing one, an empty slot.
+  /// For later pipelines: the slot of a key in a hash table that has no replicas; of a
+  /// missing one, an empty slot.
   SqlValue slotOf(PipelineBuilder& kernel, const Key& key) const;
   /// A slot with its range.
   SqlValue numbered(const Value& slot) const;
@@ -73,24 +85,20 @@ class GroupTable {
   void sizeArray(PipelineBuilder& kernel);
   void sizeHashTable(PipelineBuilder& kernel);
   Value replicaStart(PipelineBuilder& kernel) const;
-  /// @param packed  Stands for the key, if that packs.
-  Found probe(PipelineBuilder& kernel, const Key& key, const Value& packed,
-              const Value& hash) const;
-  /// Replaces a zero tag; returns the one that was there.
-  Value claimTag(PipelineBuilder& kernel, const Value& address, const Value& tag) const;
-  void tryPacked(PipelineBuilder& kernel, const Value& slot, const Value& tag,
-                 const Variable& isNew, Label found) const;
-  void tryWide(PipelineBuilder& kernel, const Value& slot, const Key& key, const Value& hash,
-               const Variable& isNew, Label found) const;
-  Key wideKeyAt(PipelineBuilder& kernel, const Value& slot) const;
+  Value slotInArray(PipelineBuilder& kernel, const Key& key) const;
+  void prefetchHome(PipelineBuilder& kernel, const Value& hash) const;
+  Found probe(PipelineBuilder& kernel, const KeyWords::Words& words, const Value& hash) const;
+  /// Makes a slot the key's, or jumps to `taken`. Gives whether nobody had done so.
+  Bool claim(PipelineBuilder& kernel, const Value& slot, const KeyWords::Words& words,
+             Label taken) const;
 
   Shape shape_;
   bool exclusive_;  ///< No two workers share a replica.
   KeptColumns payloadColumns_;
   std::shared_ptr<Layout> layout_;
   RowLayout payload_;
-  ArrayPtr tags_;                    ///< Of a hash table; 0 in an empty slot.
-  std::vector<StoredPtr> keyParts_;  ///< Of one whose keys do not pack.
+  KeyWords keys_;
+  std::vector<ArrayPtr> words_;  ///< Of a hash table; 0 in an empty slot.
   GroupStates states_;
 
   Slot replicaSlots_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "QueryEngine/Codegen/Structures/Bitmap.h"
+#include "QueryEngine/Codegen/Structures/GroupPartitions.h"
 #include "QueryEngine/Codegen/Structures/GroupingCosts.h"
 #include "QueryEngine/Codegen/Structures/ScaledSum.h"
 #include "Shared/Forced.h"
@@ -163,6 +164,30 @@ void aggregateRuns(PipelineBuilder& kernel, const GroupTablePtr& table, const Gr
   kernel.afterLoop(endRun);
 }
 
+/// Calls `fold` with a row's contributions, or once for the rows of one group that neighbouring
+/// workers have, which would otherwise wait for each other.
+void mergeNeighbours(PipelineBuilder& kernel, const GroupedRow& input, Worker::Deliver fold) {
+  constexpr double kRowsThatRepayCompiling = 1 << 21;
+  const KeyWords keys{KeyLayout(input.key)};
+  const auto isPlain = [](const Accumulator& each) {
+    return !each.needsLock() && !each.staysInTable() && !each.user;
+  };
+  const int most = kernel.worker().mostMerged();
+  if (most == 1 || keys.hasAddresses() || !std::ranges::all_of(input.accumulators, isPlain) ||
+      (input.estimatedRows < kRowsThatRepayCompiling && !isForced(Forced::MergedRows)) || getenv("KILN_X")) {
+    return fold(input.contributions);
+  }
+  std::vector<Value> values;
+  for (const Accumulator& each : input.accumulators)
+    values.push_back(each.convert(input.contributions[values.size()], each.typeFor(most)));
+  kernel.worker().mergeEqual(
+      keys.encode(kernel, input.key), values,
+      [&](size_t i, const Value& a, const Value& b) {
+        return input.accumulators[i].combine(kernel, a, b);
+      },
+      fold);
+}
+
 /// An array tells its groups from empty slots by an accumulator that is not zero.
 void markPresence(PipelineBuilder& kernel, GroupedRow& input) {
   if (std::ranges::any_of(input.accumulators, &Accumulator::marksGroups)) return;
@@ -181,14 +206,16 @@ void markPresence(PipelineBuilder& kernel, GroupedRow& input) {
 
 }  // namespace
 
-GroupTablePtr aggregateRow(PipelineBuilder& kernel, GroupedRow input) {
-  const Target::Traits& traits = kernel.builder().traits();
+PendingGroups aggregateRow(PipelineBuilder& kernel, GroupedRow input) {
+  ProgramBuilder& builder = kernel.builder();
+  const Target::Traits& traits = builder.traits();
   GroupTable::Shape shape{.keys = KeyLayout(input.key), .estimatedGroups = input.estimatedGroups};
   const uint64_t domain = shape.keys.domain().value_or(UINT64_MAX);
   shape.maxGroups = std::min(domain, input.row.flow.maxRows);
   shape.direct = suitsArray(shape.keys, input.estimatedGroups, input.estimatedRows);
   if (shape.direct) markPresence(kernel, input);
   shape.accumulators = input.accumulators;
+  shape.expands = input.row.flow.expands;
 
   size_t stateBytes = 0;
   for (const IrType type : workerTypes(kernel, input)) stateBytes += type.bytes();
@@ -206,6 +233,15 @@ GroupTablePtr aggregateRow(PipelineBuilder& kernel, GroupedRow input) {
                        shape.direct ? static_cast<double>(domain) : input.estimatedGroups);
     if (!input.key.empty()) team = chooseTeamTable(kernel, input, shape);
     if (team) shape.replicas = 1;
+    if (!team && shape.replicas == 1 && !shape.direct && suitsPartitions(kernel.builder(), input)) {
+      kernel.describe("partition by the groups' keys");
+      kernel.countOutput();
+      return [&builder, partitions = GroupPartitions(kernel, input, shape)] {
+        return partitions.group(builder);
+      };
+    }
+    shape.mostlyFound = !shape.direct && !team && shape.keys.domain() && traits.addsWordsAtOnce &&
+                        input.estimatedRows >= 32 * input.estimatedGroups && !getenv("KILN_X");
   }
 
   auto table = std::make_shared<const GroupTable>(kernel, shape, input.row, input.payload);
@@ -222,14 +258,18 @@ GroupTablePtr aggregateRow(PipelineBuilder& kernel, GroupedRow input) {
   } else if (team) {
     method =
         team->isCache ? "common keys in each team's memory, then " : "in each team's memory, then ";
-    TeamTable::accumulate(kernel, input.row.flow, table, *team, table->find(kernel, input.key).slot,
-                          input.contributions);
+    mergeNeighbours(kernel, input, [&](const std::vector<Value>& values) {
+      const Value slot = table->find(kernel, input.key).slot;
+      TeamTable::accumulate(kernel, input.row.flow, table, *team, slot, values);
+    });
   } else {
-    table->add(kernel, input.key, input.contributions, input.estimatedRows);
+    mergeNeighbours(kernel, input, [&](const std::vector<Value>& values) {
+      table->add(kernel, input.key, values, input.estimatedRows);
+    });
   }
   kernel.describe(concat("aggregate ", method, "into ", table->kind()));
   kernel.countOutput();
-  return table;
+  return [&builder, table] { return mergeReplicas(builder, table); };
 }
 
 GroupTablePtr aggregateAside(PipelineBuilder& kernel, const GroupedRow& input, bool asArray) {
@@ -253,6 +293,7 @@ GroupTablePtr mergeReplicas(ProgramBuilder& builder, const GroupTablePtr& table)
   partial.rowAt = [](PipelineBuilder&, const Lazy&) { return Row(); };
   GroupTable::Shape shape = table->shape();
   shape.replicas = 1;
+  shape.mostlyFound = false;
 
   GroupTablePtr merged;
   scanRowSet(builder, partial, [&](PipelineBuilder& kernel, const Row& row) {
@@ -279,9 +320,10 @@ Bool isFirstWithKey(PipelineBuilder& kernel, const Flow& flow, const Key& key, d
   const GroupTable seen(kernel,
                         {.keys = std::move(keys),
                          .estimatedGroups = estimatedKeys,
-                         .maxGroups = std::min(domain, flow.maxRows)},
+                         .maxGroups = std::min(domain, flow.maxRows),
+ .expands = flow.expands},
                         Row(), {});
-  if (upcoming) seen.prefetch(kernel, seen.homeOf(kernel, *upcoming));
+  if (upcoming) seen.prefetch(kernel, *upcoming);
   return seen.find(kernel, key).isNew;
 }
 

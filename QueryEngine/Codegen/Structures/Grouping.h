@@ -17,10 +17,13 @@ struct GroupedRow {
   std::vector<Lazy> keySources;  ///< What each part of `key` was read from. Optional.
 };
 
+/// To call after the pipeline that took the rows: adds any further ones, and gives the groups.
+using PendingGroups = std::function<GroupTablePtr()>;
+
 /// Emits the aggregation of a row by the method that suits the shape of its groups: private
 /// accumulators for very few, a table for each team or replicated tables for few, an array for
-/// dense keys, runs for sorted ones, and otherwise a hash table.
-GroupTablePtr aggregateRow(PipelineBuilder& kernel, GroupedRow input);
+/// dense keys, runs for sorted ones, and otherwise a hash table or partitions.
+PendingGroups aggregateRow(PipelineBuilder& kernel, GroupedRow input);
 
 /// The same into a further table of a kernel, which leaves the workers' own memory to the first.
 /// @param asArray  Take an array, however few of its slots are expected to be used.

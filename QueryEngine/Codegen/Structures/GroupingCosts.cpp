@@ -4,6 +4,7 @@
 #include <bit>
 #include <map>
 
+#include "QueryEngine/Codegen/Structures/GroupPartitions.h"
 #include "Shared/Forced.h"
 
 namespace kiln {
@@ -92,6 +93,23 @@ std::optional<TeamTable::Size> chooseTeamTable(PipelineBuilder& kernel, const Gr
                                     2 * kLeastCacheSlots, 4 * kLeastCacheSlots);
   return !shape.direct && fits(slots, true) ? std::optional(TeamTable::Size{slots, true})
                                             : std::nullopt;
+}
+
+bool suitsPartitions(ProgramBuilder& builder, const GroupedRow& input) {
+  constexpr double kFewestGroups = 1 << 20;  // The table of fewer stays in a GPU's cache.
+  constexpr double kMostRowsPerGroup = 16;   // More make the partitions too uneven.
+  constexpr size_t kMostRowBytes = 64;
+  const bool forced = isForced(Forced::Partitions);
+  // A CPU's workers would contend for the partitions' ends, and prefetch from a table instead.
+  if (!forced && (builder.traits().prefetches || input.estimatedGroups < kFewestGroups ||
+                  input.estimatedRows > kMostRowsPerGroup * input.estimatedGroups || getenv("KILN_X"))) {
+    return false;
+  }
+  const size_t rowBytes = GroupPartitions::rowBytes(builder, input);
+  const double bytes = input.estimatedRows * static_cast<double>(rowBytes);
+  return rowBytes > 0 &&
+         (forced || (rowBytes <= kMostRowBytes &&
+                     bytes <= static_cast<double>(builder.options().memoryLimitBytes) / 12));
 }
 
 }  // namespace kiln

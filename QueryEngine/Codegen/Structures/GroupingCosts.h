@@ -16,4 +16,7 @@ unsigned chooseReplicas(const ProgramBuilder& builder, const GroupedRow& input, 
 std::optional<TeamTable::Size> chooseTeamTable(PipelineBuilder& kernel, const GroupedRow& input,
                                                const GroupTable::Shape& shape);
 
+/// Whether `GroupPartitions` would serve better than one hash table.
+bool suitsPartitions(ProgramBuilder& builder, const GroupedRow& input);
+
 }  // namespace kiln

@@ -112,7 +112,7 @@ std::vector<Value> TeamTable::load(const Value& index) const {
 
 void TeamTable::flush() const {
   Emitter& emit = kernel_->emitter();
-  kernel_->worker().forEachInTeam(size_.slots, [&](const Value& index) {
+  kernel_->worker().forEachInTeam(emit.constant(kI32, size_.slots), [&](const Value& index) {
     const std::vector<Value> states = load(index);
     if (size_.isCache) {
       const Value tag = emit.load(kI64, element(tags_, kTagBytes, index));

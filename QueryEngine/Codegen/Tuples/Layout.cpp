@@ -17,7 +17,7 @@ int bytesFor(UInt128 greatest) {
 }
 
 int alignmentOf(IrType type) {
-  return std::min(1 << std::countr_zero(static_cast<unsigned>(type.bytes())), 16);
+  return std::min(1 << std::countr_zero(static_cast<unsigned>(type.bytes())), kWidestAccess);
 }
 
 uint64_t roundUp(uint64_t value, uint64_t multiple) {
@@ -57,7 +57,7 @@ void Layout::seal(double randomRows) {
   });
   const Slot records = builder_->addSlot();
   for (const auto& array : arrays_) {
-    if (order_ == Order::Records) {
+    if (order_ != Order::Columns) {
       array->address = records;
       array->offset = static_cast<int>(rowBytes_);
     } else {
@@ -65,7 +65,9 @@ void Layout::seal(double randomRows) {
     }
     rowBytes_ += array->type.bytes();
   }
-  if (order_ == Order::Records) rowBytes_ = roundUp(rowBytes_, alignmentOf(arrays_.front()->type));
+  if (order_ != Order::Columns) rowBytes_ = roundUp(rowBytes_, alignmentOf(arrays_.front()->type));
+  if (order_ == Order::PaddedRecords)
+    rowBytes_ = roundUp(rowBytes_, std::min<size_t>(std::bit_ceil(rowBytes_), kWidestAccess));
   // A record that straddles two lines costs two misses.
   const size_t padded = std::bit_ceil(rowBytes_);
   if (builder_->traits().prefetches && padded <= 64 && 3 * padded <= 4 * rowBytes_ &&
@@ -73,7 +75,7 @@ void Layout::seal(double randomRows) {
     rowBytes_ = padded;
   }
   for (const auto& array : arrays_) {
-    array->stride = order_ == Order::Records ? static_cast<int>(rowBytes_) : array->type.bytes();
+    array->stride = order_ != Order::Columns ? static_cast<int>(rowBytes_) : array->type.bytes();
   }
 }
 
@@ -94,11 +96,15 @@ void Layout::allocate(Frame& frame, uint64_t rows) const {
 }
 
 void Layout::allocateZeroed(Frame& frame, uint64_t rows) const {
-  if (empty()) return;
   allocate(frame, rows);
+  clear(frame, rows);
+}
+
+void Layout::clear(Frame& frame, uint64_t rows) const {
+  if (empty()) return;
   const DeviceMemory& memory = frame.memory(arrays_.front()->address);
   frame.queue().fill(memory.address(), 0,
-                     order_ == Order::Records ? rows * rowBytes_ : memory.bytes);
+                     order_ != Order::Columns ? rows * rowBytes_ : memory.bytes);
 }
 
 }  // namespace kiln

@@ -10,6 +10,7 @@ class Layout {
   enum class Order : uint8_t {
     Columns,  ///< One array after another: for scanning.
     Records,  ///< Interleaved, so that one row's elements share a cache line: for random access.
+    PaddedRecords,  ///< The same, of a size that `storeRecord` writes in the fewest accesses.
   };
 
   Layout(ProgramBuilder& builder, Order order) : builder_(&builder), order_(order) {}
@@ -25,9 +26,11 @@ class Layout {
   bool empty() const { return arrays_.empty(); }
   size_t rowBytes() const { return rowBytes_; }
 
-  /// Replaces the arrays of this run. Only these two may be called once generation is over.
+  /// Replaces the arrays of this run. Only these three may be called once generation is over.
   void allocate(Frame& frame, uint64_t rows) const;
   void allocateZeroed(Frame& frame, uint64_t rows) const;
+  /// At least the first `rows`.
+  void clear(Frame& frame, uint64_t rows) const;
 
  private:
   ProgramBuilder* builder_;

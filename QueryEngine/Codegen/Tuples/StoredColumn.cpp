@@ -1,5 +1,8 @@
 #include "QueryEngine/Codegen/Tuples/StoredColumn.h"
 
+#include <algorithm>
+#include <numeric>
+
 namespace kiln {
 
 Value Array::element(PipelineBuilder& kernel, const Value& index) const {
@@ -35,6 +38,23 @@ RowTest::Input Array::testInput(PipelineBuilder& kernel) const {
 
 void storeCells(PipelineBuilder& kernel, const std::vector<Cell>& cells, const Value& index) {
   for (const Cell& cell : cells) cell.array->store(kernel, index, cell.value);
+}
+
+void storeRecord(PipelineBuilder& kernel, const std::vector<Cell>& cells, const Value& index) {
+  Array piece = *cells.at(0).array;
+  const int bytes = std::gcd(piece.stride, kWidestAccess);
+  piece.type = IrType::integer(8 * bytes);
+  for (piece.offset = 0; piece.offset < piece.stride; piece.offset += bytes) {
+    Value bits = kernel.emitter().constant(piece.type, 0);
+    for (const auto& [array, value] : cells) {
+      const int at = array->offset - piece.offset;
+      if (at >= bytes || at + array->type.bytes() <= 0) continue;
+      const Value own = value.bitcast(IrType::integer(array->type.bits));
+      bits = bits | (shiftRightUnsigned(own, 8 * std::max(-at, 0)).toUnsigned(piece.type)
+                     << (8 * std::max(at, 0)));
+    }
+    piece.store(kernel, index, bits);
+  }
 }
 
 Value offsetFrom(PipelineBuilder& kernel, const Value& value, Int128 min, IrType type) {

@@ -33,6 +33,10 @@ struct Cell {
 
 void storeCells(PipelineBuilder& kernel, const std::vector<Cell>& cells, const Value& index);
 
+inline constexpr int kWidestAccess = 16;  ///< In bytes.
+/// Stores cells of one record, and zeros in the rest of it, in few accesses.
+void storeRecord(PipelineBuilder& kernel, const std::vector<Cell>& cells, const Value& index);
+
 /// Where the SQL values of a table's column, or of an intermediate one, lie in device memory.
 /// Integers and codes are stored as unsigned numbers with `value = base + step * stored`; a NULL
 /// as 0.
