@@ -22,6 +22,13 @@ CASES = {"add": [1 << 10, 1 << 20, 1 << 24], "gather": [1 << 25], "multiply": [1
 POINTS = [(name, n) for name, sizes in CASES.items() for n in sizes]
 BLOCK = 256
 REPEATS = 7
+# Nsight Compute's, each with Kiln's field and the factor that gives it the same unit.
+METRICS = {
+    "gpu__time_duration.sum": ("cold_ms", 1e6),
+    "dram__bytes_read.sum": ("memory_read_bytes", 1),
+    "dram__bytes_write.sum": ("memory_written_bytes", 1),
+    "lts__t_sectors_srcunit_tex.sum": ("l2_bytes", 1 / 32),
+}
 
 Row = dict[str, Any]
 
@@ -38,8 +45,8 @@ def measure(words: list[str]) -> list[Row]:
 
 
 def profile(words: list[str]) -> dict[str, list[float]]:
-    """Each metric of each launch, in nanoseconds or bytes."""
-    metrics = "gpu__time_duration.sum,dram__bytes_read.sum,dram__bytes_write.sum,lts__t_bytes.sum"
+    """Each of the metrics for each launch."""
+    metrics = ",".join(METRICS)
     options = ["--clock-control=none", f"--metrics={metrics}", "--csv", "--print-units=base"]
     output = subprocess.check_output([programs.find("ncu"), *options, *words], text=True)
     values: dict[str, list[float]] = {}
@@ -51,19 +58,13 @@ def profile(words: list[str]) -> dict[str, list[float]]:
 
 
 def beside_ncu() -> None:
-    fields = {
-        "gpu__time_duration.sum": ("cold_ms", 1e6),
-        "dram__bytes_read.sum": ("memory_read_bytes", 1),
-        "dram__bytes_write.sum": ("memory_written_bytes", 1),
-        "lts__t_bytes.sum": ("l2_bytes", 1),
-    }
     print("kernel, n, metric, Kiln, Nsight Compute, ratio, its least and most over its median")
     for kernel, sizes in CASES.items():
         shape = f"--sweep=n={','.join(map(str, sizes))}", f"--block={BLOCK}", "--grid=n/block"
         rows = measure(command(kernel, *shape, "--cache=cold", "--counters"))
         launches = profile(command(kernel, *shape, f"--sweep=i=1..{REPEATS}:+1", "--profile"))
         for i, (n, row) in enumerate(zip(sizes, rows, strict=True)):
-            for metric, (field, scale) in fields.items():
+            for metric, (field, scale) in METRICS.items():
                 ours = row[field] * scale
                 each = launches[metric][i * REPEATS : (i + 1) * REPEATS]
                 theirs = statistics.median(each)

@@ -39,6 +39,7 @@ enum class Forced : uint8_t {
   Partitions,      ///< In place of a hash table of groups; with low estimates, they are tiny.
   MergedRows,      ///< A GPU's lanes merge their rows of one group however few the rows.
   SecondPasses,    ///< Rows that pass a test of text are listed before they are grouped.
+  GroupedUnions,   ///< Each input of a union is grouped on its own, however small.
 };
 
 /// In the order of `Forced`.
@@ -48,7 +49,7 @@ inline constexpr std::string_view kForcedNames[]{
     "tuned_code",       "huge_code",     "prefetching",    "radix_sorts",   "few_blocks",
     "joins_as_written", "device_loads",  "strict_loads",   "wide_sums",     "short_ranges",
     "delegation",       "lazy_entries",  "team_tables",    "scaled_sums",   "sliced_sums",
-    "vector_keys", "partitions", "merged_rows", "second_passes"};
+    "vector_keys", "partitions", "merged_rows", "second_passes", "grouped_unions"};
 
 bool isForced(Forced choice);
 

@@ -13,6 +13,16 @@ bool isCheap(const Expr& expr) {
          std::ranges::all_of(expr.args, [](const ExprPtr& arg) { return isCheap(*arg); });
 }
 
+NodePtr renameColumns(Plan& plan, NodePtr node, Renames& renames) {
+  forEachDefinition(*node, [&](ColumnId& column) {
+    const ColumnId fresh = plan.addColumn(plan.columns[column].name, plan.columns[column].type);
+    renames[column] = fresh;
+    column = fresh;
+  });
+  substituteIn(*node, [&](ColumnId column) { return plan.ref(renames.at(column)); });
+  return node;
+}
+
 }  // namespace
 namespace {
 
@@ -109,13 +119,11 @@ NodePtr copyWithNewColumns(Plan& plan, const Node& node, Renames& renames) {
   for (const NodePtr& input : node.inputs) {
     copy->inputs.push_back(copyWithNewColumns(plan, *input, renames));
   }
-  forEachDefinition(*copy, [&](ColumnId& column) {
-    const ColumnId fresh = plan.addColumn(plan.columns[column].name, plan.columns[column].type);
-    renames[column] = fresh;
-    column = fresh;
-  });
-  substituteIn(*copy, [&](ColumnId column) { return plan.ref(renames.at(column)); });
-  return copy;
+  return renameColumns(plan, std::move(copy), renames);
+}
+
+NodePtr copyOnto(Plan& plan, const Node& node, NodePtr input, Renames& renames) {
+  return renameColumns(plan, makeNode(node.op, std::move(input)), renames);
 }
 
 }  // namespace kiln::optimizer

@@ -33,6 +33,8 @@ bool isCheapToRepeat(const Node& node);
 using Renames = std::unordered_map<ColumnId, ColumnId>;
 /// A copy of a tree with no SharedScan and no key filter, which defines other columns.
 NodePtr copyWithNewColumns(Plan& plan, const Node& node, Renames& renames);
+/// A copy of the node alone, over an input whose columns `renames` has.
+NodePtr copyOnto(Plan& plan, const Node& node, NodePtr input, Renames& renames);
 
 /// The kind that gives the same rows with the sides exchanged, if there is one.
 std::optional<JoinKind> mirrored(JoinKind kind);

@@ -75,6 +75,7 @@ void runPasses(Plan& plan, Tables tables) {
   duplicateCheapSharedNodes(plan);
   addImpliedFilters(plan, tables);
   simplify(plan, tables);
+  groupBelowUnions(plan, tables);
   pushDownAggregates(plan, tables);
   simplifyAggregates(plan, tables);
   simplify(plan, tables);

@@ -47,6 +47,10 @@ bool removeDelimiter(Plan& plan, Tables tables);
 /// Groups before joining, where that makes grouping after it needless.
 void pushDownAggregates(Plan& plan, Tables tables);
 
+/// Groups each input of a large union on its own, so that few rows are collected and text keeps its
+/// codes.
+void groupBelowUnions(Plan& plan, Tables tables);
+
 /// Merges repeated functions, removes grouping by unique keys, and marks dependent keys.
 void simplifyAggregates(Plan& plan, Tables tables);
 

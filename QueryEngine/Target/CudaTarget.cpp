@@ -124,8 +124,9 @@ class CudaWorkerCode final : public Worker {
 
   void forEachTileInTeams(const RowLoop& loop, FunctionRef<void(const Value&)> consume) override {
     byTeams_ = true;
-    emit_.ir().blockSize = kLargestBlock;
-    rowsPerLane_ = Grain::kAlignment / kLargestBlock;
+    // Several teams to a multiprocessor work while another waits.
+    emit_.ir().blockSize = kLargestBlock / 2;
+    rowsPerLane_ = Grain::kAlignment / emit_.ir().blockSize;
     nextCheck_ = emit_.variable(cycles() + kCyclesPerCheck / 4);
     // One thread decides for all, since a team that lost some would read what nobody wrote.
     const Value leaves = staticArray(emit_, sizeof(uint32_t), kSharedSpace);

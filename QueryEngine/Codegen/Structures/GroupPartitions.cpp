@@ -217,6 +217,9 @@ GroupPartitions::GroupPartitions(PipelineBuilder& kernel, const GroupedRow& inpu
       payload_(input.payload),
       records_(std::make_shared<Records>(kernel.builder(), input)),
       sizes_(std::make_shared<Sizes>(kernel.builder())) {
+  shape_.list = {.room = sizes_->listRoom,
+                 .hashedGroups = sizes_->hashedGroups,
+                 .inColumns = input.estimatedRows < 2 * input.estimatedGroups};
   Emitter& emit = kernel.emitter();
   const KeyWords::Words words = records_->keys.encode(kernel, input.key);
   if (records_->keys.hasAddresses()) kernel.keepStrings();
@@ -276,15 +279,13 @@ GroupTablePtr GroupPartitions::group(ProgramBuilder& builder) const {
   PipelineBuilder kernel(builder, "scan the partitions", sizes_->positions);
   kernel.describe("aggregate each in a team's memory");
   Emitter& emit = kernel.emitter();
-  GroupTable::Shape shape = shape_;
-  shape.list = {.room = sizes_->listRoom, .hashedGroups = sizes_->hashedGroups};
   GroupTablePtr table;
   const size_t listed = kernel.addCounter();
 
   const auto contributionsAt = [&](const Value& position) {
     std::vector<Value> values;
-    for (size_t i = 0; i < shape.accumulators.size(); ++i) {
-      const Accumulator& accumulator = shape.accumulators[i];
+    for (size_t i = 0; i < shape_.accumulators.size(); ++i) {
+      const Accumulator& accumulator = shape_.accumulators[i];
       const ArrayPtr& array = records_->contributions[i];
       values.push_back(array ? array->load(kernel, position)
                              : kernel.argument(accumulator.type, accumulator.range.min));
@@ -314,7 +315,7 @@ GroupTablePtr GroupPartitions::group(ProgramBuilder& builder) const {
     });
     const auto place = [&](const Value& position, const Value& number) {
       const Row row = records_->payload.rowAt(LazyValue::rowNumber(position, INT64_MAX));
-      table = std::make_shared<GroupTable>(kernel, shape, row, payload_);
+      table = std::make_shared<GroupTable>(kernel, shape_, row, payload_);
       const KeyWords::Words words = records_->wordsAt(kernel, position);
       const Variable slot = emit.variable(emit.constant(kI64, 0));
       emit.ifThenElse(

@@ -72,8 +72,8 @@ bool suitRecordLock(const std::vector<Accumulator>& accumulators) {
 }  // namespace
 
 GroupStates::GroupStates(Layout& layout, std::vector<Accumulator> accumulators, Sharing sharing,
-                         bool searched)
-    : accumulators_(std::move(accumulators)), searched_(searched) {
+                         bool addsAtOnce)
+    : accumulators_(std::move(accumulators)), addsAtOnce_(addsAtOnce) {
   if (sharing == Sharing::MayLock && suitRecordLock(accumulators_))
     recordLocks_ = layout.addArray(kI8);
   exclusive_ = sharing == Sharing::None || recordLocks_;
@@ -134,6 +134,9 @@ std::vector<Cell> GroupStates::startWith(PipelineBuilder& kernel,
   for (size_t i = 0; i < values.size(); ++i) {
     if (own_[i]) cells.push_back({own_[i], accumulators_[i].convert(values[i], own_[i]->type)});
   }
+  for (const ArrayPtr& locks : {locks_, recordLocks_}) {
+    if (locks) cells.push_back({locks, kernel.emitter().constant(locks->type, 0)});
+  }
   return cells;
 }
 
@@ -142,11 +145,11 @@ void GroupStates::accumulate(PipelineBuilder& kernel, const Value& slot,
   Emitter& emit = kernel.emitter();
   if (!words_.empty()) {
     const std::vector<Value> words = wordsOf(emit, values);
-    const Array& first = *words_[0];
-    const size_t atOnce = searched_ ? 1 : words.size();
+    const size_t atOnce = addsAtOnce_ ? words.size() : 1;
     for (size_t i = 0; i < words.size(); i += atOnce) {
+      const Array& first = *words_[i];
       kernel.worker().addWords(kernel.writablePointer(first.address),
-                               slot * first.stride + words_[i]->offset,
+                               slot * first.stride + first.offset,
                                std::span(words).subspan(i, atOnce));
     }
   }

@@ -19,10 +19,10 @@ class GroupStates {
   };
 
   GroupStates() = default;
-  /// Adds arrays to `layout`, whose order is Records.
-  /// @param searched  A search finds a record, after which workers that moved in step no longer do.
+  /// Adds arrays to `layout`.
+  /// @param addsAtOnce  Its order is Records, and the workers that update them move in step.
   GroupStates(Layout& layout, std::vector<Accumulator> accumulators, Sharing sharing,
-              bool searched);
+              bool addsAtOnce);
 
   /// Folds a value into each accumulator.
   void accumulate(PipelineBuilder& kernel, const Value& slot,
@@ -51,7 +51,7 @@ class GroupStates {
 
   std::vector<Accumulator> accumulators_;
   bool exclusive_ = false;  ///< Perhaps through `recordLocks_`.
-  bool searched_ = false;
+  bool addsAtOnce_ = false;
   std::vector<ArrayPtr> own_;  ///< For each accumulator; null if it is in `words_`.
   std::vector<ArrayPtr> words_;
   std::vector<Piece> pieces_;

@@ -25,6 +25,10 @@ uint64_t replicasInUse(unsigned replicas, bool exclusive, uint64_t slots, uint64
   return std::bit_floor(std::clamp<uint64_t>(inAll / slots, 1, replicas));
 }
 
+Layout::Order orderOf(const GroupTable::Shape& shape) {
+  return shape.list && shape.list->inColumns ? Layout::Order::Columns : Layout::Order::Records;
+}
+
 }  // namespace
 
 uint64_t GroupTable::slotsFor(double groups) {
@@ -37,7 +41,7 @@ GroupTable::GroupTable(PipelineBuilder& kernel, Shape shape, const Row& row,
       exclusive_(kernel.builder().traits().exclusiveReplicas &&
                  shape_.replicas == kernel.builder().traits().replicas),
       payloadColumns_(payload),
-      layout_(std::make_shared<Layout>(kernel.builder(), Layout::Order::Records)),
+      layout_(std::make_shared<Layout>(kernel.builder(), orderOf(shape_))),
       keys_(shape_.keys),
       replicaSlots_(kernel.builder().addSlot()),
       replicaMask_(kernel.builder().addSlot()),
@@ -49,10 +53,10 @@ GroupTable::GroupTable(PipelineBuilder& kernel, Shape shape, const Row& row,
   const Sharing shared =
       kernel.builder().traits().branchesFreely ? Sharing::MayLock : Sharing::Atomics;
   states_ = GroupStates(*layout_, shape_.accumulators, exclusive_ ? Sharing::None : shared,
-                        !shape_.direct && !shape_.list && !shape_.mostlyFound);
+                        shape_.list ? !shape_.list->inColumns : shape_.direct || shape_.mostlyFound);
   payload_ = RowLayout(*layout_, row, payload);
   layout_->seal(expectedSlots());
-  kernel.writablePointer((shape_.direct ? states_.any() : words_[0])->address);
+  for (const auto& array : layout_->arrays()) kernel.writablePointer(array->address);
 
   if (shape_.direct) {
     sizeArray(kernel);
@@ -144,7 +148,7 @@ Value GroupTable::list(PipelineBuilder& kernel, const Value& number, const KeyWo
   for (size_t i = 0; i < words.size(); ++i) cells.push_back({words_[i], words[i]});
   for (Cell& cell : payload_.encode(kernel)) cells.push_back(std::move(cell));
   const Value slot = kernel.argument(replicaSlots_) + number;
-  storeRecord(kernel, cells, slot);
+  (orderOf(shape_) == Layout::Order::Columns ? storeCells : storeRecord)(kernel, cells, slot);
   return slot;
 }
 

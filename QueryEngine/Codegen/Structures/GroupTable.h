@@ -27,6 +27,7 @@ class GroupTable {
     struct List {
       Slot room;
       Slot hashedGroups;  ///< In place of `estimatedGroups`.
+      bool inColumns;     ///< Few rows are folded into a group once it is listed.
     };
     std::optional<List> list;
   };

@@ -174,7 +174,7 @@ void mergeNeighbours(PipelineBuilder& kernel, const GroupedRow& input, Worker::D
   };
   const int most = kernel.worker().mostMerged();
   if (most == 1 || keys.hasAddresses() || !std::ranges::all_of(input.accumulators, isPlain) ||
-      (input.estimatedRows < kRowsThatRepayCompiling && !isForced(Forced::MergedRows)) || getenv("KILN_X")) {
+      (input.estimatedRows < kRowsThatRepayCompiling && !isForced(Forced::MergedRows))) {
     return fold(input.contributions);
   }
   std::vector<Value> values;
@@ -241,7 +241,7 @@ PendingGroups aggregateRow(PipelineBuilder& kernel, GroupedRow input) {
       };
     }
     shape.mostlyFound = !shape.direct && !team && shape.keys.domain() && traits.addsWordsAtOnce &&
-                        input.estimatedRows >= 32 * input.estimatedGroups && !getenv("KILN_X");
+                        input.estimatedRows >= 32 * input.estimatedGroups;
   }
 
   auto table = std::make_shared<const GroupTable>(kernel, shape, input.row, input.payload);

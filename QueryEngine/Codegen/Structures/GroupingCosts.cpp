@@ -102,7 +102,7 @@ bool suitsPartitions(ProgramBuilder& builder, const GroupedRow& input) {
   const bool forced = isForced(Forced::Partitions);
   // A CPU's workers would contend for the partitions' ends, and prefetch from a table instead.
   if (!forced && (builder.traits().prefetches || input.estimatedGroups < kFewestGroups ||
-                  input.estimatedRows > kMostRowsPerGroup * input.estimatedGroups || getenv("KILN_X"))) {
+                  input.estimatedRows > kMostRowsPerGroup * input.estimatedGroups)) {
     return false;
   }
   const size_t rowBytes = GroupPartitions::rowBytes(builder, input);

@@ -96,15 +96,16 @@ void Layout::allocate(Frame& frame, uint64_t rows) const {
 }
 
 void Layout::allocateZeroed(Frame& frame, uint64_t rows) const {
+  if (empty()) return;
   allocate(frame, rows);
-  clear(frame, rows);
+  const DeviceMemory& memory = frame.memory(arrays_.front()->address);
+  frame.queue().fill(memory.address(), 0, memory.bytes);
 }
 
 void Layout::clear(Frame& frame, uint64_t rows) const {
-  if (empty()) return;
-  const DeviceMemory& memory = frame.memory(arrays_.front()->address);
-  frame.queue().fill(memory.address(), 0,
-                     order_ != Order::Columns ? rows * rowBytes_ : memory.bytes);
+  for (const auto& array : arrays_) {
+    if (array->offset == 0) frame.queue().fill(frame[array->address], 0, rows * array->stride);
+  }
 }
 
 }  // namespace kiln

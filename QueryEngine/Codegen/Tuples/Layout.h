@@ -23,13 +23,13 @@ class Layout {
   /// @param randomRows  About how many records it will have, if they are visited at random.
   void seal(double randomRows = 0);
 
+  const std::vector<std::shared_ptr<Array>>& arrays() const { return arrays_; }
   bool empty() const { return arrays_.empty(); }
   size_t rowBytes() const { return rowBytes_; }
 
   /// Replaces the arrays of this run. Only these three may be called once generation is over.
   void allocate(Frame& frame, uint64_t rows) const;
   void allocateZeroed(Frame& frame, uint64_t rows) const;
-  /// At least the first `rows`.
   void clear(Frame& frame, uint64_t rows) const;
 
  private:

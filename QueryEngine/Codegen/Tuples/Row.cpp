@@ -30,6 +30,10 @@ Lazy LazyValue::of(SqlValue value) {
   return lazy;
 }
 
+Lazy LazyValue::null(const Type& type) {
+  return of({.facts = {.type = type, .nullable = true, .ascii = true}});
+}
+
 Lazy LazyValue::rowNumber(const Value& index, uint64_t rows, const RowCursor* cursor) {
   const Range range{0, std::clamp<uint64_t>(rows, 1, INT64_MAX) - 1};
   auto lazy = std::make_shared<LazyValue>();
@@ -49,7 +53,7 @@ Lazy LazyValue::load(StoredPtr column, Lazy index) {
 }
 
 SqlValue LazyValue::read(PipelineBuilder& kernel) const {
-  if (!column_) return value_;
+  if (!column_) return value_.bits.exists() ? value_ : SqlValue::null(kernel.emitter(), facts_.type);
   if (const RowCursor* cursor = index_->cursor_)
     return column_->load(kernel, cursor->row(), cursor);
   const SqlValue index = index_->read(kernel);

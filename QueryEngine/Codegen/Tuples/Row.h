@@ -14,6 +14,8 @@ using Lazy = std::shared_ptr<const LazyValue>;
 class LazyValue {
  public:
   static Lazy of(SqlValue value);
+  /// The constant NULL, for any kernel.
+  static Lazy null(const Type& type);
   /// A row number below `rows`, of any integer type. A loop's `cursor` must outlive the result's
   /// use.
   static Lazy rowNumber(const Value& index, uint64_t rows, const RowCursor* cursor = nullptr);
@@ -22,6 +24,7 @@ class LazyValue {
 
   const Facts& facts() const { return facts_; }
   SqlValue read(PipelineBuilder& kernel) const;
+  bool isAlwaysNull() const { return !column_ && (!value_.bits.exists() || value_.isNull.isAlways(true)); }
 
   /// Of a load.
   const StoredPtr& column() const { return column_; }

@@ -19,7 +19,10 @@ RowLayout::RowLayout(Layout& layout, const Row& row, const KeptColumns& kept, co
     const auto isThis = [id](const KeptColumn& column) { return column.id == id; };
     if (std::any_of(columns_.begin(), columns_.end(), isThis)) return;
     const Lazy& value = row[id];
-    if (value->origin() && value->index() == implied) {
+    if (mayDefer && value->isAlwaysNull()) {
+      // Read back from an array, it would cost the text of a union its codes.
+      columns_.push_back({.id = id, .null = LazyValue::null(value->facts().type)});
+    } else if (value->origin() && value->index() == implied) {
       columns_.push_back({id, std::nullopt, value->column()});
     } else if (mayDefer && value->origin() &&
                bytesByIndex[value->index().get()] > kRowNumberBytes) {
@@ -56,6 +59,10 @@ Row RowLayout::rowAt(const Lazy& index, const Lazy& implied) const {
   for (const StoredField& field : fields_) fields.push_back(LazyValue::load(field.stored, index));
   Row row;
   for (const KeptColumn& column : columns_) {
+    if (column.null) {
+      row.bind(column.id, column.null);
+      continue;
+    }
     const Lazy& field = column.field ? fields[*column.field] : implied;
     row.bind(column.id, column.table ? LazyValue::load(column.table, field) : field);
   }

@@ -38,6 +38,7 @@ class RowLayout {
     ColumnId id;
     std::optional<size_t> field;  ///< Holds the value or the row number. None if that is implied.
     StoredPtr table;              ///< Where a deferred column is.
+    Lazy null;                    ///< In place of both, if it is never anything else.
   };
 
   size_t fieldFor(Layout& layout, const Lazy& source);

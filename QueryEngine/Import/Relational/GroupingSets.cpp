@@ -11,36 +11,44 @@
 namespace kiln {
 namespace {
 
+/// Puts the node among the shared ones, and a scan of it in its place. That defines the node's own
+/// columns, so what reads it may only be copied.
+void share(Plan& plan, NodePtr& node) {
+  SharedScan scan{.index = plan.shared.size()};
+  for (const ColumnId column : availableColumns(*node)) scan.columns.push_back({column, column});
+  plan.shared.push_back(std::exchange(node, makeNode(std::move(scan))));
+}
+
+NodePtr& lowestOf(NodePtr& tree) {
+  NodePtr* lowest = &tree;
+  while (!(*lowest)->inputs[0]->as<SharedScan>()) lowest = &(*lowest)->inputs.front();
+  return *lowest;
+}
+
+bool isWithin(const GroupingSet& part, const GroupingSet& set) {
+  return std::ranges::includes(set, part);
+}
+
 class SetGrouper {
  public:
   /// `whole` groups by all the keys.
-  SetGrouper(Plan& plan, Relation whole, const std::vector<GroupingSet>& sets)
-      : plan_(plan), whole_(std::move(whole)), keys_(whole_.node->as<Aggregate>()->keys.size()) {
-    drawRandomBits(*whole_.node, plan);
+  SetGrouper(Plan& plan, Relation whole, const std::vector<GroupingSet>& sets) : plan_(plan) {
+    GroupingSet all;
+    while (all.size() < whole.node->as<Aggregate>()->keys.size()) all.insert(all.size());
+    drawRandomBits(*whole.node, plan);
+    const bool mergesExactly = isRepeatable(*whole.node);
     // Where the finest groups are needed anyway, every set merges those instead of the input.
-    const auto sizeOf = [](const GroupingSet& set) { return set.size(); };
     NodePtr* source = nullptr;
-    if (sets.size() > 1 && std::ranges::count(sets, keys_, sizeOf) != 0) {
-      source = splitAggregate(plan, whole_.node);
-    }
-    if (source == nullptr) source = &whole_.node->inputs.front();
-    // `whole_` is only ever copied, so its scan may define the shared node's own columns.
-    SharedScan scan{.index = plan.shared.size()};
-    for (const ColumnId column : availableColumns(**source))
-      scan.columns.push_back({column, column});
-    plan.shared.push_back(std::exchange(*source, makeNode(std::move(scan))));
+    if (sets.size() > 1 && std::ranges::count(sets, all) != 0)
+      source = splitAggregate(plan, whole.node);
+    share(plan, source != nullptr ? *source : whole.node->inputs.front());
+    sources_.push_back({all, std::move(whole)});
+    if (mergesExactly) addCoarserSources(sets);
   }
 
   /// The rows of one set: the keys, the aggregates, and its labels.
   Relation rowsOf(const GroupingSet& set, const std::vector<ExprPtr>& labels) {
-    RenamedCopy copy(plan_, *whole_.node);
-    NodePtr* lowest = &copy.node;
-    while (!(*lowest)->inputs[0]->as<SharedScan>()) lowest = &(*lowest)->inputs.front();
-    *lowest = keepKeys(std::move(*lowest), set);
-
-    Relation result{std::move(copy.node)};
-    for (const ColumnId column : whole_.columns)
-      result.columns.push_back(copy.columns.at(column)->column);
+    Relation result = groupedBy(set);
     Compute bits;
     for (const ExprPtr& label : labels) {
       result.columns.push_back(plan_.addColumn("grouping", label->type));
@@ -51,21 +59,58 @@ class SetGrouper {
   }
 
  private:
-  /// Turns the other keys into NULLs.
-  NodePtr keepKeys(NodePtr grouping, const GroupingSet& set) const {
-    std::vector<Aggregate::Key>& keys = grouping->as<Aggregate>()->keys;
-    Compute nulls;
-    for (size_t i = keys_; i-- > 0;) {
-      if (set.contains(i)) continue;
-      nulls.definitions.push_back({keys[i].column, literal({}, keys[i].value->type)});
-      keys.erase(keys.begin() + static_cast<ptrdiff_t>(i));
+  /// A grouping of shared rows.
+  struct Source {
+    GroupingSet keys;
+    Relation grouping;
+  };
+
+  /// Shares the groups of each set from which several others can merge theirs.
+  void addCoarserSources(std::vector<GroupingSet> sets) {
+    constexpr ptrdiff_t kLeastReaders = 5;  // To repay two more pipelines.
+    std::ranges::stable_sort(sets, std::greater(), &GroupingSet::size);
+    for (const GroupingSet& set : sets) {
+      const auto reads = [&](const GroupingSet& other) { return isWithin(other, set); };
+      if (sourceOf(set).keys == set || set.empty() || std::ranges::count_if(sets, reads) < kLeastReaders)
+        continue;
+      Relation grouping = groupedBy(set);
+      share(plan_, *splitAggregate(plan_, lowestOf(grouping.node)));
+      sources_.push_back({set, std::move(grouping)});
     }
-    return makeNode(std::move(nulls), std::move(grouping));
+  }
+
+  /// The coarsest that has these keys.
+  const Source& sourceOf(const GroupingSet& set) const {
+    return *std::find_if(sources_.rbegin(), sources_.rend(),
+                         [&](const Source& source) { return isWithin(set, source.keys); });
+  }
+
+  /// With NULLs for the other keys.
+  Relation groupedBy(const GroupingSet& set) const {
+    const Source& source = sourceOf(set);
+    RenamedCopy copy(plan_, *source.grouping.node);
+    NodePtr& lowest = lowestOf(copy.node);
+    std::vector<Aggregate::Key>& keys = lowest->as<Aggregate>()->keys;
+    Compute nulls;
+    auto key = keys.begin();
+    for (const size_t position : source.keys) {
+      if (set.contains(position)) {
+        ++key;
+      } else {
+        nulls.definitions.push_back({key->column, literal({}, key->value->type)});
+        key = keys.erase(key);
+      }
+    }
+    lowest = makeNode(std::move(nulls), std::move(lowest));
+
+    Relation result{std::move(copy.node)};
+    for (const ColumnId column : source.grouping.columns)
+      result.columns.push_back(copy.columns.at(column)->column);
+    return result;
   }
 
   Plan& plan_;
-  Relation whole_;
-  size_t keys_;
+  std::vector<Source> sources_;  ///< From fine to coarse.
 };
 
 }  // namespace
