@@ -5,7 +5,6 @@ import argparse
 import contextlib
 import math
 import os
-import re
 import signal
 import statistics
 import sys
@@ -56,7 +55,7 @@ class Cluster:
             self._client, target=arguments.target, broadcast_limit=arguments.broadcast_limit
         )
         _register(self.connection, arguments.data)
-        self.total_ms = 0.0
+        self.total_ms = self.stages_ms = 0.0
 
     def kill_a_worker_soon(self) -> None:
         process = min(self._client.run(os.getpid, on_error="ignore").values())
@@ -70,8 +69,10 @@ class Cluster:
             result = self.connection.sql(query)
             times.append((time.perf_counter() - start) * 1000)
         self.total_ms += statistics.median(times)
-        stages = len(re.findall("^Stage ", self.connection.explain(query), re.MULTILINE))
-        return result, f"{statistics.median(times):10.1f}{stages:7}{result.bytes_moved:13,}"
+        stages = [seconds * 1000 for seconds in result.stage_seconds]
+        self.stages_ms += sum(stages)
+        each = " ".join(f"{ms:.1f}" for ms in stages)
+        return result, f"{statistics.median(times):10.1f}{result.bytes_moved:13,}  {each:28}"
 
     def close(self) -> None:
         self._client.close()
@@ -120,12 +121,14 @@ def main() -> None:
             for workers in arguments.workers
         ]
         print(f"Workers: {arguments.workers}, each with {clusters[0].connection.devices[0]}")
-        print(f"{'query':8}" + f"{'hot ms':>10}{'stages':>7}{'bytes moved':>13}" * len(clusters))
+        heading = f"{'hot ms':>10}{'bytes moved':>13}  {'ms of each stage':28}"
+        print(f"{'query':8}" + heading * len(clusters))
         right = [_run(file, clusters, arguments) for file in files]
         for workers, cluster in zip(arguments.workers, clusters, strict=True):
             ratio = clusters[0].total_ms / cluster.total_ms
             print(
-                f"{workers} in all: {cluster.total_ms:.1f} ms, {ratio:.2f} times as fast",
+                f"{workers} in all: {cluster.total_ms:.1f} ms, {ratio:.2f} times as fast;"
+                f" the stages of the last runs took {cluster.stages_ms:.1f} ms",
                 flush=True,
             )
     sys.exit(0 if all(right) else 1)

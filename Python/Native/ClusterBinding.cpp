@@ -1,3 +1,4 @@
+#include <nanobind/ndarray.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
@@ -19,6 +20,37 @@ using Unlocked = nb::call_guard<nb::gil_scoped_release>;
 
 Owned<ArrowArrayStream> streamOf(nb::handle rows) {
   return fromCapsule<ArrowArrayStream>(rows.attr("__arrow_c_stream__")());
+}
+
+/// The bytes of some Python objects, for as long as this lives. It must go with the GIL held.
+class Borrowed {
+ public:
+  ParcelViews viewsOf(nb::handle parcels) {
+    ParcelViews views;
+    for (const nb::handle parcel : parcels) {
+      auto buffer = std::make_unique<Py_buffer>();
+      if (PyObject_GetBuffer(parcel.ptr(), buffer.get(), PyBUF_SIMPLE) != 0)
+        throw nb::python_error();
+      views.emplace_back(static_cast<const char*>(buffer->buf), buffer->len);
+      buffers_.emplace_back(buffer.release(), [](Py_buffer* held) {
+        PyBuffer_Release(held);
+        delete held;
+      });
+    }
+    return views;
+  }
+
+ private:
+  std::vector<std::shared_ptr<Py_buffer>> buffers_;
+};
+
+/// A memoryview that owns the parcel.
+nb::object toPython(std::string parcel) {
+  auto* owned = new std::string(std::move(parcel));
+  const nb::capsule owner(owned,
+                          [](void* held) noexcept { delete static_cast<std::string*>(held); });
+  return nb::ndarray<nb::memview, const uint8_t, nb::ndim<1>>(owned->data(), {owned->size()}, owner)
+      .cast();
 }
 
 void bindFiles(nb::module_& module) {
@@ -61,7 +93,12 @@ void bindPlanner(nb::module_& module) {
       .def_ro("description", &ClusterPlan::description)
       .def_ro("reusable", &ClusterPlan::reusable)
       .def("finish", [](const ClusterPlan& self, nb::handle rows) {
-        return Rows(ClusterPlanner::finish(self, streamOf(rows)));
+        Borrowed borrowed;
+        const ParcelViews parcels = borrowed.viewsOf(rows);
+        return Rows([&] {
+          const nb::gil_scoped_release unlocked;
+          return ClusterPlanner::finish(self, parcels);
+        }());
       });
   nb::class_<ClusterPlanner>(module, "ClusterPlanner")
       .def(nb::init<>(), Unlocked())
@@ -80,28 +117,33 @@ void bindPlanner(nb::module_& module) {
 
 ClusterProgram prepare(ClusterWorker& self, const std::string& planJson, const nb::list& tables,
                        const std::stop_source& stop) {
+  Borrowed borrowed;
   std::vector<ClusterWorker::Input> inputs;
   for (const nb::handle table : tables) {
     if (nb::isinstance<ClusterTable>(table)) {
       inputs.emplace_back(nb::cast<ClusterTable>(table));
     } else {
-      inputs.emplace_back(streamOf(table));
+      inputs.emplace_back(borrowed.viewsOf(table));
     }
   }
   const nb::gil_scoped_release unlocked;
-  return self.prepare(planJson, std::move(inputs), stop.get_token());
+  return self.prepare(planJson, inputs, stop.get_token());
 }
 
 nb::tuple run(const ClusterProgram& self, size_t shuffleTo, const std::stop_source& stop) {
-  std::vector<Owned<ArrowArrayStream>> streams;
+  std::vector<Parcels> sent;
   std::vector<std::string> delegated;
   {
     const nb::gil_scoped_release unlocked;
-    std::tie(streams, delegated) = self.run(shuffleTo, stop.get_token());
+    std::tie(sent, delegated) = self.run(shuffleTo, stop.get_token());
   }
-  nb::list capsules;
-  for (Owned<ArrowArrayStream>& stream : streams) capsules.append(toCapsule(std::move(stream)));
-  return nb::make_tuple(capsules, delegated);
+  nb::list lists;
+  for (Parcels& parcels : sent) {
+    nb::list views;
+    for (std::string& parcel : parcels) views.append(toPython(std::move(parcel)));
+    lists.append(views);
+  }
+  return nb::make_tuple(lists, delegated);
 }
 
 void bindWorker(nb::module_& module) {

@@ -105,6 +105,27 @@ class RowTaker {
 
 }  // namespace
 
+std::vector<Owned<ArrowArray>> deal(std::span<const Field> fields, const ArrowArray& batch,
+                                    size_t shares) {
+  const auto* destinations =
+      static_cast<const uint32_t*>(batch.children[fields.size()]->buffers[1]);
+  std::vector<std::vector<uint32_t>> rows(shares);
+  for (uint32_t row = 0; row < batch.length; ++row) {
+    KILN_CHECK(destinations[row] < shares);
+    rows[destinations[row]].push_back(row);
+  }
+  std::vector<Owned<ArrowArray>> dealt(shares);
+  for (size_t share = 0; share < shares; ++share) {
+    if (rows[share].empty()) continue;
+    std::vector<Owned<ArrowArray>> columns;
+    for (size_t i = 0; i < fields.size(); ++i) {
+      columns.push_back(RowTaker(*batch.children[i], rows[share]).take(fields[i].type));
+    }
+    dealt[share] = arrowBatch(std::ssize(rows[share]), std::move(columns));
+  }
+  return dealt;
+}
+
 std::vector<std::vector<Owned<ArrowArray>>> shuffle(std::span<const Field> fields,
                                                     std::vector<Owned<ArrowArray>> batches,
                                                     size_t shares, ThreadPool& pool) {
@@ -112,21 +133,8 @@ std::vector<std::vector<Owned<ArrowArray>>> shuffle(std::span<const Field> field
   for (auto& share : dealt) share.resize(batches.size());
   pool.parallelFor(batches.size(), [&](size_t index) {
     const Owned<ArrowArray> batch = std::move(batches[index]);
-    const auto* destinations =
-        static_cast<const uint32_t*>(batch->children[fields.size()]->buffers[1]);
-    std::vector<std::vector<uint32_t>> rows(shares);
-    for (uint32_t row = 0; row < batch->length; ++row) {
-      KILN_CHECK(destinations[row] < shares);
-      rows[destinations[row]].push_back(row);
-    }
-    for (size_t share = 0; share < shares; ++share) {
-      if (rows[share].empty()) continue;
-      std::vector<Owned<ArrowArray>> columns;
-      for (size_t i = 0; i < fields.size(); ++i) {
-        columns.push_back(RowTaker(*batch->children[i], rows[share]).take(fields[i].type));
-      }
-      dealt[share][index] = arrowBatch(std::ssize(rows[share]), std::move(columns));
-    }
+    std::vector<Owned<ArrowArray>> pieces = deal(fields, *batch, shares);
+    for (size_t share = 0; share < shares; ++share) dealt[share][index] = std::move(pieces[share]);
   });
   for (auto& share : dealt) std::erase_if(share, [](const auto& batch) { return !batch; });
   return dealt;

@@ -2,8 +2,10 @@
 
 import datetime
 import decimal
+import functools
 import gc
 import logging
+import multiprocessing
 import os
 import signal
 import tempfile
@@ -12,6 +14,7 @@ import time
 import unittest
 import unittest.mock
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +29,7 @@ import pyarrow.fs
 import pyarrow.parquet
 from distributed import Client, LocalCluster, Scheduler, Worker
 from kiln._native import ClusterStop
-from kiln.dask import _memory, _parquet, _worker
+from kiln.dask import _memory, _parquet, _stages, _worker
 
 _TABLES = {
     "fact": """SELECT i // 3 AS k, (i * 7919 % 211)::INTEGER AS d, i, i % 5 = 0 AS flag,
@@ -46,8 +49,25 @@ def _running_stages() -> int:
 
 
 def _resident_shares() -> int:
-    gc.collect()
     return sum(isinstance(thing, _worker.Share) for thing in gc.get_objects())
+
+
+def _open_jobs(dask_worker: Worker) -> int:
+    return len(_stages._inbox(dask_worker).awaited)
+
+
+def _copies(key: str, dask_worker: Worker) -> int:
+    return int(key in dask_worker.data)
+
+
+def _tasks_so_far(dask_scheduler: Scheduler) -> int:
+    return int(dask_scheduler.n_tasks)
+
+
+def _query_forever(scheduler: str, fact: Path, direct: bool) -> None:
+    cluster = kiln.dask.connect(Client(scheduler, direct_to_workers=direct), broadcast_limit=0)
+    cluster.register("fact", fact)
+    cluster.sql(_ENDLESS)
 
 
 def _pause(paused: bool, dask_worker: Worker) -> None:
@@ -354,10 +374,81 @@ class ClusterTest(unittest.TestCase):
         self.wait_until(_running_stages, lambda count: count == 0)
 
     def test_unregistering_frees_the_workers(self) -> None:
+        self.client.run(gc.disable)  # Nothing must be left to the collector, even by a failure.
+        self.addCleanup(self.client.run, gc.enable)
         self.check("SELECT max(i) FROM fact")
+        overflow = "SELECT d, max(i + 9223372036854745810) FROM fact GROUP BY d"
+        self.assertRaises(kiln.ExecutionError, self.cluster.sql, overflow)
+        self.cluster.explain(_ENDLESS)
+        self.assertRaises(kiln.TimeoutError, self.cluster.sql, _ENDLESS, timeout=0.5)
         self.wait_until(_resident_shares, lambda count: count >= 3)
         self.cluster.unregister("FACT")
         self.wait_until(_resident_shares, lambda count: count == 0)
+        self.wait_until(_open_jobs, lambda count: count == 0)
+
+    def test_a_client_that_dies_leaves_nothing_running(self) -> None:
+        for direct in (True, False):
+            arguments = self.client.scheduler.address, self.folder / "fact.parquet", direct
+            other = multiprocessing.get_context("spawn").Process(
+                target=_query_forever, args=arguments
+            )
+            other.start()
+            self.addCleanup(other.kill)
+            self.wait_until(_open_jobs, lambda count: count == 3)
+            other.kill()
+            other.join()
+            for left in (_open_jobs, _running_stages, _resident_shares):
+                self.wait_until(left, lambda count: count == 0)
+
+    def test_a_repeated_query_takes_no_task(self) -> None:
+        self.cluster._random_seed = 1
+        self.check(_JOIN)
+        self.assertIn("then shuffle", self.cluster.explain(_JOIN))
+        before = self.client.run_on_scheduler(_tasks_so_far)
+        stages = len(self.check(_JOIN).stage_seconds)
+        self.assertEqual(self.client.run_on_scheduler(_tasks_so_far), before)
+        self.assertEqual(stages, self.cluster.explain(_JOIN).count("Stage "))
+
+    def test_many_queries_at_once(self) -> None:
+        self.cluster._random_seed = 1
+        right = self.oracle.sql(_JOIN).fetchall()
+        with ThreadPoolExecutor(6) as threads:
+            self.assertEqual(list(threads.map(self.rows, [_JOIN] * 24)), [right] * 24)
+
+    def test_values_cross_an_exchange_unchanged(self) -> None:
+        columns = """i, (i % 256 - 128)::TINYINT, (i % 200 - 30000)::SMALLINT, i * 300000007,
+            (i % 2 * 18446744073709551615)::UBIGINT, 9223372036854775807 - i, i % 3 = 0,
+            i::HUGEINT * i * i - 170141183460469231731687303715884105727, (i - 9)::HUGEINT,
+            (i % 3 - 1) * 170141183460469231731687303715884105727, nullif(i % 7, 0) * -price,
+            -(i % 2)::DOUBLE, i::FLOAT, to_days(i::INT), s, day, [i, NULL, d][:i % 4], [d, k]::INT[2],
+            {'s': s, 'l': [[s], []]}, MAP {d: s}, (i % 2)::VARCHAR::ENUM('0', '1'), NULL::INT"""
+        self.check(f"SELECT {columns} FROM fact")
+        self.check(f"SELECT {columns} FROM fact WHERE i = 29999")
+        self.check(
+            f"SELECT *, rank() OVER (PARTITION BY i % 5 ORDER BY i) FROM (SELECT {columns} FROM fact) ORDER BY i"
+        )
+
+    def test_a_client_that_cannot_reach_the_workers(self) -> None:
+        async def refuse(**_: object) -> None:
+            raise OSError("no route")
+
+        rpc = unittest.mock.Mock(limit=512, return_value=unittest.mock.Mock(kiln=refuse))
+        with unittest.mock.patch.object(self.client, "rpc", rpc):
+            self.setUp()
+        self.check(_JOIN)
+        self.check("FROM fact")
+        self.assertRaises(kiln.TimeoutError, self.cluster.sql, _ENDLESS, timeout=1)
+        self.wait_until(_running_stages, lambda count: count == 0)
+        self.test_worker_killed_during_a_query()
+
+    def test_a_share_that_dask_moves_is_made_again(self) -> None:
+        self.check("SELECT max(i) FROM fact")
+        first, second, _ = self.cluster._workers
+        share = self.cluster._tables["fact"].on(first, 0)
+        self.client.replicate([share], workers=[first.address, second.address])
+        self.client.run_on_scheduler(_forget, share.key, [first.address])
+        self.wait_until(functools.partial(_copies, share.key), lambda count: count == 1)
+        self.check("SELECT max(i) FROM fact")
 
     def test_worker_killed_during_a_query(self) -> None:
         self.cluster.register("head", dask.dataframe.read_parquet(self.folder / "head.parquet"))

@@ -7,7 +7,7 @@ import dataclasses
 import functools
 import threading
 import time
-from collections import OrderedDict
+from collections import ChainMap, OrderedDict, defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any, TypeVar
 
@@ -25,12 +25,13 @@ from ..errors import (
     OutOfMemoryError,
     UnsupportedError,
 )
-from . import _worker
+from ._describe import describe_device, summarize
+from ._messages import Messenger
 from ._parquet import ParquetTable
-from ._query import Query
-from ._tables import Source, Table, opener
-from ._tasks import Call, Cancelled, Census, Graph, census
-from ._worker import DeviceOptions, Retry, Runtime, Worker
+from ._query import Outcome, Query
+from ._tables import Placement, Source, Table, opener
+from ._tasks import Call, Cancelled, Census, census
+from ._worker import DeviceOptions, Retry, Runtime, Worker, mixed_devices
 
 _Outcome = TypeVar("_Outcome")
 
@@ -44,11 +45,13 @@ _RELEASE_AFTER_SECONDS = 1.0
 class Result(LocalResult):
     """The rows of a query, in the client's memory."""
 
-    def __init__(self, rows: Rows, bytes_moved: int, delegated: set[str]) -> None:
+    def __init__(self, rows: Rows, outcome: Outcome) -> None:
         super().__init__(rows)
-        self._delegated = delegated
-        self.bytes_moved = bytes_moved
-        """The bytes of Arrow data that went between workers, or to the client."""
+        self._delegated = outcome.delegated
+        self.bytes_moved = outcome.bytes_moved
+        """The bytes of packed rows that went between workers, or to the client."""
+        self.stage_seconds = outcome.seconds
+        """The time of each stage on the worker where it took longest, without its exchanges."""
 
     @property
     def delegated(self) -> list[str]:
@@ -104,6 +107,7 @@ class Connection:
         if threads is not None and not 1 <= threads <= 4096:
             raise InputError(f"There must be from 1 to 4096 threads, not {threads}")
         self._client = client
+        self._messenger = Messenger(client)
         self._options = DeviceOptions(target, threads, _bytes(memory_limit))
         self._broadcast_limit = _bytes(broadcast_limit) if broadcast_limit != 0 else 0
         self._random_seed = 0  # For tests.
@@ -118,7 +122,7 @@ class Connection:
 
         kinds = {kind: worker for worker, (_, kind) in self._describe_devices()}
         if len(kinds) > 1:
-            raise _worker.mixed_devices(kinds["CPU"].address, "CPU", "GPU")
+            raise mixed_devices(kinds["CPU"].address, "CPU", "GPU")
         self._options = dataclasses.replace(self._options, kind=min(kinds))
 
     @property
@@ -151,12 +155,13 @@ class Connection:
         values = to_parameters(params)
 
         def run(call: Call) -> Result:
-            with self._locked(call):
-                plan, tables = self._plan(query, values, call)
-                work = Query(self._client, plan, self._tables, list(self._workers), self._options)
-            with _one_version({x.name: x.source for x in tables}):
-                rows, moved, delegated = work.run(call, lambda: self._local)
-            return Result(plan.finish(rows), moved, delegated)
+            with Placement(self._client) as placement:
+                with self._locked(call):
+                    plan, tables = self._plan(query, values, call)
+                    work = Query(plan, self._tables, placement, self._workers, self._options)
+                with _one_version({x.name: x.source for x in tables}):
+                    outcome = work.run(self._messenger, call, lambda: self._local)
+            return Result(plan.finish(outcome.rows), outcome)
 
         return self._attempt(run, timeout)
 
@@ -197,9 +202,10 @@ class Connection:
 
     def _describe_devices(self) -> list[tuple[Worker, tuple[str, str]]]:
         def ask(call: Call) -> list[tuple[Worker, tuple[str, str]]]:
-            graph, workers = Graph(self._client), self._workers
-            tasks = [graph.add("open", x, _worker.describe_device, self._options) for x in workers]
-            return list(zip(workers, graph.compute(tasks, call), strict=True))
+            workers = self._workers
+            requests = dict.fromkeys(workers, functools.partial(describe_device, self._options))
+            devices = dict(zip(requests, self._messenger.ask(requests, call), strict=True))
+            return [(worker, devices[worker]) for worker in workers]
 
         return self._attempt(ask, None)
 
@@ -357,16 +363,21 @@ class Connection:
         """Has the workers load the columns that are new, and describe their shares of them."""
         new = {table: sorted(columns - table.summaries.keys()) for table, columns in read.items()}
         new = {table: columns for table, columns in new.items() if columns}
-        graph, shares = Graph(self._client), len(self._workers)
-        summarize = functools.partial(_worker.summarize, graph.id, self._options, shares)
-        tasks = [
-            graph.add("load", worker, summarize, columns, table.on(worker, share))
-            for table, columns in new.items()
-            for share, worker in enumerate(self._workers)
-        ]
-        results = iter(graph.compute(tasks, call) if tasks else [])
+        if not new:
+            return
+        keys: dict[Table, list[str]] = defaultdict(list)
+        wanted: dict[Worker, dict[str, list[str]]] = defaultdict(dict)
+        with Placement(self._client) as placement:
+            for table, columns in new.items():
+                for share, worker in enumerate(self._workers):
+                    keys[table].append(placement.key(table, worker, share))
+                    wanted[worker][keys[table][-1]] = columns
+            placement.wait(call)
+            request = functools.partial(summarize, self._options, len(self._workers))
+            requests = {x: functools.partial(request, columns) for x, columns in wanted.items()}
+            found = ChainMap(*self._messenger.ask(requests, call))
         for table, columns in new.items():
-            by_column = zip(*(next(results) for _ in range(shares)), strict=True)
+            by_column = zip(*(found[key] for key in keys[table]), strict=True)
             table.summaries.update(zip(columns, map(list, by_column), strict=True))
 
 

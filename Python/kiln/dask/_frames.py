@@ -154,7 +154,7 @@ class Frame:
         self.suspect = False
         """Whether a partition may have been computed again, or cancelled."""
 
-        outlines = gather(client, client.map(_outline, self._futures, pure=False), call, set())
+        outlines = gather(client, client.map(_outline, self._futures, pure=False), call)
         self._parts = [(version, rows) for version, rows, _ in outlines]
         self.rows: int = sum(rows for _, rows in self._parts)
         filled = [data for _, rows, data in outlines if rows] or [outlines[0][2]]

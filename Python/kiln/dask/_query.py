@@ -1,20 +1,28 @@
-"""Turns a plan's stages into Dask tasks, and runs them."""
+"""Makes a job of a plan's stages, has the workers run it, and collects its rows."""
 
-import operator
+import functools
+import time
+import uuid
 from collections.abc import Callable
-
-import pyarrow as pa
-from dask.task_spec import List, Task
-from distributed import Client
+from dataclasses import dataclass
 
 from .._native import ClusterInput, ClusterPlan, ClusterStage
-from . import _worker
-from ._tables import Table
-from ._tasks import Call, Graph
-from ._worker import DeviceOptions, Piece, Runtime, StageTask, Worker
+from ._messages import Messenger
+from ._stages import Job, Stage, run_job
+from ._tables import Placement, Table
+from ._tasks import Call
+from ._worker import DeviceOptions, Parcels, Runtime, Step, Worker
 
-# A last stage that merges no more rows than this runs in the client, which saves a round trip.
+# A last stage that merges no more rows than this runs in the client, which saves a message.
 _MOST_ROWS_IN_CLIENT = 100_000
+
+
+@dataclass(frozen=True)
+class Outcome:
+    rows: Parcels
+    bytes_moved: int
+    delegated: set[str]
+    seconds: list[float]  # Of each stage, where it took longest.
 
 
 class Query:
@@ -22,42 +30,64 @@ class Query:
 
     def __init__(
         self,
-        client: Client,
         plan: ClusterPlan,
         tables: dict[str, Table],
+        placement: Placement,
         workers: list[Worker],
         options: DeviceOptions,
     ) -> None:
-        self._graph = Graph(client)
-        self._stages = plan.stages
-        self._tables = tables
-        self._workers = workers
-        self._options = options
-        self._senders: list[list[Task]] = []
-        self._received: dict[tuple[int, int], list[Task]] = {}
+        self._stages = stages = plan.stages
+        self._tables, self._placement = tables, placement
+        self._job = Job(uuid.uuid4().hex, options, workers, {})
+        self._last_in_client = self._suits_client(stages[-1])
+        self._fetched = (
+            [x.stage for x in stages[-1].inputs] if self._last_in_client else [len(stages) - 1]
+        )
 
-        self._last_in_client = self._suits_client(self._stages[-1])
-        for stage in self._stages[:-1] if self._last_in_client else self._stages:
-            self._add(stage)
+        readers = dict.fromkeys(self._fetched, 0)
+        wanted = []
+        for number, stage in reversed(list(enumerate(stages))):
+            if number in readers:
+                width = len(workers) if stage.everywhere else 1
+                wanted.append((number, width))
+                for source in stage.inputs:
+                    if source.kind == "exchange":
+                        readers[source.stage] = max(readers.get(source.stage, 0), width)
+        for number, width in reversed(wanted):
+            stage = stages[number]
+            self._job.stages[number] = Stage(
+                self._step(stage),
+                [self._input(source, width) for source in stage.inputs],
+                stage.delivery,
+                width,
+                readers[number],
+                to_client=number in self._fetched,
+            )
 
-    def run(self, call: Call, local: Callable[[], Runtime]) -> tuple[pa.Table, int, set[str]]:
-        """The rows, the bytes that went from one process to another, and what was delegated."""
-        last = self._stages[-1]
+    def run(self, messenger: Messenger, call: Call, local: Callable[[], Runtime]) -> Outcome:
+        job = self._job
+        busy = job.workers[: max(stage.width for stage in job.stages.values())]
+        self._placement.wait(call)
+        reports = messenger.ask(dict.fromkeys(busy, functools.partial(run_job, job)), call)
+
+        sent = {key: rows for report in reports for key, rows in report.rows.items()}
+        inputs = [
+            [parcel for x in job.stages[number].senders_to(0) for parcel in sent[number, x]]
+            for number in self._fetched
+        ]
+        delegated = {part for report in reports for part in report.delegated}
+        seconds = [0.0] * len(self._stages)
+        for report in reports:
+            for (number, _), taken in report.seconds.items():
+                seconds[number] = max(seconds[number], taken)
         if self._last_in_client:
-            groups = [self._pieces(source.stage, 0) for source in last.inputs]
+            step, start = self._step(self._stages[-1]), time.perf_counter()
+            [rows], more = call.aside(lambda stop: local().run(step, inputs, stop))
+            seconds[-1] = time.perf_counter() - start
+            delegated.update(more)
         else:
-            groups = [self._senders[-1]]
-        pieces: list[Piece] = self._graph.compute([task for x in groups for task in x], call)
-        received = {key: size for piece in pieces for key, size in piece.received.items()}
-        moved = sum(received.values()) + sum(piece.rows.nbytes for piece in pieces)
-        if not self._last_in_client:
-            delegated = {part for piece in pieces for part in piece.delegated}
-            return pa.concat_tables(piece.rows for piece in pieces), moved, delegated
-
-        rest = iter(pieces)
-        inputs = [[next(rest) for _ in group] for group in groups]
-        tables, delegated = call.aside(lambda stop: local().run(self._task(last), inputs, stop))
-        return tables[0], moved, delegated
+            [rows] = inputs
+        return Outcome(rows, sum(report.bytes_sent for report in reports), delegated, seconds)
 
     def _suits_client(self, stage: ClusterStage) -> bool:
         if stage.everywhere or {source.kind for source in stage.inputs} != {"exchange"}:
@@ -65,38 +95,15 @@ class Query:
         rows = sum(self._stages[source.stage].estimated_rows for source in stage.inputs)
         return max(rows, stage.estimated_rows) <= _MOST_ROWS_IN_CLIENT
 
-    def _task(self, stage: ClusterStage) -> StageTask:
-        columns = [source.columns for source in stage.inputs]
-        shuffle_to = len(self._workers) if stage.delivery == "shuffle" else 0
-        return StageTask(self._graph.id, self._options, stage.plan_json, columns, shuffle_to)
+    def _step(self, stage: ClusterStage) -> Step:
+        shuffle_to = len(self._job.workers) if stage.delivery == "shuffle" else 0
+        return Step(stage.plan_json, [source.columns for source in stage.inputs], shuffle_to)
 
-    def _add(self, stage: ClusterStage) -> None:
-        task, number = self._task(stage), len(self._senders)
-        senders = []
-        for share, worker in enumerate(self._workers if stage.everywhere else self._workers[:1]):
-            inputs = [self._input(source, share) for source in stage.inputs]
-            senders.append(
-                self._graph.add("stage", worker, _worker.run_stage, task, number, share, *inputs)
-            )
-        self._senders.append(senders)
-
-    def _input(self, source: ClusterInput, share: int) -> object:
+    def _input(self, source: ClusterInput, width: int) -> list[str] | int:
         if source.kind == "exchange":
-            return List(*(task.ref() for task in self._pieces(source.stage, share)))
-        part = share if source.kind == "share" else None
-        return self._tables[source.table].on(self._workers[share], part)
-
-    def _pieces(self, stage: int, share: int) -> list[Task]:
-        """The tasks whose results are what the stage sends to this share."""
-        senders, delivery = self._senders[stage], self._stages[stage].delivery
-        if delivery == "keep":
-            return senders[share : share + 1]
-        if delivery != "shuffle":
-            return senders
-        # Taken out where they were made, so that only they travel.
-        if (stage, share) not in self._received:
-            self._received[stage, share] = [
-                self._graph.add("piece", worker, operator.getitem, sender.ref(), share)
-                for sender, worker in zip(senders, self._workers, strict=False)
-            ]
-        return self._received[stage, share]
+            return source.stage
+        table, is_whole = self._tables[source.table], source.kind == "whole"
+        return [
+            self._placement.key(table, worker, None if is_whole else share)
+            for share, worker in enumerate(self._job.workers[:width])
+        ]

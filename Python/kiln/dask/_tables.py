@@ -2,9 +2,11 @@
 
 import functools
 import os
+import uuid
 from collections.abc import Callable
 from typing import Any
 
+import dask
 import pyarrow as pa
 import pyarrow.dataset as ds
 import pyarrow.fs
@@ -16,8 +18,8 @@ from .._native import ClusterPlanner, ClusterTable
 from ..errors import InputError
 from ._frames import Frame, snapshot
 from ._parquet import ParquetRows, ParquetTable
-from ._tasks import Call, Graph
-from ._worker import Runtime, Share, Worker
+from ._tasks import Call, Cancelled, wait
+from ._worker import Runtime, Share, Worker, pinned
 
 Source = ParquetTable | Frame
 
@@ -129,9 +131,11 @@ class Table:
                 rows = self.source.rows_between(begin, end)
             else:
                 rows = Task(None, *self.source.recipe(begin, end))
-            graph = Graph(self._client)
-            task = graph.add("share", worker, Share, self.name, rows)
-            placed = self._placed[begin, end, worker] = graph.submit([task])[0]
+            key = f"kiln-share-{uuid.uuid4().hex}"
+            graph = {key: Task(key, pinned, worker, Share, self.name, rows)}
+            with dask.annotate(workers=worker.address):
+                [placed] = self._client.get(graph, [key], sync=False)
+            self._placed[begin, end, worker] = placed
         return placed
 
     def keep_only(self, workers: list[Worker]) -> None:
@@ -141,6 +145,42 @@ class Table:
         self._placed = {key: share for key, share in self._placed.items() if key in useful}
 
     def distrust(self) -> None:
-        """Says that Dask may have lost some of what it held."""
+        """Says that Dask may have lost or moved some of what it held."""
         if isinstance(self.source, Frame):
             self.source.suspect = True
+        holders = self._client.who_has([x for x in self._placed.values() if x.status == "finished"])
+        self._placed = {
+            (begin, end, worker): share
+            for (begin, end, worker), share in self._placed.items()
+            if worker.address in (holders.get(share.key) or [worker.address])
+        }
+
+
+class Placement:
+    """Keeps the shares that one request names, since another thread may drop their table."""
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._shares: list[tuple[Worker, Future]] = []
+
+    def __enter__(self) -> "Placement":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._shares.clear()  # A traceback may keep this until a garbage collection.
+
+    def key(self, table: Table, worker: Worker, share: int | None) -> str:
+        """Under which the worker has what `Table.on` says, after `wait`."""
+        self._shares.append((worker, table.on(worker, share)))
+        return str(self._shares[-1][1].key)
+
+    def wait(self, call: Call) -> None:
+        async def all_made() -> None:
+            for index in range(len(self._shares)):
+                if error := await self._shares[index][1].exception(asynchronous=True):
+                    raise error
+            if any(share.cancelled() for _, share in self._shares):
+                raise Cancelled("Dask cancelled a task")
+
+        if workers := {worker for worker, share in self._shares if share.status != "finished"}:
+            wait(self._client, all_made(), call, workers, for_tasks=True)

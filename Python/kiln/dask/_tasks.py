@@ -1,32 +1,25 @@
-"""Runs graphs whose tasks are each pinned to a worker, and notices when one of those is lost."""
+"""Waits for the cluster, and notices when a call is stopped or a worker is lost."""
 
 import asyncio
 import concurrent.futures
 import contextlib
 import threading
 import time
-import uuid
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-import dask
-from dask.task_spec import Task, TaskRef
 from distributed import Client, Future, KilledWorker, Scheduler, Status
 
 from .._native import ClusterStop
 from ..errors import InputError, InterruptedError, TimeoutError
-from . import _worker
-from ._worker import Retry, Worker
+from ._worker import PAUSE_SECONDS, Retry, Worker
 
 _Outcome = TypeVar("_Outcome")
 
 # How often a wait looks for a stop, and for lost workers.
 _POLL_SECONDS = 0.05
 _CENSUS_SECONDS = 0.5
-_KEEP_SECONDS = 0.25
-# A worker often pauses only until Dask has spilled, and moving its share means reading it again.
-_PAUSE_SECONDS = 2.0
 
 
 class Cancelled(Retry):
@@ -70,6 +63,7 @@ class Census:
 
 
 def _count_workers(dask_scheduler: Scheduler) -> Census:
+    dask_scheduler.idle_since = None  # It sees no stage, and may be set to close when idle.
     states = {Worker(x.address, x.server_id): x for x in dask_scheduler.workers.values()}
     running = sorted(worker for worker, x in states.items() if x.status == Status.running)
     idle = {worker for worker, x in states.items() if not x.executing}
@@ -81,57 +75,20 @@ def census(client: Client) -> Census:
     return counted
 
 
-class Graph:
-    def __init__(self, client: Client) -> None:
-        self.id = uuid.uuid4().hex
-        self._client = client
-        self._tasks: dict[str, Task] = {}
-        self._workers: dict[str, Worker] = {}
-        self._held: list[Future] = []  # Another thread may drop the table that they belong to.
+def wait(
+    client: Client,
+    work: Coroutine[Any, Any, _Outcome],
+    call: Call,
+    workers: set[Worker],
+    for_tasks: bool = False,
+) -> _Outcome:
+    """Runs `work` in the client's event loop, and cancels it if one of `workers` is lost.
 
-    def add(self, name: str, worker: Worker, function: Callable[..., Any], *arguments: Any) -> Task:
-        key = f"kiln-{name}-{self.id}-{len(self._tasks)}"
-        self._workers[key] = worker
-        self._held += [x for x in arguments if isinstance(x, Future)]
-        arguments = tuple(TaskRef(x.key) if isinstance(x, Future) else x for x in arguments)
-        task = self._tasks[key] = Task(key, _worker.pinned, worker, function, *arguments)
-        return task
-
-    def submit(self, wanted: Iterable[Task]) -> list[Future]:
-        addresses = {key: worker.address for key, worker in self._workers.items()}
-        with dask.annotate(workers=addresses.get):
-            return list(self._client.get(self._tasks, [task.key for task in wanted], sync=False))
-
-    def compute(self, wanted: Iterable[Task], call: Call) -> list[Any]:
-        """If this fails in any way, none of the graph's kernels goes on running."""
-        futures = self.submit(wanted)
-        try:
-            results = gather(self._client, futures, call, set(self._workers.values()))
-        except BaseException:
-            self._cancel(futures)
-            self._held.clear()  # The traceback may keep this graph until a garbage collection.
-            raise
-        # A client sends one message in 10 ms, so releasing them now would hold up the next query.
-        self._client.loop.add_callback(self._client.loop.call_later, _KEEP_SECONDS, futures.clear)
-        return results
-
-    def _cancel(self, futures: list[Future]) -> None:
-        async def stop_kernels() -> None:
-            await self._client.run(_worker.cancel, self.id, on_error="ignore")
-
-        with contextlib.suppress(OSError, RuntimeError):  # The cluster may be gone.
-            self._client.cancel(futures)
-            # Nothing waits for this, since a worker that is frozen would never answer.
-            asyncio.run_coroutine_threadsafe(stop_kernels(), self._client.loop.asyncio_loop)
-
-
-def gather(client: Client, futures: list[Future], call: Call, workers: set[Worker]) -> list[Any]:
-    """Waits for the futures, as long as all of `workers`, and at least one, can work."""
-
-    async def fetch() -> list[Any]:
-        return list(await client.gather(futures, asynchronous=True))
-
-    outcome = asyncio.run_coroutine_threadsafe(fetch(), client.loop.asyncio_loop)
+    Args:
+        for_tasks: It waits for Dask's tasks, and so needs all of `workers`, and at least one, to
+            take some.
+    """
+    outcome = asyncio.run_coroutine_threadsafe(work, client.loop.asyncio_loop)
     counted = unhindered = time.monotonic()
     try:
         while not concurrent.futures.wait([outcome], _POLL_SECONDS).done:
@@ -142,9 +99,9 @@ def gather(client: Client, futures: list[Future], call: Call, workers: set[Worke
                 if lost := workers.difference(now.present):
                     raise Retry(f"{min(lost).address} was lost")
                 stalled = workers & now.stalled
-                if not stalled and len(now.stalled) < len(now.present):
+                if not for_tasks or (not stalled and len(now.stalled) < len(now.present)):
                     unhindered = counted
-                elif counted - unhindered > _PAUSE_SECONDS:
+                elif counted - unhindered > PAUSE_SECONDS:
                     raise Retry(
                         f"{min(stalled).address} is paused" if stalled else "no worker runs"
                     )
@@ -154,6 +111,18 @@ def gather(client: Client, futures: list[Future], call: Call, workers: set[Worke
     except concurrent.futures.CancelledError as error:
         raise Cancelled("Dask cancelled a task") from error
     finally:
-        if not outcome.done():
-            with contextlib.suppress(OSError, RuntimeError):  # The cluster may be gone.
-                client.cancel(futures)
+        outcome.cancel()
+
+
+def gather(client: Client, futures: list[Future], call: Call) -> list[Any]:
+    """The results of tasks that may run anywhere. If this fails, they are cancelled."""
+
+    async def fetch() -> list[Any]:
+        return list(await client.gather(futures, asynchronous=True))
+
+    try:
+        return wait(client, fetch(), call, set(), for_tasks=True)
+    except BaseException:
+        with contextlib.suppress(OSError, RuntimeError):  # The cluster may be gone.
+            client.cancel(futures)
+        raise

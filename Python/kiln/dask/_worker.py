@@ -1,23 +1,31 @@
-"""The tasks, and what a worker keeps between them."""
+"""What a worker keeps between queries, and how it computes."""
 
-import contextlib
+import asyncio
+import pickle
 import threading
+import time
+import traceback
 import weakref
 from collections import OrderedDict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Protocol
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeVar, cast
 
-import pyarrow as pa
-from distributed import get_worker
+import distributed
 
-from .._arrow import Capsule
 from .._native import ClusterProgram, ClusterStop, ClusterTable, ClusterWorker
 from ..errors import InputError
 from ._memory import MemoryLimit
 
+_Outcome = TypeVar("_Outcome")
+
+Parcels = list[Any]
+"""Batches of rows, packed to go to another process. Each has the buffer protocol."""
+
+# A worker often pauses only until Dask has spilled, and moving its share means reading it again.
+PAUSE_SECONDS = 2.0
+_POLL_SECONDS = 0.05
 _MOST_PROGRAMS = 256
-_MOST_CANCELLED = 1024
 
 
 class Retry(Exception):
@@ -75,25 +83,12 @@ class Share:
 
 
 @dataclass(frozen=True)
-class StageTask:
-    query: str
-    options: DeviceOptions
+class Step:
+    """What a device needs to know of a stage."""
+
     plan_json: str
     columns: list[set[str]]  # For each input.
     shuffle_to: int
-
-
-@dataclass
-class Piece:
-    """Rows from one task, with the bytes that each task up to it got from other workers."""
-
-    rows: pa.Table
-    sender: int
-    received: dict[tuple[int, int], int] = field(default_factory=dict)
-    delegated: set[str] = field(default_factory=set)
-
-    def __sizeof__(self) -> int:
-        return int(self.rows.nbytes)
 
 
 class Runtime:
@@ -112,27 +107,24 @@ class Runtime:
         self._watched: weakref.WeakSet[Share] = weakref.WeakSet()
 
     def run(
-        self, task: StageTask, inputs: Sequence[Share | list[Piece]], stop: ClusterStop
-    ) -> tuple[list[pa.Table], set[str]]:
-        """The rows, and what DuckDB has worked out up to here."""
-        key = (task.plan_json, tuple(map(id, inputs)))
+        self, step: Step, inputs: Sequence[Share | Parcels], stop: ClusterStop
+    ) -> tuple[list[Parcels], list[str]]:
+        """The rows for each share of a shuffle, or else all as one; and what DuckDB worked out."""
+        key = (step.plan_json, tuple(map(id, inputs)))
         shares = [x for x in inputs if isinstance(x, Share)]
         is_resident = len(shares) == len(inputs)
         with self._lock:
             program = self._programs.pop(key, None) if is_resident else None
         if program is None:
-            tables = [
-                x.load(self.device, columns, stop)
-                if isinstance(x, Share)
-                else pa.concat_tables(piece.rows for piece in x)
-                for x, columns in zip(inputs, task.columns, strict=True)
+            tables: list[object] = [
+                x.load(self.device, columns, stop) if isinstance(x, Share) else x
+                for x, columns in zip(inputs, step.columns, strict=True)
             ]
-            program = self.device.prepare(task.plan_json, tables, stop)
+            program = self.device.prepare(step.plan_json, tables, stop)
         if is_resident:
             self._keep(key, program, shares)
-        streams, delegated = program.run(task.shuffle_to, stop)
-        earlier = (piece.delegated for x in inputs if not isinstance(x, Share) for piece in x)
-        return [pa.table(Capsule(stream)) for stream in streams], set(delegated).union(*earlier)
+        made, delegated = program.run(step.shuffle_to, stop)
+        return [list(map(pickle.PickleBuffer, x)) for x in cast(list[Parcels], made)], delegated
 
     def _keep(
         self, key: tuple[str, tuple[int, ...]], program: ClusterProgram, shares: list[Share]
@@ -152,15 +144,12 @@ class Runtime:
                 self._programs.pop(key, None)
 
 
-_lock = threading.Lock()
 _opening = threading.Lock()
 _runtimes: dict[tuple[str, str, int | None, int], Runtime] = {}
-_running: dict[ClusterStop, str] = {}
-_cancelled: OrderedDict[str, None] = OrderedDict()
+_running: dict[ClusterStop, str] = {}  # With the worker's id, since a process may have several.
 
 
-def _runtime(options: DeviceOptions) -> Runtime:
-    worker = get_worker()
+def _runtime(worker: distributed.Worker, options: DeviceOptions) -> Runtime:
     key = worker.id, options.target, options.threads, options.memory_limit
     with _opening:
         if key not in _runtimes:
@@ -182,59 +171,61 @@ def mixed_devices(address: str, kind: str, others: str) -> InputError:
 
 def pinned(worker: Worker, function: Callable[..., Any], *arguments: Any) -> Any:
     """Calls the function, unless Dask has given the task to a successor at the same address."""
-    if get_worker().id != worker.id:
+    if distributed.get_worker().id != worker.id:
         raise Retry(f"{worker.address} was restarted")
     return function(*arguments)
 
 
-@contextlib.contextmanager
-def stoppable(query: str) -> Iterator[ClusterStop]:
-    stop = ClusterStop()
-    with _lock:
-        _running[stop] = query
-        if query in _cancelled:
-            stop.request()
+def share_at(worker: distributed.Worker, key: str) -> Share:
+    """Only for the `work` of `compute`, which lets go of it after a failure."""
     try:
-        yield stop
-    finally:
-        with _lock:
+        share: Share = worker.data[key]
+    except KeyError:
+        raise Retry(f"{worker.address} no longer has its share of a table") from None
+    return share
+
+
+def _let_go(error: BaseException | None) -> None:
+    """An error may live until a garbage collection, and must not keep a share's columns."""
+    while error is not None:
+        traceback.clear_frames(error.__traceback__)
+        error = error.__context__
+
+
+async def _until_running(worker: distributed.Worker) -> None:
+    """A paused worker begins nothing, as with Dask's own tasks."""
+    busy = time.monotonic()
+    while worker.status != distributed.Status.running:
+        if worker.state.executing_count or worker.id in list(_running.values()):
+            busy = time.monotonic()
+        elif time.monotonic() - busy > PAUSE_SECONDS:
+            raise Retry(f"{worker.address} is paused")
+        await asyncio.sleep(_POLL_SECONDS)
+
+
+async def compute(
+    worker: distributed.Worker,
+    options: DeviceOptions,
+    work: Callable[[Runtime, ClusterStop], _Outcome],
+) -> _Outcome:
+    """Calls `work` in one of the threads for the worker's tasks. Cancelling this stops it."""
+    stop = ClusterStop()
+
+    def run() -> _Outcome:
+        _running[stop] = worker.id
+        try:
+            runtime = _runtime(worker, options)
+            with runtime.memory.watching():
+                return work(runtime, stop)
+        except Exception as error:
+            _let_go(error)
+            raise
+        finally:
             del _running[stop]
 
-
-def cancel(query: str) -> None:
-    """Stops the query's tasks in this process, and those that are yet to start."""
-    with _lock:
-        _cancelled[query] = None
-        if len(_cancelled) > _MOST_CANCELLED:
-            _cancelled.popitem(last=False)
-        for stop, owner in _running.items():
-            if owner == query:
-                stop.request()
-
-
-def describe_device(options: DeviceOptions) -> tuple[str, str]:
-    """Its name and kind."""
-    runtime = _runtime(options)
-    return runtime.device.device_name(), runtime.kind
-
-
-def summarize(
-    query: str, options: DeviceOptions, shares: int, columns: list[str], share: Share
-) -> list[str]:
-    runtime = _runtime(options)
-    with stoppable(query) as stop, runtime.memory.watching():
-        table = share.load(runtime.device, columns, stop)
-        return [table.summarize(column, shares) for column in columns]
-
-
-def run_stage(
-    task: StageTask, stage: int, worker: int, *inputs: Share | list[Piece]
-) -> Piece | list[Piece]:
-    runtime = _runtime(task.options)
-    with stoppable(task.query) as stop, runtime.memory.watching():
-        tables, delegated = runtime.run(task, inputs, stop)
-    pieces = [piece for x in inputs if not isinstance(x, Share) for piece in x]
-    received = {key: size for piece in pieces for key, size in piece.received.items()}
-    received[stage, worker] = sum(piece.rows.nbytes for piece in pieces if piece.sender != worker)
-    sent = [Piece(table, worker, received, delegated) for table in tables]
-    return sent if task.shuffle_to else sent[0]
+    await _until_running(worker)
+    try:
+        return await asyncio.get_running_loop().run_in_executor(worker.executor, run)
+    except asyncio.CancelledError:
+        stop.request()
+        raise

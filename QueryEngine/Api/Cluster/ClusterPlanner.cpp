@@ -3,11 +3,11 @@
 
 #include "QueryEngine/Arrow/ArrowExport.h"
 #include "QueryEngine/Arrow/ArrowImport.h"
-#include "QueryEngine/Arrow/ArrowStream.h"
 #include "QueryEngine/Optimizer/Optimizer.h"
 #include "QueryEngine/Plan/PlanJson.h"
 #include "QueryEngine/Readers/ArrowSource.h"
 #include "QueryEngine/Readers/Parquet/ParquetFiles.h"
+#include "QueryEngine/Split/Parcel.h"
 #include "QueryEngine/Split/Stages.h"
 #include "QueryEngine/Split/Summary.h"
 #include "QueryEngine/Sql/Frontend.h"
@@ -248,8 +248,7 @@ ClusterPlan ClusterPlanner::plan(std::string_view sql, const std::vector<SqlPara
 
   ClusterPlan plan{.description = describe(stages, names), .reusable = bound.reusable};
   for (const Stage& stage : stages) plan.stages.push_back(exported(stage, stages, bound.tables));
-  for (const Field& field : stages.back().fields())
-    plan.typeNames.push_back(field.type.shownName());
+  plan.fields = std::make_shared<const std::vector<Field>>(stages.back().fields());
   return plan;
 }
 
@@ -261,11 +260,12 @@ std::vector<int64_t> ClusterPlanner::bounds(int64_t min, int64_t max, size_t sha
   return bounds;
 }
 
-Result ClusterPlanner::finish(const ClusterPlan& plan, Owned<ArrowArrayStream> rows) {
-  return {.schema = schemaOf(*rows.get()),
-          .batches = allBatches(*rows.get(), plan.typeNames.size()),
-          .typeNames = plan.typeNames,
-          .native = true};
+Result ClusterPlanner::finish(const ClusterPlan& plan, const ParcelViews& rows) {
+  Result result{.schema = arrowSchema(*plan.fields), .native = true};
+  for (const std::string_view parcel : rows)
+    result.batches.push_back(fromParcel(*plan.fields, parcel));
+  for (const Field& field : *plan.fields) result.typeNames.push_back(field.type.shownName());
+  return result;
 }
 
 }  // namespace kiln::detail

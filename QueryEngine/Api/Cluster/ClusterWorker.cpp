@@ -13,6 +13,7 @@
 #include "QueryEngine/Plan/TypeNames.h"
 #include "QueryEngine/Readers/ArrowSource.h"
 #include "QueryEngine/Readers/Parquet/ParquetSource.h"
+#include "QueryEngine/Split/Parcel.h"
 #include "QueryEngine/Split/Shuffle.h"
 #include "QueryEngine/Split/Summary.h"
 #include "Shared/Text.h"
@@ -21,11 +22,13 @@
 namespace kiln::detail {
 namespace {
 
-TablePtr receivedTable(const TableSchema& schema, Owned<ArrowArrayStream> rows) {
-  std::vector<Owned<ArrowArray>> batches = allBatches(*rows.get(), schema.fields.size());
+TablePtr receivedTable(const TableSchema& schema, const ParcelViews& parcels, ThreadPool& pool) {
+  Batches batches(parcels.size());
+  pool.parallelFor(parcels.size(),
+                   [&](size_t i) { batches[i] = fromParcel(schema.fields, parcels[i]); });
   return std::make_shared<Table>(
       schema.name,
-      std::make_shared<ArrowSource>(schemaOf(*rows.get()), std::move(batches), schema.fields));
+      std::make_shared<ArrowSource>(arrowSchema(schema.fields), std::move(batches), schema.fields));
 }
 
 }  // namespace
@@ -144,7 +147,7 @@ void ClusterWorker::read(ClusterTable& table, const std::set<std::string>& colum
   state_->load(*table.state_, columns, std::move(rows), call->stop);
 }
 
-ClusterProgram ClusterWorker::prepare(std::string_view planJson, std::vector<Input> inputs,
+ClusterProgram ClusterWorker::prepare(std::string_view planJson, const std::vector<Input>& inputs,
                                       const std::stop_token& stop) {
   PlanDocument document = planFromJson(planJson);
   QueryInput query{.plan = std::move(document.plan),
@@ -152,9 +155,9 @@ ClusterProgram ClusterWorker::prepare(std::string_view planJson, std::vector<Inp
                    .delegation = Delegation::Anything};
   for (size_t i = 0; i < document.tables.size(); ++i) {
     const TableSchema& schema = document.tables[i];
-    auto* stream = std::get_if<Owned<ArrowArrayStream>>(&inputs.at(i));
-    query.tables.push_back(stream != nullptr
-                               ? receivedTable(schema, std::move(*stream))
+    const auto* parcels = std::get_if<ParcelViews>(&inputs.at(i));
+    query.tables.push_back(parcels != nullptr
+                               ? receivedTable(schema, *parcels, state_->pool())
                                : std::get<ClusterTable>(inputs[i]).state_->withSchema(schema));
   }
   ClusterProgram program;
@@ -163,21 +166,21 @@ ClusterProgram ClusterWorker::prepare(std::string_view planJson, std::vector<Inp
   return program;
 }
 
-std::pair<std::vector<Owned<ArrowArrayStream>>, std::vector<std::string>> ClusterProgram::run(
+std::pair<std::vector<Parcels>, std::vector<std::string>> ClusterProgram::run(
     size_t shuffleTo, const std::stop_token& stop) const {
   ResultSet rows = state_->query->run(state_->worker->begin(stop)->stop);
-  std::vector<std::vector<Owned<ArrowArray>>> pieces;
-  if (shuffleTo == 0) {
-    pieces.push_back(std::move(rows.batches));
-  } else {
-    rows.fields.pop_back();
-    pieces = shuffle(rows.fields, std::move(rows.batches), shuffleTo, state_->worker->pool());
-  }
-  std::vector<Owned<ArrowArrayStream>> streams;
-  for (auto& piece : pieces) {
-    streams.push_back(ArrowSource(arrowSchema(rows.fields), std::move(piece)).readAll());
-  }
-  return {std::move(streams), std::move(rows.delegated)};
+  if (shuffleTo != 0) rows.fields.pop_back();
+  std::vector<Parcels> sent(std::max<size_t>(shuffleTo, 1), Parcels(rows.batches.size()));
+  state_->worker->pool().parallelFor(rows.batches.size(), [&](size_t index) {
+    Batches pieces;
+    pieces.push_back(std::move(rows.batches[index]));
+    if (shuffleTo != 0) pieces = deal(rows.fields, *pieces[0], shuffleTo);
+    for (size_t to = 0; to < pieces.size(); ++to) {
+      if (pieces[to]) sent[to][index] = toParcel(rows.fields, *pieces[to]);
+    }
+  });
+  for (Parcels& parcels : sent) std::erase(parcels, "");
+  return {std::move(sent), std::move(rows.delegated)};
 }
 
 }  // namespace kiln::detail

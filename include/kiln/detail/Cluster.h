@@ -16,7 +16,15 @@
 // What the Python package's `kiln.dask` is made of. Not for other programs: any release may change
 // it. docs/cluster.md describes the whole.
 
+namespace kiln {
+struct Field;
+}
+
 namespace kiln::detail {
+
+/// Batches of rows, each packed to go to another process.
+using Parcels = std::vector<std::string>;
+using ParcelViews = std::vector<std::string_view>;
 
 /// How one table lies on the workers.
 struct ClusterLayout {
@@ -44,7 +52,7 @@ struct ClusterStage {
 
 struct ClusterPlan {
   std::vector<ClusterStage> stages;
-  std::vector<std::string> typeNames;  ///< Of the result.
+  std::shared_ptr<const std::vector<Field>> fields;  ///< Of the result.
   std::string description;
   bool reusable = false;  ///< Whether it holds until a table changes.
 };
@@ -109,7 +117,7 @@ class ClusterPlanner {
   static std::vector<int64_t> bounds(int64_t min, int64_t max, size_t shares);
 
   /// The last stage's rows as a query's result.
-  static Result finish(const ClusterPlan& plan, Owned<ArrowArrayStream> rows);
+  static Result finish(const ClusterPlan& plan, const ParcelViews& rows);
 
  private:
   struct State;
@@ -136,9 +144,9 @@ class ClusterTable {
 class ClusterProgram {
  public:
   /// @param shuffleTo  How many workers a shuffle goes to; 0 if the stage does not end in one.
-  /// @return  The rows for each of those, or else one stream of all; and what DuckDB worked out.
-  std::pair<std::vector<Owned<ArrowArrayStream>>, std::vector<std::string>> run(
-      size_t shuffleTo, const std::stop_token& stop) const;
+  /// @return  The rows for each of those, or else all as one; and what DuckDB worked out.
+  std::pair<std::vector<Parcels>, std::vector<std::string>> run(size_t shuffleTo,
+                                                                const std::stop_token& stop) const;
 
  private:
   friend class ClusterWorker;
@@ -150,7 +158,7 @@ class ClusterProgram {
 class ClusterWorker {
  public:
   /// A table whose columns are loaded, or the rows of an exchange.
-  using Input = std::variant<ClusterTable, Owned<ArrowArrayStream>>;
+  using Input = std::variant<ClusterTable, ParcelViews>;
 
   /// @param hostLimitBytes  Bounds the columns in host memory, and the CPU's budget; 0 for none.
   ClusterWorker(const SessionOptions& options, uint64_t hostLimitBytes);
@@ -168,7 +176,7 @@ class ClusterWorker {
   void read(ClusterTable& table, const std::set<std::string>& columns, const ClusterScan& scan,
             uint64_t skipped, const std::stop_token& stop);
 
-  ClusterProgram prepare(std::string_view planJson, std::vector<Input> inputs,
+  ClusterProgram prepare(std::string_view planJson, const std::vector<Input>& inputs,
                          const std::stop_token& stop);
 
  private:
