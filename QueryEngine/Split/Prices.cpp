@@ -1,5 +1,7 @@
 #include "QueryEngine/Split/Prices.h"
 
+#include <map>
+
 #include "QueryEngine/Arrow/ArrowExport.h"
 #include "QueryEngine/Optimizer/Costs.h"
 
@@ -18,7 +20,27 @@ constexpr double kKeyFilterCost = 3;
 constexpr double kManyGroups = 1e5;
 constexpr double kUnknownTextBytes = 24;
 
+/// Visits the key filters that joins above `tree` have put on its scans.
+void forEachKeyFilter(const Node& tree, FunctionRef<void(const Node&, const KeyFilter&)> visit) {
+  const std::set<uint32_t> own = joinsIn(tree);
+  forEachNode(tree, [&](const Node& node) {
+    const auto* scan = node.as<Scan>();
+    if (scan == nullptr) return;
+    for (const KeyFilter& filter : scan->keyFilters) {
+      if (!own.contains(filter.join)) visit(node, filter);
+    }
+  });
+}
+
 }  // namespace
+
+std::set<uint32_t> joinsIn(const Node& tree) {
+  std::set<uint32_t> ids;
+  forEachNode(tree, [&](const Node& node) {
+    if (const auto* join = node.as<Join>()) ids.insert(join->id);
+  });
+  return ids;
+}
 
 Prices::Prices(const Plan& plan, optimizer::Tables tables, size_t shares)
     : plan_(plan), tables_(tables), shares_(static_cast<double>(shares)), estimator_(plan, tables) {
@@ -29,6 +51,7 @@ Prices::Prices(const Plan& plan, optimizer::Tables tables, size_t shares)
 const optimizer::Estimate& Prices::learn(const Node& node) {
   std::vector<optimizer::Estimate> inputs;
   for (const NodePtr& input : node.inputs) inputs.push_back(learn(*input));
+  if (const auto* join = node.as<Join>()) buildSides_[join->id] = node.inputs[1].get();
   return estimates_[&node] = estimator_.estimate(node, std::move(inputs));
 }
 
@@ -91,7 +114,26 @@ double Prices::exchange(const Node& node, double rows, Spread::Kind from, Spread
   // Every sender of a broadcast sends its rows to all others.
   const double sent = part(from) * (to == Spread::Kind::Whole ? (1 + shares_) / 2 : 1);
   const double wait = to == Spread::Kind::One ? 0.7 * kStage : kStage;
-  return wait + rows * rowBytes(node) * kByteCost * (sent + part(to)) / 2;
+  return wait + rows * rowBytes(node) * kByteCost * (sent + part(to)) / 2 +
+         keyFiltersFromAbove(node);
+}
+
+/// Estimates count on key filters. But one whose join is in a later stage needs its keys worked out
+/// once more, by every worker or in a stage of their own; or else it is lost.
+double Prices::keyFiltersFromAbove(const Node& tree) const {
+  const auto [known, isNew] = keyFilterPrices_.try_emplace(&tree, 0);
+  if (!isNew) return known->second;
+  std::map<uint32_t, double> saved;
+  forEachKeyFilter(tree, [&](const Node& scan, const KeyFilter& filter) {
+    saved[filter.join] += savedBy(filter, estimates_.at(&scan).rows);
+  });
+  for (const auto& [join, saving] : saved) {
+    const Node& build = *buildSides_.at(join);
+    double work = 0;
+    forEachNode(build, [&](const Node& node) { work += ownWork(node); });
+    known->second += std::min({saving, work, work / shares_ + sendingKeys(build.estimatedRows)});
+  }
+  return known->second;
 }
 
 double Prices::locallyDistinct(const Node& node, const std::vector<ExprPtr>& values) const {
@@ -100,15 +142,30 @@ double Prices::locallyDistinct(const Node& node, const std::vector<ExprPtr>& val
   for (const ExprPtr& value : values) {
     distinct = std::min(distinct * estimator_.estimate(value, input).distinct, input.rows);
   }
-  // Key filters may have removed whole values or single rows.
+  // A key filter on one of the values removes whole groups, and any other single rows.
+  double keptGroups = 1;
+  forEachKeyFilter(node, [&](const Node&, const KeyFilter& filter) {
+    const auto isTested = [&](const ExprPtr& x) {
+      return x->isColumn() && x->column == filter.column;
+    };
+    if (std::ranges::any_of(values, isTested))
+      keptGroups = std::min(keptGroups, filter.selectivity);
+  });
   const double rows = node.estimatedRows;
-  distinct = optimizer::thinned(distinct, input.rows, rows / input.rows);
+  keptGroups = std::min(1.0, std::max(keptGroups, rows / input.rows));
+  const double left = input.rows * keptGroups;
+  distinct = optimizer::thinned(distinct * keptGroups, left, rows / left);
   return std::min(rows, shares_ * optimizer::thinned(distinct, rows, 1 / shares_));
 }
 
+double Prices::savedBy(const KeyFilter& filter, double scanRows) const {
+  return scanRows * (1 - filter.selectivity) * 4 * kOperatorCost / shares_;
+}
+
+double Prices::sendingKeys(double rows) { return kStage + rows * sizeof(int64_t) * kByteCost; }
+
 bool Prices::isWorthSending(const KeyFilter& filter, double scanRows, double buildRows) const {
-  const double dropped = scanRows * (1 / std::max(filter.selectivity, 1e-9) - 1);
-  return dropped * 4 * kOperatorCost / shares_ > kStage + buildRows * sizeof(int64_t) * kByteCost;
+  return savedBy(filter, scanRows) > sendingKeys(buildRows);
 }
 
 double Prices::storedBytes(const Scan& scan) const {

@@ -39,8 +39,13 @@ Delivery deliveryTo(const Spread& spread) {
 /// `Scan::table` is a position in `inputs_`.
 class StageCutter {
  public:
-  StageCutter(const Plan& plan, const Prices& prices, size_t shares)
-      : original_(plan), plan_{.columns = plan.columns}, prices_(prices), shares_(shares) {}
+  StageCutter(const Plan& plan, std::span<const TablePtr> tables, const Prices& prices,
+              size_t shares)
+      : original_(plan),
+        plan_{.columns = plan.columns},
+        tables_(tables),
+        prices_(prices),
+        shares_(shares) {}
 
   std::vector<Stage> run(const PlanDistribution& distribution) && {
     for (const DistributionPtr& shared : distribution.shared) {
@@ -192,27 +197,33 @@ class StageCutter {
 
   // Key filters. A worker finds those within a stage for itself.
 
-  static std::set<uint32_t> joinsIn(const Node& tree) {
-    std::set<uint32_t> ids;
-    forEachNode(tree, [&](const Node& node) {
-      if (const auto* join = node.as<Join>()) ids.insert(join->id);
-    });
-    return ids;
-  }
-
   /// Turns the filters from joins in later stages into semi joins, so that fewer rows are sent.
   void keepKeyFilters(NodePtr& node, const std::set<uint32_t>& ownJoins) {
     for (NodePtr& input : node->inputs) keepKeyFilters(input, ownJoins);
     std::vector<KeyFilter>* filters = keyFiltersOf(*node);
     if (filters == nullptr) return;
-    const double rows = node->estimatedRows;
+    const auto isOwn = [&](const KeyFilter& filter) { return ownJoins.contains(filter.join); };
+    // The estimate is of what passes them all, but a filter saves most where no other is applied.
+    double rows = node->estimatedRows;
+    for (const KeyFilter& filter : *filters) {
+      if (!isOwn(filter)) rows /= std::max(filter.selectivity, 1e-9);
+    }
+    if (!filters->empty()) rows = std::min(rows, rowsRead(*node));
     for (const KeyFilter& filter : std::exchange(*filters, {})) {
-      if (ownJoins.contains(filter.join) || !buildSides_.contains(filter.join)) continue;
+      if (isOwn(filter) || !buildSides_.contains(filter.join)) continue;
       auto [keys, key] = buildKeys(filter, rows);
       if (!keys) continue;
+      rows *= filter.selectivity;
       node = makeNode(Join{.kind = JoinKind::Semi, .keys = {{plan_.ref(filter.column), key}}},
                       std::move(node), std::move(keys));
     }
+  }
+
+  /// By a scan of a table or of a shared node, before any key filter.
+  double rowsRead(const Node& node) const {
+    const auto* scan = node.as<Scan>();
+    return scan != nullptr ? static_cast<double>(tables_[inputs_[scan->table].index]->rows())
+                           : original_.shared[node.as<SharedScan>()->index]->estimatedRows;
   }
 
   /// A tree that has all keys of the filter on every worker, and the key; null if too dear.
@@ -239,6 +250,7 @@ class StageCutter {
 
   const Plan& original_;
   Plan plan_;  ///< Has the columns of all stages, and the shared nodes.
+  std::span<const TablePtr> tables_;
   const Prices& prices_;
   size_t shares_;
   std::vector<StageInput> inputs_;
@@ -284,7 +296,8 @@ std::vector<Stage> splitPlan(const Plan& plan, std::span<const TablePtr> tables,
   if (options.shares == 1) return split::unsplit(plan, tables.size());
   if (hasRecursion(plan)) throw notSupported("a recursive CTE on several devices");
   const split::Prices prices(plan, tables, options.shares);
-  return split::StageCutter(plan, prices, options.shares).run(split::place(plan, prices, options));
+  return split::StageCutter(plan, tables, prices, options.shares)
+      .run(split::place(plan, prices, options));
 }
 
 std::set<size_t> scannedFields(const Plan& plan, size_t table) {
