@@ -409,6 +409,47 @@ class ClusterTest(unittest.TestCase):
         self.assertEqual(self.client.run_on_scheduler(_tasks_so_far), before)
         self.assertEqual(stages, self.cluster.explain(_JOIN).count("Stage "))
 
+    def test_a_stage_is_compiled_again_only_for_other_rows(self) -> None:
+        def program() -> object:
+            [(compiled, _)] = self.cluster._local._programs.values()
+            return compiled
+
+        def total(values: list[int]) -> object:
+            self.cluster.register("t", pa.table({"x": values}))
+            return self.rows("SELECT sum(x) FROM t")
+
+        self.assertEqual(total([1, 2, 3]), [(6,)])
+        first = program()
+        self.assertEqual(total([1, 2, 3]), [(6,)])
+        self.assertIs(program(), first)
+        self.assertEqual(total([1, 2, 4]), [(7,)])
+        self.assertIsNot(program(), first)
+
+    def test_two_keys_filter_an_earlier_stage(self) -> None:
+        sales = (
+            "SELECT i * 7919 % 100003 AS a, i * 31 % 997 AS b, i % 9 AS n FROM range(8000000) r(i)"
+        )
+        few = "SELECT i * 30011 % 100003 AS a, i * 77 % 997 AS b FROM range(30) r(i)"
+        for name, rows in ("sales", sales), ("few", few):
+            path = self.write(f"{name}.parquet", rows, "CODEC snappy")
+            for connection in (self.cluster, self.oracle):
+                connection.register(name, path)
+        query = """SELECT max(n) FROM (SELECT a, b, sum(n) AS n FROM sales GROUP BY ALL)
+            WHERE a IN (SELECT a FROM few) AND b IN (SELECT b FROM few)"""
+        self.assertLess(self.check(query).bytes_moved, 100_000, self.cluster.explain(query))
+
+    def test_workers_in_the_client_process(self) -> None:
+        with (
+            LocalCluster(n_workers=2, processes=False, dashboard_address="127.0.0.1:0") as threads,
+            Client(threads, set_as_default=False) as near,
+            kiln.dask.connect(near, broadcast_limit=0) as self.cluster,
+        ):
+            for name in _TABLES:
+                self.cluster.register(name, self.folder / f"{name}.parquet")
+            self.check(_JOIN)
+            self.check("FROM fact")
+            self.assertRaises(kiln.TimeoutError, self.cluster.sql, _ENDLESS, timeout=1)
+
     def test_many_queries_at_once(self) -> None:
         self.cluster._random_seed = 1
         right = self.oracle.sql(_JOIN).fetchall()
@@ -420,12 +461,13 @@ class ClusterTest(unittest.TestCase):
             (i % 2 * 18446744073709551615)::UBIGINT, 9223372036854775807 - i, i % 3 = 0,
             i::HUGEINT * i * i - 170141183460469231731687303715884105727, (i - 9)::HUGEINT,
             (i % 3 - 1) * 170141183460469231731687303715884105727, nullif(i % 7, 0) * -price,
-            -(i % 2)::DOUBLE, i::FLOAT, to_days(i::INT), s, day, [i, NULL, d][:i % 4], [d, k]::INT[2],
-            {'s': s, 'l': [[s], []]}, MAP {d: s}, (i % 2)::VARCHAR::ENUM('0', '1'), NULL::INT"""
+            -(i % 2)::DOUBLE, i::FLOAT, to_days(i::INT), s, day, [i, NULL, d][:i % 4],
+            [d, k]::INT[2], {'s': s, 'l': [[s], []]}, MAP {d: s},
+            (i % 2)::VARCHAR::ENUM('0', '1'), NULL::INT"""
         self.check(f"SELECT {columns} FROM fact")
         self.check(f"SELECT {columns} FROM fact WHERE i = 29999")
         self.check(
-            f"SELECT *, rank() OVER (PARTITION BY i % 5 ORDER BY i) FROM (SELECT {columns} FROM fact) ORDER BY i"
+            f"SELECT {columns}, rank() OVER (PARTITION BY d ORDER BY i) FROM fact ORDER BY 1"
         )
 
     def test_a_client_that_cannot_reach_the_workers(self) -> None:

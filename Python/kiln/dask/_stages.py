@@ -10,7 +10,7 @@ import distributed
 
 from .._native import ClusterStop
 from ._messages import all_of, send
-from ._worker import DeviceOptions, Parcels, Runtime, Step, Worker, compute, share_at
+from ._worker import DeviceOptions, Parcels, Runtime, Step, Worker, compute, share_at, size_of
 
 Address = tuple[int, int, int]
 """Of some rows: the stage that made them, and the shares that send and receive them."""
@@ -48,10 +48,6 @@ class Report:
     seconds: dict[tuple[int, int], float] = field(default_factory=dict)  # Likewise.
     bytes_sent: int = 0
     delegated: set[str] = field(default_factory=set)
-
-
-def _size(rows: Parcels) -> int:
-    return sum(memoryview(parcel).nbytes for parcel in rows)
 
 
 class _Inbox:
@@ -130,7 +126,7 @@ class _Run:
         stage = self._job.stages[number]
         if stage.to_client and share in stage.senders_to(0):
             self._report.rows[number, share] = stage.rows_for(0, made)
-            self._report.bytes_sent += _size(stage.rows_for(0, made))
+            self._report.bytes_sent += size_of(stage.rows_for(0, made))
         mail: dict[Worker, dict[Address, Parcels]] = defaultdict(dict)
         for reader, worker in enumerate(self._job.workers[: stage.readers]):
             if share in stage.senders_to(reader):
@@ -143,7 +139,7 @@ class _Run:
             await deliver(self._worker)
         else:
             # Shares on one worker get one copy of a broadcast.
-            self._report.bytes_sent += sum(map(_size, {id(x): x for x in rows.values()}.values()))
+            self._report.bytes_sent += sum(map(size_of, {id(x): x for x in rows.values()}.values()))
             await send(self._worker.rpc(worker.address).kiln, worker, deliver)
 
 

@@ -22,10 +22,18 @@ _Outcome = TypeVar("_Outcome")
 Parcels = list[Any]
 """Batches of rows, packed to go to another process. Each has the buffer protocol."""
 
+_ProgramKey = tuple[str, tuple[int, ...]]  # The plan, and the `id` of each share that it reads.
+
 # A worker often pauses only until Dask has spilled, and moving its share means reading it again.
 PAUSE_SECONDS = 2.0
 _POLL_SECONDS = 0.05
 _MOST_PROGRAMS = 256
+# Compiling for more received rows than this is a small part of the work on them.
+_MOST_KEPT_BYTES = 1 << 18
+
+
+def size_of(rows: Parcels) -> int:
+    return sum(memoryview(parcel).nbytes for parcel in rows)
 
 
 class Retry(Exception):
@@ -92,7 +100,10 @@ class Step:
 
 
 class Runtime:
-    """One device, with the stages that it has compiled for resident columns."""
+    """One device, with the stages that it has compiled.
+
+    A stage's code is made for the values of its inputs. So one that reads an exchange is used again
+    only if the very same rows arrive."""
 
     def __init__(
         self, options: DeviceOptions, threads: int, memory_limit: int | None = None
@@ -103,34 +114,36 @@ class Runtime:
         )
         self.kind = "GPU" if self.device.is_gpu() else "CPU"
         self._lock = threading.RLock()
-        self._programs: OrderedDict[tuple[str, tuple[int, ...]], ClusterProgram] = OrderedDict()
+        self._programs: OrderedDict[_ProgramKey, tuple[ClusterProgram, object]] = OrderedDict()
         self._watched: weakref.WeakSet[Share] = weakref.WeakSet()
 
     def run(
         self, step: Step, inputs: Sequence[Share | Parcels], stop: ClusterStop
     ) -> tuple[list[Parcels], list[str]]:
         """The rows for each share of a shuffle, or else all as one; and what DuckDB worked out."""
-        key = (step.plan_json, tuple(map(id, inputs)))
         shares = [x for x in inputs if isinstance(x, Share)]
-        is_resident = len(shares) == len(inputs)
+        received = [x for x in inputs if not isinstance(x, Share)]
+        is_small = sum(map(size_of, received)) <= _MOST_KEPT_BYTES
+        copy = [list(map(bytes, parcels)) for parcels in received] if is_small else None
+        key = step.plan_json, tuple(map(id, shares))
         with self._lock:
-            program = self._programs.pop(key, None) if is_resident else None
-        if program is None:
+            program, made_for = self._programs.pop(key, (None, None))
+        if program is None or made_for != copy:
             tables: list[object] = [
                 x.load(self.device, columns, stop) if isinstance(x, Share) else x
                 for x, columns in zip(inputs, step.columns, strict=True)
             ]
             program = self.device.prepare(step.plan_json, tables, stop)
-        if is_resident:
-            self._keep(key, program, shares)
+        if is_small:
+            self._keep(key, program, copy, shares)
         made, delegated = program.run(step.shuffle_to, stop)
         return [list(map(pickle.PickleBuffer, x)) for x in cast(list[Parcels], made)], delegated
 
     def _keep(
-        self, key: tuple[str, tuple[int, ...]], program: ClusterProgram, shares: list[Share]
+        self, key: _ProgramKey, program: ClusterProgram, received: object, shares: list[Share]
     ) -> None:
         with self._lock:
-            self._programs[key] = program
+            self._programs[key] = program, received
             if len(self._programs) > _MOST_PROGRAMS:
                 self._programs.popitem(last=False)
             for share in shares:
