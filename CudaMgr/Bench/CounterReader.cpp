@@ -150,7 +150,7 @@ std::vector<Counters> CounterReader::read(size_t mostRanges,
   const Counters own = all.front();
   all.erase(all.begin());
   for (Counters& counters : all) {
-    if (!getenv("KILN_Y")) for (const auto field : kByteCounters) counters.*field -= std::min(counters.*field, own.*field);
+    for (const auto field : kByteCounters) counters.*field -= std::min(counters.*field, own.*field);
   }
   return all;
 }

@@ -208,6 +208,9 @@ struct ResultColumn {
   Int128 base;
   std::optional<Slot> lengths;  ///< uint32_t, of a plain string.
   std::optional<Slot> nulls;    ///< A byte for each row.
+  /// If this is not 0, `values` has memory of its own that no budget counts, and is as wide as
+  /// Arrow's array, which may take it over.
+  std::optional<Slot> isGift;
 };
 
 /// Memory for the strings that one pipeline makes.

@@ -172,7 +172,6 @@ void addGpuEntry(Emitter& emit, size_t argumentWords) {
   entry->addParamAttr(0, llvm::Attribute::getWithAlignment(context, llvm::Align(8)));
   entry->addParamAttr(0, llvm::Attribute::get(context, "nvvm.grid_constant"));
   entry->addFnAttr("nvvm.maxntid", std::to_string(emit.ir().blockSize));
-  if (getenv("KILN_X")) entry->addFnAttr("nvvm.minctasm", std::to_string(std::max(1, atoi(getenv("KILN_X")) / int(emit.ir().blockSize))));
   for (llvm::Function& function : *emit.ir().module) {
     if (!function.isDeclaration()) function.setConvergent();
   }

@@ -62,6 +62,25 @@ assert db.sql("SELECT count(*), min(v) FROM feed").fetchall() == [(120_000_000, 
 """
         self.assertLess(self.growth(script), 640)  # It has 960 MB.
 
+    def test_a_large_result_outlives_later_ones(self):
+        # Its wide columns are written in place, range after range.
+        self.db.sql("""
+            CREATE TABLE t AS SELECT i, (hash(i) >> 1)::BIGINT * (i % 3 - 1) AS signed,
+              nullif(i / 8, 1) AS real, nullif(repeat('é', i % 9), 'é') AS text,
+              (i - 9) * 1180591620717411303424 AS huge, (i * 4000 - 2e9)::INTEGER AS medium,
+              make_timestamp(i * 4000000007 - 99) AS moment
+            FROM range(900000) r(i)""")
+        queries = [
+            f"SELECT {columns} FROM t {rows}"
+            for columns in ("*", "i, signed, signed AS again")
+            for rows in ("", "WHERE i % 19 > 0", "WHERE i % 19 = 0", "ORDER BY i DESC")
+        ]
+        self.db.sql("SELECT max(COLUMNS(*)) FROM t").fetchall()
+        results = [self.db.execute(query).to_arrow_table() for query in queries]
+        for query, result in zip(queries, results, strict=True):
+            expected = self.db.sql(query, executor="duckdb").to_arrow_table()
+            self.assertTrue(result.equals(expected), query)
+
     def test_a_long_result_is_not_held(self):
         query = "SELECT repeat('x', 1000) || i FROM range(600_000) r(i) WHERE i % 99 > 0"
         self.assertLess(self.growth(f"""db.sql("COPY ({query}) TO '/dev/null'")"""), 300)

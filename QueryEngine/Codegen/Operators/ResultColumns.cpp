@@ -1,5 +1,8 @@
 #include "QueryEngine/Codegen/Operators/ResultColumns.h"
 
+#include <algorithm>
+
+#include "QueryEngine/Arrow/ArrowExport.h"
 #include "QueryEngine/Codegen/SqlValues/StringPasses.h"
 
 namespace kiln {
@@ -16,6 +19,21 @@ SqlValue copyToHeap(PipelineBuilder& kernel, const SqlValue& text) {
   SqlValue copy = text;
   copy.bits = bytes.get();
   return copy;
+}
+
+/// In a large range of a result, the kernel writes a column that needs no widening where it stays.
+void offerAsGift(PipelineBuilder& kernel, ResultColumn& column, size_t rowBytes) {
+  const Type& type = column.facts.type;
+  if (!(type.isNumeric() || type.isTimestamp()) || arrowWidth(type) != column.width) return;
+  column.isGift = kernel.builder().addSlot();
+  kernel.pipeline().start.emplace_back([values = column.values, isGift = *column.isGift,
+                                        width = column.width, rowBytes](Frame& frame) {
+    constexpr size_t kLeastBytes = size_t{256} << 10;
+    const size_t bytes = frame.memory(values).bytes / rowBytes * width;
+    const bool isBounded = frame.range && bytes <= frame.range->mostRows * width;
+    frame[isGift] = isBounded && bytes >= kLeastBytes ? 1 : 0;
+    if (frame[isGift] != 0) frame.hold(values, allocateHost(bytes));
+  });
 }
 
 }  // namespace
@@ -52,6 +70,10 @@ HostRows collectForHost(PipelineBuilder& kernel, const Row& input, std::span<con
   HostRows rows{.rows = buffer.rows(), .heap = readsInPlace ? std::nullopt : kernel.heap()};
   for (const auto& [name, id] : columns) {
     rows.columns.push_back(asResultColumn(*buffer.columns().copyOf(id), {name, fields[id].type}));
+  }
+  for (ResultColumn& column : rows.columns) {
+    if (readsInPlace && std::ranges::count(rows.columns, column.values, &ResultColumn::values) == 1)
+      offerAsGift(kernel, column, buffer.layout().rowBytes());
   }
   return rows;
 }

@@ -17,6 +17,7 @@ constexpr int kCountBytes = 32;
 /// What holds a contribution. Nothing, if it is always the same.
 std::optional<IrType> typeOfContribution(const Accumulator& accumulator) {
   if (accumulator.kind != Accumulator::Kind::Sum) return accumulator.type;
+  if (accumulator.ofDoubles) return kI64;
   if (accumulator.neverZero && accumulator.range.span() == 0) return std::nullopt;
   const Range range = accumulator.range.unite({0, 0});
   for (const IrType type : {kI8, kI16}) {
@@ -24,6 +25,21 @@ std::optional<IrType> typeOfContribution(const Accumulator& accumulator) {
     if (Range{-half, half - 1}.contains(range)) return type;
   }
   return narrowestInteger(range);
+}
+
+/// A contribution `ofDoubles` is its significant bits, above the count of the zeros below them.
+constexpr int kZerosBits = 6;
+constexpr int kMostZeros = (1 << kZerosBits) - 1;
+
+Value narrowed(const Accumulator& accumulator, const Value& value, IrType type) {
+  if (!accumulator.ofDoubles) return accumulator.convert(value, type);
+  const Value zeros = countTrailingZeros(value.to(kI64) | (Int128{1} << kMostZeros));
+  return ((value >> zeros.to(value.type())).to(kI64) << kZerosBits) | zeros;
+}
+
+Value widened(const Accumulator& accumulator, const Value& stored) {
+  if (!accumulator.ofDoubles) return stored;
+  return (stored >> kZerosBits).to(kI128) << (stored & kMostZeros).to(kI128);
 }
 
 }  // namespace
@@ -227,7 +243,7 @@ GroupPartitions::GroupPartitions(PipelineBuilder& kernel, const GroupedRow& inpu
   for (size_t i = 0; i < words.size(); ++i) cells.push_back({records_->words[i], words[i]});
   for (size_t i = 0; i < input.contributions.size(); ++i) {
     if (const ArrayPtr& array = records_->contributions[i])
-      cells.push_back({array, input.accumulators[i].convert(input.contributions[i], array->type)});
+      cells.push_back({array, narrowed(input.accumulators[i], input.contributions[i], array->type)});
   }
 
   const size_t rowCounter = kernel.addCounter();
@@ -287,7 +303,7 @@ GroupTablePtr GroupPartitions::group(ProgramBuilder& builder) const {
     for (size_t i = 0; i < shape_.accumulators.size(); ++i) {
       const Accumulator& accumulator = shape_.accumulators[i];
       const ArrayPtr& array = records_->contributions[i];
-      values.push_back(array ? array->load(kernel, position)
+      values.push_back(array ? widened(accumulator, array->load(kernel, position))
                              : kernel.argument(accumulator.type, accumulator.range.min));
     }
     return values;

@@ -66,18 +66,27 @@ void TeamTable::accumulate(PipelineBuilder& kernel, const Flow& flow, const Grou
   kernel.afterLoop([team] { team.flush(); });
   if (!size.isCache) return team.fold(slot.to(kI32), values);
 
-  const Value index = slot.to(kI32) & (size.slots - 1);
-  const Value address = team.element(team.tags_, kTagBytes, index);
   const Value tag = slot + 1;
-  const Variable owner =
-      emit.variable(atomicLoad(kI64, address, Ordering::Relaxed, kernel.atomicScope()));
-  emit.ifRarely(owner.get() == 0, [&] {
-    const Value before =
-        atomicCompareExchange(address, owner.get(), tag, Ordering::Relaxed, kernel.atomicScope());
-    owner.set(select(before == 0, tag, before));
+  const auto owns = [&](const Value& index) {
+    const Value address = team.element(team.tags_, kTagBytes, index);
+    const Variable owner =
+        emit.variable(atomicLoad(kI64, address, Ordering::Relaxed, kernel.atomicScope()));
+    emit.ifRarely(owner.get() == 0, [&] {
+      const Value before =
+          atomicCompareExchange(address, owner.get(), tag, Ordering::Relaxed, kernel.atomicScope());
+      owner.set(select(before == 0, tag, before));
+    });
+    return owner.get() == tag;
+  };
+  // With one choice, a rare group would often take the place of the commonest.
+  const Variable index = emit.variable(slot.to(kI32) & (size.slots - 1));
+  const Variable isCached = emit.variable(owns(index.get()));
+  emit.ifThen(!isCached.test(), [&] {
+    index.set(index.get() ^ (size.slots / 2));
+    isCached.set(owns(index.get()));
   });
   emit.ifThenElse(
-      owner.get() == tag, [&] { team.fold(index, values); },
+      isCached.test(), [&] { team.fold(index.get(), values); },
       [&] { table->accumulate(kernel, slot, values); });
 }
 

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <cstring>
 
 #include "QueryEngine/Arrow/Unpack.h"
@@ -33,6 +34,14 @@ struct PlainStrings {
   }
 };
 
+/// One instruction copies so many bytes.
+constexpr int32_t kShort = 16;
+
+struct ShortText {
+  std::array<char, kShort> bytes{};
+  size_t size = 0;
+};
+
 class ArrayBuilder {
  public:
   ArrayBuilder(const NarrowColumn& column, uint64_t first, uint64_t rows, SegmentArena* arena)
@@ -53,7 +62,9 @@ class ArrayBuilder {
     } else {
       valid = addBits([this](uint64_t row) { return !isNull(row); });
     }
-    if (type.isFloating()) {
+    if (column_.gift && arena_ == nullptr) {
+      takeGift();
+    } else if (type.isFloating()) {
       std::copy_n(values_, rows_ * source_.width, add<std::byte>(rows_ * source_.width));
     } else if (source_.facts.isPlainString()) {
       addStrings(plainStrings());
@@ -66,6 +77,15 @@ class ArrayBuilder {
 
  private:
   bool isNull(uint64_t row) const { return nulls_ != nullptr && nulls_[row] != std::byte{0}; }
+
+  void takeGift() {
+    void* const values = parts_.add({column_.gift, const_cast<std::byte*>(values_)});
+    if (source_.base == 0) return;
+    visitAnyWidth(source_.width, [&]<typename Item>(Item) {
+      const auto base = static_cast<Item>(source_.base);
+      for (Item& item : std::span(static_cast<Item*>(values), rows_)) item += base;
+    });
+  }
 
   Owned<ArrowArray> unpack() const {
     const auto* entries = dynamic_cast<const EncodedColumn*>(source_.facts.dictionary.get());
@@ -153,7 +173,38 @@ class ArrayBuilder {
       const Offset start = loadAt<Offset>(starts, entry);
       return std::string_view(text + start, loadAt<Offset>(starts, entry + 1) - start);
     };
+    if (entries.statistics.maxBytes <= kShort && entries.rows <= rows_ / 16) {
+      std::vector<ShortText> table(entries.rows + 1);
+      for (uint64_t i = 0; i < entries.rows; ++i)
+        table[i].size = entries.stringAt(i).copy(table[i].bytes.data(), kShort);
+      return addShortStrings(
+          [code, nulls = nulls_, table = table.data(), none = entries.rows](uint64_t row) {
+            const bool isNull = nulls != nullptr && nulls[row] != std::byte{0};
+            return table + (isNull ? none : static_cast<uint64_t>(code(row)));
+          });
+    }
     addStrings(entryOf, entries.rows == 0 ? nullptr : text + entries.storedAt(entries.rows));
+  }
+
+  template <typename Text>
+  void addShortStrings(Text text) {
+    const uint64_t rows = rows_;
+    auto* __restrict offsets = add<int32_t>(rows + 1);
+    uint64_t end = 0;
+    offsets[0] = 0;
+    for (uint64_t row = 0; row < rows; ++row)
+      offsets[row + 1] = static_cast<int32_t>(end += text(row)->size);
+    char* __restrict bytes = addText(end);
+    for (uint64_t row = 0; row < rows; ++row)
+      std::memcpy(bytes + offsets[row], text(row)->bytes.data(), kShort);
+  }
+
+  char* addText(uint64_t bytes) {
+    if (bytes > INT32_MAX) {
+      throw ExecutionError(
+          concat("The column \"", source_.name, "\" has over 2 GiB of text in ", rows_, " rows"));
+    }
+    return add<char>(bytes + kShort);
   }
 
   PlainStrings plainStrings() const {
@@ -164,7 +215,6 @@ class ArrayBuilder {
   /// @param readable  If given, all from any text up to here may be read.
   template <typename Text>
   void addStrings(Text text, const char* readable = nullptr) {
-    constexpr int32_t kShort = 16;
     constexpr uint64_t kRowsAhead = 24;
     const uint64_t rows = rows_;
     auto* __restrict offsets = add<int32_t>(rows + 1);
@@ -174,11 +224,7 @@ class ArrayBuilder {
       if (!isNull(row)) end += text(row).size();
       offsets[row + 1] = static_cast<int32_t>(end);
     }
-    if (end > INT32_MAX) {
-      throw ExecutionError(
-          concat("The column \"", source_.name, "\" has over 2 GiB of text in ", rows, " rows"));
-    }
-    char* __restrict bytes = add<char>(end + kShort);
+    char* __restrict bytes = addText(end);
     for (uint64_t row = 0; row < rows; ++row) {
       if (readable == nullptr && row + kRowsAhead < rows && !isNull(row + kRowsAhead))
         __builtin_prefetch(text(row + kRowsAhead).data());
@@ -186,7 +232,7 @@ class ArrayBuilder {
       if (length == 0) continue;
       const char* const from = text(row).data();
       if (length <= kShort && readable != nullptr && readable - from >= kShort) {
-        std::memcpy(bytes + offsets[row], from, kShort);  // One instruction, and no call.
+        std::memcpy(bytes + offsets[row], from, kShort);
       } else {
         std::memcpy(bytes + offsets[row], from, length);
       }

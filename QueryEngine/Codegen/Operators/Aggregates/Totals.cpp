@@ -24,9 +24,10 @@ Finalizer count(AggregateInput& input, const AggregateCall& call) {
 /// Reads an integer sum from a group's states.
 using IntegerTotal = std::function<Bounded(PipelineBuilder&, const States&)>;
 
-IntegerTotal integerSum(AggregateInput& input, std::string_view name, const Bounded& value) {
-  const size_t state = input.accumulate(name, Accumulator::sum(value.range(), input.maxRows()),
-                                        [&] { return value.bits(); });
+IntegerTotal integerSum(AggregateInput& input, std::string_view name, const Bounded& value, bool ofDoubles = false) {
+  Accumulator accumulator = Accumulator::sum(value.range(), input.maxRows());
+  accumulator.ofDoubles = ofDoubles;
+  const size_t state = input.accumulate(name, accumulator, [&] { return value.bits(); });
   const Range range =
       rangeOfSum(value.range(), input.maxRows()).value_or(Range{kInt128Min, kInt128Max});
   const ExprPtr sum = call("sum", TypeId::Int128, input.source().operands);
@@ -78,7 +79,7 @@ std::function<Value(PipelineBuilder&, const States&)> roundedSum(AggregateInput&
           scaledSumOf(input, traits.addsWordsAtOnce && !grouped.key.empty(), Forced::ScaledSums)) {
     const Bounded value =
         scaled->integerOf(input.kernel(), input.value().bits.to(kF64), input.counts());
-    return [scaled, sum = integerSum(input, "scaled sum", value)](PipelineBuilder& kernel,
+    return [scaled, sum = integerSum(input, "scaled sum", value, true)](PipelineBuilder& kernel,
                                                                   const States& states) {
       return scaled->rounded(kernel, sum(kernel, states).as(kI128));
     };
