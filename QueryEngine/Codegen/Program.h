@@ -112,8 +112,9 @@ struct Pipeline {
   size_t counters = 1;
   /// The arrays of which a launch reads only the elements of its own rows.
   std::vector<Slot> scanned;
-  /// Each row also reads those after it, so that a pass in order visits a line many times.
-  bool readsAhead = false;
+  /// Which of its visits to a line follow each other so closely that they are not random accesses.
+  enum class Nearby : uint8_t { None, AllButAtomics, All };
+  Nearby nearby = Nearby::None;
   /// It may end the run with a `Failure` after which the query starts again in another way.
   bool mayRestart = false;
 

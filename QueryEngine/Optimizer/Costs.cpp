@@ -1,5 +1,6 @@
 #include "QueryEngine/Optimizer/Costs.h"
 
+#include <algorithm>
 #include <cmath>
 
 namespace kiln::optimizer {
@@ -45,6 +46,18 @@ Structure structureFor(const JoinShape& join, double buildRows) {
   }
   const double access = accessCost(buildRows * 16, false);
   return {buildRows * (kMaterializeCost + 3 * access), 4 + 2 * access};
+}
+
+/// One worker visits all of a probe's matches, so a few probes with many each leave a GPU idle.
+double idleCost(const JoinShape& join, double probeRows, double buildRows) {
+  constexpr double kBusyProbes = 1e5;
+  constexpr double kShortChain = 64;
+  double keys = 1;
+  for (const KeyPair& key : join.keys) keys *= key.build.distinct;
+  const bool stopsAtFirst =
+      (join.kind == JoinKind::Semi || join.kind == JoinKind::Anti || join.kind == JoinKind::Mark);
+  if (stopsAtFirst || join.keys.empty()) return 0;
+  return std::max(0.0, kBusyProbes - probeRows) * std::max(0.0, buildRows / keys - kShortChain);
 }
 
 /// Returns the share of the probe side's rows that is left.
@@ -99,6 +112,7 @@ Work joinWork(const JoinShape& join, const Work& probe, const Work& build) {
   const double probeRows = probe.rows * applyKeyFilters(join, streamed);
   const Structure structure = structureFor(join, build.rows);
   streamed.flowing += probeRows * structure.probe + join.rows;
+  streamed.fixed += idleCost(join, probeRows, build.rows);
   streamed.rows = join.rows;
   if (join.kind == Right || join.kind == Full) streamed.flowing += join.rows * kMaterializeCost;
 

@@ -282,6 +282,7 @@ class GraphMaker {
   }
 
   void findCorrelations() {
+    for (size_t relation = 0; relation < graph_.relations.size(); ++relation) findOverlap(relation);
     for (size_t relation = 1; relation < graph_.relations.size(); ++relation) {
       for (size_t earlier = 0; earlier < relation; ++earlier) {
         const double factor = correlation(relation, earlier);
@@ -291,6 +292,31 @@ class GraphMaker {
     std::ranges::stable_sort(graph_.correlations, {}, [](const JoinGraph::Correlation& item) {
       return std::pair(item.relation, -item.factor);
     });
+  }
+
+  /// Where one relation's key spans a part of `middle`, and a filter leaves another a smaller part.
+  void findOverlap(size_t middle) {
+    struct Run {
+      size_t relation;
+      const Class* keys;
+      double share = 0.5;
+    };
+    Run spanned{middle};
+    Run filtered{middle};
+    for (const Class& keys : graph_.classes) {
+      const auto own = std::ranges::find(keys.members, middle, &Class::Member::relation);
+      if (own == keys.members.end() || !own->profile.ordered) continue;
+      for (const Class::Member& other : keys.members) {
+        const double span = other.profile.span / own->profile.span;
+        const double values = other.profile.domain / own->profile.domain;
+        if (span < spanned.share) spanned = {other.relation, &keys, span};
+        if (other.profile.ordered && span >= 1 && values < filtered.share)
+          filtered = {other.relation, &keys, values};
+      }
+    }
+    if (spanned.keys == nullptr || filtered.keys == nullptr || spanned.keys == filtered.keys) return;
+    graph_.overlaps.push_back({only(middle) | only(spanned.relation) | only(filtered.relation),
+                               1 / std::max(spanned.share, filtered.share)});
   }
 
   double correlation(size_t a, size_t b) const {
@@ -342,6 +368,7 @@ double JoinGraph::rows(RelationSet set) const {
     log += std::log(factor);
     corrected |= only(relation);
   }
+  for (const auto& [needs, factor] : overlaps) log += includes(set, needs) ? std::log(factor) : 0;
   constexpr double kMaxLog = 69;
   return log > 0 ? std::exp(std::min(log, kMaxLog)) : 1;
 }

@@ -72,10 +72,18 @@ struct JoinGraph {
     double factor;
   };
 
+  /// The same for two relations that each keep a run of a sorted third one, such as a calendar. A
+  /// query asks for runs that overlap.
+  struct Overlap {
+    RelationSet needs;
+    double factor;
+  };
+
   std::vector<Relation> relations;
   std::vector<Class> classes;  ///< At most 64.
   std::vector<Predicate> predicates;
   std::vector<Correlation> correlations;  ///< By `relation`, and then by falling `factor`.
+  std::vector<Overlap> overlaps;
 
   /// The estimated rows of the join of `set`, which do not depend on the order.
   double rows(RelationSet set) const;

@@ -75,7 +75,7 @@ struct Runs {
   /// Emits `body` for each row of the run that starts at `first`.
   void forEachRow(PipelineBuilder& kernel, const Lazy& first, FunctionRef<void(Row)> body) const {
     Emitter& emit = kernel.emitter();
-    kernel.pipeline().readsAhead = true;
+    kernel.pipeline().nearby = Pipeline::Nearby::AllButAtomics;
     const Variable next = emit.variable(first->read(kernel).bits.toUnsigned(kI64));
     const Value stored = key->values->load(kernel, next.get());
     emit.loop([&](Label done) {

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "QueryEngine/Codegen/Operators/Operators.h"
 #include "QueryEngine/Codegen/Operators/RowTests.h"
 #include "QueryEngine/Codegen/Operators/Zones.h"
@@ -39,7 +41,12 @@ void produceScan(Query& query, const Node& node, std::span<const ExprPtr> condit
 
   // Below this share of survivors, packing them costs less than leaving lanes idle.
   constexpr double kDenseShare = 0.35;
+  // Plain text is read best by neighbouring lanes from neighbouring rows.
+  const auto isPlainText = [&](const auto& each) {
+    return set.stored(each.column)->facts.isPlainString();
+  };
   const bool dense = cost == RowCost::Light && scan != nullptr &&
+                     std::ranges::none_of(scan->columns, isPlainText) &&
                      estimatedRows >= kDenseShare * static_cast<double>(set.maxRows);
   scanRowSet(kernel, set, std::move(tests), dense, [&](PipelineBuilder& /*same*/, const Row& row) {
     consumeIf(query, kernel, row, prefilter.remaining, consume);

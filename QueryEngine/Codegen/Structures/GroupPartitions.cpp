@@ -274,6 +274,7 @@ GroupPartitions::GroupPartitions(PipelineBuilder& kernel, const GroupedRow& inpu
   });
 
   Pipeline& pipeline = kernel.pipeline();
+  pipeline.nearby = Pipeline::Nearby::AllButAtomics;
   pipeline.start.emplace_back([records = records_, sizes = sizes_, source = pipeline.rows,
                                expands = input.row.flow.expands,
                                expected = 1.5 * input.estimatedRows](Frame& frame) {
@@ -294,6 +295,7 @@ GroupPartitions::GroupPartitions(PipelineBuilder& kernel, const GroupedRow& inpu
 GroupTablePtr GroupPartitions::group(ProgramBuilder& builder) const {
   PipelineBuilder kernel(builder, "scan the partitions", sizes_->positions);
   kernel.describe("aggregate each in a team's memory");
+  kernel.pipeline().nearby = Pipeline::Nearby::All;
   Emitter& emit = kernel.emitter();
   GroupTablePtr table;
   const size_t listed = kernel.addCounter();

@@ -42,7 +42,6 @@ GroupTable::GroupTable(PipelineBuilder& kernel, Shape shape, const Row& row,
                  shape_.replicas == kernel.builder().traits().replicas),
       payloadColumns_(payload),
       layout_(std::make_shared<Layout>(kernel.builder(), orderOf(shape_))),
-      statesApart_(std::make_shared<Layout>(kernel.builder(), Layout::Order::Records)),
       keys_(shape_.keys),
       replicaSlots_(kernel.builder().addSlot()),
       replicaMask_(kernel.builder().addSlot()),
@@ -53,21 +52,18 @@ GroupTable::GroupTable(PipelineBuilder& kernel, Shape shape, const Row& row,
   using Sharing = GroupStates::Sharing;
   const Sharing shared =
       kernel.builder().traits().branchesFreely ? Sharing::MayLock : Sharing::Atomics;
-  states_ = GroupStates(shape_.hasCommonKeys ? *statesApart_ : *layout_, shape_.accumulators, exclusive_ ? Sharing::None : shared,
+  states_ = GroupStates(*layout_, shape_.accumulators, exclusive_ ? Sharing::None : shared,
                         shape_.list ? !shape_.list->inColumns : shape_.direct || shape_.mostlyFound);
   payload_ = RowLayout(*layout_, row, payload);
   layout_->seal(expectedSlots());
-  statesApart_->seal();
-  for (const Layout* layout : {layout_.get(), statesApart_.get()}) {
-    for (const auto& array : layout->arrays()) kernel.writablePointer(array->address);
-  }
+  for (const auto& array : layout_->arrays()) kernel.writablePointer(array->address);
 
   if (shape_.direct) {
     sizeArray(kernel);
   } else {
     sizeHashTable(kernel);
   }
-  kernel.pipeline().start.emplace_back([layout = layout_, states = statesApart_, each = replicaSlots_, mask = replicaMask_,
+  kernel.pipeline().start.emplace_back([layout = layout_, each = replicaSlots_, mask = replicaMask_,
                                         total = totalSlots_, replicas = shape_.replicas,
                                         exclusive = exclusive_, list = shape_.list](Frame& frame) {
     const uint64_t affordable = frame.device().memoryUse().limit / 16 / layout->rowBytes();
@@ -76,7 +72,6 @@ GroupTable::GroupTable(PipelineBuilder& kernel, Shape shape, const Row& row,
     frame[total] = used * frame[each] + (list ? frame[list->room] : 0);
     layout->allocate(frame, frame[total]);
     layout->clear(frame, used * frame[each]);
-    states->allocateZeroed(frame, frame[total]);
   });
 }
 
@@ -98,7 +93,7 @@ void GroupTable::sizeHashTable(PipelineBuilder& kernel) {
   Pipeline& pipeline = kernel.pipeline();
   pipeline.start.emplace_back([slots = replicaSlots_, shift = shift_, enough, list = shape_.list,
                                estimate = shape_.estimatedGroups * 1.1, expands = shape_.expands,
-                               source = pipeline.rows, rowBytes = layout_->rowBytes() + statesApart_->rowBytes()](Frame& frame) {
+                               source = pipeline.rows, rowBytes = layout_->rowBytes()](Frame& frame) {
     double groups = list ? static_cast<double>(frame[list->hashedGroups]) : estimate;
     if (!expands) groups = std::min(groups, static_cast<double>(frame[source]));
     const uint64_t expected = std::min(enough, slotsFor(groups));

@@ -22,8 +22,6 @@ class GroupTable {
     uint64_t maxGroups = 0;
     bool expands = true;      ///< There may be more groups than the pipeline's source has rows.
     bool mostlyFound = false;  ///< Few rows are the first of their group.
-    /// Keys lie apart from states, so that updating a common group leaves its key in the caches.
-    bool hasCommonKeys = false;
 
     /// Slots after those of a hash table, for groups that are known not to be in it.
     struct List {
@@ -99,7 +97,6 @@ class GroupTable {
   bool exclusive_;  ///< No two workers share a replica.
   KeptColumns payloadColumns_;
   std::shared_ptr<Layout> layout_;
-  std::shared_ptr<Layout> statesApart_;  ///< Empty unless `hasCommonKeys`.
   RowLayout payload_;
   KeyWords keys_;
   std::vector<ArrayPtr> words_;  ///< Of a hash table; 0 in an empty slot.

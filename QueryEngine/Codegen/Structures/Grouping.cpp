@@ -240,7 +240,6 @@ PendingGroups aggregateRow(PipelineBuilder& kernel, GroupedRow input) {
         return partitions.group(builder);
       };
     }
-    shape.hasCommonKeys = team && !shape.direct;
     shape.mostlyFound = !shape.direct && !team && shape.keys.domain() && traits.addsWordsAtOnce &&
                         input.estimatedRows >= 32 * input.estimatedGroups;
   }

@@ -82,6 +82,7 @@ std::optional<TeamTable::Size> chooseTeamTable(PipelineBuilder& kernel, const Gr
                       input.estimatedRows >= kRowsForEachSlot * static_cast<double>(slots) + 16384;
     return pays || forced ? std::optional(TeamTable::Size{slots, false}) : std::nullopt;
   }
+  if (input.accumulators.empty()) return std::nullopt;
   if (forced) return fits(16, true) ? std::optional(TeamTable::Size{16, true}) : std::nullopt;
   if (input.estimatedRows < kRowsWorthASample || !isMuchOfTheWork) return std::nullopt;
   if (shape.replicas == 1) {

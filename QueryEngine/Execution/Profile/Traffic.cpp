@@ -8,7 +8,7 @@ namespace kiln {
 namespace {
 
 bench::QueryTraffic::Pipeline summarize(const std::vector<ArrayUse>& uses, unsigned lineBytes,
-                                        bool readsAhead) {
+                                        Pipeline::Nearby nearby) {
   bench::QueryTraffic::Pipeline traffic;
   for (const ArrayUse& use : uses) {
     if (use.lines == 0) continue;
@@ -17,7 +17,7 @@ bench::QueryTraffic::Pipeline summarize(const std::vector<ArrayUse>& uses, unsig
     // A pass in order also comes to a line twice, where two workers meet in it.
     if (use.lines <= 2 * spanned) continue;
     const bool atomic = 2 * use.atomicLines > use.lines;
-    if (readsAhead && !atomic) continue;
+    if (nearby >= (atomic ? Pipeline::Nearby::All : Pipeline::Nearby::AllButAtomics)) continue;
     traffic.random.push_back({spanned * lineBytes, atomic ? use.atomicLines : use.lines, atomic});
   }
   return traffic;
@@ -39,10 +39,10 @@ void countTraffic(Program& program, const std::shared_ptr<bench::QueryTraffic>& 
 
     pipeline->start.emplace_back([=](Frame& frame) { frame.allocateZeroed(slot, bytes); });
     pipeline->finish.emplace_back([=, position = traffic->pipelines.size(),
-                                   readsAhead = pipeline->readsAhead](Frame& frame, Counters) {
+                                   nearby = pipeline->nearby](Frame& frame, Counters) {
       std::vector<ArrayUse> uses(arrays.count);
       frame.queue().download(uses.data(), frame[slot], bytes);
-      traffic->pipelines[position] = summarize(uses, arrays.lineBytes, readsAhead);
+      traffic->pipelines[position] = summarize(uses, arrays.lineBytes, nearby);
       return true;
     });
     traffic->pipelines.emplace_back();
