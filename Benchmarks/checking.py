@@ -1,12 +1,21 @@
 """What the checks against stored answers share."""
 
 import argparse
+import math
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 Rows = Sequence[Sequence[Any]]
+
+
+def same_value(actual: Any, expected: Any) -> bool:
+    """Only floats may differ, since they are summed in another order."""
+    if isinstance(actual, float) and isinstance(expected, float):
+        both_nan = math.isnan(actual) and math.isnan(expected)
+        return both_nan or math.isclose(actual, expected, rel_tol=1e-9)
+    return type(actual) is type(expected) and bool(actual == expected)
 
 
 def first_difference(actual: Rows, expected: Rows, same: Callable[[Any, Any], bool]) -> str | None:

@@ -3,7 +3,6 @@
 
 import argparse
 import contextlib
-import math
 import os
 import signal
 import statistics
@@ -14,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+import checking
 import kiln
 import kiln.dask
 from distributed import Client, LocalCluster
@@ -29,9 +29,7 @@ def _same(actual: Rows, expected: Rows) -> bool:
 
     pairs = zip(sorted(actual, key=exact_part), sorted(expected, key=exact_part), strict=False)
     return len(actual) == len(expected) and all(
-        a == b or (isinstance(a, float) and isinstance(b, float) and math.isclose(a, b))
-        for rows in pairs
-        for a, b in zip(*rows, strict=True)
+        checking.same_value(a, b) for rows in pairs for a, b in zip(*rows, strict=True)
     )
 
 

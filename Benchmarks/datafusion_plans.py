@@ -7,7 +7,6 @@ table, and QUERIES a .sql file for each query.
 
 import argparse
 import functools
-import math
 import re
 import statistics
 import tempfile
@@ -25,14 +24,6 @@ _LAST_ORDER = re.compile(r"(?is)(.*\bORDER\s+BY\b.*?)(\s+LIMIT\s+\d+)?\s*;?\s*")
 
 def _rows(table: Any) -> list[tuple[Any, ...]]:
     return list(zip(*(column.to_pylist() for column in table.columns), strict=True))
-
-
-def _same(actual: Any, expected: Any) -> bool:
-    """Only floats may differ, since they are summed in another order."""
-    if isinstance(actual, float) and isinstance(expected, float):
-        both_nan = math.isnan(actual) and math.isnan(expected)
-        return both_nan or math.isclose(actual, expected, rel_tol=1e-9)
-    return type(actual) is type(expected) and bool(actual == expected)
 
 
 def _without_ties(sql: str, columns: int) -> str:
@@ -101,7 +92,9 @@ class Comparison:
             actual = self.db.substrait(plan, executor="strict").arrow()
             if actual.column_names != expected.column_names:
                 return f"the columns are {actual.column_names}, not {expected.column_names}"
-            if problem := checking.first_difference(_rows(actual), _rows(expected), _same):
+            if problem := checking.first_difference(
+                _rows(actual), _rows(expected), checking.same_value
+            ):
                 return problem
         return None
 

@@ -7,7 +7,6 @@ after a first one.
 """
 
 import argparse
-import math
 import statistics
 import time
 from collections.abc import Callable
@@ -49,10 +48,6 @@ def _measure(engine: Engine, query: str, runs: int) -> tuple[float, checking.Row
     return statistics.median(times[1:]), answer
 
 
-def _same(a: Any, b: Any) -> bool:
-    return math.isclose(a, b, rel_tol=1e-9) if isinstance(a, float) else bool(a == b)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="from generate.py")
@@ -68,7 +63,9 @@ def main() -> None:
         ours, *others = (ms for ms, _ in outcomes.values())
         times = "".join(f"{name} {ms:8,.1f} ms  " for name, (ms, _) in outcomes.items())
         print(f"{times}{min(others) / ours:5.1f} times  ", end="")
-        return checking.first_difference(outcomes["Kiln"][1], outcomes["DuckDB"][1], _same)
+        return checking.first_difference(
+            outcomes["Kiln"][1], outcomes["DuckDB"][1], checking.same_value
+        )
 
     checking.check_each(options.queries, options.only, check)
 

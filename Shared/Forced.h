@@ -49,7 +49,7 @@ inline constexpr std::string_view kForcedNames[]{
     "tuned_code",       "huge_code",     "prefetching",    "radix_sorts",   "few_blocks",
     "joins_as_written", "device_loads",  "strict_loads",   "wide_sums",     "short_ranges",
     "delegation",       "lazy_entries",  "team_tables",    "scaled_sums",   "sliced_sums",
-    "vector_keys", "partitions", "merged_rows", "second_passes", "grouped_unions"};
+    "vector_keys",      "partitions",    "merged_rows",    "second_passes", "grouped_unions"};
 
 bool isForced(Forced choice);
 

@@ -174,7 +174,8 @@ std::vector<Counters> CounterReader::evaluate(const std::vector<uint8_t>& data) 
       return values[i] > 0 ? static_cast<uint64_t>(values[i]) : 0;
     };
     const auto share = [&](size_t i) { return values[i] > 0 ? std::min(values[i] / 100, 1.0) : 0; };
-    all[range] = {bytes(0), bytes(1), bytes(2) * kSectorBytes, bytes(3), share(4), share(5), share(6)};
+    all[range] = {bytes(0), bytes(1), bytes(2) * kSectorBytes, bytes(3), share(4),
+                  share(5), share(6)};
   }
   return all;
 }

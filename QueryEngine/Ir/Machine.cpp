@@ -67,7 +67,8 @@ Value atomicCompareExchange(const Value& address, const Value& expected, const V
   llvm::Value* pair = emit.builder().CreateAtomicCmpXchg(
       address.raw(), expected.raw(), desired.raw(), llvm::Align(desired.type().bytes()),
       toLlvm(ordering),
-      ordering == Ordering::Both ? llvm::AtomicOrdering::Acquire : llvm::AtomicOrdering::Monotonic, scopeId(emit, scope));
+      ordering == Ordering::Both ? llvm::AtomicOrdering::Acquire : llvm::AtomicOrdering::Monotonic,
+      scopeId(emit, scope));
   return {emit, emit.builder().CreateExtractValue(pair, 0)};
 }
 

@@ -53,8 +53,8 @@ double thinned(double distinct, double rows, double share);
 double domainBeside(const ColumnEstimate& key, const ColumnEstimate& other);
 
 /// The number of values of a key of several columns that joins two tables. Such a key usually
-/// identifies the rows of the smaller, unless the larger has values that the smaller lacks, as sales
-/// have beside their returns.
+/// identifies the rows of the smaller, unless the larger has values that the smaller lacks, as
+/// sales have beside their returns.
 class CompoundKey {
  public:
   CompoundKey(double baseRowsA, double baseRowsB) : rowsA_(baseRowsA), rowsB_(baseRowsB) {}

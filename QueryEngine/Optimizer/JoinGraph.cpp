@@ -314,7 +314,8 @@ class GraphMaker {
           filtered = {other.relation, &keys, values};
       }
     }
-    if (spanned.keys == nullptr || filtered.keys == nullptr || spanned.keys == filtered.keys) return;
+    if (spanned.keys == nullptr || filtered.keys == nullptr || spanned.keys == filtered.keys)
+      return;
     graph_.overlaps.push_back({only(middle) | only(spanned.relation) | only(filtered.relation),
                                1 / std::max(spanned.share, filtered.share)});
   }

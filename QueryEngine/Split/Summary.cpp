@@ -204,6 +204,7 @@ class SummarizedColumn final : public Column {
 }  // namespace
 
 std::string summarize(const Column& share, size_t shares) {
+  // Plain text has no range by which shares could be shown to lie apart.
   ShareSummary summary{.rows = share.rows(),
                        .encoding = share.encoding(),
                        .statistics = share.statistics(),

@@ -144,8 +144,7 @@ class CudaWorkerCode final : public Worker {
                 emit_.store(leaves, stopRequested(loop.control).toUnsigned(kI32));
                 nextCheck_.set(cycles() + kCyclesPerCheck);
               });
-              emit_.ifThen(first == own,
-                           [&] { emit_.store(leaves, status(loop.control)); });
+              emit_.ifThen(first == own, [&] { emit_.store(leaves, status(loop.control)); });
             });
             waitForTeam();
             emit_.jumpIf(emit_.load(kI32, leaves) != 0, stopped);
@@ -294,7 +293,8 @@ class CudaWorkerCode final : public Worker {
     if (queues_.exists()) resizeArray(queues_, queueBytes(ir.blockSize));
     emit_.finish();
     addGpuEntry(emit_, argumentWords);
-    const uint64_t tile = uint64_t{ir.blockSize} * (queues_.exists() && heavyRows ? 1 : rowsPerLane_);
+    const uint64_t tile =
+        uint64_t{ir.blockSize} * (queues_.exists() && heavyRows ? 1 : rowsPerLane_);
     return {.minRowsPerGroup = byTeams_ ? tile : std::max<uint64_t>(tile, ir.sharedBytes / 4),
             .maxRowsPerGroup = kBlockSize * kMaxRowsPerLane,
             .quickRows = heavyRows ? Grain::kAlignment : uint64_t{1} << 20};
@@ -408,9 +408,9 @@ class CudaWorkerCode final : public Worker {
 
     // Few rows are spread over all warps, since each may have many matches.
     const Value share = divideUnsigned((loop.end - loop.begin - 1).to(kI32), warpsInGrid());
-    const Value lanes = minimum(
-        emit_.constant(kI32, 1) << (-countLeadingZeros(share / kTileRowsPerLane | 3) + 32),
-        Warp::kLanes);
+    const Value lanes =
+        minimum(emit_.constant(kI32, 1) << (-countLeadingZeros(share / kTileRowsPerLane | 3) + 32),
+                Warp::kLanes);
 
     forEachTile(loop, lanes, [&](const Value& offset, const Bool& isLast) {
       const LaneRows rows{loop.begin + offset.toUnsigned(kI64), rowsPerLane_};

@@ -32,9 +32,9 @@ bool suitsSecondPass(Query& query, const Node& node) {
     return false;
   }
   const double rows = filter->inputs[0]->estimatedRows;
-  return isForced(Forced::SecondPasses) || (!query.builder().traits().branchesFreely &&
-                                            rows >= kManyRows && 8 * filter->estimatedRows <= rows &&
-         costOf(*node.as<Aggregate>()) == RowCost::Heavy);
+  return isForced(Forced::SecondPasses) ||
+         (!query.builder().traits().branchesFreely && rows >= kManyRows &&
+          8 * filter->estimatedRows <= rows && costOf(*node.as<Aggregate>()) == RowCost::Heavy);
 }
 
 /// Whether a value is the text of a table's row, which no other row has.

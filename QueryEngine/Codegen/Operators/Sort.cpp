@@ -58,9 +58,8 @@ RowSet sortRowsOf(Query& query, const Node& node, const KeptColumns& kept,
       sort = collectForSort(kernel, row, kept, keys, node.estimatedRows, quota);
       return;
     }
-    sort = [&query, best = collectBest(kernel, row, kept, keys, *limit, node.estimatedRows)](auto wanted) {
-      return addSort(query.builder(), best.rows, best.keys, wanted);
-    };
+    sort = [&query, best = collectBest(kernel, row, kept, keys, *limit, node.estimatedRows)](
+               auto wanted) { return addSort(query.builder(), best.rows, best.keys, wanted); };
   });
   return sort(limit);
 }

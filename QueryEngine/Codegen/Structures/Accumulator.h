@@ -32,7 +32,7 @@ struct Accumulator {
   bool onlyMarks = false;  ///< Its value is never read, but to tell a group from an empty slot.
   std::shared_ptr<const UserState> user;
   uint64_t maxRows = UINT64_MAX;  ///< Of a Sum.
-  bool ofDoubles = false;  ///< Each contribution to it has at most 53 significant bits.
+  bool ofDoubles = false;         ///< Each contribution to it has at most 53 significant bits.
 
   /// A sum of at most `maxRows` contributions.
   static Accumulator sum(const Range& range, uint64_t maxRows);

@@ -267,16 +267,19 @@ class ChainedTable final : public MarkableJoinTable {
     }
 
     kernel.pipeline().start.emplace_back([rows = buffer_.rows(), buckets = buckets_, shift = shift_,
-                                          heads = heads_.address, records, probes = estimatedProbes_](Frame& frame) {
+                                          heads = heads_.address, records,
+                                          probes = estimatedProbes_](Frame& frame) {
       if (frame[rows] >= UINT32_MAX) {
         throw ExecutionError(concat("The build side of a join has ", frame[rows],
                                     " rows, and the limit is ", UINT32_MAX - 1));
       }
-      // Fewer probes meet another key first in more buckets, which pays while those stay in a cache.
+      // Fewer probes meet another key first in more buckets, which pays while those stay in a
+      // cache.
       constexpr uint64_t kCachedBuckets = 1 << 18;
-      const uint64_t spread =
-          std::min({16 * frame[rows], kCachedBuckets, static_cast<uint64_t>(std::min(probes, 1e15)) / 8});
-      const uint64_t count = buckets.value_or(std::bit_ceil(std::max(2 * frame[rows] + 64, spread)));
+      const uint64_t spread = std::min(
+          {16 * frame[rows], kCachedBuckets, static_cast<uint64_t>(std::min(probes, 1e15)) / 8});
+      const uint64_t count =
+          buckets.value_or(std::bit_ceil(std::max(2 * frame[rows] + 64, spread)));
       frame[shift] = 64 - std::countr_zero(count);
       frame.allocateZeroed(heads, count * sizeof(uint32_t));
       records.allocate(frame, frame[rows]);

@@ -243,7 +243,8 @@ GroupPartitions::GroupPartitions(PipelineBuilder& kernel, const GroupedRow& inpu
   for (size_t i = 0; i < words.size(); ++i) cells.push_back({records_->words[i], words[i]});
   for (size_t i = 0; i < input.contributions.size(); ++i) {
     if (const ArrayPtr& array = records_->contributions[i])
-      cells.push_back({array, narrowed(input.accumulators[i], input.contributions[i], array->type)});
+      cells.push_back(
+          {array, narrowed(input.accumulators[i], input.contributions[i], array->type)});
   }
 
   const size_t rowCounter = kernel.addCounter();

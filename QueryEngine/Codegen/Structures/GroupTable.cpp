@@ -52,8 +52,9 @@ GroupTable::GroupTable(PipelineBuilder& kernel, Shape shape, const Row& row,
   using Sharing = GroupStates::Sharing;
   const Sharing shared =
       kernel.builder().traits().branchesFreely ? Sharing::MayLock : Sharing::Atomics;
-  states_ = GroupStates(*layout_, shape_.accumulators, exclusive_ ? Sharing::None : shared,
-                        shape_.list ? !shape_.list->inColumns : shape_.direct || shape_.mostlyFound);
+  states_ =
+      GroupStates(*layout_, shape_.accumulators, exclusive_ ? Sharing::None : shared,
+                  shape_.list ? !shape_.list->inColumns : shape_.direct || shape_.mostlyFound);
   payload_ = RowLayout(*layout_, row, payload);
   layout_->seal(expectedSlots());
   for (const auto& array : layout_->arrays()) kernel.writablePointer(array->address);
@@ -93,7 +94,8 @@ void GroupTable::sizeHashTable(PipelineBuilder& kernel) {
   Pipeline& pipeline = kernel.pipeline();
   pipeline.start.emplace_back([slots = replicaSlots_, shift = shift_, enough, list = shape_.list,
                                estimate = shape_.estimatedGroups * 1.1, expands = shape_.expands,
-                               source = pipeline.rows, rowBytes = layout_->rowBytes()](Frame& frame) {
+                               source = pipeline.rows,
+                               rowBytes = layout_->rowBytes()](Frame& frame) {
     double groups = list ? static_cast<double>(frame[list->hashedGroups]) : estimate;
     if (!expands) groups = std::min(groups, static_cast<double>(frame[source]));
     const uint64_t expected = std::min(enough, slotsFor(groups));

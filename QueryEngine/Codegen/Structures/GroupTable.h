@@ -20,7 +20,7 @@ class GroupTable {
     unsigned replicas = 1;
     double estimatedGroups = 0;
     uint64_t maxGroups = 0;
-    bool expands = true;      ///< There may be more groups than the pipeline's source has rows.
+    bool expands = true;       ///< There may be more groups than the pipeline's source has rows.
     bool mostlyFound = false;  ///< Few rows are the first of their group.
 
     /// Slots after those of a hash table, for groups that are known not to be in it.

@@ -321,7 +321,7 @@ Bool isFirstWithKey(PipelineBuilder& kernel, const Flow& flow, const Key& key, d
                         {.keys = std::move(keys),
                          .estimatedGroups = estimatedKeys,
                          .maxGroups = std::min(domain, flow.maxRows),
- .expands = flow.expands},
+                         .expands = flow.expands},
                         Row(), {});
   if (upcoming) seen.prefetch(kernel, *upcoming);
   return seen.find(kernel, key).isNew;

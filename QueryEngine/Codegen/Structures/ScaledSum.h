@@ -15,10 +15,11 @@ class ScaledSum {
 
   /// The integer of a kF64, in a row that `counts`.
   Bounded integerOf(PipelineBuilder& kernel, const Value& number, const Bool& counts) const;
-  /// That integer as four digits, the highest first. They are whole doubles, so small that their
-  /// sums are exact.
+
   static constexpr IrType kSlices = kF64.vector(4);
   bool suitsSlices(uint64_t maxRows) const;
+  /// That integer as four digits, the highest first. They are whole doubles, so small that their
+  /// sums are exact.
   Value slicesOf(PipelineBuilder& kernel, const Value& number, const Bool& counts) const;
   /// The kI128 that a sum of slices stands for.
   static Value integerOfSlices(const Value& slices);

@@ -7,7 +7,8 @@ namespace kiln {
 /// Groups in the fast memory of a team of workers, which go into a `GroupTable` after the loop.
 ///
 /// It has a slot for each of that table's, or else is a cache: the first group to reach one of
-/// its two slots keeps it, which is likely to be a common one, and the rows of others go to the table.
+/// its two slots keeps it, which is likely to be a common one, and the rows of others go to the
+/// table.
 class TeamTable {
  public:
   struct Size {

@@ -53,7 +53,8 @@ Lazy LazyValue::load(StoredPtr column, Lazy index) {
 }
 
 SqlValue LazyValue::read(PipelineBuilder& kernel) const {
-  if (!column_) return value_.bits.exists() ? value_ : SqlValue::null(kernel.emitter(), facts_.type);
+  if (!column_)
+    return value_.bits.exists() ? value_ : SqlValue::null(kernel.emitter(), facts_.type);
   if (const RowCursor* cursor = index_->cursor_)
     return column_->load(kernel, cursor->row(), cursor);
   const SqlValue index = index_->read(kernel);

@@ -24,7 +24,9 @@ class LazyValue {
 
   const Facts& facts() const { return facts_; }
   SqlValue read(PipelineBuilder& kernel) const;
-  bool isAlwaysNull() const { return !column_ && (!value_.bits.exists() || value_.isNull.isAlways(true)); }
+  bool isAlwaysNull() const {
+    return !column_ && (!value_.bits.exists() || value_.isNull.isAlways(true));
+  }
 
   /// Of a load.
   const StoredPtr& column() const { return column_; }

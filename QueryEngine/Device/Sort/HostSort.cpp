@@ -26,10 +26,6 @@ constexpr uint32_t kBatchRows = 256;
 
 using Items = std::span<Item>;
 
-auto orderOf(const Keys& keys) {
-  return [&keys](const Item& a, const Item& b) { return keys.less(a, b); };
-}
-
 void writeRowNumbers(std::span<const Item> items, uint32_t* out) {
   std::ranges::transform(items, out, &Item::row);
 }
@@ -122,7 +118,7 @@ class RadixSorter {
     std::exclusive_scan(offsets_.begin(), offsets_.begin() + digits, offsets_.begin(), 0U);
     for (const Item& item : items) scratch_[offsets_[digit(item)]++] = item;
     std::copy_n(scratch_.get(), items.size(), items.begin());
-    if (bits == differingBits && job_.keys.countInPrefix == job_.keys.count) return;
+    if (bits == differingBits && job_.keys.prefixDecides()) return;
 
     uint32_t begin = 0;
     for (const uint32_t end : std::span(offsets_).first(digits)) {

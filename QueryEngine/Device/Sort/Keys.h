@@ -123,12 +123,13 @@ struct Keys {
     return bits;
   }
 
+  KILN_HOST_DEVICE bool prefixDecides() const { return countInPrefix == count; }
   KILN_HOST_DEVICE int32_t lowestPrefixBit() const { return numberBits > 64 ? numberBits - 64 : 0; }
   KILN_HOST_DEVICE Item item(uint32_t row) const { return {bitsFrom(lowestPrefixBit(), row), row}; }
 
   KILN_HOST_DEVICE bool less(const Item& a, const Item& b) const {
     if (a.word != b.word) return a.word < b.word;
-    return countInPrefix == count ? a.row < b.row : lessAfterPrefix(a.row, b.row);
+    return prefixDecides() ? a.row < b.row : lessAfterPrefix(a.row, b.row);
   }
 
  private:

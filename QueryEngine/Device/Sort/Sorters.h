@@ -19,6 +19,10 @@ struct Job {
 DeviceMemory sortOnHost(const Job& job);
 DeviceMemory sortOnGpu(const Job& job);
 
+inline auto orderOf(const Keys& keys) {
+  return [&keys](const Item& a, const Item& b) { return keys.less(a, b); };
+}
+
 template <typename T>
 T* elementsOf(const DeviceMemory& memory) {
   return static_cast<T*>(memory.owner.get());

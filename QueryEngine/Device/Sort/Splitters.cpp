@@ -8,13 +8,13 @@
 namespace kiln::sorting {
 
 Splitters::Splitters(const Job& job, size_t mostBuckets)
-    : keys_(job.keys), wordsDecide_(keys_.countInPrefix == keys_.count) {
+    : keys_(job.keys), wordsDecide_(keys_.prefixDecides()) {
   constexpr size_t kSamplesPerBucket = 16;
   std::minstd_rand random;  // NOLINT(*-msc*,*-random-generator-seed): any spread will do.
   std::uniform_int_distribution<uint32_t> anyRow(0, job.rows - 1);
   std::vector<Item> samples(mostBuckets * kSamplesPerBucket);
   for (Item& sample : samples) sample = keys_.item(anyRow(random));
-  std::ranges::sort(samples, [&](const Item& a, const Item& b) { return keys_.less(a, b); });
+  std::ranges::sort(samples, orderOf(keys_));
   for (size_t i = 1; i < mostBuckets; ++i) splitters_.push_back(samples[i * kSamplesPerBucket]);
   if (wordsDecide_) isolateCommonWords();
   holdsOneKey_.resize(splitters_.size() + 1);
@@ -69,11 +69,10 @@ void Splitters::classify(std::span<const Item> batch, uint16_t* buckets) const {
     }
   }
   if (wordsDecide_) return;
-  const auto less = [&](const Item& a, const Item& b) { return keys_.less(a, b); };
   for (size_t i = 0; i < batch.size(); ++i) {
     const auto next = splitters_.begin() + buckets[i];
     if (next == splitters_.end() || next->word != batch[i].word) continue;
-    buckets[i] += std::lower_bound(next, splitters_.end(), batch[i], less) - next;
+    buckets[i] += std::lower_bound(next, splitters_.end(), batch[i], orderOf(keys_)) - next;
   }
 }
 

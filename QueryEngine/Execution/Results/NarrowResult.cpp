@@ -90,7 +90,8 @@ NarrowResult::NarrowResult(const HostRows& from, Frame& frame, bool byPieces) {
     want(source.values, rows * source.width, column.values);
     // One that is mostly unused would hold too much.
     if (const DeviceMemory& memory = frame.memory(source.values);
-        source.isGift && frame[*source.isGift] != 0 && 4 * rows * source.width >= 3 * memory.bytes) {
+        source.isGift && frame[*source.isGift] != 0 &&
+        4 * rows * source.width >= 3 * memory.bytes) {
       column.gift = memory.owner;
     }
     if (source.nulls) want(*source.nulls, rows, column.nulls);

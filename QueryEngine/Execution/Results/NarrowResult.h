@@ -17,7 +17,7 @@ struct NarrowColumn {
   const std::byte* lengths = nullptr;
   const std::byte* nulls = nullptr;
   const std::byte* heap = nullptr;
-  uint64_t heapAddress = 0;  ///< On the device, where `values` point. Both are 0 on the CPU.
+  uint64_t heapAddress = 0;    ///< On the device, where `values` point. Both are 0 on the CPU.
   std::shared_ptr<void> gift;  ///< If set, it owns `values`, which `widen` may change and keep.
 
   /// Some of its rows in Arrow's layout.

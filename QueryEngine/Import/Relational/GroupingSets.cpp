@@ -71,7 +71,8 @@ class SetGrouper {
     std::ranges::stable_sort(sets, std::greater(), &GroupingSet::size);
     for (const GroupingSet& set : sets) {
       const auto reads = [&](const GroupingSet& other) { return isWithin(other, set); };
-      if (sourceOf(set).keys == set || set.empty() || std::ranges::count_if(sets, reads) < kLeastReaders)
+      if (sourceOf(set).keys == set || set.empty() ||
+          std::ranges::count_if(sets, reads) < kLeastReaders)
         continue;
       Relation grouping = groupedBy(set);
       share(plan_, *splitAggregate(plan_, lowestOf(grouping.node)));

@@ -24,7 +24,8 @@ Finalizer count(AggregateInput& input, const AggregateCall& call) {
 /// Reads an integer sum from a group's states.
 using IntegerTotal = std::function<Bounded(PipelineBuilder&, const States&)>;
 
-IntegerTotal integerSum(AggregateInput& input, std::string_view name, const Bounded& value, bool ofDoubles = false) {
+IntegerTotal integerSum(AggregateInput& input, std::string_view name, const Bounded& value,
+                        bool ofDoubles = false) {
   Accumulator accumulator = Accumulator::sum(value.range(), input.maxRows());
   accumulator.ofDoubles = ofDoubles;
   const size_t state = input.accumulate(name, accumulator, [&] { return value.bits(); });
@@ -80,7 +81,7 @@ std::function<Value(PipelineBuilder&, const States&)> roundedSum(AggregateInput&
     const Bounded value =
         scaled->integerOf(input.kernel(), input.value().bits.to(kF64), input.counts());
     return [scaled, sum = integerSum(input, "scaled sum", value, true)](PipelineBuilder& kernel,
-                                                                  const States& states) {
+                                                                        const States& states) {
       return scaled->rounded(kernel, sum(kernel, states).as(kI128));
     };
   }
