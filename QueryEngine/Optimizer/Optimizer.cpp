@@ -72,7 +72,7 @@ void runPasses(Plan& plan, Tables tables) {
   keepOnlyExtremes(plan, tables);
   dropLowRanks(plan, tables);
   groupWholePartitions(plan);
-  duplicateCheapSharedNodes(plan);
+  duplicateCheapSharedNodes(plan, tables);
   addImpliedFilters(plan, tables);
   simplify(plan, tables);
   groupBelowUnions(plan, tables);

@@ -17,8 +17,9 @@ void useKeysOfNestedValues(Plan& plan);
 /// Puts each shared node that is read once where it is read. Needs a pruned plan.
 void inlineSharedNodes(Plan& plan);
 
-/// Gives each reader of a shared node that merely filters a table its own copy.
-void duplicateCheapSharedNodes(Plan& plan);
+/// Gives each reader of a shared node that merely filters a table, or joins it with a small
+/// one, its own copy.
+void duplicateCheapSharedNodes(Plan& plan, Tables tables);
 
 /// Replaces every column that is defined as another by that other.
 void removeRenames(Plan& plan);

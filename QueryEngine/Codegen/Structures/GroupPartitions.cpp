@@ -14,6 +14,12 @@ constexpr double kPlannedRows = 0.75 * kTileRows;
 /// Workers would contend for counts that share a sector.
 constexpr int kCountBytes = 32;
 
+/// How many rows of a partition a worker claims at once. Those that it leaves have no key.
+int runOf(const ProgramBuilder& builder) {
+  if (!builder.traits().exclusiveReplicas) return 1;
+  return builder.traits().replicas <= 8 ? 64 : 16;
+}
+
 /// What holds a contribution. Nothing, if it is always the same.
 std::optional<IrType> typeOfContribution(const Accumulator& accumulator) {
   if (accumulator.kind != Accumulator::Kind::Sum) return accumulator.type;
@@ -72,9 +78,11 @@ struct GroupPartitions::Records {
 /// What the host keeps, in slots.
 struct GroupPartitions::Sizes {
   explicit Sizes(ProgramBuilder& builder)
-      : room(builder.addSlot(isForced(Forced::LowEstimates) ? 4 : kTileRows)),
+      : room(builder.addSlot(isForced(Forced::LowEstimates) ? std::max(4, runOf(builder))
+                                                            : kTileRows)),
         partitions(builder.addSlot()),
         counts(builder.addSlot()),
+        runs(builder.addSlot()),
         extraRoom(builder.addSlot()),
         extraRows(builder.addSlot()),
         positions(builder.addSlot()),
@@ -109,6 +117,7 @@ struct GroupPartitions::Sizes {
   Slot room;  ///< Of one partition.
   Slot partitions;
   Slot counts;  ///< For each, a kI64 that goes on past its room.
+  Slot runs;    ///< For each worker and partition, the next position in its run.
   Slot extraRoom;
   Slot extraRows;  ///< That follow the partitions.
   Slot positions;
@@ -125,6 +134,7 @@ class GroupPartitions::Team {
         records_(records),
         first_(first),
         rows_(rows),
+        isAlone_(kernel.builder().traits().exclusiveReplicas),
         memory_(kernel.worker().teamMemory(kBytes)) {}
 
   /// Gives the first row with each key a number, and links the others to it.
@@ -172,6 +182,7 @@ class GroupPartitions::Team {
   static constexpr int kLinks = kClaimed + sizeof(uint64_t);
   static constexpr int kBytes = kLinks + kTileRows * sizeof(uint16_t);
   static constexpr int kRepeat = 1 << 15;
+  static constexpr int kNoRow = 2 * kRepeat - 1;
   static constexpr int kRowMask = 0xFFFF;
 
   Value positionOf(const Value& row) const { return first_ + row.toUnsigned(kI64); }
@@ -182,12 +193,24 @@ class GroupPartitions::Team {
     const Value hash = shiftRightUnsigned(records_.keys.hash(words), 32).to(kI32);
     const Value own = (hash & ~kRowMask) | (row + 1);
     const Variable slot = emit_.variable(hash);
-    const Variable link = emit_.variable(kI32);
+    const Variable link = emit_.variable(emit_.constant(kI32, kNoRow));
+    const auto update = [&](const Value& address, FunctionRef<Value(const Value&)> alone,
+                            FunctionRef<Value()> atomically) {
+      if (!isAlone_) return atomically();
+      const Value before = emit_.load(kI32, address);
+      emit_.store(address, alone(before));
+      return before;
+    };
     emit_.loop([&](Label linked) {
+      if (isAlone_) emit_.jumpIf(words[0] == 0, linked);
       slot.set((slot.get() + 1) & (kSlots - 1));
-      const Value seen =
-          atomicCompareExchange(emit_.element(memory_, kI32, slot.get()), emit_.constant(kI32, 0),
-                                own, Ordering::Relaxed, kernel_.atomicScope());
+      const Value address = emit_.element(memory_, kI32, slot.get());
+      const Value seen = update(
+          address, [&](const Value& before) { return select(before == 0, own, before); },
+          [&] {
+            return atomicCompareExchange(address, emit_.constant(kI32, 0), own, Ordering::Relaxed,
+                                         kernel_.atomicScope());
+          });
       link.set((seen & kRowMask) + (kRepeat - 1));
       emit_.jumpIf(seen == 0, linked);
       emit_.block([&](Label different) {
@@ -201,15 +224,22 @@ class GroupPartitions::Team {
       });
     });
     emit_.ifThen(link.get() < kRepeat, [&] {
-      link.set(atomicUpdate(AtomicOp::Add, memory_ + kFirsts, emit_.constant(kI32, 1),
-                            kernel_.atomicScope()));
+      const Value firsts = memory_ + kFirsts;
+      link.set(update(
+          firsts, [](const Value& before) { return before + 1; },
+          [&] {
+            return atomicUpdate(AtomicOp::Add, firsts, emit_.constant(kI32, 1),
+                                kernel_.atomicScope());
+          }));
     });
     return link.get();
   }
 
   void forEachLink(FunctionRef<void(const Value& row, const Value& link)> visit) const {
     kernel_.worker().forEachInTeam(rows_, [&](const Value& row) {
-      visit(row, emit_.load(kI16, emit_.element(memory_ + kLinks, kI16, row)).toUnsigned(kI32));
+      const Value link =
+          emit_.load(kI16, emit_.element(memory_ + kLinks, kI16, row)).toUnsigned(kI32);
+      emit_.ifThen(link != kNoRow, [&] { visit(row, link); });
     });
   }
 
@@ -218,6 +248,7 @@ class GroupPartitions::Team {
   const Records& records_;
   Value first_;
   Value rows_;
+  bool isAlone_;  ///< The team is one worker.
   Value memory_;
 };
 
@@ -254,43 +285,82 @@ GroupPartitions::GroupPartitions(PipelineBuilder& kernel, const GroupedRow& inpu
   rows.set(rows.get() + 1);
   kernel.afterLoop([&kernel, rowCounter, rows] { kernel.addToCounter(rowCounter, rows.get()); });
 
-  const auto increment = [&](const Value& address) {
-    return atomicUpdate(AtomicOp::Add, address, emit.constant(kI64, 1), kernel.atomicScope());
+  const auto add = [&](const Value& address, Int128 count) {
+    return atomicUpdate(AtomicOp::Add, address, emit.constant(kI64, count), kernel.atomicScope());
   };
   // A hash table takes the high bits.
   const Value hash = records_->keys.hash(words).to(kI32).toUnsigned(kI64);
   const Value partitions = kernel.argument(sizes_->partitions);
   const Value partition = shiftRightUnsigned(hash * partitions, 32);
-  const Value row = increment(kernel.writablePointer(sizes_->counts) + partition * kCountBytes);
-  const Variable position = emit.variable(partition * kTileRows + row);
+  const int run = runOf(kernel.builder());
+  const Variable position = emit.variable(kI64);
   emit.block([&](Label dropped) {
-    const Value room = kernel.argument(sizes_->room);
-    emit.ifRarely(row >= room, [&] {
-      emit.ifThen(row == room, [&] { increment(kernel.counterAddress(fullCounter)); });
-      const Value extra = increment(kernel.counterAddress(extraCounter));
+    emit.block([&](Label placed) {
+      const Value next = run > 1 ? nextOfRun(kernel, partition) : Value();
+      const auto take = [&](const Value& own) {
+        position.set(own);
+        if (run > 1) emit.store(next, own + 1);
+        emit.jump(placed);
+      };
+      if (run > 1) {
+        const Value own = emit.load(kI64, next);
+        emit.ifThen((own & (run - 1)) != 0, [&] { take(own); });
+      }
+      const Value row = add(kernel.writablePointer(sizes_->counts) + partition * kCountBytes, run);
+      const Value room = kernel.argument(sizes_->room);
+      emit.ifThen(row < room, [&] { take(partition * kTileRows + row); });
+      emit.ifThen(row == room, [&] { add(kernel.counterAddress(fullCounter), 1); });
+      const Value extra = add(kernel.counterAddress(extraCounter), 1);
       emit.jumpIf(extra >= kernel.argument(sizes_->extraRoom), dropped);
       position.set(partitions * kTileRows + extra);
     });
     storeRecord(kernel, cells, position.get());
+    if (run > 1) records_->words[0]->prefetchRecord(kernel, position.get() + 4);
   });
+  if (run > 1) kernel.afterLoop([&kernel, *this] { clearRestOfRuns(kernel); });
 
   Pipeline& pipeline = kernel.pipeline();
   pipeline.nearby = Pipeline::Nearby::AllButAtomics;
-  pipeline.start.emplace_back([records = records_, sizes = sizes_, source = pipeline.rows,
-                               expands = input.row.flow.expands,
-                               expected = 1.5 * input.estimatedRows](Frame& frame) {
-    if (frame[sizes->partitions] == 0) {
-      const auto most = static_cast<double>(frame[source]);
-      sizes->plan(frame, expands ? expected : std::min(expected, most));
-    }
-    frame.allocateZeroed(sizes->counts, frame[sizes->partitions] * kCountBytes);
-    records->layout.allocate(frame, frame[sizes->partitions] * kTileRows + frame[sizes->extraRoom]);
-  });
+  pipeline.start.emplace_back(
+      [records = records_, sizes = sizes_, source = pipeline.rows, expands = input.row.flow.expands,
+       expected = 1.5 * input.estimatedRows,
+       workers = run > 1 ? kernel.builder().traits().replicas : 0](Frame& frame) {
+        if (frame[sizes->partitions] == 0) {
+          const auto most = static_cast<double>(frame[source]);
+          sizes->plan(frame, expands ? expected : std::min(expected, most));
+        }
+        frame.allocateZeroed(sizes->counts, frame[sizes->partitions] * kCountBytes);
+        if (workers > 0)
+          frame.allocateZeroed(sizes->runs, frame[sizes->partitions] * workers * sizeof(uint64_t));
+        records->layout.allocate(frame,
+                                 frame[sizes->partitions] * kTileRows + frame[sizes->extraRoom]);
+      });
   pipeline.finish.emplace_back([sizes = sizes_, rowCounter, extraCounter, fullCounter,
                                 groups = input.estimatedGroups](Frame& frame, Counters counters) {
     frame[sizes->extraRows] = counters[extraCounter];
     return sizes->finish(frame, counters[rowCounter], counters[fullCounter], groups);
   });
+}
+
+Value GroupPartitions::nextOfRun(PipelineBuilder& kernel, const Value& partition) const {
+  const Value worker = kernel.worker().replicaNumber().toUnsigned(kI64);
+  return kernel.emitter().element(kernel.writablePointer(sizes_->runs), kI64,
+                                  worker * kernel.argument(sizes_->partitions) + partition);
+}
+
+void GroupPartitions::clearRestOfRuns(PipelineBuilder& kernel) const {
+  Emitter& emit = kernel.emitter();
+  const int run = runOf(kernel.builder());
+  emit.forRange(
+      emit.constant(kI64, 0), kernel.argument(sizes_->partitions), 1, [&](const Value& partition) {
+        const Value next = emit.load(kI64, nextOfRun(kernel, partition));
+        emit.forRange(
+            next, (next + (run - 1)) & -run, 1,
+            [&](const Value& position) {
+              records_->words[0]->store(kernel, position, emit.constant(records_->keys.type(), 0));
+            },
+            Unroll::Never);
+      });
 }
 
 GroupTablePtr GroupPartitions::group(ProgramBuilder& builder) const {

@@ -26,6 +26,10 @@ class GroupPartitions {
   struct Sizes;
   class Team;
 
+  /// The address of the position at which this worker goes on in a partition.
+  Value nextOfRun(PipelineBuilder& kernel, const Value& partition) const;
+  void clearRestOfRuns(PipelineBuilder& kernel) const;
+
   GroupTable::Shape shape_;
   KeptColumns payload_;
   std::shared_ptr<const Records> records_;

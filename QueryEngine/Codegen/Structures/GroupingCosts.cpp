@@ -97,13 +97,15 @@ std::optional<TeamTable::Size> chooseTeamTable(PipelineBuilder& kernel, const Gr
 }
 
 bool suitsPartitions(ProgramBuilder& builder, const GroupedRow& input) {
-  constexpr double kFewestGroups = 1 << 20;  // The table of fewer stays in a GPU's cache.
-  constexpr double kMostRowsPerGroup = 16;   // More make the partitions too uneven.
   constexpr size_t kMostRowBytes = 64;
+  // The table of fewer groups stays in a GPU's cache, and more rows in each make the partitions
+  // uneven. Prefetching from a table serves a CPU for much longer.
+  const bool prefetches = builder.traits().prefetches;
+  const double fewestGroups = prefetches ? 1 << 24 : 1 << 20;
+  const double mostRowsPerGroup = prefetches ? 2 : 16;
   const bool forced = isForced(Forced::Partitions);
-  // A CPU's workers would contend for the partitions' ends, and prefetch from a table instead.
-  if (!forced && (builder.traits().prefetches || input.estimatedGroups < kFewestGroups ||
-                  input.estimatedRows > kMostRowsPerGroup * input.estimatedGroups)) {
+  if (!forced && (input.estimatedGroups < fewestGroups ||
+                  input.estimatedRows > mostRowsPerGroup * input.estimatedGroups)) {
     return false;
   }
   const size_t rowBytes = GroupPartitions::rowBytes(builder, input);
