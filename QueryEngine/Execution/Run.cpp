@@ -63,8 +63,8 @@ class Pace {
 /// Takes nothing if the samples would be much of the rows [first, end).
 void forEachSample(uint64_t first, uint64_t end, uint64_t leastRows,
                    FunctionRef<void(uint64_t begin, uint64_t count)> take) {
-  constexpr uint64_t kMostSamples = 32;
-  const uint64_t length = std::max(leastRows, Grain::kAlignment);
+  constexpr uint64_t kMostSamples = 16;  // Each takes a launch.
+  const uint64_t length = std::max(leastRows, 2 * Grain::kAlignment);
   const uint64_t count = std::min(kMostSamples, (std::max(end, first) - first) / length / 8);
   for (uint64_t i = 0; i < count; ++i) {
     const uint64_t last = end - (end - first) / count * i;
