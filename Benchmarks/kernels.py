@@ -18,16 +18,15 @@ from typing import Any
 import programs
 
 SOURCE = Path(__file__).with_name("Kernels.cu")
-CASES = {"add": [1 << 10, 1 << 20, 1 << 24], "gather": [1 << 25], "multiply": [1 << 22]}
+CASES = {"add": [1 << 10, 1 << 14, 1 << 20, 1 << 24], "gather": [1 << 25], "multiply": [1 << 22]}
 POINTS = [(name, n) for name, sizes in CASES.items() for n in sizes]
 BLOCK = 256
 REPEATS = 7
-WRITES = "dram__bytes_write.sum"
 # Nsight Compute's, each with Kiln's field and the factor that gives it the same unit.
 METRICS = {
     "gpu__time_duration.sum": ("cold_ms", 1e6),
     "dram__bytes_read.sum": ("memory_read_bytes", 1),
-    WRITES: ("memory_written_bytes", 1),
+    "dram__bytes_write.sum": ("memory_written_bytes", 1),
     "lts__t_sectors_srcunit_tex.sum": ("l2_bytes", 1 / 32),
 }
 
@@ -45,10 +44,11 @@ def measure(words: list[str]) -> list[Row]:
     return rows
 
 
-def profile(words: list[str], metrics: str, *more: str) -> dict[str, list[float]]:
+def profile(words: list[str]) -> dict[str, list[float]]:
     """Each of the metrics for each launch."""
+    metrics = ",".join(METRICS)
     options = ["--clock-control=none", f"--metrics={metrics}", "--csv", "--print-units=base"]
-    output = subprocess.check_output([programs.find("ncu"), *options, *more, *words], text=True)
+    output = subprocess.check_output([programs.find("ncu"), *options, *words], text=True)
     values: dict[str, list[float]] = {}
     for row in csv.DictReader(line for line in output.splitlines() if line.startswith('"')):
         values.setdefault(row["Metric Name"], []).append(
@@ -58,24 +58,16 @@ def profile(words: list[str], metrics: str, *more: str) -> dict[str, list[float]
 
 
 def beside_ncu() -> None:
-    def show(row: Row, metric: str, each: list[float], remark: str = "") -> None:
-        field, scale = METRICS[metric]
-        ours, theirs = row[field] * scale, statistics.median(each)
-        ratios = (f"{value / (theirs or 1):.3f}" for value in (ours, min(each), max(each)))
-        print(kernel, n, metric + remark, f"{ours:.0f}", f"{theirs:.0f}", *ratios, sep=", ")
-
     print("kernel, n, metric, Kiln, Nsight Compute, ratio, its least and most over its median")
     for kernel, n in POINTS:
         words = command(kernel, f"--sweep=n={n}", f"--block={BLOCK}", "--grid=n/block")
         [row] = measure([*words, "--cache=cold", "--counters"])
-        launches = profile([*words, f"--sweep=i=1..{REPEATS}:+1", "--profile"], ",".join(METRICS))
-        for metric in METRICS:
-            show(row, metric, launches[metric])
-        # Nsight Compute begins with an empty cache, which keeps more of what a kernel writes than
-        # the full one that Kiln's flush leaves.
-        cold = [*words, "--cache=cold", f"--samples={REPEATS}", "--warm-up=0"]
-        flushed = profile(cold, WRITES, "--cache-control=none", f"--kernel-name={kernel}")
-        show(row, WRITES, flushed[WRITES][-REPEATS:], " after Kiln's flush")
+        launches = profile([*words, f"--sweep=i=1..{REPEATS}:+1", "--profile"])
+        for metric, (field, scale) in METRICS.items():
+            each = launches[metric]
+            ours, theirs = row[field] * scale, statistics.median(each)
+            ratios = (f"{value / (theirs or 1):.3f}" for value in (ours, min(each), max(each)))
+            print(kernel, n, metric, f"{ours:.0f}", f"{theirs:.0f}", *ratios, sep=", ")
 
 
 def beside_nvbench(*options: str) -> None:

@@ -13,6 +13,7 @@ namespace {
 constexpr int kMaxProbes = 128;
 constexpr uint64_t kMinHashSlots = 256;
 constexpr uint64_t kGrowth = 8;
+constexpr double kGroupsThatSeldomMeet = 1 << 22;
 /// Replicas that workers share stop helping beyond this many slots in all.
 constexpr uint64_t kSharedReplicaSlots = uint64_t{1} << 19;
 
@@ -247,7 +248,8 @@ Bool GroupTable::claim(PipelineBuilder& kernel, const Value& slot, const KeyWord
     const Variable seen = emit.variable(emit.constant(keys_.type(), 0));
     emit.ifThen(!wasEmpty, [&] {
       if (!publishes) seen.set(emit.load(keys_.type(), address));
-      if (exclusive_) return;
+      if (exclusive_ || (!publishes && shape_.estimatedGroups >= kGroupsThatSeldomMeet)) return;
+      // A cache may hold an old 0, for which many workers would try to write.
       emit.ifThen(seen.get() == 0, [&] {
         seen.set(atomicLoad(keys_.type(), address,
                             publishes ? Ordering::Acquire : Ordering::Relaxed, scope));
