@@ -67,7 +67,10 @@ double applyKeyFilters(const JoinShape& join, Work& probe) {
   for (const KeyPair& key : join.keys) {
     const double share = key.build.distinct / std::max(key.probe.domain, key.build.domain);
     if (!key.probe.filterable || share > kMaxKeyFilterSelectivity) continue;
-    probe.fixed += probe.tested * keyFilterCost(key.probe);
+    // Of a sorted table, only the zones that hold a run of keys are read.
+    const bool isRun =
+        key.probe.ordered && key.build.ordered && 2 * key.build.domain < key.probe.domain;
+    probe.fixed += probe.tested * keyFilterCost(key.probe) * (isRun ? share : 1);
     probe.tested *= share;
     probe.flowing *= share;
     left *= share;

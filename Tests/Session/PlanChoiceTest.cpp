@@ -30,6 +30,16 @@ TEST_F(PlanChoiceTest, ExpectsAYearOfACalendarToLieWhereTheFactsDo) {
   EXPECT_THAT(plan, Not(ContainsRegex("scan stock\n(  ├[^\n]*\n)*  └─ build")));
 }
 
+TEST_F(PlanChoiceTest, SendsARunOfKeysToATableThatIsSortedByThem) {
+  run("CREATE TABLE days AS SELECT i AS day, i // 30 AS month FROM range(2000) r(i);"
+      "CREATE TABLE items AS SELECT i AS item, hash(i) % 5000 AS maker FROM range(20000) r(i);"
+      "CREATE TABLE stock AS SELECT i // 1000 AS day, i * 7 % 20000 AS item FROM range(2000000) "
+      "r(i)");
+  EXPECT_THAT(session.explain("SELECT count(*) FROM stock JOIN days USING (day) "
+                              "JOIN items USING (item) WHERE month = 9 AND maker = 7"),
+              HasSubstr("select day by the bitmap"));
+}
+
 TEST_F(PlanChoiceTest, NeverGivesAFewProbesThousandsOfMatchesEach) {
   run("CREATE TABLE t AS SELECT (hash(i) % 400)::INT AS store, i AS n FROM range(2000000) r(i)");
   EXPECT_THAT(session.explain(
