@@ -30,7 +30,8 @@ void offerAsGift(PipelineBuilder& kernel, ResultColumn& column, size_t rowBytes)
                                         width = column.width, rowBytes](Frame& frame) {
     constexpr size_t kLeastBytes = size_t{256} << 10;
     const size_t bytes = frame.memory(values).bytes / rowBytes * width;
-    const bool isBounded = frame.range && bytes <= frame.range->mostRows * width;
+    const bool isBounded = frame.range && frame.range->mostRows != UINT64_MAX &&
+                           bytes / width <= frame.range->mostRows;
     frame[isGift] = isBounded && bytes >= kLeastBytes ? 1 : 0;
     if (frame[isGift] != 0) frame.hold(values, allocateHost(bytes));
   });

@@ -102,7 +102,8 @@ struct GroupPartitions::Sizes {
       return false;
     }
     if (frame[extraRows] > frame[extraRoom]) {
-      frame[extraRoom] = frame[extraRows];
+      frame[extraRoom] =
+          frame[extraRows] + frame[extraRows] / 8;  // Runs end differently each time.
       return false;
     }
     frame[positions] = frame[partitions] * kTileRows + frame[extraRows];
