@@ -25,6 +25,10 @@ double accessCost(double bytes, bool ordered) {
 
 double bitCost(double span, bool ordered) { return ordered ? 1 : accessCost(span / 8, false); }
 
+bool stopsAtFirstMatch(JoinKind kind) {
+  return kind == JoinKind::Semi || kind == JoinKind::Anti || kind == JoinKind::Mark;
+}
+
 /// The costs of one structure: in all to build, and for each probe.
 struct Structure {
   double build;
@@ -35,8 +39,8 @@ Structure structureFor(const JoinShape& join, double buildRows) {
   using enum JoinKind;
   if (join.keys.empty()) return {buildRows * kMaterializeCost, buildRows * 2};
   const bool marksBuild = ignoresUnmatched(join.kind, 0) && join.kind != Inner && join.kind != Semi;
-  const bool onlyTests = (join.kind == Semi || join.kind == Anti || join.kind == Mark) &&
-                         !join.hasConditions && join.keys.size() == 1;
+  const bool onlyTests =
+      stopsAtFirstMatch(join.kind) && !join.hasConditions && join.keys.size() == 1;
   for (const auto& [probe, build] : join.keys) {
     if (marksBuild || !std::isfinite(build.span) || !(onlyTests || build.unique)) continue;
     const double bytes = onlyTests ? build.span / 8 : build.span * 4;
@@ -52,11 +56,9 @@ Structure structureFor(const JoinShape& join, double buildRows) {
 double idleCost(const JoinShape& join, double probeRows, double buildRows) {
   constexpr double kBusyProbes = 1e5;
   constexpr double kShortChain = 64;
+  if (stopsAtFirstMatch(join.kind) || join.keys.empty()) return 0;
   double keys = 1;
   for (const KeyPair& key : join.keys) keys *= key.build.distinct;
-  const bool stopsAtFirst =
-      (join.kind == JoinKind::Semi || join.kind == JoinKind::Anti || join.kind == JoinKind::Mark);
-  if (stopsAtFirst || join.keys.empty()) return 0;
   return std::max(0.0, kBusyProbes - probeRows) * std::max(0.0, buildRows / keys - kShortChain);
 }
 

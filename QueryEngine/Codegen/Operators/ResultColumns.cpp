@@ -29,9 +29,10 @@ void offerAsGift(PipelineBuilder& kernel, ResultColumn& column, size_t rowBytes)
   kernel.pipeline().start.emplace_back([values = column.values, isGift = *column.isGift,
                                         width = column.width, rowBytes](Frame& frame) {
     constexpr size_t kLeastBytes = size_t{256} << 10;
-    const size_t bytes = frame.memory(values).bytes / rowBytes * width;
-    const bool isBounded = frame.range && frame.range->mostRows != UINT64_MAX &&
-                           bytes / width <= frame.range->mostRows;
+    const uint64_t rows = frame.memory(values).bytes / rowBytes;
+    const size_t bytes = rows * width;
+    const bool isBounded =
+        frame.range && frame.range->mostRows != UINT64_MAX && rows <= frame.range->mostRows;
     frame[isGift] = isBounded && bytes >= kLeastBytes ? 1 : 0;
     if (frame[isGift] != 0) frame.hold(values, allocateHost(bytes));
   });

@@ -273,8 +273,7 @@ class ChainedTable final : public MarkableJoinTable {
         throw ExecutionError(concat("The build side of a join has ", frame[rows],
                                     " rows, and the limit is ", UINT32_MAX - 1));
       }
-      // Fewer probes meet another key first in more buckets, which pays while those stay in a
-      // cache.
+      // More buckets make shorter chains, which pays while the buckets stay in a cache.
       constexpr uint64_t kCachedBuckets = 1 << 18;
       const uint64_t spread = std::min(
           {16 * frame[rows], kCachedBuckets, static_cast<uint64_t>(std::min(probes, 1e15)) / 8});
