@@ -9,11 +9,11 @@ namespace kiln::runtime {
 
 using Byte = uint8_t;
 
+/// A mere assumption of alignment is lost in some rewrites, and a GPU then loads single bytes.
 template <typename Word>
 Word loadAligned(const Byte* address) {
-  Word word;
-  __builtin_memcpy(&word, __builtin_assume_aligned(address, sizeof word), sizeof word);
-  return word;
+  using Aliasing __attribute__((may_alias)) = Word;
+  return *reinterpret_cast<const Aliasing*>(address);
 }
 
 inline uint32_t misalignment(const Byte* address, uint32_t alignment) {
