@@ -21,6 +21,8 @@ constexpr uint32_t kMinRadixRows = 1 << 20;
 /// One block selects among this many items sooner than two launches would.
 constexpr uint32_t kMaxItemsForOneBlock = 32768;
 constexpr uint32_t kMinSelectShare = 8 * kMaxSelected;
+/// Fewer rows do not repay a launch to measure their strings.
+constexpr uint32_t kMinMeasuredRows = 64;
 
 using Kernel = const device::DeviceKernel&;
 
@@ -49,6 +51,8 @@ class GpuSorter {
   explicit GpuSorter(const Job& job)
       : job_(job), step_{.keys = job.keys, .count = job.rows, .limit = job.limit} {
     step_.keys.stop = {reinterpret_cast<const void*>(job.queue.controlAddress())};
+    if (job.hasStrings && job.rows >= kMinMeasuredRows && job.keys.numberBits < 128)
+      skipSharedBytes();
   }
 
   DeviceMemory select() {
@@ -111,6 +115,16 @@ class GpuSorter {
   }
 
  private:
+  /// Bytes that all strings begin with would fill the prefixes, and leave each comparison to
+  /// memory.
+  void skipSharedBytes() {
+    sharedBytes_ = job_.queue.allocate(sizeof(uint32_t));
+    job_.queue.fill(sharedBytes_.address(), 0xFF, sizeof(uint32_t));
+    step_.keys.sharedBytes = elementsOf<uint32_t>(sharedBytes_);
+    launch(load("kilnMeasureShared", kMeasureThreads), divideRoundingUp(job_.rows, kMeasureThreads),
+           {}, {});
+  }
+
   /// Waits, and returns the bits that differ between rows: only those need a pass.
   uint64_t loadWords(int32_t lowestBit, const ItemMemory& items) {
     uint64_t differing = 0;
@@ -167,6 +181,7 @@ class GpuSorter {
 
   const Job& job_;
   Step step_;
+  DeviceMemory sharedBytes_;
 };
 
 }  // namespace

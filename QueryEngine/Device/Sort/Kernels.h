@@ -9,6 +9,10 @@ namespace kiln::sorting {
 
 inline constexpr uint32_t kItemsPerThread = 4;
 
+/// kilnMeasureShared: lowers `Keys::sharedBytes` to its value, or to `kMostSharedBytes`.
+inline constexpr uint32_t kMeasureThreads = 256;
+inline constexpr uint32_t kMostSharedBytes = 128;
+
 /// kilnSortTiles: sorts the rows into runs of one tile each, in `to`.
 inline constexpr uint32_t kSortThreads = 1024;
 inline constexpr uint32_t kSortTile = kSortThreads * kItemsPerThread;

@@ -52,10 +52,11 @@ struct Key {
   int16_t bits;
   int16_t descending;
 
-  /// The word, or one that orders strings by their first bytes.
-  KILN_HOST_DEVICE uint64_t word(uint32_t row) const {
+  /// The word, or one that orders strings by their first bytes after those that all share.
+  KILN_HOST_DEVICE uint64_t word(uint32_t row, uint32_t shared = 0) const {
     if (lengths == nullptr) return values[row];
-    const uint64_t bytes = leadingBytes(values[row], lengths[row]);
+    const uint64_t bytes =
+        lengths[row] == 0 ? 0 : leadingBytes(values[row] + shared, lengths[row] - shared);
     return descending != 0 ? ~bytes : bytes;
   }
 
@@ -103,6 +104,8 @@ struct Keys {
   uint32_t countInNumber;
   uint32_t countInPrefix;  ///< The keys that a prefix holds entirely.
   int32_t numberBits;
+  /// If given: how many bytes all of the number's strings begin with, but for the empty ones.
+  uint32_t* sharedBytes;
   Stop stop;
 
   KILN_HOST_DEVICE Key operator[](uint32_t index) const {
@@ -118,7 +121,8 @@ struct Keys {
       const int32_t shift = key.lowestBit - lowestBit;
       if (shift >= 64) continue;
       if (shift + key.bits <= 0) break;
-      bits |= shift >= 0 ? key.word(row) << shift : key.word(row) >> -shift;
+      const uint64_t word = key.word(row, sharedBytes != nullptr ? *sharedBytes : 0);
+      bits |= shift >= 0 ? word << shift : word >> -shift;
     }
     return bits;
   }

@@ -66,6 +66,24 @@ KILN_DEVICE bool sortTile(const Keys& keys, Tile<Capacity>& tile, uint32_t count
   return false;
 }
 
+KILN_KERNEL(kilnMeasureShared, kMeasureThreads, 1) {
+  if (hasFailed(step)) return;
+  const Key key = step.keys[step.keys.countInNumber - 1];
+  uint32_t shared = smaller(key.lengths[0], kMostSharedBytes);
+  for (uint64_t row = uint64_t{blockIndex()} * kMeasureThreads + threadIndex();
+       row < step.count && shared > 0; row += uint64_t{blockCount()} * kMeasureThreads) {
+    if (key.lengths[row] == 0) continue;
+    shared = smaller(shared, key.lengths[row]);
+    for (uint32_t done = 0; done < shared; done += 8) {
+      const uint64_t differing = leadingBytes(key.values[0] + done, shared - done) ^
+                                 leadingBytes(key.values[row] + done, shared - done);
+      if (differing != 0) shared = done + __builtin_clzll(differing) / 8;
+    }
+  }
+  if (shared < *static_cast<volatile uint32_t*>(step.keys.sharedBytes))
+    __atomic_fetch_min(step.keys.sharedBytes, shared, __ATOMIC_RELAXED);
+}
+
 KILN_KERNEL(kilnSortTiles, kSortThreads, 1) {
   KILN_SHARED Tile<kSortTile> tile;
   if (hasFailed(step)) return;
