@@ -2,6 +2,7 @@
 #include <bit>
 
 #include "QueryEngine/Codegen/Structures/JoinTable.h"
+#include "QueryEngine/Codegen/Structures/OrderedHash.h"
 #include "QueryEngine/Codegen/Structures/RowBuffer.h"
 #include "Shared/Forced.h"
 #include "Shared/Text.h"
@@ -43,7 +44,10 @@ class ChainedTable final : public MarkableJoinTable {
 
     addKeyArrays(buffer_.layout());
     buffer_.append(kernel, build.estimatedRows, [&] {
-      return keyCells(kernel, build.key, packedKeys_ ? keys_.pack(kernel, build.key) : Value());
+      const Value packed = packedKeys_ ? keys_.pack(kernel, build.key) : Value();
+      if (packedKeys_ && !buckets_ && build.keyColumn && build.keyColumn->isSorted())
+        orderedHash_.emplace(kernel, packed);
+      return keyCells(kernel, build.key, packed);
     });
     columns_ = buffer_.columns();
   }
@@ -228,7 +232,9 @@ class ChainedTable final : public MarkableJoinTable {
 
   Value bucketOf(PipelineBuilder& kernel, const Key& key, const Value& packed) const {
     if (buckets_) return packed;
-    const Value hash = packedKeys_ ? mixBits(packed.toUnsigned(kI64)) : keys_.hash(kernel, key);
+    const Value hash = orderedHash_  ? orderedHash_->of(kernel, packed)
+                       : packedKeys_ ? mixBits(packed.toUnsigned(kI64))
+                                     : keys_.hash(kernel, key);
     return shiftRightUnsigned(hash, kernel.argument(shift_));
   }
 
@@ -267,7 +273,7 @@ class ChainedTable final : public MarkableJoinTable {
     }
 
     kernel.pipeline().start.emplace_back([rows = buffer_.rows(), buckets = buckets_, shift = shift_,
-                                          heads = heads_.address, records,
+                                          heads = heads_.address, records, ordered = orderedHash_,
                                           probes = estimatedProbes_](Frame& frame) {
       if (frame[rows] >= UINT32_MAX) {
         throw ExecutionError(concat("The build side of a join has ", frame[rows],
@@ -280,6 +286,7 @@ class ChainedTable final : public MarkableJoinTable {
       const uint64_t count =
           buckets.value_or(std::bit_ceil(std::max(2 * frame[rows] + 64, spread)));
       frame[shift] = 64 - std::countr_zero(count);
+      if (ordered) ordered->fit(frame, count);
       frame.allocateZeroed(heads, count * sizeof(uint32_t));
       records.allocate(frame, frame[rows]);
     });
@@ -318,6 +325,7 @@ class ChainedTable final : public MarkableJoinTable {
   RowBuffer buffer_;
   RowLayout columns_;                ///< Like the keys, those of `buffer_` or of the records.
   std::optional<uint64_t> buckets_;  ///< If each possible key has its own.
+  std::optional<OrderedHash> orderedHash_;  ///< If the rows come in the order of their keys.
   ArrayPtr packedKeys_;
   std::vector<StoredPtr> keyParts_;  ///< If keys do not pack.
   Slot shift_;

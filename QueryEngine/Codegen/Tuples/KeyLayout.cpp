@@ -148,7 +148,6 @@ Key KeyLayout::unpack(PipelineBuilder& kernel, const Value& packed) const {
 }
 
 Value KeyLayout::hash(PipelineBuilder& kernel, const Key& key) const {
-  if (domain_) return mixBits(pack(kernel, key).toUnsigned(kI64));
   Value hash = kernel.emitter().constant(kI64, 0);
   for (const SqlValue& part : key) hash = mixBits(hash + hashPart(kernel, part));
   return hash;
