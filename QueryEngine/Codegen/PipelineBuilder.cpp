@@ -245,7 +245,7 @@ void PipelineBuilder::stopWith(uint32_t status) {
   });
 }
 
-void PipelineBuilder::countRead(Slot array, size_t bytes, bool everyRow) {
+void PipelineBuilder::countRead(Slot array, double bytes, bool everyRow) {
   if (!counted_.insert(array).second) return;
   (everyRow ? pipeline_.streamedBytes : pipeline_.fetchedBytes) += bytes;
 }

@@ -85,7 +85,7 @@ class PipelineBuilder final : public ValueContext {
   /// Emits `body`, whose sinks are not the one whose rows are counted.
   void aside(FunctionRef<void()> body);
   /// Notes for the profile that a source's array is read.
-  void countRead(Slot array, size_t bytes, bool everyRow);
+  void countRead(Slot array, double bytes, bool everyRow);
 
   /// Call it where the address of a string is stored. Otherwise the next row takes the room of
   /// those that this one has made.

@@ -130,8 +130,8 @@ struct Pipeline {
   std::optional<Slot> samples;
 
   /// Bytes read from each row of the source, and from each row that reaches the sink.
-  size_t streamedBytes = 0;
-  size_t fetchedBytes = 0;
+  double streamedBytes = 0;
+  double fetchedBytes = 0;
 };
 
 /// Work of the host, or of precompiled kernels.

@@ -161,7 +161,11 @@ void Emitter::store(const Value& address, const Value& value) {
 }
 
 Value Emitter::element(const Value& array, IrType type, const Value& index) {
-  return array + index.toUnsigned(kI64) * type.bytes();
+  if (!std::has_single_bit(static_cast<unsigned>(type.bytes())) || index.type().lanes > 1)
+    return array + index.toUnsigned(kI64) * type.bytes();
+  // A product would be merged with the shifts that made the index, which costs a GPU more.
+  return {*this, builder().CreateGEP(llvmType(IrType::integer(type.bits)), array.raw(),
+                                     index.toUnsigned(kI64).raw())};
 }
 
 Value Emitter::extractLane(const Value& vector, const Operand& lane) {

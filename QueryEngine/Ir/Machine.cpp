@@ -122,12 +122,29 @@ Value laneNumbers(Emitter& emit, IrType vector) {
   return {emit, emit.builder().CreateStepVector(emit.llvmType(vector))};
 }
 
+Value besideAnother(const Value& load) {
+  auto* instruction = llvm::cast<llvm::Instruction>(load.raw());
+  instruction->setMetadata(kBesideAnother, llvm::MDNode::get(instruction->getContext(), {}));
+  return load;
+}
+
+Value bitsFrom(const Value& low, const Value& high, const Operand& shift) {
+  Emitter& emit = low.emitter();
+  return emit.callIntrinsic("llvm.fshr", low.type(),
+                            {high, low, emit.materialize(shift, low.type())});
+}
+
+Value withLane(const Value& vector, int lane, const Value& value) {
+  return {vector.emitter(),
+          vector.emitter().builder().CreateInsertElement(vector.raw(), value.raw(), lane)};
+}
+
 Value pushLane(const Value& vector, const Value& first) {
   llvm::IRBuilderBase& builder = vector.emitter().builder();
   llvm::SmallVector<int> sources{0};
   for (int lane = 1; lane < vector.type().lanes; ++lane) sources.push_back(lane - 1);
   llvm::Value* moved = builder.CreateShuffleVector(vector.raw(), sources);
-  return {vector.emitter(), builder.CreateInsertElement(moved, first.raw(), uint64_t{0})};
+  return withLane({vector.emitter(), moved}, 0, first);
 }
 
 Value pointerInSpace(const Value& address, unsigned space) {

@@ -25,6 +25,9 @@ void atomicStore(const Value& address, const Value& value, Ordering ordering,
 Value loadLanes(IrType vector, const Value& address);
 /// The elements of a read-only array at a vector of indexes, which are not negative.
 Value gatherLanes(IrType type, const Value& array, const Value& indexes);
+/// Notes that a load's memory lies beside that of another, so that it is no traffic of its own.
+Value besideAnother(const Value& load);
+inline constexpr std::string_view kBesideAnother = "kiln.beside";
 void storeUnaligned(const Value& address, const Value& value);
 /// Asks for a line of memory, which need not exist.
 void prefetchLine(const Value& address, bool forWriting);
@@ -33,6 +36,10 @@ void copyBytes(const Value& to, const Value& from, const Value& count);
 /// The vector of kI16 or kI32 lanes 0, 1, 2, ...
 Value laneNumbers(Emitter& emit, IrType vector);
 
+/// Of two kI32s side by side, the 32 bits from `shift`, modulo 32, on.
+Value bitsFrom(const Value& low, const Value& high, const Operand& shift);
+
+Value withLane(const Value& vector, int lane, const Value& value);
 /// `vector` with each lane moved up by one, and `first` in lane 0.
 Value pushLane(const Value& vector, const Value& first);
 

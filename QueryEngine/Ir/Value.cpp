@@ -152,6 +152,10 @@ Value minimum(const Value& a, const Operand& b) {
 Value maximum(const Value& a, const Operand& b) {
   return intrinsic(isFloat(a) ? llvm::Intrinsic::maxnum : llvm::Intrinsic::smax, a, b);
 }
+Value minimumUnsigned(const Value& a, const Operand& b) {
+  return intrinsic(llvm::Intrinsic::umin, a, b);
+}
+
 Value maximumUnsigned(const Value& a, const Operand& b) {
   return intrinsic(llvm::Intrinsic::umax, a, b);
 }

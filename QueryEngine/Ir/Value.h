@@ -118,6 +118,7 @@ Value divideUnsigned(const Value& a, const Operand& b);
 Value remainderUnsigned(const Value& a, const Operand& b);
 Value minimum(const Value& a, const Operand& b);
 Value maximum(const Value& a, const Operand& b);
+Value minimumUnsigned(const Value& a, const Operand& b);
 Value maximumUnsigned(const Value& a, const Operand& b);
 Value countOnes(const Value& a);
 /// Both are undefined for 0.

@@ -173,7 +173,7 @@ double Prices::storedBytes(const Scan& scan) const {
   for (const Scan::Binding& binding : scan.columns) {
     const ColumnPtr column = tables_[scan.table]->column(binding.field);
     const bool isFlat = column->encoding().kind == Encoding::Kind::Flat;
-    bytes += static_cast<double>(column->rows() * column->encoding().width +
+    bytes += static_cast<double>(column->encoding().bytesFor(column->rows()) +
                                  (isFlat ? column->statistics().totalBytes : 0));
   }
   return bytes;

@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "QueryEngine/Device/BitPacking.h"
 #include "QueryEngine/Device/Device.h"
 #include "Shared/Scalar.h"
 
@@ -23,8 +24,18 @@ struct Encoding {
   int width = 1;    ///< Bytes of each stored value: 1, 2, 4, 8 or 16.
   Int128 base = 0;  ///< 0 wherever that costs no width, which saves kernels an addition.
   Int128 step = 1;  ///< 1 unless a common divisor saves width.
+  /// Only a column that a device has built has one, and its slices. `width` is then that of a value
+  /// once it is read.
+  BitPacking packing;
 
   bool operator==(const Encoding&) const = default;
+
+  uint64_t valuesFor(uint64_t rows) const { return rows + (kind == Kind::Flat ? 1 : 0); }
+  uint64_t bytesFor(uint64_t rows) const {
+    return packing ? packing.bytesFor(valuesFor(rows)) : valuesFor(rows) * width;
+  }
+  /// Where a row's value lies. If they are packed, the row is the first of a block.
+  uint64_t offsetOf(uint64_t row) const { return packing ? packing.blockOffset(row) : row * width; }
 };
 
 /// Everything here is exact, and so may serve as a proof, except `distinct`.
@@ -100,6 +111,9 @@ class Column {
   }
   /// Whether it is proved that no value but NULL repeats. Worked out when first asked.
   virtual bool isUnique() const = 0;
+  /// No value, nor NULL, is in more rows than this. Where that is quick, it is counted when first
+  /// asked.
+  virtual uint64_t mostRepeats() const { return rows(); }
 
   /// The arrays, copied to the device unless they are there. They may be evicted once dropped.
   virtual ColumnArrays arraysOn(ComputeDevice& device, const StopToken& stop) const = 0;

@@ -157,6 +157,10 @@ std::shared_ptr<const EncodedColumn> extendColumn(const ColumnPtr& older,
                                                   const EncodedColumn& onHost,
                                                   std::vector<Segment> added,
                                                   const LoadContext& workers) {
+  if (onHost.encoding().packing) {
+    const auto plain = onHost.withoutPacking();
+    return extendColumn(plain, *plain, std::move(added), workers);
+  }
   // A small column is encoded anew in no time, and keeps exact statistics.
   constexpr uint64_t kLeastRows = 1 << 18;
   uint64_t rows = 0;

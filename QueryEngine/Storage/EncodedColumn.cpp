@@ -12,7 +12,7 @@ namespace kiln {
 
 ColumnSizes::ColumnSizes(const Column& column) {
   const bool isFlat = column.encoding().kind == Encoding::Kind::Flat;
-  values = (column.rows() + (isFlat ? 1 : 0)) * column.encoding().width;
+  values = column.encoding().bytesFor(column.rows());
   if (column.statistics().nulls > 0) validity = 8 * wordsForBits(column.rows());
   if (isFlat) bytes = column.statistics().totalBytes;
 }
@@ -26,6 +26,13 @@ std::vector<Zone> zonesOf(std::span<const Segment> segments) {
     firstRow += segment.rows;
   }
   return zones;
+}
+
+std::vector<Segment> pointedInto(const Segment& whole, std::vector<Segment> segments) {
+  uint64_t row = 0;
+  for (Segment& segment : segments)
+    segment.pointInto(whole, std::exchange(row, row + segment.rows));
+  return segments;
 }
 
 EncodedColumn::EncodedColumn(Type type, Segment whole, std::vector<Segment> segments,
@@ -69,13 +76,14 @@ bool EncodedColumn::proveUnique() const {
   ThreadPool pool(rows() > LoadContext::kTaskRows ? threads_ : 1);
   const StopToken never;
   const LoadContext workers{pool, never};
-  const std::optional<uint64_t> count = countIfDense(whole_, kMaxBitsPerRow * values, workers);
+  const Segment whole = unpacked(whole_);
+  const std::optional<uint64_t> count = countIfDense(whole, kMaxBitsPerRow * values, workers);
   if (count) return *count == values;
   // The proof only makes plans quicker, and so is not worth going over a limit.
   constexpr uint64_t kHashBytesPerRow = 10;
   const HostArray* array = HostArray::of(whole_.values);
   return (array == nullptr || array->budgetHasRoomFor(kHashBytesPerRow * rows())) &&
-         hashesDiffer(whole_, workers);
+         hashesDiffer(whole, workers);
 }
 
 ColumnArrays EncodedColumn::arraysOn(ComputeDevice& device, const StopToken& stop) const {
@@ -134,6 +142,13 @@ std::shared_ptr<const EncodedColumn> EncodedColumn::slice(uint64_t begin, uint64
   const Segment part = sliceOf(whole_, begin, end);
   return std::make_shared<EncodedColumn>(type_, part, std::vector{part}, false, threads_,
                                          dictionary_);
+}
+
+std::shared_ptr<const EncodedColumn> EncodedColumn::withoutPacking() const {
+  Segment whole = unpacked(whole_);
+  std::vector<Segment> segments = pointedInto(whole, segments_);
+  return std::make_shared<EncodedColumn>(type_, std::move(whole), std::move(segments),
+                                         distinctIsExact_, threads_, dictionary_);
 }
 
 bool EncodedColumn::hasRankIndex() const { return suitsRankIndex(whole_) && isUnique(); }

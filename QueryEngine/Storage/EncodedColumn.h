@@ -43,6 +43,8 @@ class EncodedColumn final : public Column {
 
   /// See `sliceOf`. It has the same dictionary.
   std::shared_ptr<const EncodedColumn> slice(uint64_t begin, uint64_t end) const;
+  /// See `unpacked`.
+  std::shared_ptr<const EncodedColumn> withoutPacking() const;
 
  private:
   friend class ColumnExtension;
@@ -77,5 +79,7 @@ class EncodedColumn final : public Column {
 };
 
 std::vector<Zone> zonesOf(std::span<const Segment> segments);
+/// The segments of a whole column, as views of its arrays.
+std::vector<Segment> pointedInto(const Segment& whole, std::vector<Segment> segments);
 
 }  // namespace kiln

@@ -13,7 +13,7 @@ namespace {
 struct PackedLayout {
   explicit PackedLayout(const Segment& segment)
       : isFlat(segment.encoding.kind == Encoding::Kind::Flat),
-        validity(aligned((segment.rows + (isFlat ? 1 : 0)) * segment.encoding.width)),
+        validity(aligned(segment.encoding.bytesFor(segment.rows))),
         bytes(validity + aligned(segment.validity ? 8 * wordsForBits(segment.rows) : 0)),
         end(bytes + aligned(isFlat ? segment.statistics.totalBytes + 8 : 0)) {}
 

@@ -37,10 +37,11 @@ struct Segment {
   }
 
   char* addressOf(uint64_t row) const {
-    return static_cast<char*>(values.get()) + row * encoding.width;
+    return static_cast<char*>(values.get()) + encoding.offsetOf(row);
   }
   /// For widths up to 8.
   uint64_t storedAt(uint64_t row) const {
+    if (encoding.packing) return encoding.packing.at(values.get(), row);
     return visitWidth(encoding.width, [&]<typename Stored>(Stored) -> uint64_t {
       return loadAt<Stored>(values.get(), row);
     });
@@ -85,5 +86,8 @@ inline int offsetWidthFor(uint64_t totalBytes) { return std::max(4, widthFor(tot
 /// The rows [begin, end) of a whole column, as a whole column. It shares what arrays it can, and
 /// its statistics may be mere bounds.
 Segment sliceOf(const Segment& whole, uint64_t begin, uint64_t end);
+
+/// A whole column with a copy of its values that is not packed to bits; itself if they are not.
+Segment unpacked(Segment whole);
 
 }  // namespace kiln

@@ -26,27 +26,34 @@ void sliceValidity(const Segment& whole, uint64_t begin, Segment& slice) {
   slice.validity = slice.statistics.nulls > 0 ? bits.owner : nullptr;
 }
 
+/// Gives `slice` a copy of the values from `begin` on, each less `shift`, that is not packed.
+void copyValues(const Segment& whole, uint64_t begin, uint64_t shift, Segment& slice) {
+  slice.encoding.packing = {};
+  slice.values = allocateHost(slice.encoding.bytesFor(slice.rows)).owner;
+  visitWidth(whole.encoding.width, [&]<typename Stored>(Stored) {
+    auto* const values = static_cast<Stored*>(slice.values.get());
+    for (uint64_t i = 0, count = slice.encoding.valuesFor(slice.rows); i < count; ++i)
+      values[i] = static_cast<Stored>(whole.storedAt(begin + i) - shift);
+  });
+}
+
 void sliceStrings(const Segment& whole, uint64_t begin, Segment& slice) {
   const uint64_t start = whole.storedAt(begin) / kAlignment * kAlignment;
   slice.bytes = viewOf(whole.bytes, start);
   slice.statistics.totalBytes = whole.storedAt(begin + slice.rows) - start;
-  slice.values = allocateHost((slice.rows + 1) * whole.encoding.width).owner;
-  visitWidth(whole.encoding.width, [&]<typename Offset>(Offset) {
-    auto* const offsets = static_cast<Offset*>(slice.values.get());
-    for (uint64_t i = 0; i <= slice.rows; ++i) {
-      offsets[i] = static_cast<Offset>(loadAt<Offset>(whole.values.get(), begin + i) - start);
-    }
-  });
+  copyValues(whole, begin, start, slice);
 }
 
 void sliceValues(const Segment& whole, uint64_t begin, Segment& slice) {
-  const uint64_t width = whole.encoding.width;
-  if (begin * width % kAlignment == 0) {
-    slice.values = viewOf(whole.values, begin * width);
+  const Encoding& encoding = whole.encoding;
+  if (encoding.packing && begin % BitPacking::kBlockRows != 0)
+    return copyValues(whole, begin, 0, slice);
+  if (encoding.offsetOf(begin) % kAlignment == 0) {
+    slice.values = viewOf(whole.values, encoding.offsetOf(begin));
     return;
   }
-  slice.values = allocateHost(slice.rows * width).owner;
-  std::memcpy(slice.values.get(), whole.addressOf(begin), slice.rows * width);
+  slice.values = allocateHost(encoding.bytesFor(slice.rows)).owner;
+  std::memcpy(slice.values.get(), whole.addressOf(begin), encoding.bytesFor(slice.rows));
 }
 
 }  // namespace
@@ -68,6 +75,11 @@ Segment sliceOf(const Segment& whole, uint64_t begin, uint64_t end) {
                           static_cast<double>(whole.rows));
   }
   return slice;
+}
+
+Segment unpacked(Segment whole) {
+  if (whole.encoding.packing) copyValues(Segment(whole), 0, 0, whole);
+  return whole;
 }
 
 }  // namespace kiln

@@ -14,6 +14,7 @@
 #include <map>
 #include <optional>
 
+#include "QueryEngine/Ir/Machine.h"
 #include "Shared/Log.h"
 
 namespace kiln {
@@ -86,6 +87,7 @@ class AccessCounter {
   }
 
   void visit(llvm::Instruction& instruction) {
+    if (instruction.hasMetadata(kBesideAnother)) return;
     builder_.SetInsertPoint(&instruction);
     if (llvm::Value* address = llvm::getLoadStorePointerOperand(&instruction)) {
       const uint64_t bytes =

@@ -64,8 +64,7 @@ class CpuWorkerCode final : public Worker {
         divideUnsigned(loop.end - loop.begin, field(kI64, offsetof(CpuWorker, count)) * 8);
     const Value morsel = minimum((share + kVectorRows) & -kVectorRows, kMaxMorselRows);
     forEachBatch(loop, morsel, kBatchRows, [&](const Value& first, const Value& end) {
-      forEachSelected(loop.tests, first, minimum(end - first, kBatchRows),
-                      [&](const Value& row) { consume(RowCursor(row)); });
+      forEachSelected(loop.tests, first, minimum(end - first, kBatchRows), consume);
     });
   }
 

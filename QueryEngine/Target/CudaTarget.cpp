@@ -3,11 +3,9 @@
 
 #include "CudaMgr/Cuda/GpuModels.h"
 #include "QueryEngine/Device/CudaQueue.h"
-#include "QueryEngine/Target/Target.h"
-#include "QueryEngine/Target/Warp.h"
+#include "QueryEngine/Target/WarpScan.h"
 
-// Each warp strides over tiles in which a lane tests consecutive rows with wide loads. It then
-// consumes them where they are, or packs the survivors into a queue so that all lanes stay busy.
+// Each warp strides over tiles of rows (WarpScan.h).
 // Warps never wait for each other, and their lanes leave a loop together.
 
 namespace kiln {
@@ -17,8 +15,6 @@ constexpr int kBlockSize = 128;
 constexpr int kLargestBlock = 1024;
 constexpr size_t kDriverBytesPerBlock = 1024;  // Of shared memory.
 constexpr int kWarpsPerBlock = kBlockSize / Warp::kLanes;
-constexpr int kTileRowsPerLane = 8;
-constexpr size_t kQueueBytesPerWarp = sizeof(uint32_t) * Warp::kLanes * (kTileRowsPerLane + 1);
 /// Polls go by the clock, since the time for a row or a match varies a thousandfold.
 constexpr int kCyclesPerCheck = 1 << 20;
 constexpr int kRelayIntervalNs = 100'000;
@@ -26,66 +22,6 @@ constexpr uint64_t kMaxRowsPerLane = uint64_t{1} << 15;
 constexpr unsigned kGlobalSpace = 1;
 constexpr unsigned kSharedSpace = 3;
 constexpr std::string_view kDeviceScope = "device";
-
-/// The consecutive rows of one lane in one tile.
-struct LaneRows {
-  Value first;  ///< As kI64.
-  int count;
-
-  std::vector<Value> load(const RowTest::Input& input) const {
-    Emitter& emit = first.emitter();
-    const bool packed = input.stride == input.type.bytes();
-    const Value all = packed ? input.load(first, count) : Value();
-    std::vector<Value> values(count);
-    for (int i = 0; i < count; ++i) {
-      values[i] = packed ? emit.extractLane(all, i) : input.load(first + i, 1);
-    }
-    return values;
-  }
-
-  /// Bit i of `mask` stands for row i. Clears the bits of rows that fail.
-  Value narrow(const Value& mask, std::span<const RowTest* const> tests) const {
-    Emitter& emit = first.emitter();
-    std::vector<Bool> pass(count, emit.boolean(true));
-    for (const RowTest* test : tests) {
-      std::vector<std::vector<Value>> byRow(count);
-      for (const RowTest::Input& input : test->inputs) {
-        const std::vector<Value> values = load(input);
-        for (int i = 0; i < count; ++i) byRow[i].push_back(values[i]);
-      }
-      for (int i = 0; i < count; ++i) {
-        pass[i] = pass[i] & test->passes(byRow[i], (mask & (1 << i)) != 0);
-      }
-    }
-    Value passed = emit.constant(kI32, 0);
-    for (int i = 0; i < count; ++i) passed = passed | (pass[i].toUnsigned(kI32) << i);
-    return mask & passed;
-  }
-};
-
-/// Serves a lane's loads from one wide load for each array, made at the top of the tile.
-class UnrolledCursor final : public RowCursor {
- public:
-  UnrolledCursor(const LaneRows& rows, const Value& position, Anchor top)
-      : RowCursor(rows.first + position.toUnsigned(kI64)),
-        rows_(rows),
-        position_(position),
-        top_(top) {}
-
-  Value load(const Value& array, IrType type) const override {
-    Emitter& emit = array.emitter();
-    Value all;
-    emit.at(top_, [&] {
-      all = emit.loadInvariant(type.vector(rows_.count), emit.element(array, type, rows_.first));
-    });
-    return emit.extractLane(all, position_);
-  }
-
- private:
-  LaneRows rows_;
-  Value position_;
-  Anchor top_;
-};
 
 struct SharedMemory {
   size_t bytesPerBlock;
@@ -111,7 +47,9 @@ class CudaWorkerCode final : public Worker {
     unrolled_ = loop.dense;
     rowsPerLane_ = loop.dense || !loop.tests.empty() ? kTileRowsPerLane : 1;
     if (loop.dense) {
-      forEachUnrolled(loop, consume);
+      forEachTile(loop, allLanes(), [&](const Value& offset, const Bool& /*isLast*/) {
+        consumeTileInPlace(loop, offset, consume);
+      });
     } else if (loop.tests.empty()) {
       forEachTile(loop, allLanes(), [&](const Value& offset, const Bool& /*isLast*/) {
         const Value row = loop.begin + offset.toUnsigned(kI64);
@@ -181,10 +119,15 @@ class CudaWorkerCode final : public Worker {
     if (row.whenFull) emit_.ifRarely(slot + 1 >= row.capacity, row.whenFull);
   }
 
+  Variable nearCopy(const Value& array, size_t bytes) override {
+    return nearCopies_.emplace_back(emit_.variable(kPtr), array, bytes).place;
+  }
+
   Value replicaNumber() override { return warpNumber(); }
 
   std::function<Value(const Value&)> privateArray(IrType type, size_t count) override {
     // Neighbouring lanes have neighbouring elements, so no index causes a bank conflict.
+    hasPrivateArrays_ = true;
     Value own;
     emit_.at(emit_.entry(), [&] {
       own = staticArray(emit_, count * kBlockSize * type.bytes(), kSharedSpace) +
@@ -289,6 +232,7 @@ class CudaWorkerCode final : public Worker {
   }
 
   Grain finish(size_t argumentWords, bool heavyRows) override {
+    placeNearCopies();
     const IrModule& ir = emit_.ir();
     if (queues_.exists()) resizeArray(queues_, queueBytes(ir.blockSize));
     emit_.finish();
@@ -296,7 +240,7 @@ class CudaWorkerCode final : public Worker {
     const uint64_t tile =
         uint64_t{ir.blockSize} * (queues_.exists() && heavyRows ? 1 : rowsPerLane_);
     return {.minRowsPerGroup = byTeams_ ? tile : std::max<uint64_t>(tile, ir.sharedBytes / 4),
-            .maxRowsPerGroup = kBlockSize * kMaxRowsPerLane,
+            .maxRowsPerGroup = rowsPerGroup_,
             .quickRows = heavyRows ? Grain::kAlignment : uint64_t{1} << 20};
   }
 
@@ -312,9 +256,7 @@ class CudaWorkerCode final : public Worker {
   Value allLanes() { return emit_.constant(kI32, Warp::kLanes); }
   Value warpNumber() { return warp_.special("ctaid.x") * warpsInBlock() + warpInBlock(); }
 
-  size_t queueBytes(unsigned block) const {
-    return queues_.exists() ? kQueueBytesPerWarp * (block / Warp::kLanes) : 0;
-  }
+  size_t queueBytes(unsigned block) const { return queueBytesPerWarp_ * (block / Warp::kLanes); }
 
   Value cycles() { return emit_.callIntrinsic("llvm.nvvm.read.ptx.sreg.clock", kI32, {}); }
   /// Also if the clock has jumped, as when a warp is moved to another multiprocessor.
@@ -369,88 +311,66 @@ class CudaWorkerCode final : public Worker {
     });
   }
 
-  /// The mask of a lane's rows that exist and pass every test.
-  Value selectRows(const RowLoop& loop, const Value& offset, const LaneRows& rows) {
-    const Value present = (loop.end - loop.begin).to(kI32) - offset;
-    const Value all = (emit_.constant(kI32, 1) << minimum(maximum(present, 0), rows.count)) - 1;
-    std::vector<const RowTest*> lanewise;
-    for (const RowTest& test : loop.tests) {
-      if (test.lanewise) lanewise.push_back(&test);
-    }
-    const Variable mask = emit_.variable(rows.narrow(all, lanewise));
-    for (const RowTest& test : loop.tests) {
-      if (test.lanewise) continue;
-      const RowTest* const only = &test;
-      emit_.ifThen(mask.get() != 0, [&] { mask.set(rows.narrow(mask.get(), {&only, 1})); });
-    }
-    return mask.get();
-  }
-
-  void forEachUnrolled(const RowLoop& loop, FunctionRef<void(const RowCursor&)> consume) {
-    forEachTile(loop, allLanes(), [&](const Value& offset, const Bool& /*isLast*/) {
-      const LaneRows rows{loop.begin + offset.toUnsigned(kI64), rowsPerLane_};
-      const Anchor top = emit_.anchor();
-      const Value mask = selectRows(loop, offset, rows);
-      emit_.forRange(
-          emit_.constant(kI32, 0), rows.count, 1,
-          [&](const Value& i) {
-            emit_.ifThen((shiftRightUnsigned(mask, i) & 1) != 0,
-                         [&] { consume(UnrolledCursor(rows, i, top)); });
-          },
-          Unroll::Fully);
-    });
-  }
-
   void forEachQueued(const RowLoop& loop, FunctionRef<void(const RowCursor&)> consume) {
-    queues_ = staticArray(emit_, kQueueBytesPerWarp * kWarpsPerBlock, kSharedSpace);
-    const Value queue = queues_ + warpInBlock() * kQueueBytesPerWarp;
-    const Variable queued = emit_.variable(emit_.constant(kI32, 0));
+    queueBytesPerWarp_ = QueuedScan::bytesFor(loop);
+    queues_ = staticArray(emit_, queueBytes(kBlockSize), kSharedSpace);
 
     // Few rows are spread over all warps, since each may have many matches.
     const Value share = divideUnsigned((loop.end - loop.begin - 1).to(kI32), warpsInGrid());
     const Value lanes =
         minimum(emit_.constant(kI32, 1) << (-countLeadingZeros(share / kTileRowsPerLane | 3) + 32),
                 Warp::kLanes);
-
+    const QueuedScan scan(loop, queues_ + warpInBlock() * queueBytesPerWarp_, lanes);
     forEachTile(loop, lanes, [&](const Value& offset, const Bool& isLast) {
-      const LaneRows rows{loop.begin + offset.toUnsigned(kI64), rowsPerLane_};
-      const Value mask = select(warp_.lane() < lanes, selectRows(loop, offset, rows), 0);
-      emit_.ifThen(warp_.any(mask != 0), [&] { enqueue(queue, queued, offset, mask); });
-
-      const Value enough = select(isLast, emit_.constant(kI32, 1), Warp::kLanes);
-      emit_.whileLoop([&] { return queued.get() >= enough; },
-                      [&] {
-                        const Value slot = queued.get() - Warp::kLanes + warp_.lane();
-                        queued.set(maximum(queued.get() - Warp::kLanes, 0));
-                        emit_.ifThen(slot >= 0, [&] {
-                          const Value row = emit_.load(kI32, queue + slot * sizeof(uint32_t));
-                          consume(RowCursor(loop.begin + row.toUnsigned(kI64)));
-                        });
-                        warp_.synchronize();
-                      });
+      scan.consumeTile(offset, isLast, consume);
     });
   }
 
-  void enqueue(const Value& queue, const Variable& queued, const Value& offset, const Value& mask) {
-    const Value own = countOnes(mask);
-    const Value end = queued.get() + warp_.runningSum(own);
-    const Variable next = emit_.variable(end - own);
-    const Variable rest = emit_.variable(mask);
-    emit_.whileLoop([&] { return rest.get() != 0; },
-                    [&] {
-                      emit_.store(queue + next.get() * sizeof(uint32_t),
-                                  offset + countTrailingZeros(rest.get()));
-                      next.set(next.get() + 1);
-                      rest.set(rest.get() & (rest.get() - 1));
-                    });
-    queued.set(warp_.from(emit_.constant(kI32, Warp::kLanes - 1), end));
-    warp_.synchronize();
+  /// Sets where each array of `nearCopy` is read. They take the memory of a team, if it has none.
+  void placeNearCopies() {
+    constexpr size_t kPieceBytes = 16;
+    constexpr size_t kRoundBytes = kPieceBytes * kLargestBlock;
+    static_assert(kRoundBytes <= DeviceMemory::kPaddingBytes);
+    IrModule& ir = emit_.ir();
+    const size_t room = ir.sharedBytes > 0 || hasPrivateArrays_ ? 0 : mostTeamBytes();
+    emit_.at(emit_.entry(), [&] {
+      size_t used = 0;
+      Value memory;
+      for (const auto& [place, array, bytes] : nearCopies_) {
+        const size_t rounded = (bytes + kRoundBytes - 1) / kRoundBytes * kRoundBytes;
+        place.set(array);
+        if (used + rounded > room) continue;
+        if (used == 0) memory = dynamicArray(emit_, kSharedSpace);
+        const Value copy = memory + used;
+        for (size_t done = 0; done < rounded; done += kRoundBytes) {
+          const Value at = warp_.special("tid.x") * kPieceBytes + done;
+          emit_.store(copy + at, emit_.loadInvariant(kI32.vector(kPieceBytes / 4), array + at));
+        }
+        place.set(copy);
+        used += rounded;
+      }
+      if (used == 0) return;
+      waitForTeam();
+      ir.blockSize = kLargestBlock;
+      ir.sharedBytes = used;
+      rowsPerGroup_ = kLargestBlock * kMaxRowsPerLane;
+    });
   }
+
+  struct NearCopy {
+    Variable place;
+    Value array;
+    size_t bytes;
+  };
 
   Emitter& emit_;
   Warp warp_;
   SharedMemory shared_;
   Value queues_;
+  size_t queueBytesPerWarp_ = 0;
+  std::vector<NearCopy> nearCopies_;
+  bool hasPrivateArrays_ = false;
+  uint64_t rowsPerGroup_ = kBlockSize * kMaxRowsPerLane;
   Variable nextCheck_;
   int rowsPerLane_ = 1;
   bool unrolled_ = false;
@@ -461,10 +381,10 @@ class CudaWorkerCode final : public Worker {
 /// threads. With the queues, a block also stays within the 48 KiB that every GPU grants.
 size_t privateBytesOn(const device::DeviceInfo& gpu) {
   constexpr size_t kMostBytes = 304;
-  constexpr size_t kOtherBytesPerBlock = kQueueBytesPerWarp * kWarpsPerBlock + kDriverBytesPerBlock;
+  const size_t otherBytes = QueuedScan::mostBytes() * kWarpsPerBlock + kDriverBytesPerBlock;
   const size_t blocks = std::max(3U, gpu.maxThreadsPerMultiprocessor / 4 / kBlockSize);
-  const size_t perBlock = std::max(gpu.sharedBytesPerMultiprocessor / blocks, kOtherBytesPerBlock);
-  return std::min(kMostBytes, (perBlock - kOtherBytesPerBlock) / kBlockSize / 4 * 4);
+  const size_t perBlock = std::max(gpu.sharedBytesPerMultiprocessor / blocks, otherBytes);
+  return std::min(kMostBytes, (perBlock - otherBytes) / kBlockSize / 4 * 4);
 }
 
 class CudaTarget final : public Target {

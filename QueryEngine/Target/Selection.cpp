@@ -25,10 +25,19 @@ bool hostGathersQuickly() {
 #endif
 }
 
-bool readsPackedArrays(const RowTest& test) {
-  return std::ranges::all_of(test.inputs,
-                             [](const auto& input) { return input.stride == input.type.bytes(); });
+bool readsContiguousArrays(const RowTest& test) {
+  return std::ranges::all_of(test.inputs, &RowArray::isContiguous);
 }
+
+class ListedCursor final : public RowCursor {
+ public:
+  ListedCursor(const Value& row, FunctionRef<Value()> rowsToNext)
+      : RowCursor(row), rowsToNext_(rowsToNext) {}
+  Value rowsToNext() const override { return rowsToNext_(); }
+
+ private:
+  FunctionRef<Value()> rowsToNext_;
+};
 
 class Selection {
  public:
@@ -72,7 +81,8 @@ class Selection {
   void keepIf(const RowTest& test) {
     const Value kept = offsets_.exists() ? offsets_ : allocateOffsets();
     const Variable count = emit_.variable(emit_.constant(kI64, 0));
-    forEachOffset([&](const Value& offset) {
+    forEachPosition([&](const Value& i) {
+      const Value offset = offsetAt(i);
       emit_.store(emit_.element(kept, kI16, count.get()), offset.to(kI16));
       count.set(count.get() + apply(test, offset, 1, emit_.boolean(true)).toUnsigned(kI64));
     });
@@ -80,13 +90,22 @@ class Selection {
     offsets_ = kept;
   }
 
-  void forEachOffset(FunctionRef<void(const Value&)> body) {
-    emit_.forRange(emit_.constant(kI64, 0), count_.get(), 1, [&](const Value& i) {
-      body(offsets_.exists() ? emit_.load(kI16, slot(i)).toUnsigned(kI64) : i);
+  void forEachRow(FunctionRef<void(const RowCursor&)> body) {
+    forEachPosition([&](const Value& i) {
+      const auto rowsToNext = [&] {
+        return (offsetAt(minimum(i + 1, count_.get() - 1)) - offsetAt(i)).to(kI32);
+      };
+      body(ListedCursor(first_ + offsetAt(i), rowsToNext));
     });
   }
 
  private:
+  void forEachPosition(FunctionRef<void(const Value&)> body) {
+    emit_.forRange(emit_.constant(kI64, 0), count_.get(), 1, body);
+  }
+  Value offsetAt(const Value& i) {
+    return offsets_.exists() ? emit_.load(kI16, slot(i)).toUnsigned(kI64) : i;
+  }
   Value allocateOffsets() {
     return emit_.stackBytes(sizeof(uint16_t) * (kBatchRows + kVectorRows));
   }
@@ -107,8 +126,9 @@ class Selection {
   Bool apply(const RowTest& test, const Value& offset, int lanes, const Bool& active) {
     std::vector<Value> stored;
     stored.reserve(test.inputs.size());
-    for (const RowTest::Input& input : test.inputs) {
-      stored.push_back(input.load(first_ + offset, lanes));
+    for (const RowArray& input : test.inputs) {
+      stored.push_back(lanes > 1 ? input.loadVector(first_ + offset, lanes)
+                                 : input.load(first_ + offset));
     }
     return test.passes(stored, active);
   }
@@ -148,16 +168,16 @@ class Selection {
 }  // namespace
 
 void forEachSelected(const std::vector<RowTest>& tests, const Value& first, const Value& rows,
-                     FunctionRef<void(const Value&)> body) {
+                     FunctionRef<void(const RowCursor&)> body) {
   std::vector<const RowTest*> lanewise;
   std::vector<const RowTest*> others;
   for (const RowTest& test : tests) {
-    (test.lanewise && readsPackedArrays(test) ? lanewise : others).push_back(&test);
+    (test.lanewise && readsContiguousArrays(test) ? lanewise : others).push_back(&test);
   }
   Emitter& emit = first.emitter();
   Selection selection(first, rows);
-  const bool mayGather = !others.empty() && others[0]->gathers && readsPackedArrays(*others[0]) &&
-                         hostGathersQuickly();
+  const bool mayGather = !others.empty() && others[0]->gathers &&
+                         readsContiguousArrays(*others[0]) && hostGathersQuickly();
   Bool gathers = emit.boolean(mayGather);
   if (!lanewise.empty() || mayGather) {
     selection.maskByAll(lanewise);
@@ -169,7 +189,7 @@ void forEachSelected(const std::vector<RowTest>& tests, const Value& first, cons
     emit.ifThen(test == others[0] ? !gathers : emit.boolean(true),
                 [&] { selection.keepIf(*test); });
   }
-  selection.forEachOffset([&](const Value& offset) { body(first + offset); });
+  selection.forEachRow(body);
 }
 
 }  // namespace kiln

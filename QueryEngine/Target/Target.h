@@ -7,28 +7,20 @@
 
 #include "QueryEngine/Device/Device.h"
 #include "QueryEngine/Ir/Machine.h"
+#include "QueryEngine/Target/RowArray.h"
 
 namespace kiln {
 
 /// A cheap test of stored values that cannot fail, applied to a whole tile of rows before any of
 /// them is consumed. It may see rows past the end, and rows that an earlier test dropped.
 struct RowTest {
-  struct Input {
-    Value array;
-    IrType type;
-    int stride;  ///< Bytes from one row to the next.
-    /// Of a packed array: the test gets the element before the row's, or for row 0 the complement
-    /// of its own.
-    bool previous = false;
-
-    /// The elements of `lanes` rows from `row` on. For more than one the array must be packed.
-    Value load(const Value& row, int lanes) const;
-  };
-  std::vector<Input> inputs;
+  std::vector<RowArray> inputs;
   /// Whether `passes` is plain arithmetic, and so also takes vectors.
   bool lanewise = false;
   /// Whether it takes vectors too, but then reads a table at one place for each lane.
   bool gathers = false;
+  /// Whether the rows that pass it ask for `RowCursor::rowsToNext`.
+  bool asksForNext = false;
   /// Gets the row's element of each input, and whether the answer matters.
   std::function<Bool(std::span<const Value> stored, const Bool& active)> passes;
 };
@@ -41,11 +33,11 @@ class RowCursor {
 
   /// As kI64.
   const Value& row() const { return row_; }
-  /// This row's element of a read-only array. `array` must be usable anywhere in the kernel.
-  virtual Value load(const Value& array, IrType type) const {
-    Emitter& emit = row_.emitter();
-    return emit.loadInvariant(type, emit.element(array, type, row_));
-  }
+  /// This row's element of a contiguous array, which must be usable anywhere in the kernel.
+  virtual Value load(const RowArray& from) const { return from.load(row_); }
+  /// If the loop's only test `asksForNext`: how much further, as kI32, the next row that passes is;
+  /// 0 where that is not known.
+  virtual Value rowsToNext() const { return row_.emitter().constant(kI32, 0); }
 
  private:
   Value row_;
@@ -105,6 +97,12 @@ class Worker {
 
   /// Emits the append of a row, in no fixed order. It is complete when the kernel ends.
   virtual void append(Append row) = 0;
+
+  /// Before the loop: gives what will hold the address of a read-only array, or of a copy that is
+  /// quicker to read at random. `array` must be usable anywhere in the kernel.
+  virtual Variable nearCopy(const Value& array, size_t /*bytes*/) {
+    return array.emitter().variable(array);
+  }
 
   /// A kI32 that spreads workers over the replicas of a table. See `Target::Traits`.
   virtual Value replicaNumber() = 0;

@@ -62,8 +62,9 @@ void Warp::transpose(const Value& tag, std::span<const Value> words,
       Unroll::Never);
 }
 
-Value Warp::where(const Value& lanes, const Bool& condition) const {
-  return emit_.callIntrinsic("llvm.nvvm.vote.ballot.sync", kI32, {lanes, condition});
+Value Warp::where(const Bool& condition, const Operand& lanes) const {
+  return emit_.callIntrinsic("llvm.nvvm.vote.ballot.sync", kI32,
+                             {emit_.materialize(lanes, kI32), condition});
 }
 
 Bool Warp::mergeEqual(std::span<const Value> key, std::vector<Value>& values,
@@ -73,7 +74,7 @@ Bool Warp::mergeEqual(std::span<const Value> key, std::vector<Value>& values,
   const Value below = lanes & special("lanemask.lt");
   const Value neighbour = select(below == 0, lane(), countLeadingZeros(below) ^ 31);
   const Value digest = key[0].to(kI32);
-  const Value repeats = where(lanes, from(neighbour, digest, lanes) == digest);
+  const Value repeats = where(from(neighbour, digest, lanes) == digest, lanes);
 
   std::vector<Variable> totals;
   totals.reserve(values.size());
@@ -89,7 +90,7 @@ Bool Warp::mergeEqual(std::span<const Value> key, std::vector<Value>& values,
     // In each round every second lane with a key hands its values to the one before it.
     const Variable rank = emit_.variable(countOnes(equal & below));
     const Variable later = emit_.variable(equal & special("lanemask.gt"));
-    emit_.whileLoop([&] { return where(lanes, later.get() != 0) != 0; },
+    emit_.whileLoop([&] { return where(later.get() != 0, lanes) != 0; },
                     [&] {
                       const Bool takes = later.get() != 0;
                       const Value giver = select(takes, countTrailingZeros(later.get()), lane());
@@ -97,7 +98,7 @@ Bool Warp::mergeEqual(std::span<const Value> key, std::vector<Value>& values,
                         const Value own = totals[i].get();
                         totals[i].set(select(takes, combine(i, own, from(giver, own, lanes)), own));
                       }
-                      later.set(later.get() & ~where(lanes, (rank.get() & 1) != 0));
+                      later.set(later.get() & ~where((rank.get() & 1) != 0, lanes));
                       rank.set(rank.get() >> 1);
                     });
   });

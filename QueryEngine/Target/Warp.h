@@ -20,6 +20,8 @@ class Warp {
   Value activeLanes() const;
 
   Bool any(const Bool& condition) const;
+  /// Which of `lanes`, all of which are here, meet the condition.
+  Value where(const Bool& condition, const Operand& lanes = -1) const;
   /// Also orders the lanes' accesses to memory.
   void synchronize() const;
 
@@ -40,8 +42,6 @@ class Warp {
                   FunctionRef<Value(size_t position, const Value&, const Value&)> combine) const;
 
  private:
-  /// Which of `lanes`, all of which are here, meet the condition.
-  Value where(const Value& lanes, const Bool& condition) const;
   Value shuffle(std::string_view mode, const Value& value, const Operand& lane, int bound,
                 const Operand& lanes) const;
 

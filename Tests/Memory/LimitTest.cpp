@@ -4,6 +4,7 @@
 
 #include "Shared/Forced.h"
 #include "Shared/Text.h"
+#include "Tests/Support/ScratchFolder.h"
 #include "Tests/Support/SmallTests.h"
 #include "Tools/Results/Compare.h"
 #include "kiln/Session.h"
@@ -111,6 +112,34 @@ TEST_P(UnderALimit, ColumnsStream) {
       {Executor::DuckDb});
   check("SELECT count(*) FROM essays WHERE text LIKE '%7...%'");
   check("SELECT id, k, pair FROM t WHERE maybe % 5000 = 1 LIMIT 20");
+}
+
+TEST_P(UnderALimit, PackedColumnsStream) {
+  force("device_loads plain_strings");
+  const ScratchFolder folder;
+  std::vector<std::string> columns;
+  for (int i = 0; i < 64; ++i) columns.push_back(concat("c", i));
+  const auto each = [&](std::string_view separator, std::string_view before,
+                        std::string_view after) {
+    return join(columns, separator, [&](const auto& name) { return concat(before, name, after); });
+  };
+  session->execute(concat("COPY (SELECT i::VARCHAR AS text, ",
+                          join(columns, ", ",
+                               [](const auto& name) {
+                                 return concat("(hash(i, '", name, "') % 5000000)::INTEGER + i AS ",
+                                               name);
+                               }),
+                          " FROM range(21001) r(i)) TO '", folder / "wide.parquet", "'"),
+                   {Executor::DuckDb});
+  session->execute(concat("CREATE VIEW wide AS FROM '", folder / "wide.parquet", "'"));
+  for (const std::string& name : columns)
+    session->execute(concat("SELECT sum(", name, ") FROM wide"));
+  check("SELECT max(text) FROM wide");
+  check(concat("SELECT count(*), sum(", each(" + ", "", "::BIGINT"),
+               ") FROM wide WHERE text LIKE '%1%'"),
+        HasSubstr("streamed"));
+  check(concat("SELECT ", each(", ", "max(", ")"),
+               " FROM wide GROUP BY c0 % 9000 ORDER BY ALL LIMIT 5"));
 }
 
 TEST_P(UnderALimit, ColumnsAreReadInPlace) {

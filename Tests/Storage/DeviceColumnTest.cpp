@@ -55,7 +55,8 @@ class DeviceColumnTest : public device::TargetFixture {
     const ColumnPtr built = load(sourceOf(chunks));
     const ColumnPtr expected = loadFirst(sourceOf(chunks));
     ASSERT_TRUE(isFromKernels(built));
-    ASSERT_EQ(built->encoding(), expected->encoding());
+    const auto shape = [](const Encoding& each) { return std::pair(each.kind, each.width); };
+    ASSERT_EQ(shape(built->encoding()), shape(expected->encoding()));
     const auto exact = [](const ColumnPtr& column) {
       const ColumnStatistics& all = column->statistics();
       return std::tuple(all.nulls, toString(all.range.min), toString(all.range.max), all.floatMin,
@@ -66,8 +67,14 @@ class DeviceColumnTest : public device::TargetFixture {
     const double distinct = expected->statistics().distinct;
     EXPECT_NEAR(built->statistics().distinct, distinct, 0.05 * distinct);
     EXPECT_EQ(textsOf(*built), textsOf(*expected));
-    EXPECT_EQ(bytesOn(built->arraysOn(target(), never_).values),
-              bytesOn(expected->arraysOn(target(), never_).values));
+    const auto plain = dynamic_cast<const DeviceColumn&>(*built).onHost().withoutPacking();
+    if (plain->encoding() == expected->encoding()) {
+      EXPECT_EQ(bytesOn(plain->arraysOn(target(), never_).values),
+                bytesOn(expected->arraysOn(target(), never_).values));
+    } else {
+      EXPECT_TRUE(built->encoding().packing);
+      EXPECT_EQ(plain->encoding().base, expected->statistics().range.min);
+    }
     if (expected->hasRankIndex()) {
       EXPECT_EQ(bytesOn(built->rankIndexOn(target(), never_)),
                 bytesOn(expected->rankIndexOn(target(), never_)));
@@ -124,6 +131,54 @@ TEST_P(DeviceColumnTest, NumbersGetTheHostsEncodingAndStatistics) {
   expectAsOnHost({fixed<float>("f", {-0.0F, 0.0F, 3})});
   expectAsOnHost({fixed<double>("g", {infinity})});
   expectAsOnHost({fixed<int16_t>("s", {4, 5}, "00")});
+}
+
+TEST_P(DeviceColumnTest, NumbersArePackedToTheirBitsOrToTheirDistancesInABlock) {
+  std::mt19937_64 random(19);
+  const auto packingOf = [&](const std::function<int64_t(int64_t)>& valueAt) {
+    const RawArray raw = fixed("l", valuesOf(8192 + 300, valueAt));
+    expectAsOnHost({raw});
+    return load(sourceOf({raw}))->encoding().packing;
+  };
+  for (uint8_t bits = 1; bits <= 32; ++bits) {
+    const uint64_t most = (uint64_t{1} << bits) - 1;
+    const auto noise = [&](int64_t i) { return i < 2 ? most * i : random() & most; };
+    const bool pays = bits < 7 || (bits > 8 && bits < 14) || (bits > 16 && bits < 28);
+    EXPECT_EQ(packingOf(noise), pays ? BitPacking{bits} : BitPacking{}) << int{bits};
+    EXPECT_EQ(packingOf([&](int64_t i) { return (i / 256 << 40) + noise(i); }),
+              (BitPacking{bits, true}));
+  }
+  EXPECT_EQ(packingOf([&](int64_t) { return 8000 + random() % 2500; }), BitPacking{12});
+}
+
+TEST_P(DeviceColumnTest, SlicesOfAPackedColumnHaveItsRows) {
+  const auto text = [](int64_t i) { return concat(i * 31, std::string(i % 19, 'x')); };
+  for (const RawArray& raw :
+       {fixed("l", valuesOf<int64_t>(9000, [](int64_t i) { return i * i % 1021; })),
+        fixed("l", valuesOf<int64_t>(9000, [](int64_t i) { return 100'000 + i / 3; })),
+        strings(valuesOf<std::string>(132'000, text))}) {
+    const ColumnPtr built = load(sourceOf({raw}));
+    ASSERT_TRUE(built->encoding().packing);
+    const Table table("t", {{"c", built->type()}}, built->rows(), {built});
+    for (const int64_t begin : {0, 7, 256, 4096}) {
+      const ColumnPtr slice = table.slice(begin, begin + 700)->column(0);
+      const ColumnPtr expected = loadFirst(sourceOf({raw.sliced(begin, 700)}));
+      EXPECT_EQ(textsOf(*slice), textsOf(*expected));
+      EXPECT_EQ(slice->isUnique(), expected->isUnique());
+    }
+  }
+}
+
+TEST_P(DeviceColumnTest, RepeatsOfDenseKeysAreCounted) {
+  const auto repeatsOf = [&](const std::function<int64_t(int64_t)>& valueAt, size_t nulls = 0) {
+    constexpr size_t kRows = 140'000;
+    const std::string valid = std::string(nulls, '0') + std::string(kRows - nulls, '1');
+    return load(sourceOf({fixed("l", valuesOf(kRows, valueAt), valid)}))->mostRepeats();
+  };
+  EXPECT_EQ(repeatsOf([](int64_t i) { return 9000 + i % 3000; }), 47U);
+  EXPECT_EQ(repeatsOf([](int64_t i) { return i % 3000; }, 500), 500U);
+  EXPECT_EQ(repeatsOf([](int64_t i) { return i % 2; }), 140'000U);
+  EXPECT_EQ(repeatsOf([](int64_t i) { return i * i; }), 140'000U);
 }
 
 TEST_P(DeviceColumnTest, StringsDoToo) {

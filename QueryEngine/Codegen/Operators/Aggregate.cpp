@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <bit>
 
 #include "QueryEngine/Codegen/Operators/AggregateFunctions.h"
 #include "QueryEngine/Codegen/Operators/Operators.h"
@@ -75,6 +76,21 @@ std::vector<std::optional<ColumnId>> splitKeys(PipelineBuilder& kernel, const Ag
   return columns;
 }
 
+/// A bound on the rows of one group. It narrows sums, which may keep a large table in a cache.
+uint64_t proveGroupRows(const GroupedRow& grouped) {
+  constexpr double kManyGroups = 1 << 22;
+  const bool pays = grouped.estimatedGroups >= kManyGroups &&
+                    grouped.estimatedRows >= 4 * grouped.estimatedGroups;
+  if (grouped.keySources.size() != 1 || grouped.row.flow.expands ||
+      !(pays || isForced(Forced::HighEstimates))) {
+    return UINT64_MAX;
+  }
+  const LazyValue& key = *grouped.keySources[0];
+  if (!key.origin() || key.index()->cursor() == nullptr) return UINT64_MAX;
+  // Rounded, so that like data gets the same kernel.
+  return std::bit_ceil(key.origin()->mostRepeats() + 1) - 1;
+}
+
 }  // namespace
 
 RowSet translate(Query& query, const Node& node, const Aggregate& aggregate) {
@@ -92,6 +108,7 @@ RowSet translate(Query& query, const Node& node, const Aggregate& aggregate) {
                        .estimatedRows = input.estimatedRows,
                        .estimatedGroups = std::max(node.estimatedRows, 1.0)};
     keyColumns = splitKeys(kernel, aggregate, row, grouped);
+    grouped.maxGroupRows = proveGroupRows(grouped);
     AggregateFunctions functions(kernel, grouped, &later);
     for (const Aggregate::Function& function : aggregate.functions) {
       finalizers.push_back(functions.add(function, query.plan().columns[function.column].type));

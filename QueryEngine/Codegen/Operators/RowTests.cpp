@@ -275,7 +275,7 @@ class Lowering {
 
   PipelineBuilder& kernel_;
   std::map<const StoredColumn*, size_t> positions_;
-  std::vector<RowTest::Input> inputs_;
+  std::vector<RowArray> inputs_;
 };
 
 }  // namespace

@@ -15,6 +15,7 @@ namespace {
 constexpr double kMaxAverageRun = 24;
 /// Below this share of rows, a scan's tests drop the others faster than a loop over each run.
 constexpr double kMinRowShare = 0.3;
+constexpr int kRowsPerPoll = 256;
 
 /// Whether no run is so long that its worker would keep all others waiting.
 bool hasShortRuns(const Column& key) {
@@ -77,17 +78,32 @@ struct Runs {
     Emitter& emit = kernel.emitter();
     kernel.pipeline().nearby = Pipeline::Nearby::AllButAtomics;
     const Variable next = emit.variable(first->read(kernel).bits.toUnsigned(kI64));
-    const Value stored = key->values->load(kernel, next.get());
+    const Value known =
+        first->cursor() != nullptr ? first->cursor()->rowsToNext() : emit.constant(kI32, 0);
     emit.loop([&](Label done) {
-      const Lazy position = LazyValue::rowNumber(next.get(), table.maxRows);
-      Row row = table.rowAt(kernel, position);
-      row.flow = {.position = position, .maxRows = table.maxRows, .complete = false};
-      body(std::move(row));
-      next.set(next.get() + 1);
-      emit.jumpIf((next.get() == kernel.argument(table.rows)) |
-                      (key->values->load(kernel, next.get()) != stored),
-                  done);
-      kernel.poll();
+      const Variable count = emit.variable(known);
+      const Variable goesOn = emit.variable(emit.boolean(false));
+      emit.ifThen(known == 0, [&] {
+        kernel.poll();
+        const Value own = key->values->load(kernel, next.get());
+        emit.loop([&](Label counted) {
+          count.set(count.get() + 1);
+          const Value row = next.get() + count.get().toUnsigned(kI64);
+          goesOn.set((row != kernel.argument(table.rows)) &
+                     (key->values->load(kernel, row) == own));
+          emit.jumpIf(!goesOn.test() | (count.get() == kRowsPerPoll), counted);
+        });
+      });
+      emit.loop([&](Label added) {
+        const Lazy position = LazyValue::rowNumber(next.get(), table.maxRows);
+        Row row = table.rowAt(kernel, position);
+        row.flow = {.position = position, .maxRows = table.maxRows, .complete = false};
+        body(std::move(row));
+        next.set(next.get() + 1);
+        count.set(count.get() - 1);
+        emit.jumpIf(count.get() == 0, added);
+      });
+      emit.jumpIf(!goesOn.test(), done);
     });
   }
 
@@ -161,11 +177,12 @@ std::optional<RowSet> tryAggregateRuns(Query& query, const Node& node) {
                                 const Lazy& first) { return runs.groupAt(kernel, first); },
                 .present =
                     [key](PipelineBuilder& kernel) {
-                      const RowTest::Input current = key->values->testInput(kernel);
-                      RowTest::Input previous = current;
+                      const RowArray current = key->values->testInput(kernel);
+                      RowArray previous = current;
                       previous.previous = true;
                       return RowTest{.inputs = {current, previous},
                                      .lanewise = true,
+                                     .asksForNext = true,
                                      .passes = [](std::span<const Value> stored, const Bool&) {
                                        return stored[0] != stored[1];
                                      }};

@@ -24,7 +24,13 @@ Bitmap::Bitmap(PipelineBuilder& writer, uint64_t bits)
     : Bitmap(writer, [bits](Frame&) { return bits / 32 + 1; }) {}
 
 Value Bitmap::address(PipelineBuilder& kernel, const Value& word) const {
-  return kernel.emitter().element(kernel.pointer(words_), kI32, word);
+  return kernel.emitter().element(near_ ? near_->get() : kernel.pointer(words_), kI32, word);
+}
+
+Bitmap Bitmap::nearTo(PipelineBuilder& kernel, uint64_t bits) const {
+  Bitmap copy = *this;
+  copy.near_ = kernel.worker().nearCopy(kernel.pointer(words_), (bits + 7) / 8);
+  return copy;
 }
 
 Value Bitmap::loadWord(PipelineBuilder& kernel, const Value& word) const {
@@ -79,7 +85,7 @@ Bool Bitmap::claim(PipelineBuilder& kernel, const Value& index) const {
 
 Bool Bitmap::test(PipelineBuilder& kernel, const Value& index) const {
   const Value word = loadWord(kernel, wordOf(index));
-  return (shiftRightUnsigned(word, index.toUnsigned(kI32) & 31) & 1) != 0;
+  return Bool(bitsFrom(word, word, index.toUnsigned(kI32)).to(kI1));
 }
 
 }  // namespace kiln

@@ -69,10 +69,26 @@ bool suitRecordLock(const std::vector<Accumulator>& accumulators) {
   return atomics >= 3;
 }
 
+IrType leastTypeOf(const Accumulator& accumulator) {
+  if (accumulator.kind != Accumulator::Kind::Sum || accumulator.type != kI32)
+    return accumulator.type;
+  const std::optional<Range> total = rangeOfSum(accumulator.range, accumulator.maxRows);
+  if (!total || !Range{0, UINT16_MAX}.contains(*total)) return kI32;
+  return total->max > UINT8_MAX ? kI16 : kI8;
+}
+
+/// Adds a kI32 to a narrower element through the word that holds it. Their sum must fit.
+void addWithinWord(PipelineBuilder& kernel, const Array& array, const Value& slot,
+                   const Value& value) {
+  const Value byte = slot * array.stride;
+  atomicUpdate(AtomicOp::Add, kernel.pointer(array.address) + (byte & -4),
+               value << ((byte.to(kI32) & 3) * 8), kernel.atomicScope());
+}
+
 }  // namespace
 
 GroupStates::GroupStates(Layout& layout, std::vector<Accumulator> accumulators, Sharing sharing,
-                         bool addsAtOnce)
+                         bool addsAtOnce, bool isAlone)
     : accumulators_(std::move(accumulators)), addsAtOnce_(addsAtOnce) {
   if (sharing == Sharing::MayLock && suitRecordLock(accumulators_))
     recordLocks_ = layout.addArray(kI8);
@@ -80,7 +96,10 @@ GroupStates::GroupStates(Layout& layout, std::vector<Accumulator> accumulators, 
   if (!exclusive_) addWords(layout);
   for (size_t i = 0; i < accumulators_.size(); ++i) {
     const bool isInWords = std::ranges::count(pieces_, i, &Piece::accumulator) > 0;
-    own_.push_back(isInWords ? nullptr : layout.addArray(accumulators_[i].type));
+    const bool mayShrink = isAlone && !exclusive_ && accumulators_.size() == 1;
+    own_.push_back(isInWords ? nullptr
+                             : layout.addArray(mayShrink ? leastTypeOf(accumulators_[i])
+                                                         : accumulators_[i].type));
     if (accumulators_[i].needsLock() && !exclusive_ && !locks_) locks_ = layout.addArray(kI32);
   }
 }
@@ -171,8 +190,12 @@ void GroupStates::accumulate(PipelineBuilder& kernel, const Value& slot,
     const Accumulator& accumulator = accumulators_[i];
     const Value value = accumulator.convert(values[i], accumulator.type);
     const Value address = own_[i]->element(kernel, slot);
-    if (exclusive_ && !accumulator.staysInTable()) {
+    if (exclusive_ && accumulator.onlyMarks && (value != 0).isAlways(true)) {
+      emit.store(address, value);
+    } else if (exclusive_ && !accumulator.staysInTable()) {
       emit.store(address, accumulator.combine(kernel, emit.load(accumulator.type, address), value));
+    } else if (own_[i]->type != accumulator.type) {
+      addWithinWord(kernel, *own_[i], slot, value);
     } else if (accumulator.needsLock()) {
       locked.push_back({accumulator, address, value});
     } else if (accumulator.onlyMarks) {
@@ -193,8 +216,9 @@ std::vector<Value> GroupStates::load(PipelineBuilder& kernel, const Value& slot)
     if (!own_[i]) {
       states.push_back(kernel.emitter().constant(accumulators_[i].type, 0));
     } else {
-      states.push_back(accumulators_[i].staysInTable() ? own_[i]->element(kernel, slot)
-                                                       : own_[i]->load(kernel, slot));
+      states.push_back(accumulators_[i].staysInTable()
+                           ? own_[i]->element(kernel, slot)
+                           : own_[i]->load(kernel, slot).toUnsigned(accumulators_[i].type));
     }
   }
   for (const auto& [i, word, from, bits, at] : pieces_) {

@@ -21,8 +21,9 @@ class GroupStates {
   GroupStates() = default;
   /// Adds arrays to `layout`.
   /// @param addsAtOnce  Its order is Records, and the workers that update them move in step.
+  /// @param isAlone  `layout` gets no other array, so that a small sum may take less than a word.
   GroupStates(Layout& layout, std::vector<Accumulator> accumulators, Sharing sharing,
-              bool addsAtOnce);
+              bool addsAtOnce, bool isAlone);
 
   /// Folds a value into each accumulator.
   void accumulate(PipelineBuilder& kernel, const Value& slot,

@@ -53,9 +53,9 @@ GroupTable::GroupTable(PipelineBuilder& kernel, Shape shape, const Row& row,
   using Sharing = GroupStates::Sharing;
   const Sharing shared =
       kernel.builder().traits().branchesFreely ? Sharing::MayLock : Sharing::Atomics;
-  states_ =
-      GroupStates(*layout_, shape_.accumulators, exclusive_ ? Sharing::None : shared,
-                  shape_.list ? !shape_.list->inColumns : shape_.direct || shape_.mostlyFound);
+  states_ = GroupStates(*layout_, shape_.accumulators, exclusive_ ? Sharing::None : shared,
+                        shape_.list ? !shape_.list->inColumns : shape_.direct || shape_.mostlyFound,
+                        shape_.direct && payload.copied.empty() && payload.deferred.empty());
   payload_ = RowLayout(*layout_, row, payload);
   layout_->seal(expectedSlots());
   for (const auto& array : layout_->arrays()) kernel.writablePointer(array->address);
@@ -125,8 +125,13 @@ std::string GroupTable::kind() const {
 
 Value GroupTable::replicaStart(PipelineBuilder& kernel) const {
   if (shape_.replicas == 1) return kernel.emitter().constant(kI64, 0);
-  const Value replica = kernel.worker().replicaNumber() & kernel.argument(replicaMask_, kI32);
-  return replica.toUnsigned(kI64) * kernel.argument(replicaSlots_);
+  const Value mask = kernel.argument(replicaMask_, kI32);
+  const Value slots = kernel.argument(replicaSlots_);
+  Value start;
+  kernel.emitter().at(kernel.emitter().entry(), [&] {
+    start = (kernel.worker().replicaNumber() & mask).toUnsigned(kI64) * slots;
+  });
+  return start;
 }
 
 Value GroupTable::slotInArray(PipelineBuilder& kernel, const Key& key) const {

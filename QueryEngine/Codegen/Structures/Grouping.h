@@ -14,7 +14,8 @@ struct GroupedRow {
   std::vector<Value> contributions;  ///< One for each accumulator.
   double estimatedRows = 0;
   double estimatedGroups = 0;
-  std::vector<Lazy> keySources;  ///< What each part of `key` was read from. Optional.
+  std::vector<Lazy> keySources;        ///< What each part of `key` was read from. Optional.
+  uint64_t maxGroupRows = UINT64_MAX;  ///< Proved.
 };
 
 /// To call after the pipeline that took the rows: adds any further ones, and gives the groups.

@@ -9,6 +9,9 @@
 namespace kiln {
 namespace {
 
+/// A read from so small a bitmap costs less than avoiding it.
+constexpr UInt128 kBitsInFewLines = 4096;
+
 std::vector<uint32_t> fetchBits(Frame& frame, Slot words, const Range& keys) {
   std::vector<uint32_t> bits(static_cast<size_t>(keys.span()) / 32 + 1);
   frame.queue().download(bits.data(), frame[words], bits.size() * sizeof(uint32_t));
@@ -55,7 +58,9 @@ void KeySet::addToBloomFilter(PipelineBuilder& writer, const SqlValue& key) {
   bloomShift_ = shift;
   bitmap_ = Bitmap(writer, [shift, rows = writer.pipeline().rows](Frame& frame) {
     // 16 to 32 bits for each key let about 1% of other keys pass.
-    const uint64_t words = std::bit_ceil(std::clamp<uint64_t>(frame[rows] / 2, 256, 1 << 28));
+    // While the filter stays in the nearest cache, it can afford far more.
+    const uint64_t wanted = std::max(frame[rows] / 2, std::min<uint64_t>(8 * frame[rows], 1 << 13));
+    const uint64_t words = std::bit_ceil(std::clamp<uint64_t>(wanted, 256, 1 << 28));
     frame[shift] = 64 - std::countr_zero(words);
     return words;
   });
@@ -74,6 +79,7 @@ void KeySet::addToFolded(PipelineBuilder& writer, const SqlValue& key, double es
       std::bit_ceil(static_cast<uint64_t>(std::clamp(16 * estimatedKeys, kMaxBits / 8, kMaxBits)));
   const Slot mask = writer.builder().addSlot(bits - 1);
   foldMask_ = mask;
+  foldedBits_ = bits;
   folded_ = Bitmap(writer, bits);
   writer.emitter().ifThen(!key.isNull, [&] {
     folded_.set(writer, key.bits.to(kI32) & writer.argument(mask, kI32), false);
@@ -148,25 +154,34 @@ std::vector<RowTest> KeySet::tests(PipelineBuilder& kernel, const StoredColumn& 
     return {test};
   }
   std::vector<RowTest> tests;
-  if (kernel.builder().traits().sharesHostMemory && isSmallBitmap() && column.values->isPacked() &&
-      exceeds(1 << 20)) {
+  if (kernel.builder().traits().sharesHostMemory && isSmallBitmap() &&
+      column.values->isContiguous() && exceeds(1 << 20)) {
     tests.push_back(testOfRange(kernel, column));
   }
-  if (foldMask_ && !(column.origin && column.origin->statistics().sorted)) {
-    test.passes = [&kernel, column, folded = folded_, mask = kernel.argument(*foldMask_, kI32)](
-                      std::span<const Value> stored, const Bool& active) {
+  const bool isSorted = column.origin && column.origin->statistics().sorted;
+  const auto near = [&](const Bitmap& bitmap, UInt128 bits) {
+    constexpr UInt128 kLeastBits = 1 << 18;
+    constexpr UInt128 kMostBits = 1 << 20;
+    const bool pays = !isSorted && bits >= kLeastBits && bits <= kMostBits && exceeds(1 << 25);
+    return pays ? bitmap.nearTo(kernel, static_cast<uint64_t>(bits)) : bitmap;
+  };
+  if (foldMask_ && !isSorted) {
+    test.passes = [&kernel, column, folded = near(folded_, foldedBits_),
+                   mask = kernel.argument(*foldMask_, kI32)](std::span<const Value> stored,
+                                                             const Bool& active) {
       return folded.test(kernel, select(active, column.widen(kernel, stored[0], kI32) & mask, 0));
     };
     tests.push_back(test);
   }
-  const IrType type = facts_.range.unite(column.facts.range).span() <= UINT32_MAX ? kI32 : kI64;
+  const IrType type = facts_.range.unite(column.facts.range).span() < UINT32_MAX ? kI32 : kI64;
+  // All keys outside the range get the spare bit after it.
   const Value min = kernel.argument(type, facts_.range.min);
-  const Value span = kernel.argument(type, static_cast<Int128>(facts_.range.span()));
-  test.passes = [&kernel, column, bitmap = bitmap_, type, min, span](std::span<const Value> stored,
-                                                                     const Bool& active) {
-    const Value offset = column.widen(kernel, stored[0], type) - min;
-    const Bool inside = active & lessEqualUnsigned(offset, span);
-    return inside & bitmap.test(kernel, select(inside, offset, 0));
+  const Value outside = kernel.argument(type, static_cast<Int128>(facts_.range.span()) + 1);
+  const bool costsLittle = isSorted || facts_.range.span() < kBitsInFewLines;
+  test.passes = [&kernel, column, bitmap = near(bitmap_, facts_.range.span() + 2), type, min,
+                 outside, costsLittle](std::span<const Value> stored, const Bool& active) {
+    const Value offset = minimumUnsigned(column.widen(kernel, stored[0], type) - min, outside);
+    return bitmap.test(kernel, costsLittle ? offset : select(active, offset, 0));
   };
   tests.push_back(test);
   return tests;

@@ -44,6 +44,7 @@ class KeySet {
 
   Facts facts_;
   Bitmap bitmap_;
+  uint64_t foldedBits_ = 0;
   Bitmap folded_;
   std::optional<Slot> foldMask_;
   std::optional<Slot> bloomShift_;

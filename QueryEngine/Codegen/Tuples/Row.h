@@ -28,6 +28,9 @@ class LazyValue {
     return !column_ && (!value_.bits.exists() || value_.isNull.isAlways(true));
   }
 
+  /// Of a loop's row number.
+  const RowCursor* cursor() const { return cursor_; }
+
   /// Of a load.
   const StoredPtr& column() const { return column_; }
   const Lazy& index() const { return index_; }

@@ -11,11 +11,11 @@ Value Array::element(PipelineBuilder& kernel, const Value& index) const {
 
 Value Array::load(PipelineBuilder& kernel, const Value& index, const RowCursor* cursor) const {
   if (kernel.writes(address)) return kernel.emitter().load(type, element(kernel, index));
-  if (cursor != nullptr && isPacked()) {
-    kernel.countRead(address, stride, false);
-    return cursor->load(kernel.scannedPointer(address), type);
+  if (cursor != nullptr && isContiguous()) {
+    kernel.countRead(address, bytesPerRow(), false);
+    return cursor->load(at(kernel.scannedPointer(address)));
   }
-  return kernel.emitter().loadInvariant(type, element(kernel, index));
+  return at(kernel.pointer(address)).load(index.toUnsigned(kI64));
 }
 
 void Array::store(PipelineBuilder& kernel, const Value& index, const Value& value) const {
@@ -25,15 +25,16 @@ void Array::store(PipelineBuilder& kernel, const Value& index, const Value& valu
 
 void Array::prefetchRecord(PipelineBuilder& kernel, const Value& index) const {
   constexpr int kLineBytes = 64;
+  if (packing) return;  // Only a column that was built for a GPU is.
   const Value record = element(kernel, index) + -offset;
   const auto line = [&](int byte) { prefetchLine(record + byte, kernel.writes(address)); };
   for (int byte = 0; byte < stride; byte += kLineBytes) line(byte);
   if ((stride & (stride - 1)) != 0) line(stride - 1);
 }
 
-RowTest::Input Array::testInput(PipelineBuilder& kernel) const {
-  kernel.countRead(address, stride, true);
-  return {kernel.scannedPointer(address) + offset, type, stride};
+RowArray Array::testInput(PipelineBuilder& kernel) const {
+  kernel.countRead(address, bytesPerRow(), true);
+  return at(kernel.scannedPointer(address));
 }
 
 void storeCells(PipelineBuilder& kernel, const std::vector<Cell>& cells, const Value& index) {
@@ -88,10 +89,13 @@ SqlValue StoredColumn::load(PipelineBuilder& kernel, const Value& index,
     result.bits = stored;
   } else if (bytes) {
     result.bits = pointer(*bytes) + stored.toUnsigned(kI64);
-    const Value next = emit.element(pointer(values->address), values->type, row + 1);
-    result.length = (emit.loadInvariant(values->type, next) - stored).toUnsigned(kI32);
+    const Value next = values->at(pointer(values->address)).load(row + 1);
+    result.length = (next - stored).toUnsigned(kI32);
     if (cursor != nullptr && origin->rows() > 0) {
-      kernel.countRead(*bytes, origin->statistics().totalBytes / origin->rows(), false);
+      kernel.countRead(*bytes,
+                       static_cast<double>(origin->statistics().totalBytes) /
+                           static_cast<double>(origin->rows()),
+                       false);
     }
   } else {
     result.bits = kernel.worker().devicePointer(stored);
@@ -158,7 +162,8 @@ StoredPtr describeColumn(ProgramBuilder& builder, const ColumnUse& use) {
       stored->bytes = use.bytes;
       break;
   }
-  stored->values = std::make_shared<Array>(Array{use.values, type, encoding.width});
+  stored->values =
+      std::make_shared<Array>(Array{use.values, type, encoding.width, 0, encoding.packing});
   return stored;
 }
 

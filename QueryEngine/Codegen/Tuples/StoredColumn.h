@@ -10,17 +10,25 @@ struct Array {
   IrType type;
   int stride = 0;
   int offset = 0;
+  BitPacking packing;  ///< Of a table's column.
 
-  bool isPacked() const { return stride == type.bytes(); }
+  bool isContiguous() const { return stride == type.bytes(); }
+  double bytesPerRow() const {
+    return packing ? packing.blockBytes() / double{BitPacking::kBlockRows} : stride;
+  }
 
-  /// `index` is unsigned, of any width.
+  /// The address, unless it is packed. `index` is unsigned, of any width.
   Value element(PipelineBuilder& kernel, const Value& index) const;
   /// `cursor`, if given, is at `index`.
   Value load(PipelineBuilder& kernel, const Value& index, const RowCursor* cursor = nullptr) const;
   void store(PipelineBuilder& kernel, const Value& index, const Value& value) const;
   /// Asks for all `stride` bytes of a row, which need not exist.
   void prefetchRecord(PipelineBuilder& kernel, const Value& index) const;
-  RowTest::Input testInput(PipelineBuilder& kernel) const;
+  RowArray testInput(PipelineBuilder& kernel) const;
+  /// @param array  The pointer in its slot.
+  RowArray at(const Value& array) const {
+    return {offset == 0 ? array : array + offset, type, stride, packing};
+  }
 };
 
 using ArrayPtr = std::shared_ptr<const Array>;

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "QueryEngine/Storage/Packing.h"
+#include "QueryEngine/Storage/Segment.h"
 
 namespace kiln {
 namespace {
@@ -30,10 +30,8 @@ uint64_t rowsPerChunk(const ChunkStream::Arrays& arrays, uint64_t limitBytes, ui
 }
 
 uint64_t stringOffset(const Column& column, uint64_t row) {
-  const DeviceMemory offsets = column.hostArrays().values;
-  return visitWidth(column.encoding().width, [&]<typename Offset>(Offset) -> uint64_t {
-    return loadAt<Offset>(offsets.owner.get(), row);
-  });
+  return Segment{.encoding = column.encoding(), .values = column.hostArrays().values.owner}
+      .storedAt(row);
 }
 
 }  // namespace
@@ -64,10 +62,7 @@ ChunkStream::Span ChunkStream::spanOf(const HostResidentArray& array, uint64_t b
   const uint64_t end = std::min(begin + chunkRows_, rows_);
   const Encoding& encoding = array.column->encoding();
   if (array.part == Part::Validity) return {begin / 8, (end - begin + 7) / 8};
-  if (array.part == Part::Values) {
-    const uint64_t count = end - begin + (encoding.kind == Encoding::Kind::Flat ? 1 : 0);
-    return {begin * encoding.width, count * encoding.width};
-  }
+  if (array.part == Part::Values) return {encoding.offsetOf(begin), encoding.bytesFor(end - begin)};
   const uint64_t first = stringOffset(*array.column, begin) / kArrayAlignment * kArrayAlignment;
   return {first, stringOffset(*array.column, end) - first};
 }

@@ -41,7 +41,8 @@ std::string describeSteps(const Program& program, FunctionRef<std::string(size_t
 uint64_t bytesRead(const Pipeline& pipeline, const StepProfile& profile) {
   const uint64_t fetchedRows =
       pipeline.streamedBytes == 0 ? profile.rowsIn : std::min(profile.rowsIn, profile.rowsOut);
-  return profile.rowsIn * pipeline.streamedBytes + fetchedRows * pipeline.fetchedBytes;
+  return static_cast<uint64_t>(static_cast<double>(profile.rowsIn) * pipeline.streamedBytes +
+                               static_cast<double>(fetchedRows) * pipeline.fetchedBytes);
 }
 
 std::string pipelineFigures(const Pipeline& pipeline, const PipelineKernel::Resources& resources,
@@ -89,10 +90,10 @@ std::string describeRun(const Executable& executable, const std::vector<StepProf
     return share + pipelineFigures(*pipeline, executable.kernel(i).resources(), profile[i]);
   });
   const ComputeDevice::MemoryUse use = executable.device().memoryUse();
-  return concat(steps, "Memory: ", formatBytes(executable.workingBytes()), " for working; peak ",
-                formatBytes(use.peak), " of ", formatBytes(use.limit),
-                "\nTotal: ", formatFixed(totalMs, 3), " ms, of which ", formatFixed(deviceMs, 3),
-                " ms in steps on ", executable.device().name(), '\n');
+  return concat(steps, "Memory: ", formatBytes(executable.workingBytes()), " for working, ",
+                formatBytes(use.current), " held afterwards; peak ", formatBytes(use.peak), " of ",
+                formatBytes(use.limit), "\nTotal: ", formatFixed(totalMs, 3), " ms, of which ",
+                formatFixed(deviceMs, 3), " ms in steps on ", executable.device().name(), '\n');
 }
 
 void reportSteps(const Program& program, const std::vector<StepProfile>& profile,

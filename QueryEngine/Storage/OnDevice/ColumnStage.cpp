@@ -1,6 +1,7 @@
 #include "QueryEngine/Storage/OnDevice/ColumnStage.h"
 
 #include "QueryEngine/Storage/OnDevice/EncodeStaged.h"
+#include "QueryEngine/Storage/OnDevice/PackColumn.h"
 #include "QueryEngine/Storage/SegmentRoom.h"
 #include "Shared/Forced.h"
 #include "kiln/Error.h"
@@ -116,6 +117,9 @@ std::shared_ptr<const DeviceColumn> ColumnStage::finish() {
       : shape_.pointsAtUuids ? encodeStagedUuids(staging_.rows, arrays_, work_)
                              : encodeStagedNumbers(shape_.type, staged_, arrays_, work_);
   if (!facts) return nullptr;
+  work_.queue->readControl();
+  kept_.clear();
+  packIfItPays(facts->whole, arrays_, work_);
   work_.queue->readControl();
   return DeviceColumn::make(shape_.type, std::move(*facts), std::move(arrays_), work_.device);
 }

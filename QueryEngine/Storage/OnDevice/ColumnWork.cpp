@@ -65,7 +65,8 @@ Segment ColumnWork::fetch(const staging::Entries& entries, uint64_t count) const
 
 staging::Keys keysOf(const Segment& column, const ColumnArrays& arrays) {
   return {{column.rows,
-           {arrays.values.owner.get(), static_cast<uint32_t>(column.encoding.width)},
+           {arrays.values.owner.get(), static_cast<uint32_t>(column.encoding.width),
+            column.encoding.packing},
            pointerTo<uint32_t>(arrays.validity)},
           column.encoding.kind == Encoding::Kind::Floating,
           pointerTo<uint8_t>(arrays.bytes)};

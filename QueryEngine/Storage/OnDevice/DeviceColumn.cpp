@@ -47,11 +47,7 @@ const EncodedColumn& DeviceColumn::onHost() const {
   whole.values = download(arrays.values);
   whole.validity = download(arrays.validity);
   whole.bytes = download(arrays.bytes);
-  std::vector<Segment> segments = facts_.segments;
-  uint64_t row = 0;
-  for (Segment& segment : segments) {
-    segment.pointInto(whole, std::exchange(row, row + segment.rows));
-  }
+  std::vector<Segment> segments = pointedInto(whole, facts_.segments);
   host_ = std::make_unique<EncodedColumn>(type_, std::move(whole), std::move(segments),
                                           facts_.distinctIsExact, device_->threadPool().threads(),
                                           dictionary_);
@@ -115,6 +111,7 @@ std::vector<Scalar> DeviceColumn::valuesAt(std::span<const uint64_t> rows) const
 
     std::vector<Scalar> scalars(rows.size());
     Segment one{.encoding = encoding(), .dictionary = facts_.whole.dictionary};
+    one.encoding.packing = {};
     for (size_t i = 0; i < rows.size(); ++i) {
       void* const value = isWide ? static_cast<char*>(strings.bytes.get()) + 16 * i
                                  : static_cast<void*>(&stored[i]);
@@ -128,7 +125,7 @@ std::vector<Scalar> DeviceColumn::valuesAt(std::span<const uint64_t> rows) const
 }
 
 bool DeviceColumn::isUnique() const {
-  const std::scoped_lock lock(uniqueMutex_);
+  const std::scoped_lock lock(proofMutex_);
   if (!unique_) unique_ = uniqueByCount(type_, facts_.whole, facts_.distinctIsExact);
   if (!unique_) unique_ = proveUnique();
   return *unique_;
@@ -138,9 +135,7 @@ bool DeviceColumn::proveUnique() const {
   const std::optional<ColumnArrays> arrays = ownArrays();
   const uint64_t values = facts_.whole.validRows();
   const auto slotBits = static_cast<uint32_t>(bitWidth(values + values / 2));
-  const ComputeDevice::MemoryUse use = device_->memoryUse();
-  // The proof only makes plans quicker, and so is not worth evicting for.
-  if (!arrays || use.current + (uint64_t{8} << slotBits) > use.limit) return onHost().isUnique();
+  if (!arrays || !hasRoomForProof(uint64_t{8} << slotBits)) return onHost().isUnique();
   try {
     const StopToken never;
     const ColumnWork work(*device_, never);
@@ -156,6 +151,38 @@ bool DeviceColumn::proveUnique() const {
   } catch (const OutOfMemoryError&) {
     return onHost().isUnique();
   }
+}
+
+uint64_t DeviceColumn::mostRepeats() const {
+  const std::scoped_lock lock(proofMutex_);
+  if (!mostRepeats_) mostRepeats_ = countRepeats();
+  return *mostRepeats_;
+}
+
+uint64_t DeviceColumn::countRepeats() const {
+  using staging::CountRepeats;
+  const std::optional<ColumnArrays> arrays = ownArrays();
+  const std::optional<DenseKeys> dense = denseKeysOf(facts_.whole, rows());
+  if (!arrays || !dense || encoding().width > 8 || !hasRoomForProof(4 * dense->possible))
+    return rows();
+  try {
+    const StopToken never;
+    const ColumnWork work(*device_, never);
+    const DeviceMemory counts = allocateFilled(*work.queue, 4 * dense->possible);
+    const auto kernel = [&](uint32_t* most) {
+      return CountRepeats{keysOf(facts_.whole, *arrays), dense->lowest, pointerTo<uint32_t>(counts),
+                          most};
+    };
+    const uint64_t most = work.count<uint32_t>(kernel, staging::tilesOf(rows()));
+    return most > CountRepeats::kMost ? rows() : std::max(most, statistics().nulls);
+  } catch (const OutOfMemoryError&) {
+    return rows();
+  }
+}
+
+bool DeviceColumn::hasRoomForProof(uint64_t bytes) const {
+  const ComputeDevice::MemoryUse use = device_->memoryUse();
+  return use.current + bytes <= use.limit;
 }
 
 DeviceMemory DeviceColumn::rankIndexOn(ComputeDevice& device, const StopToken& stop) const {

@@ -29,6 +29,7 @@ class DeviceColumn final : public Column, public Evictable {
   std::vector<Scalar> valuesAt(std::span<const uint64_t> rows) const override;
   std::vector<Zone> zones() const override { return zonesOf(facts_.segments); }
   bool isUnique() const override;
+  uint64_t mostRepeats() const override;
   ColumnArrays arraysOn(ComputeDevice& device, const StopToken& stop) const override;
   std::optional<ColumnArrays> findOn(const ComputeDevice& device) const override;
   ColumnArrays hostArrays() const override { return onHost().hostArrays(); }
@@ -48,6 +49,9 @@ class DeviceColumn final : public Column, public Evictable {
   /// Those that it was built with, unless they are gone.
   std::optional<ColumnArrays> ownArrays() const;
   bool proveUnique() const;
+  uint64_t countRepeats() const;
+  /// A proof only makes plans quicker, and so is not worth evicting for.
+  bool hasRoomForProof(uint64_t bytes) const;
 
   const Type type_;
   const Facts facts_;
@@ -58,8 +62,9 @@ class DeviceColumn final : public Column, public Evictable {
   mutable std::optional<ColumnArrays> arrays_;
   mutable std::mutex hostMutex_;
   mutable std::unique_ptr<const EncodedColumn> host_;
-  mutable std::mutex uniqueMutex_;
+  mutable std::mutex proofMutex_;
   mutable std::optional<bool> unique_;
+  mutable std::optional<uint64_t> mostRepeats_;
   mutable DeviceCache rankIndexes_;
 };
 

@@ -206,6 +206,26 @@ struct CountDenseKeys {
   }
 };
 
+/// Finds the most rows that have one key, or any number over `kMost`.
+struct CountRepeats {
+  static constexpr const char* kName = "CountRepeats";
+  static constexpr uint32_t kMost = UINT16_MAX;
+  Keys keys;
+  uint64_t lowest;
+  uint32_t* counts;
+  uint32_t* most;
+
+  void operator()(uint64_t task) const {
+    eachLane([&](uint32_t lane) {
+      uint32_t own = peek(most);
+      keys.forEach(task, lane, [&](uint64_t key) {
+        if (own <= kMost) own = greater(own, fetchAdd(counts + (key - lowest), 1U) + 1);
+      });
+      raiseTo(most, own);
+    });
+  }
+};
+
 /// Puts the keys in a hash set with room to spare, until one may be there already.
 struct FindRepeat {
   static constexpr const char* kName = "FindRepeat";

@@ -22,11 +22,13 @@ struct ViewedBuffer {
 
 /// Up to a tile of an array.
 struct Slice {
-  const uint8_t* values = nullptr;    ///< From the first on, or from its byte.
+  const uint8_t* values = nullptr;    ///< From the first on, or from its byte or block.
   const uint8_t* validity = nullptr;  ///< From the first's byte on; null if no row is NULL.
   uint8_t firstBit = 0;
   Cell cell = Cell::Null;
   uint8_t width = 0;
+  BitPacking packing;
+  uint8_t firstInBlock = 0;
   bool areEntries = false;  ///< They are a dictionary's, and no rows.
   uint32_t count = 0;
   uint64_t firstRow = 0;
@@ -44,7 +46,8 @@ struct StageSlices {
   Staging to;
 
   static uint64_t cellAt(const Slice& slice, uint32_t i) {
-    return Words{const_cast<uint8_t*>(slice.values), slice.width}.at(i);
+    return Words{const_cast<uint8_t*>(slice.values), slice.width, slice.packing}.at(
+        slice.firstInBlock + i);
   }
 
   uint64_t numberAt(const Slice& slice, uint32_t i) const {

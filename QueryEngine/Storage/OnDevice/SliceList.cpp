@@ -27,6 +27,7 @@ Cells cellsOf(const Segment& segment) {
   if (segment.validRows() == 0) return {.count = segment.rows};
   return {.cell = encoding.kind == Encoding::Kind::Flat ? Cell::Offset : Cell::Unsigned,
           .width = encoding.width,
+          .packing = encoding.packing,
           .values = segment.values.get(),
           .count = segment.rows,
           .validity = segment.validity.get(),
@@ -57,10 +58,10 @@ class SliceList::Round {
                    (cells.firstBit % 8 + cells.count + 7) / 8);
     };
     const uint64_t count = cells.count + (cells.cell == Cell::Offset ? 1 : 0);
-    placed.values =
-        cells.cell == Cell::Bit
-            ? placeBits(cells.values)
-            : place(cells, bytesFrom(cells.values, cells.first * cells.width), count * cells.width);
+    placed.values = cells.cell == Cell::Bit
+                        ? placeBits(cells.values)
+                        : place(cells, bytesFrom(cells.values, cells.offsetOf(cells.first)),
+                                count * cells.width);
     if (cells.validity != nullptr) placed.validity = placeBits(cells.validity);
     if (cells.cell == Cell::Offset) {
       placed.extent = cells.areOnHost ? extentOf(cells) : std::pair(uint64_t{0}, cells.most);
@@ -139,11 +140,14 @@ class SliceList::Round {
         return place.in(sent) == nullptr ? nullptr : place.in(sent) + offset;
       };
       slices.push_back(
-          {.values = from(placed.values, cells.cell == Cell::Bit ? done / 8 : done * cells.width),
+          {.values = from(placed.values, cells.cell == Cell::Bit ? done / 8 : cells.offsetOf(done)),
            .validity = from(placed.validity, done / 8),
            .firstBit = static_cast<uint8_t>(cells.firstBit % 8),
            .cell = cells.cell,
            .width = static_cast<uint8_t>(cells.width),
+           .packing = cells.packing,
+           .firstInBlock =
+               static_cast<uint8_t>(cells.packing ? cells.first % BitPacking::kBlockRows : 0),
            .areEntries = !placed.array->firstRow,
            .count =
                static_cast<uint32_t>(std::min<uint64_t>(staging::kTileRows, cells.count - done)),

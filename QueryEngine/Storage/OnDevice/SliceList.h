@@ -12,6 +12,7 @@ namespace kiln {
 struct Cells {
   staging::Cell cell = staging::Cell::Null;
   int width = 0;
+  BitPacking packing;  ///< Only on the device.
   bool areOnHost = true;
   const void* values = nullptr;
   uint64_t first = 0;  ///< Of `values`.
@@ -23,6 +24,8 @@ struct Cells {
   uint64_t most = UINT64_MAX;
   const void* bytes = nullptr;
   std::vector<staging::ViewedBuffer> viewed;
+
+  uint64_t offsetOf(uint64_t row) const { return packing ? packing.blockOffset(row) : row * width; }
 };
 
 /// Arrays that are to become rows of one column on a device. They must outlive it.

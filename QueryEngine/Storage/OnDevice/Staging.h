@@ -1,5 +1,6 @@
 #pragma once
 
+#include "QueryEngine/Device/BitPacking.h"
 #include "QueryEngine/Device/Lanes.h"
 
 // A column's rows on the device that loads it, as kernels see them.
@@ -30,9 +31,11 @@ struct Tile {
 struct Words {
   void* data = nullptr;
   uint32_t width = 0;  ///< 1, 2, 4 or 8; for `Keys` also 16.
+  BitPacking packing;  ///< If it has one, it is only read.
 
   uint64_t most() const { return UINT64_MAX >> (64 - 8 * width); }
   uint64_t at(uint64_t i) const {
+    if (packing) return packing.at(data, i);
     if (width <= 2) return width == 1 ? as<uint8_t>()[i] : as<uint16_t>()[i];
     return width == 4 ? as<uint32_t>()[i] : as<uint64_t>()[i];
   }

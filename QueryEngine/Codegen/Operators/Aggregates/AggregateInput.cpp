@@ -77,7 +77,7 @@ size_t AggregateInput::accumulate(std::string_view name, Accumulator accumulator
 size_t AggregateInput::count() {
   std::optional<size_t>& rowCount = functions_.rowCount_;
   if (counts_.isAlways(true) && rowCount) return *rowCount;
-  const size_t position = accumulate("count", Accumulator::sum({1, 1}, maxRows()),
+  const size_t position = accumulate("count", Accumulator::sum({1, 1}, maxGroupRows()),
                                      [&] { return kernel().emitter().constant(kI32, 1); });
   if (counts_.isAlways(true)) rowCount = position;
   return position;

@@ -29,6 +29,7 @@ class AggregateInput {
   PipelineBuilder& kernel() const { return functions_.kernel_; }
   const GroupedRow& grouped() const { return functions_.grouped_; }
   uint64_t maxRows() const { return grouped().row.flow.maxRows; }
+  uint64_t maxGroupRows() const { return std::min(maxRows(), grouped().maxGroupRows); }
 
   /// Whether this row counts: it passes the FILTER, repeats no other, and has no NULL operand.
   const Bool& counts() const { return counts_; }

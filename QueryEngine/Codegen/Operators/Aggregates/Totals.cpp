@@ -10,7 +10,7 @@ namespace kiln {
 namespace {
 
 Finalizer count(AggregateInput& input, const AggregateCall& call) {
-  const Range range{0, input.maxRows()};
+  const Range range{0, input.maxGroupRows()};
   return [count = input.count(), type = call.type, range](PipelineBuilder& kernel,
                                                           const States& states) {
     const Bounded rows(states[count], range);
@@ -26,11 +26,11 @@ using IntegerTotal = std::function<Bounded(PipelineBuilder&, const States&)>;
 
 IntegerTotal integerSum(AggregateInput& input, std::string_view name, const Bounded& value,
                         bool ofDoubles = false) {
-  Accumulator accumulator = Accumulator::sum(value.range(), input.maxRows());
+  Accumulator accumulator = Accumulator::sum(value.range(), input.maxGroupRows());
   accumulator.ofDoubles = ofDoubles;
   const size_t state = input.accumulate(name, accumulator, [&] { return value.bits(); });
   const Range range =
-      rangeOfSum(value.range(), input.maxRows()).value_or(Range{kInt128Min, kInt128Max});
+      rangeOfSum(value.range(), input.maxGroupRows()).value_or(Range{kInt128Min, kInt128Max});
   const ExprPtr sum = call("sum", TypeId::Int128, input.source().operands);
   return [state, range, sum](PipelineBuilder& kernel, const States& states) {
     const Value& total = states[state];
