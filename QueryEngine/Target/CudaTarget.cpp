@@ -250,7 +250,15 @@ class CudaWorkerCode final : public Worker {
                       kDeviceScope);
   }
 
-  Value warpInBlock() { return shiftRightUnsigned(warp_.special("tid.x"), 5); }
+  /// Taken from one lane, so that the assembler knows that all lanes branch alike on it.
+  Value warpInBlock() {
+    if (warpInBlock_.exists()) return warpInBlock_;
+    emit_.at(emit_.entry(), [&] {
+      warpInBlock_ =
+          warp_.from(emit_.constant(kI32, 0), shiftRightUnsigned(warp_.special("tid.x"), 5));
+    });
+    return warpInBlock_;
+  }
   Value warpsInBlock() { return shiftRightUnsigned(warp_.special("ntid.x"), 5); }
   Value warpsInGrid() { return warp_.special("nctaid.x") * warpsInBlock(); }
   Value allLanes() { return emit_.constant(kI32, Warp::kLanes); }
@@ -366,6 +374,7 @@ class CudaWorkerCode final : public Worker {
   Emitter& emit_;
   Warp warp_;
   SharedMemory shared_;
+  Value warpInBlock_;
   Value queues_;
   size_t queueBytesPerWarp_ = 0;
   std::vector<NearCopy> nearCopies_;
