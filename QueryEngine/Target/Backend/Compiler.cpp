@@ -7,6 +7,7 @@
 #include <llvm/IR/DiagnosticPrinter.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
+#include <llvm/IR/OptBisect.h>
 #include <llvm/IR/Verifier.h>
 #include <llvm/MC/MCSubtargetInfo.h>
 #include <llvm/MC/TargetRegistry.h>
@@ -155,6 +156,16 @@ class CodeWriter {
   llvm::legacy::PassManager passes_;
 };
 
+/// Leaves out two of the passes that make PTX. They take a quarter of its time, and the assembler
+/// does their work again.
+class SlowPassGate final : public llvm::OptPassGate {
+ public:
+  bool isEnabled() const override { return true; }
+  bool shouldRunPass(llvm::StringRef name, llvm::StringRef /*unit*/) const override {
+    return name != "slsr" && name != "nary-reassociate";
+  }
+};
+
 std::string emit(llvm::Module& module, llvm::TargetMachine& machine, llvm::CodeGenFileType type) {
   auto* writer = new CodeWriter(machine, type);  // Leaked if LLVM fails midway: see `guarded`.
   std::string code = writer->write(module);
@@ -212,6 +223,8 @@ std::string runStages(const IrModule& ir, const Architecture& architecture,
       dump.write(".s", emit(*llvm::CloneModule(module).release(), machine, kText));
     return emit(module, machine, llvm::CodeGenFileType::ObjectFile);
   }
+  static SlowPassGate gate;
+  if (!isHost) module.getContext().setOptPassGate(gate);
   std::string text = emit(module, machine, kText);
   if (dump.enabled()) dump.write(isHost ? ".s" : ".ptx", text);
   return text;
