@@ -26,7 +26,9 @@ size_t countGreatest(PipelineBuilder& kernel, const Value& number) {
 OrderedHash::OrderedHash(PipelineBuilder& kernel, const Value& key)
     : least_(kernel.builder().addSlot()),
       span_(kernel.builder().addSlot()),
-      factor_(kernel.builder().addSlot()) {
+      factor_(kernel.builder().addSlot()),
+      // Even if all are there, their rows lie together, and a GPU's lanes walk them together.
+      mostKeysInBucket_(kernel.builder().traits().branchesFreely ? 8 : 48) {
   kernel.pipeline().finish.emplace_back(
       [*this, most = countGreatest(kernel, key), complement = countGreatest(kernel, ~key),
        ones = UINT64_MAX >> (64 - key.type().bits)](Frame& frame, Counters counters) {
@@ -37,9 +39,7 @@ OrderedHash::OrderedHash(PipelineBuilder& kernel, const Value& key)
 }
 
 void OrderedHash::fit(Frame& frame, uint64_t buckets) const {
-  // Even if all are there, their rows lie together, and a GPU's lanes walk them together.
-  constexpr uint64_t kMostKeysInBucket = 48;
-  frame[factor_] = frame[span_] / kMostKeysInBucket < buckets ? UINT64_MAX / (frame[span_] + 1) : 0;
+  frame[factor_] = frame[span_] / mostKeysInBucket_ < buckets ? UINT64_MAX / (frame[span_] + 1) : 0;
 }
 
 Value OrderedHash::of(PipelineBuilder& kernel, const Value& key) const {

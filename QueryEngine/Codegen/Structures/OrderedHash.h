@@ -21,6 +21,7 @@ class OrderedHash {
   Slot least_;
   Slot span_;
   Slot factor_;  ///< 0 for an ordinary hash.
+  uint64_t mostKeysInBucket_;
 };
 
 }  // namespace kiln
