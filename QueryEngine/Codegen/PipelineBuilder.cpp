@@ -50,6 +50,7 @@ PipelineBuilder::PipelineBuilder(ProgramBuilder& builder, std::string source, Sl
       emit_(ir_, "body"),
       worker_(builder.options().target.startKernel(emit_)) {
   builder.options().stop.check();
+  ir_.isOfQuery = true;
   emit_.at(emit_.entry(), [&] { control_ = worker_->devicePointer(word(kControlWord)); });
   output_ = workerVariable(kI64);
   makeErrorVariables();

@@ -22,6 +22,7 @@ struct IrModule {
   std::string entry;       ///< The kernel function.
   unsigned blockSize = 0;  ///< Threads for each block on a GPU.
   size_t sharedBytes = 0;  ///< Of its `dynamicArray`.
+  bool isOfQuery = false;  ///< So somebody waits for it to compile.
 };
 
 }  // namespace kiln

@@ -156,13 +156,15 @@ class CodeWriter {
   llvm::legacy::PassManager passes_;
 };
 
-/// Leaves out two of the passes that make PTX. They take a quarter of its time, and the assembler
-/// does their work again.
-class SlowPassGate final : public llvm::OptPassGate {
+/// Leaves out passes that take much of the time to make a query's PTX, and change next to nothing
+/// in what the assembler makes of it.
+class QueryPassGate final : public llvm::OptPassGate {
  public:
   bool isEnabled() const override { return true; }
   bool shouldRunPass(llvm::StringRef name, llvm::StringRef /*unit*/) const override {
-    return name != "slsr" && name != "nary-reassociate";
+    return !llvm::is_contained({"slsr", "nary-reassociate", "loop-reduce", "canon-freeze",
+                                "speculative-execution", "early-cse"},
+                               name);
   }
 };
 
@@ -223,8 +225,8 @@ std::string runStages(const IrModule& ir, const Architecture& architecture,
       dump.write(".s", emit(*llvm::CloneModule(module).release(), machine, kText));
     return emit(module, machine, llvm::CodeGenFileType::ObjectFile);
   }
-  static SlowPassGate gate;
-  if (!isHost) module.getContext().setOptPassGate(gate);
+  static QueryPassGate gate;
+  if (!isHost && ir.isOfQuery) module.getContext().setOptPassGate(gate);
   std::string text = emit(module, machine, kText);
   if (dump.enabled()) dump.write(isHost ? ".s" : ".ptx", text);
   return text;
