@@ -221,9 +221,8 @@ PendingGroups aggregateRow(PipelineBuilder& kernel, GroupedRow input) {
   for (const IrType type : workerTypes(kernel, input)) stateBytes += type.bytes();
   const bool canLeaveTable = std::ranges::none_of(input.accumulators, &Accumulator::staysInTable);
   const bool inRegisters = canLeaveTable && domain == 1;
-  const bool privately = canLeaveTable && shape.direct &&
-                         domain * stateBytes <= traits.privateBytes &&
-                         !isForced(Forced::SharedGroups);
+  const bool privately =
+      canLeaveTable && shape.direct && suitsPrivateArrays(kernel, input, domain * stateBytes);
   const bool inRuns =
       canLeaveTable && input.sortedKey && shape.keys.domain() && kernel.worker().visitsNeighbours();
   std::optional<TeamTable::Size> team;

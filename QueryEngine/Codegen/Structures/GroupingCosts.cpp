@@ -45,6 +45,17 @@ bool suitsArray(const KeyLayout& keys, double groups, double rows) {
   return slots <= std::max(4096.0, 8 * groups) || (groups > kFewGroups && slots <= rows);
 }
 
+bool suitsPrivateArrays(PipelineBuilder& kernel, const GroupedRow& input, uint64_t bytes) {
+  // They take the room of a cache, which a long pipeline that drops nearly all rows has more use
+  // for.
+  constexpr uint64_t kBytesThatLeaveCache = 96;
+  constexpr uint64_t kManyRows = 1 << 24;
+  const bool dropsNearlyAll = kernel.knownRows() >= kManyRows &&
+                              256 * input.estimatedRows < static_cast<double>(kernel.knownRows());
+  return bytes <= kernel.builder().traits().privateBytes && !isForced(Forced::SharedGroups) &&
+         (bytes <= kBytesThatLeaveCache || !dropsNearlyAll);
+}
+
 unsigned chooseReplicas(const ProgramBuilder& builder, const GroupedRow& input, double slots) {
   const Target::Traits& traits = builder.traits();
   if (isForced(Forced::Replicas) && slots <= kMaxExclusiveGroups) return traits.replicas;

@@ -10,6 +10,9 @@ namespace kiln {
 /// Whether clearing and scanning a slot for each possible key costs less than hashing.
 bool suitsArray(const KeyLayout& keys, double groups, double rows);
 
+/// @param bytes  Of all groups, for one worker.
+bool suitsPrivateArrays(PipelineBuilder& kernel, const GroupedRow& input, uint64_t bytes);
+
 unsigned chooseReplicas(const ProgramBuilder& builder, const GroupedRow& input, double slots);
 
 /// Nothing unless a team's table would serve better than the replicas that `shape` has.
