@@ -76,14 +76,16 @@ bool EncodedColumn::proveUnique() const {
   ThreadPool pool(rows() > LoadContext::kTaskRows ? threads_ : 1);
   const StopToken never;
   const LoadContext workers{pool, never};
+  // The proof only makes plans quicker, and so is not worth going over a limit.
+  const auto hasRoomFor = [&, array = HostArray::of(whole_.values)](uint64_t bytesPerRow) {
+    return array == nullptr || array->budgetHasRoomFor(bytesPerRow * rows());
+  };
+  if (encoding().packing && !hasRoomFor(encoding().width)) return false;
   const Segment whole = unpacked(whole_);
   const std::optional<uint64_t> count = countIfDense(whole, kMaxBitsPerRow * values, workers);
   if (count) return *count == values;
-  // The proof only makes plans quicker, and so is not worth going over a limit.
   constexpr uint64_t kHashBytesPerRow = 10;
-  const HostArray* array = HostArray::of(whole_.values);
-  return (array == nullptr || array->budgetHasRoomFor(kHashBytesPerRow * rows())) &&
-         hashesDiffer(whole, workers);
+  return hasRoomFor(kHashBytesPerRow) && hashesDiffer(whole, workers);
 }
 
 ColumnArrays EncodedColumn::arraysOn(ComputeDevice& device, const StopToken& stop) const {
