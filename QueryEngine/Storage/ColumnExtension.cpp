@@ -51,9 +51,7 @@ class ColumnExtension {
       segments.push_back(segment);
       if (older_.type().isString()) segments.back().statistics.range = total_.range;
     }
-    uint64_t row = 0;
-    for (Segment& segment : segments)
-      segment.pointInto(whole_, std::exchange(row, row + segment.rows));
+    segments = pointedInto(whole_, std::move(segments));
     const auto column =
         std::make_shared<EncodedColumn>(older_.type(), whole_, std::move(segments),
                                         distinctIsExact_, older_.threads_, older_.dictionary_);
