@@ -55,8 +55,6 @@ class DeviceColumnTest : public device::TargetFixture {
     const ColumnPtr built = load(sourceOf(chunks));
     const ColumnPtr expected = loadFirst(sourceOf(chunks));
     ASSERT_TRUE(isFromKernels(built));
-    const auto shape = [](const Encoding& each) { return std::pair(each.kind, each.width); };
-    ASSERT_EQ(shape(built->encoding()), shape(expected->encoding()));
     const auto exact = [](const ColumnPtr& column) {
       const ColumnStatistics& all = column->statistics();
       return std::tuple(all.nulls, toString(all.range.min), toString(all.range.max), all.floatMin,
@@ -68,13 +66,20 @@ class DeviceColumnTest : public device::TargetFixture {
     EXPECT_NEAR(built->statistics().distinct, distinct, 0.05 * distinct);
     EXPECT_EQ(textsOf(*built), textsOf(*expected));
     const auto plain = dynamic_cast<const DeviceColumn&>(*built).onHost().withoutPacking();
-    if (plain->encoding() == expected->encoding()) {
-      EXPECT_EQ(bytesOn(plain->arraysOn(target(), never_).values),
-                bytesOn(expected->arraysOn(target(), never_).values));
-    } else {
-      EXPECT_TRUE(built->encoding().packing);
-      EXPECT_EQ(plain->encoding().base, expected->statistics().range.min);
+    Encoding wanted = expected->encoding();
+    std::vector<char> stored = bytesOn(expected->arraysOn(target(), never_).values);
+    if (built->encoding().packing && plain->encoding().base != wanted.base) {
+      // Packing may move the base up to the least value. Beneath a NULL stays 0.
+      const Int128 least = expected->statistics().range.min;
+      const auto shift = static_cast<uint64_t>((least - wanted.base) / wanted.step);
+      wanted.base = least;
+      std::vector<uint64_t> values(expected->rows());
+      unpack(stored.data(), wanted.width, 0, 1, values);
+      for (uint64_t& value : values) value = std::max(value, shift);
+      pack(values, shift, 1, wanted.width, stored.data());
     }
+    EXPECT_EQ(plain->encoding(), wanted);
+    EXPECT_EQ(bytesOn(plain->arraysOn(target(), never_).values), stored);
     if (expected->hasRankIndex()) {
       EXPECT_EQ(bytesOn(built->rankIndexOn(target(), never_)),
                 bytesOn(expected->rankIndexOn(target(), never_)));
